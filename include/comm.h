@@ -1,0 +1,11 @@
+/* latcomm: halo exchange and global sums for lattice codes. Include this header alone; it is valid C11 and C++17.
+ * The parts below are the reference, and comm/base.h states the conventions that hold in all of them. */
+#ifndef COMM_H
+#define COMM_H
+
+#include "comm/base.h"
+#include "comm/communicator.h"
+#include "comm/grid.h"
+#include "comm/message.h"
+
+#endif

@@ -1,0 +1,99 @@
+/* Conventions, errors and the types that every part of latcomm shares.
+ *
+ * Status.     A call that can fail returns COMM_OK or a negative comm_status_t, and comm_error() then says why.
+ * Collective. Every rank of the communicator makes such a call, and all make them in the same order. A collective
+ *             creation that fails on one rank fails on all. A call that isn't marked collective is local.
+ * Options.    An option struct starts with its own size, and zero in any other member means the default. In C, write
+ *             &COMM_GRID(.ndim = 4). In C++, value-initialise the struct and set `size` to its sizeof. The library
+ *             keeps no pointer into an option struct, except to callbacks and their arguments.
+ * Handles.    Free a handle before the one that it was made from. Freeing is local, and freeing NULL does nothing.
+ * Getters.    A call that returns a value rather than a status returns -1, false or NULL for a NULL handle.
+ * Threads.    A communicator, its splits and teams, and all their handles are one family, which one thread at a time
+ *             may use. Different families may be used from different threads at once: see comm_clone. */
+#ifndef COMM_BASE_H
+#define COMM_BASE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+#define COMM_API extern "C" __attribute__((visibility("default")))
+#else
+#define COMM_API __attribute__((visibility("default")))
+#endif
+
+enum {
+    COMM_MAX_DIMS = 6,
+    COMM_NO_RANK = -1 /* beyond an open edge, or outside a team */
+};
+
+typedef struct comm comm_t;
+typedef struct comm_request comm_request_t;
+typedef struct comm_backend comm_backend_t;
+
+typedef enum {
+    COMM_OK = 0,
+    COMM_ERR_ARGUMENT = -1,     /* a bad argument; nothing was sent */
+    COMM_ERR_STATE = -2,        /* the handle can't do this now, and is unchanged */
+    COMM_ERR_SETTING = -3,      /* a bad COMM_* variable */
+    COMM_ERR_MEMORY = -4,       /* an allocation failed */
+    COMM_ERR_LENGTH = -5,       /* a send and its receive differ in size */
+    COMM_ERR_MISMATCH = -6,     /* ranks disagree about a collective call or a setting */
+    COMM_ERR_PEER = -7,         /* a rank that this one waits for has ended */
+    COMM_ERR_TIMEOUT = -8,      /* a wait outlasted the timeout */
+    COMM_ERR_DEADLOCK = -9,     /* all thread ranks wait for one another */
+    COMM_ERR_CORRUPT = -10,     /* checking mode found changed or repeated data */
+    COMM_ERR_UNSUPPORTED = -11, /* this build or backend can't do it */
+    COMM_ERR_BACKEND = -12,     /* MPI or QMP reported an error */
+    COMM_ERR_SYSTEM = -13       /* a system call failed */
+} comm_status_t;
+
+/* The sentence for this thread's latest failed call, naming the call, the rank and the values. It stays until the
+ * thread's next failure. */
+COMM_API const char *comm_error(void);
+
+/* Returns a call's status from the enclosing function, unless it is COMM_OK. */
+#define COMM_TRY(call)                                                                                                 \
+    do {                                                                                                               \
+        int comm_try_status = (call);                                                                                  \
+        if (comm_try_status != COMM_OK)                                                                                \
+            return comm_try_status;                                                                                    \
+    } while (0)
+
+/* `count` blocks of `block` bytes, whose starts lie `stride` bytes apart. The stride may be negative. */
+typedef struct {
+    void *base;
+    size_t block;
+    size_t count;
+    ptrdiff_t stride;
+} comm_buffer_t;
+
+static inline comm_buffer_t comm_strided(const void *base, size_t block, size_t count, ptrdiff_t stride)
+{
+    comm_buffer_t buffer = {(void *)base, block, count, stride};
+    return buffer;
+}
+
+static inline comm_buffer_t comm_contiguous(const void *base, size_t bytes)
+{
+    return comm_strided(base, bytes, 1, 0);
+}
+
+typedef enum {
+    COMM_ROUTE_NONE,   /* nothing moves: an open edge */
+    COMM_ROUTE_SELF,   /* a copy within the rank */
+    COMM_ROUTE_SHM,    /* shared memory */
+    COMM_ROUTE_BACKEND /* MPI, QMP or the thread ranks' mailboxes */
+} comm_route_kind_t;
+
+/* How bytes reach a peer. Both ends always choose the same route. */
+typedef struct {
+    comm_route_kind_t kind;
+    const char *reason; /* why no faster route is used, or ""; valid as long as the communicator */
+} comm_route_t;
+
+/* "none", "self", "shm" or "backend". */
+COMM_API const char *comm_route_name(comm_route_kind_t kind);
+
+#endif

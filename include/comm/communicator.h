@@ -1,0 +1,93 @@
+/* Starting and ending, who is where, and making communicators from others. */
+#ifndef COMM_COMMUNICATOR_H
+#define COMM_COMMUNICATOR_H
+
+#include "base.h"
+
+enum {
+    COMM_MAX_THREAD_RANKS = 4096,
+    COMM_NO_COLOR = -1 /* comm_split: this rank joins no part */
+};
+
+/* COMM_DEFAULT leaves the choice to the environment variable. */
+typedef enum { COMM_DEFAULT, COMM_ON, COMM_OFF } comm_switch_t;
+
+/* A member that is set overrides the variable beside it. Switches read 1, 0, on, off, yes, no, true or false, in any
+ * letter case. Ranks must agree on `shm`, `loopback`, `ranks_per_host` and `verify`. */
+typedef struct {
+    size_t size;
+    const comm_backend_t *backend; /* default: the build's; see comm_backend.h */
+    int ranks;                     /* COMM_RANKS: threads that comm_run starts on single; elsewhere, the launcher's */
+    comm_switch_t shm;             /* COMM_SHM: shared memory between the ranks of a host; on by default */
+    comm_switch_t loopback;        /* COMM_LOOPBACK: grid dimensions of extent 1 take the real route */
+    int ranks_per_host;            /* COMM_RANKS_PER_HOST: pretend that each run of so many ranks is a host */
+    const char *rack;              /* COMM_RACK, else the switch in SLURM_TOPOLOGY_ADDR: hosts with equal labels
+                                      form one more level in collectives */
+    double timeout;                /* COMM_TIMEOUT: seconds after which a wait returns COMM_ERR_TIMEOUT */
+    comm_switch_t verify;          /* COMM_VERIFY: checking mode */
+    uint64_t shuffle;              /* COMM_SHUFFLE: a seed, from 1, for delaying deliveries at random */
+    bool multithreaded;            /* start MPI or QMP so that several threads may call it at once */
+    void (*log)(const char *line, void *arg); /* takes warnings; default: standard error */
+    void *log_arg;
+} comm_options_t;
+
+#define COMM_OPTIONS(...) ((comm_options_t){.size = sizeof(comm_options_t), __VA_ARGS__})
+
+typedef int (*comm_main_t)(comm_t *comm, void *arg);
+
+/* Calls `rank_main` once per rank: per process on MPI and QMP, per thread on single. `argc`, `argv` and `options` may
+ * be NULL. Returns an exit code for main: 0 if every rank returned 0, else that of the rank that failed first.
+ * A rank that returns a library status (negative) has its comm_error() logged once, and the code is 1. A positive
+ * value is passed on in silence. Waits for a rank that has returned end with COMM_ERR_PEER, among threads and
+ * through shared memory. A process that failed aborts the job if the others don't end within five seconds. */
+COMM_API int comm_run(int *argc, char ***argv, const comm_options_t *options, comm_main_t rank_main, void *arg);
+
+/* Collective. For a program that owns main: a communicator of all ranks, which is one rank on single. It starts MPI
+ * or QMP unless the program already has. To use part of the ranks, see comm_mpi.h and comm_qmp.h. */
+COMM_API int comm_init(int *argc, char ***argv, const comm_options_t *options, comm_t **comm);
+
+/* Collective. Ends a family: a communicator from comm_init, comm_clone or an adoption. Handles that are still alive
+ * are logged and freed. The last call ends MPI or QMP if latcomm started it. */
+COMM_API int comm_finalize(comm_t *comm);
+
+/* Ends the whole job with this exit code. */
+COMM_API __attribute__((noreturn)) void comm_abort(const comm_t *comm, int exit_code);
+
+COMM_API int comm_rank(const comm_t *comm);
+COMM_API int comm_size(const comm_t *comm);
+
+/* This rank's number in the first communicator of its family. */
+COMM_API int comm_global_rank(const comm_t *comm);
+
+/* A host is a set of ranks that could map the same memory; with shared memory off, ranks with the same host name,
+ * kernel and /dev/shm. Hosts are counted from 0 within `comm`, in the order of their lowest ranks. */
+COMM_API int comm_host_count(const comm_t *comm);
+COMM_API int comm_host_of(const comm_t *comm, int rank); /* -1 if there is no such rank */
+COMM_API int comm_host_rank(const comm_t *comm);         /* among the ranks of `comm` on this host */
+COMM_API int comm_host_size(const comm_t *comm);
+COMM_API const char *comm_host_name(const comm_t *comm, int rank); /* NULL if there is no such rank */
+
+/* "single", "mpi", "qmp", or the name of the user's backend. */
+COMM_API const char *comm_backend_name(const comm_t *comm);
+
+/* The route of a message of `bytes` between this rank and `peer`. */
+COMM_API int comm_route(const comm_t *comm, int peer, size_t bytes, comm_route_t *route);
+
+/* Collective. Ranks of one colour (0 or more) form a communicator, ordered by key and then by rank. A rank with
+ * COMM_NO_COLOR gets NULL. */
+COMM_API int comm_split(comm_t *comm, int color, int key, comm_t **part);
+
+/* Collective over the listed ranks alone, which all pass the same list. Rank i of the team is members[i]. */
+COMM_API int comm_team(comm_t *comm, const int *members, int count, comm_t **team);
+
+/* The number in `to` of rank `rank` of `from`, or COMM_NO_RANK. Both are of one family. */
+COMM_API int comm_translate(const comm_t *from, int rank, const comm_t *to);
+
+/* Frees a split or a team. Refused while handles made from it are alive. */
+COMM_API int comm_free(comm_t *comm);
+
+/* Collective. A new family of the same ranks, for use from another thread or with other options. End it with
+ * comm_finalize. On MPI and QMP, using two families at once needs `multithreaded`. */
+COMM_API int comm_clone(comm_t *comm, const comm_options_t *options, comm_t **clone);
+
+#endif

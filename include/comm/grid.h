@@ -1,0 +1,70 @@
+/* Process grids. Dimension 0 is x; arrays have one entry per dimension of the grid. */
+#ifndef COMM_GRID_H
+#define COMM_GRID_H
+
+#include "base.h"
+
+enum { COMM_MAX_DISPLACEMENT = 511 };
+
+typedef struct comm_grid comm_grid_t;
+
+typedef enum {
+    COMM_X_FASTEST, /* as QMP numbers ranks */
+    COMM_T_FASTEST, /* as QUDA and MPI_Cart_create do */
+    COMM_BY_HOST    /* each host gets the block of the grid with the least surface */
+} comm_order_t;
+
+typedef struct {
+    size_t size;
+    int ndim;                     /* 1 to COMM_MAX_DIMS */
+    int dims[COMM_MAX_DIMS];      /* ranks per dimension; those left 0 are chosen for the least surface */
+    int lattice[COMM_MAX_DIMS];   /* global sites per dimension, to guide the choice of dims and host blocks */
+    bool open[COMM_MAX_DIMS];     /* not periodic */
+    bool loopback[COMM_MAX_DIMS]; /* at extent 1, take the route that a neighbour on this host would */
+    comm_order_t order;
+    int (*rank_of)(const int *coords, void *arg); /* the user's map, instead of `order`; called during creation only */
+    void *rank_of_arg;
+} comm_grid_options_t;
+
+#define COMM_GRID(...) ((comm_grid_options_t){.size = sizeof(comm_grid_options_t), __VA_ARGS__})
+
+/* Collective. */
+COMM_API int comm_grid_create(comm_t *comm, const comm_grid_options_t *options, comm_grid_t **grid);
+
+/* Collective. Cuts the grid into parts[d] equal pieces along each dimension d. A rank's sub-grid is at coordinate /
+ * extent, and its place there is coordinate % extent. *index, unless NULL, numbers the sub-grids with x fastest.
+ * The sub-grid owns its communicator. */
+COMM_API int comm_grid_split(comm_grid_t *grid, const int *parts, comm_grid_t **sub_grid, int *index);
+
+/* Refused while plans made from the grid are alive. */
+COMM_API int comm_grid_free(comm_grid_t *grid);
+
+COMM_API comm_t *comm_grid_comm(const comm_grid_t *grid);
+COMM_API int comm_grid_ndim(const comm_grid_t *grid);
+COMM_API const int *comm_grid_dims(const comm_grid_t *grid);
+COMM_API const int *comm_grid_coords(const comm_grid_t *grid); /* this rank's */
+COMM_API bool comm_grid_is_periodic(const comm_grid_t *grid, int dim);
+
+/* Whether a solver should take this dimension's neighbours from ghosts: its extent is over 1, or it is looped back. */
+COMM_API bool comm_grid_is_partitioned(const comm_grid_t *grid, int dim);
+
+/* Coordinates wrap in periodic dimensions; beyond an open edge *rank is COMM_NO_RANK. */
+COMM_API int comm_grid_rank_of(const comm_grid_t *grid, const int *coords, int *rank);
+COMM_API int comm_grid_coords_of(const comm_grid_t *grid, int rank, int *coords);
+
+/* The rank `steps` (of either sign) away along `dim`, or COMM_NO_RANK. */
+COMM_API int comm_grid_neighbor(const comm_grid_t *grid, int dim, int steps, int *rank);
+
+/* The block of a global lattice that `rank` holds. Where sites don't divide evenly, lower coordinates get one more.
+ * Refused if some rank would have no site. */
+COMM_API int comm_grid_block(const comm_grid_t *grid, const int *lattice, int rank, int *origin, int *local);
+
+/* Messages to and from the rank at this one's coordinates plus `displacement`: a send displaced by d meets the receive
+ * displaced by -d, and no other, even where several displacements reach one rank. Beyond an open edge nothing moves.
+ * The rest is as in message.h. */
+COMM_API int comm_declare_send_displaced(comm_grid_t *grid, comm_buffer_t buffer, const int *displacement, int tag,
+                                         comm_request_t **request);
+COMM_API int comm_declare_recv_displaced(comm_grid_t *grid, comm_buffer_t buffer, const int *displacement, int tag,
+                                         comm_request_t **request);
+
+#endif

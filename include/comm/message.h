@@ -1,0 +1,61 @@
+/* Requests: declare an operation once, then start it and wait for it many times.
+ *
+ * Matching. Messages match in order per (communicator, source, destination, displacement, tag). There are no
+ * wildcards, and the order in which different handles are started never matters. A send may wait for its receive.
+ *
+ * Buffers. From a start until the wait, or the test that reports completion, a send's buffer must not be written and
+ * a receive's buffer must not be touched.
+ *
+ * Progress. Any wait or test advances everything that is pending in the family. Once both ends have started, each
+ * end's wait finishes even while the other is outside latcomm, in the application's own MPI_Barrier for one. The
+ * other end must be in some latcomm wait or test only where:
+ *  - the message travels in an envelope: on QMP, and on MPI with a displacement beyond ±4 (±1 once a fifth or sixth
+ *    dimension is displaced) or a tag beyond the range that docs/architecture.md gives;
+ *  - a rank has more than 64 MiB, or 64 fragments of 64 KiB for one peer on a host of over 128 ranks (1,024 with up to
+ *    16 ranks), waiting in shared memory, or shared memory has filled up;
+ *  - a receive of more than COMM_SHM_MESSAGE_LIMIT bytes on one host allows short messages, or stands behind another
+ *    with the same tag;
+ *  - the request is a collective. */
+#ifndef COMM_MESSAGE_H
+#define COMM_MESSAGE_H
+
+#include "base.h"
+
+/* Larger messages take the backend, within a host too. Halo plans and collectives have no such limit. */
+enum { COMM_SHM_MESSAGE_LIMIT = 4 << 20 };
+
+/* A tag is any int from 0. `peer` may be this rank, which makes a copy, or COMM_NO_RANK, which moves nothing. Messages
+ * between grid neighbours are in grid.h. */
+COMM_API int comm_declare_send(comm_t *comm, comm_buffer_t buffer, int peer, int tag, comm_request_t **request);
+COMM_API int comm_declare_recv(comm_t *comm, comm_buffer_t buffer, int peer, int tag, comm_request_t **request);
+
+/* One request for several of one family, which may be messages, collectives or groups. They are started in the order
+ * given, remain usable alone, and must outlive the group. */
+COMM_API int comm_declare_group(comm_t *comm, comm_request_t *const *members, int count, comm_request_t **group);
+
+/* Refused if the request was started and hasn't been waited for. */
+COMM_API int comm_start(comm_request_t *request);
+
+/* Returns when the request is complete, and at once if it isn't started. If the sizes of a send and its receive
+ * differ, the receive fails with COMM_ERR_LENGTH and its contents are undefined. After COMM_ERR_TIMEOUT or
+ * COMM_ERR_DEADLOCK the request is still started, and may be waited for again. */
+COMM_API int comm_wait(comm_request_t *request);
+
+/* As comm_wait if the request is complete; else sets *done to false. */
+COMM_API int comm_test(comm_request_t *request, bool *done);
+
+/* Refused while the request is started or in a group: it and its buffer then stay live. */
+COMM_API int comm_request_free(comm_request_t *request);
+
+/* Points a message that isn't started at another buffer of the same shape. */
+COMM_API int comm_request_rebind(comm_request_t *request, const void *base);
+
+/* Lets a receive take a message that is shorter than its buffer. The rest of the buffer is left alone. */
+COMM_API int comm_request_allow_short(comm_request_t *request);
+
+/* The size of the message that a receive last completed with. */
+COMM_API int comm_request_received(const comm_request_t *request, size_t *bytes);
+
+COMM_API int comm_request_route(const comm_request_t *request, comm_route_t *route);
+
+#endif

@@ -1,0 +1,126 @@
+/* The vtable under comm.h, for the built-in backends and for a user's own (comm_options_t.backend).
+ *
+ * A backend moves contiguous bytes between ranks. Checks, strides, chunking, matching beyond its tags, self-sends and
+ * timeouts are done above it. Only open, close and split may block. A slot returns COMM_OK or comm_backend_fail(). */
+#ifndef COMM_BACKEND_H
+#define COMM_BACKEND_H
+
+#include "comm.h"
+
+/* Both are the backend's own types. A channel is a set of ranks whose traffic no other channel sees. A transfer is one
+ * end of a message or of a collective. */
+typedef void comm_channel_t;
+typedef void comm_transfer_t;
+
+typedef struct {
+    int *argc; /* may be NULL */
+    char ***argv;
+    const void *native; /* a communicator of the host's to adopt, or NULL for all ranks */
+    bool multithreaded;
+    void *shared;   /* thread ranks: what `prepare` made, */
+    int rank, size; /* and this thread's place */
+} comm_backend_open_t;
+
+typedef struct {
+    int rank, size;
+    size_t largest_message; /* at least 256; SIZE_MAX if there is no limit */
+    /* Tags 0 to tags - 1 are matched apart. With 32,768 or more and no largest message, receives are posted directly,
+     * and `test` must report lengths and `cancel` exist. Any other backend is used with tag 0 alone, and is never given
+     * a receive shorter than its message. */
+    int tags;
+    bool splits_alone; /* `split` involves the members only */
+} comm_backend_limits_t;
+
+typedef struct {
+    int color; /* parts are numbered 0, 1, 2, ...; ranks that join none share one more number, with count 0 */
+    const int *members;
+    int count;
+    int index; /* of this rank in `members` */
+} comm_backend_split_t;
+
+typedef struct {
+    bool done;
+    bool truncated; /* the message was longer than the receive */
+    size_t bytes;   /* received */
+} comm_backend_result_t;
+
+typedef enum {
+    COMM_BACKEND_BARRIER,
+    COMM_BACKEND_BROADCAST, /* `bytes` of `recv`, from root */
+    COMM_BACKEND_GATHER,    /* these three as MPI's v forms */
+    COMM_BACKEND_SCATTER,
+    COMM_BACKEND_ALLGATHER,
+    COMM_BACKEND_ALLTOALL,
+    COMM_BACKEND_REDUCE, /* of integers */
+    COMM_BACKEND_ALLREDUCE
+} comm_backend_collective_kind_t;
+
+typedef enum {
+    COMM_BACKEND_SUM,
+    COMM_BACKEND_PRODUCT,
+    COMM_BACKEND_MIN,
+    COMM_BACKEND_MAX,
+    COMM_BACKEND_AND,
+    COMM_BACKEND_OR,
+    COMM_BACKEND_XOR
+} comm_backend_op_t;
+
+/* A collective whose result can't vary. Sizes and offsets are in bytes, and all fit an int. `send` and `recv` don't
+ * overlap, except that send == NULL means in place for an allreduce or an allgather. All stays valid until done. */
+typedef struct {
+    comm_backend_collective_kind_t kind;
+    const void *send;
+    void *recv;
+    int bytes;                            /* this rank's, where the arrays don't give it */
+    const int *send_bytes, *send_offsets; /* per rank: scatter at the root, all-to-all */
+    const int *recv_bytes, *recv_offsets; /* per rank: gather at the root, allgather, all-to-all */
+    int root;
+    comm_backend_op_t op;
+    int integer_bytes; /* 1, 2, 4 or 8 */
+    bool integer_signed;
+} comm_backend_collective_t;
+
+struct comm_backend {
+    size_t size; /* sizeof(comm_backend_t) */
+    const char *name;
+
+    /* Only where ranks are threads: makes what `ranks` threads share, before they start, and frees it after them. */
+    int (*prepare)(int ranks, void **shared);
+    void (*dispose)(void *shared);
+
+    int (*open)(const comm_backend_open_t *how, comm_channel_t **channel, comm_backend_limits_t *limits);
+    void (*close)(comm_channel_t *channel);
+
+    /* Collective over `channel`, or over the members if splits_alone. *part is NULL where count is 0. */
+    int (*split)(comm_channel_t *channel, const comm_backend_split_t *how, comm_channel_t **part);
+
+    /* Messages with one source, destination and tag match in the order of their starts. A receive may be longer than
+     * its message. `peer` may be this rank. */
+    int (*declare)(comm_channel_t *channel, bool is_send, int peer, int tag, comm_transfer_t **transfer);
+    int (*start)(comm_transfer_t *transfer, void *data, size_t bytes);
+    int (*test)(comm_transfer_t *transfer, comm_backend_result_t *result);
+
+    /* After a failure a started transfer may be released; it should then stop using its buffer if it can. */
+    void (*release)(comm_transfer_t *transfer);
+
+    void (*abort)(comm_channel_t *channel, int exit_code);
+
+    /* The slots below may be NULL. */
+
+    /* Withdraws a started receive. False if a message had already matched it; either way it is over. */
+    bool (*cancel)(comm_transfer_t *transfer);
+
+    /* Lets the application's own traffic advance while latcomm waits on another route. */
+    void (*poke)(comm_channel_t *channel);
+
+    /* Starts a collective, which is then tested and released. All ranks start theirs in the same order. */
+    int (*collective)(comm_channel_t *channel, const comm_backend_collective_t *what, comm_transfer_t **transfer);
+};
+
+/* Sets the text of comm_error(), as printf would, and returns `status`. */
+COMM_API __attribute__((format(printf, 2, 3))) int comm_backend_fail(int status, const char *format, ...);
+
+/* Ranks as threads. It is part of every build, so that a solver linked against MPI can be tested in one process. */
+COMM_API const comm_backend_t *comm_backend_single(void);
+
+#endif

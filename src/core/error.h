@@ -1,0 +1,34 @@
+/* The sentences behind comm_error(), and checks of arguments that many calls share. */
+#ifndef LC_ERROR_H
+#define LC_ERROR_H
+
+#include "comm.h"
+
+enum { LC_ERROR_BYTES = 4096 };
+
+/* Sets comm_error() to "CALL: rank R: TEXT". `comm` may be NULL, and an argument may be comm_error() itself. */
+__attribute__((format(printf, 3, 4), cold)) void lc_set_error(const comm_t *comm, const char *call, const char *format,
+                                                              ...);
+
+/* A macro, so that compilers and analysers see the status that is returned. */
+#define lc_fail(comm, status, call, ...) (lc_set_error(comm, call, __VA_ARGS__), (status))
+
+#define lc_out_of_memory(comm, call) lc_fail(comm, COMM_ERR_MEMORY, call, "out of memory")
+
+/* Returns COMM_ERR_ARGUMENT from the enclosing function if `pointer` is NULL. */
+#define LC_REQUIRE(comm, call, pointer)                                                                                \
+    do {                                                                                                               \
+        if (!(pointer))                                                                                                \
+            return lc_fail(comm, COMM_ERR_ARGUMENT, call, "%s is NULL", #pointer);                                     \
+    } while (0)
+
+/* Copies a user's size-stamped struct, which may be NULL or from an older or newer header, into `options`. */
+int lc_read_options(const comm_t *comm, const char *call, const void *given, void *options, size_t size);
+
+/* Appends to the string in `text`, cutting at `capacity`. */
+__attribute__((format(printf, 3, 4))) void lc_append(char *text, size_t capacity, const char *format, ...);
+
+/* Passes one warning to the log callback. */
+__attribute__((format(printf, 2, 3))) void lc_log(const comm_t *comm, const char *format, ...);
+
+#endif

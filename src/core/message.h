@@ -1,0 +1,86 @@
+/* One end of a message, on whichever route serves its peer. The layers above embed it. */
+#ifndef LC_MESSAGE_H
+#define LC_MESSAGE_H
+
+#include "core/communicator.h"
+
+/* Messages of different spaces never match. */
+typedef enum {
+    LC_SPACE_USER,
+    LC_SPACE_BLOCKING, /* blocking collectives */
+    LC_SPACE_DECLARED, /* declared collectives */
+    LC_SPACE_LANE,
+    LC_SPACE_SETUP,
+    LC_SPACE_TEAM,
+    LC_SPACE_EXIT
+} lc_space_t;
+
+typedef struct {
+    uint64_t path; /* the space and the displacement */
+    uint32_t tag;
+    uint32_t context;
+} lc_key_t;
+
+enum {
+    LC_RECV = 0,
+    LC_SEND = 1,
+    LC_LOOPBACK = 2,     /* a message to this rank takes the real route */
+    LC_ALLOW_SHORT = 4,  /* a receive may take a shorter message */
+    LC_BACKEND_ONLY = 8, /* set on both ends */
+    LC_COMPANION = 16    /* travels beside another message, and gets no checks of its own */
+};
+
+typedef struct lc_message {
+    lc_list_t link; /* in one queue of its route while started */
+    lc_key_t key;
+    comm_t *comm;
+    struct lc_peer *peer;
+    comm_buffer_t buffer;
+    size_t bytes;
+    size_t sent_bytes; /* of the matching send, or SIZE_MAX if only known to be more */
+    size_t moved;
+    const char *label; /* what reports call it */
+    int rank;          /* the peer's, in comm */
+    int status;
+    uint8_t flags;
+    uint8_t path; /* an lc_path_t */
+    bool active;
+    struct lc_message_extra *extra; /* what only the backend's paths, checking mode and failures need */
+} lc_message_t;
+
+/* Cheap, and can't fail. `label` must outlive the message. */
+void lc_message_init(lc_message_t *message, comm_t *comm, unsigned flags, int rank, lc_space_t space, uint32_t tag,
+                     const char *label);
+
+/* `displacement` is the sender's, on both ends. */
+void lc_message_displace(lc_message_t *message, const int *displacement, int ndim);
+
+/* The buffer may differ from start to start. A failure shows in lc_message_result. */
+void lc_message_start(lc_message_t *message, comm_buffer_t buffer);
+
+/* Changes within lc_progress and lc_wait_step, and within the start of any message. */
+static inline bool lc_message_done(const lc_message_t *message)
+{
+    return !message->active;
+}
+
+int lc_message_report(const lc_message_t *message, const char *call);
+
+/* The status of a message that is done; sets comm_error() if it failed. */
+static inline int lc_message_result(const lc_message_t *message, const char *call)
+{
+    return message->status == COMM_OK ? COMM_OK : lc_message_report(message, call);
+}
+
+/* Waits, then as lc_message_result. */
+int lc_message_wait(lc_message_t *message, const char *call);
+
+/* Frees what the message holds. One that is still started is withdrawn as far as its route allows. */
+void lc_message_destroy(lc_message_t *message);
+
+comm_route_t lc_message_route(const lc_message_t *message, size_t bytes);
+
+/* Messages that this rank has started to ranks of other hosts, lanes included. */
+uint64_t lc_messages_off_host(const comm_t *comm);
+
+#endif

@@ -1,0 +1,22 @@
+/* Blocks of the host's shared memory, for protocols above the message layer. */
+#ifndef LC_SHARED_H
+#define LC_SHARED_H
+
+#include "core/communicator.h"
+
+/* Whether this rank and `rank` (maybe itself) share memory. The same on both ends, and for all pairs of a host. */
+bool lc_shares_memory(const comm_t *comm, int rank);
+
+/* A zeroed block, aligned to 128 bytes and backed by real memory, or NULL if there is no room. It lives until
+ * `holders` calls of lc_shared_release have been made, by any ranks of the host. */
+void *lc_shared_allocate(comm_t *comm, size_t bytes, int holders);
+void lc_shared_release(comm_t *comm, void *block);
+
+/* Blocks are named to other ranks by offset, which is never 0. */
+uint64_t lc_shared_offset(const comm_t *comm, const void *block);
+void *lc_shared_at(const comm_t *comm, uint64_t offset);
+
+/* Call after publishing something that `rank` may wait for. It costs one load unless that rank sleeps. */
+void lc_shared_wake(const comm_t *comm, int rank);
+
+#endif

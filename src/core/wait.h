@@ -1,0 +1,49 @@
+/* Progress, and the one way to wait: politely, and under the watchdog. */
+#ifndef LC_WAIT_H
+#define LC_WAIT_H
+
+#include "core/communicator.h"
+
+/* Work of several steps, which every wait and test advances while it is registered. `advance` never blocks, and may
+ * remove its own task. */
+typedef struct lc_task {
+    lc_list_t link;
+    void (*advance)(struct lc_task *task);
+} lc_task_t;
+
+void lc_task_add(comm_t *comm, lc_task_t *task);
+void lc_task_remove(lc_task_t *task);
+
+/* One round over all routes and tasks, for calls that test rather than wait. */
+void lc_progress(comm_t *comm);
+
+/* Use:  lc_waiter_t waiter = lc_waiter(comm, call);
+ *       while (!ready())
+ *           COMM_TRY(lc_wait_step(&waiter));
+ * Started messages and lanes are known to the watchdog. A wait on a flag of one's own in shared memory sets `rank`
+ * to the rank that it currently needs, so that it is named, and its end noticed. */
+typedef struct {
+    comm_t *comm;
+    const char *call;
+    int rank;
+    unsigned steps;
+    struct lc_stall { /* the rest belongs to wait.c */
+        uint64_t began, idle_since, checked, activity;
+        bool reported, saw_end;
+    } stall;
+} lc_waiter_t;
+
+static inline lc_waiter_t lc_waiter(comm_t *comm, const char *call)
+{
+    lc_waiter_t waiter;
+    waiter.comm = comm;
+    waiter.call = call;
+    waiter.rank = COMM_NO_RANK;
+    waiter.steps = 0;
+    return waiter;
+}
+
+/* Makes progress, then spins, yields or sleeps. Fails on a timeout, a deadlock, or the end of `rank`. */
+int lc_wait_step(lc_waiter_t *waiter);
+
+#endif
