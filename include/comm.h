@@ -5,6 +5,7 @@
 
 #include "comm/base.h"
 #include "comm/communicator.h"
+#include "comm/exact.h"
 #include "comm/grid.h"
 #include "comm/message.h"
 
