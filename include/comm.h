@@ -8,5 +8,7 @@
 #include "comm/exact.h"
 #include "comm/grid.h"
 #include "comm/message.h"
+#include "comm/placement.h"
+#include "comm/redistribute.h"
 
 #endif

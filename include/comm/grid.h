@@ -28,15 +28,17 @@ typedef struct {
 
 #define COMM_GRID(...) ((comm_grid_options_t){.size = sizeof(comm_grid_options_t), __VA_ARGS__})
 
-/* Collective. */
+/* Collective. The options, and the user's map, are the same on all ranks. Extents are chosen in the order of
+ * comm_placement_list, where only COMM_BY_HOST counts hosts; without `lattice`, as for a large hypercube. */
 COMM_API int comm_grid_create(comm_t *comm, const comm_grid_options_t *options, comm_grid_t **grid);
 
 /* Collective. Cuts the grid into parts[d] equal pieces along each dimension d. A rank's sub-grid is at coordinate /
  * extent, and its place there is coordinate % extent. *index, unless NULL, numbers the sub-grids with x fastest.
- * The sub-grid owns its communicator. */
+ * The sub-grid owns its communicator, keeps open and looped-back dimensions, and is numbered with t fastest if the
+ * grid is, else with x fastest. */
 COMM_API int comm_grid_split(comm_grid_t *grid, const int *parts, comm_grid_t **sub_grid, int *index);
 
-/* Refused while plans made from the grid are alive. */
+/* Refused while plans made from the grid, or any handles on a sub-grid's communicator, are alive. */
 COMM_API int comm_grid_free(comm_grid_t *grid);
 
 COMM_API comm_t *comm_grid_comm(const comm_grid_t *grid);
@@ -44,6 +46,9 @@ COMM_API int comm_grid_ndim(const comm_grid_t *grid);
 COMM_API const int *comm_grid_dims(const comm_grid_t *grid);
 COMM_API const int *comm_grid_coords(const comm_grid_t *grid); /* this rank's */
 COMM_API bool comm_grid_is_periodic(const comm_grid_t *grid, int dim);
+
+/* Why a grid that asked for COMM_BY_HOST is numbered with x fastest instead, or "". Valid as long as the grid. */
+COMM_API const char *comm_grid_fallback_reason(const comm_grid_t *grid);
 
 /* Whether a solver should take this dimension's neighbours from ghosts: its extent is over 1, or it is looped back. */
 COMM_API bool comm_grid_is_partitioned(const comm_grid_t *grid, int dim);

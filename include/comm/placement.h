@@ -1,0 +1,45 @@
+/* Choosing a grid and placing it on hosts. These calls are arithmetic alone: they need no communicator, and answer for
+ * a job of any size. comm_grid_create makes its choices by the same rules. */
+#ifndef COMM_PLACEMENT_H
+#define COMM_PLACEMENT_H
+
+#include "grid.h"
+
+typedef struct {
+    size_t size;
+    int ndim;
+    int lattice[COMM_MAX_DIMS]; /* global sites per dimension */
+    int ranks;
+    int ranks_per_host;       /* each run of so many ranks is a host; default: 1 */
+    size_t site_bytes;        /* default: 1 */
+    int dims[COMM_MAX_DIMS];  /* ranks per dimension; those left 0 are chosen */
+    bool open[COMM_MAX_DIMS]; /* not periodic */
+} comm_placement_options_t;
+
+#define COMM_PLACEMENT(...) ((comm_placement_options_t){.size = sizeof(comm_placement_options_t), __VA_ARGS__})
+
+/* A grid, and the bytes that all its ranks together send to other ranks in one exchange of faces at depth 1. */
+typedef struct {
+    int ndim;
+    int dims[COMM_MAX_DIMS];
+    int local[COMM_MAX_DIMS];      /* the sites of the largest block */
+    bool even;                     /* all blocks are equal */
+    bool by_host;                  /* false if hosts differ in size: COMM_BY_HOST then numbers as COMM_X_FASTEST */
+    int host_block[COMM_MAX_DIMS]; /* ranks per dimension on one host under COMM_BY_HOST; all 1 unless by_host */
+    uint64_t on_host_bytes;        /* under COMM_BY_HOST */
+    uint64_t off_host_bytes;
+    uint64_t plain_off_host_bytes; /* under COMM_X_FASTEST */
+} comm_placement_t;
+
+/* Writes the best `capacity` of the grids that leave every rank a site, and sets *count to how many there are in all.
+ * Grids that divide the lattice evenly come first; then those with the fewest bytes off the host, the fewest bytes in
+ * all, the squarest blocks, and the most ranks in the last dimensions. Refused if there is no such grid. */
+COMM_API int comm_placement_list(const comm_placement_options_t *options, comm_placement_t *best, int capacity,
+                                 int *count);
+
+/* Ranks and coordinates under a numbering. They read `ndim`, `dims` and, for COMM_BY_HOST, `host_block`. */
+COMM_API int comm_placement_coords_of(const comm_placement_t *placement, comm_order_t order, int rank, int *coords);
+COMM_API int comm_placement_rank_of(const comm_placement_t *placement, comm_order_t order, const int *coords,
+                                    int *rank);
+
+#endif

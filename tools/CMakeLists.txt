@@ -1,0 +1,2 @@
+add_library(latcomm_arguments STATIC common/arguments.c)
+target_include_directories(latcomm_arguments PUBLIC common)
