@@ -4,6 +4,7 @@
 #define COMM_H
 
 #include "comm/base.h"
+#include "comm/collective.h"
 #include "comm/communicator.h"
 #include "comm/exact.h"
 #include "comm/grid.h"

@@ -1,0 +1,142 @@
+/* Collectives. A comm_collective_t describes one; comm_collective runs it, and comm_declare_collective makes it a
+ * request. The named calls at the end are short forms of comm_collective.
+ *
+ * Buffers. A blocking call is done with its buffers when it returns. A request reads `send` anew at each start, and
+ * owns both buffers until its wait. A buffer that this rank doesn't use, or that has no elements, may be NULL.
+ *
+ * In place. `send` and `recv` may overlap in any way, and the result is as if all of `send` had been read first. That
+ * costs nothing if they are equal in a reduce or allreduce, or if the rank's own block already lies in its place in a
+ * gather, allgather or scatter.
+ *
+ * Same bits. Floating-point and user reductions follow the balanced binary tree over rank numbers, lower ranks on the
+ * left: ((0 1) (2 3)) 4. So all ranks get the same bits, whatever the hosts, routes, count and backend.
+ *
+ * Errors. A bad argument is refused before anything is sent. After any other failure of a blocking collective, a
+ * timeout included, the ranks are out of step, and the communicator's later collectives return COMM_ERR_STATE. */
+#ifndef COMM_COLLECTIVE_H
+#define COMM_COLLECTIVE_H
+
+#include "base.h"
+
+typedef enum {
+    COMM_BYTE, /* in a reduction, as COMM_UINT8 */
+    COMM_INT8,
+    COMM_INT16,
+    COMM_INT32,
+    COMM_INT64,
+    COMM_UINT8,
+    COMM_UINT16,
+    COMM_UINT32,
+    COMM_UINT64,
+    COMM_FLOAT,
+    COMM_DOUBLE,
+    COMM_COMPLEX_FLOAT, /* the real part, then the imaginary */
+    COMM_COMPLEX_DOUBLE
+} comm_type_t;
+
+typedef enum {
+    COMM_SUM,     /* integers wrap around, signed ones too */
+    COMM_PRODUCT, /* likewise */
+    COMM_MIN,     /* not complex; NaN if any rank has one, and -0 is less than +0 */
+    COMM_MAX,
+    COMM_MIN_LOCATION, /* as those, on elements of comm_located_t; of equal values, the lowest location wins */
+    COMM_MAX_LOCATION,
+    COMM_AND, /* bitwise, on integers */
+    COMM_OR,
+    COMM_XOR,
+    COMM_USER_OP /* comm_collective_t.user; `type` is ignored */
+} comm_op_t;
+
+/* The element of COMM_MIN_LOCATION and COMM_MAX_LOCATION. `type` says which member holds the value. */
+typedef struct {
+    union {
+        double f64;
+        float f32;
+        int64_t i64;
+        int32_t i32;
+        int16_t i16;
+        int8_t i8;
+        uint64_t u64;
+        uint32_t u32;
+        uint16_t u16;
+        uint8_t u8;
+    } value;
+    int64_t location;
+} comm_located_t;
+
+/* A user's operator sets left[i] = left[i] op right[i] for `count` elements; `left` comes from the lower ranks. It need
+ * not commute. It may be called on any part of the array, on copies aligned to at most 16 bytes, and from any wait of
+ * the family. It must not call latcomm's waits, tests, starts or collectives. */
+typedef struct {
+    void (*combine)(void *left, const void *right, size_t count, void *arg);
+    void *arg;
+    size_t element_bytes;
+} comm_user_op_t;
+
+/* A block is `count` elements, and "blocks" is one per rank, in rank order. */
+typedef enum {
+    COMM_BARRIER = 1,
+    COMM_BROADCAST,      /* the root's `recv` block to everyone's; `send` is not used */
+    COMM_GATHER,         /* each `send` block to the root's `recv` blocks */
+    COMM_SCATTER,        /* the root's `send` blocks, one to each `recv` block */
+    COMM_ALLGATHER,      /* each `send` block to everyone's `recv` blocks */
+    COMM_ALLTOALL,       /* block j of rank i's `send` to block i of rank j's `recv` */
+    COMM_GATHERV,        /* as gather; `count` differs by rank, and the root gives recv_counts */
+    COMM_SCATTERV,       /* as scatter; `count` differs by rank, and the root gives send_counts */
+    COMM_ALLGATHERV,     /* as allgather; `count` differs by rank, and all give recv_counts */
+    COMM_ALLTOALLV,      /* as all-to-all; all give send_counts and recv_counts */
+    COMM_REDUCE,         /* the `send` blocks of all ranks, combined, to the root's `recv` block */
+    COMM_ALLREDUCE,      /* the same to everyone's */
+    COMM_REDUCE_SCATTER, /* block i of everyone's `send`, combined, to rank i's `recv`; if all give send_counts,
+                            those replace `count` */
+    COMM_SENDRECV        /* `count` elements to rank `to`, and `recv_count` from rank `from`. Either may be this rank or
+                            COMM_NO_RANK. The blocking call involves those partners alone. */
+} comm_collective_kind_t;
+
+typedef struct {
+    size_t size;
+    comm_collective_kind_t kind;
+    const void *send;
+    void *recv;
+    size_t count;
+    comm_type_t type;
+    comm_op_t op;
+    int root;
+    /* One entry per rank, in elements. Without offsets, the blocks follow one another. */
+    const size_t *send_counts, *send_offsets;
+    const size_t *recv_counts, *recv_offsets;
+    comm_user_op_t user;
+    int to, from;
+    size_t recv_count;
+} comm_collective_t;
+
+#define COMM_COLLECTIVE(...) ((comm_collective_t){.size = sizeof(comm_collective_t), __VA_ARGS__})
+
+/* Collective, and blocking. */
+COMM_API int comm_collective(comm_t *comm, const comm_collective_t *what);
+
+/* Collective; ranks that describe different operations get COMM_ERR_MISMATCH. Every rank then starts the request
+ * equally often. Any number may be in flight, started in any order, beside messages and blocking collectives. They
+ * advance in any wait or test of the family. Start, wait and free are in message.h. */
+COMM_API int comm_declare_collective(comm_t *comm, const comm_collective_t *what, comm_request_t **request);
+
+/* All below are collective and blocking. `bytes` and `count` are those of one rank's block. */
+COMM_API int comm_barrier(comm_t *comm);
+COMM_API int comm_broadcast(comm_t *comm, void *data, size_t bytes, int root);
+COMM_API int comm_gather(comm_t *comm, const void *send, void *recv, size_t bytes, int root);
+COMM_API int comm_scatter(comm_t *comm, const void *send, void *recv, size_t bytes, int root);
+COMM_API int comm_allgather(comm_t *comm, const void *send, void *recv, size_t bytes);
+COMM_API int comm_alltoall(comm_t *comm, const void *send, void *recv, size_t bytes);
+
+/* In place. comm_reduce changes `data` at the root alone. */
+COMM_API int comm_allreduce(comm_t *comm, void *data, size_t count, comm_type_t type, comm_op_t op);
+COMM_API int comm_reduce(comm_t *comm, void *data, size_t count, comm_type_t type, comm_op_t op, int root);
+
+COMM_API int comm_reduce_scatter(comm_t *comm, const void *send, void *recv, size_t count, comm_type_t type,
+                                 comm_op_t op);
+
+/* Involves `to` and `from` alone, and never matches a declared message. */
+COMM_API int comm_sendrecv(comm_t *comm, const void *send, size_t send_bytes, int to, void *recv, size_t recv_bytes,
+                           int from);
+
+#endif
