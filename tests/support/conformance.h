@@ -19,9 +19,10 @@
 typedef struct conformance_case {
     const char *name;
     void (*run)(comm_t *comm);
-    int ranks;     /* if set, runs on a team of the first so many ranks */
-    int min_ranks; /* with fewer ranks than either, the case is reported as skipped */
-    bool slow;     /* runs only with --slow, and then alone with its like */
+    int ranks;           /* if set, runs on a team of the first so many ranks */
+    int min_ranks;       /* with fewer ranks than either, the case is reported as skipped */
+    bool slow;           /* runs only with --slow, and then alone with its like */
+    const char *backend; /* if set, skipped on a backend of another name */
     struct conformance_case *next;
 } conformance_case_t;
 
@@ -38,6 +39,9 @@ void conformance_register(conformance_case_t *test);
 
 __attribute__((format(printf, 5, 6), noreturn)) void conformance_fail(const comm_t *comm, const char *file, int line,
                                                                       const char *condition, const char *format, ...);
+
+/* Zeroed memory, for free(); fails the case if there is none. */
+__attribute__((malloc, returns_nonnull)) void *conformance_allocate(const comm_t *comm, size_t bytes);
 
 /* These use the variable `comm` of the enclosing function. */
 #define CHECK(condition, ...)                                                                                          \

@@ -1,0 +1,68 @@
+# How tests are declared and launched.
+
+# Sets COMM_MPI_KIND (openmpi, mpich or other), and COMM_LAUNCHER to the command before a rank count. The kind is read
+# from mpi.h, since Debian's plain mpicc and mpiexec may belong to different MPIs.
+function(comm_find_launcher)
+  include(CheckSymbolExists)
+  set(CMAKE_REQUIRED_LIBRARIES MPI::MPI_C)
+  check_symbol_exists(OPEN_MPI mpi.h COMM_HAVE_OPEN_MPI)
+  check_symbol_exists(MPICH_VERSION mpi.h COMM_HAVE_MPICH)
+  set(kind other)
+  set(flags "")
+  if(COMM_HAVE_OPEN_MPI)
+    set(kind openmpi)
+    set(flags --oversubscribe --bind-to none)
+  elseif(COMM_HAVE_MPICH)
+    set(kind mpich)
+  endif()
+  cmake_path(GET MPI_C_COMPILER PARENT_PATH directory)
+  find_program(COMM_MPIEXEC NAMES mpiexec.${kind} mpiexec NAMES_PER_DIR HINTS ${directory} REQUIRED
+    DOC "The launcher for tests")
+  set(COMM_MPI_KIND ${kind} PARENT_SCOPE)
+  set(COMM_LAUNCHER ${COMM_MPIEXEC} ${flags} ${MPIEXEC_PREFLAGS} ${MPIEXEC_NUMPROC_FLAG} PARENT_SCOPE)
+endfunction()
+
+set(COMM_LAUNCHER "")
+set(COMM_MPI_KIND "")
+if(COMM_BACKEND STREQUAL "mpi" OR (COMM_BACKEND STREQUAL "qmp" AND TARGET MPI::MPI_C))
+  comm_find_launcher()
+endif()
+
+# comm_add_test(NAME name [RANKS n] COMMAND program args... [ENVIRONMENT VAR=value...] [LABELS label...] [TIMEOUT s])
+#
+# With RANKS, the program runs on so many ranks: as threads on single, else under the launcher. Without, it runs as it
+# is, and a script that launches jobs itself finds the command that precedes a rank count in $LAUNCHER (empty on single).
+# Exit code 77 means skipped, for the reason on the last line printed. The label `slow` runs only on request.
+function(comm_add_test)
+  cmake_parse_arguments(PARSE_ARGV 0 test "" "NAME;RANKS;TIMEOUT" "COMMAND;ENVIRONMENT;LABELS")
+  list(POP_FRONT test_COMMAND program)
+  if(TARGET ${program})
+    set(program $<TARGET_FILE:${program}>)
+  endif()
+  if(test_RANKS AND COMM_LAUNCHER)
+    set(program ${COMM_LAUNCHER} ${test_RANKS} ${program})
+  elseif(test_RANKS)
+    list(APPEND test_ENVIRONMENT COMM_RANKS=${test_RANKS})
+  endif()
+  if(NOT test_TIMEOUT)
+    set(test_TIMEOUT 120)
+  endif()
+  list(JOIN COMM_LAUNCHER " " launcher)
+  list(APPEND test_ENVIRONMENT "LAUNCHER=${launcher}")
+  if(COMM_MPI_KIND STREQUAL "openmpi")
+    list(APPEND test_ENVIRONMENT OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1)
+  endif()
+  if(COMM_SANITIZE)
+    # hwloc's PCI probe leaks; tests ask for absurd sizes to see them refused.
+    list(APPEND test_ENVIRONMENT HWLOC_COMPONENTS=-pci UBSAN_OPTIONS=print_stacktrace=1
+      ASAN_OPTIONS=allocator_may_return_null=1 TSAN_OPTIONS=allocator_may_return_null=1:halt_on_error=1)
+  endif()
+  add_test(NAME ${test_NAME} COMMAND ${program} ${test_COMMAND})
+  set_tests_properties(${test_NAME} PROPERTIES
+    TIMEOUT ${test_TIMEOUT} ENVIRONMENT "${test_ENVIRONMENT}" LABELS "${test_LABELS}" SKIP_RETURN_CODE 77)
+endfunction()
+
+# A test that can't run in this build, reported as skipped.
+function(comm_skip_test name reason)
+  comm_add_test(NAME ${name} COMMAND sh -c "echo \"$0\" && exit 77" "${reason}")
+endfunction()

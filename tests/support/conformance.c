@@ -1,0 +1,179 @@
+/* Runs the registered cases, in the order of their names, within one comm_run. */
+#include "conformance.h"
+
+#include "backends.h"
+
+#include <fnmatch.h>
+#include <getopt.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static const char usage[] = "usage: conformance [--ranks N] [--restricted | --few-tags] [--slow] [PATTERN...]\n"
+                            "A pattern is part of a case's name (suite/title), or a shell wildcard for all of it.\n";
+
+enum { TURN_TAG = 32000 };
+
+typedef struct {
+    int ranks;
+    bool slow;
+    char **patterns;
+    int pattern_count;
+} selection_t;
+
+static conformance_case_t *cases;
+static _Thread_local const char *current_case = "set-up";
+
+void conformance_register(conformance_case_t *test)
+{
+    conformance_case_t **place = &cases;
+    while (*place && strcmp((*place)->name, test->name) < 0)
+        place = &(*place)->next;
+    test->next = *place;
+    *place = test;
+}
+
+void conformance_fail(const comm_t *comm, const char *file, int line, const char *condition, const char *format, ...)
+{
+    char detail[2048];
+    va_list values;
+    va_start(values, format);
+    vsnprintf(detail, sizeof detail, format, values);
+    va_end(values);
+    fprintf(stderr, "FAILED %s on rank %d of %d\n  %s:%d: %s\n  %s\n", current_case, comm_rank(comm), comm_size(comm),
+            file, line, condition, detail);
+    comm_abort(comm, 1);
+}
+
+void *conformance_allocate(const comm_t *comm, size_t bytes)
+{
+    void *memory = calloc(bytes ? bytes : 1, 1);
+    CHECK(memory, "no memory for %zu bytes", bytes);
+    return memory;
+}
+
+static bool is_selected(const conformance_case_t *test, const selection_t *selection)
+{
+    bool matches = selection->pattern_count == 0;
+    for (int i = 0; i < selection->pattern_count; i++)
+        matches |= strstr(test->name, selection->patterns[i]) || fnmatch(selection->patterns[i], test->name, 0) == 0;
+    return matches && test->slow == selection->slow;
+}
+
+static bool is_skipped(const comm_t *comm, const conformance_case_t *test, char *reason, size_t size)
+{
+    int needed = test->ranks > test->min_ranks ? test->ranks : test->min_ranks;
+    if (comm_size(comm) < needed)
+        return snprintf(reason, size, "needs %d ranks", needed) > 0;
+    if (test->backend && strcmp(test->backend, comm_backend_name(comm)) != 0)
+        return snprintf(reason, size, "needs the %s backend", test->backend) > 0;
+    return false;
+}
+
+static void signal_rank(comm_t *comm, bool is_send, int peer)
+{
+    comm_request_t *request;
+    OK((is_send ? comm_declare_send : comm_declare_recv)(comm, comm_contiguous(NULL, 0), peer, TURN_TAG, &request));
+    OK(comm_start(request));
+    OK(comm_wait(request));
+    OK(comm_request_free(request));
+}
+
+/* A barrier of plain messages, so that a fault in the collectives fails their own cases rather than all. */
+static void await_all_ranks(comm_t *comm)
+{
+    if (comm_rank(comm) != 0) {
+        signal_rank(comm, true, 0);
+        signal_rank(comm, false, 0);
+        return;
+    }
+    for (int rank = 1; rank < comm_size(comm); rank++)
+        signal_rank(comm, false, rank);
+    for (int rank = 1; rank < comm_size(comm); rank++)
+        signal_rank(comm, true, rank);
+}
+
+static void run_case(comm_t *comm, const conformance_case_t *test)
+{
+    if (test->ranks == 0 || test->ranks == comm_size(comm)) {
+        test->run(comm);
+    } else if (comm_rank(comm) < test->ranks) {
+        int *members = conformance_allocate(comm, (size_t)test->ranks * sizeof *members);
+        for (int i = 0; i < test->ranks; i++)
+            members[i] = i;
+        comm_t *team;
+        OK(comm_team(comm, members, test->ranks, &team));
+        free(members);
+        test->run(team);
+        OK(comm_free(team));
+    }
+}
+
+static int run_cases(comm_t *comm, void *arg)
+{
+    const selection_t *selection = arg;
+    CHECK(selection->ranks == 0 || selection->ranks == comm_size(comm),
+          "expected %d ranks: does the launcher belong to the MPI of this build?", selection->ranks);
+    bool reports = comm_rank(comm) == 0;
+    int passed = 0;
+    int skipped = 0;
+    for (const conformance_case_t *test = cases; test; test = test->next) {
+        char reason[64];
+        if (!is_selected(test, selection))
+            continue;
+        if (is_skipped(comm, test, reason, sizeof reason)) {
+            skipped++;
+            if (reports)
+                printf("skipped %s: %s\n", test->name, reason);
+            continue;
+        }
+        current_case = test->name;
+        if (reports)
+            printf("running %s\n", test->name);
+        run_case(comm, test);
+        await_all_ranks(comm);
+        passed++;
+    }
+    if (reports)
+        printf("%d cases passed, %d skipped, on %d ranks of %s\n", passed, skipped, comm_size(comm),
+               comm_backend_name(comm));
+    return 0;
+}
+
+int main(int argc, char **argv)
+{
+    static const struct option flags[] = {{"ranks", required_argument, NULL, 'n'},
+                                          {"restricted", no_argument, NULL, 'r'},
+                                          {"few-tags", no_argument, NULL, 'f'},
+                                          {"slow", no_argument, NULL, 's'},
+                                          {0}};
+    comm_options_t options = COMM_OPTIONS(.ranks = 0);
+    selection_t selection = {0};
+    for (int flag; (flag = getopt_long(argc, argv, "", flags, NULL)) != -1;) {
+        char *end = NULL;
+        if (flag == 'n')
+            options.ranks = selection.ranks = (int)strtol(optarg, &end, 10);
+        else if (flag == 'r')
+            options.backend = restricted_backend();
+        else if (flag == 'f')
+            options.backend = few_tags_backend();
+        else if (flag == 's')
+            selection.slow = true;
+        if (flag == '?' || (end && (*end || selection.ranks < 1))) {
+            fputs(usage, stderr);
+            return 2;
+        }
+    }
+    selection.patterns = argv + optind;
+    selection.pattern_count = argc - optind;
+
+    const conformance_case_t *first = cases;
+    while (first && !is_selected(first, &selection))
+        first = first->next;
+    if (!first) {
+        fputs("conformance: no case matches\n", stderr);
+        return 2;
+    }
+    setvbuf(stdout, NULL, _IOLBF, 0);
+    return comm_run(&argc, &argv, &options, run_cases, &selection);
+}
