@@ -8,6 +8,7 @@
 #include "comm/communicator.h"
 #include "comm/exact.h"
 #include "comm/grid.h"
+#include "comm/halo.h"
 #include "comm/message.h"
 #include "comm/placement.h"
 #include "comm/redistribute.h"
