@@ -1,9 +1,11 @@
 /* Choosing a grid and placing it on hosts. These calls are arithmetic alone: they need no communicator, and answer for
- * a job of any size. comm_grid_create makes its choices by the same rules. */
+ * a job that isn't running. comm_grid_create makes its choices by the same rules. */
 #ifndef COMM_PLACEMENT_H
 #define COMM_PLACEMENT_H
 
 #include "grid.h"
+
+enum { COMM_MAX_PLACED_RANKS = 1 << 24 };
 
 typedef struct {
     size_t size;
@@ -33,7 +35,8 @@ typedef struct {
 
 /* Writes the best `capacity` of the grids that leave every rank a site, and sets *count to how many there are in all.
  * Grids that divide the lattice evenly come first; then those with the fewest bytes off the host, the fewest bytes in
- * all, the squarest blocks, and the most ranks in the last dimensions. Refused if there is no such grid. */
+ * all, the squarest blocks, and the most ranks in the last dimensions. Unless by_host, bytes off the host
+ * play no part in the order. Refused if there is no such grid. */
 COMM_API int comm_placement_list(const comm_placement_options_t *options, comm_placement_t *best, int capacity,
                                  int *count);
 

@@ -11,4 +11,10 @@ bool lc_grid_loops_back(const comm_grid_t *grid, int dim);
 void lc_grid_hold(comm_grid_t *grid);
 void lc_grid_let_go(comm_grid_t *grid);
 
+/* How many sub-grids the comm_grid_split that made this one made, and its index among them. 0 for any other grid. */
+int lc_grid_siblings(const comm_grid_t *grid, int *index);
+
+/* comm_grid_block, on behalf of another call. */
+int lc_grid_block(const comm_grid_t *grid, const char *call, const int *lattice, int rank, int *origin, int *local);
+
 #endif

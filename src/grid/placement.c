@@ -1,0 +1,302 @@
+/* Ranks the grids for a lattice. A plane that cuts dimension d carries one cross-section of the lattice each way,
+ * however unevenly the other dimensions are divided, so a grid's traffic follows from its numbers of cuts. */
+#include "grid/placement.h"
+
+#include "core/error.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { MOST_DIVISORS = 1600 }; /* of any int */
+
+typedef struct {
+    int count;
+    int values[MOST_DIVISORS];
+} divisors_t;
+
+typedef struct {
+    comm_placement_options_t options; /* with defaults filled in, and `lattice` all 0 if unknown */
+    uint64_t cut_bytes[COMM_MAX_DIMS];
+    bool equal_hosts;
+    divisors_t of_ranks, of_host;
+} job_t;
+
+typedef struct {
+    comm_placement_t grid;
+    uint64_t surface; /* of all blocks, the unsplit dimensions included */
+} candidate_t;
+
+/* A walk over the ways to write a number as `ndim` factors. */
+typedef struct factoring {
+    const job_t *job;
+    const divisors_t *divisors;
+    const int *within; /* if set, factors divide these; else they suit the job's dims and lattice */
+    void (*visit)(const struct factoring *walk);
+    void *result;
+    int factors[COMM_MAX_DIMS];
+} factoring_t;
+
+static void list_divisors(int number, divisors_t *divisors)
+{
+    divisors->count = 0;
+    for (int small = 1; small <= number / small; small++)
+        if (number % small == 0)
+            divisors->values[divisors->count++] = small;
+    for (int i = divisors->count - 1; i >= 0; i--)
+        if (number / divisors->values[i] != divisors->values[i])
+            divisors->values[divisors->count++] = number / divisors->values[i];
+}
+
+static bool allows(const factoring_t *walk, int dim, int factor)
+{
+    const comm_placement_options_t *options = &walk->job->options;
+    if (walk->within)
+        return walk->within[dim] % factor == 0;
+    return (!options->dims[dim] || options->dims[dim] == factor) &&
+           (!options->lattice[dim] || options->lattice[dim] >= factor);
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): one level per dimension */
+static void factorise(factoring_t *walk, int dim, int rest)
+{
+    if (dim == walk->job->options.ndim - 1) {
+        walk->factors[dim] = rest;
+        if (allows(walk, dim, rest))
+            walk->visit(walk);
+        return;
+    }
+    for (int i = 0; i < walk->divisors->count && walk->divisors->values[i] <= rest; i++) {
+        int factor = walk->factors[dim] = walk->divisors->values[i];
+        if (rest % factor == 0 && allows(walk, dim, factor))
+            factorise(walk, dim + 1, rest / factor);
+    }
+}
+
+static uint64_t bytes_between_blocks(const job_t *job, const int *dims, const int *block)
+{
+    uint64_t bytes = 0;
+    for (int d = 0; d < job->options.ndim; d++) {
+        int pieces = dims[d] / block[d];
+        if (pieces > 1)
+            bytes += job->cut_bytes[d] * (uint64_t)(pieces - job->options.open[d]);
+    }
+    return bytes;
+}
+
+static void keep_best_block(const factoring_t *walk)
+{
+    comm_placement_t *grid = walk->result;
+    uint64_t bytes = bytes_between_blocks(walk->job, grid->dims, walk->factors);
+    if (bytes < grid->off_host_bytes) {
+        grid->off_host_bytes = bytes;
+        memcpy(grid->host_block, walk->factors, sizeof grid->host_block);
+    }
+}
+
+static candidate_t assess(const job_t *job, const int *dims)
+{
+    candidate_t candidate = {.grid = {.ndim = job->options.ndim, .even = true, .by_host = job->equal_hosts}};
+    comm_placement_t *grid = &candidate.grid;
+    for (int d = 0; d < grid->ndim; d++) {
+        grid->dims[d] = dims[d];
+        grid->local[d] = lc_share_extent(job->options.lattice[d], dims[d], 0);
+        grid->even = grid->even && job->options.lattice[d] % dims[d] == 0;
+        grid->host_block[d] = 1;
+        candidate.surface += job->cut_bytes[d] * (uint64_t)dims[d];
+    }
+    uint64_t all_bytes = bytes_between_blocks(job, dims, grid->host_block);
+    grid->off_host_bytes = all_bytes;
+    if (job->equal_hosts) {
+        factoring_t walk = {job, &job->of_host, dims, keep_best_block, grid, {0}};
+        grid->off_host_bytes = UINT64_MAX;
+        factorise(&walk, 0, job->options.ranks_per_host);
+    }
+    grid->on_host_bytes = all_bytes - grid->off_host_bytes;
+    return candidate;
+}
+
+static int compare_candidates(const void *left, const void *right)
+{
+    const candidate_t *a = left, *b = right;
+    const uint64_t keys[][2] = {{!a->grid.even, !b->grid.even},
+                                {a->grid.off_host_bytes, b->grid.off_host_bytes},
+                                {a->grid.on_host_bytes, b->grid.on_host_bytes},
+                                {a->surface, b->surface}};
+    for (size_t i = 0; i < sizeof keys / sizeof *keys; i++)
+        if (keys[i][0] != keys[i][1])
+            return keys[i][0] < keys[i][1] ? -1 : 1;
+    /* Faces of the last dimensions have the longest runs in memory. */
+    for (int d = a->grid.ndim - 1; d >= 0; d--)
+        if (a->grid.dims[d] != b->grid.dims[d])
+            return a->grid.dims[d] > b->grid.dims[d] ? -1 : 1;
+    return 0;
+}
+
+static int check_dims(const comm_t *comm, const char *call, const comm_placement_options_t *options)
+{
+    double fixed = 1;
+    bool complete = true;
+    for (int d = 0; d < options->ndim; d++) {
+        if (options->dims[d] < 0)
+            return lc_fail(comm, COMM_ERR_ARGUMENT, call, "dims[%d] is %d, not 0 or more", d, options->dims[d]);
+        fixed *= options->dims[d] ? options->dims[d] : 1;
+        complete = complete && options->dims[d];
+    }
+    lc_tuple_t dims = lc_tuple(options->dims, options->ndim);
+    if (fixed > options->ranks || (complete ? fixed < options->ranks : options->ranks % (int)fixed != 0))
+        return lc_fail(comm, COMM_ERR_ARGUMENT, call, "the grid %s needs %s%.0f rank%s, not %d", dims.text,
+                       complete ? "" : "a multiple of ", fixed, fixed == 1 ? "" : "s", options->ranks);
+    if (options->lattice[0])
+        COMM_TRY(lc_check_sites(comm, call, options->dims, options->lattice, options->ndim));
+    return COMM_OK;
+}
+
+static int prepare_job(const comm_t *comm, const char *call, const comm_placement_options_t *given, job_t *job)
+{
+    comm_placement_options_t *options = &job->options;
+    *options = *given;
+    COMM_TRY(lc_check_ndim(comm, call, options->ndim));
+    if (!options->site_bytes)
+        options->site_bytes = 1;
+    bool has_lattice = false;
+    for (int d = 0; d < options->ndim; d++)
+        has_lattice = has_lattice || options->lattice[d];
+    if (has_lattice)
+        COMM_TRY(lc_check_lattice(comm, call, options->lattice, options->ndim, options->site_bytes, 2 * options->ndim));
+    COMM_TRY(check_dims(comm, call, options));
+
+    for (int d = 0; d < options->ndim; d++) {
+        job->cut_bytes[d] = 2 * options->site_bytes;
+        for (int other = 0; has_lattice && other < options->ndim; other++)
+            job->cut_bytes[d] *= other == d ? 1 : (uint64_t)options->lattice[other];
+    }
+    if (!options->ranks_per_host)
+        options->ranks_per_host = 1;
+    if (options->ranks_per_host > options->ranks)
+        options->ranks_per_host = options->ranks;
+    job->equal_hosts = options->ranks % options->ranks_per_host == 0;
+    list_divisors(options->ranks, &job->of_ranks);
+    list_divisors(options->ranks_per_host, &job->of_host);
+    return COMM_OK;
+}
+
+typedef struct {
+    candidate_t *items;
+    int count;
+} found_t;
+
+static int walk_grids(const comm_t *comm, const char *call, const job_t *job, void (*visit)(const factoring_t *),
+                      found_t *found)
+{
+    const comm_placement_options_t *options = &job->options;
+    factoring_t walk = {job, &job->of_ranks, NULL, visit, found, {0}};
+    found->count = 0;
+    factorise(&walk, 0, options->ranks);
+    if (found->count == 0)
+        return lc_fail(comm, COMM_ERR_ARGUMENT, call, "no grid of %d ranks leaves every rank a site of the lattice %s",
+                       options->ranks, lc_tuple(options->lattice, options->ndim).text);
+    return COMM_OK;
+}
+
+static void keep_best_grid(const factoring_t *walk)
+{
+    found_t *found = walk->result;
+    candidate_t candidate = assess(walk->job, walk->factors);
+    if (found->count++ == 0 || compare_candidates(&candidate, found->items) < 0)
+        *found->items = candidate;
+}
+
+int lc_place_best(const comm_t *comm, const char *call, const comm_placement_options_t *options, comm_placement_t *best)
+{
+    job_t job;
+    COMM_TRY(prepare_job(comm, call, options, &job));
+    candidate_t candidate = {0};
+    COMM_TRY(walk_grids(comm, call, &job, keep_best_grid, &(found_t){&candidate, 0}));
+    *best = candidate.grid;
+    return COMM_OK;
+}
+
+/* Bytes between the rank at `coords` and the `later` ranks that follow it on its host, with x fastest. */
+static uint64_t bytes_to_later_ranks(const job_t *job, const comm_placement_t *grid, const int *coords, int later)
+{
+    uint64_t bytes = 0;
+    for (int d = 0, stride = 1; d < grid->ndim && stride <= later; stride *= grid->dims[d++]) {
+        int last = grid->dims[d] - 1;
+        bool wraps_here = last > 0 && coords[d] == 0 && !job->options.open[d] && last * stride <= later;
+        uint64_t face = 2 * job->options.site_bytes * (uint64_t)((coords[d] < last) + wraps_here);
+        for (int other = 0; face && other < grid->ndim; other++)
+            if (other != d)
+                face *= (uint64_t)lc_share_extent(job->options.lattice[other], grid->dims[other], coords[other]);
+        bytes += face;
+    }
+    return bytes;
+}
+
+/* Under plain numbering a host need not be a block, so this visits every rank. */
+static void add_plain_numbering(const job_t *job, comm_placement_t *grid)
+{
+    int per_host = job->options.ranks_per_host, coords[COMM_MAX_DIMS] = {0};
+    uint64_t on_host = 0;
+    for (int rank = 0; rank < job->options.ranks; rank++) {
+        on_host += bytes_to_later_ranks(job, grid, coords, per_host - 1 - rank % per_host);
+        for (int d = 0; d < grid->ndim && ++coords[d] == grid->dims[d]; d++)
+            coords[d] = 0;
+    }
+    grid->plain_off_host_bytes = grid->on_host_bytes + grid->off_host_bytes - on_host;
+    if (!grid->by_host) {
+        grid->on_host_bytes = on_host;
+        grid->off_host_bytes = grid->plain_off_host_bytes;
+    }
+}
+
+/* Counts, and stores too once there is room. */
+static void keep_every_grid(const factoring_t *walk)
+{
+    found_t *found = walk->result;
+    if (found->items)
+        found->items[found->count] = assess(walk->job, walk->factors);
+    found->count++;
+}
+
+static int read_job(const char *call, const comm_placement_options_t *given, job_t *job)
+{
+    comm_placement_options_t options;
+    COMM_TRY(lc_read_options(NULL, call, given, &options, sizeof options));
+    COMM_TRY(lc_check_ndim(NULL, call, options.ndim));
+    COMM_TRY(lc_check_positive(NULL, call, "lattice", options.lattice, options.ndim));
+    if (options.ranks < 1 || options.ranks > COMM_MAX_PLACED_RANKS)
+        return lc_fail(NULL, COMM_ERR_ARGUMENT, call, "ranks is %d, not from 1 to %d", options.ranks,
+                       COMM_MAX_PLACED_RANKS);
+    if (options.ranks_per_host < 0)
+        return lc_fail(NULL, COMM_ERR_ARGUMENT, call, "ranks_per_host is %d, not 0 or more", options.ranks_per_host);
+    return prepare_job(NULL, call, &options, job);
+}
+
+int comm_placement_list(const comm_placement_options_t *options, comm_placement_t *best, int capacity, int *count)
+{
+    LC_REQUIRE(NULL, __func__, options);
+    LC_REQUIRE(NULL, __func__, count);
+    if (capacity < 0)
+        return lc_fail(NULL, COMM_ERR_ARGUMENT, __func__, "capacity is %d, not 0 or more", capacity);
+    if (capacity > 0)
+        LC_REQUIRE(NULL, __func__, best);
+    job_t job;
+    COMM_TRY(read_job(__func__, options, &job));
+    found_t found = {NULL, 0};
+    COMM_TRY(walk_grids(NULL, __func__, &job, keep_every_grid, &found));
+    *count = found.count;
+    if (capacity == 0)
+        return COMM_OK;
+
+    found.items = malloc((size_t)found.count * sizeof *found.items);
+    if (!found.items)
+        return lc_out_of_memory(NULL, __func__);
+    int status = walk_grids(NULL, __func__, &job, keep_every_grid, &found);
+    qsort(found.items, (size_t)found.count, sizeof *found.items, compare_candidates);
+    for (int i = 0; i < found.count && i < capacity; i++) {
+        best[i] = found.items[i].grid;
+        add_plain_numbering(&job, &best[i]);
+    }
+    free(found.items);
+    return status;
+}

@@ -1,0 +1,43 @@
+/* The arithmetic of grids: blocks of sites, numberings, and the choice of extents. */
+#ifndef LC_PLACEMENT_H
+#define LC_PLACEMENT_H
+
+#include "comm.h"
+
+/* The sites that coordinate `at` of `parts` holds, and the first of them. */
+static inline int lc_share_extent(int sites, int parts, int at)
+{
+    return sites / parts + (at < sites % parts);
+}
+
+static inline int lc_share_origin(int sites, int parts, int at)
+{
+    return at * (sites / parts) + (at < sites % parts ? at : sites % parts);
+}
+
+/* "2,2,1,1", for messages. */
+typedef struct {
+    char text[COMM_MAX_DIMS * 12];
+} lc_tuple_t;
+
+lc_tuple_t lc_tuple(const int *values, int ndim);
+
+int lc_check_ndim(const comm_t *comm, const char *call, int ndim);
+int lc_check_positive(const comm_t *comm, const char *call, const char *name, const int *values, int ndim);
+int lc_check_order(const comm_t *comm, const char *call, comm_order_t order);
+
+/* Checks that a grid leaves every rank a site. */
+int lc_check_sites(const comm_t *comm, const char *call, const int *dims, const int *lattice, int ndim);
+
+/* Checks a lattice, and that the bytes of `copies` fields on it fit in 63 bits. */
+int lc_check_lattice(const comm_t *comm, const char *call, const int *lattice, int ndim, size_t site_bytes, int copies);
+
+/* The first grid of comm_placement_list, less its bytes under plain numbering. `lattice` may be all 0. */
+int lc_place_best(const comm_t *comm, const char *call, const comm_placement_options_t *options,
+                  comm_placement_t *best);
+
+/* Unchecked forms of comm_placement_coords_of and comm_placement_rank_of. */
+void lc_place_coords(const comm_placement_t *placement, comm_order_t order, int rank, int *coords);
+int lc_place_rank(const comm_placement_t *placement, comm_order_t order, const int *coords);
+
+#endif
