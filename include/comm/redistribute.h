@@ -10,13 +10,14 @@
 
 #include "grid.h"
 
-/* A box of one field's sites, and where they lie in this rank's memory. A box with an extent of 0 is ignored. */
+/* A box of one field's sites, and where they lie in this rank's memory: with no strides, densely and with x fastest.
+ * A box with an extent of 0 is ignored. */
 typedef struct {
     int field;                 /* from 0 */
     int origin[COMM_MAX_DIMS]; /* global coordinates */
     int extent[COMM_MAX_DIMS];
     void *data;                       /* the site at `origin` */
-    ptrdiff_t strides[COMM_MAX_DIMS]; /* bytes from a site to the next; all 0: dense, with x fastest */
+    ptrdiff_t strides[COMM_MAX_DIMS]; /* bytes from a site to the next; 0: just past the dimension before */
 } comm_piece_t;
 
 typedef struct {

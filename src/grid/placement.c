@@ -56,7 +56,6 @@ static bool allows(const factoring_t *walk, int dim, int factor)
            (!options->lattice[dim] || options->lattice[dim] >= factor);
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): one level per dimension */
 static void factorise(factoring_t *walk, int dim, int rest)
 {
     if (dim == walk->job->options.ndim - 1) {

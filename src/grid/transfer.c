@@ -1,0 +1,198 @@
+#include "grid/transfer.h"
+
+#include "core/agree.h"
+#include "core/copy.h"
+#include "core/lanes.h"
+#include "core/request.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* The parcels that share one message. */
+typedef struct {
+    const lc_parcel_t *first, *end;
+    size_t bytes;
+} bundle_t;
+
+typedef struct {
+    comm_request_t request;
+    size_t site_bytes;
+    lc_parcel_t *parcels; /* incoming, then outgoing */
+    bundle_t kept_to, kept_from;
+    bundle_t *bundles; /* by lane: receives, then sends */
+    int receives, lane_count;
+    int lanes_done;
+    lc_lanes_t *lanes;
+} transfer_t;
+
+static int compare_parcels(const void *left, const void *right)
+{
+    const lc_tile_t *a = &((const lc_parcel_t *)left)->tile, *b = &((const lc_parcel_t *)right)->tile;
+    if (a->rank != b->rank)
+        return a->rank - b->rank;
+    if (a->field != b->field)
+        return a->field - b->field;
+    /* The boxes of a field are disjoint, so their origins differ. */
+    int d = COMM_MAX_DIMS - 1;
+    while (d > 0 && a->origin[d] == b->origin[d])
+        d--;
+    return a->origin[d] - b->origin[d];
+}
+
+void lc_parcels_sort(lc_parcels_t *parcels)
+{
+    qsort(parcels->items, parcels->count, sizeof *parcels->items, compare_parcels);
+}
+
+static void copy_rows(const lc_parcel_t *to, char *to_data, const lc_parcel_t *from, const char *from_data, int dim,
+                      int row_dim, size_t run)
+{
+    int extent = to->tile.extent[dim];
+    if (dim == row_dim) {
+        lc_copy_blocks(to_data, to->strides[dim], from_data, from->strides[dim], run, (size_t)extent);
+        return;
+    }
+    for (int i = 0; i < extent; i++)
+        copy_rows(to, to_data + i * to->strides[dim], from, from_data + i * from->strides[dim], dim - 1, row_dim, run);
+}
+
+/* Dimensions that are contiguous on both sides are copied as one run. */
+static void copy_parcel(const lc_parcel_t *to, const lc_parcel_t *from, size_t site_bytes)
+{
+    const int *extent = to->tile.extent;
+    ptrdiff_t run = (ptrdiff_t)site_bytes;
+    int dim = 0;
+    while (dim < COMM_MAX_DIMS - 1 && (extent[dim] == 1 || (to->strides[dim] == run && from->strides[dim] == run)))
+        run *= extent[dim++];
+    copy_rows(to, to->data, from, from->data, COMM_MAX_DIMS - 1, dim, (size_t)run);
+}
+
+/* A parcel's place in a message at *cursor, which moves past it. */
+static lc_parcel_t take_dense(const lc_parcel_t *parcel, char **cursor, size_t site_bytes)
+{
+    lc_parcel_t dense = {.tile = parcel->tile, .data = *cursor};
+    ptrdiff_t bytes = (ptrdiff_t)site_bytes;
+    for (int d = 0; d < COMM_MAX_DIMS; d++) {
+        dense.strides[d] = bytes;
+        bytes *= parcel->tile.extent[d];
+    }
+    *cursor += bytes;
+    return dense;
+}
+
+static int start_transfer(comm_request_t *request)
+{
+    transfer_t *transfer = (transfer_t *)request;
+    transfer->lanes_done = 0;
+    for (int lane = 0; lane < transfer->receives; lane++)
+        lc_lane_receive(transfer->lanes, lane, transfer->bundles[lane].bytes);
+    for (int lane = transfer->receives; lane < transfer->lane_count; lane++) {
+        const bundle_t *bundle = &transfer->bundles[lane];
+        char *cursor = lc_lane_outbox(transfer->lanes, lane);
+        for (const lc_parcel_t *parcel = bundle->first; parcel < bundle->end; parcel++) {
+            lc_parcel_t dense = take_dense(parcel, &cursor, transfer->site_bytes);
+            copy_parcel(&dense, parcel, transfer->site_bytes);
+        }
+        lc_lane_send(transfer->lanes, lane, NULL, bundle->bytes);
+    }
+    lc_lanes_flush(transfer->lanes);
+    const lc_parcel_t *from = transfer->kept_from.first;
+    for (const lc_parcel_t *to = transfer->kept_to.first; to != transfer->kept_to.end; to++)
+        copy_parcel(to, from++, transfer->site_bytes);
+    return COMM_OK;
+}
+
+static bool transfer_done(comm_request_t *request)
+{
+    transfer_t *transfer = (transfer_t *)request;
+    while (transfer->lanes_done < transfer->lane_count && lc_lane_done(transfer->lanes, transfer->lanes_done))
+        transfer->lanes_done++;
+    return transfer->lanes_done == transfer->lane_count;
+}
+
+static int finish_transfer(comm_request_t *request, const char *call)
+{
+    transfer_t *transfer = (transfer_t *)request;
+    for (int lane = 0; lane < transfer->lane_count; lane++)
+        COMM_TRY(lc_lane_result(transfer->lanes, lane, call));
+    for (int lane = 0; lane < transfer->receives; lane++) {
+        const bundle_t *bundle = &transfer->bundles[lane];
+        char *cursor = lc_lane_inbox(transfer->lanes, lane);
+        for (const lc_parcel_t *parcel = bundle->first; parcel < bundle->end; parcel++) {
+            lc_parcel_t dense = take_dense(parcel, &cursor, transfer->site_bytes);
+            copy_parcel(parcel, &dense, transfer->site_bytes);
+        }
+    }
+    return COMM_OK;
+}
+
+static void discard(transfer_t *transfer)
+{
+    if (transfer) {
+        free(transfer->parcels);
+        free(transfer->bundles);
+    }
+    free(transfer);
+}
+
+static void destroy_transfer(comm_request_t *request)
+{
+    transfer_t *transfer = (transfer_t *)request;
+    lc_lanes_destroy(transfer->lanes);
+    discard(transfer);
+}
+
+static const lc_request_class_t transfer_class = {"redistribution", start_transfer, transfer_done, finish_transfer,
+                                                  destroy_transfer};
+
+/* Copies a list to `room`, and gives each peer in it a lane. Returns the bundle that stays on this rank. */
+static bundle_t add_lanes(transfer_t *transfer, int own_rank, const lc_parcels_t *list, lc_parcel_t *room, bool is_send,
+                          lc_lane_spec_t *specs)
+{
+    memcpy(room, list->items, list->count * sizeof *room);
+    bundle_t kept = {NULL, NULL, 0};
+    for (const lc_parcel_t *next = room, *end = room + list->count; next < end;) {
+        int peer = next->tile.rank;
+        bundle_t bundle = {next, next, 0};
+        for (; next < end && next->tile.rank == peer; bundle.end = ++next)
+            bundle.bytes += (size_t)lc_tile_sites(&next->tile) * transfer->site_bytes;
+        if (peer == own_rank) {
+            kept = bundle;
+            continue;
+        }
+        specs[transfer->lane_count] =
+            (lc_lane_spec_t){.is_send = is_send, .rank = peer, .capacity = bundle.bytes, .name = "fields"};
+        transfer->bundles[transfer->lane_count++] = bundle;
+    }
+    return kept;
+}
+
+int lc_declare_transfer(comm_t *comm, const char *call, size_t site_bytes, const lc_parcels_t *outgoing,
+                        const lc_parcels_t *incoming, comm_request_t **request)
+{
+    size_t room = outgoing->count + incoming->count + 1;
+    transfer_t *transfer = calloc(1, sizeof *transfer);
+    lc_lane_spec_t *specs = calloc(room, sizeof *specs);
+    if (transfer) {
+        transfer->parcels = calloc(room, sizeof *transfer->parcels);
+        transfer->bundles = calloc(room, sizeof *transfer->bundles);
+    }
+    bool allocated = specs && transfer && transfer->parcels && transfer->bundles;
+    int status = lc_agree(comm, call, allocated ? COMM_OK : lc_out_of_memory(comm, call));
+    if (allocated && status == COMM_OK) {
+        transfer->site_bytes = site_bytes;
+        transfer->kept_to = add_lanes(transfer, comm->rank, incoming, transfer->parcels, false, specs);
+        transfer->receives = transfer->lane_count;
+        transfer->kept_from =
+            add_lanes(transfer, comm->rank, outgoing, transfer->parcels + incoming->count, true, specs);
+        status = lc_lanes_create(comm, call, transfer_class.kind, specs, transfer->lane_count, &transfer->lanes);
+    }
+    free(specs);
+    if (!allocated || status != COMM_OK) {
+        discard(transfer);
+        return status;
+    }
+    lc_request_init(&transfer->request, &transfer_class, comm);
+    *request = &transfer->request;
+    return COMM_OK;
+}
