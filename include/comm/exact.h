@@ -26,9 +26,7 @@ enum { COMM_EXACT_LIMBS = 68 };
 /* Plain data, which may be copied and needs no freeing. All bytes zero is the empty sum. Neighbours in an array need no
  * padding against false sharing. The members are private. */
 typedef struct {
-    uint32_t flags, load;
-    int32_t end, depth;
-    uint64_t reserved[2];
+    int64_t flags, load, end, depth;
     int64_t limbs[COMM_EXACT_LIMBS];
 } comm_exact_t;
 
