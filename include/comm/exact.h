@@ -65,7 +65,9 @@ COMM_API int comm_exact_merge(comm_exact_t *sum, const comm_exact_t *other);
 COMM_API double comm_exact_double(const comm_exact_t *sum);
 COMM_API float comm_exact_float(const comm_exact_t *sum);
 
-/* Collective. Replaces each of `count` accumulators by its merge over all ranks. They travel in one message. */
+/* Collective. Replaces each of `count` accumulators by its merge over all ranks. They travel in one message.
+ * `count` is the same on all ranks, and below 2^31. Errors are as in collective.h, and after any but a bad argument
+ * the sums are undefined. */
 COMM_API int comm_exact_allreduce(comm_t *comm, comm_exact_t *sums, size_t count);
 
 /* Collective. The same as a request (see message.h). Each start reads `sums`, which must then be left alone until the
