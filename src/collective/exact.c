@@ -61,8 +61,10 @@ static inline int balance(const comm_exact_t *sum, int64_t *digits, int64_t *fla
         digits[end] = (int32_t)limb;
         carry = (limb - INT32_MIN) >> LC_EXACT_DIGIT_BITS;
     }
-    if (carry != 0)
+    if (carry != 0) {
         *flags |= carry > 0 ? LC_EXACT_PLUS_INFINITY : LC_EXACT_MINUS_INFINITY;
+        memset(digits, 0, sizeof sum->limbs);
+    }
     while (end > begin && digits[end - 1] == 0)
         end--;
     return end;

@@ -334,8 +334,10 @@ Test(exact, the_fastest_path_is_chosen)
 Test(exact, native_avx512)
 {
     const lc_exact_path_t *path = lc_exact_paths[0];
-    if (strcmp(path->name, "avx512") != 0 || !path->usable())
-        cr_skip_test("this CPU has no AVX-512; its eight-lane logic ran in other instructions");
+    if (strcmp(path->name, "avx512") != 0 || !path->usable()) {
+        cr_log_warn("skipped native_avx512: this CPU has no AVX-512; its eight-lane logic ran in other instructions");
+        cr_skip_test("no AVX-512"); /* which Criterion shows only with --verbose */
+    }
     sample_t sample;
     for (uint64_t seed = 2000; seed < 2400; seed++) {
         comm_exact_t sum = {0};
