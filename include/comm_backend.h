@@ -29,6 +29,7 @@ typedef struct {
      * a receive shorter than its message. */
     int tags;
     bool splits_alone; /* `split` involves the members only */
+    bool cannot_send_to_self;
 } comm_backend_limits_t;
 
 typedef struct {
@@ -100,14 +101,14 @@ struct comm_backend {
     int (*start)(comm_transfer_t *transfer, void *data, size_t bytes);
     int (*test)(comm_transfer_t *transfer, comm_backend_result_t *result);
 
-    /* After a failure a started transfer may be released; it should then stop using its buffer if it can. */
-    void (*release)(comm_transfer_t *transfer);
+    /* After a failure a started transfer may be released. Returns false if it may then still use its buffer. */
+    bool (*release)(comm_transfer_t *transfer);
 
     void (*abort)(comm_channel_t *channel, int exit_code);
 
     /* The slots below may be NULL. */
 
-    /* Withdraws a started receive. False if a message had already matched it; either way it is over. */
+    /* Withdraws a started receive. False if a message had already matched it, which `test` then reports at once. */
     bool (*cancel)(comm_transfer_t *transfer);
 
     /* Lets the application's own traffic advance while latcomm waits on another route. */

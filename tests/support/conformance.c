@@ -2,17 +2,15 @@
 #include "conformance.h"
 
 #include "backends.h"
+#include "traffic.h"
 
 #include <fnmatch.h>
 #include <getopt.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 static const char usage[] = "usage: conformance [--ranks N] [--restricted | --few-tags] [--slow] [PATTERN...]\n"
                             "A pattern is part of a case's name (suite/title), or a shell wildcard for all of it.\n";
-
-enum { TURN_TAG = 32000 };
 
 typedef struct {
     int ranks;
@@ -22,7 +20,6 @@ typedef struct {
 } selection_t;
 
 static conformance_case_t *cases;
-static _Thread_local const char *current_case = "set-up";
 
 void conformance_register(conformance_case_t *test)
 {
@@ -31,25 +28,6 @@ void conformance_register(conformance_case_t *test)
         place = &(*place)->next;
     test->next = *place;
     *place = test;
-}
-
-void conformance_fail(const comm_t *comm, const char *file, int line, const char *condition, const char *format, ...)
-{
-    char detail[2048];
-    va_list values;
-    va_start(values, format);
-    vsnprintf(detail, sizeof detail, format, values);
-    va_end(values);
-    fprintf(stderr, "FAILED %s on rank %d of %d\n  %s:%d: %s\n  %s\n", current_case, comm_rank(comm), comm_size(comm),
-            file, line, condition, detail);
-    comm_abort(comm, 1);
-}
-
-void *conformance_allocate(const comm_t *comm, size_t bytes)
-{
-    void *memory = calloc(bytes ? bytes : 1, 1);
-    CHECK(memory, "no memory for %zu bytes", bytes);
-    return memory;
 }
 
 static bool is_selected(const conformance_case_t *test, const selection_t *selection)
@@ -68,29 +46,6 @@ static bool is_skipped(const comm_t *comm, const conformance_case_t *test, char 
     if (test->backend && strcmp(test->backend, comm_backend_name(comm)) != 0)
         return snprintf(reason, size, "needs the %s backend", test->backend) > 0;
     return false;
-}
-
-static void signal_rank(comm_t *comm, bool is_send, int peer)
-{
-    comm_request_t *request;
-    OK((is_send ? comm_declare_send : comm_declare_recv)(comm, comm_contiguous(NULL, 0), peer, TURN_TAG, &request));
-    OK(comm_start(request));
-    OK(comm_wait(request));
-    OK(comm_request_free(request));
-}
-
-/* A barrier of plain messages, so that a fault in the collectives fails their own cases rather than all. */
-static void await_all_ranks(comm_t *comm)
-{
-    if (comm_rank(comm) != 0) {
-        signal_rank(comm, true, 0);
-        signal_rank(comm, false, 0);
-        return;
-    }
-    for (int rank = 1; rank < comm_size(comm); rank++)
-        signal_rank(comm, false, rank);
-    for (int rank = 1; rank < comm_size(comm); rank++)
-        signal_rank(comm, true, rank);
 }
 
 static void run_case(comm_t *comm, const conformance_case_t *test)
@@ -127,7 +82,7 @@ static int run_cases(comm_t *comm, void *arg)
                 printf("skipped %s: %s\n", test->name, reason);
             continue;
         }
-        current_case = test->name;
+        conformance_current = test->name;
         if (reports)
             printf("running %s\n", test->name);
         run_case(comm, test);

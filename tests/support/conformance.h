@@ -28,7 +28,12 @@ typedef struct conformance_case {
 
 void conformance_register(conformance_case_t *test);
 
-#define CONFORMANCE(suite, title, ...)                                                                                 \
+/* What a failed check is reported under. */
+extern _Thread_local const char *conformance_current;
+
+/* The extra comma lets ISO C accept a case without options. */
+#define CONFORMANCE(suite, ...) CONFORMANCE_CASE(suite, __VA_ARGS__, )
+#define CONFORMANCE_CASE(suite, title, ...)                                                                            \
     static void suite##_##title(comm_t *comm);                                                                         \
     __attribute__((constructor)) static void register_##suite##_##title(void)                                          \
     {                                                                                                                  \

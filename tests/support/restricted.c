@@ -157,10 +157,11 @@ static int test(comm_transfer_t *transfer, comm_backend_result_t *result)
     return COMM_OK;
 }
 
-static void release(comm_transfer_t *transfer)
+static bool release(comm_transfer_t *transfer)
 {
-    comm_backend_single()->release(((transfer_t *)transfer)->inner);
+    bool stopped = comm_backend_single()->release(((transfer_t *)transfer)->inner);
     free(transfer);
+    return stopped;
 }
 
 static void abort_job(comm_channel_t *channel, int exit_code)
