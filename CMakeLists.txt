@@ -34,14 +34,18 @@ add_library(latcomm_shared SHARED $<TARGET_OBJECTS:latcomm_objects>)
 add_library(latcomm::latcomm ALIAS latcomm)
 add_library(latcomm::shared ALIAS latcomm_shared)
 set_target_properties(latcomm_shared PROPERTIES
-  OUTPUT_NAME latcomm EXPORT_NAME shared INSTALL_RPATH_USE_LINK_PATH ON
+  OUTPUT_NAME latcomm EXPORT_NAME shared
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 foreach(library latcomm latcomm_shared)
   target_include_directories(${library} PUBLIC
     $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
   target_compile_features(${library} PUBLIC c_std_11)
-  target_link_libraries(${library} PUBLIC ${dependencies} ${COMM_NATIVE_LIBRARY})
+  target_link_libraries(${library} PUBLIC ${dependencies} INTERFACE ${COMM_NATIVE_LIBRARY})
 endforeach()
+# A static QMP is left to the program: a second copy inside the shared library would have a state of its own.
+if(NOT COMM_NATIVE_IS_STATIC)
+  target_link_libraries(latcomm_shared PRIVATE ${COMM_NATIVE_LIBRARY})
+endif()
 
 # A project that embeds latcomm has its own BUILD_TESTING, which says nothing about these tests.
 if(PROJECT_IS_TOP_LEVEL)
@@ -54,11 +58,15 @@ if(BUILD_TESTING)
   include(cmake/Testing.cmake)
 endif()
 
-foreach(part tools examples/lattice)
-  if((COMM_PROGRAMS OR BUILD_TESTING) AND EXISTS ${PROJECT_SOURCE_DIR}/${part}/CMakeLists.txt)
-    add_subdirectory(${part})
+if(COMM_PROGRAMS OR BUILD_TESTING)
+  add_executable(first examples/first.c)
+  target_link_libraries(first PRIVATE latcomm::latcomm)
+  add_subdirectory(tools)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/examples/lattice/CMakeLists.txt)
+    add_subdirectory(examples/lattice)
   endif()
-endforeach()
+endif()
+include(cmake/Install.cmake)
 if(BUILD_TESTING)
   add_subdirectory(tests)
 endif()

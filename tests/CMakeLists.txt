@@ -40,6 +40,8 @@ if(COMM_BACKEND STREQUAL "single")
 endif()
 
 add_subdirectory(conformance)
+add_subdirectory(install)
+add_subdirectory(layout)
 foreach(part lattice tools fuzz)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${part}/CMakeLists.txt)
     add_subdirectory(${part})

@@ -1,0 +1,13 @@
+# A user's projects can't link sanitized libraries, so the sanitizer builds leave these out.
+if(COMM_SANITIZE)
+  return()
+endif()
+
+set(checks package)
+if(COMM_BACKEND STREQUAL "single")
+  list(APPEND checks fetchcontent without-tests unknown-backend)
+endif()
+foreach(check IN LISTS checks)
+  comm_add_test(NAME install/${check} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check.sh ${check} ${PROJECT_BINARY_DIR}
+    ENVIRONMENT CC=${CMAKE_C_COMPILER} COMM_WERROR=${COMM_WERROR} LABELS install TIMEOUT 400)
+endforeach()

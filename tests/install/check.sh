@@ -1,0 +1,96 @@
+#!/usr/bin/env bash
+# Usage: check.sh CHECK BUILD_DIR. Uses latcomm as a user would, in a directory outside the checkout.
+set -euo pipefail
+root=$(cd "$(dirname "$0")/../.." && pwd)
+build=$2
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+cd "$work"
+cp -r "$root/tests/install/user" .
+cp "$root/examples/first.c" user
+
+# What a serial loop with a correctly rounded sum gives for examples/first.c.
+first_result='norm2 0.012614874155842708'
+
+fail() {
+    echo "$*"
+    exit 1
+}
+
+# expect OUTPUT PROGRAM, on two ranks.
+expect() {
+    local output
+    # shellcheck disable=SC2086 # the launcher is a command with its flags
+    output=$(COMM_RANKS=2 ${LAUNCHER:+$LAUNCHER 2} "$2")
+    [[ $output == "$1" ]] || fail "$2 printed \"$output\" instead of \"$1\""
+}
+
+links_dynamically() {
+    [[ $(readelf --dynamic "$1") == *liblatcomm.so* ]]
+}
+
+# expect_both OUTPUT DIRECTORY, of the programs `static` and `shared` there.
+expect_both() {
+    expect "$1" "$2/static"
+    expect "$1" "$2/shared"
+    links_dynamically "$2/shared" || fail "$2/shared doesn't use the shared library"
+    ! links_dynamically "$2/static" || fail "$2/static uses the shared library"
+}
+
+make_project() {
+    cmake -S "$1" -B "$2" "${@:3}"
+    cmake --build "$2" --parallel "$(nproc)"
+}
+
+check_package() {
+    cpack --config "$build/CPackConfig.cmake" -B "$work/packed"
+    mkdir prefix
+    tar -xf packed/latcomm-*.tar.gz -C prefix --strip-components 1
+    cmake --install "$build" --prefix "$work/installed"
+    diff <(cd prefix && find . | sort) <(cd installed && find . | sort)
+    rm -r packed installed
+    ! grep -rIlF "$root" prefix || fail "these files name the checkout"
+    [[ -x prefix/bin/latcomm && -x prefix/bin/lattice ]] || fail "a command is missing"
+
+    make_project user c -DLANGUAGE=C -DCMAKE_PREFIX_PATH="$work/prefix"
+    expect_both "$first_result" c
+    make_project user cxx -DLANGUAGE=CXX -DCMAKE_PREFIX_PATH="$work/prefix"
+    expect_both 'sum 4' cxx
+
+    local flags libdir
+    PKG_CONFIG_PATH=$(dirname "$(find "$work/prefix" -name latcomm.pc)")
+    export PKG_CONFIG_PATH
+    libdir=$(pkg-config --variable libdir latcomm)
+    mkdir plain
+    read -ra flags < <(pkg-config --cflags --libs latcomm)
+    "$CC" -std=c11 user/first.c "${flags[@]}" -Wl,-rpath,"$libdir" -o plain/shared
+    read -ra flags < <(pkg-config --static --cflags --libs latcomm)
+    "$CC" -std=c11 user/first.c "${flags[@]/#-llatcomm/-l:liblatcomm.a}" -o plain/static
+    expect_both "$first_result" plain
+}
+
+check_fetchcontent() {
+    mkdir repository
+    cp -r "$root"/{CMakeLists.txt,LICENSE,README.md,cmake,docs,examples,include,src,tests,tools} repository
+    git -C repository init --quiet --initial-branch main
+    git -C repository add --all
+    git -C repository -c user.name=test -c user.email=test@example.invalid -c commit.gpgsign=false commit -qm Snapshot
+    make_project user fetched -DLANGUAGE=C -DURL="file://$work/repository" -DCMAKE_C_FLAGS=-ffast-math
+    ! grep -i criterion fetched/CMakeCache.txt || fail "an embedded latcomm looked for Criterion"
+    grep -qx 'CMAKE_BUILD_TYPE:STRING=' fetched/CMakeCache.txt || fail "latcomm changed the user's build type"
+    expect 'sum 200, max 7ff8000000000000' fetched/fast_math
+    expect_both "$first_result" fetched
+}
+
+check_without_tests() {
+    PKG_CONFIG_LIBDIR=$work make_project "$root" bare -DBUILD_TESTING=OFF -DCOMM_WERROR="$COMM_WERROR"
+    ! grep -iE 'criterion|mpfr' bare/CMakeCache.txt || fail "a build without tests looked for their libraries"
+    expect "$first_result" bare/bin/first
+}
+
+check_unknown_backend() {
+    ! cmake -S "$root" -B unknown -DCOMM_BACKEND=pvm 2>errors || fail "the backend pvm was accepted"
+    grep 'pvm.*single, mpi or qmp' errors
+}
+
+"check_${1//-/_}"
