@@ -18,17 +18,25 @@ _Static_assert(FLT_EVAL_METHOD != 2, "exact sums need doubles to be computed as 
 
 #define KERNEL static inline __attribute__((always_inline)) TARGET
 
+#ifdef __clang__
+#define UNROLLED _Pragma("unroll")
+#else
+#define UNROLLED _Pragma("GCC unroll 8")
+#endif
+
 /* Hides where a value came from, so that -ffast-math can neither regroup nor fuse across it. */
 #define OPAQUE(value) __asm__("" : IN_REGISTER(value))
 
 enum {
-    BLOCK = 512, /* at most 2^11, or a level's total could overflow */
-    LINE = 8,    /* terms per step: a cache line of doubles */
+    BLOCK = 512,               /* at most 2^11, or a level's total could overflow */
+    GROUP = LANES > 2 ? 2 : 4, /* vectors per step, whose chains of dependent adds overlap */
+    STEP = GROUP * LANES,
+    LINE = 8, /* doubles per cache line */
     LEVEL_BITS = 52,
-    PASS_LEVELS = 4,     /* as many as registers hold */
-    MAX_LEVELS = 16,     /* beyond this, term by term is faster */
-    MAX_POSITION = 2044, /* above it, a level's rounding could overflow */
-    MIN_VECTOR_TERMS = 16
+    PASS_LEVELS = 4,      /* as many as registers hold */
+    MAX_LEVELS = 16,      /* beyond this, term by term is faster */
+    MAX_POSITION = 2044,  /* above it, a level's rounding could overflow */
+    MIN_VECTOR_TERMS = 16 /* no less than STEP */
 };
 
 typedef double doubles_t __attribute__((vector_size(8 * LANES)));
@@ -50,7 +58,7 @@ typedef struct {
 
 typedef struct {
     doubles_t terms[BLOCK / LANES];
-    size_t count; /* a multiple of LINE */
+    size_t count; /* a multiple of STEP */
     bool all_zero;
     int top;              /* every magnitude is below 2^51 units of this position */
     int bottom;           /* no term has a bit below this position */
@@ -76,9 +84,8 @@ KERNEL uint64_t term_bits(const lc_exact_source_t *source, size_t index)
 KERNEL void load(doubles_t *vector, const void *array, size_t index, ptrdiff_t stride, int swap, bool is_float)
 {
     double lanes[LANES];
-#pragma GCC unroll 8
-    for (int lane = 0; lane < LANES; lane++)
-        lanes[lane] = element(array, ((ptrdiff_t)index + (lane ^ swap)) * stride, is_float);
+    UNROLLED for (int lane = 0; lane < LANES; lane++) lanes[lane] =
+        element(array, ((ptrdiff_t)index + (lane ^ swap)) * stride, is_float);
     memcpy(vector, lanes, sizeof lanes);
 }
 
@@ -94,9 +101,7 @@ KERNEL void load_terms(doubles_t *terms, const lc_exact_source_t *source, size_t
     OPAQUE(*terms);
     if (form == LC_EXACT_DOT_IMAG) {
         bits_t odd_signs = {0};
-#pragma GCC unroll 8
-        for (int lane = 1; lane < LANES; lane += 2)
-            odd_signs[lane] = SIGN_BIT;
+        UNROLLED for (int lane = 1; lane < LANES; lane += 2) odd_signs[lane] = SIGN_BIT;
         *terms = (doubles_t)((bits_t)*terms ^ odd_signs);
     }
 }
@@ -117,8 +122,8 @@ KERNEL void note_extremes(extremes_t *extremes, const doubles_t *terms)
 KERNEL void set_span(block_t *block, const extremes_t *extremes)
 {
     int64_t most = 0, least = INT64_MAX;
-#pragma GCC unroll 8
-    for (int lane = 0; lane < LANES; lane++) {
+    UNROLLED for (int lane = 0; lane < LANES; lane++)
+    {
         int64_t high = (int64_t)((bits_t)extremes->most)[lane], low = (int64_t)((bits_t)extremes->least)[lane];
         most = high > most ? high : most;
         least = low < least ? low : least;
@@ -132,15 +137,15 @@ KERNEL void set_span(block_t *block, const extremes_t *extremes)
 KERNEL void stage_as(block_t *block, const lc_exact_source_t *given, size_t first, lc_exact_form_t form, bool is_float)
 {
     const lc_exact_source_t source = *given;
-    const size_t count = block->count;
+    const size_t vectors = block->count / LANES;
     extremes_t extremes;
     begin_extremes(&extremes);
-    for (size_t line = 0; line < count; line += LINE) {
-#pragma GCC unroll 4
-        for (size_t i = 0; i < LINE / LANES; i++) {
+    for (size_t at = 0; at < vectors; at += GROUP) {
+        UNROLLED for (size_t i = 0; i < GROUP; i++)
+        {
             doubles_t terms;
-            load_terms(&terms, &source, first + line + i * LANES, form, is_float);
-            block->terms[line / LANES + i] = terms;
+            load_terms(&terms, &source, first + (at + i) * LANES, form, is_float);
+            block->terms[at + i] = terms;
             note_extremes(&extremes, &terms);
         }
     }
@@ -200,9 +205,7 @@ KERNEL void extract(doubles_t *terms, bits_t *total, const doubles_t *offset)
 KERNEL void add_level(comm_exact_t *sum, const bits_t *total, int position, size_t count)
 {
     uint64_t units = 0 - count * offset_bits(position);
-#pragma GCC unroll 8
-    for (int lane = 0; lane < LANES; lane++)
-        units += (*total)[lane];
+    UNROLLED for (int lane = 0; lane < LANES; lane++) units += (*total)[lane];
     lc_exact_add_term(sum, (lc_exact_term_t){(int64_t)units, position, LC_EXACT_ORDINARY});
 }
 
@@ -215,28 +218,34 @@ KERNEL void add_levels(comm_exact_t *sum, block_t *block, int levels, bool keep)
     bits_t totals[PASS_LEVELS];
     extremes_t extremes;
     begin_extremes(&extremes);
-#pragma GCC unroll 4
-    for (int level = 0; level < levels; level++) {
+    UNROLLED for (int level = 0; level < levels; level++)
+    {
         totals[level] = (bits_t){0};
         offsets[level] = (doubles_t)(totals[level] + offset_bits(level_position(block, level)));
     }
-    for (size_t line = 0; line < count; line += LINE, x += step, y += step) {
-        __builtin_prefetch(x);
-        __builtin_prefetch(y);
-#pragma GCC unroll 4
-        for (size_t i = 0; i < LINE / LANES; i++) {
-            doubles_t terms = block->terms[line / LANES + i];
-#pragma GCC unroll 4
-            for (int level = 0; level < levels; level++)
-                extract(&terms, &totals[level], &offsets[level]);
-            if (keep) {
-                block->terms[line / LANES + i] = terms;
-                note_extremes(&extremes, &terms);
-            }
+    for (size_t at = 0; at < count / LANES; at += GROUP) {
+        doubles_t terms[GROUP];
+        UNROLLED
+        for (int line = 0; line < STEP; line += LINE, x += step, y += step) {
+            __builtin_prefetch(x);
+            __builtin_prefetch(y);
+        }
+        UNROLLED
+        for (size_t i = 0; i < GROUP; i++)
+            terms[i] = block->terms[at + i];
+        UNROLLED
+        for (int level = 0; level < levels; level++) {
+            UNROLLED
+            for (size_t i = 0; i < GROUP; i++)
+                extract(&terms[i], &totals[level], &offsets[level]);
+        }
+        UNROLLED
+        for (size_t i = 0; i < (keep ? GROUP : 0); i++) {
+            block->terms[at + i] = terms[i];
+            note_extremes(&extremes, &terms[i]);
         }
     }
-#pragma GCC unroll 4
-    for (int level = 0; level < levels; level++)
+    UNROLLED for (int level = 0; level < levels; level++)
         add_level(sum, &totals[level], level_position(block, level), count);
     if (keep)
         set_span(block, &extremes);
@@ -285,7 +294,7 @@ static TARGET void add_terms(comm_exact_t *sum, const lc_exact_source_t *source)
     size_t done = 0;
     while (source->count - done >= MIN_VECTOR_TERMS) {
         size_t left = source->count - done;
-        block.count = left < BLOCK ? left - left % LINE : BLOCK;
+        block.count = left < BLOCK ? left - left % STEP : BLOCK;
         stage(&block, source, done);
         add_block(sum, &block);
         done += block.count;
