@@ -6,13 +6,15 @@
  *
  * In place. `send` and `recv` may overlap in any way, and the result is as if all of `send` had been read first. That
  * costs nothing if they are equal in a reduce or allreduce, or if the rank's own block already lies in its place in a
- * gather, allgather or scatter.
+ * gather, allgather, scatter or reduce-scatter.
  *
  * Same bits. Floating-point and user reductions follow the balanced binary tree over rank numbers, lower ranks on the
  * left: ((0 1) (2 3)) 4. So all ranks get the same bits, whatever the hosts, routes, count and backend.
  *
- * Errors. A bad argument is refused before anything is sent. After any other failure of a blocking collective, a
- * timeout included, the ranks are out of step, and the communicator's later collectives return COMM_ERR_STATE. */
+ * Errors. A bad argument is refused before anything is sent. Where the two ends of a block in a gatherv, scatterv,
+ * alltoallv or send-receive differ in size, the receiver gets COMM_ERR_LENGTH. In checking mode, ranks that differ in
+ * anything else all get COMM_ERR_MISMATCH. After any other failure of a blocking collective, a timeout included, the
+ * ranks are out of step, and the communicator's later collectives return COMM_ERR_STATE. */
 #ifndef COMM_COLLECTIVE_H
 #define COMM_COLLECTIVE_H
 
@@ -102,7 +104,7 @@ typedef struct {
     comm_type_t type;
     comm_op_t op;
     int root;
-    /* One entry per rank, in elements. Without offsets, the blocks follow one another. */
+    /* One entry per rank, in elements. Without offsets, blocks follow one another. Those of `recv` don't overlap. */
     const size_t *send_counts, *send_offsets;
     const size_t *recv_counts, *recv_offsets;
     comm_user_op_t user;

@@ -1,0 +1,95 @@
+/* Hands an operation to the backend's own collective, where the result can't vary and the sizes fit an int. */
+#include "collective/group.h"
+
+#include <limits.h>
+
+/* Narrow integers and unsigned comparisons stay ours: some MPIs saturate the former, or compare the latter as signed.
+ */
+static bool describe_reduction(const lc_reducer_t *reducer, comm_backend_collective_t *what)
+{
+    static const comm_backend_op_t ops[] = {
+        [COMM_SUM] = COMM_BACKEND_SUM, [COMM_PRODUCT] = COMM_BACKEND_PRODUCT, [COMM_MIN] = COMM_BACKEND_MIN,
+        [COMM_MAX] = COMM_BACKEND_MAX, [COMM_AND] = COMM_BACKEND_AND,         [COMM_OR] = COMM_BACKEND_OR,
+        [COMM_XOR] = COMM_BACKEND_XOR};
+    comm_op_t op = reducer->op;
+    bool is_signed = reducer->type == COMM_INT32 || reducer->type == COMM_INT64;
+    bool compares = op == COMM_MIN || op == COMM_MAX;
+    if (op == COMM_USER_OP || op == COMM_MIN_LOCATION || op == COMM_MAX_LOCATION || !lc_is_integer(reducer->type) ||
+        reducer->element_bytes < sizeof(int32_t) || (compares && !is_signed))
+        return false;
+    what->op = ops[op];
+    what->integer_bytes = (int)reducer->element_bytes;
+    what->integer_signed = compares; /* so that sums and products wrap */
+    return true;
+}
+
+static void describe_blocks(lc_schedule_t *schedule, const lc_blocks_t *blocks, int count, const int **bytes,
+                            const int **offsets)
+{
+    int *values = lc_scratch(schedule, 2 * (size_t)count, sizeof *values);
+    if (!values)
+        return;
+    for (int i = 0; i < count; i++) {
+        values[i] = (int)lc_block_bytes(blocks, i);
+        values[count + i] = values[i] ? (int)lc_block_offset(blocks, i) : 0;
+    }
+    *bytes = values;
+    *offsets = values + count;
+}
+
+/* The backend works in place only in an allreduce or an allgather. */
+static void separate_sides(lc_schedule_t *schedule, const lc_operation_t *operation, int me,
+                           comm_backend_collective_t *what)
+{
+    if (!lc_sends(operation, me) || !lc_receives(operation, me) || operation->kind == COMM_BROADCAST)
+        return;
+    lc_blocks_t own = lc_block_for(operation, me);
+    if (own.base != lc_block_from(operation, me).base)
+        return;
+    if (what->kind == COMM_BACKEND_ALLREDUCE || what->kind == COMM_BACKEND_ALLGATHER) {
+        what->send = NULL;
+    } else if (what->kind == COMM_BACKEND_SCATTER) {
+        what->recv = lc_scratch(schedule, 1, own.unit);
+    } else if (what->kind == COMM_BACKEND_GATHER || what->kind == COMM_BACKEND_REDUCE) {
+        void *copy = lc_scratch(schedule, 1, own.unit);
+        lc_add_copy(schedule, copy, own.base, own.unit);
+        what->send = copy;
+    }
+}
+
+bool lc_plan_native(lc_schedule_t *schedule, const lc_group_t *group, const lc_operation_t *operation)
+{
+    static const comm_backend_collective_kind_t kinds[] = {
+        [COMM_BARRIER] = COMM_BACKEND_BARRIER,     [COMM_BROADCAST] = COMM_BACKEND_BROADCAST,
+        [COMM_GATHER] = COMM_BACKEND_GATHER,       [COMM_GATHERV] = COMM_BACKEND_GATHER,
+        [COMM_SCATTER] = COMM_BACKEND_SCATTER,     [COMM_SCATTERV] = COMM_BACKEND_SCATTER,
+        [COMM_ALLGATHER] = COMM_BACKEND_ALLGATHER, [COMM_ALLTOALL] = COMM_BACKEND_ALLTOALL,
+        [COMM_ALLTOALLV] = COMM_BACKEND_ALLTOALL,  [COMM_REDUCE] = COMM_BACKEND_REDUCE,
+        [COMM_ALLREDUCE] = COMM_BACKEND_ALLREDUCE};
+    comm_collective_kind_t kind = operation->kind;
+    size_t blocks = lc_sends_blocks(kind) || lc_receives_blocks(kind) ? (size_t)group->count : 1;
+    bool fits = lc_sizes_are_private(kind) ? operation->fits_int : operation->largest <= INT_MAX / blocks;
+    if (!fits || kind == COMM_REDUCE_SCATTER)
+        return false;
+
+    comm_backend_collective_t what = {.kind = kinds[kind], .root = operation->root};
+    if (operation->reducer && !describe_reduction(operation->reducer, &what))
+        return false;
+    what.bytes = (int)(lc_sends_blocks(kind) ? operation->recv.unit : operation->send.unit);
+    if (lc_sends(operation, group->me)) {
+        what.send = operation->send.base;
+        if (lc_sends_blocks(kind))
+            describe_blocks(schedule, &operation->send, group->count, &what.send_bytes, &what.send_offsets);
+    }
+    if (lc_receives(operation, group->me)) {
+        what.recv = operation->recv.base;
+        if (lc_receives_blocks(kind))
+            describe_blocks(schedule, &operation->recv, group->count, &what.recv_bytes, &what.recv_offsets);
+    }
+    separate_sides(schedule, operation, group->me, &what);
+    /* Two empty sides may have one address, which MPI refuses. */
+    if (what.kind != COMM_BACKEND_BROADCAST && what.send == what.recv)
+        what.recv = lc_scratch(schedule, 1, 1);
+    lc_add_native(schedule, group->channel, &what);
+    return true;
+}

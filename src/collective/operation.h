@@ -1,0 +1,140 @@
+/* A checked collective, in bytes, among the ranks of a communicator or the members of a group. */
+#ifndef LC_OPERATION_H
+#define LC_OPERATION_H
+
+#include "collective/combine.h"
+
+/* One block per member: of `unit` bytes each and in a row, or with counts and offsets in such units. A side of an
+ * operation that has one block only is `unit` bytes at `base`. `base` is never NULL. */
+typedef struct {
+    char *base;
+    size_t unit;
+    const size_t *counts, *offsets;
+} lc_blocks_t;
+
+/* In gatherv, scatterv and alltoallv a member knows only its own blocks' sizes. In all other kinds every member knows
+ * every size, and allgatherv is an allgather with counts. A broadcast has the same block on both sides. */
+typedef struct {
+    comm_collective_kind_t kind;
+    int root;
+    lc_blocks_t send, recv;
+    size_t largest; /* of all members' blocks; SIZE_MAX if unknown */
+    const lc_reducer_t *reducer;
+    bool fits_int; /* the three kinds above: all members' offsets and sizes do */
+    int to, from;  /* send-receive */
+} lc_operation_t;
+
+/* `base` may be NULL where the blocks are not touched. */
+static inline lc_blocks_t lc_blocks(const void *base, size_t unit)
+{
+    return (lc_blocks_t){.base = base ? (char *)base : (char *)"", .unit = unit};
+}
+
+static inline size_t lc_block_bytes(const lc_blocks_t *blocks, int index)
+{
+    return blocks->counts ? blocks->counts[index] * blocks->unit : blocks->unit;
+}
+
+static inline size_t lc_block_offset(const lc_blocks_t *blocks, int index)
+{
+    return (blocks->counts ? blocks->offsets[index] : (size_t)index) * blocks->unit;
+}
+
+static inline char *lc_block_at(const lc_blocks_t *blocks, int index)
+{
+    return blocks->base + lc_block_offset(blocks, index);
+}
+
+/* The bytes of blocks `first` to `end` - 1, which lie in a row. */
+static inline size_t lc_blocks_span(const lc_blocks_t *blocks, int first, int end)
+{
+    return lc_block_offset(blocks, end - 1) + lc_block_bytes(blocks, end - 1) - lc_block_offset(blocks, first);
+}
+
+static inline size_t lc_blocks_largest(const lc_blocks_t *blocks, int count)
+{
+    size_t largest = lc_block_bytes(blocks, 0);
+    for (int i = 1; blocks->counts && i < count; i++)
+        if (lc_block_bytes(blocks, i) > largest)
+            largest = lc_block_bytes(blocks, i);
+    return largest;
+}
+
+static inline bool lc_sizes_are_private(comm_collective_kind_t kind)
+{
+    return kind == COMM_GATHERV || kind == COMM_SCATTERV || kind == COMM_ALLTOALLV;
+}
+
+static inline bool lc_is_reduction(comm_collective_kind_t kind)
+{
+    return kind == COMM_REDUCE || kind == COMM_ALLREDUCE || kind == COMM_REDUCE_SCATTER;
+}
+
+/* Whether `send` has a block per member, at the root at least. */
+static inline bool lc_sends_blocks(comm_collective_kind_t kind)
+{
+    return kind == COMM_SCATTER || kind == COMM_SCATTERV || kind == COMM_ALLTOALL || kind == COMM_ALLTOALLV ||
+           kind == COMM_REDUCE_SCATTER;
+}
+
+static inline bool lc_receives_blocks(comm_collective_kind_t kind)
+{
+    return kind == COMM_GATHER || kind == COMM_GATHERV || kind == COMM_ALLGATHER || kind == COMM_ALLGATHERV ||
+           kind == COMM_ALLTOALL || kind == COMM_ALLTOALLV;
+}
+
+static inline bool lc_flows_from_root(comm_collective_kind_t kind)
+{
+    return kind == COMM_BROADCAST || kind == COMM_SCATTER || kind == COMM_SCATTERV;
+}
+
+static inline bool lc_flows_to_root(comm_collective_kind_t kind)
+{
+    return kind == COMM_GATHER || kind == COMM_GATHERV || kind == COMM_REDUCE;
+}
+
+static inline bool lc_sends(const lc_operation_t *operation, int member)
+{
+    return !lc_flows_from_root(operation->kind) || member == operation->root;
+}
+
+static inline bool lc_receives(const lc_operation_t *operation, int member)
+{
+    return !lc_flows_to_root(operation->kind) || member == operation->root;
+}
+
+/* The one block that this member sends to `member`, or receives from it. */
+static inline lc_blocks_t lc_block_for(const lc_operation_t *operation, int member)
+{
+    const lc_blocks_t *send = &operation->send;
+    if (!lc_sends_blocks(operation->kind))
+        return *send;
+    return (lc_blocks_t){.base = lc_block_at(send, member), .unit = lc_block_bytes(send, member)};
+}
+
+static inline lc_blocks_t lc_block_from(const lc_operation_t *operation, int member)
+{
+    const lc_blocks_t *recv = &operation->recv;
+    if (!lc_receives_blocks(operation->kind))
+        return *recv;
+    return (lc_blocks_t){.base = lc_block_at(recv, member), .unit = lc_block_bytes(recv, member)};
+}
+
+/* An operation in which all blocks have `bytes`. */
+static inline lc_operation_t lc_uniform(comm_collective_kind_t kind, const void *send, void *recv, size_t bytes,
+                                        int root)
+{
+    return (lc_operation_t){
+        .kind = kind, .root = root, .send = lc_blocks(send, bytes), .recv = lc_blocks(recv, bytes), .largest = bytes};
+}
+
+/* The same reduction of another kind, on other buffers. */
+static inline lc_operation_t lc_reduction(const lc_operation_t *like, comm_collective_kind_t kind, const void *send,
+                                          void *recv, size_t bytes)
+{
+    lc_operation_t reduction = lc_uniform(kind, send, recv, bytes, 0);
+    reduction.reducer = like->reducer;
+    return reduction;
+}
+
+#endif
