@@ -1,2 +1,22 @@
 add_library(latcomm_arguments STATIC common/arguments.c)
 target_include_directories(latcomm_arguments PUBLIC common)
+
+add_executable(latcomm_command main.c plan.c bench/bench.c bench/measure.c bench/exact_array.c)
+set_target_properties(latcomm_command PROPERTIES OUTPUT_NAME latcomm INSTALL_RPATH_USE_LINK_PATH ON)
+target_include_directories(latcomm_command PRIVATE .)
+target_compile_definitions(latcomm_command PRIVATE
+  LATCOMM_VERSION="${PROJECT_VERSION}" LATCOMM_BACKEND="${COMM_BACKEND}")
+target_link_libraries(latcomm_command PRIVATE latcomm::latcomm latcomm_arguments)
+
+# A QMP that is built on MPI brings MPI's target with it.
+if(COMM_NATIVE_LIBRARY AND TARGET MPI::MPI_C)
+  target_sources(latcomm_command PRIVATE
+    bench/collectives.c bench/exchange.c bench/geometry.c bench/halos.c bench/latency.c)
+  target_compile_definitions(latcomm_command PRIVATE BENCH_MPI)
+  target_link_libraries(latcomm_command PRIVATE MPI::MPI_C)
+  if(COMM_BACKEND STREQUAL "qmp")
+    target_compile_definitions(latcomm_command PRIVATE BENCH_QMP)
+  endif()
+endif()
+
+install(TARGETS latcomm_command)

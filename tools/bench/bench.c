@@ -1,0 +1,178 @@
+/* latcomm bench: the table of rows, and which of them a job runs. */
+#include "bench.h"
+#include "commands.h"
+
+#include <getopt.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#ifdef BENCH_MPI
+#include <mpi.h>
+#define WITH_MPI(run) run
+#else
+#define WITH_MPI(run) NULL
+#endif
+
+/* A row's ratio is the geometric mean of its cases' speed-ups. */
+static const struct row {
+    const char *name;
+    const char *worst_name; /* of a second ratio, the least speed-up; or NULL */
+    int ranks;              /* that it needs; 0 for any number */
+    void (*run)(bench_t *bench);
+    const char *summary;
+} rows[] = {
+    {"halo", "halo_worst", 2, WITH_MPI(bench_halo), "a halo plan, on 20 faces"},
+    {"message", "message_worst", 2, WITH_MPI(bench_message), "handles on the user's own buffers, on 20 faces"},
+    {"allreduce", NULL, 2, WITH_MPI(bench_allreduce), "the sum of one double"},
+    {"declare", NULL, 2, WITH_MPI(bench_declare), "declare, start, wait and free, 1 KiB each way"},
+    {"backend", NULL, 2, WITH_MPI(bench_backend), "plans and handles with shared memory off, on faces from 6 KiB"},
+    {"crowded", NULL, 8, WITH_MPI(bench_crowded), "8 faces of 8 KiB and a sum, meant for 8 ranks on 2 cores"},
+    {"exact_array", NULL, 0, bench_exact_array, "the exact sum of normal deviates, against a plain loop"},
+    {"exact_allreduce", NULL, 2, WITH_MPI(bench_exact_allreduce), "one exact sum, against MPI_Allreduce of a double"},
+    {"collective", "collective_worst", 2, WITH_MPI(bench_collective), "every collective, from 8 B to 4 MiB a block"},
+    {"halo_even_odd", NULL, 2, WITH_MPI(bench_halo_even_odd), "the even sites of an even-odd field"},
+    {"halo_deep", NULL, 2, WITH_MPI(bench_halo_deep), "faces at depth 3"},
+    {"halo_corners", NULL, 2, WITH_MPI(bench_halo_corners), "all 80 neighbours"},
+    {"halo_fields", NULL, 2, WITH_MPI(bench_halo_fields), "12 fields in one plan"},
+};
+
+enum { ROW_COUNT = sizeof rows / sizeof *rows };
+
+typedef struct {
+    bool csv, quick;
+    bool any_named, named[ROW_COUNT];
+} choices_t;
+
+static void print_usage(void)
+{
+    puts(
+        "Usage: mpiexec -n 2 latcomm bench [NAME...] [--csv] [--quick]\n"
+        "Times latcomm and plain MPI in one run. Prints tables of microseconds, then lines `ratio NAME VALUE`, each a\n"
+        "speed-up over the better MPI way. Without names, it runs every row that the number of ranks allows.\n\n"
+        "  --csv    one comma-separated table\n"
+        "  --quick  a few iterations of the small cases: it checks the data, and its times mean nothing\n"
+        "  --help   this text\n\n"
+        "  NAME             RANKS  WHAT");
+    for (int i = 0; i < ROW_COUNT; i++) {
+        char ranks[16] = "any";
+        if (rows[i].ranks)
+            snprintf(ranks, sizeof ranks, "%d", rows[i].ranks);
+        printf("  %-16s %-6s %s\n", rows[i].name, ranks, rows[i].summary);
+    }
+}
+
+static void describe_job(const bench_t *bench)
+{
+    fprintf(stderr, "backend %s, ranks %d, hosts %d, exact sums %s\n", comm_backend_name(bench->comm), bench->size,
+            comm_host_count(bench->comm), comm_exact_path());
+#ifdef BENCH_MPI
+    char version[MPI_MAX_LIBRARY_VERSION_STRING];
+    int length = 0;
+    MPI_Get_library_version(version, &length);
+    fprintf(stderr, "against %.*s\n", (int)strcspn(version, ",\n"), version);
+#endif
+    comm_route_t route;
+    must(bench, comm_route(bench->comm, bench->size - 1, 1, &route));
+    if (route.kind == COMM_ROUTE_BACKEND)
+        fprintf(stderr, "shared memory is not in use: %s\n", route.reason);
+}
+
+static bool can_run(const bench_t *bench, const struct row *row)
+{
+    bool fits = row->ranks == 0 || row->ranks == bench->size;
+    if (bench->rank == 0 && !row->run)
+        fprintf(stderr, "skipped %s: it needs a build with MPI (-DCOMM_BACKEND=mpi)\n", row->name);
+    else if (bench->rank == 0 && !fits)
+        fprintf(stderr, "skipped %s: it needs %d ranks (mpiexec -n %d), and this job has %d\n", row->name, row->ranks,
+                row->ranks, bench->size);
+    return row->run && fits;
+}
+
+static void print_ratios(const struct score *scores)
+{
+    for (int i = 0; i < ROW_COUNT; i++) {
+        if (scores[i].cases == 0)
+            continue;
+        printf("ratio %s %.3f\n", rows[i].name, exp(scores[i].log_sum / scores[i].cases));
+        if (rows[i].worst_name)
+            printf("ratio %s %.3f\n", rows[i].worst_name, scores[i].worst);
+    }
+}
+
+static int run_rows(comm_t *comm, void *arg)
+{
+    const choices_t *choices = arg;
+    bench_t bench = {.comm = comm,
+                     .rank = comm_rank(comm),
+                     .size = comm_size(comm),
+                     .csv = choices->csv,
+                     .quick = choices->quick,
+                     .stamp = 1 << 20,
+                     .row = "start"};
+    if (bench.rank == 0)
+        describe_job(&bench);
+    if (bench.rank == 0 && bench.csv)
+        puts("row,case,bytes,way,microseconds,speedup");
+    struct score scores[ROW_COUNT] = {0};
+    bool missed = false;
+    for (int i = 0; i < ROW_COUNT; i++) {
+        if (choices->any_named && !choices->named[i])
+            continue;
+        if (!can_run(&bench, &rows[i])) {
+            missed = missed || choices->named[i];
+            continue;
+        }
+        if (bench.rank == 0 && !bench.csv)
+            printf("%s: %s (microseconds)\n", rows[i].name, rows[i].summary);
+        bench.row = rows[i].name;
+        bench.round_seconds = 0.007;
+        bench.score = (struct score){.worst = INFINITY};
+        rows[i].run(&bench);
+        scores[i] = bench.score;
+        if (bench.rank == 0 && !bench.csv)
+            putchar('\n');
+    }
+    if (bench.rank == 0)
+        print_ratios(scores);
+    fflush(stdout);
+    COMM_TRY(comm_barrier(comm)); /* a launcher may end all ranks at the first failing exit */
+    return missed ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+static bool name_row(choices_t *choices, const char *name)
+{
+    for (int i = 0; i < ROW_COUNT; i++)
+        if (strcasecmp(name, rows[i].name) == 0 || (rows[i].worst_name && strcasecmp(name, rows[i].worst_name) == 0)) {
+            choices->any_named = choices->named[i] = true;
+            return true;
+        }
+    return false;
+}
+
+int bench_command(int argc, char **argv)
+{
+    static const struct option options[] = {
+        {"csv", no_argument, NULL, 'c'}, {"quick", no_argument, NULL, 'q'}, {"help", no_argument, NULL, 'h'}, {0}};
+    choices_t choices = {0};
+    for (int letter; (letter = getopt_long(argc, argv, "h", options, NULL)) != -1;)
+        switch (letter) {
+        case 'c':
+            choices.csv = true;
+            break;
+        case 'q':
+            choices.quick = true;
+            break;
+        case 'h':
+            print_usage();
+            return EXIT_SUCCESS;
+        default:
+            return suggest_help(argv[0]);
+        }
+    for (int i = optind; i < argc; i++)
+        if (!name_row(&choices, argv[i]))
+            return usage_error(argv[0], "there is no row '%s'", argv[i]);
+    return comm_run(NULL, NULL, NULL, run_rows, &choices);
+}

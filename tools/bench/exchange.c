@@ -1,0 +1,328 @@
+/* The ways of one halo exchange: a plan or handles; MPI packed by hand or with datatypes; and QMP likewise. */
+#include "exchange.h"
+
+#include <stdlib.h>
+
+#ifdef BENCH_QMP
+#include <qmp.h>
+#endif
+
+enum { MOST_MESSAGES = 2 * MOST_REGIONS * MOST_FIELDS };
+
+typedef struct {
+    MPI_Request requests[MOST_MESSAGES];
+    int count;
+} mpi_way_t;
+
+#ifdef BENCH_QMP
+typedef struct {
+    QMP_msgmem_t memories[4];
+    QMP_msghandle_t all;
+} qmp_way_t;
+#endif
+
+typedef struct {
+    bench_t *bench;
+    geometry_t geometry;
+    void *fields[MOST_FIELDS];
+    char *packed, *ghosts;
+    comm_halo_t *plan;
+    comm_request_t *handles[2 * MOST_REGIONS], *group;
+    mpi_way_t mpi_packed, mpi_typed;
+    MPI_Datatype datatypes[MOST_REGIONS];
+    MPI_Status statuses[MOST_MESSAGES];
+#ifdef BENCH_QMP
+    qmp_way_t qmp_packed, qmp_strided;
+#endif
+} exchange_t;
+
+static uint64_t word_of(const exchange_t *exchange, uint64_t stamp, int rank, int field)
+{
+    return (stamp * (uint64_t)exchange->bench->size + (uint64_t)rank) * MOST_FIELDS + (uint64_t)field;
+}
+
+static char *place_in(char *buffer, const region_t *region, int field)
+{
+    return buffer + region->place + (size_t)field * region->bytes;
+}
+
+static void produce(const exchange_t *exchange, uint64_t stamp)
+{
+    for (int field = 0; field < exchange->geometry.scene.fields; field++)
+        write_faces(&exchange->geometry, exchange->fields[field],
+                    word_of(exchange, stamp, exchange->bench->rank, field));
+}
+
+/* Ghosts are the plan's, if there is one. */
+static void consume(const exchange_t *exchange, const comm_halo_t *plan, uint64_t stamp)
+{
+    const geometry_t *geometry = &exchange->geometry;
+    for (const region_t *region = geometry->regions; region < geometry->regions + geometry->region_count; region++)
+        for (int field = 0; field < geometry->scene.fields; field++) {
+            const void *ghost =
+                plan ? comm_halo_ghost(plan, field, region->name) : place_in(exchange->ghosts, region, field);
+            check_lines(exchange->bench, ghost, region->bytes,
+                        region->written_lines * word_of(exchange, stamp, region->from, field));
+        }
+}
+
+static void plan_step(void *state, uint64_t stamp)
+{
+    exchange_t *exchange = state;
+    produce(exchange, stamp);
+    must(exchange->bench, comm_halo_start_fields(exchange->plan, exchange->fields));
+    must(exchange->bench, comm_halo_wait(exchange->plan));
+    consume(exchange, exchange->plan, stamp);
+    if (exchange->geometry.scene.with_sum)
+        sum_by_latcomm(exchange->bench, stamp);
+}
+
+static void create_plan(exchange_t *exchange, comm_grid_t *grid)
+{
+    const scene_t *scene = &exchange->geometry.scene;
+    comm_field_t fields[MOST_FIELDS];
+    for (int field = 0; field < scene->fields; field++)
+        fields[field] =
+            COMM_FIELD(.site_bytes = scene->site_bytes, .storage = scene->even_only ? COMM_EVEN_ODD : COMM_LEXICAL);
+    comm_halo_options_t options =
+        COMM_HALO(.fields = fields, .field_count = scene->fields, .corners = scene->corners ? NDIM : 1,
+                  .parity = scene->even_only ? COMM_EVEN : COMM_BOTH_PARITIES);
+    for (int d = 0; d < NDIM; d++) {
+        options.local[d] = scene->local;
+        options.depths[d][0] = options.depths[d][1] = scene->all_dims || scene->grid[d] > 1 ? scene->depth : 0;
+    }
+    must(exchange->bench, comm_halo_create(grid, &options, &exchange->plan));
+}
+
+static void handles_step(void *state, uint64_t stamp)
+{
+    exchange_t *exchange = state;
+    produce(exchange, stamp);
+    must(exchange->bench, comm_start(exchange->group));
+    must(exchange->bench, comm_wait(exchange->group));
+    consume(exchange, NULL, stamp);
+}
+
+/* For the faces of one field. */
+static void declare_handles(exchange_t *exchange, comm_grid_t *grid)
+{
+    const bench_t *bench = exchange->bench;
+    int count = exchange->geometry.region_count;
+    for (int i = 0; i < count; i++) {
+        const region_t *region = &exchange->geometry.regions[i];
+        int opposite[NDIM];
+        for (int d = 0; d < NDIM; d++)
+            opposite[d] = -region->direction[d];
+        comm_buffer_t ghost = comm_contiguous(place_in(exchange->ghosts, region, 0), region->bytes);
+        comm_buffer_t face = comm_strided((char *)exchange->fields[0] + region->offsets[0], region->run_bytes,
+                                          region->runs, (ptrdiff_t)region_stride(region));
+        must(bench, comm_declare_recv_displaced(grid, ghost, region->direction, 0, &exchange->handles[i]));
+        must(bench, comm_declare_send_displaced(grid, face, opposite, 0, &exchange->handles[count + i]));
+    }
+    must(bench, comm_declare_group(comm_grid_comm(grid), exchange->handles, 2 * count, &exchange->group));
+}
+
+/* A message that is one run of one field needs no packing. */
+static bool is_sent_in_place(const scene_t *scene, const region_t *region)
+{
+    return region->runs == 1 && scene->fields == 1 && !scene->corners;
+}
+
+static char *packed_source(const exchange_t *exchange, const region_t *region)
+{
+    return is_sent_in_place(&exchange->geometry.scene, region) ? (char *)exchange->fields[0] + region->offsets[0]
+                                                               : place_in(exchange->packed, region, 0);
+}
+
+/* Packs either what goes to other ranks, or what this rank copies straight into its own ghosts. */
+static void pack(const exchange_t *exchange, bool own)
+{
+    const geometry_t *geometry = &exchange->geometry;
+    for (const region_t *region = geometry->regions; region < geometry->regions + geometry->region_count; region++) {
+        if (own ? region->link != 0 : region->link == 0 || is_sent_in_place(&geometry->scene, region))
+            continue;
+        for (int field = 0; field < geometry->scene.fields; field++)
+            pack_region(region, place_in(own ? exchange->ghosts : exchange->packed, region, field),
+                        exchange->fields[field]);
+    }
+}
+
+static void finish_mpi_step(exchange_t *exchange, mpi_way_t *way, uint64_t stamp)
+{
+    MPI_Startall(way->count, way->requests);
+    if (exchange->geometry.scene.all_dims)
+        pack(exchange, true);
+    MPI_Waitall(way->count, way->requests, exchange->statuses);
+    consume(exchange, NULL, stamp);
+    if (exchange->geometry.scene.with_sum)
+        sum_by_mpi(exchange->bench, stamp);
+}
+
+static void mpi_packed_step(void *state, uint64_t stamp)
+{
+    exchange_t *exchange = state;
+    produce(exchange, stamp);
+    pack(exchange, false);
+    finish_mpi_step(exchange, &exchange->mpi_packed, stamp);
+}
+
+static void mpi_typed_step(void *state, uint64_t stamp)
+{
+    exchange_t *exchange = state;
+    produce(exchange, stamp);
+    finish_mpi_step(exchange, &exchange->mpi_typed, stamp);
+}
+
+/* One message per link, with all its regions and fields. */
+static void declare_mpi_packed(exchange_t *exchange, bool sends)
+{
+    const geometry_t *geometry = &exchange->geometry;
+    mpi_way_t *way = &exchange->mpi_packed;
+    for (const region_t *next = geometry->regions, *end = next + geometry->region_count; next < end;) {
+        const region_t *first = next;
+        int bytes = 0;
+        for (; next < end && next->link == first->link; next++)
+            bytes += (int)next->bytes * geometry->scene.fields;
+        if (first->link && sends)
+            MPI_Send_init(packed_source(exchange, first), bytes, MPI_BYTE, first->to, first->link, MPI_COMM_WORLD,
+                          &way->requests[way->count++]);
+        else if (first->link)
+            MPI_Recv_init(place_in(exchange->ghosts, first, 0), bytes, MPI_BYTE, first->from, first->link,
+                          MPI_COMM_WORLD, &way->requests[way->count++]);
+    }
+}
+
+/* One message per region and field, straight from the field. */
+static void declare_mpi_typed(exchange_t *exchange, bool sends)
+{
+    const geometry_t *geometry = &exchange->geometry;
+    mpi_way_t *way = &exchange->mpi_typed;
+    for (int i = 0; i < geometry->region_count; i++) {
+        const region_t *region = &geometry->regions[i];
+        size_t offset = 0;
+        if (sends)
+            exchange->datatypes[i] = region_datatype(exchange->bench, &geometry->scene, region, &offset);
+        for (int field = 0; region->link && field < geometry->scene.fields; field++) {
+            int tag = i * MOST_FIELDS + field;
+            MPI_Request *request = &way->requests[way->count++];
+            if (sends)
+                MPI_Send_init((char *)exchange->fields[field] + offset, 1, exchange->datatypes[i], region->to, tag,
+                              MPI_COMM_WORLD, request);
+            else
+                MPI_Recv_init(place_in(exchange->ghosts, region, field), (int)region->bytes, MPI_BYTE, region->from,
+                              tag, MPI_COMM_WORLD, request);
+        }
+    }
+}
+
+#ifdef BENCH_QMP
+static void finish_qmp_step(const exchange_t *exchange, const qmp_way_t *way, uint64_t stamp)
+{
+    QMP_start(way->all);
+    QMP_wait(way->all);
+    consume(exchange, NULL, stamp);
+}
+
+static void qmp_packed_step(void *state, uint64_t stamp)
+{
+    exchange_t *exchange = state;
+    produce(exchange, stamp);
+    pack(exchange, false);
+    finish_qmp_step(exchange, &exchange->qmp_packed, stamp);
+}
+
+static void qmp_strided_step(void *state, uint64_t stamp)
+{
+    exchange_t *exchange = state;
+    produce(exchange, stamp);
+    finish_qmp_step(exchange, &exchange->qmp_strided, stamp);
+}
+
+/* For the two faces of one field. */
+static void declare_qmp(const exchange_t *exchange, bool strided, qmp_way_t *way)
+{
+    QMP_msghandle_t handles[4];
+    for (int i = 0; i < 2; i++) {
+        const region_t *region = &exchange->geometry.regions[i];
+        way->memories[i] = QMP_declare_msgmem(place_in(exchange->ghosts, region, 0), region->bytes);
+        way->memories[2 + i] =
+            strided ? QMP_declare_strided_msgmem((char *)exchange->fields[0] + region->offsets[0], region->run_bytes,
+                                                 (int)region->runs, (ptrdiff_t)region_stride(region))
+                    : QMP_declare_msgmem(packed_source(exchange, region), region->bytes);
+        handles[i] = QMP_declare_receive_from(way->memories[i], region->from, 0);
+        handles[2 + i] = QMP_declare_send_to(way->memories[2 + i], region->to, 0);
+    }
+    way->all = QMP_declare_multiple(handles, 4);
+}
+
+static void free_qmp(qmp_way_t *way)
+{
+    if (!way->all)
+        return;
+    QMP_free_msghandle(way->all);
+    for (int i = 0; i < 4; i++)
+        QMP_free_msgmem(way->memories[i]);
+}
+#endif
+
+static void free_exchange(exchange_t *exchange)
+{
+    const bench_t *bench = exchange->bench;
+#ifdef BENCH_QMP
+    free_qmp(&exchange->qmp_packed);
+    free_qmp(&exchange->qmp_strided);
+#endif
+    for (int i = 0; i < exchange->mpi_packed.count; i++)
+        MPI_Request_free(&exchange->mpi_packed.requests[i]);
+    for (int i = 0; i < exchange->mpi_typed.count; i++)
+        MPI_Request_free(&exchange->mpi_typed.requests[i]);
+    for (int i = 0; i < exchange->geometry.region_count; i++)
+        MPI_Type_free(&exchange->datatypes[i]);
+    must(bench, comm_halo_free(exchange->plan));
+    must(bench, comm_request_free(exchange->group));
+    for (int i = 0; i < 2 * MOST_REGIONS; i++)
+        must(bench, comm_request_free(exchange->handles[i]));
+    for (int field = 0; field < MOST_FIELDS; field++)
+        free(exchange->fields[field]);
+    free(exchange->packed);
+    free(exchange->ghosts);
+    geometry_free(&exchange->geometry);
+    free(exchange);
+}
+
+void time_exchange(bench_t *bench, comm_t *comm, const char *title, const scene_t *scene)
+{
+    comm_grid_t *grid = NULL;
+    const int *dims = scene->grid;
+    must(bench, comm_grid_create(comm, &COMM_GRID(.ndim = NDIM, .dims = {dims[0], dims[1], dims[2], dims[3]}), &grid));
+    exchange_t *exchange = bench_allocate(bench, sizeof *exchange);
+    geometry_t *geometry = &exchange->geometry;
+    exchange->bench = bench;
+    geometry_create(bench, grid, scene, geometry);
+    for (int field = 0; field < scene->fields; field++)
+        exchange->fields[field] = bench_allocate(bench, geometry->field_bytes);
+    exchange->packed = bench_allocate(bench, geometry->ghost_bytes);
+    exchange->ghosts = bench_allocate(bench, geometry->ghost_bytes);
+
+    (scene->handles ? declare_handles : create_plan)(exchange, grid);
+    for (int sends = 0; sends < 2; sends++) {
+        declare_mpi_packed(exchange, sends);
+        declare_mpi_typed(exchange, sends);
+    }
+    way_t ways[MOST_WAYS] = {{"latcomm", OURS, scene->handles ? handles_step : plan_step},
+                             {"mpi_pack", BASELINE, mpi_packed_step},
+                             {scene->subarrays ? "mpi_subarray" : "mpi_vector", BASELINE, mpi_typed_step}};
+#ifdef BENCH_QMP
+    if (!scene->subarrays && geometry->region_count == 2) {
+        declare_qmp(exchange, false, &exchange->qmp_packed);
+        declare_qmp(exchange, true, &exchange->qmp_strided);
+        ways[3] = (way_t){"qmp_pack", PEER, qmp_packed_step};
+        ways[4] = (way_t){"qmp_strided", PEER, qmp_strided_step};
+    }
+#endif
+    /* A face's size, or that of everything where the regions differ. */
+    size_t bytes = scene->corners ? geometry->ghost_bytes : geometry->ghost_bytes / (size_t)geometry->region_count;
+    compare_ways(bench, title, bytes, ways, exchange);
+    free_exchange(exchange);
+    must(bench, comm_grid_free(grid));
+}

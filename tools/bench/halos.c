@@ -1,0 +1,85 @@
+/* The rows that exchange halos: which lattices and fields each one takes. */
+#include "exchange.h"
+
+#include <stdio.h>
+
+enum { LARGEST_QUICK = 4 };
+
+/* Local extents, ending with 0. Faces of 4^4 are 6 KiB. */
+static const int face_extents[] = {2, 4, 8, 16, 24, 0};
+static const int *const extents_from_6_kib = face_extents + 1;
+static const int plan_extents[] = {4, 8, 16, 0};
+
+/* On each lattice, splits each dimension in turn over the two ranks. */
+static void time_each_split(bench_t *bench, comm_t *comm, const char *prefix, const int *extents, scene_t scene)
+{
+    scene.site_bytes = HALF_SPINOR_BYTES;
+    scene.depth += !scene.depth;
+    scene.fields += !scene.fields;
+    for (; *extents && (!bench->quick || *extents <= LARGEST_QUICK); extents++)
+        for (int split = 0; split < NDIM; split++) {
+            scene.local = *extents;
+            for (int d = 0; d < NDIM; d++)
+                scene.grid[d] = d == split ? 2 : 1;
+            char title[32];
+            snprintf(title, sizeof title, "%s%d^4 %c", prefix, scene.local, "xyzt"[split]);
+            time_exchange(bench, comm, title, &scene);
+        }
+}
+
+void bench_halo(bench_t *bench)
+{
+    time_each_split(bench, bench->comm, "", face_extents, (scene_t){0});
+}
+
+void bench_message(bench_t *bench)
+{
+    time_each_split(bench, bench->comm, "", face_extents, (scene_t){.handles = true});
+}
+
+void bench_backend(bench_t *bench)
+{
+    comm_t *plain = NULL;
+    must(bench, comm_clone(bench->comm, &COMM_OPTIONS(.shm = COMM_OFF), &plain));
+    comm_route_t route;
+    must(bench, comm_route(plain, 1 - bench->rank, 1, &route));
+    if (route.kind != COMM_ROUTE_BACKEND)
+        bench_fail(bench, "with shared memory off, the route is %s", comm_route_name(route.kind));
+    time_each_split(bench, plain, "plan ", extents_from_6_kib, (scene_t){0});
+    time_each_split(bench, plain, "handles ", extents_from_6_kib, (scene_t){.handles = true});
+    must(bench, comm_finalize(plain));
+}
+
+void bench_crowded(bench_t *bench)
+{
+    bench->round_seconds = 0.1; /* many time slices */
+    time_exchange(bench, bench->comm, "2x2x2x1 grid",
+                  &(scene_t){.local = 4,
+                             .grid = {2, 2, 2, 1},
+                             .site_bytes = 128,
+                             .depth = 1,
+                             .fields = 1,
+                             .all_dims = true,
+                             .with_sum = true});
+}
+
+void bench_halo_even_odd(bench_t *bench)
+{
+    time_each_split(bench, bench->comm, "", plan_extents, (scene_t){.subarrays = true, .even_only = true});
+}
+
+void bench_halo_deep(bench_t *bench)
+{
+    time_each_split(bench, bench->comm, "", plan_extents, (scene_t){.subarrays = true, .depth = 3});
+}
+
+void bench_halo_corners(bench_t *bench)
+{
+    time_each_split(bench, bench->comm, "", plan_extents,
+                    (scene_t){.subarrays = true, .all_dims = true, .corners = true});
+}
+
+void bench_halo_fields(bench_t *bench)
+{
+    time_each_split(bench, bench->comm, "", plan_extents, (scene_t){.subarrays = true, .fields = MOST_FIELDS});
+}

@@ -1,0 +1,16 @@
+/* The subcommands of `latcomm`. Each gets its own name, as "latcomm plan", in argv[0], and returns an exit code. */
+#ifndef LATCOMM_COMMANDS_H
+#define LATCOMM_COMMANDS_H
+
+enum { EXIT_USAGE = 2 };
+
+int bench_command(int argc, char **argv);
+int plan_command(int argc, char **argv);
+
+/* Prints the fault and where help is, and returns EXIT_USAGE. */
+__attribute__((format(printf, 2, 3))) int usage_error(const char *command, const char *format, ...);
+
+/* The same once getopt_long has printed the fault. */
+int suggest_help(const char *command);
+
+#endif
