@@ -19,9 +19,9 @@ _Static_assert(FLT_EVAL_METHOD != 2, "exact sums need doubles to be computed as 
 #define KERNEL static inline __attribute__((always_inline)) TARGET
 
 #ifdef __clang__
-#define UNROLLED _Pragma("unroll")
+#define UNROLLED_FOR _Pragma("unroll") for
 #else
-#define UNROLLED _Pragma("GCC unroll 8")
+#define UNROLLED_FOR _Pragma("GCC unroll 8") for
 #endif
 
 /* Hides where a value came from, so that -ffast-math can neither regroup nor fuse across it. */
@@ -84,8 +84,8 @@ KERNEL uint64_t term_bits(const lc_exact_source_t *source, size_t index)
 KERNEL void load(doubles_t *vector, const void *array, size_t index, ptrdiff_t stride, int swap, bool is_float)
 {
     double lanes[LANES];
-    UNROLLED for (int lane = 0; lane < LANES; lane++) lanes[lane] =
-        element(array, ((ptrdiff_t)index + (lane ^ swap)) * stride, is_float);
+    UNROLLED_FOR (int lane = 0; lane < LANES; lane++)
+        lanes[lane] = element(array, ((ptrdiff_t)index + (lane ^ swap)) * stride, is_float);
     memcpy(vector, lanes, sizeof lanes);
 }
 
@@ -101,7 +101,8 @@ KERNEL void load_terms(doubles_t *terms, const lc_exact_source_t *source, size_t
     OPAQUE(*terms);
     if (form == LC_EXACT_DOT_IMAG) {
         bits_t odd_signs = {0};
-        UNROLLED for (int lane = 1; lane < LANES; lane += 2) odd_signs[lane] = SIGN_BIT;
+        UNROLLED_FOR (int lane = 1; lane < LANES; lane += 2)
+            odd_signs[lane] = SIGN_BIT;
         *terms = (doubles_t)((bits_t)*terms ^ odd_signs);
     }
 }
@@ -122,8 +123,7 @@ KERNEL void note_extremes(extremes_t *extremes, const doubles_t *terms)
 KERNEL void set_span(block_t *block, const extremes_t *extremes)
 {
     int64_t most = 0, least = INT64_MAX;
-    UNROLLED for (int lane = 0; lane < LANES; lane++)
-    {
+    UNROLLED_FOR (int lane = 0; lane < LANES; lane++) {
         int64_t high = (int64_t)((bits_t)extremes->most)[lane], low = (int64_t)((bits_t)extremes->least)[lane];
         most = high > most ? high : most;
         least = low < least ? low : least;
@@ -141,8 +141,7 @@ KERNEL void stage_as(block_t *block, const lc_exact_source_t *given, size_t firs
     extremes_t extremes;
     begin_extremes(&extremes);
     for (size_t at = 0; at < vectors; at += GROUP) {
-        UNROLLED for (size_t i = 0; i < GROUP; i++)
-        {
+        UNROLLED_FOR (size_t i = 0; i < GROUP; i++) {
             doubles_t terms;
             load_terms(&terms, &source, first + (at + i) * LANES, form, is_float);
             block->terms[at + i] = terms;
@@ -205,7 +204,8 @@ KERNEL void extract(doubles_t *terms, bits_t *total, const doubles_t *offset)
 KERNEL void add_level(comm_exact_t *sum, const bits_t *total, int position, size_t count)
 {
     uint64_t units = 0 - count * offset_bits(position);
-    UNROLLED for (int lane = 0; lane < LANES; lane++) units += (*total)[lane];
+    UNROLLED_FOR (int lane = 0; lane < LANES; lane++)
+        units += (*total)[lane];
     lc_exact_add_term(sum, (lc_exact_term_t){(int64_t)units, position, LC_EXACT_ORDINARY});
 }
 
@@ -218,34 +218,30 @@ KERNEL void add_levels(comm_exact_t *sum, block_t *block, int levels, bool keep)
     bits_t totals[PASS_LEVELS];
     extremes_t extremes;
     begin_extremes(&extremes);
-    UNROLLED for (int level = 0; level < levels; level++)
-    {
+    UNROLLED_FOR (int level = 0; level < levels; level++) {
         totals[level] = (bits_t){0};
         offsets[level] = (doubles_t)(totals[level] + offset_bits(level_position(block, level)));
     }
     for (size_t at = 0; at < count / LANES; at += GROUP) {
         doubles_t terms[GROUP];
-        UNROLLED
-        for (int line = 0; line < STEP; line += LINE, x += step, y += step) {
+        UNROLLED_FOR (int line = 0; line < STEP; line += LINE, x += step, y += step) {
             __builtin_prefetch(x);
             __builtin_prefetch(y);
         }
-        UNROLLED
-        for (size_t i = 0; i < GROUP; i++)
+        UNROLLED_FOR (size_t i = 0; i < GROUP; i++)
             terms[i] = block->terms[at + i];
-        UNROLLED
-        for (int level = 0; level < levels; level++) {
-            UNROLLED
-            for (size_t i = 0; i < GROUP; i++)
+        UNROLLED_FOR (int level = 0; level < levels; level++) {
+            UNROLLED_FOR (size_t i = 0; i < GROUP; i++)
                 extract(&terms[i], &totals[level], &offsets[level]);
         }
-        UNROLLED
-        for (size_t i = 0; i < (keep ? GROUP : 0); i++) {
+        if (!keep)
+            continue;
+        UNROLLED_FOR (size_t i = 0; i < GROUP; i++) {
             block->terms[at + i] = terms[i];
             note_extremes(&extremes, &terms[i]);
         }
     }
-    UNROLLED for (int level = 0; level < levels; level++)
+    UNROLLED_FOR (int level = 0; level < levels; level++)
         add_level(sum, &totals[level], level_position(block, level), count);
     if (keep)
         set_span(block, &extremes);
