@@ -1,0 +1,187 @@
+/* Copy jobs, which are plain data, and their arithmetic. This header is also valid CUDA C++, and gives the same bits
+ * there: no product is fused with a sum. */
+#ifndef LC_BOX_JOB_H
+#define LC_BOX_JOB_H
+
+#include <math.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+#ifdef __CUDACC__
+#define LC_JOB_FUNCTION static __host__ __device__ __forceinline__
+#else
+#define LC_JOB_FUNCTION static inline __attribute__((always_inline))
+#endif
+
+#ifdef __CUDA_ARCH__
+#define LC_PRODUCT(a, b) __dmul_rn(a, b)
+#else
+#define LC_PRODUCT(a, b) ((a) * (b))
+#endif
+
+enum {
+    LC_JOB_LOOPS = 8,      /* six dimensions, components and the batch */
+    LC_SCALE_BYTES = 4,    /* before a site's 16-bit numbers: the upper half of a double */
+    LC_FIXED_LIMIT = 32767 /* stands for the scale */
+};
+
+typedef enum { LC_BYTES, LC_FLOAT, LC_DOUBLE, LC_FIXED16 } lc_format_t;
+
+typedef struct {
+    int32_t buffer; /* an index into the table of addresses that the job is run with */
+    lc_format_t format;
+    int64_t offset;
+    int64_t component_stride;
+    int64_t stride[LC_JOB_LOOPS];
+} lc_job_end_t;
+
+/* Nested loops, of which 0 is the innermost, over cells of `components` times `run` numbers in a row. A cell is one
+ * site where its numbers depend on one another, and else as long a run as the layouts allow. No two cells of a job
+ * overlap. A job of LC_BYTES is a plain copy, with one component. */
+typedef struct {
+    lc_job_end_t from, to;
+    int64_t run, components;
+    int64_t extent[LC_JOB_LOOPS];
+    int32_t loops; /* at least 1 */
+    bool adds;     /* to what is there; such a job has no phase */
+    double phase[2];
+} lc_job_t;
+
+LC_JOB_FUNCTION int64_t lc_format_bytes(lc_format_t format)
+{
+    return format == LC_DOUBLE ? 8 : format == LC_FLOAT ? 4 : format == LC_FIXED16 ? 2 : 1;
+}
+
+LC_JOB_FUNCTION double lc_load_number(lc_format_t format, const char *run, int64_t index)
+{
+    double wide;
+    float narrow;
+    int16_t fixed;
+    if (format == LC_DOUBLE) {
+        memcpy(&wide, run + index * 8, 8);
+        return wide;
+    }
+    if (format == LC_FLOAT) {
+        memcpy(&narrow, run + index * 4, 4);
+        return narrow;
+    }
+    memcpy(&fixed, run + index * 2, 2);
+    return fixed;
+}
+
+LC_JOB_FUNCTION void lc_store_number(lc_format_t format, char *run, int64_t index, double value)
+{
+    if (format == LC_DOUBLE) {
+        memcpy(run + index * 8, &value, 8);
+    } else if (format == LC_FLOAT) {
+        float narrow = (float)value;
+        memcpy(run + index * 4, &narrow, 4);
+    } else {
+        int16_t fixed = (int16_t)(value + copysign(0.5, value));
+        memcpy(run + index * 2, &fixed, 2);
+    }
+}
+
+/* Numbers `index` and `index + 1` of a component, where the second may be the first of the next, times the phase. */
+LC_JOB_FUNCTION void lc_load_complex(const lc_job_t *job, lc_format_t format, const char *run, int64_t index,
+                                     double *re, double *im)
+{
+    double x = lc_load_number(format, run, index);
+    double y = index + 1 < job->run ? lc_load_number(format, run, index + 1)
+                                    : lc_load_number(format, run + job->from.component_stride, 0);
+    *re = LC_PRODUCT(x, job->phase[0]) - LC_PRODUCT(y, job->phase[1]);
+    *im = LC_PRODUCT(x, job->phase[1]) + LC_PRODUCT(y, job->phase[0]);
+}
+
+/* Magnitudes order as their bits do, with infinities and NaNs on top. */
+LC_JOB_FUNCTION uint32_t lc_larger_scale(uint32_t scale, double value)
+{
+    uint64_t bits;
+    memcpy(&bits, &value, 8);
+    uint32_t upper = (uint32_t)(bits >> 32) & 0x7fffffffU;
+    return upper > scale ? upper : scale;
+}
+
+/* Cutting off the lower half loses too little to round any number past LC_FIXED_LIMIT. */
+LC_JOB_FUNCTION uint32_t lc_cell_scale(const lc_job_t *job, lc_format_t format, const char *from)
+{
+    uint32_t scale = 0x01700000U; /* 2^-1000, so that dividing by it can't overflow */
+    for (int64_t c = 0; c < job->components; c++, from += job->from.component_stride) {
+        if (job->phase[1] == 0) {
+            for (int64_t i = 0; i < job->run; i++)
+                scale = lc_larger_scale(scale, LC_PRODUCT(lc_load_number(format, from, i), job->phase[0]));
+            continue;
+        }
+        for (int64_t i = c * job->run & 1; i < job->run; i += 2) {
+            double re, im;
+            lc_load_complex(job, format, from, i, &re, &im);
+            scale = lc_larger_scale(lc_larger_scale(scale, re), im);
+        }
+    }
+    return scale;
+}
+
+LC_JOB_FUNCTION double lc_scale_value(uint32_t scale)
+{
+    uint64_t bits = (uint64_t)(scale < 0x7ff00000U ? scale : 0x7ff80000U) << 32;
+    double value;
+    memcpy(&value, &bits, 8);
+    return value;
+}
+
+/* One component under a complex phase. `gain` scales what is stored in 16 bits. */
+LC_JOB_FUNCTION void lc_rotate_run(const lc_job_t *job, lc_format_t to_format, char *to, lc_format_t from_format,
+                                   const char *from, int64_t first, double gain)
+{
+    for (int64_t i = first; i < job->run; i += 2) {
+        double re, im;
+        lc_load_complex(job, from_format, from, i, &re, &im);
+        bool together = i + 1 < job->run;
+        lc_store_number(to_format, to, i, to_format == LC_FIXED16 ? LC_PRODUCT(re, gain) : re);
+        lc_store_number(to_format, together ? to : to + job->to.component_stride, together ? i + 1 : 0,
+                        to_format == LC_FIXED16 ? LC_PRODUCT(im, gain) : im);
+    }
+}
+
+/* One cell of a job that isn't a plain copy; `to` may be `from`. The formats are the job's, passed apart so that a
+ * caller can have this compiled for each pair. */
+LC_JOB_FUNCTION void lc_convert_cell(const lc_job_t *job, lc_format_t to_format, char *to, lc_format_t from_format,
+                                     const char *from)
+{
+    const int64_t run = job->run;
+    double factor = job->phase[0], gain = 1;
+    uint32_t scale;
+    if (to_format == LC_FIXED16) {
+        scale = lc_cell_scale(job, from_format, from);
+        memcpy(to, &scale, LC_SCALE_BYTES);
+        to += LC_SCALE_BYTES;
+        if (scale >= 0x7ff00000U) {
+            memset(to, 0, (size_t)(job->components * run * 2));
+            return;
+        }
+        gain = LC_FIXED_LIMIT / lc_scale_value(scale);
+    }
+    if (from_format == LC_FIXED16) {
+        memcpy(&scale, from, LC_SCALE_BYTES);
+        from += LC_SCALE_BYTES;
+        factor = lc_scale_value(scale) / LC_FIXED_LIMIT;
+    }
+    for (int64_t c = 0; c < job->components; c++, from += job->from.component_stride, to += job->to.component_stride) {
+        if (job->phase[1] != 0) {
+            lc_rotate_run(job, to_format, to, from_format, from, c * run & 1, gain);
+        } else if (job->adds) {
+            for (int64_t i = 0; i < run; i++) {
+                double value = LC_PRODUCT(lc_load_number(from_format, from, i), factor);
+                lc_store_number(to_format, to, i, lc_load_number(to_format, to, i) + value);
+            }
+        } else {
+            for (int64_t i = 0; i < run; i++) {
+                double value = LC_PRODUCT(lc_load_number(from_format, from, i), factor);
+                lc_store_number(to_format, to, i, to_format == LC_FIXED16 ? LC_PRODUCT(value, gain) : value);
+            }
+        }
+    }
+}
+
+#endif

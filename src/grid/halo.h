@@ -1,0 +1,55 @@
+/* A halo plan: its programs, and the lanes and memory that they run on. */
+#ifndef LC_HALO_H
+#define LC_HALO_H
+
+#include "core/lanes.h"
+#include "core/wait.h"
+#include "grid/halo_program.h"
+
+struct comm_halo {
+    comm_t *comm;
+    lc_lanes_t *lanes;
+    char **buffers; /* as the programs number them */
+
+    lc_program_t *running; /* NULL between exchanges */
+    int next_send;         /* the first of its messages that isn't sent yet */
+    int arrived;           /* so many of its first receives are known to be over */
+    lc_task_t task;        /* sends the later stages */
+    bool staging;          /* the task is registered */
+    int failed_lane;       /* the first of this exchange, or -1 */
+    int ghosts_unset;      /* buffers that comm_halo_set_ghost has yet to give */
+
+    lc_program_t forward, reverse;
+    lc_halo_spec_t spec;
+    bool reversible;
+    int16_t *region_index; /* by faces; -1 where there is no such region */
+    char **homes;          /* by region: its own memory for ghosts, which alternating ones use only when left out */
+    size_t *field_offsets; /* as `buffers`: where a ghost or send buffer lies among those of its region */
+    void *memory;          /* of the homes and the send buffers */
+    int *cuts;
+    int origin[COMM_MAX_DIMS], lattice[COMM_MAX_DIMS];
+    comm_grid_t *grid;
+    lc_handle_t handle;
+    char label[96];
+};
+
+/* Collective, and fails on all ranks, also if `halo` is NULL because of `status`. Checks the options, and fills in the
+ * plan's spec and whatever else follows from them alone. */
+int lc_halo_read_options(comm_grid_t *grid, const comm_halo_options_t *given, comm_halo_t *halo, int status);
+
+/* "+x", or "-y+t" for an edge. */
+enum { LC_REGION_NAME_BYTES = 24 };
+const char *lc_region_name(unsigned region, char name[LC_REGION_NAME_BYTES]);
+
+/* Points the ghosts of all fields in one region at the arrays that start at `first`. */
+static inline void lc_halo_place_ghosts(comm_halo_t *halo, int region, char *first)
+{
+    int buffer = lc_ghost_buffer(&halo->forward, region, 0);
+    for (int f = 0; f < halo->spec.field_count; f++)
+        halo->buffers[buffer + f] = first + halo->field_offsets[buffer + f];
+}
+
+/* Refuses a call between a start and its wait. */
+int lc_halo_require_idle(const comm_halo_t *halo, const char *call);
+
+#endif
