@@ -6,8 +6,8 @@
 
 CONFORMANCE(message, handles_restart_with_fresh_data)
 {
-    int sent;
-    int received;
+    int sent = -1;
+    int received = -1;
     comm_request_t *send = declared_send(comm, VALUE(sent), next_rank(comm), 0);
     comm_request_t *recv = declared_recv(comm, VALUE(received), previous_rank(comm), 0);
     for (int round = 0; round < 50; round++) {

@@ -6,6 +6,7 @@
 enum { MOST_LINKS = 80 };
 
 typedef int displacement_t[COMM_MAX_DIMS];
+typedef int order_t[2 * MOST_LINKS];
 
 /* Request 2i sends along displacement i, and request 2i + 1 receives what was sent along it. */
 typedef struct {
@@ -82,7 +83,7 @@ static void exchange_shuffled(comm_t *comm, const comm_grid_options_t *options, 
     open_links(comm, options, steps, count, tag, &links);
     uint64_t state = (uint64_t)comm_rank(comm);
     for (int round = 0; round < 1 + 100 / count / comm_size(comm); round++) {
-        int order[2 * MOST_LINKS];
+        order_t order = {0};
         shuffled_order(order, 2 * count, &state);
         exchange_in_order(comm, &links, order);
     }
@@ -95,7 +96,7 @@ CONFORMANCE(message, both_t_faces_of_two_ranks_in_every_order, .ranks = 2)
     open_links(comm, &COMM_GRID(.ndim = 4, .dims = {1, 1, 1, 2}), (displacement_t[]){{0, 0, 0, 1}, {0, 0, 0, -1}}, 2, 0,
                &links);
     for (int both = 0; both < 24 * 24; both++) {
-        int order[4];
+        order_t order = {0};
         numbered_order(order, 4, comm_rank(comm) == 0 ? both % 24 : both / 24);
         exchange_in_order(comm, &links, order);
     }
@@ -117,7 +118,7 @@ CONFORMANCE(message, x_and_y_faces_to_itself_in_every_order, .ranks = 1)
         links_t links;
         open_links(comm, &options, steps, 4, 0, &links);
         for (int all = 0; all < 2 * 24 * 24; all++) {
-            int order[8];
+            order_t order = {0};
             numbered_order(order, 4, all % 24);
             numbered_order(order + 4, 4, all / 24 % 24);
             for (int i = 0; i < 8; i++)
@@ -136,7 +137,7 @@ CONFORMANCE(message, zero_displacement_is_the_rank_itself)
         open_links(comm, &COMM_GRID(.ndim = 4, .open = {open, open, open, open}), (displacement_t[]){{0}}, 1, 0,
                    &links);
         CHECK(links.sources[0] == comm_rank(comm), "the neighbour is rank %d", links.sources[0]);
-        exchange_in_order(comm, &links, (int[]){0, 1});
+        exchange_in_order(comm, &links, (order_t){0, 1});
         close_links(comm, &links);
     }
 }
@@ -185,7 +186,7 @@ CONFORMANCE(message, by_rank_never_meets_by_displacement)
     struct stamp sent = {-2, -2, -2};
     struct stamp received = {0};
     comm_request_t *send = started_send(comm, VALUE(sent), next_rank(comm), 0);
-    exchange_in_order(comm, &links, (int[]){0, 1});
+    exchange_in_order(comm, &links, (order_t){0, 1});
     finish_request(comm, started_recv(comm, VALUE(received), previous_rank(comm), 0));
     finish_request(comm, send);
     CHECK(received.rank == -2, "the receive by rank took a face of rank %d", received.rank);
