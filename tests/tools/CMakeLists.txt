@@ -1,0 +1,11 @@
+add_executable(test_arguments arguments.c)
+target_link_libraries(test_arguments PRIVATE latcomm_arguments PkgConfig::CRITERION)
+comm_add_test(NAME tools/arguments COMMAND test_arguments --jobs 1)
+
+set(latcomm $<TARGET_FILE:latcomm_command>)
+comm_add_test(NAME tools/plan COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/plan.sh ${latcomm})
+foreach(ranks 1 2 8)
+  if(ranks EQUAL 1 OR COMM_LAUNCHER)
+    comm_add_test(NAME tools/bench/${ranks} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/bench.sh ${latcomm} ${ranks})
+  endif()
+endforeach()
