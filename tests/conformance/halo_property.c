@@ -1,0 +1,418 @@
+/* All options of a plan, drawn at random and checked site by site. */
+#include "halo_scenario.h"
+
+#include <math.h>
+#include <sched.h>
+#include <stdlib.h>
+
+enum { REGIONS = COMM_ALL_FACES + 1, GAP = 8, REVERSE_ROUND = 1000 };
+
+typedef struct {
+    comm_t *comm;
+    const scenario_t *scenario;
+    comm_grid_t *grid;
+    comm_halo_t *halo;
+    box_t block;
+    array_t arrays[MOST_FIELDS];
+    void *fields[MOST_FIELDS];
+    char *arena, *expected; /* all the memory that the user owns, and what it should hold */
+    size_t arena_bytes;
+    int filled_in[REGIONS]; /* the last round that brought each region, or 0 */
+    uint64_t digest;        /* of every number that was checked */
+} trial_t;
+
+typedef struct {
+    double numbers[MOST_NUMBERS];
+    double weight; /* how many sites were added up in it */
+} site_t;
+
+#define EACH_SITE(x, box)                                                                                              \
+    for (int x[COMM_MAX_DIMS], more = memcpy(x, (box).low, sizeof x) != NULL; more;                                    \
+         more = next_site(trial->scenario, &(box), x))
+
+#define EXPECT(condition, format, ...)                                                                                 \
+    CHECK(condition, "seed %llu: " format, (unsigned long long)trial->scenario->seed, __VA_ARGS__)
+
+static int count_numbers(const comm_field_t *field)
+{
+    return (int)(field->site_bytes / number_bytes(field));
+}
+
+/* Numbers that the field can hold exactly, of magnitude up to 1, and that depend on every argument. */
+static site_t invent(const trial_t *trial, int f, int member, int round, const int *x, double complex phase)
+{
+    const comm_field_t *field = &trial->scenario->fields[f];
+    uint64_t random = (uint64_t)((round * MOST_FIELDS + f) * 2 + member);
+    for (int d = 0; d < trial->scenario->ndim; d++)
+        random = next_random(&random) + (uint64_t)x[d];
+    site_t site = {.weight = 1};
+    for (int n = 0; n < MOST_NUMBERS; n++) {
+        double value = (double)(int64_t)next_random(&random) * 0x1p-63;
+        site.numbers[n] = field->content == COMM_DOUBLES  ? value
+                          : field->content == COMM_FLOATS ? (float)value
+                                                          : floor(fabs(value) * 255);
+    }
+    for (int n = 0; n < MOST_NUMBERS && !field->ignores_phases; n += 2) {
+        double complex turned = (site.numbers[n] + site.numbers[n + 1] * I) * phase;
+        site.numbers[n] = creal(turned);
+        site.numbers[n + 1] = cimag(turned);
+    }
+    return site;
+}
+
+static site_t own_site(const trial_t *trial, int f, int member, int round, const int *x)
+{
+    int global[COMM_MAX_DIMS] = {0};
+    double complex phase = 1;
+    bool exists = trace(trial->scenario, &trial->block, x, global, &phase);
+    return exists ? invent(trial, f, member, round, global, phase) : (site_t){{0}, 0};
+}
+
+static void write_site(const trial_t *trial, const array_t *array, const int *x, int member, site_t site)
+{
+    for (int n = 0; n < count_numbers(&array->layout); n++) {
+        char *at = number_at(trial->scenario, array, &trial->block, x, member, n);
+        if (array->layout.content == COMM_DOUBLES)
+            memcpy(at, &site.numbers[n], 8);
+        else if (array->layout.content == COMM_FLOATS)
+            memcpy(at, &(float){(float)site.numbers[n]}, 4);
+        else
+            *(unsigned char *)at = (unsigned char)site.numbers[n];
+    }
+}
+
+static double tolerance(const trial_t *trial, const comm_field_t *field, double weight)
+{
+    double rounding = field->content == COMM_FLOATS ? 0x1p-23 : 0x1p-46;
+    double wire = field->wire == COMM_WIRE_FIXED16 ? 1.5 / 65000 : field->wire == COMM_WIRE_FLOAT ? 0x1p-23 : 0;
+    bool rounds = weight > 1 || (trial->scenario->rounds_phases && !field->ignores_phases);
+    return weight * (wire + (rounds ? weight * rounding : 0));
+}
+
+/* Checks a site, which is then allowed to have changed. */
+static void check_site(trial_t *trial, const array_t *array, const int *x, int member, site_t site)
+{
+    comm_t *comm = trial->comm;
+    size_t bytes = number_bytes(&array->layout);
+    for (int n = 0; n < count_numbers(&array->layout); n++) {
+        const char *at = number_at(trial->scenario, array, &trial->block, x, member, n);
+        union {
+            double wide;
+            float narrow;
+            unsigned char byte;
+            uint64_t bits;
+        } got = {.bits = 0};
+        memcpy(&got, at, bytes);
+        double value = bytes == 8 ? got.wide : bytes == 4 ? (double)got.narrow : (double)got.byte;
+        EXPECT(fabs(value - site.numbers[n]) <= tolerance(trial, &array->layout, site.weight),
+               "number %d of the site at %d,%d,.. in region %#x is %.17g, not %.17g", n, x[0], x[1],
+               region_of(trial->scenario, &trial->block, x), value, site.numbers[n]);
+        trial->digest = next_random(&trial->digest) ^ got.bits;
+        if ((uintptr_t)at - (uintptr_t)trial->arena < trial->arena_bytes)
+            memcpy(trial->expected + (at - trial->arena), at, bytes);
+    }
+}
+
+static array_t ghost_array(const trial_t *trial, int f, unsigned region)
+{
+    const scenario_t *scenario = trial->scenario;
+    if (scenario->plan.ghosts == COMM_GHOSTS_BORDER)
+        return trial->arrays[f];
+    array_t array = dense_array(scenario, &scenario->fields[f], region_box(scenario, &trial->block, region), false);
+    array.base = comm_halo_ghost(trial->halo, f, region);
+    return array;
+}
+
+static unsigned last_region(const trial_t *trial)
+{
+    return (1U << 2 * trial->scenario->ndim) - 1;
+}
+
+/* Gives out the user's ghosts from `used` on, or only measures them before there is an arena. */
+static size_t place_user_ghosts(trial_t *trial, size_t used)
+{
+    comm_t *comm = trial->comm;
+    for (unsigned region = 1; region <= last_region(trial); region++) {
+        for (int f = 0; f < trial->scenario->plan.field_count && has_region(trial->scenario, region); f++) {
+            comm_view_t view;
+            OK(comm_halo_view(trial->halo, f, region, &view));
+            EXPECT(view.bytes == ghost_array(trial, f, region).bytes, "%zu bytes in region %#x", view.bytes, region);
+            if (trial->arena)
+                OK(comm_halo_set_ghost(trial->halo, f, region, trial->arena + used));
+            used += view.bytes + GAP;
+        }
+    }
+    return used;
+}
+
+static void set_up(trial_t *trial, uint64_t *random)
+{
+    comm_t *comm = trial->comm;
+    const scenario_t *scenario = trial->scenario;
+    OK(comm_grid_create(comm, &scenario->grid, &trial->grid));
+    trial->block = block_of(scenario, comm_grid_coords(trial->grid));
+    comm_halo_options_t options = scenario->plan;
+    comm_field_t fields[MOST_FIELDS];
+    box_t box = options.ghosts == COMM_GHOSTS_BORDER ? padded_box(scenario, &trial->block)
+                                                     : region_box(scenario, &trial->block, 0);
+    size_t used = GAP;
+    for (int f = 0; f < options.field_count; f++) {
+        bool by_default = random_below(random, 2);
+        trial->arrays[f] = by_default ? dense_array(scenario, &scenario->fields[f], box, true)
+                                      : scrambled_array(scenario, &scenario->fields[f], box, random);
+        fields[f] = by_default ? scenario->fields[f] : trial->arrays[f].layout;
+        used += trial->arrays[f].bytes + GAP;
+    }
+    options.fields = fields;
+    memcpy(options.local, trial->block.extent, sizeof options.local);
+    EXPECT(comm_halo_create(trial->grid, &options, &trial->halo) == COMM_OK, "%s", comm_error());
+
+    trial->arena_bytes = options.ghosts == COMM_GHOSTS_USER ? place_user_ghosts(trial, used) : used;
+    trial->arena = conformance_allocate(comm, 2 * trial->arena_bytes);
+    trial->expected = trial->arena + trial->arena_bytes;
+    memset(trial->arena, 0x5a, trial->arena_bytes);
+    if (options.ghosts == COMM_GHOSTS_USER)
+        place_user_ghosts(trial, used);
+    used = GAP;
+    for (int f = 0; f < options.field_count; f++) {
+        trial->fields[f] = trial->arrays[f].base = trial->arena + used + trial->arrays[f].below;
+        used += trial->arrays[f].bytes + GAP;
+    }
+}
+
+static void fill_array(const trial_t *trial, const array_t *array, box_t box, int f, int round)
+{
+    EACH_SITE(x, box)
+    {
+        for (int member = 0; member < array->layout.batch && parity_moves(trial->scenario, &trial->block, x); member++)
+            write_site(trial, array, x, member, own_site(trial, f, member, round, x));
+    }
+}
+
+static void fill_send_buffers(const trial_t *trial, int f, int round)
+{
+    comm_t *comm = trial->comm;
+    for (unsigned region = 1; region <= last_region(trial); region++) {
+        unsigned towards = (region & 0x555) << 1 | (region & 0xaaa) >> 1;
+        comm_view_t view;
+        if (!has_region(trial->scenario, region))
+            continue;
+        OK(comm_halo_send_view(trial->halo, f, towards, &view));
+        if (!view.base)
+            continue;
+        box_t box;
+        memcpy(box.low, view.origin, sizeof box.low);
+        memcpy(box.extent, view.extent, sizeof box.extent);
+        array_t array = dense_array(trial->scenario, &trial->scenario->fields[f], box, false);
+        array.base = comm_halo_send_buffer(trial->halo, f, towards);
+        fill_array(trial, &array, box, f, round);
+    }
+}
+
+static void check_region(trial_t *trial, int f, unsigned region, int round)
+{
+    comm_t *comm = trial->comm;
+    const scenario_t *scenario = trial->scenario;
+    bool owned = scenario->plan.ghosts == COMM_GHOSTS_ALTERNATING || scenario->plan.ghosts == COMM_GHOSTS_FIXED;
+    array_t array = ghost_array(trial, f, region);
+    box_t box = region_box(scenario, &trial->block, region);
+    if (!owned && trial->filled_in[region] != round)
+        return; /* the arena's comparison covers it */
+    EACH_SITE(x, box)
+    {
+        for (int member = 0; member < array.layout.batch && parity_moves(scenario, &trial->block, x); member++) {
+            site_t site = own_site(trial, f, member, trial->filled_in[region], x);
+            EXPECT(array.base || site.weight == 0, "region %#x has no memory", region);
+            if (site.weight > 0 || (owned && array.base))
+                check_site(trial, &array, x, member, trial->filled_in[region] ? site : (site_t){{0}, 0});
+            if (array.base && member == 0)
+                EXPECT(comm_halo_site(trial->halo, f, x) == number_at(scenario, &array, &trial->block, x, 0, 0),
+                       "comm_halo_site is wrong in region %#x", region);
+        }
+    }
+}
+
+static void check_regions(trial_t *trial, unsigned faces, int round)
+{
+    for (unsigned region = 1; region <= last_region(trial); region++)
+        for (int f = 0; !(region & ~faces) && f < trial->scenario->plan.field_count; f++)
+            if (has_region(trial->scenario, region))
+                check_region(trial, f, region, round);
+}
+
+static void end_exchange(trial_t *trial, uint64_t *random)
+{
+    comm_t *comm = trial->comm;
+    bool done = false;
+    for (int tests = random_below(random, 3); !done && tests > 0; tests--, sched_yield())
+        OK(comm_halo_test(trial->halo, &done));
+    if (!done)
+        OK(comm_halo_wait(trial->halo));
+}
+
+static void check_untouched(const trial_t *trial)
+{
+    comm_t *comm = trial->comm;
+    EXPECT(memcmp(trial->arena, trial->expected, trial->arena_bytes) == 0, "%s", "a byte changed that shouldn't have");
+}
+
+static void go_forward(trial_t *trial, int round, unsigned faces, uint64_t *random)
+{
+    comm_t *comm = trial->comm;
+    const scenario_t *scenario = trial->scenario;
+    OK(comm_halo_select(trial->halo, faces));
+    for (int f = 0; f < scenario->plan.field_count; f++) {
+        if (scenario->plan.send_buffers)
+            fill_send_buffers(trial, f, round);
+        else
+            fill_array(trial, &trial->arrays[f], region_box(scenario, &trial->block, 0), f, round);
+    }
+    for (unsigned region = 1; region <= last_region(trial); region++)
+        if (!(region & ~faces))
+            trial->filled_in[region] = round;
+    memcpy(trial->expected, trial->arena, trial->arena_bytes);
+    OK(comm_halo_start_fields(trial->halo, scenario->plan.send_buffers ? NULL : trial->fields));
+    unsigned early = (unsigned)random_below(random, REGIONS);
+    if (random_below(random, 2)) {
+        OK(comm_halo_wait_faces(trial->halo, early));
+        check_regions(trial, early, round);
+    }
+    end_exchange(trial, random);
+    check_regions(trial, COMM_ALL_FACES, round);
+    check_untouched(trial);
+}
+
+static size_t index_in(const trial_t *trial, const box_t *block, const int *global)
+{
+    size_t index = 0;
+    for (int d = trial->scenario->ndim - 1; d >= 0; d--) {
+        if (global[d] < block->low[d] || global[d] >= block->low[d] + block->extent[d])
+            return SIZE_MAX;
+        index = index * (size_t)block->extent[d] + (size_t)(global[d] - block->low[d]);
+    }
+    return index;
+}
+
+/* The forward exchange's matrix, transposed and conjugated: one entry for each ghost of `rank`. */
+static void add_ghosts_of(const trial_t *trial, int rank, unsigned faces, int f, int member, site_t *sums)
+{
+    comm_t *comm = trial->comm;
+    const scenario_t *scenario = trial->scenario;
+    int coords[COMM_MAX_DIMS], global[COMM_MAX_DIMS];
+    OK(comm_grid_coords_of(trial->grid, rank, coords));
+    box_t block = block_of(scenario, coords), padded = padded_box(scenario, &block);
+    EACH_SITE(x, padded)
+    {
+        unsigned region = region_of(scenario, &block, x);
+        double complex phase;
+        if (!has_region(scenario, region) || (region & ~faces) || !parity_moves(scenario, &block, x) ||
+            !trace(scenario, &block, x, global, &phase) || index_in(trial, &trial->block, global) == SIZE_MAX)
+            continue;
+        site_t *sum = &sums[index_in(trial, &trial->block, global)];
+        site_t ghost = invent(trial, f, member, REVERSE_ROUND + rank, x, conj(phase));
+        for (int n = 0; n < MOST_NUMBERS; n++)
+            sum->numbers[n] += ghost.numbers[n];
+        sum->weight++;
+    }
+}
+
+static void check_sums(trial_t *trial, int round, unsigned faces, int f, int member)
+{
+    box_t own = region_box(trial->scenario, &trial->block, 0);
+    size_t count = 0;
+    EACH_SITE(x, own)
+    {
+        count++;
+    }
+    site_t *sums = conformance_allocate(trial->comm, count * sizeof *sums), *sum = sums;
+    EACH_SITE(x, own)
+    {
+        *sum++ = own_site(trial, f, member, round, x);
+    }
+    for (int rank = 0; rank < comm_size(trial->comm); rank++)
+        add_ghosts_of(trial, rank, faces, f, member, sums);
+    EACH_SITE(x, own)
+    {
+        if (sums[index_in(trial, &own, x)].weight > 1)
+            check_site(trial, &trial->arrays[f], x, member, sums[index_in(trial, &own, x)]);
+    }
+    free(sums);
+}
+
+static void go_back(trial_t *trial, int round, unsigned faces, uint64_t *random)
+{
+    comm_t *comm = trial->comm;
+    const scenario_t *scenario = trial->scenario;
+    for (unsigned region = 1; region <= last_region(trial); region++) {
+        for (int f = 0; f < scenario->plan.field_count && has_region(scenario, region); f++) {
+            array_t array = ghost_array(trial, f, region);
+            box_t box = region_box(scenario, &trial->block, region);
+            EACH_SITE(x, box)
+            {
+                for (int m = 0; array.base && m < array.layout.batch && parity_moves(scenario, &trial->block, x); m++)
+                    write_site(trial, &array, x, m, invent(trial, f, m, REVERSE_ROUND + comm_rank(comm), x, 1));
+            }
+        }
+    }
+    memcpy(trial->expected, trial->arena, trial->arena_bytes);
+    OK(comm_halo_select(trial->halo, faces));
+    OK(comm_halo_start_reverse(trial->halo, trial->fields));
+    end_exchange(trial, random);
+    for (int f = 0; f < scenario->plan.field_count; f++)
+        for (int member = 0; member < scenario->fields[f].batch; member++)
+            check_sums(trial, round, faces, f, member);
+    check_untouched(trial);
+}
+
+static unsigned draw_faces(uint64_t *random)
+{
+    unsigned some = (unsigned)random_below(random, REGIONS), more = (unsigned)random_below(random, REGIONS);
+    return random_below(random, 3) ? some | more : COMM_ALL_FACES;
+}
+
+/* Returns a digest of all results. */
+static uint64_t play(comm_t *comm, const scenario_t *scenario)
+{
+    trial_t *trial = conformance_allocate(comm, sizeof *trial);
+    trial->comm = comm;
+    trial->scenario = scenario;
+    uint64_t shared = ~scenario->seed, mine = scenario->seed + ((uint64_t)comm_rank(comm) << 32);
+    set_up(trial, &mine);
+    enum { ROUNDS = 3 };
+    for (int round = 1; round <= ROUNDS; round++)
+        go_forward(trial, round, draw_faces(&shared), &mine);
+    if (scenario->plan.reversible)
+        go_back(trial, ROUNDS, draw_faces(&shared), &mine);
+    uint64_t digest = trial->digest;
+    OK(comm_halo_free(trial->halo));
+    OK(comm_grid_free(trial->grid));
+    free(trial->arena);
+    free(trial);
+    return digest;
+}
+
+static void play_seeds(comm_t *comm, uint64_t first, uint64_t count)
+{
+    for (uint64_t seed = first; seed < first + count; seed++) {
+        scenario_t scenario = draw_scenario(seed, comm_size(comm));
+        uint64_t digest = play(comm, &scenario);
+        if (seed % 2)
+            continue;
+        scenario.plan.schedule = (comm_schedule_t)(scenario.plan.schedule % 3 + 1);
+        for (int d = 0; d < scenario.ndim; d++)
+            scenario.grid.loopback[d] = !scenario.grid.loopback[d];
+        CHECK(play(comm, &scenario) == digest, "seed %llu: other routes and another schedule give other bits",
+              (unsigned long long)seed);
+    }
+}
+
+/* Each rank count has seeds of its own, and about as much work. */
+CONFORMANCE(halo, random_plans)
+{
+    play_seeds(comm, 1000 * (uint64_t)comm_size(comm), 160 / (uint64_t)comm_size(comm) + 2);
+}
+
+CONFORMANCE(halo, many_random_plans, .slow = true)
+{
+    play_seeds(comm, 1000000 * (uint64_t)comm_size(comm), 3000);
+}

@@ -1,0 +1,96 @@
+/* Plans that can't be made are refused on every rank, with the cause. */
+#include "traffic.h"
+
+#define PLAN(...) COMM_HALO(.local = {4, 4}, __VA_ARGS__)
+#define FIELD(...) .fields = &COMM_FIELD(.site_bytes = 48, __VA_ARGS__)
+
+typedef struct {
+    comm_halo_options_t options;
+    const char *cause;
+} refusal_t;
+
+static comm_grid_t *ranks_along_x(comm_t *comm)
+{
+    comm_grid_t *grid;
+    OK(comm_grid_create(comm, &COMM_GRID(.ndim = 2, .dims = {comm_size(comm), 1}), &grid));
+    return grid;
+}
+
+/* Only the last rank departs from a good plan, unless `everywhere`. */
+static void check_refusals(comm_t *comm, const refusal_t *refusals, int count, bool everywhere, int status)
+{
+    comm_grid_t *grid = ranks_along_x(comm);
+    const comm_halo_options_t good = PLAN(FIELD(.content = COMM_DOUBLES));
+    comm_halo_t *halo;
+    for (int i = 0; i < count; i++) {
+        bool bad = everywhere || comm_rank(comm) == comm_size(comm) - 1;
+        int got = comm_halo_create(grid, bad ? &refusals[i].options : &good, &halo);
+        CHECK(got == status && !halo && strstr(comm_error(), refusals[i].cause), "\"%s\": status %d, %s",
+              refusals[i].cause, got, comm_error());
+    }
+    OK(comm_halo_create(grid, &good, &halo));
+    OK(comm_halo_free(halo));
+    OK(comm_grid_free(grid));
+}
+
+CONFORMANCE(halo, one_bad_rank_fails_all)
+{
+    const refusal_t refusals[] = {
+        {COMM_HALO(.local = {4, 0}, .site_bytes = 8), "local[1] is 0"},
+        {COMM_HALO(.local = {4, 4, 8}, .site_bytes = 8), "has 2 dimensions"},
+        {PLAN(.depth = 1), "site_bytes of field 0 is 0"},
+        {PLAN(.site_bytes = 8, .depth = -1), "depth is -1"},
+        {PLAN(.site_bytes = 8, .depth = 2, .depths = {{1, 1}}), "both depth and depths"},
+        {PLAN(.site_bytes = 8, FIELD(.batch = 1)), "both site_bytes and fields"},
+        {PLAN(.site_bytes = 8, .corners = 7), "corners is 7"},
+        {PLAN(.site_bytes = 8, .schedule = (comm_schedule_t)9), "schedule is 9"},
+        {PLAN(.site_bytes = 8, .reversible = true), "raw bytes"},
+        {PLAN(.site_bytes = 8, .boundary[1].phase = {-1}), "a phase needs its content"},
+        {PLAN(.site_bytes = 8, .boundary[1].phase = {2}), "modulus 1"},
+        {PLAN(.site_bytes = 8, .boundary[1] = {.open = true, .phase = {-1}}), "is open"},
+        {PLAN(.site_bytes = 8, .boundary = {{.shift = {0, 2}}, {.shift = {2}}}), "shifted itself"},
+        {PLAN(.site_bytes = 8, .send_buffers = true, .ghosts = COMM_GHOSTS_BORDER), "no field"},
+        {PLAN(FIELD(.wire = COMM_WIRE_FLOAT)), "a wire format needs"},
+        {PLAN(FIELD(.component_bytes = 20)), "doesn't divide"},
+        {PLAN(FIELD(.content = COMM_DOUBLES, .component_bytes = 12)), "whole numbers"},
+        {PLAN(FIELD(.storage = COMM_ONE_PARITY)), "one parity"},
+        {PLAN(FIELD(.content = COMM_DOUBLES, .stride = {6, 24})), "overlap"},
+        {PLAN(FIELD(.content = COMM_DOUBLES, .stride = {48, PTRDIFF_MAX})), "overflows"},
+        {PLAN(.fields = &COMM_FIELD(.site_bytes = 8, .content = COMM_DOUBLES), .boundary[0].phase = {0, 1}),
+         "odd count"},
+    };
+    check_refusals(comm, refusals, COUNT_OF(refusals), false, COMM_ERR_ARGUMENT);
+}
+
+CONFORMANCE(halo, impossible_lattices_are_refused)
+{
+    const refusal_t refusals[] = {
+        {COMM_HALO(.local = {4, 3}, .site_bytes = 8, .parity = COMM_EVEN), "even global extent"},
+        {COMM_HALO(.local = {4, 5}, FIELD(.storage = COMM_EVEN_ODD)), "dimension 1 has 5"},
+        {PLAN(.site_bytes = 8, .parity = COMM_ODD, .boundary[1].shift = {1}), "plus shifts"},
+        {PLAN(.site_bytes = 8, .boundary[0].shift = {0, 5}), "shift of boundary[0] is 5"},
+        {PLAN(.site_bytes = SIZE_MAX / 4 + 1), "overflows"},
+        {COMM_HALO(.local = {1 << 29, 1 << 29}, .site_bytes = 64), "overflows"},
+        {PLAN(FIELD(.batch = 1 << 29), .depth = 4000), "overflows"},
+    };
+    check_refusals(comm, refusals, COUNT_OF(refusals), true, COMM_ERR_ARGUMENT);
+}
+
+CONFORMANCE(halo, ranks_that_disagree_are_told_about_what, .min_ranks = 2)
+{
+    const comm_field_t field = COMM_FIELD(.site_bytes = 48, .content = COMM_DOUBLES), two[] = {field, field};
+    const refusal_t refusals[] = {
+        {COMM_HALO(.local = {4, 5}, .fields = &field), "local[1] is 4 on rank 0 and 5"},
+        {PLAN(.site_bytes = 96), "site_bytes"},
+        {PLAN(.fields = two, .field_count = 2), "field_count"},
+        {PLAN(.fields = &field, .depth = 2), "depth"},
+        {PLAN(.fields = &field, .corners = 2), "corners"},
+        {PLAN(.fields = &field, .parity = COMM_EVEN), "parity"},
+        {PLAN(.fields = &field, .schedule = COMM_STAGED), "schedule"},
+        {PLAN(.fields = &field, .boundary[1].open = true), "open"},
+        {PLAN(.fields = &field, .boundary[1].phase = {-1}), "phase"},
+        {PLAN(.fields = &field, .boundary[1].shift = {2}), "shift"},
+        {PLAN(FIELD(.content = COMM_DOUBLES, .wire = COMM_WIRE_FIXED16)), "wire"},
+    };
+    check_refusals(comm, refusals, COUNT_OF(refusals), false, COMM_ERR_MISMATCH);
+}
