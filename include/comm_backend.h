@@ -33,10 +33,11 @@ typedef struct {
 } comm_backend_limits_t;
 
 typedef struct {
-    int color; /* parts are numbered 0, 1, 2, ...; ranks that join none share one more number, with count 0 */
+    int color; /* 0, 1, 2, ... with no gap; ranks that join no part share one number, and have count 0 */
     const int *members;
     int count;
-    int index; /* of this rank in `members` */
+    int index;       /* of this rank in `members` */
+    uint32_t serial; /* the same on all members, and new to each of them since `open` or comm_clone */
 } comm_backend_split_t;
 
 typedef struct {
@@ -116,7 +117,17 @@ struct comm_backend {
 
     /* Starts a collective, which is then tested and released. All ranks start theirs in the same order. */
     int (*collective)(comm_channel_t *channel, const comm_backend_collective_t *what, comm_transfer_t **transfer);
+
+    /* For the watchdog: the oldest message from `peer` that no receive has matched. False if there is none. */
+    bool (*probe)(comm_channel_t *channel, int peer, int *tag, size_t *bytes);
 };
+
+/* Collective. As comm_init, but passes `native` to the backend's `open`. */
+COMM_API int comm_backend_adopt(const comm_backend_t *backend, const void *native, const comm_options_t *options,
+                                comm_t **comm);
+
+/* Collective. A new channel of the ranks of `comm`, which must run on `backend`. It is the caller's to close. */
+COMM_API int comm_backend_export(comm_t *comm, const comm_backend_t *backend, comm_channel_t **channel);
 
 /* Sets the text of comm_error(), as printf would, and returns `status`. */
 COMM_API __attribute__((format(printf, 2, 3))) int comm_backend_fail(int status, const char *format, ...);

@@ -13,4 +13,7 @@ COMM_API int comm_mpi_adopt(MPI_Comm native, const comm_options_t *options, comm
 /* Collective. A new MPI communicator with the ranks of `comm` in their order. The caller frees it. */
 COMM_API int comm_mpi_export(comm_t *comm, MPI_Comm *native);
 
+/* The vtable, for wrapping in a backend of one's own. */
+COMM_API const comm_backend_t *comm_backend_mpi(void);
+
 #endif

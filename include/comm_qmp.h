@@ -18,4 +18,7 @@ COMM_API int comm_qmp_export(comm_t *comm, QMP_comm_t *native);
  * the ranks of `comm` in their order. */
 COMM_API int comm_qmp_adopt_topology(comm_t *comm, QMP_comm_t native, comm_grid_t **grid);
 
+/* The vtable, for wrapping in a backend of one's own. */
+COMM_API const comm_backend_t *comm_backend_qmp(void);
+
 #endif

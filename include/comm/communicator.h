@@ -47,7 +47,7 @@ COMM_API int comm_run(int *argc, char ***argv, const comm_options_t *options, co
 COMM_API int comm_init(int *argc, char ***argv, const comm_options_t *options, comm_t **comm);
 
 /* Collective. Ends a family: a communicator from comm_init, comm_clone or an adoption. Handles that are still alive
- * are logged and freed. The last call ends MPI or QMP if latcomm started it. */
+ * are logged and freed. If latcomm started MPI, the last call ends it; if it started QMP, that ends at exit. */
 COMM_API int comm_finalize(comm_t *comm);
 
 /* Ends the whole job with this exit code. */
@@ -86,7 +86,8 @@ COMM_API int comm_translate(const comm_t *from, int rank, const comm_t *to);
 /* Frees a split or a team. Refused while handles made from it are alive. */
 COMM_API int comm_free(comm_t *comm);
 
-/* Collective. A new family of the same ranks, for use from another thread or with other options. End it with
+/* Collective. A new family of the same ranks, for use from another thread or with other options; those left unset are
+ * as in `comm`. End it with
  * comm_finalize. On MPI and QMP, using two families at once needs `multithreaded`. */
 COMM_API int comm_clone(comm_t *comm, const comm_options_t *options, comm_t **clone);
 

@@ -5,7 +5,7 @@
 #include "core/communicator.h"
 
 /* COMM_OK if every rank passes COMM_OK. Otherwise all get the status and the comm_error() of the lowest that failed.
- * Allocates nothing on shared memory. */
+ */
 int lc_agree(comm_t *comm, const char *call, int status);
 
 enum { LC_MAX_TERMS = 128 };
@@ -19,6 +19,25 @@ typedef struct {
 /* As lc_agree; then COMM_ERR_MISMATCH on all ranks, naming the first term whose values differ and two ranks that hold
  * them. `count` is the same on all ranks that pass COMM_OK. */
 int lc_agree_on(comm_t *comm, const char *call, int status, const lc_term_t *terms, int count);
+
+/* As lc_agree, among `members` alone, which must be one list on all, with this rank at `index`.
+ * Replaces *highest by its maximum. */
+int lc_agree_among(comm_t *comm, const char *call, const int *members, int count, int index, int status,
+                   uint32_t *highest);
+
+/* For ranks that have finished their work: all learn how the job went, as the outcome of the rank that failed first. */
+typedef struct {
+    int rank, code;
+    char error[LC_ERROR_BYTES];
+} lc_outcome_t;
+
+/* Takes comm_error() if the code is negative. */
+void lc_outcome_set(lc_outcome_t *outcome, int rank, int code);
+
+int lc_agree_on_outcome(comm_t *comm, const char *call, lc_outcome_t *outcome);
+
+/* Keeps in `outcome` the likelier cause of the two: a failure, not one that follows from another's, the lower rank. */
+void lc_outcome_merge(lc_outcome_t *outcome, const lc_outcome_t *other);
 
 /* `all` has room for comm->size items of `bytes`. */
 int lc_gather_all(comm_t *comm, const char *call, const void *mine, void *all, size_t bytes);

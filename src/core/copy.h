@@ -4,6 +4,11 @@
 
 #include "comm.h"
 
+static inline bool lc_is_dense(const comm_buffer_t *buffer)
+{
+    return buffer->count <= 1 || buffer->stride == (ptrdiff_t)buffer->block;
+}
+
 /* `count` blocks of `block` bytes. Source and destination don't overlap. */
 void lc_copy_blocks(void *to, ptrdiff_t to_stride, const void *from, ptrdiff_t from_stride, size_t block, size_t count);
 

@@ -27,11 +27,12 @@ enum {
     LC_LOOPBACK = 2,     /* a message to this rank takes the real route */
     LC_ALLOW_SHORT = 4,  /* a receive may take a shorter message */
     LC_BACKEND_ONLY = 8, /* set on both ends */
-    LC_COMPANION = 16    /* travels beside another message, and gets no checks of its own */
+    LC_UNSEALED = 16     /* part of a message that checking mode has already sealed */
 };
 
 typedef struct lc_message {
     lc_list_t link; /* in one queue of its route while started */
+    lc_list_t active_link;
     lc_key_t key;
     comm_t *comm;
     struct lc_peer *peer;

@@ -20,7 +20,7 @@ typedef struct {
 struct comm_request {
     const lc_request_class_t *class;
     lc_handle_t handle;
-    bool started;
+    bool started, marked;
     int groups; /* that hold it */
 };
 

@@ -26,10 +26,11 @@ typedef struct {
     comm_t *comm;
     const char *call;
     int rank;
-    unsigned steps;
+    bool polls_backend; /* for a transfer of the waiter's own */
+    unsigned steps, idle_steps;
     struct lc_stall { /* the rest belongs to wait.c */
         uint64_t began, idle_since, checked, activity;
-        bool reported, saw_end;
+        bool reported, watched;
     } stall;
 } lc_waiter_t;
 
@@ -39,7 +40,9 @@ static inline lc_waiter_t lc_waiter(comm_t *comm, const char *call)
     waiter.comm = comm;
     waiter.call = call;
     waiter.rank = COMM_NO_RANK;
-    waiter.steps = 0;
+    waiter.polls_backend = false;
+    waiter.steps = waiter.idle_steps = 0;
+    waiter.stall.began = 0;
     return waiter;
 }
 

@@ -1,0 +1,326 @@
+/* Bytes between processes, over MPI 3. */
+#include "comm_backend.h"
+#include "comm_mpi.h"
+
+#include <limits.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+enum { PIECE_BYTES = 1 << 30 };
+
+typedef struct {
+    MPI_Comm comm;
+} channel_t;
+
+typedef struct {
+    MPI_Comm comm;
+    MPI_Request request;
+    int peer, tag;
+    enum { RECEIVE, SEND, COLLECTIVE } kind;
+    comm_backend_result_t result;
+} transfer_t;
+
+/* MPI starts once in a process, so the record of who must end it is the process's too. */
+static atomic_int open_channels;
+static atomic_bool started_here;
+
+static int checked(int code, const char *function)
+{
+    if (code == MPI_SUCCESS)
+        return COMM_OK;
+    char text[MPI_MAX_ERROR_STRING] = "";
+    int length = 0;
+    MPI_Error_string(code, text, &length);
+    return comm_backend_fail(COMM_ERR_BACKEND, "%s failed: %s", function, text);
+}
+
+#define CHECKED(function, ...) checked(function(__VA_ARGS__), #function)
+
+static int out_of_memory(void)
+{
+    return comm_backend_fail(COMM_ERR_MEMORY, "out of memory");
+}
+
+static int wrap(MPI_Comm comm, comm_channel_t **channel)
+{
+    channel_t *made = *channel = malloc(sizeof *made);
+    if (!made) {
+        MPI_Comm_free(&comm);
+        return out_of_memory();
+    }
+    made->comm = comm;
+    MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+    open_channels++;
+    return COMM_OK;
+}
+
+static int ensure_running(const comm_backend_open_t *how)
+{
+    int started = 0, ended = 0, level = 0;
+    MPI_Initialized(&started);
+    MPI_Finalized(&ended);
+    if (ended || (!started && how->native))
+        return comm_backend_fail(COMM_ERR_STATE, "MPI %s", ended ? "has been finalized" : "isn't initialized");
+    if (!started) {
+        COMM_TRY(CHECKED(MPI_Init_thread, how->argc, how->argv,
+                         how->multithreaded ? MPI_THREAD_MULTIPLE : MPI_THREAD_SERIALIZED, &level));
+        started_here = true;
+    }
+    MPI_Query_thread(&level);
+    if (how->multithreaded && level < MPI_THREAD_MULTIPLE)
+        return comm_backend_fail(COMM_ERR_UNSUPPORTED,
+                                 "multithreaded needs MPI_THREAD_MULTIPLE, but MPI gives level %d", level);
+    return COMM_OK;
+}
+
+static int open_mpi(const comm_backend_open_t *how, comm_channel_t **channel, comm_backend_limits_t *limits)
+{
+    COMM_TRY(ensure_running(how));
+    MPI_Comm given = how->native ? *(const MPI_Comm *)how->native : MPI_COMM_WORLD, comm = MPI_COMM_NULL;
+    int is_inter = 0, has_bound = 0, *tag_bound = NULL;
+    if (given == MPI_COMM_NULL || (MPI_Comm_test_inter(given, &is_inter), is_inter))
+        return comm_backend_fail(COMM_ERR_ARGUMENT, "the MPI communicator is %s",
+                                 is_inter ? "an intercommunicator" : "MPI_COMM_NULL");
+    COMM_TRY(CHECKED(MPI_Comm_dup, given, &comm));
+    MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_TAG_UB, &tag_bound, &has_bound);
+    *limits = (comm_backend_limits_t){.largest_message = SIZE_MAX, .tags = 32768, .splits_alone = true};
+    if (has_bound)
+        limits->tags = *tag_bound == INT_MAX ? INT_MAX : *tag_bound + 1;
+    MPI_Comm_rank(comm, &limits->rank);
+    MPI_Comm_size(comm, &limits->size);
+    return wrap(comm, channel);
+}
+
+static void close_mpi(comm_channel_t *channel)
+{
+    int ended = 0;
+    MPI_Finalized(&ended);
+    if (!ended)
+        MPI_Comm_free(&((channel_t *)channel)->comm);
+    free(channel);
+    if (--open_channels == 0 && started_here && !ended)
+        MPI_Finalize();
+}
+
+static int split(comm_channel_t *channel, const comm_backend_split_t *how, comm_channel_t **part)
+{
+    *part = NULL;
+    if (!how->count)
+        return COMM_OK;
+    MPI_Comm parent = ((channel_t *)channel)->comm, comm = MPI_COMM_NULL;
+    MPI_Group all, members;
+    COMM_TRY(CHECKED(MPI_Comm_group, parent, &all));
+    int status = CHECKED(MPI_Group_incl, all, how->count, how->members, &members);
+    MPI_Group_free(&all);
+    COMM_TRY(status);
+    /* Open MPI sends on `parent` with this tag, so it is one that latcomm's messages never have. */
+    status = CHECKED(MPI_Comm_create_group, parent, members, 1, &comm);
+    MPI_Group_free(&members);
+    return status == COMM_OK ? wrap(comm, part) : status;
+}
+
+static int declare(comm_channel_t *channel, bool is_send, int peer, int tag, comm_transfer_t **transfer)
+{
+    transfer_t *made = *transfer = malloc(sizeof *made);
+    if (!made)
+        return out_of_memory();
+    *made = (transfer_t){((channel_t *)channel)->comm, MPI_REQUEST_NULL, peer, tag, is_send ? SEND : RECEIVE, {0}};
+    return COMM_OK;
+}
+
+/* Counts are ints, so a longer message is one element of a type made for it. */
+static int make_long_type(size_t bytes, MPI_Datatype *type)
+{
+    MPI_Datatype parts[2] = {MPI_DATATYPE_NULL, MPI_BYTE};
+    int counts[2] = {(int)(bytes / PIECE_BYTES), (int)(bytes % PIECE_BYTES)};
+    MPI_Aint offsets[2] = {0, (MPI_Aint)(bytes - bytes % PIECE_BYTES)};
+    COMM_TRY(CHECKED(MPI_Type_contiguous, PIECE_BYTES, MPI_BYTE, &parts[0]));
+    int status = CHECKED(MPI_Type_create_struct, 2, counts, offsets, parts, type);
+    MPI_Type_free(&parts[0]);
+    return status == COMM_OK ? CHECKED(MPI_Type_commit, type) : status;
+}
+
+static int start(comm_transfer_t *transfer, void *data, size_t bytes)
+{
+    transfer_t *self = transfer;
+    MPI_Datatype type = MPI_BYTE;
+    if (bytes > INT_MAX)
+        COMM_TRY(make_long_type(bytes, &type));
+    int count = bytes > INT_MAX ? 1 : (int)bytes;
+    self->result.done = false;
+    int status = self->kind == SEND
+                     ? CHECKED(MPI_Isend, data, count, type, self->peer, self->tag, self->comm, &self->request)
+                     : CHECKED(MPI_Irecv, data, count, type, self->peer, self->tag, self->comm, &self->request);
+    if (bytes > INT_MAX)
+        MPI_Type_free(&type);
+    return status;
+}
+
+static size_t bytes_of(const MPI_Status *status)
+{
+    MPI_Count bytes = 0;
+    MPI_Get_elements_x(status, MPI_BYTE, &bytes);
+    return (size_t)bytes;
+}
+
+static int conclude(transfer_t *self, int code, const MPI_Status *status)
+{
+    int class = MPI_SUCCESS;
+    if (code != MPI_SUCCESS)
+        MPI_Error_class(code, &class);
+    self->request = MPI_REQUEST_NULL;
+    self->result = (comm_backend_result_t){.done = true, .truncated = class == MPI_ERR_TRUNCATE};
+    if (class == MPI_SUCCESS && self->kind == RECEIVE)
+        self->result.bytes = bytes_of(status);
+    return self->result.truncated ? COMM_OK : checked(code, "MPI_Test");
+}
+
+static int test(comm_transfer_t *transfer, comm_backend_result_t *result)
+{
+    transfer_t *self = transfer;
+    if (!self->result.done) {
+        MPI_Status status;
+        int done = 0;
+        int code = MPI_Test(&self->request, &done, &status);
+        if (done || code != MPI_SUCCESS)
+            COMM_TRY(conclude(self, code, &status));
+    }
+    *result = self->result;
+    return COMM_OK;
+}
+
+static bool cancel(comm_transfer_t *transfer)
+{
+    transfer_t *self = transfer;
+    if (self->result.done)
+        return false;
+    MPI_Status status;
+    int cancelled = 0;
+    MPI_Cancel(&self->request);
+    int code = MPI_Wait(&self->request, &status);
+    if (code == MPI_SUCCESS)
+        MPI_Test_cancelled(&status, &cancelled);
+    conclude(self, code, &status);
+    return cancelled;
+}
+
+static bool release(comm_transfer_t *transfer)
+{
+    transfer_t *self = transfer;
+    int done = self->request == MPI_REQUEST_NULL;
+    if (!done && self->kind == RECEIVE)
+        MPI_Cancel(&self->request);
+    if (!done)
+        MPI_Test(&self->request, &done, MPI_STATUS_IGNORE);
+    if (!done && self->kind != COLLECTIVE && self->request != MPI_REQUEST_NULL)
+        MPI_Request_free(&self->request);
+    free(self);
+    return done;
+}
+
+static bool probe(comm_channel_t *channel, int peer, int *tag, size_t *bytes)
+{
+    MPI_Status status;
+    int found = 0;
+    MPI_Iprobe(peer, MPI_ANY_TAG, ((channel_t *)channel)->comm, &found, &status);
+    if (found) {
+        *tag = status.MPI_TAG;
+        *bytes = bytes_of(&status);
+    }
+    return found;
+}
+
+static void poke(comm_channel_t *channel)
+{
+    int found = 0;
+    MPI_Iprobe(MPI_ANY_SOURCE, 2, ((channel_t *)channel)->comm, &found, MPI_STATUS_IGNORE);
+}
+
+static MPI_Datatype integer_type(const comm_backend_collective_t *what)
+{
+    MPI_Datatype types[2][4] = {{MPI_UINT8_T, MPI_UINT16_T, MPI_UINT32_T, MPI_UINT64_T},
+                                {MPI_INT8_T, MPI_INT16_T, MPI_INT32_T, MPI_INT64_T}};
+    bool compares = what->op == COMM_BACKEND_MIN || what->op == COMM_BACKEND_MAX; /* else unsigned, which wraps */
+    return types[what->integer_signed && compares][__builtin_ctz((unsigned)what->integer_bytes)];
+}
+
+static int start_collective(const comm_backend_collective_t *what, MPI_Comm comm, MPI_Request *request)
+{
+    MPI_Op ops[] = {MPI_SUM, MPI_PROD, MPI_MIN, MPI_MAX, MPI_BAND, MPI_BOR, MPI_BXOR};
+    const void *send_or_in_place = what->send ? what->send : MPI_IN_PLACE;
+    switch (what->kind) {
+    case COMM_BACKEND_BARRIER:
+        return CHECKED(MPI_Ibarrier, comm, request);
+    case COMM_BACKEND_BROADCAST:
+        return CHECKED(MPI_Ibcast, what->recv, what->bytes, MPI_BYTE, what->root, comm, request);
+    case COMM_BACKEND_GATHER:
+        return CHECKED(MPI_Igatherv, what->send, what->bytes, MPI_BYTE, what->recv, what->recv_bytes,
+                       what->recv_offsets, MPI_BYTE, what->root, comm, request);
+    case COMM_BACKEND_SCATTER:
+        return CHECKED(MPI_Iscatterv, what->send, what->send_bytes, what->send_offsets, MPI_BYTE, what->recv,
+                       what->bytes, MPI_BYTE, what->root, comm, request);
+    case COMM_BACKEND_ALLGATHER:
+        return CHECKED(MPI_Iallgatherv, send_or_in_place, what->bytes, MPI_BYTE, what->recv, what->recv_bytes,
+                       what->recv_offsets, MPI_BYTE, comm, request);
+    case COMM_BACKEND_ALLTOALL:
+        return CHECKED(MPI_Ialltoallv, what->send, what->send_bytes, what->send_offsets, MPI_BYTE, what->recv,
+                       what->recv_bytes, what->recv_offsets, MPI_BYTE, comm, request);
+    case COMM_BACKEND_REDUCE:
+        return CHECKED(MPI_Ireduce, what->send, what->recv, what->bytes / what->integer_bytes, integer_type(what),
+                       ops[what->op], what->root, comm, request);
+    default:
+        return CHECKED(MPI_Iallreduce, send_or_in_place, what->recv, what->bytes / what->integer_bytes,
+                       integer_type(what), ops[what->op], comm, request);
+    }
+}
+
+static int collective(comm_channel_t *channel, const comm_backend_collective_t *what, comm_transfer_t **transfer)
+{
+    COMM_TRY(declare(channel, true, 0, 0, transfer));
+    transfer_t *self = *transfer;
+    self->kind = COLLECTIVE;
+    return start_collective(what, self->comm, &self->request);
+}
+
+static void abort_job(comm_channel_t *channel, int exit_code)
+{
+    (void)channel;
+    MPI_Abort(MPI_COMM_WORLD, exit_code);
+}
+
+const comm_backend_t *comm_backend_mpi(void)
+{
+    static const comm_backend_t backend = {.size = sizeof backend,
+                                           .name = "mpi",
+                                           .open = open_mpi,
+                                           .close = close_mpi,
+                                           .split = split,
+                                           .declare = declare,
+                                           .start = start,
+                                           .test = test,
+                                           .release = release,
+                                           .abort = abort_job,
+                                           .cancel = cancel,
+                                           .poke = poke,
+                                           .collective = collective,
+                                           .probe = probe};
+    return &backend;
+}
+
+int comm_mpi_adopt(MPI_Comm native, const comm_options_t *options, comm_t **comm)
+{
+    return comm_backend_adopt(comm_backend_mpi(), &native, options, comm);
+}
+
+int comm_mpi_export(comm_t *comm, MPI_Comm *native)
+{
+    comm_channel_t *channel = NULL;
+    COMM_TRY(comm_backend_export(comm, comm_backend_mpi(), native ? &channel : NULL));
+    if (native && channel) {
+        *native = ((channel_t *)channel)->comm;
+        MPI_Comm_set_errhandler(*native, MPI_ERRORS_ARE_FATAL);
+        free(channel);
+        open_channels--;
+    }
+    return COMM_OK;
+}

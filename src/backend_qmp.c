@@ -1,0 +1,206 @@
+/* Bytes between processes, over QMP alone. QMP has one tag, int sizes, and no way to cancel or to learn a length, so
+ * the core sends everything in envelopes. */
+#include "comm_backend.h"
+#include "comm_qmp.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+
+typedef struct {
+    QMP_comm_t comm;
+    bool is_send;
+    int peer;
+    /* Kept for as long as the buffer stays the same. */
+    QMP_msgmem_t memory;
+    QMP_msghandle_t handle;
+    void *data;
+    size_t bytes;
+    bool started;
+} transfer_t;
+
+/* QMP starts once in a process, so the record of who must end it is the process's too. */
+static atomic_int open_channels;
+
+static int checked(QMP_status_t status, const char *function)
+{
+    if (status == QMP_SUCCESS)
+        return COMM_OK;
+    return comm_backend_fail(COMM_ERR_BACKEND, "%s failed with status %d", function, (int)status);
+}
+
+#define CHECKED(function, ...) checked(function(__VA_ARGS__), #function)
+
+/* QMP's end is also MPI's, which the host may own and go on using. At exit neither matters any more. */
+static void end_qmp(void)
+{
+    if (open_channels == 0 && QMP_is_initialized())
+        QMP_finalize_msg_passing();
+}
+
+static int ensure_running(const comm_backend_open_t *how)
+{
+    if (QMP_is_initialized())
+        return COMM_OK;
+    if (how->native)
+        return comm_backend_fail(COMM_ERR_STATE, "QMP isn't initialized");
+    int no_count = 1;
+    char *no_words[] = {"latcomm", NULL}, **no_arguments = no_words;
+    bool has_arguments = how->argc && how->argv;
+    QMP_thread_level_t level = QMP_THREAD_SINGLE;
+    COMM_TRY(CHECKED(QMP_init_msg_passing, has_arguments ? how->argc : &no_count,
+                     has_arguments ? how->argv : &no_arguments,
+                     how->multithreaded ? QMP_THREAD_MULTIPLE : QMP_THREAD_SERIALIZED, &level));
+    if (atexit(end_qmp) != 0)
+        return comm_backend_fail(COMM_ERR_MEMORY, "out of memory");
+    if (how->multithreaded && level != QMP_THREAD_MULTIPLE)
+        return comm_backend_fail(COMM_ERR_UNSUPPORTED,
+                                 "multithreaded needs QMP_THREAD_MULTIPLE, but QMP gives level %d", (int)level);
+    return COMM_OK;
+}
+
+static int split(comm_channel_t *channel, const comm_backend_split_t *how, comm_channel_t **part)
+{
+    QMP_comm_t made = NULL;
+    *part = NULL;
+    COMM_TRY(CHECKED(QMP_comm_split, channel, how->color, how->index, &made));
+    if (!how->count)
+        return CHECKED(QMP_comm_free, made);
+    open_channels++;
+    *part = made;
+    return COMM_OK;
+}
+
+static int open_qmp(const comm_backend_open_t *how, comm_channel_t **channel, comm_backend_limits_t *limits)
+{
+    COMM_TRY(ensure_running(how));
+    QMP_comm_t given = how->native ? *(const QMP_comm_t *)how->native : QMP_comm_get_default();
+    if (!given)
+        return comm_backend_fail(COMM_ERR_ARGUMENT, "the QMP communicator is NULL");
+    *limits = (comm_backend_limits_t){.rank = QMP_comm_get_node_number(given),
+                                      .size = QMP_comm_get_number_of_nodes(given),
+                                      .largest_message = 1 << 30,
+                                      .tags = 1};
+    /* QMP's build for one node moves no data, and can't be told from the other. */
+    limits->cannot_send_to_self = QMP_comm_get_number_of_nodes(QMP_comm_get_allocated()) == 1;
+    return split(given, &(comm_backend_split_t){.count = limits->size, .index = limits->rank}, channel);
+}
+
+static void close_qmp(comm_channel_t *channel)
+{
+    if (QMP_is_initialized())
+        QMP_comm_free(channel);
+    open_channels--;
+}
+
+static int declare(comm_channel_t *channel, bool is_send, int peer, int tag, comm_transfer_t **transfer)
+{
+    (void)tag;
+    transfer_t *made = *transfer = malloc(sizeof *made);
+    if (!made)
+        return comm_backend_fail(COMM_ERR_MEMORY, "out of memory");
+    *made = (transfer_t){.comm = channel, .is_send = is_send, .peer = peer};
+    return COMM_OK;
+}
+
+static void free_handle(transfer_t *self)
+{
+    if (self->handle)
+        QMP_free_msghandle(self->handle);
+    if (self->memory)
+        QMP_free_msgmem(self->memory);
+    self->handle = NULL;
+    self->memory = NULL;
+}
+
+static int start(comm_transfer_t *transfer, void *data, size_t bytes)
+{
+    transfer_t *self = transfer;
+    if (!self->handle || self->data != data || self->bytes != bytes) {
+        free_handle(self);
+        self->data = data;
+        self->bytes = bytes;
+        self->memory = QMP_declare_msgmem(data, bytes);
+        if (self->memory)
+            self->handle = (self->is_send ? QMP_comm_declare_send_to
+                                          : QMP_comm_declare_receive_from)(self->comm, self->memory, self->peer, 0);
+        if (!self->handle)
+            return comm_backend_fail(COMM_ERR_BACKEND, "QMP can't declare a message of %zu bytes", bytes);
+    }
+    COMM_TRY(CHECKED(QMP_start, self->handle));
+    self->started = true;
+    return COMM_OK;
+}
+
+static int test(comm_transfer_t *transfer, comm_backend_result_t *result)
+{
+    transfer_t *self = transfer;
+    if (self->started && QMP_is_complete(self->handle))
+        self->started = false;
+    result->done = !self->started;
+    return COMM_OK;
+}
+
+static bool release(comm_transfer_t *transfer)
+{
+    transfer_t *self = transfer;
+    bool idle = !self->started || QMP_is_complete(self->handle);
+    if (idle)
+        free_handle(self);
+    free(self);
+    return idle;
+}
+
+static void abort_job(comm_channel_t *channel, int exit_code)
+{
+    (void)channel;
+    QMP_abort(exit_code);
+}
+
+const comm_backend_t *comm_backend_qmp(void)
+{
+    static const comm_backend_t backend = {.size = sizeof backend,
+                                           .name = "qmp",
+                                           .open = open_qmp,
+                                           .close = close_qmp,
+                                           .split = split,
+                                           .declare = declare,
+                                           .start = start,
+                                           .test = test,
+                                           .release = release,
+                                           .abort = abort_job};
+    return &backend;
+}
+
+int comm_qmp_adopt(QMP_comm_t native, const comm_options_t *options, comm_t **comm)
+{
+    return comm_backend_adopt(comm_backend_qmp(), &native, options, comm);
+}
+
+int comm_qmp_export(comm_t *comm, QMP_comm_t *native)
+{
+    comm_channel_t *channel = NULL;
+    COMM_TRY(comm_backend_export(comm, comm_backend_qmp(), native ? &channel : NULL));
+    if (native) {
+        *native = channel;
+        open_channels--;
+    }
+    return COMM_OK;
+}
+
+static int node_at(const int *coords, void *native)
+{
+    return QMP_comm_get_node_number_from(native, coords);
+}
+
+int comm_qmp_adopt_topology(comm_t *comm, QMP_comm_t native, comm_grid_t **grid)
+{
+    int ndim = native ? QMP_comm_get_logical_number_of_dimensions(native) : 0;
+    if (ndim < 1 || ndim > COMM_MAX_DIMS)
+        return comm_backend_fail(COMM_ERR_ARGUMENT,
+                                 "%s: rank %d: the QMP communicator has a topology of %d dimensions; declare 1 to %d",
+                                 __func__, comm_rank(comm), ndim, COMM_MAX_DIMS);
+    comm_grid_options_t options = COMM_GRID(.ndim = ndim, .rank_of = node_at, .rank_of_arg = native);
+    for (int dim = 0; dim < ndim; dim++)
+        options.dims[dim] = QMP_comm_get_logical_dimensions(native)[dim];
+    return comm_grid_create(comm, &options, grid);
+}

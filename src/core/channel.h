@@ -1,0 +1,17 @@
+/* New contexts, and the backend's channels that go with them. */
+#ifndef LC_CHANNEL_H
+#define LC_CHANNEL_H
+
+#include "core/communicator.h"
+
+/* Collective over `members` of `comm`, or over all of it if that is NULL, and fails on all if `status` is a failure on
+ * any. Gives a number that none of them has used. */
+int lc_context_agree(comm_t *comm, const char *call, const int *members, int count, int index, int status,
+                     uint32_t *context);
+
+/* Splits comm's channel, right after lc_context_agree among the same ranks (`whole` if they were all). *channel is NULL
+ * on all of them if any couldn't have one, and comm_error() then says why. */
+int lc_channel_split(comm_t *comm, const char *call, const comm_backend_split_t *how, bool whole,
+                     comm_channel_t **channel);
+
+#endif

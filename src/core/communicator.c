@@ -1,0 +1,116 @@
+/* What a communicator can be asked, and the handles that hang from it. */
+#include "core/communicator.h"
+
+#include "core/engine.h"
+
+#include <stdlib.h>
+
+void lc_handle_add(comm_t *comm, lc_handle_t *handle, const char *kind, void (*destroy)(lc_handle_t *))
+{
+    handle->comm = comm;
+    handle->kind = kind;
+    handle->destroy = destroy;
+    lc_list_append(&comm->engine->handles, &handle->link);
+    comm->live_handles++;
+}
+
+void lc_handle_remove(lc_handle_t *handle)
+{
+    lc_list_remove(&handle->link);
+    handle->comm->live_handles--;
+}
+
+static bool has_rank(const comm_t *comm, int rank)
+{
+    return comm && rank >= 0 && rank < comm->size;
+}
+
+static const lc_place_t *place_of(const comm_t *comm, int rank)
+{
+    return &comm->engine->places[lc_global_rank(comm, rank)];
+}
+
+int comm_rank(const comm_t *comm)
+{
+    return comm ? comm->rank : -1;
+}
+
+int comm_size(const comm_t *comm)
+{
+    return comm ? comm->size : -1;
+}
+
+int comm_global_rank(const comm_t *comm)
+{
+    return comm ? comm->engine->root->rank : -1;
+}
+
+int comm_host_count(const comm_t *comm)
+{
+    return comm ? comm->host_count : -1;
+}
+
+int comm_host_of(const comm_t *comm, int rank)
+{
+    return has_rank(comm, rank) ? comm->hosts[rank] : -1;
+}
+
+int comm_host_rank(const comm_t *comm)
+{
+    return comm ? comm->host_rank : -1;
+}
+
+int comm_host_size(const comm_t *comm)
+{
+    return comm ? comm->host_size : -1;
+}
+
+const char *comm_host_name(const comm_t *comm, int rank)
+{
+    return has_rank(comm, rank) ? comm->engine->host_names[place_of(comm, rank)->name] : NULL;
+}
+
+const char *comm_backend_name(const comm_t *comm)
+{
+    return comm ? comm->engine->backend->name : NULL;
+}
+
+int comm_translate(const comm_t *from, int rank, const comm_t *to)
+{
+    if (!has_rank(from, rank) || !to || from->engine != to->engine)
+        return COMM_NO_RANK;
+    int global = lc_global_rank(from, rank);
+    if (!to->global_ranks)
+        return global;
+    for (int other = 0; other < to->size; other++)
+        if (to->global_ranks[other] == global)
+            return other;
+    return COMM_NO_RANK;
+}
+
+void comm_abort(const comm_t *comm, int exit_code)
+{
+    if (comm)
+        comm->engine->backend->abort(comm->engine->root->channel, exit_code);
+    _Exit(exit_code);
+}
+
+int lc_rack_of(const comm_t *comm, int rank)
+{
+    return place_of(comm, rank)->rack;
+}
+
+bool lc_loopback_everywhere(const comm_t *comm)
+{
+    return comm->engine->settings.loopback;
+}
+
+bool lc_verifying(const comm_t *comm)
+{
+    return comm->engine->settings.verify;
+}
+
+const comm_backend_t *lc_backend(const comm_t *comm)
+{
+    return comm->engine->backend;
+}

@@ -1,0 +1,87 @@
+#include "core/copy.h"
+
+#include <string.h>
+
+void lc_copy_blocks(void *to, ptrdiff_t to_stride, const void *from, ptrdiff_t from_stride, size_t block, size_t count)
+{
+    if (!block || !count)
+        return;
+    if (to_stride == (ptrdiff_t)block && from_stride == (ptrdiff_t)block) {
+        memcpy(to, from, block * count);
+        return;
+    }
+    for (ptrdiff_t i = 0; i < (ptrdiff_t)count; i++)
+        memcpy((char *)to + i * to_stride, (const char *)from + i * from_stride, block);
+}
+
+void lc_copy_for_peer(void *to, const void *from, ptrdiff_t from_stride, size_t block, size_t count)
+{
+    lc_copy_blocks(to, (ptrdiff_t)block, from, from_stride, block, count);
+}
+
+typedef enum { PACK, PACK_FOR_PEER, UNPACK } direction_t;
+
+static inline void move_blocks(direction_t direction, char *dense, char *strided, ptrdiff_t stride, size_t block,
+                               size_t count)
+{
+    if (direction == PACK_FOR_PEER)
+        lc_copy_for_peer(dense, strided, stride, block, count);
+    else if (direction == PACK)
+        lc_copy_blocks(dense, (ptrdiff_t)block, strided, stride, block, count);
+    else
+        lc_copy_blocks(strided, stride, dense, (ptrdiff_t)block, block, count);
+}
+
+static inline void move_range(direction_t direction, char *dense, const comm_buffer_t *buffer, size_t offset,
+                              size_t bytes)
+{
+    if (!bytes)
+        return;
+    if (lc_is_dense(buffer)) {
+        move_blocks(direction, dense, (char *)buffer->base + offset, 0, bytes, 1);
+        return;
+    }
+    while (bytes) {
+        size_t within = offset % buffer->block;
+        char *strided = (char *)buffer->base + (ptrdiff_t)(offset / buffer->block) * buffer->stride + within;
+        size_t block = buffer->block - within < bytes ? buffer->block - within : bytes;
+        size_t count = block == buffer->block ? bytes / block : 1;
+        move_blocks(direction, dense, strided, buffer->stride, block, count);
+        dense += block * count;
+        offset += block * count;
+        bytes -= block * count;
+    }
+}
+
+void lc_pack(void *to, const comm_buffer_t *from, size_t offset, size_t bytes)
+{
+    move_range(PACK, to, from, offset, bytes);
+}
+
+void lc_pack_for_peer(void *to, const comm_buffer_t *from, size_t offset, size_t bytes)
+{
+    move_range(PACK_FOR_PEER, to, from, offset, bytes);
+}
+
+void lc_unpack(const comm_buffer_t *to, size_t offset, const void *from, size_t bytes)
+{
+    move_range(UNPACK, (char *)from, to, offset, bytes);
+}
+
+void lc_copy_buffer(const comm_buffer_t *to, const comm_buffer_t *from, size_t bytes)
+{
+    if (!bytes)
+        return;
+    if (lc_is_dense(to)) {
+        lc_pack(to->base, from, 0, bytes);
+    } else if (lc_is_dense(from)) {
+        lc_unpack(to, 0, from->base, bytes);
+    } else if (to->block == from->block && bytes % to->block == 0) {
+        lc_copy_blocks(to->base, to->stride, from->base, from->stride, to->block, bytes / to->block);
+    } else {
+        const char *block = from->base;
+        for (size_t offset = 0, i = 0; offset < bytes; offset += from->block, i++)
+            lc_unpack(to, offset, block + (ptrdiff_t)i * from->stride,
+                      bytes - offset < from->block ? bytes - offset : from->block);
+    }
+}

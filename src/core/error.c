@@ -1,0 +1,93 @@
+#include "core/error.h"
+
+#include "core/engine.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+/* Per thread rather than per communicator: a failed creation has none. */
+static _Thread_local char last_error[LC_ERROR_BYTES];
+
+const char *comm_error(void)
+{
+    return last_error;
+}
+
+__attribute__((format(printf, 3, 0))) static void append_list(char *text, size_t capacity, const char *format,
+                                                              va_list arguments)
+{
+    size_t used = strlen(text);
+    if (vsnprintf(text + used, capacity - used, format, arguments) >= (int)(capacity - used))
+        memcpy(text + capacity - sizeof "...", "...", sizeof "...");
+}
+
+void lc_append(char *text, size_t capacity, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    append_list(text, capacity, format, arguments);
+    va_end(arguments);
+}
+
+static void name_rank(char *text, size_t capacity, const comm_t *comm)
+{
+    if (comm && comm_global_rank(comm) != comm->rank)
+        lc_append(text, capacity, "rank %d (global %d): ", comm->rank, comm_global_rank(comm));
+    else if (comm)
+        lc_append(text, capacity, "rank %d: ", comm->rank);
+}
+
+void lc_set_error(const comm_t *comm, const char *call, const char *format, ...)
+{
+    char text[LC_ERROR_BYTES] = "";
+    lc_append(text, sizeof text, "%s: ", call);
+    name_rank(text, sizeof text, comm);
+    va_list arguments;
+    va_start(arguments, format);
+    append_list(text, sizeof text, format, arguments);
+    va_end(arguments);
+    memcpy(last_error, text, strlen(text) + 1);
+}
+
+int comm_backend_fail(int status, const char *format, ...)
+{
+    char text[LC_ERROR_BYTES] = "";
+    va_list arguments;
+    va_start(arguments, format);
+    append_list(text, sizeof text, format, arguments);
+    va_end(arguments);
+    memcpy(last_error, text, strlen(text) + 1);
+    return status;
+}
+
+void lc_log(const comm_t *comm, const char *format, ...)
+{
+    char text[LC_ERROR_BYTES] = "";
+    name_rank(text, sizeof text, comm);
+    va_list arguments;
+    va_start(arguments, format);
+    append_list(text, sizeof text, format, arguments);
+    va_end(arguments);
+    lc_settings_log(&comm->engine->settings, text);
+}
+
+int lc_read_options(const comm_t *comm, const char *call, const void *given, void *options, size_t size)
+{
+    enum { LARGEST_STRUCT = 1 << 16 };
+    memset(options, 0, size);
+    size_t given_size = sizeof(size_t);
+    if (given)
+        memcpy(&given_size, given, sizeof given_size);
+    if (given_size < sizeof(size_t) || given_size > LARGEST_STRUCT)
+        return lc_fail(comm, COMM_ERR_ARGUMENT, call, "the struct's size member is %zu; set it to sizeof the struct",
+                       given_size);
+    for (size_t i = size; i < given_size; i++)
+        if (((const char *)given)[i])
+            return lc_fail(comm, COMM_ERR_UNSUPPORTED, call,
+                           "the struct sets byte %zu, but this older library knows only %zu bytes of it", i, size);
+    if (given)
+        memcpy(options, given, given_size < size ? given_size : size);
+    memcpy(options, &size, sizeof size);
+    return COMM_OK;
+}

@@ -1,0 +1,62 @@
+#include "core/pool.h"
+
+#include <stdlib.h>
+
+enum { SMALLEST_LOG = 6, LARGEST = 1 << (SMALLEST_LOG + LC_POOL_GRADES - 1) };
+
+/* Under AddressSanitizer nothing is kept, or a use after free would go unseen. */
+#ifdef __SANITIZE_ADDRESS__
+enum { MOST_IDLE = 0 };
+#else
+enum { MOST_IDLE = 32 << 20 };
+#endif
+
+typedef struct lc_pooled {
+    struct lc_pooled *next;
+} lc_pooled_t;
+
+static int grade_of(size_t bytes)
+{
+    return bytes <= 1 << SMALLEST_LOG ? 0 : 64 - __builtin_clzll(bytes - 1) - SMALLEST_LOG;
+}
+
+static size_t grade_bytes(int grade)
+{
+    return (size_t)1 << (grade + SMALLEST_LOG);
+}
+
+void *lc_pool_take(lc_pool_t *pool, size_t bytes)
+{
+    if (bytes > LARGEST)
+        return malloc(bytes);
+    int grade = grade_of(bytes);
+    lc_pooled_t *memory = pool->idle[grade];
+    if (!memory)
+        return malloc(grade_bytes(grade));
+    pool->idle[grade] = memory->next;
+    pool->idle_bytes -= grade_bytes(grade);
+    return memory;
+}
+
+void lc_pool_give(lc_pool_t *pool, void *memory, size_t bytes)
+{
+    if (!memory || bytes > LARGEST || pool->idle_bytes + 1 > MOST_IDLE) {
+        free(memory);
+        return;
+    }
+    int grade = grade_of(bytes);
+    lc_pooled_t *pooled = memory;
+    pooled->next = pool->idle[grade];
+    pool->idle[grade] = pooled;
+    pool->idle_bytes += grade_bytes(grade);
+}
+
+void lc_pool_destroy(lc_pool_t *pool)
+{
+    for (int grade = 0; grade < LC_POOL_GRADES; grade++)
+        while (pool->idle[grade]) {
+            lc_pooled_t *memory = pool->idle[grade];
+            pool->idle[grade] = memory->next;
+            free(memory);
+        }
+}

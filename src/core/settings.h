@@ -1,0 +1,22 @@
+/* A family's settings: the user's options, filled in from the COMM_* variables. */
+#ifndef LC_SETTINGS_H
+#define LC_SETTINGS_H
+
+#include "comm.h"
+
+typedef struct {
+    bool shm, loopback, verify;
+    int ranks, ranks_per_host; /* 0 if not set */
+    uint64_t rack;             /* a hash of the label */
+    double timeout;            /* 0 if not set */
+    uint64_t shuffle;          /* 0 if not set */
+    void (*log)(const char *line, void *arg);
+    void *log_arg;
+} lc_settings_t;
+
+/* Even after a failure, `settings` is fit for telling the other ranks of it. */
+int lc_settings_read(const comm_t *comm, const char *call, const comm_options_t *options, lc_settings_t *settings);
+
+void lc_settings_log(const lc_settings_t *settings, const char *line);
+
+#endif

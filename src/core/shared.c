@@ -1,0 +1,36 @@
+#include "core/shared.h"
+
+#include "core/engine.h"
+
+bool lc_shares_memory(const comm_t *comm, int rank)
+{
+    return comm->engine->places[lc_global_rank(comm, rank)].member >= 0;
+}
+
+void *lc_shared_allocate(comm_t *comm, size_t bytes, int holders)
+{
+    return comm->engine->segment.base ? lc_heap_allocate(&comm->engine->heap, bytes, holders) : NULL;
+}
+
+void lc_shared_release(comm_t *comm, void *block)
+{
+    if (block)
+        lc_heap_release(&comm->engine->heap, block);
+}
+
+uint64_t lc_shared_offset(const comm_t *comm, const void *block)
+{
+    return (uint64_t)((const char *)block - comm->engine->segment.base);
+}
+
+void *lc_shared_at(const comm_t *comm, uint64_t offset)
+{
+    return comm->engine->segment.base + offset;
+}
+
+void lc_shared_wake(const comm_t *comm, int rank)
+{
+    lc_engine_t *engine = comm->engine;
+    engine->activity++;
+    lc_member_wake(lc_segment_member(&engine->segment, engine->places[lc_global_rank(comm, rank)].member));
+}

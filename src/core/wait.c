@@ -1,0 +1,139 @@
+#include "core/wait.h"
+
+#include "core/paths.h"
+#include "core/watchdog.h"
+
+#include <sched.h>
+
+#define CHECK_INTERVAL (20 * LC_MILLISECOND)
+
+enum { STEPS_BETWEEN_CLOCKS = 4096, IDLE_TESTS_BETWEEN_CHECKS = 1024 };
+
+void lc_task_add(comm_t *comm, lc_task_t *task)
+{
+    lc_list_append(&comm->engine->tasks, &task->link);
+}
+
+void lc_task_remove(lc_task_t *task)
+{
+    lc_list_remove(&task->link);
+}
+
+static bool uses_backend(const lc_engine_t *engine)
+{
+    return !lc_list_empty(&engine->tagged) || !lc_list_empty(&engine->streams);
+}
+
+/* Whether anything moved. */
+static inline bool make_progress(lc_engine_t *engine)
+{
+    uint64_t before = engine->activity;
+    if (!lc_list_empty(&engine->busy_peers))
+        lc_shm_progress(engine);
+    if (uses_backend(engine)) {
+        lc_tagged_progress(engine);
+        lc_envelope_progress(engine);
+    }
+    LC_LIST_EACH (node, &engine->compounds) {
+        lc_message_extra_t *extra = LC_CONTAINER(node, lc_message_extra_t, compound_link);
+        extra->advance(extra->owner);
+    }
+    LC_LIST_EACH (node, &engine->tasks)
+        LC_CONTAINER(node, lc_task_t, link)->advance(LC_CONTAINER(node, lc_task_t, link));
+    return engine->activity != before;
+}
+
+static void poke_backend(lc_engine_t *engine)
+{
+    if (engine->backend->poke && !uses_backend(engine))
+        engine->backend->poke(engine->root->channel);
+}
+
+/* Messages that were left with a sender who is far ahead may stand before the one that is needed. */
+static bool press_on(lc_engine_t *engine)
+{
+    engine->pressed = true;
+    bool moved = make_progress(engine);
+    engine->pressed = false;
+    return moved;
+}
+
+void lc_progress(comm_t *comm)
+{
+    lc_engine_t *engine = comm->engine;
+    if (make_progress(engine)) {
+        engine->idle_tests = 0;
+        return;
+    }
+    if (++engine->idle_tests % IDLE_TESTS_BETWEEN_CHECKS == 0) {
+        poke_backend(engine);
+        if (!press_on(engine))
+            lc_watchdog_fail_orphans(engine, lc_now());
+    }
+    if (!engine->spins)
+        sched_yield();
+}
+
+static uint64_t clamp(uint64_t value, uint64_t least, uint64_t most)
+{
+    return value < least ? least : value > most ? most : value;
+}
+
+static void rest(lc_engine_t *engine, const lc_waiter_t *waiter, uint64_t idle)
+{
+    /* Nothing wakes a rank for the backend, and MPI moves a long message only while it is polled. */
+    bool polls = uses_backend(engine) || waiter->polls_backend;
+    bool drives = polls && !engine->roster;
+    if (idle < (drives ? 20 : 1) * LC_MILLISECOND) {
+        sched_yield();
+        return;
+    }
+    if (press_on(engine))
+        return;
+    uint64_t nap = drives ? clamp(idle / 1024, LC_MICROSECOND, LC_MILLISECOND)
+                          : clamp(idle / (polls ? 8 : 2), 50 * LC_MICROSECOND, 10 * LC_MILLISECOND);
+    if (engine->segment.base)
+        lc_member_sleep(lc_segment_member(&engine->segment, engine->segment.index), nap);
+    else
+        nanosleep(&(struct timespec){.tv_nsec = (long)nap}, NULL);
+}
+
+static int stall(lc_waiter_t *waiter, bool is_idle)
+{
+    lc_engine_t *engine = waiter->comm->engine;
+    uint64_t now = lc_now();
+    if (!waiter->stall.began)
+        waiter->stall = (struct lc_stall){.began = now, .checked = now, .idle_since = now};
+    if (waiter->idle_steps <= engine->spins + 1)
+        waiter->stall.idle_since = now;
+    if (now - waiter->stall.checked >= CHECK_INTERVAL) {
+        waiter->stall.checked = now;
+        return press_on(engine) && is_idle ? COMM_OK : lc_watchdog_check(waiter, now);
+    }
+    if (is_idle) {
+        poke_backend(engine);
+        rest(engine, waiter, now - waiter->stall.idle_since);
+    }
+    return COMM_OK;
+}
+
+static inline void relax(void)
+{
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}
+
+int lc_wait_step(lc_waiter_t *waiter)
+{
+    lc_engine_t *engine = waiter->comm->engine;
+    if (make_progress(engine))
+        waiter->idle_steps = 0;
+    else if (++waiter->idle_steps > engine->spins)
+        return stall(waiter, true);
+    else
+        relax();
+    return ++waiter->steps % STEPS_BETWEEN_CLOCKS ? COMM_OK : stall(waiter, false);
+}

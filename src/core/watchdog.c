@@ -1,0 +1,160 @@
+#include "core/watchdog.h"
+
+#include "core/match.h"
+#include "core/paths.h"
+
+#define REPORT_AFTER (300 * LC_SECOND)
+
+enum { MOST_LISTED = 12, MOST_UNMATCHED_LISTED = 4 };
+
+static const char *sign_of_end(lc_engine_t *engine, int global_rank)
+{
+    const lc_place_t *place = &engine->places[global_rank];
+    if (engine->roster && lc_roster_has_ended(engine->roster, place->thread))
+        return "has ended";
+    if (place->member < 0)
+        return NULL;
+    /* In this order, because a rank that ends well sets its flag before it lets go of its lock. */
+    bool lives = lc_segment_member_lives(&engine->segment, place->member);
+    if (atomic_load(&lc_segment_member(&engine->segment, place->member)->ended))
+        return engine->exiting ? NULL : "has ended";
+    return lives ? NULL : "has died";
+}
+
+const char *lc_peer_fate(lc_engine_t *engine, int global_rank, uint64_t now)
+{
+    const char *sign = global_rank == engine->root->rank ? NULL : sign_of_end(engine, global_rank);
+    lc_peer_t *peer = sign ? lc_peer(engine, global_rank) : NULL;
+    if (!peer)
+        return NULL;
+    /* What the peer sent last may still be on its way: wait until things have stood still for a while. */
+    if (!peer->end_seen || peer->activity_at_end != engine->activity) {
+        peer->end_seen = now;
+        peer->activity_at_end = engine->activity;
+    }
+    return now - peer->end_seen >= (engine->roster ? 10 : 250) * LC_MILLISECOND ? sign : NULL;
+}
+
+void lc_watchdog_fail_orphans(lc_engine_t *engine, uint64_t now)
+{
+    uint64_t activity = engine->activity;
+    for (lc_list_t *node = engine->started.previous; node != &engine->started;) {
+        lc_message_t *message = LC_CONTAINER(node, lc_message_t, active_link);
+        const char *fate = lc_peer_fate(engine, message->peer->rank, now);
+        if (!fate) {
+            node = node->previous;
+            continue;
+        }
+        lc_message_abandon(message, COMM_ERR_PEER);
+        lc_message_fail(message, COMM_ERR_PEER, "that rank %s", fate);
+        engine->activity = activity; /* or the next orphan would seem to have news */
+        node = engine->started.previous;
+    }
+    lc_lanes_fail_orphans(engine, now);
+    LC_LIST_EACH (node, &engine->streams) {
+        lc_peer_t *peer = lc_stream_peer(node);
+        if (lc_peer_fate(engine, peer->rank, now))
+            lc_stream_break(engine, peer, COMM_ERR_PEER);
+    }
+}
+
+static void list_unmatched(const lc_message_t *receive, char *text, size_t capacity)
+{
+    lc_engine_t *engine = receive->comm->engine;
+    int listed = 0;
+    LC_LIST_EACH (node, &receive->peer->arrived) {
+        const lc_arrival_t *arrival = LC_CONTAINER(node, lc_arrival_t, link);
+        if (arrival->key.context > LC_LAST_CONTEXT || listed++ >= MOST_UNMATCHED_LISTED)
+            continue;
+        lc_append(text, capacity, "\n    unmatched from that rank: %zu bytes", arrival->bytes);
+        lc_key_describe(arrival->key, false, text, capacity);
+        if (LC_KEY_SPACE(arrival->key) != LC_SPACE_USER)
+            lc_append(text, capacity, " of a collective or a plan");
+        if (arrival->key.context != receive->key.context)
+            lc_append(text, capacity, ", on another communicator");
+    }
+    if (listed > MOST_UNMATCHED_LISTED)
+        lc_append(text, capacity, "\n    and %d more unmatched", listed - MOST_UNMATCHED_LISTED);
+
+    int tag = 0;
+    size_t bytes = 0;
+    if (!engine->backend_matches || !engine->backend->probe || !receive->comm->channel ||
+        !engine->backend->probe(receive->comm->channel, receive->rank, &tag, &bytes) || tag == LC_ENVELOPE_TAG)
+        return;
+    lc_key_t key;
+    lc_append(text, capacity, "\n    unmatched from that rank: %zu bytes", bytes);
+    if (lc_key_of_tag(receive->comm, tag, &key))
+        lc_key_describe(key, false, text, capacity);
+    else
+        lc_append(text, capacity, " of a collective or a plan");
+}
+
+static void list_pending(const lc_waiter_t *waiter, bool in_full, char *text, size_t capacity)
+{
+    lc_engine_t *engine = waiter->comm->engine;
+    const char *separator = in_full ? "\n  " : "; ";
+    if (waiter->rank != COMM_NO_RANK)
+        lc_append(text, capacity, "%sthe part of rank %d on %s, route shm", separator, waiter->rank,
+                  comm_host_name(waiter->comm, waiter->rank));
+    int count = lc_lanes_list_pending(engine, separator, MOST_LISTED, text, capacity);
+    const lc_peer_t *last_peer = NULL;
+    LC_LIST_EACH (node, &engine->started) {
+        const lc_message_t *message = LC_CONTAINER(node, lc_message_t, active_link);
+        if (message->flags & LC_UNSEALED || count++ >= MOST_LISTED)
+            continue;
+        lc_append(text, capacity, "%s", separator);
+        lc_message_describe(message, text, capacity);
+        if (in_full && !(message->flags & LC_SEND) && message->peer != last_peer) {
+            list_unmatched(message, text, capacity);
+            last_peer = message->peer;
+        }
+    }
+    if (count > MOST_LISTED)
+        lc_append(text, capacity, "%sand %d more", separator, count - MOST_LISTED);
+}
+
+static int check_deadlock(lc_waiter_t *waiter)
+{
+    lc_engine_t *engine = waiter->comm->engine;
+    bool moved = !waiter->stall.watched || waiter->stall.activity != engine->activity;
+    waiter->stall.watched = true;
+    waiter->stall.activity = engine->activity;
+    /* A short timeout will end this wait soon, and the rank may then go on. */
+    if (engine->settings.timeout > 0 && engine->settings.timeout <= 1)
+        moved = true;
+    char line[LC_ERROR_BYTES] = "", report[LC_ERROR_BYTES] = "";
+    lc_append(line, sizeof line, "is in %s", waiter->call);
+    list_pending(waiter, false, line, sizeof line);
+    if (!lc_roster_stands_still(engine->roster, engine->thread, moved, line, report, sizeof report))
+        return COMM_OK;
+    line[0] = '\0';
+    list_pending(waiter, true, line, sizeof line);
+    return lc_fail(waiter->comm, COMM_ERR_DEADLOCK, waiter->call,
+                   "deadlock: every rank waits, and nothing is on its way. Pending here:%s\nAll ranks:%s", line,
+                   report);
+}
+
+int lc_watchdog_check(lc_waiter_t *waiter, uint64_t now)
+{
+    lc_engine_t *engine = waiter->comm->engine;
+    lc_watchdog_fail_orphans(engine, now);
+    const char *fate =
+        waiter->rank == COMM_NO_RANK ? NULL : lc_peer_fate(engine, lc_global_rank(waiter->comm, waiter->rank), now);
+    if (fate)
+        return lc_fail(waiter->comm, COMM_ERR_PEER, waiter->call, "it needs rank %d on %s, but that rank %s",
+                       waiter->rank, comm_host_name(waiter->comm, waiter->rank), fate);
+
+    uint64_t waited = now - waiter->stall.began;
+    double timeout = engine->settings.timeout;
+    bool expired = timeout > 0 && (double)waited >= timeout * (double)LC_SECOND;
+    if (expired || (timeout == 0 && waited >= REPORT_AFTER && !waiter->stall.reported && !engine->exiting)) {
+        char pending[LC_ERROR_BYTES] = "";
+        list_pending(waiter, true, pending, sizeof pending);
+        if (expired)
+            return lc_fail(waiter->comm, COMM_ERR_TIMEOUT, waiter->call, "timed out after %g s. Pending:%s", timeout,
+                           pending);
+        waiter->stall.reported = true;
+        lc_log(waiter->comm, "%s has waited for five minutes, and goes on. Pending:%s", waiter->call, pending);
+    }
+    return engine->roster && engine->leads_thread && !engine->retired ? check_deadlock(waiter) : COMM_OK;
+}

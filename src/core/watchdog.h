@@ -1,0 +1,34 @@
+/* Ends or reports waits that can't finish. */
+#ifndef LC_WATCHDOG_H
+#define LC_WATCHDOG_H
+
+#include "core/engine.h"
+#include "core/wait.h"
+
+#include <time.h>
+
+#define LC_MICROSECOND ((uint64_t)1000)
+#define LC_MILLISECOND ((uint64_t)1000000)
+#define LC_SECOND ((uint64_t)1000000000)
+
+static inline uint64_t lc_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * LC_SECOND + (uint64_t)now.tv_nsec;
+}
+
+/* Called at intervals, after a round of progress. */
+int lc_watchdog_check(lc_waiter_t *waiter, uint64_t now);
+
+/* Fails the messages and lanes whose peers are gone. */
+void lc_watchdog_fail_orphans(lc_engine_t *engine, uint64_t now);
+
+/* "has ended" or "has died" once nothing more can come from this global rank; else NULL. */
+const char *lc_peer_fate(lc_engine_t *engine, int global_rank, uint64_t now);
+
+/* In lanes.c, for the lanes that need no messages. */
+void lc_lanes_fail_orphans(lc_engine_t *engine, uint64_t now);
+int lc_lanes_list_pending(const lc_engine_t *engine, const char *separator, int most, char *text, size_t capacity);
+
+#endif

@@ -1,0 +1,148 @@
+/* Families for a program that owns main. */
+#include "core/agree.h"
+#include "core/channel.h"
+#include "lifecycle/family.h"
+
+#include <stdlib.h>
+
+static int open_here(lc_opening_t *opening, comm_t **comm)
+{
+    if (opening->options.backend->prepare)
+        COMM_TRY(lc_roster_create(opening->call, opening->options.backend, 1, &opening->roster));
+    int status = lc_family_open(opening, comm);
+    lc_roster_release(opening->roster);
+    return status;
+}
+
+int comm_init(int *argc, char ***argv, const comm_options_t *options, comm_t **comm)
+{
+    LC_REQUIRE(NULL, __func__, comm);
+    *comm = NULL;
+    lc_opening_t opening;
+    COMM_TRY(lc_opening_prepare(&opening, __func__, options, NULL));
+    if (opening.options.backend->prepare && opening.options.ranks > 1)
+        return lc_fail(NULL, COMM_ERR_ARGUMENT, __func__, "options.ranks is %d, but only comm_run starts thread ranks",
+                       opening.options.ranks);
+    opening.how.argc = argc;
+    opening.how.argv = argv;
+    return open_here(&opening, comm);
+}
+
+int comm_backend_adopt(const comm_backend_t *backend, const void *native, const comm_options_t *options, comm_t **comm)
+{
+    const char *call = "comm_adopt";
+    LC_REQUIRE(NULL, call, comm);
+    *comm = NULL;
+    LC_REQUIRE(NULL, call, backend);
+    lc_opening_t opening;
+    COMM_TRY(lc_opening_prepare(&opening, call, options, backend));
+    opening.how.native = native;
+    return open_here(&opening, comm);
+}
+
+int comm_finalize(comm_t *comm)
+{
+    if (!comm)
+        return COMM_OK;
+    if (comm != comm->engine->root)
+        return lc_fail(comm, COMM_ERR_ARGUMENT, __func__, "this is a split or a team; use comm_free");
+    if (comm->engine->belongs_to_run)
+        return lc_fail(comm, COMM_ERR_STATE, __func__, "comm_run ends this communicator itself");
+    lc_family_retire(comm, true);
+    lc_family_close(comm);
+    return COMM_OK;
+}
+
+static int duplicate_channel(comm_t *comm, const char *call, int status, comm_channel_t **channel)
+{
+    int *members = malloc((size_t)comm->size * sizeof(int));
+    if (!members && status == COMM_OK)
+        status = lc_out_of_memory(comm, call);
+    for (int rank = 0; members && rank < comm->size; rank++)
+        members[rank] = rank;
+    comm_backend_split_t how = {.members = members, .count = comm->size, .index = comm->rank};
+    status = lc_context_agree(comm, call, NULL, 0, 0, status, &how.serial);
+    if (status == COMM_OK)
+        status = lc_channel_split(comm, call, &how, true, channel);
+    free(members);
+    if (status == COMM_OK && !*channel)
+        return comm->channel ? COMM_ERR_BACKEND : COMM_ERR_UNSUPPORTED;
+    return status;
+}
+
+int comm_backend_export(comm_t *comm, const comm_backend_t *backend, comm_channel_t **channel)
+{
+    const char *call = "comm_export";
+    LC_REQUIRE(NULL, call, comm);
+    LC_REQUIRE(comm, call, backend);
+    if (comm->engine->backend != backend)
+        return lc_fail(comm, COMM_ERR_UNSUPPORTED, call, "the communicator runs on the %s backend, not on %s",
+                       comm->engine->backend->name, backend->name);
+    comm_channel_t *made = NULL;
+    COMM_TRY(duplicate_channel(
+        comm, call, channel ? COMM_OK : lc_fail(comm, COMM_ERR_ARGUMENT, call, "the place for the result is NULL"),
+        &made));
+    if (channel)
+        *channel = made;
+    return COMM_OK;
+}
+
+static comm_switch_t inherited(comm_switch_t option, bool parents)
+{
+    return option != COMM_DEFAULT ? option : parents ? COMM_ON : COMM_OFF;
+}
+
+static int prepare_clone(comm_t *comm, const comm_options_t *given, lc_opening_t *opening)
+{
+    const lc_engine_t *engine = comm->engine;
+    const lc_settings_t *parent = &engine->settings;
+    comm_options_t options;
+    COMM_TRY(lc_read_options(comm, "comm_clone", given, &options, sizeof options));
+    if (options.backend && options.backend != engine->backend)
+        return lc_fail(comm, COMM_ERR_ARGUMENT, "comm_clone", "a clone can't have another backend");
+    options.shm = inherited(options.shm, parent->shm);
+    options.loopback = inherited(options.loopback, parent->loopback);
+    options.verify = inherited(options.verify, parent->verify);
+    COMM_TRY(lc_opening_prepare(opening, "comm_clone", &options, engine->backend));
+    lc_settings_t *settings = &opening->settings;
+    if (!options.ranks_per_host) {
+        settings->ranks_per_host = parent->ranks_per_host;
+        opening->pretended_host = engine->pretended_host;
+    }
+    settings->rack = options.rack ? settings->rack : parent->rack;
+    settings->timeout = options.timeout > 0 ? settings->timeout : parent->timeout;
+    settings->shuffle = options.shuffle ? settings->shuffle : parent->shuffle;
+    if (!options.log) {
+        settings->log = parent->log;
+        settings->log_arg = parent->log_arg;
+    }
+    opening->roster = engine->roster;
+    opening->how.rank = engine->thread;
+    opening->is_clone = true;
+    return opening->status;
+}
+
+int comm_clone(comm_t *comm, const comm_options_t *options, comm_t **clone)
+{
+    LC_REQUIRE(NULL, __func__, comm);
+    lc_opening_t opening = {0};
+    int *threads = malloc((size_t)comm->size * sizeof(int));
+    int status = !clone     ? lc_fail(comm, COMM_ERR_ARGUMENT, __func__, "clone is NULL")
+                 : !threads ? lc_out_of_memory(comm, __func__)
+                            : prepare_clone(comm, options, &opening);
+    if (clone)
+        *clone = NULL;
+    comm_channel_t *channel = NULL;
+    status = duplicate_channel(comm, __func__, status, &channel);
+    if (status == COMM_OK && threads) {
+        for (int rank = 0; rank < comm->size; rank++)
+            threads[rank] = comm->engine->places[lc_global_rank(comm, rank)].thread;
+        opening.threads = threads;
+        comm_backend_limits_t limits = comm->engine->limits;
+        limits.rank = comm->rank;
+        limits.size = comm->size;
+        status = lc_family_start(&opening, channel, &limits, clone);
+    }
+    free(threads);
+    return status;
+}

@@ -1,0 +1,147 @@
+/* comm_run: one call of the user's function per rank, and one exit code and message for the job. */
+#include "core/agree.h"
+#include "lifecycle/family.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define SECONDS_BEFORE_ABORT 5.0
+
+typedef struct {
+    lc_opening_t opening;
+    comm_main_t rank_main;
+    void *arg;
+    pthread_mutex_t lock;
+    lc_outcome_t outcome;
+} job_t;
+
+typedef struct {
+    job_t *job;
+    int rank;
+    pthread_t thread;
+} worker_t;
+
+static int exit_code(int code)
+{
+    return code < 0 || (code && code % 256 == 0) ? 1 : code;
+}
+
+static int report(const lc_settings_t *settings, const lc_outcome_t *outcome)
+{
+    if (outcome->code < 0)
+        lc_settings_log(settings, *outcome->error ? outcome->error : "a rank returned a negative status");
+    return exit_code(outcome->code);
+}
+
+static int report_error(const lc_settings_t *settings)
+{
+    lc_settings_log(settings, comm_error());
+    return 1;
+}
+
+static void run_rank(const job_t *job, comm_t *comm, lc_outcome_t *outcome)
+{
+    comm->engine->belongs_to_run = true;
+    lc_outcome_set(outcome, comm->rank, job->rank_main(comm, job->arg));
+    if (outcome->code != COMM_OK)
+        comm->engine->settings.timeout = SECONDS_BEFORE_ABORT;
+    lc_family_retire(comm, outcome->code == COMM_OK);
+}
+
+static int run_process(job_t *job)
+{
+    comm_t *comm = NULL;
+    if (lc_family_open(&job->opening, &comm) != COMM_OK)
+        return job->opening.failure_is_shared && job->opening.rank ? 1 : report_error(&job->opening.settings);
+    lc_outcome_t *outcome = &job->outcome;
+    run_rank(job, comm, outcome);
+    comm->engine->exiting = true;
+    if (outcome->code == COMM_OK)
+        comm->engine->settings.timeout = 0; /* the others may have much left to do */
+    int status = lc_agree_on_outcome(comm, "comm_run", outcome);
+    if (status != COMM_OK) {
+        if (outcome->code == COMM_OK)
+            lc_outcome_set(outcome, comm->rank, status);
+        comm_abort(comm, report(&job->opening.settings, outcome));
+    }
+    int code = outcome->rank == comm->rank ? report(&job->opening.settings, outcome) : exit_code(outcome->code);
+    lc_family_close(comm);
+    return code;
+}
+
+static void record(job_t *job, const lc_outcome_t *outcome)
+{
+    pthread_mutex_lock(&job->lock);
+    lc_outcome_merge(&job->outcome, outcome);
+    pthread_mutex_unlock(&job->lock);
+}
+
+static void *run_thread(void *arg)
+{
+    const worker_t *worker = arg;
+    lc_opening_t opening = worker->job->opening;
+    opening.how.rank = worker->rank;
+    comm_t *comm = NULL;
+    lc_outcome_t outcome;
+    lc_outcome_set(&outcome, worker->rank, lc_family_open(&opening, &comm));
+    if (comm) {
+        run_rank(worker->job, comm, &outcome);
+        lc_family_close(comm);
+    }
+    lc_roster_end(opening.roster, worker->rank);
+    record(worker->job, &outcome);
+    return NULL;
+}
+
+static void run_workers(job_t *job, worker_t *workers, int ranks)
+{
+    for (int rank = 0; rank < ranks; rank++)
+        workers[rank] = (worker_t){.job = job, .rank = rank};
+    int started = 1, error = 0;
+    while (started < ranks && !(error = pthread_create(&workers[started].thread, NULL, run_thread, &workers[started])))
+        started++;
+    if (error) {
+        lc_outcome_t outcome;
+        lc_outcome_set(&outcome, started,
+                       lc_fail(NULL, COMM_ERR_SYSTEM, "comm_run", "can't start the thread of rank %d of %d: %s",
+                               started, ranks, strerror(error)));
+        record(job, &outcome);
+    }
+    for (int rank = started; rank < ranks; rank++)
+        lc_roster_end(job->opening.roster, rank);
+    run_thread(&workers[0]);
+    for (int rank = 1; rank < started; rank++)
+        pthread_join(workers[rank].thread, NULL);
+}
+
+static int run_threads(job_t *job)
+{
+    lc_opening_t *opening = &job->opening;
+    int ranks = opening->how.size = opening->settings.ranks ? opening->settings.ranks : 1;
+    if (opening->status != COMM_OK ||
+        lc_roster_create("comm_run", opening->options.backend, ranks, &opening->roster) != COMM_OK)
+        return report_error(&opening->settings);
+    worker_t *workers = malloc((size_t)ranks * sizeof *workers);
+    if (workers)
+        run_workers(job, workers, ranks);
+    else
+        lc_outcome_set(&job->outcome, 0, lc_out_of_memory(NULL, "comm_run"));
+    free(workers);
+    lc_roster_release(opening->roster);
+    if (job->outcome.code < 0)
+        comm_backend_fail(job->outcome.code, "%s", job->outcome.error);
+    return report(&opening->settings, &job->outcome);
+}
+
+int comm_run(int *argc, char ***argv, const comm_options_t *options, comm_main_t rank_main, void *arg)
+{
+    job_t job = {.rank_main = rank_main, .arg = arg, .lock = PTHREAD_MUTEX_INITIALIZER};
+    if (lc_opening_prepare(&job.opening, __func__, options, NULL) != COMM_OK)
+        return report_error(&job.opening.settings);
+    if (!rank_main)
+        job.opening.status = lc_fail(NULL, COMM_ERR_ARGUMENT, __func__, "rank_main is NULL");
+    job.opening.how.argc = argc;
+    job.opening.how.argv = argv;
+    return job.opening.options.backend->prepare ? run_threads(&job) : run_process(&job);
+}

@@ -1,0 +1,149 @@
+#include "shm/segment.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <linux/futex.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#define LARGEST_SPAN ((size_t)256 << 30)
+#define LARGEST_SLICE ((size_t)16 << 30)
+#define SLICE_GRAIN ((size_t)64 << 10)
+
+/* Byte-range locks need no memory and vanish with their process. Below this offset one names the leader by its length;
+ * from it on, each member holds one byte for as long as it lives. */
+#define LIFE_LOCKS ((off_t)1 << 40)
+
+enum { FIRST_NAP_NANOSECONDS = 50000 };
+
+static struct flock write_lock(off_t start, off_t length)
+{
+    return (struct flock){.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = start, .l_len = length};
+}
+
+static int elect(int file, int rank, int *leader)
+{
+    struct flock claim = write_lock(0, (off_t)rank + 1);
+    if (fcntl(file, F_OFD_SETLK, &claim) != 0) {
+        if ((errno != EAGAIN && errno != EACCES) || fcntl(file, F_OFD_GETLK, &claim) != 0)
+            return errno;
+        if (claim.l_type == F_UNLCK)
+            return ESRCH;
+    }
+    *leader = (int)claim.l_len - 1;
+    return 0;
+}
+
+int lc_segment_join(lc_segment_t *segment, const uint64_t nonce[2], int group, int rank, int *leader)
+{
+    (void)snprintf(segment->name, sizeof segment->name, "/latcomm-%016" PRIx64 "%016" PRIx64 "-%d", nonce[0], nonce[1],
+                   group);
+    segment->file = shm_open(segment->name, O_RDWR | O_CREAT, S_IRUSR | S_IWUSR);
+    struct stat about;
+    if (segment->file < 0 || fstat(segment->file, &about) != 0)
+        return errno;
+    if (about.st_uid != geteuid())
+        return EACCES;
+    return elect(segment->file, rank, leader);
+}
+
+void lc_segment_remove_name(lc_segment_t *segment)
+{
+    if (segment->file >= 0)
+        shm_unlink(segment->name);
+}
+
+size_t lc_segment_affordable_span(void)
+{
+    size_t span = LARGEST_SPAN;
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur / 8 < span)
+        span = limit.rlim_cur / 8;
+    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < span)
+        span = limit.rlim_cur;
+    return span;
+}
+
+size_t lc_segment_slice_bytes(size_t span, int members)
+{
+    size_t slice = span / (size_t)members / SLICE_GRAIN * SLICE_GRAIN;
+    return slice < LARGEST_SLICE ? slice : LARGEST_SLICE;
+}
+
+static size_t span_of(const lc_segment_t *segment)
+{
+    return segment->slice_bytes * (size_t)segment->members;
+}
+
+int lc_segment_map(lc_segment_t *segment)
+{
+    int flags = MAP_PRIVATE | MAP_ANONYMOUS;
+    if (segment->file >= 0) {
+        struct flock life = write_lock(LIFE_LOCKS + segment->index, 1);
+        if (ftruncate(segment->file, (off_t)span_of(segment)) != 0 || fcntl(segment->file, F_OFD_SETLK, &life) != 0)
+            return errno;
+        flags = MAP_SHARED;
+    }
+    void *base = mmap(NULL, span_of(segment), PROT_READ | PROT_WRITE, flags | MAP_NORESERVE, segment->file, 0);
+    if (base == MAP_FAILED)
+        return errno;
+    /* A core dump would fill in every hole, and a huge page per slice would cost 2 MiB a rank. */
+    madvise(base, span_of(segment), MADV_DONTDUMP);
+    madvise(base, span_of(segment), MADV_NOHUGEPAGE);
+    segment->base = base;
+    return 0;
+}
+
+void lc_segment_close(lc_segment_t *segment)
+{
+    if (segment->base)
+        munmap(segment->base, span_of(segment));
+    if (segment->file >= 0)
+        close(segment->file);
+    segment->base = NULL;
+    segment->file = -1;
+}
+
+int lc_segment_reserve(const lc_segment_t *segment, size_t offset, size_t bytes)
+{
+    while (segment->file >= 0 && fallocate(segment->file, 0, (off_t)offset, (off_t)bytes) != 0)
+        if (errno != EINTR)
+            return errno;
+    return 0;
+}
+
+bool lc_segment_discard(const lc_segment_t *segment, size_t offset, size_t bytes)
+{
+    if (segment->file < 0)
+        return madvise(segment->base + offset, bytes, MADV_DONTNEED) == 0;
+    return fallocate(segment->file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)offset, (off_t)bytes) == 0;
+}
+
+bool lc_segment_member_lives(const lc_segment_t *segment, int index)
+{
+    struct flock life = write_lock(LIFE_LOCKS + index, 1);
+    return segment->file < 0 || index == segment->index || fcntl(segment->file, F_OFD_GETLK, &life) != 0 ||
+           life.l_type != F_UNLCK;
+}
+
+void lc_member_sleep(lc_member_t *self, uint64_t nanoseconds)
+{
+    /* A peer may have published just before it could see the flag. So the first nap is short, and the caller looks
+     * again, with the flag up, before it sleeps long. */
+    if (!atomic_exchange(&self->asleep, 1) && nanoseconds > FIRST_NAP_NANOSECONDS)
+        nanoseconds = FIRST_NAP_NANOSECONDS;
+    struct timespec nap = {.tv_nsec = (long)nanoseconds};
+    syscall(SYS_futex, &self->asleep, FUTEX_WAIT, 1, &nap, NULL, 0);
+}
+
+void lc_member_rouse(lc_member_t *member)
+{
+    if (atomic_exchange(&member->asleep, 0))
+        syscall(SYS_futex, &member->asleep, FUTEX_WAKE, 1, NULL, NULL, 0);
+}
