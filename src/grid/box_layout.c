@@ -141,7 +141,7 @@ static int append(lc_job_list_t *list, lc_job_t *job, bool cell_is_site)
     return COMM_OK;
 }
 
-int lc_add_copy(lc_job_list_t *list, int to, size_t to_offset, int from, size_t from_offset, size_t bytes)
+int lc_add_box_copy(lc_job_list_t *list, int to, size_t to_offset, int from, size_t from_offset, size_t bytes)
 {
     lc_job_t job = {.from = {.buffer = from, .offset = (int64_t)from_offset},
                     .to = {.buffer = to, .offset = (int64_t)to_offset},

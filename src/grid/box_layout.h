@@ -47,7 +47,7 @@ typedef struct {
 
 /* These return COMM_ERR_MEMORY without a message. */
 int lc_add_move(lc_job_list_t *list, const lc_move_t *move);
-int lc_add_copy(lc_job_list_t *list, int to, size_t to_offset, int from, size_t from_offset, size_t bytes);
+int lc_add_box_copy(lc_job_list_t *list, int to, size_t to_offset, int from, size_t from_offset, size_t bytes);
 
 /* `items` with room for more than `count`, or NULL, leaving them as they were. */
 void *lc_make_room(void *items, size_t item_bytes, int count, int *capacity);
