@@ -182,7 +182,7 @@ static int add_jobs(builder_t *builder, const lc_leg_t *leg, lc_span_t *span)
     span->first = program->list.count - span->count;
     if (leg->arrival)
         COMM_TRY(lc_add_box_copy(&program->list, lc_parcel_buffer(program, leg->parcel), leg->offset,
-                             lc_parcel_buffer(program, leg->arrival->parcel), leg->arrival->offset, leg->bytes));
+                                 lc_parcel_buffer(program, leg->arrival->parcel), leg->arrival->offset, leg->bytes));
     else
         COMM_TRY(add_moves(builder, leg));
     span->count = program->list.count - span->first;
