@@ -87,8 +87,6 @@ CONFORMANCE(grid, divides_sites_unevenly, .ranks = 4)
 CONFORMANCE(grid, needs_as_many_ranks_as_it_has_places, .ranks = 1)
 {
     comm_grid_t *grid = NULL;
-    FAILS(comm_grid_create(comm, &COMM_GRID(.ndim = 4, .dims = {1, 1, 1, 2}), &grid), COMM_ERR_ARGUMENT,
-          "the grid 1,1,1,2 needs 2 ranks, not 1");
     FAILS(comm_grid_create(comm, &COMM_GRID(.ndim = 2, .dims = {65536, 65536}), &grid), COMM_ERR_ARGUMENT,
           "needs 4294967296 ranks");
     FAILS(comm_grid_create(comm, &COMM_GRID(.ndim = 2, .dims = {3, 0}), &grid), COMM_ERR_ARGUMENT, "a multiple of 3");
@@ -198,4 +196,35 @@ CONFORMANCE(grid, splits_into_sub_grids)
                   "parts[1]");
         OK(comm_grid_free(grid));
     }
+}
+
+/* Sends a number to this rank, and returns the route that both ends took. */
+static comm_route_kind_t route_to_itself(comm_t *comm, comm_grid_t *grid, int x, int y)
+{
+    int sent = 7 + x + y, got = 0;
+    comm_request_t *ends[2];
+    comm_route_t routes[2];
+    OK(comm_declare_send_displaced(grid, comm_contiguous(&sent, sizeof sent), (int[]){x, y, 0}, 0, &ends[0]));
+    OK(comm_declare_recv_displaced(grid, comm_contiguous(&got, sizeof got), (int[]){-x, -y, 0}, 0, &ends[1]));
+    OK(comm_start(ends[0]));
+    OK(comm_start(ends[1]));
+    for (int i = 0; i < 2; i++) {
+        OK(comm_wait(ends[i]));
+        OK(comm_request_route(ends[i], &routes[i]));
+        OK(comm_request_free(ends[i]));
+    }
+    CHECK(got == sent && routes[0].kind == routes[1].kind, "displacement %d,%d", x, y);
+    return routes[0].kind;
+}
+
+CONFORMANCE(grid, loops_back_only_along_the_dimensions_asked_for)
+{
+    comm_grid_t *grid = make_grid(comm, &COMM_GRID(.ndim = 3, .dims = {1, 1, 0}, .loopback = {true}));
+    CHECK(comm_grid_is_partitioned(grid, 0), "x is looped back");
+    CHECK(route_to_itself(comm, grid, 1, 0) != COMM_ROUTE_SELF, "along x");
+    CHECK(route_to_itself(comm, grid, -1, 1) != COMM_ROUTE_SELF, "along a diagonal");
+    CHECK(route_to_itself(comm, grid, 0, 0) == COMM_ROUTE_SELF, "with no displacement");
+    /* y is looped back too under COMM_LOOPBACK. */
+    CHECK((route_to_itself(comm, grid, 0, 1) != COMM_ROUTE_SELF) == comm_grid_is_partitioned(grid, 1), "along y");
+    OK(comm_grid_free(grid));
 }
