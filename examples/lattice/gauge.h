@@ -1,0 +1,29 @@
+/* A gauge field, and where it comes from. */
+#ifndef LATTICE_GAUGE_H
+#define LATTICE_GAUGE_H
+
+#include "gauge_header.h"
+#include "geometry.h"
+
+typedef struct {
+    geometry_t geometry;
+    site_links_t *links;
+    gauge_header_t header; /* of its file, if it has one */
+} gauge_t;
+
+typedef struct {
+    double plaquette, link_trace;
+} observables_t;
+
+/* All are collective. The first three leave a grid that the caller frees, also after a failure. */
+int gauge_create(job_t *job, const options_t *options, const int *lattice, gauge_t *gauge); /* links not yet set */
+int gauge_randomize(job_t *job, const options_t *options, gauge_t *gauge);
+int gauge_read(job_t *job, const options_t *options, gauge_t *gauge);
+
+/* Writes a NERSC file, which takes the place of `path` only once it is complete. */
+int gauge_write(job_t *job, const char *path, const gauge_t *gauge, const observables_t *observables);
+
+/* Finds out before a long run whether gauge_write could create its file. */
+int gauge_check_writable(job_t *job, const char *path);
+
+#endif

@@ -1,0 +1,133 @@
+/* NERSC: lines of KEY = value between BEGIN_HEADER and END_HEADER, then the data. */
+#include "gauge_header.h"
+
+enum { MAX_HEADER_BYTES = 1 << 20 };
+
+enum { DIMENSION_1, DATATYPE = NDIM, FLOATING_POINT, CHECKSUM, PLAQUETTE, KEY_COUNT };
+
+static const char *const key_names[KEY_COUNT] = {"DIMENSION_1", "DIMENSION_2",    "DIMENSION_3", "DIMENSION_4",
+                                                 "DATATYPE",    "FLOATING_POINT", "CHECKSUM",    "PLAQUETTE"};
+
+static const struct {
+    const char *name;
+    int real_bytes;
+    bool big_endian;
+} number_formats[] = {{"IEEE32BIG", 4, true}, {"IEEE32LITTLE", 4, false}, {"IEEE32", 4, false},
+                      {"IEEE64BIG", 8, true}, {"IEEE64LITTLE", 8, false}, {"IEEE64", 8, false}};
+
+/* Editors put a byte order mark or blank lines in front. */
+static text_t without_preamble(text_t file)
+{
+    text_t text = text_head(file, MAX_HEADER_BYTES);
+    if (text_starts_with(text, "\xef\xbb\xbf"))
+        text = text_skip(text, 3);
+    return text_trim(text);
+}
+
+bool nersc_recognizes(text_t file)
+{
+    return text_starts_with(without_preamble(file), "BEGIN_HEADER");
+}
+
+static bool store_value(text_t line, text_t *values, problem_t *problem)
+{
+    text_t name = text_trim(text_take(&line, "="));
+    text_t value = text_trim(line);
+    for (int key = 0; key < KEY_COUNT; key++) {
+        if (!text_equals(name, key_names[key]))
+            continue;
+        if (values[key].start && !text_equals(values[key], text_show(value).string))
+            return REFUSE(problem, "the NERSC header gives %s twice, as '%s' and as '%s'", key_names[key],
+                          text_show(values[key]).string, text_show(value).string);
+        values[key] = value;
+    }
+    return true;
+}
+
+/* *after is all that follows the word END_HEADER. */
+static bool collect_values(text_t file, text_t *values, text_t *after, problem_t *problem)
+{
+    for (text_t rest = without_preamble(file); rest.length > 0;) {
+        text_t line = text_trim(text_take(&rest, "\r\n"));
+        if (text_equals(line, "END_HEADER")) {
+            *after = text_skip(file, (size_t)(line.start - file.start) + line.length);
+            return true;
+        }
+        if (!store_value(line, values, problem))
+            return false;
+    }
+    return REFUSE(problem, "truncated or damaged: the NERSC header has no END_HEADER line in its first %d bytes",
+                  (int)text_head(file, MAX_HEADER_BYTES).length);
+}
+
+static bool refuse_value(const text_t *values, int key, const char *expected, problem_t *problem)
+{
+    if (!values[key].start)
+        return REFUSE(problem, "the NERSC header has no %s", key_names[key]);
+    return REFUSE(problem, "the NERSC header's %s is '%s', not %s", key_names[key], text_show(values[key]).string,
+                  expected);
+}
+
+static bool parse_number_format(const text_t *values, gauge_header_t *header, problem_t *problem)
+{
+    header->real_bytes = 4;
+    if (!values[FLOATING_POINT].start)
+        return true;
+    for (size_t i = 0; i < sizeof number_formats / sizeof *number_formats; i++)
+        if (text_equals(values[FLOATING_POINT], number_formats[i].name)) {
+            header->real_bytes = number_formats[i].real_bytes;
+            header->big_endian = number_formats[i].big_endian;
+            return true;
+        }
+    return refuse_value(values, FLOATING_POINT, "IEEE32 or IEEE64, followed by BIG, LITTLE or nothing", problem);
+}
+
+static bool parse_values(const text_t *values, gauge_header_t *header, problem_t *problem)
+{
+    int64_t dims[NDIM];
+    for (int mu = 0; mu < NDIM; mu++)
+        if (!text_to_integer(values[DIMENSION_1 + mu], 10, &dims[mu]))
+            return refuse_value(values, DIMENSION_1 + mu, "a number of sites", problem);
+
+    if (text_equals(values[DATATYPE], "4D_SU3_GAUGE"))
+        header->rows = 2;
+    else if (!text_equals(values[DATATYPE], "4D_SU3_GAUGE_3x3"))
+        return refuse_value(values, DATATYPE, "4D_SU3_GAUGE or 4D_SU3_GAUGE_3x3", problem);
+
+    if (values[CHECKSUM].start) {
+        if (!text_to_checksum(values[CHECKSUM], &header->checksum[0]))
+            return refuse_value(values, CHECKSUM, "a hexadecimal number of 32 bits", problem);
+        header->checksum_kind = CHECKSUM_NERSC;
+    }
+    if (!text_to_real(values[PLAQUETTE], &header->plaquette))
+        header->plaquette = NAN; /* only a cross-check, so the file is usable without it */
+    return parse_number_format(values, header, problem) && gauge_header_set_dims(header, dims, problem);
+}
+
+static bool is_white_space(text_t text)
+{
+    for (size_t i = 0; i < text.length; i++)
+        if (text.start[i] != ' ' && text.start[i] != '\t' && text.start[i] != '\r' && text.start[i] != '\n')
+            return false;
+    return true;
+}
+
+/* The data may itself start with a byte that looks like a line end, so the file's length decides how much white space
+ * belongs to the header. Failing that, the header ends with its line and the surplus must be a blank tail. */
+static text_t find_data(text_t after, uint64_t data_bytes)
+{
+    if (after.length > data_bytes && is_white_space(text_head(after, after.length - data_bytes)))
+        return text_skip(after, after.length - data_bytes);
+    text_take(&after, "\n");
+    return is_white_space(text_skip(after, data_bytes)) ? text_head(after, data_bytes) : after;
+}
+
+bool nersc_parse(text_t file, gauge_header_t *header, problem_t *problem)
+{
+    text_t values[KEY_COUNT] = {{0}}, after = {0};
+    if (!collect_values(file, values, &after, problem) || !parse_values(values, header, problem))
+        return false;
+    text_t data = find_data(after, gauge_header_data_bytes(header));
+    header->data_offset = (uint64_t)(data.start - file.start);
+    return gauge_header_check_room(header, data.length, problem);
+}

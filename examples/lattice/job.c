@@ -1,0 +1,92 @@
+#include "job.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { CACHE_LINE = 64 };
+
+struct allocation {
+    struct allocation *next;
+    _Alignas(CACHE_LINE) char data[];
+};
+
+int job_agree(job_t *job)
+{
+    int32_t speaker = problem_found(&job->problem) ? comm_rank(job->comm) : INT32_MAX;
+    COMM_TRY(comm_allreduce(job->comm, &speaker, 1, COMM_INT32, COMM_MIN));
+    if (speaker == INT32_MAX)
+        return COMM_OK;
+    if (speaker == comm_rank(job->comm))
+        fprintf(stderr, "lattice: %s\n", job->problem.text);
+    /* A launcher may kill the job as soon as one rank exits, so none leaves before the message is out. */
+    COMM_TRY(comm_barrier(job->comm));
+    return JOB_FAILED;
+}
+
+int job_check(job_t *job, int status)
+{
+    if (status != COMM_OK)
+        problem_set(&job->problem, "%s", comm_error());
+    return job_agree(job);
+}
+
+void *job_allocate(job_t *job, size_t count, size_t element_bytes)
+{
+    /* The kernel would grant more than it has, and kill the job later without a word. */
+    double host_bytes = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
+    job->allocated_bytes += (double)count * (double)element_bytes;
+    double needed_bytes = job->allocated_bytes * comm_host_size(job->comm);
+    void *memory = NULL;
+    if (needed_bytes > host_bytes ||
+        posix_memalign(&memory, CACHE_LINE, sizeof(struct allocation) + count * element_bytes) != 0) {
+        problem_set(&job->problem, "out of memory: the ranks on %s need at least %.3g GB, and it has %.3g GB in all",
+                    comm_host_name(job->comm, comm_rank(job->comm)), needed_bytes / 1e9, host_bytes / 1e9);
+        return NULL;
+    }
+    struct allocation *allocation = memory;
+    allocation->next = job->allocations;
+    job->allocations = allocation;
+    return allocation->data;
+}
+
+void job_end(job_t *job)
+{
+    while (job->allocations) {
+        struct allocation *next = job->allocations->next;
+        free(job->allocations);
+        job->allocations = next;
+    }
+}
+
+static bool print_line(FILE *stream, const char *format, va_list values)
+{
+    return vfprintf(stream, format, values) >= 0 && fputc('\n', stream) != EOF && fflush(stream) == 0;
+}
+
+void job_log(const job_t *job, const char *format, ...)
+{
+    va_list values;
+    va_start(values, format);
+    if (comm_rank(job->comm) == 0)
+        print_line(stderr, format, values);
+    va_end(values);
+}
+
+void job_result(job_t *job, const char *format, ...)
+{
+    va_list values;
+    va_start(values, format);
+    if (comm_rank(job->comm) == 0 && !print_line(stdout, format, values))
+        problem_set(&job->problem, "cannot write the results to standard output: %s", strerror(errno));
+    va_end(values);
+}
+
+double seconds_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}

@@ -1,0 +1,26 @@
+/* Links inside a border of ghosts, one site deep, so that a neighbour is always a fixed stride away. */
+#ifndef LATTICE_PADDED_H
+#define LATTICE_PADDED_H
+
+#include "gauge.h"
+
+typedef struct {
+    const geometry_t *geometry;
+    su3_t *links[NDIM]; /* an array per direction */
+    int extent[NDIM];
+    ptrdiff_t stride[NDIM];
+} padded_t;
+
+/* Collective. All links start as 1, ghosts too. */
+int padded_create(job_t *job, const geometry_t *geometry, padded_t *padded);
+
+/* Where a local site lies in the arrays. */
+ptrdiff_t padded_place(const padded_t *padded, int32_t site);
+
+/* Collective. The ghosts above each face must be current. */
+int padded_measure(const padded_t *padded, observables_t *observables);
+
+/* Collective. The same for a field without a border. */
+int gauge_measure(job_t *job, const gauge_t *gauge, observables_t *observables);
+
+#endif

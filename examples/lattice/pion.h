@@ -1,0 +1,15 @@
+/* The pion correlator from a point source at the origin. */
+#ifndef LATTICE_PION_H
+#define LATTICE_PION_H
+
+#include "gauge.h"
+
+typedef struct {
+    comm_exact_t *slices; /* C(t), for every global t; the job owns it */
+    int64_t iterations;   /* over all sources */
+} pion_t;
+
+/* Collective. Leaves the time boundary's sign in the links. */
+int pion_compute(job_t *job, const options_t *options, gauge_t *gauge, pion_t *pion);
+
+#endif

@@ -1,0 +1,132 @@
+/* CG on M M† y = b with x = M† y (Craig's method), whose residual is that of M x = b itself.
+ *
+ * An iteration has two sums and two operator applications, arranged so that neither application needs the sum before
+ * it, as in Gropp's pipelined CG. Pipelining therefore only changes when a sum is waited for: it adds no recurrence
+ * that could drift, and the iterates are the same bits. */
+#include "solver.h"
+
+#include <string.h>
+
+int solver_create(job_t *job, const options_t *options, const geometry_t *geometry, const site_links_t *links,
+                  solver_t *solver)
+{
+    solver->options = options;
+    solver->residual = job_allocate(job, geometry->sites, sizeof(spinor_t));
+    solver->direction = job_allocate(job, geometry->sites, sizeof(spinor_t));
+    solver->product = job_allocate(job, geometry->sites, sizeof(spinor_t));
+    solver->site_norms = job_allocate(job, geometry->sites, sizeof(double));
+    COMM_TRY(wilson_create(job, geometry, links, options->kappa, &solver->wilson));
+    if (!options->pipelined)
+        return COMM_OK;
+    comm_t *comm = comm_grid_comm(geometry->grid);
+    return job_check(job, comm_declare_exact_allreduce(comm, &solver->sum, 1, &solver->declared_sum));
+}
+
+void solver_free(solver_t *solver)
+{
+    comm_request_free(solver->declared_sum);
+    wilson_free(&solver->wilson);
+}
+
+/* out = x + a y. A site is never split between ranks, so its norm may be rounded; only the sum over sites must be
+ * exact, and that has a 24th of the terms. */
+VECTORIZED static void combine(solver_t *solver, spinor_t *out, const spinor_t *x, double a, const spinor_t *y)
+{
+    double *norms = solver->site_norms;
+    for (int32_t site = 0, sites = solver->wilson.geometry->sites; site < sites; site++) {
+        spinor_add_scaled(&out[site], &x[site], a, &y[site]);
+        norms[site] = spinor_norm2(&out[site]);
+    }
+}
+
+VECTORIZED static void advance_solution(const solver_t *solver, spinor_t *x, double alpha)
+{
+    const spinor_t *direction = solver->direction;
+    for (int32_t site = 0, sites = solver->wilson.geometry->sites; site < sites; site++)
+        spinor_add_scaled(&x[site], &x[site], alpha, &direction[site]);
+}
+
+/* Starts on the squared norm of the field that `combine` last wrote. */
+static int start_norm(solver_t *solver)
+{
+    const geometry_t *geometry = solver->wilson.geometry;
+    double start = seconds_now();
+    COMM_TRY(comm_exact_clear(&solver->sum));
+    COMM_TRY(comm_exact_add_array(&solver->sum, solver->site_norms, geometry->sites));
+    COMM_TRY(solver->declared_sum ? comm_start(solver->declared_sum)
+                                  : comm_exact_allreduce(comm_grid_comm(geometry->grid), &solver->sum, 1));
+    solver->sum_seconds += seconds_now() - start;
+    return COMM_OK;
+}
+
+static int finish_norm(solver_t *solver, double *norm2)
+{
+    double start = seconds_now();
+    if (solver->declared_sum)
+        COMM_TRY(comm_wait(solver->declared_sum));
+    *norm2 = comm_exact_double(&solver->sum);
+    solver->sum_seconds += seconds_now() - start;
+    return COMM_OK;
+}
+
+/* product = M field or M† field, and *norm2 = |field|². A pipelined sum travels along with the halo exchange. */
+static int apply_and_measure(solver_t *solver, int sign, const spinor_t *field, double *norm2)
+{
+    COMM_TRY(start_norm(solver));
+    COMM_TRY(wilson_apply(&solver->wilson, sign, solver->product, field));
+    return finish_norm(solver, norm2);
+}
+
+/* Sets residual = b − M x, free of the rounding that the recurrence has gathered. */
+static int true_residual(solver_t *solver, const spinor_t *x, const spinor_t *b, double *norm2)
+{
+    COMM_TRY(wilson_apply(&solver->wilson, WILSON_M, solver->product, x));
+    combine(solver, solver->residual, b, -1, solver->product);
+    COMM_TRY(start_norm(solver));
+    return finish_norm(solver, norm2);
+}
+
+/* Improves x, from the true residual, until the recurrence's squared residual is within `goal`. */
+static int iterate(solver_t *solver, spinor_t *x, double goal, int *iterations)
+{
+    spinor_t *r = solver->residual, *p = solver->direction, *product = solver->product;
+    memset(p, 0, solver->wilson.geometry->sites * sizeof *p);
+    for (double previous_r2 = INFINITY; *iterations < solver->options->max_iterations; ++*iterations) {
+        double r2 = 0, p2 = 0;
+        COMM_TRY(apply_and_measure(solver, WILSON_M_DAGGER, r, &r2));
+        if (r2 <= goal || !isfinite(r2))
+            break;
+        combine(solver, p, product, r2 / previous_r2, p);
+        COMM_TRY(apply_and_measure(solver, WILSON_M, p, &p2));
+        double alpha = r2 / p2;
+        advance_solution(solver, x, alpha);
+        combine(solver, r, r, -alpha, product);
+        previous_r2 = r2;
+    }
+    return COMM_OK;
+}
+
+int solver_solve(solver_t *solver, spinor_t *x, const spinor_t *b, solve_report_t *report)
+{
+    const options_t *options = solver->options;
+    *report = (solve_report_t){.end = SOLVE_CONVERGED};
+    memset(x, 0, solver->wilson.geometry->sites * sizeof *x);
+    double b2 = 0;
+    COMM_TRY(true_residual(solver, x, b, &b2));
+    double goal = options->tolerance * options->tolerance * b2;
+
+    /* The recurrence may claim the goal a little early. Then it starts again, for as long as that helps. */
+    for (double r2 = b2; r2 > goal && report->end == SOLVE_CONVERGED;) {
+        double before = r2;
+        COMM_TRY(iterate(solver, x, fmax(goal, 1e-32 * before), &report->iterations));
+        COMM_TRY(true_residual(solver, x, b, &r2));
+        report->residual = sqrt(r2 / b2);
+        if (!isfinite(r2))
+            report->end = SOLVE_DIVERGED;
+        else if (r2 > goal && report->iterations == options->max_iterations)
+            report->end = SOLVE_OUT_OF_ITERATIONS;
+        else if (r2 >= before)
+            report->end = SOLVE_STALLED;
+    }
+    return COMM_OK;
+}

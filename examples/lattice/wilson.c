@@ -1,0 +1,102 @@
+#include "wilson.h"
+
+static unsigned face_region(int mu, int side)
+{
+    return COMM_FACE(mu, side == AHEAD ? +1 : -1);
+}
+
+/* A face lists its sites with x fastest, as the plan's buffers do, so a site's place in the list is also the place of
+ * its neighbour in the ghost on that side. */
+static void connect_site(wilson_t *wilson, int32_t site, neighbors_t *neighbors)
+{
+    const geometry_t *geometry = wilson->geometry;
+    int x[NDIM];
+    geometry_coordinates(geometry, site, x);
+    site_list_t *part = &wilson->interior;
+    int32_t stride = 1;
+    for (int mu = 0; mu < NDIM; stride *= geometry->local[mu++])
+        for (int side = BEHIND; side < SIDES; side++) {
+            int step = side == AHEAD ? +1 : -1, extent = geometry->local[mu];
+            int wrapped = (x[mu] + step + extent) % extent;
+            if (wrapped == x[mu] + step || !comm_grid_is_partitioned(geometry->grid, mu)) {
+                neighbors->site[mu][side] = site + (wrapped - x[mu]) * stride;
+                continue;
+            }
+            site_list_t *face = &wilson->face[mu][side];
+            neighbors->site[mu][side] = ~face->count;
+            face->sites[face->count++] = site;
+            part = &wilson->boundary;
+        }
+    part->sites[part->count++] = site;
+}
+
+int wilson_create(job_t *job, const geometry_t *geometry, const site_links_t *links, double kappa, wilson_t *wilson)
+{
+    neighbors_t *neighbors = job_allocate(job, geometry->sites, sizeof *neighbors);
+    wilson->geometry = geometry;
+    wilson->stencil = (stencil_t){.links = links, .neighbors = neighbors, .kappa = kappa};
+    wilson->interior.sites = job_allocate(job, geometry->sites, sizeof(int32_t));
+    wilson->boundary.sites = job_allocate(job, geometry->sites, sizeof(int32_t));
+    unsigned partitioned_faces = 0;
+    for (int mu = 0; mu < NDIM; mu++)
+        for (int side = BEHIND; side < SIDES && comm_grid_is_partitioned(geometry->grid, mu); side++) {
+            wilson->face[mu][side].sites = job_allocate(job, geometry->sites / geometry->local[mu], sizeof(int32_t));
+            partitioned_faces |= face_region(mu, side);
+        }
+    COMM_TRY(job_agree(job));
+    for (int32_t site = 0; site < geometry->sites; site++)
+        connect_site(wilson, site, &neighbors[site]);
+
+    comm_halo_options_t plan = COMM_HALO(.local = {FOUR(geometry->local)}, .site_bytes = sizeof(half_spinor_t),
+                                         .send_buffers = true, .name = "half spinors");
+    COMM_TRY(job_check(job, comm_halo_create(geometry->grid, &plan, &wilson->halo)));
+    return comm_halo_select(wilson->halo, partitioned_faces);
+}
+
+void wilson_free(wilson_t *wilson)
+{
+    comm_halo_free(wilson->halo);
+}
+
+VECTORIZED static void project_face(const stencil_t *stencil, int sign, int mu, int side, site_list_t face,
+                                    half_spinor_t *restrict buffer)
+{
+    for (int32_t i = 0; i < face.count; i++)
+        buffer[i] = wilson_offer(stencil, sign, mu, side, face.sites[i]);
+}
+
+/* A loop for each sign, so that it is a constant inside. */
+VECTORIZED static void apply_on(const stencil_t *stencil, int sign, site_list_t list, spinor_t *restrict out)
+{
+    if (sign == WILSON_M)
+        for (int32_t i = 0; i < list.count; i++)
+            wilson_site(stencil, WILSON_M, list.sites[i], out);
+    else
+        for (int32_t i = 0; i < list.count; i++)
+            wilson_site(stencil, WILSON_M_DAGGER, list.sites[i], out);
+}
+
+int wilson_apply(wilson_t *wilson, int sign, spinor_t *out, const spinor_t *in)
+{
+    stencil_t *stencil = &wilson->stencil;
+    stencil->in = in;
+
+    /* Within a host a send buffer is the neighbour's ghost, so the projection is the only copy. */
+    for (int mu = 0; mu < NDIM; mu++)
+        for (int side = BEHIND; side < SIDES; side++)
+            if (wilson->face[mu][side].count > 0)
+                project_face(stencil, sign, mu, side, wilson->face[mu][side],
+                             comm_halo_send_buffer(wilson->halo, 0, face_region(mu, side)));
+    COMM_TRY(comm_halo_start(wilson->halo, NULL));
+
+    apply_on(stencil, sign, wilson->interior, out);
+
+    /* Ghosts alternate between two addresses, so ask after every wait. */
+    COMM_TRY(comm_halo_wait(wilson->halo));
+    for (int mu = 0; mu < NDIM; mu++)
+        for (int side = BEHIND; side < SIDES; side++)
+            if (wilson->face[mu][side].count > 0)
+                stencil->ghost[mu][side] = comm_halo_ghost(wilson->halo, 0, face_region(mu, side));
+    apply_on(stencil, sign, wilson->boundary, out);
+    return COMM_OK;
+}

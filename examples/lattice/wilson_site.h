@@ -1,0 +1,159 @@
+/* The Wilson operator at one site, for C and for CUDA:
+ *
+ *   M ψ(x) = ψ(x) − κ Σ_μ [(1 − γ_μ) U_μ(x) ψ(x+μ) + (1 + γ_μ) U_μ†(x−μ) ψ(x−μ)]
+ *
+ * In the chiral basis γ_μ = [0, e_μ; e_μ†, 0], with e = (iσ1, iσ2, iσ3, 1). The lower spins of (1 ± γ_μ) ψ follow from
+ * the upper ones, so only this half spinor meets a link or crosses to another rank.
+ *
+ * A neighbour's term is computed by the same function whether this rank or the sender does it, and the eight terms are
+ * always added in one order. That is why the result does not depend on where the ranks' boundaries lie. */
+#ifndef LATTICE_WILSON_SITE_H
+#define LATTICE_WILSON_SITE_H
+
+#include "quad.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum { BEHIND, AHEAD, SIDES };
+
+/* For each colour, the real and imaginary parts of two spins. */
+typedef struct {
+    quad_t color[COLORS];
+} half_spinor_t;
+
+typedef struct {
+    half_spinor_t upper, lower;
+} spinor_t;
+
+/* A local site, or, if negative, the complement of a position in that side's ghost. */
+typedef struct {
+    int32_t site[NDIM][SIDES];
+} neighbors_t;
+
+/* All that one application reads. */
+typedef struct {
+    const site_links_t *links;
+    const neighbors_t *neighbors;
+    const spinor_t *in;
+    const half_spinor_t *ghost[NDIM][SIDES];
+    double kappa;
+} stencil_t;
+
+SITE_FUNCTION quad_t quad_add_signed(quad_t a, int sign, quad_t b)
+{
+    return sign > 0 ? quad_add(a, b) : quad_sub(a, b);
+}
+
+SITE_FUNCTION quad_t times_i(quad_t q)
+{
+    return quad_mul(quad_of(q.v[1], q.v[0], q.v[3], q.v[2]), quad_of(-1, 1, -1, 1));
+}
+
+SITE_FUNCTION quad_t times_e(int mu, quad_t q)
+{
+    switch (mu) {
+    case 0:
+        return quad_mul(quad_of(q.v[3], q.v[2], q.v[1], q.v[0]), quad_of(-1, 1, -1, 1));
+    case 1:
+        return quad_mul(quad_of(q.v[2], q.v[3], q.v[0], q.v[1]), quad_of(1, 1, -1, -1));
+    case 2:
+        return quad_mul(quad_of(q.v[1], q.v[0], q.v[3], q.v[2]), quad_of(-1, 1, 1, -1));
+    default:
+        return q;
+    }
+}
+
+/* The upper half of (1 + sign γ_μ) ψ. */
+SITE_FUNCTION half_spinor_t project(int mu, int sign, const spinor_t *psi)
+{
+    half_spinor_t half;
+    for (int c = 0; c < COLORS; c++)
+        half.color[c] = quad_add_signed(psi->upper.color[c], sign, times_e(mu, psi->lower.color[c]));
+    return half;
+}
+
+/* Adds the whole spinor whose projection this is. e_μ† is −e_μ in space and e_μ in time. */
+SITE_FUNCTION void add_reconstructed(spinor_t *sum, int mu, int sign, const half_spinor_t *half)
+{
+    int lower_sign = mu == TIME ? sign : -sign;
+    for (int c = 0; c < COLORS; c++) {
+        sum->upper.color[c] = quad_add(sum->upper.color[c], half->color[c]);
+        sum->lower.color[c] = quad_add_signed(sum->lower.color[c], lower_sign, times_e(mu, half->color[c]));
+    }
+}
+
+/* U half, or U† half. */
+SITE_FUNCTION half_spinor_t transport(const su3_t *u, bool adjoint, const half_spinor_t *half)
+{
+    const quad_t *h = half->color;
+    half_spinor_t result;
+    for (int row = 0; row < COLORS; row++) {
+        complex_t a = adjoint ? u->e[0][row] : u->e[row][0];
+        complex_t b = adjoint ? u->e[1][row] : u->e[row][1];
+        complex_t c = adjoint ? u->e[2][row] : u->e[row][2];
+        quad_t re = quad_add(quad_add(quad_scale(a.re, h[0]), quad_scale(b.re, h[1])), quad_scale(c.re, h[2]));
+        quad_t im = quad_add(quad_add(quad_scale(a.im, h[0]), quad_scale(b.im, h[1])), quad_scale(c.im, h[2]));
+        result.color[row] = quad_add_signed(re, adjoint ? -1 : 1, times_i(im));
+    }
+    return result;
+}
+
+/* What `site` hands to its neighbour on side `toward`. The link between them is applied by the site that owns it, so
+ * no rank needs another's links. `sign` is 1 for M and −1 for M†. */
+SITE_FUNCTION half_spinor_t wilson_offer(const stencil_t *stencil, int sign, int mu, int toward, int32_t site)
+{
+    half_spinor_t half = project(mu, toward == AHEAD ? sign : -sign, &stencil->in[site]);
+    return toward == AHEAD ? transport(&stencil->links[site].link[mu], true, &half) : half;
+}
+
+SITE_FUNCTION half_spinor_t wilson_take(const stencil_t *stencil, int sign, int mu, int from, int32_t site)
+{
+    int32_t neighbor = stencil->neighbors[site].site[mu][from];
+    if (neighbor < 0)
+        return stencil->ghost[mu][from][~neighbor];
+    return wilson_offer(stencil, sign, mu, from == AHEAD ? BEHIND : AHEAD, neighbor);
+}
+
+SITE_FUNCTION void wilson_add_hops(spinor_t *sum, const stencil_t *stencil, int sign, int mu, int32_t site)
+{
+    half_spinor_t half = wilson_take(stencil, sign, mu, AHEAD, site);
+    half = transport(&stencil->links[site].link[mu], false, &half);
+    add_reconstructed(sum, mu, -sign, &half);
+    half = wilson_take(stencil, sign, mu, BEHIND, site);
+    add_reconstructed(sum, mu, sign, &half);
+}
+
+/* out = x + a y, where out may be x or y. */
+SITE_FUNCTION void spinor_add_scaled(spinor_t *out, const spinor_t *x, double a, const spinor_t *y)
+{
+    for (int c = 0; c < COLORS; c++) {
+        out->upper.color[c] = quad_add(x->upper.color[c], quad_scale(a, y->upper.color[c]));
+        out->lower.color[c] = quad_add(x->lower.color[c], quad_scale(a, y->lower.color[c]));
+    }
+}
+
+SITE_FUNCTION double spinor_norm2(const spinor_t *psi)
+{
+    quad_t sum = quad_of(0, 0, 0, 0);
+    for (int c = 0; c < COLORS; c++) {
+        quad_t upper = psi->upper.color[c], lower = psi->lower.color[c];
+        sum = quad_add(sum, quad_add(quad_mul(upper, upper), quad_mul(lower, lower)));
+    }
+    return (sum.v[0] + sum.v[2]) + (sum.v[1] + sum.v[3]);
+}
+
+SITE_FUNCTION void wilson_site(const stencil_t *stencil, int sign, int32_t site, spinor_t *out)
+{
+    spinor_t hops;
+    for (int c = 0; c < COLORS; c++)
+        hops.upper.color[c] = hops.lower.color[c] = quad_of(0, 0, 0, 0);
+    /* Written out, so that each direction's shuffles are known when compiling. */
+    wilson_add_hops(&hops, stencil, sign, 0, site);
+    wilson_add_hops(&hops, stencil, sign, 1, site);
+    wilson_add_hops(&hops, stencil, sign, 2, site);
+    wilson_add_hops(&hops, stencil, sign, 3, site);
+    spinor_add_scaled(&out[site], &stencil->in[site], -stencil->kappa, &hops);
+}
+
+#endif
