@@ -65,7 +65,7 @@ CONFORMANCE(lifecycle, finalize_names_and_frees_what_was_left)
     started_recv(part, VALUE(never_sent), previous_rank(comm), 0);
     CHECK(log[0] == 0, "logged before the end: %s", log);
     OK(comm_finalize(clone));
-    CHECK(strstr(log, "grid") && strstr(log, "request"), "the log is: %s", log);
+    CHECK(strstr(log, "grid") && strstr(log, "receive"), "the log is: %s", log);
 }
 
 CONFORMANCE(lifecycle, a_grid_of_too_many_ranks_names_both_numbers)
