@@ -4,7 +4,7 @@
 
 #include "link_update.h"
 #include "padded.h"
-#include "quad.h"
+#include "vec4.h"
 
 enum { PARITIES = 2, OVERRELAXATIONS_PER_SWEEP = 4, PROGRESS_LINES = 10 };
 

@@ -88,7 +88,7 @@ static void set_point_source(const geometry_t *geometry, int source, spinor_t *f
         return;
     int spin = source / COLORS;
     half_spinor_t *half = spin < 2 ? &field->upper : &field->lower;
-    half->color[source % COLORS] = spin % 2 == 0 ? quad_of(1, 0, 0, 0) : quad_of(0, 0, 1, 0);
+    half->color[source % COLORS] = spin % 2 == 0 ? vec4_of(1, 0, 0, 0) : vec4_of(0, 0, 1, 0);
 }
 
 static int add_to_slices(const geometry_t *geometry, const spinor_t *solution, comm_exact_t *slices)

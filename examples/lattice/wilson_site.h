@@ -10,7 +10,7 @@
 #ifndef LATTICE_WILSON_SITE_H
 #define LATTICE_WILSON_SITE_H
 
-#include "quad.h"
+#include "vec4.h"
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -19,7 +19,7 @@ enum { BEHIND, AHEAD, SIDES };
 
 /* For each colour, the real and imaginary parts of two spins. */
 typedef struct {
-    quad_t color[COLORS];
+    vec4_t color[COLORS];
 } half_spinor_t;
 
 typedef struct {
@@ -40,25 +40,25 @@ typedef struct {
     double kappa;
 } stencil_t;
 
-SITE_FUNCTION quad_t quad_add_signed(quad_t a, int sign, quad_t b)
+SITE_FUNCTION vec4_t vec4_add_signed(vec4_t a, int sign, vec4_t b)
 {
-    return sign > 0 ? quad_add(a, b) : quad_sub(a, b);
+    return sign > 0 ? vec4_add(a, b) : vec4_sub(a, b);
 }
 
-SITE_FUNCTION quad_t times_i(quad_t q)
+SITE_FUNCTION vec4_t times_i(vec4_t q)
 {
-    return quad_mul(quad_of(q.v[1], q.v[0], q.v[3], q.v[2]), quad_of(-1, 1, -1, 1));
+    return vec4_mul(vec4_of(q.v[1], q.v[0], q.v[3], q.v[2]), vec4_of(-1, 1, -1, 1));
 }
 
-SITE_FUNCTION quad_t times_e(int mu, quad_t q)
+SITE_FUNCTION vec4_t times_e(int mu, vec4_t q)
 {
     switch (mu) {
     case 0:
-        return quad_mul(quad_of(q.v[3], q.v[2], q.v[1], q.v[0]), quad_of(-1, 1, -1, 1));
+        return vec4_mul(vec4_of(q.v[3], q.v[2], q.v[1], q.v[0]), vec4_of(-1, 1, -1, 1));
     case 1:
-        return quad_mul(quad_of(q.v[2], q.v[3], q.v[0], q.v[1]), quad_of(1, 1, -1, -1));
+        return vec4_mul(vec4_of(q.v[2], q.v[3], q.v[0], q.v[1]), vec4_of(1, 1, -1, -1));
     case 2:
-        return quad_mul(quad_of(q.v[1], q.v[0], q.v[3], q.v[2]), quad_of(-1, 1, 1, -1));
+        return vec4_mul(vec4_of(q.v[1], q.v[0], q.v[3], q.v[2]), vec4_of(-1, 1, 1, -1));
     default:
         return q;
     }
@@ -69,7 +69,7 @@ SITE_FUNCTION half_spinor_t project(int mu, int sign, const spinor_t *psi)
 {
     half_spinor_t half;
     for (int c = 0; c < COLORS; c++)
-        half.color[c] = quad_add_signed(psi->upper.color[c], sign, times_e(mu, psi->lower.color[c]));
+        half.color[c] = vec4_add_signed(psi->upper.color[c], sign, times_e(mu, psi->lower.color[c]));
     return half;
 }
 
@@ -78,23 +78,23 @@ SITE_FUNCTION void add_reconstructed(spinor_t *sum, int mu, int sign, const half
 {
     int lower_sign = mu == TIME ? sign : -sign;
     for (int c = 0; c < COLORS; c++) {
-        sum->upper.color[c] = quad_add(sum->upper.color[c], half->color[c]);
-        sum->lower.color[c] = quad_add_signed(sum->lower.color[c], lower_sign, times_e(mu, half->color[c]));
+        sum->upper.color[c] = vec4_add(sum->upper.color[c], half->color[c]);
+        sum->lower.color[c] = vec4_add_signed(sum->lower.color[c], lower_sign, times_e(mu, half->color[c]));
     }
 }
 
 /* U half, or U† half. */
 SITE_FUNCTION half_spinor_t transport(const su3_t *u, bool adjoint, const half_spinor_t *half)
 {
-    const quad_t *h = half->color;
+    const vec4_t *h = half->color;
     half_spinor_t result;
     for (int row = 0; row < COLORS; row++) {
         complex_t a = adjoint ? u->e[0][row] : u->e[row][0];
         complex_t b = adjoint ? u->e[1][row] : u->e[row][1];
         complex_t c = adjoint ? u->e[2][row] : u->e[row][2];
-        quad_t re = quad_add(quad_add(quad_scale(a.re, h[0]), quad_scale(b.re, h[1])), quad_scale(c.re, h[2]));
-        quad_t im = quad_add(quad_add(quad_scale(a.im, h[0]), quad_scale(b.im, h[1])), quad_scale(c.im, h[2]));
-        result.color[row] = quad_add_signed(re, adjoint ? -1 : 1, times_i(im));
+        vec4_t re = vec4_add(vec4_add(vec4_scale(a.re, h[0]), vec4_scale(b.re, h[1])), vec4_scale(c.re, h[2]));
+        vec4_t im = vec4_add(vec4_add(vec4_scale(a.im, h[0]), vec4_scale(b.im, h[1])), vec4_scale(c.im, h[2]));
+        result.color[row] = vec4_add_signed(re, adjoint ? -1 : 1, times_i(im));
     }
     return result;
 }
@@ -128,17 +128,17 @@ SITE_FUNCTION void wilson_add_hops(spinor_t *sum, const stencil_t *stencil, int 
 SITE_FUNCTION void spinor_add_scaled(spinor_t *out, const spinor_t *x, double a, const spinor_t *y)
 {
     for (int c = 0; c < COLORS; c++) {
-        out->upper.color[c] = quad_add(x->upper.color[c], quad_scale(a, y->upper.color[c]));
-        out->lower.color[c] = quad_add(x->lower.color[c], quad_scale(a, y->lower.color[c]));
+        out->upper.color[c] = vec4_add(x->upper.color[c], vec4_scale(a, y->upper.color[c]));
+        out->lower.color[c] = vec4_add(x->lower.color[c], vec4_scale(a, y->lower.color[c]));
     }
 }
 
 SITE_FUNCTION double spinor_norm2(const spinor_t *psi)
 {
-    quad_t sum = quad_of(0, 0, 0, 0);
+    vec4_t sum = vec4_of(0, 0, 0, 0);
     for (int c = 0; c < COLORS; c++) {
-        quad_t upper = psi->upper.color[c], lower = psi->lower.color[c];
-        sum = quad_add(sum, quad_add(quad_mul(upper, upper), quad_mul(lower, lower)));
+        vec4_t upper = psi->upper.color[c], lower = psi->lower.color[c];
+        sum = vec4_add(sum, vec4_add(vec4_mul(upper, upper), vec4_mul(lower, lower)));
     }
     return (sum.v[0] + sum.v[2]) + (sum.v[1] + sum.v[3]);
 }
@@ -147,7 +147,7 @@ SITE_FUNCTION void wilson_site(const stencil_t *stencil, int sign, int32_t site,
 {
     spinor_t hops;
     for (int c = 0; c < COLORS; c++)
-        hops.upper.color[c] = hops.lower.color[c] = quad_of(0, 0, 0, 0);
+        hops.upper.color[c] = hops.lower.color[c] = vec4_of(0, 0, 0, 0);
     /* Written out, so that each direction's shuffles are known when compiling. */
     wilson_add_hops(&hops, stencil, sign, 0, site);
     wilson_add_hops(&hops, stencil, sign, 1, site);

@@ -1,7 +1,7 @@
 /* Four doubles that are worked on together: a vector register on the host, plain numbers in a CUDA kernel. Every
  * operation rounds each of the four once, so all forms give the same bits. */
-#ifndef LATTICE_QUAD_H
-#define LATTICE_QUAD_H
+#ifndef LATTICE_VEC4_H
+#define LATTICE_VEC4_H
 
 #include "su3.h"
 
@@ -9,34 +9,34 @@
 
 typedef struct {
     double v[4];
-} quad_t;
+} vec4_t;
 
 #ifdef __CUDA_ARCH__ /* nvcc would fuse the operators */
-#define QUAD_SUM(a, b) __dadd_rn(a, b)
-#define QUAD_PRODUCT(a, b) __dmul_rn(a, b)
+#define VEC4_SUM(a, b) __dadd_rn(a, b)
+#define VEC4_PRODUCT(a, b) __dmul_rn(a, b)
 #else
-#define QUAD_SUM(a, b) ((a) + (b))
-#define QUAD_PRODUCT(a, b) ((a) * (b))
+#define VEC4_SUM(a, b) ((a) + (b))
+#define VEC4_PRODUCT(a, b) ((a) * (b))
 #endif
 
-SITE_FUNCTION quad_t quad_add(quad_t a, quad_t b)
+SITE_FUNCTION vec4_t vec4_add(vec4_t a, vec4_t b)
 {
     for (int i = 0; i < 4; i++)
-        a.v[i] = QUAD_SUM(a.v[i], b.v[i]);
+        a.v[i] = VEC4_SUM(a.v[i], b.v[i]);
     return a;
 }
 
-SITE_FUNCTION quad_t quad_sub(quad_t a, quad_t b)
+SITE_FUNCTION vec4_t vec4_sub(vec4_t a, vec4_t b)
 {
     for (int i = 0; i < 4; i++)
-        a.v[i] = QUAD_SUM(a.v[i], -b.v[i]);
+        a.v[i] = VEC4_SUM(a.v[i], -b.v[i]);
     return a;
 }
 
-SITE_FUNCTION quad_t quad_mul(quad_t a, quad_t b)
+SITE_FUNCTION vec4_t vec4_mul(vec4_t a, vec4_t b)
 {
     for (int i = 0; i < 4; i++)
-        a.v[i] = QUAD_PRODUCT(a.v[i], b.v[i]);
+        a.v[i] = VEC4_PRODUCT(a.v[i], b.v[i]);
     return a;
 }
 
@@ -44,34 +44,34 @@ SITE_FUNCTION quad_t quad_mul(quad_t a, quad_t b)
 
 typedef struct {
     double v __attribute__((vector_size(32), aligned(8))); /* a ghost need not be aligned like a vector */
-} __attribute__((packed, aligned(8))) quad_t;
+} __attribute__((packed, aligned(8))) vec4_t;
 
-SITE_FUNCTION quad_t quad_add(quad_t a, quad_t b)
+SITE_FUNCTION vec4_t vec4_add(vec4_t a, vec4_t b)
 {
-    return (quad_t){a.v + b.v};
+    return (vec4_t){a.v + b.v};
 }
 
-SITE_FUNCTION quad_t quad_sub(quad_t a, quad_t b)
+SITE_FUNCTION vec4_t vec4_sub(vec4_t a, vec4_t b)
 {
-    return (quad_t){a.v - b.v};
+    return (vec4_t){a.v - b.v};
 }
 
-SITE_FUNCTION quad_t quad_mul(quad_t a, quad_t b)
+SITE_FUNCTION vec4_t vec4_mul(vec4_t a, vec4_t b)
 {
-    return (quad_t){a.v * b.v};
+    return (vec4_t){a.v * b.v};
 }
 
 #endif
 
-SITE_FUNCTION quad_t quad_of(double a, double b, double c, double d)
+SITE_FUNCTION vec4_t vec4_of(double a, double b, double c, double d)
 {
-    quad_t quad = {{a, b, c, d}};
-    return quad;
+    vec4_t vector = {{a, b, c, d}};
+    return vector;
 }
 
-SITE_FUNCTION quad_t quad_scale(double factor, quad_t a)
+SITE_FUNCTION vec4_t vec4_scale(double factor, vec4_t a)
 {
-    return quad_mul(quad_of(factor, factor, factor, factor), a);
+    return vec4_mul(vec4_of(factor, factor, factor, factor), a);
 }
 
 /* Marks a static function to be compiled for AVX2 as well, and chosen when the program loads. AVX2 alone has no fused
