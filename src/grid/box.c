@@ -147,7 +147,7 @@ static int finish_piece(search_t *search)
 static int search_from(search_t *search, int level)
 {
     const lc_geometry_t *geometry = search->geometry;
-    if (level == geometry->ndim)
+    if (level == geometry->ndim || level == COMM_MAX_DIMS)
         return finish_piece(search);
 
     lc_piece_t *piece = &search->piece;
