@@ -49,7 +49,7 @@ static site_t invent(const trial_t *trial, int f, int member, int round, const i
     for (int n = 0; n < MOST_NUMBERS; n++) {
         double value = (double)(int64_t)next_random(&random) * 0x1p-63;
         site.numbers[n] = field->content == COMM_DOUBLES  ? value
-                          : field->content == COMM_FLOATS ? (float)value
+                          : field->content == COMM_FLOATS ? trunc(value * 0x1p24) * 0x1p-24
                                                           : floor(fabs(value) * 255);
     }
     for (int n = 0; n < MOST_NUMBERS && !field->ignores_phases; n += 2) {
