@@ -192,8 +192,8 @@ CONFORMANCE(grid, splits_into_sub_grids)
         check_sub_grid(comm, grid, (int[]){1, dims[1] % 2 ? dims[1] : 2});
         FAILS(comm_grid_split(grid, (int[]){1, dims[1] + 1}, &sub_grid, NULL), COMM_ERR_ARGUMENT, "equal parts");
         if (comm_size(comm) > 1)
-            FAILS(comm_grid_split(grid, (int[]){1, comm_rank(comm) ? dims[1] : 1}, &sub_grid, NULL), COMM_ERR_MISMATCH,
-                  "parts[1]");
+            FAILS(comm_grid_split(grid, comm_rank(comm) ? dims : (const int[]){1, 1}, &sub_grid, NULL),
+                  COMM_ERR_MISMATCH, "parts[");
         OK(comm_grid_free(grid));
     }
 }
