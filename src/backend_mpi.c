@@ -3,6 +3,7 @@
 #include "comm_mpi.h"
 
 #include <limits.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
@@ -163,6 +164,30 @@ static size_t bytes_of(const MPI_Status *status)
     return (size_t)bytes;
 }
 
+#ifdef MPICH_NUMVERSION
+/* MPICH reports a truncated receive to MPI_COMM_WORLD's handler, which is the application's and normally fatal. */
+static int test_request(transfer_t *self, int *done, MPI_Status *status)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    if (self->kind == SEND)
+        return MPI_Test(&self->request, done, status);
+    MPI_Errhandler applications;
+    pthread_mutex_lock(&lock);
+    MPI_Comm_get_errhandler(MPI_COMM_WORLD, &applications);
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    int code = MPI_Test(&self->request, done, status);
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, applications);
+    pthread_mutex_unlock(&lock);
+    MPI_Errhandler_free(&applications);
+    return code;
+}
+#else
+static int test_request(transfer_t *self, int *done, MPI_Status *status)
+{
+    return MPI_Test(&self->request, done, status);
+}
+#endif
+
 static int conclude(transfer_t *self, int code, const MPI_Status *status)
 {
     int class = MPI_SUCCESS;
@@ -181,7 +206,7 @@ static int test(comm_transfer_t *transfer, comm_backend_result_t *result)
     if (!self->result.done) {
         MPI_Status status;
         int done = 0;
-        int code = MPI_Test(&self->request, &done, &status);
+        int code = test_request(self, &done, &status);
         if (done || code != MPI_SUCCESS)
             COMM_TRY(conclude(self, code, &status));
     }
@@ -197,7 +222,9 @@ static bool cancel(comm_transfer_t *transfer)
     MPI_Status status;
     int cancelled = 0;
     MPI_Cancel(&self->request);
-    int code = MPI_Wait(&self->request, &status);
+    int code = MPI_SUCCESS;
+    for (int done = 0; !done && code == MPI_SUCCESS;)
+        code = test_request(self, &done, &status);
     if (code == MPI_SUCCESS)
         MPI_Test_cancelled(&status, &cancelled);
     conclude(self, code, &status);
@@ -211,7 +238,7 @@ static bool release(comm_transfer_t *transfer)
     if (!done && self->kind == RECEIVE)
         MPI_Cancel(&self->request);
     if (!done)
-        MPI_Test(&self->request, &done, MPI_STATUS_IGNORE);
+        test_request(self, &done, MPI_STATUS_IGNORE);
     if (!done && self->kind != COLLECTIVE && self->request != MPI_REQUEST_NULL)
         MPI_Request_free(&self->request);
     free(self);
