@@ -236,12 +236,13 @@ Test(exact, every_exponent_and_span)
 {
     static const int spans[] = {0, 1, 49, 50, 51, 52, 101, 102, 103, 104, 153, 154, 155, 156, 206, 207, 400};
     double terms[BLOCK];
-    for (int top = -1074; top <= 1023; top++) {
-        double sign = top % 2 ? -1 : 1;
+    for (int round = 0; round < 2 * 2098; round++) {
+        int top = round / 2 - 1074;
+        double sign = round % 2 ? -1 : 1;
         size_t count = top % 15 == 0 || top > 1015 ? BLOCK : 24;
         for (size_t i = 0; i < count; i++)
             terms[i] = sign * ldexp(2 - 0x1p-52, top);
-        terms[(top + 1074) % 24] = ldexp(1 + 0x1p-52, top - spans[(top + 1074) % 17]);
+        terms[round % 24] = ldexp(1 + 0x1p-52, top - spans[round % 17]);
         lc_exact_source_t source = array_of(terms, count);
         expect_every_way(&source, oracle(&source, 0));
     }
