@@ -189,6 +189,9 @@ int comm_declare_exact_allreduce(comm_t *comm, comm_exact_t *sums, size_t count,
     comm_collective_t what = integer_allreduce(sums, mine == COMM_OK ? count : 0);
     comm_request_t *integers = NULL;
     int status = lc_declare_collective(comm, __func__, mine, &what, &integers);
+    if (status == COMM_ERR_MISMATCH)
+        lc_set_error(comm, __func__, "count is %zu here, and each sum travels as %d x int64 (%s)", count, WORDS_PER_SUM,
+                     comm_error());
     if (status != COMM_OK || mine != COMM_OK) {
         free(declared);
         return status;
