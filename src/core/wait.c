@@ -84,7 +84,9 @@ static void rest(lc_engine_t *engine, const lc_waiter_t *waiter, uint64_t idle)
     /* Nothing wakes a rank for the backend, and MPI moves a long message only while it is polled. */
     bool polls = uses_backend(engine) || waiter->polls_backend;
     bool drives = polls && !engine->roster;
-    if (idle < (drives ? 20 : 1) * LC_MILLISECOND) {
+    /* Linux yields only within a session, and MPICH's launcher starts one per rank: crowded processes must sleep. */
+    bool crowded = !engine->spins && !engine->roster;
+    if (idle < (crowded ? 10 * LC_MICROSECOND : (drives ? 20 : 1) * LC_MILLISECOND)) {
         sched_yield();
         return;
     }
