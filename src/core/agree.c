@@ -86,7 +86,7 @@ static void merge_votes(void *into, const void *from)
 
 static int weight(const lc_outcome_t *outcome)
 {
-    return outcome->code == COMM_OK ? 0 : outcome->code == COMM_ERR_PEER ? 1 : 2;
+    return outcome->code == COMM_OK ? 0 : outcome->code == COMM_ERR_PEER || outcome->follows_another ? 1 : 2;
 }
 
 void lc_outcome_merge(lc_outcome_t *outcome, const lc_outcome_t *other)

@@ -28,6 +28,7 @@ int lc_agree_among(comm_t *comm, const char *call, const int *members, int count
 /* For ranks that have finished their work: all learn how the job went, as the outcome of the rank that failed first. */
 typedef struct {
     int rank, code;
+    bool follows_another; /* the rank had been waiting for one that ended */
     char error[LC_ERROR_BYTES];
 } lc_outcome_t;
 

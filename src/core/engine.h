@@ -73,6 +73,7 @@ struct lc_engine {
     bool retired;        /* this rank has told the others of its end */
     bool belongs_to_run; /* comm_run will end it */
     bool agreed;         /* all ranks know of the latest failure */
+    bool lost_a_peer;    /* so a failure of this rank is probably not the first */
     bool exiting;        /* only a peer's death, not its end, still fails a wait */
 
     comm_t *root;

@@ -32,7 +32,10 @@ const char *lc_peer_fate(lc_engine_t *engine, int global_rank, uint64_t now)
         peer->end_seen = now;
         peer->activity_at_end = engine->activity;
     }
-    return now - peer->end_seen >= (engine->roster ? 10 : 250) * LC_MILLISECOND ? sign : NULL;
+    if (now - peer->end_seen < (engine->roster ? 10 : 250) * LC_MILLISECOND)
+        return NULL;
+    engine->lost_a_peer = true;
+    return sign;
 }
 
 void lc_watchdog_fail_orphans(lc_engine_t *engine, uint64_t now)

@@ -44,6 +44,7 @@ static void run_rank(const job_t *job, comm_t *comm, lc_outcome_t *outcome)
 {
     comm->engine->belongs_to_run = true;
     lc_outcome_set(outcome, comm->rank, job->rank_main(comm, job->arg));
+    outcome->follows_another = comm->engine->lost_a_peer;
     if (outcome->code != COMM_OK)
         comm->engine->settings.timeout = SECONDS_BEFORE_ABORT;
     lc_family_retire(comm, outcome->code == COMM_OK);

@@ -112,7 +112,8 @@ Test(lifecycle, a_rank_that_fails_or_returns_early_ends_the_waits)
         comm_options_t options =
             COMM_OPTIONS(.ranks = 5, .shm = variant & 2 ? COMM_OFF : COMM_ON,
                          .backend = variant & 4 ? restricted_backend() : NULL, .log = count_line, .log_arg = &lines);
-        cr_assert_eq(comm_run(NULL, NULL, &options, outlive_rank_1, &departure), departure.code);
+        cr_assert_eq(comm_run(NULL, NULL, &options, outlive_rank_1, &departure), departure.code, "variant %d: %s",
+                     variant, comm_error());
         cr_assert_eq(departure.told, 4, "variant %d told %d ranks", variant, departure.told);
     }
 }
