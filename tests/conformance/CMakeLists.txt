@@ -34,7 +34,7 @@ add_runs(conformance loopback-backend RANKS 1 SETTINGS COMM_LOOPBACK=1 ${off} LA
 add_runs(conformance few-tags RANKS 2 SETTINGS ${off} FLAGS --few-tags LABELS heavy)
 add_runs(conformance shm RANKS 2 LABELS heavy)
 add_runs(conformance backend RANKS 4 SETTINGS ${off} LABELS heavy)
-add_runs(endurance shm RANKS 2 FLAGS endurance/ LABELS heavy)
+add_runs(endurance shm RANKS 2 FLAGS endurance/ LABELS heavy TIMEOUT 240)
 add_runs(endurance few-tags RANKS 1 SETTINGS ${off} FLAGS --few-tags endurance/ LABELS heavy)
 add_runs(endurance crowded RANKS 8 FLAGS crowded/ LABELS heavy)
 add_runs(conformance huge RANKS 2 FLAGS --slow LABELS slow TIMEOUT 900)

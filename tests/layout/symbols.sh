@@ -19,7 +19,7 @@ if [[ $1 == --update ]]; then
     exit
 fi
 
-other_backends=$(printf '^comm_%s_\n' mpi qmp | grep -v "$3")
+other_backends=$(printf '_%s\\(_\\|$\\)\n' mpi qmp | grep -v "$3")
 if ! diff "$list" <(declared) || ! diff <(grep -v "$other_backends" "$list") <(defined --dynamic "$1"); then
     echo "The list (<) and the headers or the library (>) differ. If that is meant, run tests/layout/symbols.sh --update"
     exit 1
