@@ -63,7 +63,9 @@ static lc_format_t format_of(const comm_field_t *field, bool in_flight)
 comm_view_t lc_wire_view(const comm_field_t *field, comm_parity_t parity, const lc_box_t *box, int ndim)
 {
     comm_field_t wire = *field;
-    size_t shrink = (size_t)(lc_format_bytes(format_of(field, false)) / lc_format_bytes(format_of(field, true)));
+    size_t shrink = field->wire == COMM_WIRE_EXACT ? 1 : 2;
+    if (field->wire == COMM_WIRE_FIXED16 && field->content == COMM_DOUBLES)
+        shrink = 4;
     wire.site_bytes /= shrink;
     wire.component_bytes /= shrink;
     if (field->wire != COMM_WIRE_FIXED16)

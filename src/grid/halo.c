@@ -224,11 +224,11 @@ int comm_halo_create(comm_grid_t *grid, const comm_halo_options_t *options, comm
     return COMM_OK;
 }
 
-int lc_halo_require_idle(const comm_halo_t *halo, const char *name)
+int lc_halo_require_idle(const comm_halo_t *halo, const char *caller)
 {
-    LC_REQUIRE(NULL, name, halo);
+    LC_REQUIRE(NULL, caller, halo);
     if (halo->running)
-        return lc_fail(halo->comm, COMM_ERR_STATE, name, "the %s was started, and comm_halo_wait must come first",
+        return lc_fail(halo->comm, COMM_ERR_STATE, caller, "the %s was started, and comm_halo_wait must come first",
                        halo->label);
     return COMM_OK;
 }

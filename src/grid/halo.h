@@ -50,6 +50,6 @@ static inline void lc_halo_place_ghosts(comm_halo_t *halo, int region, char *fir
 }
 
 /* Refuses a call between a start and its wait. */
-int lc_halo_require_idle(const comm_halo_t *halo, const char *call);
+int lc_halo_require_idle(const comm_halo_t *halo, const char *caller);
 
 #endif

@@ -42,7 +42,7 @@ static int count_numbers(const comm_field_t *field)
 static site_t invent(const trial_t *trial, int f, int member, int round, const int *x, double complex phase)
 {
     const comm_field_t *field = &trial->scenario->fields[f];
-    uint64_t random = (uint64_t)((round * MOST_FIELDS + f) * 2 + member);
+    uint64_t random = ((uint64_t)round * MOST_FIELDS + (uint64_t)f) * 2 + (uint64_t)member;
     for (int d = 0; d < trial->scenario->ndim; d++)
         random = next_random(&random) + (uint64_t)x[d];
     site_t site = {.weight = 1};
