@@ -98,7 +98,7 @@ static int iterate(solver_t *solver, spinor_t *x, double goal, int *iterations)
             break;
         combine(solver, p, product, r2 / previous_r2, p);
         COMM_TRY(apply_and_measure(solver, WILSON_M, p, &p2));
-        double alpha = r2 / p2;
+        double alpha = isfinite(p2) ? r2 / p2 : NAN; /* a step of 0 would hide the overflow */
         advance_solution(solver, x, alpha);
         combine(solver, r, r, -alpha, product);
         previous_r2 = r2;

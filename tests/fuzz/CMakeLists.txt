@@ -1,0 +1,19 @@
+# libFuzzer comes with clang, and finds most under AddressSanitizer.
+if(NOT CMAKE_C_COMPILER_ID MATCHES "Clang" OR NOT COMM_SANITIZE MATCHES "address")
+  comm_skip_test(fuzz "the fuzzers run in a build with clang and -DCOMM_SANITIZE=address,undefined")
+  return()
+endif()
+
+# The code under test is among the sources, since it must be compiled for coverage too.
+function(comm_add_fuzzer name)
+  add_executable(fuzz_${name} ${name}.c ${ARGN})
+  target_compile_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+endfunction()
+
+set(lattice ${PROJECT_SOURCE_DIR}/examples/lattice)
+comm_add_fuzzer(gauge_header ${lattice}/gauge_header.c ${lattice}/header_lime.c ${lattice}/header_nersc.c ${lattice}/text.c)
+target_include_directories(fuzz_gauge_header PRIVATE ${lattice})
+set(run bash ${CMAKE_CURRENT_SOURCE_DIR}/gauge_header.sh $<TARGET_FILE:fuzz_gauge_header> $<TARGET_FILE:lattice_fixture>)
+comm_add_test(NAME fuzz/gauge_header COMMAND ${run} 40000 LABELS fuzz)
+comm_add_test(NAME fuzz/gauge_header_long COMMAND ${run} 3000000 LABELS fuzz slow TIMEOUT 1800)

@@ -1,0 +1,34 @@
+/* Any bytes either get a printable message, or describe links that lie inside them. */
+#include "gauge_header.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length);
+
+static void require(bool condition)
+{
+    if (!condition)
+        abort();
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
+{
+    gauge_header_t header;
+    problem_t problem = {{0}};
+    bool parsed = gauge_header_parse((text_t){(const char *)bytes, length}, &header, &problem);
+    require(parsed != problem_found(&problem));
+    for (const char *c = problem.text; *c; c++)
+        require(isprint((unsigned char)*c));
+    if (!parsed)
+        return 0;
+
+    require((header.real_bytes == 4 || header.real_bytes == 8) && (header.rows == 2 || header.rows == 3));
+    double end = (double)gauge_header_site_bytes(&header); /* in floating point, which can't wrap around */
+    for (int mu = 0; mu < NDIM; mu++) {
+        require(header.dims[mu] >= 1);
+        end *= header.dims[mu];
+    }
+    require(end + (double)header.data_offset <= (double)length);
+    return 0;
+}
