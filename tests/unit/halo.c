@@ -118,6 +118,35 @@ Test(halo, stages_advance_in_any_wait)
         COMM_HALO(.local = {1, 1}, .site_bytes = sizeof(int), .corners = 2, .schedule = COMM_STAGED), pass_corners_on);
 }
 
+/* Rank 1 starts only once rank 0's first wait has failed. */
+static void wait_twice(comm_t *comm, comm_halo_t *halo, job_t *job)
+{
+    (void)job;
+    int field = comm_rank(comm), go = 0;
+    if (comm_rank(comm) == 0) {
+        OK(comm_halo_start(halo, &field));
+        FAILS(comm_halo_wait(halo), COMM_ERR_DEADLOCK, "quark");
+        FAILS(comm_halo_free(halo), COMM_ERR_STATE, "was started");
+        finish_request(comm, started_send(comm, VALUE(go), 1, 0));
+    } else {
+        comm_request_t *request = started_recv(comm, VALUE(go), 0, 0);
+        while (comm_wait(request) == COMM_ERR_DEADLOCK)
+            continue;
+        finish_request(comm, request);
+        OK(comm_halo_start(halo, &field));
+    }
+    OK(comm_halo_wait(halo));
+    int ghost = *(int *)comm_halo_ghost(halo, 0, COMM_FACE(1, +1));
+    CHECK(ghost == 1 - field, "the ghost is %d", ghost);
+}
+
+Test(halo, a_failed_wait_names_the_plan_and_may_be_repeated)
+{
+    for (comm_switch_t shm = COMM_ON; shm <= COMM_OFF; shm++)
+        run(COMM_OPTIONS(.ranks = 2, .shm = shm),
+            COMM_HALO(.local = {1, 1}, .site_bytes = sizeof(int), .name = "quark"), wait_twice);
+}
+
 static void look_too_early(comm_t *comm, comm_halo_t *halo, job_t *job)
 {
     double field = 1 + comm_rank(comm);
