@@ -336,7 +336,8 @@ Test(exact, native_avx512)
 {
     const lc_exact_path_t *path = lc_exact_paths[0];
     if (strcmp(path->name, "avx512") != 0 || !path->usable()) {
-        cr_log_warn("skipped native_avx512: this CPU has no AVX-512; its eight-lane logic ran in other instructions");
+        fputs("skipped native_avx512: this CPU has no AVX-512; its eight-lane logic ran in other instructions\n",
+              stderr);
         cr_skip_test("no AVX-512"); /* which Criterion shows only with --verbose */
     }
     sample_t sample;
