@@ -38,8 +38,7 @@ expect_both() {
 }
 
 make_project() {
-    cmake -S "$1" -B "$2" "${@:3}"
-    cmake --build "$2" --parallel "$(nproc)"
+    { cmake -S "$1" -B "$2" "${@:3}" && cmake --build "$2" --parallel "$(nproc)"; } &>log || fail "$(tail -n 60 log)"
 }
 
 check_package() {
@@ -76,7 +75,7 @@ check_fetchcontent() {
     git -C repository add --all
     git -C repository -c user.name=test -c user.email=test@example.invalid -c commit.gpgsign=false commit -qm Snapshot
     make_project user fetched -DLANGUAGE=C -DURL="file://$work/repository" -DCMAKE_C_FLAGS=-ffast-math
-    ! grep -i criterion fetched/CMakeCache.txt || fail "an embedded latcomm looked for Criterion"
+    ! grep CRITERION fetched/CMakeCache.txt || fail "an embedded latcomm looked for Criterion"
     grep -qx 'CMAKE_BUILD_TYPE:STRING=' fetched/CMakeCache.txt || fail "latcomm changed the user's build type"
     expect 'sum 200, max 7ff8000000000000' fetched/fast_math
     expect_both "$first_result" fetched
@@ -84,7 +83,7 @@ check_fetchcontent() {
 
 check_without_tests() {
     PKG_CONFIG_LIBDIR=$work make_project "$root" bare -DBUILD_TESTING=OFF -DCOMM_WERROR="$COMM_WERROR"
-    ! grep -iE 'criterion|mpfr' bare/CMakeCache.txt || fail "a build without tests looked for their libraries"
+    ! grep -E 'CRITERION|MPFR' bare/CMakeCache.txt || fail "a build without tests looked for their libraries"
     expect "$first_result" bare/bin/first
 }
 

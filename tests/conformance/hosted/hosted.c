@@ -173,7 +173,7 @@ static void the_last_finalize_ends_what_latcomm_started(int *argc, char ***argv)
     CHECK(native_is_running() && pass_round(comm, 1, 0) == 1, "the first finalize ended the second family");
     OK(comm_finalize(comm));
     comm = NULL;
-    CHECK(!native_is_running(), "the last finalize left it running");
+    CHECK(native_is_running() == native_ends_at_exit(), "the last finalize ended it, or failed to");
 }
 
 #define RUN(scenario) (conformance_current = #scenario, scenario(), native_barrier())

@@ -46,6 +46,11 @@ bool native_has_tags(void)
     return true;
 }
 
+bool native_ends_at_exit(void)
+{
+    return false;
+}
+
 int native_adopt_all(const comm_options_t *options, comm_t **comm)
 {
     return comm_mpi_adopt(MPI_COMM_WORLD, options, comm);

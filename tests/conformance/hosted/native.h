@@ -14,6 +14,9 @@ void native_barrier(void);
 /* Whether a message on the backend's route can finish while one end is outside latcomm. */
 bool native_has_tags(void);
 
+/* Whether latcomm, having started it, leaves its end to the end of the process. */
+bool native_ends_at_exit(void);
+
 int native_adopt_all(const comm_options_t *options, comm_t **comm);
 
 /* All ranks call this, but only those from `first` on call latcomm. The others get NULL. */

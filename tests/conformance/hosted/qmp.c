@@ -39,6 +39,11 @@ bool native_has_tags(void)
     return false;
 }
 
+bool native_ends_at_exit(void)
+{
+    return true;
+}
+
 int native_adopt_all(const comm_options_t *options, comm_t **comm)
 {
     return comm_qmp_adopt(QMP_comm_get_default(), options, comm);
