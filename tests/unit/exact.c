@@ -7,6 +7,7 @@
 #include <math.h>
 #include <mpfr.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 /* The AVX-512 path's eight lanes, in whatever instructions any CPU has. */
