@@ -246,3 +246,36 @@ CONFORMANCE(halo, misuse_is_refused_and_harmless)
     FAILS(comm_halo_start(setup.halo, setup.field), COMM_ERR_STATE, "-x have no buffer");
     tear_down(&setup);
 }
+
+/* With one site per rank, each gets eight terms of very different sizes, so any other order shows in the sums. */
+CONFORMANCE(halo, reverse_sums_ignore_schedule_and_route)
+{
+    enum { DEPTH = 4, NUMBERS = 32 };
+    double first[NUMBERS];
+    for (int variant = 0; variant < 6; variant++) {
+        comm_grid_t *grid;
+        comm_halo_t *halo;
+        comm_field_t field = COMM_FIELD(.site_bytes = sizeof first, .content = COMM_DOUBLES);
+        OK(comm_grid_create(comm, &COMM_GRID(.ndim = 1, .loopback = {variant % 2}), &grid));
+        OK(comm_halo_create(grid,
+                            &COMM_HALO(.local = {1}, .fields = &field, .depth = DEPTH, .ghosts = COMM_GHOSTS_BORDER,
+                                       .schedule = (comm_schedule_t)(COMM_DIRECT + variant / 2), .reversible = true),
+                            &halo));
+        double padded[2 * DEPTH + 1][NUMBERS];
+        uint64_t random = (uint64_t)comm_rank(comm);
+        for (int i = 0; i < (2 * DEPTH + 1) * NUMBERS; i++) {
+            int shift = random_below(&random, 20);
+            padded[i / NUMBERS][i % NUMBERS] = (double)(next_random(&random) >> shift);
+        }
+        double before = padded[DEPTH][0];
+        OK(comm_halo_start_reverse(halo, (void *[]){padded}));
+        OK(comm_halo_wait(halo));
+        CHECK(padded[DEPTH][0] > before, "nothing was added");
+        if (variant == 0)
+            memcpy(first, padded[DEPTH], sizeof first);
+        for (int n = 0; n < NUMBERS; n++)
+            CHECK(padded[DEPTH][n] == first[n], "variant %d: %a, not %a", variant, padded[DEPTH][n], first[n]);
+        OK(comm_halo_free(halo));
+        OK(comm_grid_free(grid));
+    }
+}
