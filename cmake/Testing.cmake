@@ -32,11 +32,17 @@ endif()
 #
 # With RANKS, the program runs on so many ranks: as threads on single, else under the launcher. Without, it runs as it
 # is, and a script that launches jobs itself finds the command that precedes a rank count in $LAUNCHER (empty on single).
-# Exit code 77 means skipped, for the reason on the last line printed. The label `slow` runs only on request.
+# Exit code 77 means skipped, for the reason on the last line printed. The label `slow` runs only on request,
+# and `heavy` not under sanitizers. Programs that link Criterion are left out under the thread sanitizer.
 function(comm_add_test)
   cmake_parse_arguments(PARSE_ARGV 0 test "" "NAME;RANKS;TIMEOUT" "COMMAND;ENVIRONMENT;LABELS")
   list(POP_FRONT test_COMMAND program)
   if(TARGET ${program})
+    get_target_property(libraries ${program} LINK_LIBRARIES)
+    if(COMM_SANITIZE MATCHES "thread" AND PkgConfig::CRITERION IN_LIST libraries)
+      set_target_properties(${program} PROPERTIES EXCLUDE_FROM_ALL ON)
+      return()
+    endif()
     set(program $<TARGET_FILE:${program}>)
   endif()
   if(test_RANKS AND COMM_LAUNCHER)

@@ -39,6 +39,10 @@ if(COMM_BACKEND STREQUAL "single")
   comm_add_test(NAME unit/exact_fast_math COMMAND unit_exact_fast_math --jobs 1 LABELS unit heavy)
 endif()
 
+if(COMM_SANITIZE MATCHES "thread")
+  comm_skip_test(unit "Criterion's sandbox maps memory where the thread sanitizer forbids it")
+endif()
+
 add_subdirectory(conformance)
 add_subdirectory(install)
 add_subdirectory(layout)
