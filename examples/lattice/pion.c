@@ -165,8 +165,11 @@ static int solve_all(work_t *work, site_links_t *links, pion_t *pion)
     COMM_TRY(comm_allreduce(job->comm, &pion->iterations, 1, COMM_INT64, COMM_SUM));
 
     double seconds = seconds_now() - start;
-    job_log(job, "solved in %.3f s; exact sums took %.2f%% of that on rank 0, waits for slower ranks included", seconds,
-            100 * work->solver.sum_seconds / seconds);
+    double adding = 100 * work->solver.adding_seconds / seconds;
+    double reducing = 100 * work->solver.reducing_seconds / seconds;
+    job_log(job, "solved in %.3f s", seconds);
+    job_log(job, "exact sums took %.2f%% on rank 0: %.2f%% adding, %.2f%% reducing and waiting for slower ranks",
+            adding + reducing, adding, reducing);
     return COMM_OK;
 }
 

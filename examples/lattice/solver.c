@@ -53,9 +53,11 @@ static int start_norm(solver_t *solver)
     double start = seconds_now();
     COMM_TRY(comm_exact_clear(&solver->sum));
     COMM_TRY(comm_exact_add_array(&solver->sum, solver->site_norms, geometry->sites));
+    double added = seconds_now();
     COMM_TRY(solver->declared_sum ? comm_start(solver->declared_sum)
                                   : comm_exact_allreduce(comm_grid_comm(geometry->grid), &solver->sum, 1));
-    solver->sum_seconds += seconds_now() - start;
+    solver->adding_seconds += added - start;
+    solver->reducing_seconds += seconds_now() - added;
     return COMM_OK;
 }
 
@@ -65,7 +67,7 @@ static int finish_norm(solver_t *solver, double *norm2)
     if (solver->declared_sum)
         COMM_TRY(comm_wait(solver->declared_sum));
     *norm2 = comm_exact_double(&solver->sum);
-    solver->sum_seconds += seconds_now() - start;
+    solver->reducing_seconds += seconds_now() - start;
     return COMM_OK;
 }
 

@@ -18,8 +18,8 @@ typedef struct {
     spinor_t *residual, *direction, *product;
     double *site_norms;
     comm_exact_t sum;
-    comm_request_t *declared_sum; /* NULL unless pipelined */
-    double sum_seconds;
+    comm_request_t *declared_sum;            /* NULL unless pipelined */
+    double adding_seconds, reducing_seconds; /* in exact sums: on this rank, and across ranks */
 } solver_t;
 
 /* Collective over the job. Start from a zeroed struct, and call solver_free also after a failure. */
