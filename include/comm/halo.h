@@ -156,7 +156,7 @@ COMM_API int comm_halo_start(comm_halo_t *halo, const void *field);
 COMM_API int comm_halo_start_fields(comm_halo_t *halo, void *const *fields);
 
 /* The adjoint: adds each ghost, times its conjugate phase, to the site that it is a copy of. The order of additions
- * depends on the geometry alone. Ghosts are read until the wait and are left as they were; fields change in the wait. */
+ * depends on the geometry alone. Ghosts are read until the wait and stay as they were; fields change in the wait. */
 COMM_API int comm_halo_start_reverse(comm_halo_t *halo, void *const *fields);
 
 /* Ends the exchange, and returns at once if there is none. After COMM_ERR_TIMEOUT or COMM_ERR_DEADLOCK it is still

@@ -130,7 +130,7 @@ static void waits_finish_beside_the_hosts_barrier(void)
         OK(native_adopt_all(&COMM_OPTIONS(.shm = shm, .timeout = 30), &comm));
         for (int i = 0; i < COUNT_OF(sizes); i++) {
             /* message.h exempts messages in envelopes. */
-            bool promised = native_has_tags() || (shm == COMM_ON && sizes[i] <= COMM_SHM_MESSAGE_LIMIT);
+            bool promised = native_traits.has_tags || (shm == COMM_ON && sizes[i] <= COMM_SHM_MESSAGE_LIMIT);
             for (int variant = 0; promised && variant < 8; variant++)
                 finish_beside_barrier(comm, sizes[i], variant & 1, variant >> 1 & 1, variant >> 2);
         }
@@ -173,7 +173,7 @@ static void the_last_finalize_ends_what_latcomm_started(int *argc, char ***argv)
     CHECK(native_is_running() && pass_round(comm, 1, 0) == 1, "the first finalize ended the second family");
     OK(comm_finalize(comm));
     comm = NULL;
-    CHECK(native_is_running() == native_ends_at_exit(), "the last finalize ended it, or failed to");
+    CHECK(native_is_running() == native_traits.ends_at_exit, "the last finalize ended it, or failed to");
 }
 
 #define RUN(scenario) (conformance_current = #scenario, scenario(), native_barrier())
@@ -198,7 +198,10 @@ int main(int argc, char **argv)
     RUN(native_check_extras);
     if (native_size() == 2) {
         RUN(waits_finish_beside_the_hosts_barrier);
-        RUN(the_hosts_traffic_advances_during_a_wait);
+        if (native_traits.can_be_poked)
+            RUN(the_hosts_traffic_advances_during_a_wait);
+        else if (native_rank() == 0)
+            puts("skipped the_hosts_traffic_advances_during_a_wait: QMP has no call that just makes progress");
     }
     native_finalize();
     return 0;

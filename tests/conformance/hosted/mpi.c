@@ -41,15 +41,7 @@ void native_barrier(void)
     MPI_Barrier(MPI_COMM_WORLD);
 }
 
-bool native_has_tags(void)
-{
-    return true;
-}
-
-bool native_ends_at_exit(void)
-{
-    return false;
-}
+const struct native_traits native_traits = {.has_tags = true, .can_be_poked = true};
 
 int native_adopt_all(const comm_options_t *options, comm_t **comm)
 {

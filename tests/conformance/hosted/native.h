@@ -11,11 +11,11 @@ int native_rank(void);
 int native_size(void);
 void native_barrier(void);
 
-/* Whether a message on the backend's route can finish while one end is outside latcomm. */
-bool native_has_tags(void);
-
-/* Whether latcomm, having started it, leaves its end to the end of the process. */
-bool native_ends_at_exit(void);
+extern const struct native_traits {
+    bool has_tags;     /* a message on the backend's route can finish while one end is outside latcomm */
+    bool can_be_poked; /* the host's traffic advances while latcomm waits in shared memory */
+    bool ends_at_exit; /* if latcomm started it, rather than at the last finalize */
+} native_traits;
 
 int native_adopt_all(const comm_options_t *options, comm_t **comm);
 

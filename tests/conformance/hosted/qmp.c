@@ -34,15 +34,7 @@ void native_barrier(void)
     QMP_barrier();
 }
 
-bool native_has_tags(void)
-{
-    return false;
-}
-
-bool native_ends_at_exit(void)
-{
-    return true;
-}
+const struct native_traits native_traits = {.ends_at_exit = true};
 
 int native_adopt_all(const comm_options_t *options, comm_t **comm)
 {
