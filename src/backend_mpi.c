@@ -19,6 +19,13 @@ typedef struct {
     int peer, tag;
     enum { RECEIVE, SEND, COLLECTIVE } kind;
     comm_backend_result_t result;
+    struct {
+        MPI_Datatype type; /* exists if `made` */
+        bool made;
+        void *data;
+        size_t bytes;
+        char spill[3];
+    } fence;
 } transfer_t;
 
 /* MPI starts once in a process, so the record of who must end it is the process's too. */
@@ -125,7 +132,11 @@ static int declare(comm_channel_t *channel, bool is_send, int peer, int tag, com
     transfer_t *made = *transfer = malloc(sizeof *made);
     if (!made)
         return out_of_memory();
-    *made = (transfer_t){((channel_t *)channel)->comm, MPI_REQUEST_NULL, peer, tag, is_send ? SEND : RECEIVE, {0}};
+    *made = (transfer_t){.comm = ((channel_t *)channel)->comm,
+                         .request = MPI_REQUEST_NULL,
+                         .peer = peer,
+                         .tag = tag,
+                         .kind = is_send ? SEND : RECEIVE};
     return COMM_OK;
 }
 
@@ -141,6 +152,37 @@ static int make_long_type(size_t bytes, MPI_Datatype *type)
     return status == COMM_OK ? CHECKED(MPI_Type_commit, type) : status;
 }
 
+/* Open MPI's single-copy transport writes all of a message that is too long for a contiguous receive. So there a
+ * receive ends in two scattered bytes of our own, which make it take a transport that stops at the end. */
+#ifdef OPEN_MPI
+enum { FENCES_RECEIVES = true };
+#else
+enum { FENCES_RECEIVES = false };
+#endif
+
+static void remove_fence(transfer_t *self)
+{
+    if (self->fence.made)
+        MPI_Type_free(&self->fence.type);
+    self->fence.made = false;
+}
+
+static int start_fenced(transfer_t *self, void *data, size_t bytes, MPI_Datatype type, int count)
+{
+    if (!self->fence.made || self->fence.data != data || self->fence.bytes != bytes) {
+        remove_fence(self);
+        MPI_Aint places[3] = {(MPI_Aint)data, (MPI_Aint)&self->fence.spill[0], (MPI_Aint)&self->fence.spill[2]};
+        int counts[3] = {count, 1, 1};
+        MPI_Datatype types[3] = {type, MPI_BYTE, MPI_BYTE};
+        COMM_TRY(CHECKED(MPI_Type_create_struct, 3, counts, places, types, &self->fence.type));
+        self->fence.made = true;
+        self->fence.data = data;
+        self->fence.bytes = bytes;
+        COMM_TRY(CHECKED(MPI_Type_commit, &self->fence.type));
+    }
+    return CHECKED(MPI_Irecv, MPI_BOTTOM, 1, self->fence.type, self->peer, self->tag, self->comm, &self->request);
+}
+
 static int start(comm_transfer_t *transfer, void *data, size_t bytes)
 {
     transfer_t *self = transfer;
@@ -149,9 +191,10 @@ static int start(comm_transfer_t *transfer, void *data, size_t bytes)
         COMM_TRY(make_long_type(bytes, &type));
     int count = bytes > INT_MAX ? 1 : (int)bytes;
     self->result.done = false;
-    int status = self->kind == SEND
-                     ? CHECKED(MPI_Isend, data, count, type, self->peer, self->tag, self->comm, &self->request)
-                     : CHECKED(MPI_Irecv, data, count, type, self->peer, self->tag, self->comm, &self->request);
+    int status =
+        self->kind == SEND ? CHECKED(MPI_Isend, data, count, type, self->peer, self->tag, self->comm, &self->request)
+        : FENCES_RECEIVES  ? start_fenced(self, data, bytes, type, count)
+                           : CHECKED(MPI_Irecv, data, count, type, self->peer, self->tag, self->comm, &self->request);
     if (bytes > INT_MAX)
         MPI_Type_free(&type);
     return status;
@@ -197,6 +240,7 @@ static int conclude(transfer_t *self, int code, const MPI_Status *status)
     self->result = (comm_backend_result_t){.done = true, .truncated = class == MPI_ERR_TRUNCATE};
     if (class == MPI_SUCCESS && self->kind == RECEIVE)
         self->result.bytes = bytes_of(status);
+    self->result.truncated |= self->fence.made && self->result.bytes > self->fence.bytes;
     return self->result.truncated ? COMM_OK : checked(code, "MPI_Test");
 }
 
@@ -241,7 +285,9 @@ static bool release(comm_transfer_t *transfer)
         test_request(self, &done, MPI_STATUS_IGNORE);
     if (!done && self->kind != COLLECTIVE && self->request != MPI_REQUEST_NULL)
         MPI_Request_free(&self->request);
-    free(self);
+    remove_fence(self);
+    if (done || self->kind != RECEIVE || !FENCES_RECEIVES) /* else MPI may still write to the spill */
+        free(self);
     return done;
 }
 
