@@ -56,7 +56,9 @@ function(comm_add_test)
   list(JOIN COMM_LAUNCHER " " launcher)
   list(APPEND test_ENVIRONMENT "LAUNCHER=${launcher}")
   if(COMM_MPI_KIND STREQUAL "openmpi")
-    list(APPEND test_ENVIRONMENT OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1)
+    # The launcher would linger for two seconds after each job that fails.
+    list(APPEND test_ENVIRONMENT OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+      OMPI_MCA_odls_base_sigkill_timeout=0)
   endif()
   if(COMM_SANITIZE)
     # hwloc's PCI probe leaks; tests ask for absurd sizes to see them refused.
