@@ -27,7 +27,7 @@ lattice_test(generate_matches_milc generate ARGUMENTS physics LABELS slow)
 
 if(NOT COMM_BACKEND STREQUAL "single")
   # Many processes on few cores are slow, so the wide cases run on request.
-  lattice_test(known_values known_values ARGUMENTS ${gauge} small 2 4 LABELS heavy)
+  lattice_test(known_values known_values ARGUMENTS ${gauge} small 2 LABELS heavy)
   lattice_test(known_values_8888 known_values ARGUMENTS ${gauge} large 2 LABELS heavy)
   lattice_test(known_values_all_ranks known_values ARGUMENTS ${gauge} small 1 2 4 8 16 LABELS slow)
   lattice_test(known_values_8888_all_ranks known_values ARGUMENTS ${gauge} large 1 2 4 8 16 LABELS slow)

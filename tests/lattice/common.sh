@@ -9,6 +9,7 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
 export expected LC_ALL=C
+export OMPI_MCA_odls_base_sigkill_timeout=0 # or Open MPI idles for seconds after each job that fails
 
 fail() {
     echo "FAILED: $*"
