@@ -19,8 +19,6 @@ typedef struct {
     size_t count;
 } arrays_t;
 
-/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types. */
-
 /* Defines a loop that stores `result`, an expression in the elements x and y. */
 #define LOOP(name, type, result)                                                                                       \
     INLINE type name##_one(type x, type y)                                                                             \
@@ -101,8 +99,6 @@ typedef struct {
             out[i + 1] = same_nan_##real(terms[2] + terms[3]);                                                         \
         }                                                                                                              \
     }
-
-/* NOLINTEND(bugprone-macro-parentheses) */
 
 INTEGERS(8)
 INTEGERS(16)
@@ -241,7 +237,6 @@ int lc_combine_scratch(const lc_reducer_t *reducer, int count)
 }
 
 /* Returns where the result lies: in `out`, unless there is one part alone. */
-/* NOLINTNEXTLINE(misc-no-recursion): as deep as the logarithm of `count` */
 static const char *combine_subtree(const lc_reducer_t *reducer, char *out, const char *const *parts, int count,
                                    size_t bytes, char *scratch)
 {

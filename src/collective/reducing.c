@@ -6,8 +6,6 @@ enum {
     LONG_SHARE = 4 << 10   /* a member's share that is worth a message from each of the others */
 };
 
-/* NOLINTBEGIN(misc-no-recursion): a reduction is made of simpler ones, each planned once */
-
 static void add_pair(lc_schedule_t *schedule, const lc_reducer_t *reducer, char *out, const char *mine,
                      const char *theirs, bool mine_is_left, size_t bytes)
 {
@@ -153,5 +151,3 @@ void lc_plan_reducing(lc_schedule_t *schedule, const lc_group_t *group, const lc
         lc_plan_group(schedule, group, &broadcast);
     }
 }
-
-/* NOLINTEND(misc-no-recursion) */
