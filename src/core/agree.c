@@ -5,6 +5,34 @@
 
 #include <inttypes.h>
 #include <string.h>
+#include <time.h>
+
+enum { RETRIES = 4, NANOSECONDS_BETWEEN_RETRIES = 500000 };
+
+static bool should_retry(const lc_message_t *message, int *retries)
+{
+    /* A sealed message may be half sent. */
+    if (message->active || message->status != COMM_ERR_MEMORY || lc_verifying(message->comm) || ++*retries > RETRIES)
+        return false;
+    nanosleep(&(struct timespec){.tv_nsec = NANOSECONDS_BETWEEN_RETRIES}, NULL);
+    return true;
+}
+
+void lc_setup_start(lc_message_t *message, comm_buffer_t buffer)
+{
+    int retries = 0;
+    do
+        lc_message_start(message, buffer);
+    while (should_retry(message, &retries));
+}
+
+int lc_setup_wait(lc_message_t *message, const char *call)
+{
+    int status = lc_message_wait(message, call);
+    for (int retries = 0; should_retry(message, &retries); status = lc_message_wait(message, call))
+        lc_message_start(message, message->buffer);
+    return status;
+}
 
 /* The ranks that take part, and how their messages are kept apart. */
 typedef struct {
@@ -39,14 +67,14 @@ static int run_legs(const circle_t *circle, const leg_t *legs, int count)
     lc_message_t messages[MOST_LEGS];
     for (int i = 0; i < count; i++) {
         lc_message_init(&messages[i], circle->comm, legs[i].direction, legs[i].rank, circle->space, 0, circle->call);
-        lc_message_start(&messages[i], legs[i].buffer);
+        lc_setup_start(&messages[i], legs[i].buffer);
     }
     int status = COMM_OK;
     for (int i = count - 1; i >= 0 && status == COMM_OK; i--)
         if (lc_message_done(&messages[i]))
             status = lc_message_result(&messages[i], circle->call);
     for (int i = 0; i < count && status == COMM_OK; i++)
-        status = lc_message_wait(&messages[i], circle->call);
+        status = lc_setup_wait(&messages[i], circle->call);
     for (int i = 0; i < count; i++)
         lc_message_destroy(&messages[i]);
     return status;

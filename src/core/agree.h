@@ -2,7 +2,12 @@
 #ifndef LC_AGREE_H
 #define LC_AGREE_H
 
-#include "core/communicator.h"
+#include "core/message.h"
+
+/* As lc_message_start and lc_message_wait, for set-up. A rank that can't send can't tell the others that it failed, so
+ * these try again for a while when memory is short. */
+void lc_setup_start(lc_message_t *message, comm_buffer_t buffer);
+int lc_setup_wait(lc_message_t *message, const char *call);
 
 /* COMM_OK if every rank passes COMM_OK. Otherwise all get the status and the comm_error() of the lowest that failed.
  */

@@ -26,7 +26,9 @@ typedef struct lc_peer {
     size_t arrived_bytes;
     lc_list_t unsent;  /* sends that wait for room in the ring or, to this rank, for their receive */
     uint64_t end_seen; /* when this rank noticed that the peer had ended, or 0 */
-    uint64_t activity_at_end;
+    uint64_t activity_at_end, still_since;
+    uint64_t looked_at; /* when `sign` was last sought */
+    const char *sign;   /* of its end, or NULL */
 
     lc_link_t ring;
     lc_inflow_t inflow;
@@ -42,6 +44,7 @@ typedef struct {
     int member; /* place in this rank's segment, or -1 */
     int name;   /* index into host_names */
     int thread; /* place in the roster */
+    int pid;    /* if it is another process that this one can see, else 0 */
 } lc_place_t;
 
 struct lc_engine {
@@ -58,6 +61,7 @@ struct lc_engine {
     uint64_t shuffle_state;
     uint64_t messages_off_host;
     unsigned idle_tests;
+    uint64_t orphans_sought_at;
 
     lc_segment_t segment;
     lc_heap_t heap;
