@@ -30,6 +30,7 @@ typedef struct {
     int tags;
     bool splits_alone; /* `split` involves the members only */
     bool cannot_send_to_self;
+    bool device_pointers; /* `start` is known to take CUDA device memory */
 } comm_backend_limits_t;
 
 typedef struct {

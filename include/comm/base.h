@@ -8,6 +8,7 @@
  *             keeps no pointer into an option struct, except to callbacks and their arguments.
  * Handles.    Free a handle before the one that it was made from. Freeing is local, and freeing NULL does nothing.
  * Getters.    A call that returns a value rather than a status returns -1, false or NULL for a NULL handle.
+ * Memory.     In a build with CUDA, buffers and fields may be device or managed memory: see comm_cuda.h.
  * Threads.    A communicator, its splits and teams, and all their handles are one family, which one thread at a time
  *             may use. Different families may be used from different threads at once: see comm_clone. */
 #ifndef COMM_BASE_H
@@ -46,7 +47,8 @@ typedef enum {
     COMM_ERR_CORRUPT = -10,     /* checking mode found changed or repeated data */
     COMM_ERR_UNSUPPORTED = -11, /* this build or backend can't do it */
     COMM_ERR_BACKEND = -12,     /* MPI or QMP reported an error */
-    COMM_ERR_SYSTEM = -13       /* a system call failed */
+    COMM_ERR_SYSTEM = -13,      /* a system call failed */
+    COMM_ERR_DEVICE = -14       /* CUDA reported an error */
 } comm_status_t;
 
 /* The sentence for this thread's latest failed call, naming the call, the rank and the values. It stays until the
@@ -81,10 +83,15 @@ static inline comm_buffer_t comm_contiguous(const void *base, size_t bytes)
 }
 
 typedef enum {
-    COMM_ROUTE_NONE,   /* nothing moves: an open edge */
-    COMM_ROUTE_SELF,   /* a copy within the rank */
-    COMM_ROUTE_SHM,    /* shared memory */
-    COMM_ROUTE_BACKEND /* MPI, QMP or the thread ranks' mailboxes */
+    COMM_ROUTE_NONE,    /* nothing moves: an open edge */
+    COMM_ROUTE_SELF,    /* a copy within the rank */
+    COMM_ROUTE_SHM,     /* shared memory */
+    COMM_ROUTE_BACKEND, /* MPI, QMP or the thread ranks' mailboxes */
+    /* For device memory: */
+    COMM_ROUTE_DEVICE,    /* a kernel writes to the GPU of a rank in this process */
+    COMM_ROUTE_IPC,       /* or of another process on this host, through CUDA IPC */
+    COMM_ROUTE_GPU_AWARE, /* the backend takes it as it is */
+    COMM_ROUTE_STAGED     /* through pinned host memory, and then one of the host's routes */
 } comm_route_kind_t;
 
 /* How bytes reach a peer. Both ends always choose the same route. */
@@ -93,7 +100,7 @@ typedef struct {
     const char *reason; /* why no faster route is used, or ""; valid as long as the communicator */
 } comm_route_t;
 
-/* "none", "self", "shm" or "backend". */
+/* "none", "self", "shm", "backend", "device", "ipc", "gpu-aware" or "staged". */
 COMM_API const char *comm_route_name(comm_route_kind_t kind);
 
 #endif

@@ -29,6 +29,10 @@ typedef struct {
     bool multithreaded;            /* start MPI or QMP so that several threads may call it at once */
     void (*log)(const char *line, void *arg); /* takes warnings; default: standard error */
     void *log_arg;
+    comm_switch_t gpu;         /* COMM_GPU: use a GPU if there is one. This and the next three are on by default. */
+    comm_switch_t device_copy; /* COMM_DEVICE_COPY: COMM_ROUTE_DEVICE */
+    comm_switch_t cuda_ipc;    /* COMM_CUDA_IPC: COMM_ROUTE_IPC */
+    comm_switch_t gpu_aware;   /* COMM_GPU_AWARE: COMM_ROUTE_GPU_AWARE, if the backend says that it can */
 } comm_options_t;
 
 #define COMM_OPTIONS(...) ((comm_options_t){.size = sizeof(comm_options_t), __VA_ARGS__})

@@ -111,6 +111,9 @@ typedef struct {
     bool send_buffers; /* there is no field: the user fills the plan's send buffers, with a spin projection say */
     bool reversible;   /* allows comm_halo_start_reverse; the plan's own ghosts are then fixed */
     const char *name;  /* for reports */
+    /* Fields, ghosts and send buffers are on the GPU. A plan without this moves there for good at its first device
+     * pointer: its own ghosts are then new ones, and all its messages are staged. */
+    bool device;
 } comm_halo_options_t;
 
 #define COMM_HALO(...) ((comm_halo_options_t){.size = sizeof(comm_halo_options_t), __VA_ARGS__})

@@ -27,7 +27,8 @@ struct comm {
     uint32_t next_lane_tag;
     int live_handles;
     lc_handle_t handle;
-    struct lc_collectives *collectives; /* belongs to src/collective */
+    struct lc_collectives *collectives;     /* belongs to src/collective */
+    const struct lc_gpu_memory *gpu_memory; /* NULL if this rank has no GPU */
 };
 
 static inline int lc_global_rank(const comm_t *comm, int rank)

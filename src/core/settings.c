@@ -139,6 +139,10 @@ int lc_settings_read(const comm_t *comm, const char *call, const comm_options_t 
 {
     caller_t caller = {comm, call};
     *settings = (lc_settings_t){.shm = true,
+                                .gpu = true,
+                                .device_copy = true,
+                                .cuda_ipc = true,
+                                .gpu_aware = true,
                                 .rack = read_rack(options->rack),
                                 .shuffle = options->shuffle,
                                 .log = options->log,
@@ -146,6 +150,10 @@ int lc_settings_read(const comm_t *comm, const char *call, const comm_options_t 
     COMM_TRY(read_switch(caller, "COMM_SHM", "shm", options->shm, &settings->shm));
     COMM_TRY(read_switch(caller, "COMM_LOOPBACK", "loopback", options->loopback, &settings->loopback));
     COMM_TRY(read_switch(caller, "COMM_VERIFY", "verify", options->verify, &settings->verify));
+    COMM_TRY(read_switch(caller, "COMM_GPU", "gpu", options->gpu, &settings->gpu));
+    COMM_TRY(read_switch(caller, "COMM_DEVICE_COPY", "device_copy", options->device_copy, &settings->device_copy));
+    COMM_TRY(read_switch(caller, "COMM_CUDA_IPC", "cuda_ipc", options->cuda_ipc, &settings->cuda_ipc));
+    COMM_TRY(read_switch(caller, "COMM_GPU_AWARE", "gpu_aware", options->gpu_aware, &settings->gpu_aware));
     COMM_TRY(read_count(caller, "COMM_RANKS_PER_HOST", "ranks_per_host", options->ranks_per_host, INT_MAX,
                         &settings->ranks_per_host));
     bool threads = options->backend && options->backend->prepare;

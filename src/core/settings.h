@@ -6,6 +6,7 @@
 
 typedef struct {
     bool shm, loopback, verify;
+    bool gpu, device_copy, cuda_ipc, gpu_aware;
     int ranks, ranks_per_host; /* 0 if not set */
     uint64_t rack;             /* a hash of the label */
     double timeout;            /* 0 if not set */

@@ -5,6 +5,7 @@
 #include "core/hosts.h"
 #include "core/paths.h"
 #include "core/wait.h"
+#include "device/attach.h"
 
 #include <string.h>
 
@@ -71,6 +72,7 @@ static int join_others(const lc_opening_t *opening, comm_t *root)
     COMM_TRY(lc_agree_on(root, opening->call, status, terms, sizeof terms / sizeof *terms));
     root->engine->settings.verify = settings->verify; /* it changes the protocol, so only once all agree */
     COMM_TRY(lc_hosts_discover(root, opening->call));
+    COMM_TRY(lc_gpu_attach(root, opening->call));
     return lc_collectives_attach(root, opening->call);
 }
 
@@ -170,6 +172,7 @@ void lc_family_close(comm_t *root)
     if (engine->retired && root->channel)
         flush_envelopes(root);
     lc_collectives_detach(root);
+    lc_gpu_detach(root);
     lc_hosts_announce_end(engine);
     lc_hosts_leave(engine);
     if (roster)

@@ -103,6 +103,10 @@ static int prepare_clone(comm_t *comm, const comm_options_t *given, lc_opening_t
     options.shm = inherited(options.shm, parent->shm);
     options.loopback = inherited(options.loopback, parent->loopback);
     options.verify = inherited(options.verify, parent->verify);
+    options.gpu = inherited(options.gpu, parent->gpu);
+    options.device_copy = inherited(options.device_copy, parent->device_copy);
+    options.cuda_ipc = inherited(options.cuda_ipc, parent->cuda_ipc);
+    options.gpu_aware = inherited(options.gpu_aware, parent->gpu_aware);
     COMM_TRY(lc_opening_prepare(opening, "comm_clone", &options, engine->backend));
     lc_settings_t *settings = &opening->settings;
     if (!options.ranks_per_host) {

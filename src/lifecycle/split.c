@@ -30,7 +30,8 @@ static comm_t *allocate(comm_t *parent, const comm_backend_split_t *how)
     comm_t *comm = calloc(1, sizeof *comm);
     if (!comm)
         return NULL;
-    *comm = (comm_t){.engine = parent->engine, .rank = how->index, .size = how->count};
+    *comm =
+        (comm_t){.engine = parent->engine, .rank = how->index, .size = how->count, .gpu_memory = parent->gpu_memory};
     comm->global_ranks = malloc((size_t)how->count * sizeof(int));
     for (int rank = 0; comm->global_ranks && rank < how->count; rank++)
         comm->global_ranks[rank] = lc_global_rank(parent, how->members[rank]);

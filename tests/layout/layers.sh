@@ -7,9 +7,10 @@ cd "$(dirname "$0")/../.."
 declare -A below=(
     [shm]=''
     [core]='shm'
-    [collective]='core'
-    [grid]='collective core'
-    [lifecycle]='grid collective core shm'
+    [device]='core'
+    [collective]='device core'
+    [grid]='collective device core'
+    [lifecycle]='grid collective device core shm'
 )
 
 failed=0

@@ -1,0 +1,32 @@
+/* What the layers that know nothing of CUDA need in order to take device pointers. src/device fills it in. */
+#ifndef LC_GPU_MEMORY_H
+#define LC_GPU_MEMORY_H
+
+#include "core/communicator.h"
+
+/* Runs of `run` bytes within nested loops, of which 0 is the innermost. */
+typedef struct {
+    size_t run;
+    int loops;
+    int64_t extent[COMM_MAX_DIMS], to_stride[COMM_MAX_DIMS], from_stride[COMM_MAX_DIMS];
+} lc_nest_t;
+
+typedef struct lc_gpu_memory {
+    /* Whether it is device or managed memory. */
+    bool (*holds)(const void *pointer);
+    /* Pinned memory that kernels can reach, from a pool. */
+    int (*take_pinned)(comm_t *comm, const char *call, size_t bytes, void **memory);
+    void (*give_pinned)(comm_t *comm, void *memory, size_t bytes);
+    /* Between device or pinned memory. It follows the legacy default stream, and returns when the copy is done. */
+    int (*copy)(comm_t *comm, const char *call, void *to, const void *from, const lc_nest_t *nest);
+    /* Waits for the legacy default stream. */
+    int (*settle)(comm_t *comm, const char *call);
+} lc_gpu_memory_t;
+
+/* One branch where the rank has no GPU. */
+static inline bool lc_on_device(const comm_t *comm, const void *pointer)
+{
+    return comm->gpu_memory && pointer && comm->gpu_memory->holds(pointer);
+}
+
+#endif

@@ -1,0 +1,41 @@
+/* Blocks of device memory that neighbours' kernels write to. Only memory of latcomm's own is ever shared, always as a
+ * whole allocation, and places in it are named by offsets: so no handle can go stale or miss its base. */
+#ifndef LC_DEVICE_BLOCK_H
+#define LC_DEVICE_BLOCK_H
+
+#include "device/gpu.h"
+
+#include <stdatomic.h>
+
+typedef struct lc_block lc_block_t;
+
+/* Another rank's block, as this rank's kernels see it. */
+typedef struct {
+    int rank;           /* set by the caller; may be this rank */
+    char *base;         /* NULL on both ends if either can't reach the other */
+    comm_route_t route; /* the same kind on both ends */
+    atomic_int *users;
+} lc_window_t;
+
+/* Zeroed, and aligned to 256 bytes. */
+int lc_block_create(comm_t *comm, const char *call, size_t bytes, lc_block_t **block);
+char *lc_block_base(const lc_block_t *block);
+
+/* Local. The memory is freed once all windows on it are closed. NULL does nothing. */
+void lc_block_destroy(comm_t *comm, lc_block_t *block);
+
+/* Called by all the ranks listed, each of which lists this one, and none twice. Failing to open is no error. Close the
+ * windows whatever the outcome. */
+int lc_windows_open(comm_t *comm, const char *call, lc_block_t *block, lc_window_t *windows, int count);
+
+/* Once no kernel uses them. */
+void lc_windows_close(lc_window_t *windows, int count);
+
+/* Swaps item i of `mine` for item i of `theirs` with ranks[i]. Several items for one rank pair up in order. */
+int lc_swap_with_peers(comm_t *comm, const char *call, const int *ranks, int count, const void *mine, void *theirs,
+                       size_t item_bytes);
+
+/* Frees what was destroyed earlier. At the end of a family it gives peers a moment to close their windows. */
+void lc_blocks_reap(comm_t *comm, bool is_last_chance);
+
+#endif

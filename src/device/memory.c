@@ -1,0 +1,93 @@
+/* Telling device memory from the host's, and copying it through pinned memory. */
+#include "device/copy_kernel.h"
+#include "device/gpu.h"
+
+enum { SMALLEST_CLASS = 12 };
+
+static bool holds(const void *pointer)
+{
+    struct cudaPointerAttributes attributes;
+    return lc_cuda_worked(cudaPointerGetAttributes(&attributes, pointer)) &&
+           (attributes.type == cudaMemoryTypeDevice || attributes.type == cudaMemoryTypeManaged);
+}
+
+static int order_of(size_t bytes)
+{
+    return bytes <= (size_t)1 << SMALLEST_CLASS ? SMALLEST_CLASS : 64 - __builtin_clzll(bytes - 1);
+}
+
+static int take_pinned(comm_t *comm, const char *call, size_t bytes, void **memory)
+{
+    lc_gpu_t *gpu = lc_gpu(comm);
+    int order = order_of(bytes);
+    bool pooled = order < LC_PINNED_CLASSES;
+    if (pooled && gpu->pinned[order]) {
+        *memory = gpu->pinned[order];
+        gpu->pinned[order] = *(void **)*memory;
+        return COMM_OK;
+    }
+    void *made = NULL;
+    LC_CUDA(comm, call,
+            cudaHostAlloc(&made, pooled ? (size_t)1 << order : bytes, cudaHostAllocPortable | cudaHostAllocMapped));
+    *memory = made;
+    return COMM_OK;
+}
+
+/* Freeing pinned memory waits for the whole GPU, so all but huge blocks are kept. */
+static void give_pinned(comm_t *comm, void *memory, size_t bytes)
+{
+    lc_gpu_t *gpu = lc_gpu(comm);
+    int order = order_of(bytes);
+    if (memory && order < LC_PINNED_CLASSES) {
+        *(void **)memory = gpu->pinned[order];
+        gpu->pinned[order] = memory;
+    } else if (memory) {
+        lc_cuda_worked(cudaFreeHost(memory));
+    }
+}
+
+void lc_gpu_free_pinned(lc_gpu_t *gpu)
+{
+    for (int order = 0; order < LC_PINNED_CLASSES; order++) {
+        while (gpu->pinned[order]) {
+            void *memory = gpu->pinned[order];
+            gpu->pinned[order] = *(void **)memory;
+            lc_cuda_worked(cudaFreeHost(memory));
+        }
+    }
+}
+
+static int copy(comm_t *comm, const char *call, void *to, const void *from, const lc_nest_t *nest)
+{
+    const lc_gpu_t *gpu = lc_gpu(comm);
+    int64_t run = (int64_t)nest->run;
+    for (int i = 0; i < nest->loops; i++)
+        run = nest->extent[i] ? run : 0;
+    if (run == 0)
+        return COMM_OK;
+    int inner = 0;
+    for (; inner < nest->loops; run *= nest->extent[inner++])
+        if (nest->extent[inner] > 1 && (nest->to_stride[inner] != run || nest->from_stride[inner] != run))
+            break;
+    lc_copy_args_t args = {.to = to, .from = from};
+    lc_walk_add(&args.walk, run, 1, 1);
+    for (int i = inner; i < nest->loops; i++)
+        lc_walk_add(&args.walk, nest->extent[i], nest->to_stride[i], nest->from_stride[i]);
+
+    COMM_TRY(lc_gpu_require(comm, call));
+    LC_CUDA(comm, call, cudaEventRecord(gpu->event, cudaStreamLegacy));
+    LC_CUDA(comm, call, cudaStreamWaitEvent(gpu->stream, gpu->event, 0));
+    unsigned tiles = (unsigned)((args.walk.count - 1) / LC_TILE_BYTES + 1);
+    if (args.walk.loops == 1)
+        LC_CUDA(comm, call, cudaMemcpyAsync(to, from, (size_t)run, cudaMemcpyDefault, gpu->stream));
+    else
+        LC_CUDA(comm, call, comm_kernel_launch(lc_copy_kernel(), tiles, LC_TILE_THREADS, &args, gpu->stream));
+    return lc_gpu_drain(comm, call, gpu->stream);
+}
+
+static int settle(comm_t *comm, const char *call)
+{
+    return lc_gpu_drain(comm, call, cudaStreamLegacy);
+}
+
+const lc_gpu_memory_t lc_gpu_memory = {holds, take_pinned, give_pinned, copy, settle};

@@ -1,0 +1,34 @@
+/* A build without CUDA, in which no rank has a GPU. */
+#include "comm_cuda.h"
+#include "device/attach.h"
+
+int lc_gpu_attach(comm_t *root, const char *call)
+{
+    (void)root;
+    (void)call;
+    return COMM_OK;
+}
+
+void lc_gpu_detach(comm_t *root)
+{
+    (void)root;
+}
+
+int comm_cuda_device(const comm_t *comm, int rank, comm_cuda_device_t *device)
+{
+    COMM_TRY(lc_check_device_query(comm, __func__, rank, device));
+    *device = (comm_cuda_device_t){.ordinal = -1};
+    return COMM_OK;
+}
+
+int comm_cuda_use_device(comm_t *comm, int ordinal)
+{
+    (void)ordinal;
+    return lc_without_cuda(comm, __func__);
+}
+
+int comm_cuda_route(const comm_t *comm, int peer, comm_route_t *route)
+{
+    COMM_TRY(lc_check_device_query(comm, __func__, peer, route));
+    return lc_without_cuda(comm, __func__);
+}

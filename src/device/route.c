@@ -1,0 +1,97 @@
+/* Which GPUs the other ranks have, and how device memory gets to them. */
+#include "core/engine.h"
+#include "core/shared.h"
+#include "device/attach.h"
+#include "device/gpu.h"
+
+#include <string.h>
+
+static const lc_gpu_owner_t *owner_of(const comm_t *comm, int rank)
+{
+    return &comm->engine->gpu->owners[lc_global_rank(comm, rank)];
+}
+
+static bool same_gpu(const lc_gpu_owner_t *a, const lc_gpu_owner_t *b)
+{
+    return a->ordinal >= 0 && b->ordinal >= 0 && memcmp(&a->uuid, &b->uuid, sizeof a->uuid) == 0;
+}
+
+bool lc_gpu_is_shared_with(const comm_t *comm, int rank)
+{
+    return rank != comm->rank && same_gpu(owner_of(comm, comm->rank), owner_of(comm, rank));
+}
+
+bool lc_gpu_in_this_process(const comm_t *comm, int rank)
+{
+    return owner_of(comm, comm->rank)->process == owner_of(comm, rank)->process;
+}
+
+comm_route_t lc_gpu_route(const comm_t *comm, int rank)
+{
+    const lc_gpu_owner_t *me = owner_of(comm, comm->rank), *peer = owner_of(comm, rank);
+    if (peer->ordinal < 0)
+        return (comm_route_t){COMM_ROUTE_STAGED, "the peer has no GPU"};
+    if (lc_verifying(comm))
+        return (comm_route_t){COMM_ROUTE_STAGED, "checking mode reads every message on the host"};
+    if (!lc_shares_memory(comm, rank)) {
+        bool away = comm->hosts[rank] != comm->hosts[comm->rank];
+        if (me->gpu_aware && peer->gpu_aware)
+            return (comm_route_t){COMM_ROUTE_GPU_AWARE,
+                                  away ? "the peer is on another host" : comm->engine->no_shm_reason};
+        return (comm_route_t){COMM_ROUTE_STAGED, comm->engine->limits.device_pointers
+                                                     ? "no memory is shared, and COMM_GPU_AWARE is off at one end"
+                                                     : "no memory is shared, and the backend isn't GPU-aware"};
+    }
+    if (me->process == peer->process)
+        return me->device_copy && peer->device_copy
+                   ? (comm_route_t){COMM_ROUTE_DEVICE, ""}
+                   : (comm_route_t){COMM_ROUTE_STAGED, "COMM_DEVICE_COPY is off at one end"};
+    return me->ipc && peer->ipc ? (comm_route_t){COMM_ROUTE_IPC, ""}
+                                : (comm_route_t){COMM_ROUTE_STAGED, "COMM_CUDA_IPC is off at one end"};
+}
+
+int comm_cuda_route(const comm_t *comm, int peer, comm_route_t *route)
+{
+    COMM_TRY(lc_check_device_query(comm, __func__, peer, route));
+    COMM_TRY(lc_gpu_require(comm, __func__));
+    *route = lc_gpu_route(comm, peer);
+    return COMM_OK;
+}
+
+/* Ordinals mean nothing outside their process, so the peer's GPU is looked for by its UUID. */
+static int find_peer_access(const comm_t *comm, const char *call, int rank, comm_peer_access_t *access)
+{
+    const lc_gpu_owner_t *me = owner_of(comm, comm->rank), *peer = owner_of(comm, rank);
+    *access = same_gpu(me, peer) ? COMM_PEER_ACCESS_YES : COMM_PEER_ACCESS_NO;
+    if (same_gpu(me, peer) || me->ordinal < 0 || comm->hosts[rank] != comm->hosts[comm->rank])
+        return COMM_OK;
+    *access = COMM_PEER_ACCESS_UNKNOWN;
+    int count = 0, can = 0;
+    LC_CUDA(comm, call, cudaGetDeviceCount(&count));
+    for (int ordinal = 0; ordinal < count; ordinal++) {
+        struct cudaDeviceProp properties;
+        LC_CUDA(comm, call, cudaGetDeviceProperties(&properties, ordinal));
+        if (memcmp(&properties.uuid, &peer->uuid, sizeof peer->uuid) != 0)
+            continue;
+        LC_CUDA(comm, call, cudaDeviceCanAccessPeer(&can, me->ordinal, ordinal));
+        *access = can ? COMM_PEER_ACCESS_YES : COMM_PEER_ACCESS_NO;
+    }
+    return COMM_OK;
+}
+
+int comm_cuda_device(const comm_t *comm, int rank, comm_cuda_device_t *device)
+{
+    COMM_TRY(lc_check_device_query(comm, __func__, rank, device));
+    *device = (comm_cuda_device_t){.ordinal = -1};
+    if (!comm->engine->gpu || owner_of(comm, rank)->ordinal < 0)
+        return COMM_OK;
+    const lc_gpu_owner_t *owner = owner_of(comm, rank);
+    device->ordinal = owner->ordinal;
+    lc_append(device->uuid, sizeof device->uuid, "GPU");
+    for (int i = 0; i < 16; i++)
+        lc_append(device->uuid, sizeof device->uuid, "%s%02x", i == 0 || (i >= 4 && i <= 10 && i % 2 == 0) ? "-" : "",
+                  (unsigned char)owner->uuid.bytes[i]);
+    for (int other = 0; other < comm->engine->root->size; other++)
+        device->sharers += same_gpu(owner, &comm->engine->gpu->owners[other]);
+    return find_peer_access(comm, __func__, rank, &device->peer_access);
+}

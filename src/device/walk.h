@@ -1,0 +1,108 @@
+/* Nested loops, flattened so that neighbouring threads touch neighbouring bytes. Valid C11 and CUDA C++. */
+#ifndef LC_DEVICE_WALK_H
+#define LC_DEVICE_WALK_H
+
+#include "comm_kernel.h"
+
+#include <string.h>
+
+enum {
+    LC_WALK_LOOPS = 9,
+    LC_TILE_THREADS = 256,
+    LC_IN_FLIGHT = 4, /* loads of one thread before its first store */
+    LC_TILE_BYTES = LC_TILE_THREADS * LC_IN_FLIGHT * 16
+};
+
+/* A GPU has no instruction that divides, so index / extent is (high half of index * magic, plus index) >> shift. */
+typedef struct {
+    uint64_t extent, magic, shift;
+    int64_t to_stride, from_stride;
+} lc_loop_t;
+
+typedef struct {
+    uint64_t count;    /* the product of the extents */
+    uint32_t loops;    /* innermost first */
+    uint32_t low_bits; /* of a copy's run and strides, ORed: they limit the width of its accesses */
+    lc_loop_t loop[LC_WALK_LOOPS];
+} lc_walk_t;
+
+typedef struct __attribute__((aligned(16), may_alias)) {
+    uint32_t words[4];
+} lc_bytes16_t;
+
+__extension__ typedef unsigned __int128 lc_wide_t;
+
+/* Adds an outer loop to a walk that started zeroed. */
+static inline void lc_walk_add(lc_walk_t *walk, int64_t extent, int64_t to_stride, int64_t from_stride)
+{
+    if (walk->loops && extent == 1)
+        return;
+    uint64_t size = (uint64_t)extent, shift = size == 1 ? 0 : 64 - (uint64_t)__builtin_clzll(size - 1);
+    lc_loop_t loop = {size, (uint64_t)(((((lc_wide_t)1 << shift) - size) << 64) / size) + 1, shift, to_stride,
+                      from_stride};
+    walk->low_bits |= (uint32_t)(walk->loops ? to_stride | from_stride : extent);
+    walk->count = walk->loops ? walk->count * size : size;
+    walk->loop[walk->loops++] = loop;
+}
+
+COMM_BODY void lc_walk_locate(const lc_walk_t *walk, uint64_t index, int64_t *to, int64_t *from)
+{
+    const lc_loop_t *loop = walk->loop;
+    *to = *from = 0;
+    for (; loop < walk->loop + walk->loops - 1; loop++) {
+#ifdef __CUDACC__
+        uint64_t outer = (__umul64hi(index, loop->magic) + index) >> loop->shift;
+#else
+        uint64_t outer = ((uint64_t)((lc_wide_t)index * loop->magic >> 64) + index) >> loop->shift;
+#endif
+        int64_t step = (int64_t)(index - outer * loop->extent);
+        *to += step * loop->to_stride;
+        *from += step * loop->from_stride;
+        index = outer;
+    }
+    *to += (int64_t)index * loop->to_stride;
+    *from += (int64_t)index * loop->from_stride;
+}
+
+/* Typed, so that each is one instruction on a GPU and the sanitizer checks its alignment on the host. */
+#define LC_DEFINE_TILE_COPY(name, unit_t)                                                                              \
+    COMM_BODY void name(const lc_walk_t *walk, char *to, const char *from, uint64_t first, unsigned thread)            \
+    {                                                                                                                  \
+        const uint64_t step = LC_TILE_THREADS * sizeof(unit_t);                                                        \
+        const uint64_t end = first + LC_TILE_BYTES < walk->count ? first + LC_TILE_BYTES : walk->count;                \
+        for (uint64_t at = first + thread * sizeof(unit_t); at < end; at += LC_IN_FLIGHT * step) {                     \
+            unit_t values[LC_IN_FLIGHT];                                                                               \
+            int64_t targets[LC_IN_FLIGHT], source;                                                                     \
+            COMM_UNROLL for (int i = 0; i < LC_IN_FLIGHT; i++)                                                         \
+            {                                                                                                          \
+                lc_walk_locate(walk, at + i * step < end ? at + i * step : at, &targets[i], &source);                  \
+                values[i] = *(const unit_t *)(const void *)(from + source);                                            \
+            }                                                                                                          \
+            COMM_UNROLL for (int i = 0; i < LC_IN_FLIGHT; i++)                                                         \
+            {                                                                                                          \
+                if (at + i * step < end)                                                                               \
+                    *(unit_t *)(void *)(to + targets[i]) = values[i];                                                  \
+            }                                                                                                          \
+        }                                                                                                              \
+    }
+
+LC_DEFINE_TILE_COPY(lc_copy_tile_by_16, lc_bytes16_t)
+LC_DEFINE_TILE_COPY(lc_copy_tile_by_8, uint64_t)
+LC_DEFINE_TILE_COPY(lc_copy_tile_by_4, uint32_t)
+LC_DEFINE_TILE_COPY(lc_copy_tile_by_1, uint8_t)
+
+/* One thread's share of one tile of a walk whose innermost loop is over bytes. */
+COMM_BODY void lc_copy_tile(const lc_walk_t *walk, char *to, const char *from, uint64_t tile, unsigned thread)
+{
+    uint32_t low_bits = walk->low_bits | (uint32_t)((uintptr_t)to | (uintptr_t)from);
+    if (low_bits % 16 == 0)
+        lc_copy_tile_by_16(walk, to, from, tile * LC_TILE_BYTES, thread);
+    else if (low_bits % 8 == 0)
+        lc_copy_tile_by_8(walk, to, from, tile * LC_TILE_BYTES, thread);
+    else if (low_bits % 4 == 0)
+        lc_copy_tile_by_4(walk, to, from, tile * LC_TILE_BYTES, thread);
+    else
+        lc_copy_tile_by_1(walk, to, from, tile * LC_TILE_BYTES, thread);
+}
+
+#endif
