@@ -130,15 +130,15 @@ static int shake_hands(lc_lanes_t *lanes, const char *call, handshake_t *handsha
         int rank = lanes->bundles[i].lanes[0]->spec.rank;
         lc_message_init(&shake->receive, lanes->comm, LC_RECV, rank, LC_SPACE_SETUP, 0, call);
         lc_message_init(&shake->send, lanes->comm, LC_SEND, rank, LC_SPACE_SETUP, 0, call);
-        lc_message_start(&shake->receive, comm_contiguous(&shake->theirs, sizeof shake->theirs));
-        lc_message_start(&shake->send, comm_contiguous(&shake->mine, sizeof shake->mine));
+        lc_setup_start(&shake->receive, comm_contiguous(&shake->theirs, sizeof shake->theirs));
+        lc_setup_start(&shake->send, comm_contiguous(&shake->mine, sizeof shake->mine));
     }
     int status = COMM_OK;
     for (int i = 0; i < lanes->bundle_count; i++) {
         if (status == COMM_OK)
-            status = lc_message_wait(&handshakes[i].send, call);
+            status = lc_setup_wait(&handshakes[i].send, call);
         if (status == COMM_OK)
-            status = lc_message_wait(&handshakes[i].receive, call);
+            status = lc_setup_wait(&handshakes[i].receive, call);
         lc_message_destroy(&handshakes[i].send);
         lc_message_destroy(&handshakes[i].receive);
     }

@@ -1,11 +1,16 @@
 /* A user's sends and receives. */
 #include "core/paths.h"
 #include "core/request.h"
+#include "core/withhold.h"
+
+#include <stdlib.h>
 
 typedef struct {
     comm_request_t request;
     comm_buffer_t buffer;
     bool moves; /* false beyond an open edge */
+    bool withholds;
+    void *held;
     lc_message_t message;
 } message_request_t;
 
@@ -13,7 +18,8 @@ static int start_message(comm_request_t *request)
 {
     message_request_t *self = (message_request_t *)request;
     if (self->moves)
-        lc_message_start(&self->message, self->buffer);
+        lc_message_start(&self->message,
+                         self->withholds ? lc_withhold(&self->message, self->buffer, &self->held) : self->buffer);
     return COMM_OK;
 }
 
@@ -26,6 +32,10 @@ static int finish_message(comm_request_t *request, const char *call)
 {
     message_request_t *self = (message_request_t *)request;
     COMM_TRY(lc_message_result(&self->message, call));
+    if (!self->withholds)
+        return COMM_OK;
+    if (self->held)
+        lc_hand_over_withheld(&self->message, &self->buffer, self->held);
     if (self->message.path == LC_PATH_SEALED && self->moves && self->message.flags & LC_SEND)
         return lc_sealed_check_send(&self->message, call);
     return COMM_OK;
@@ -35,6 +45,8 @@ static void destroy_message(comm_request_t *request)
 {
     message_request_t *self = (message_request_t *)request;
     lc_message_destroy(&self->message);
+    if (self->held)
+        free(self->held);
     lc_pool_give(&request->handle.comm->engine->pool, self, sizeof *self);
 }
 
@@ -74,6 +86,8 @@ int lc_declare_message(comm_t *comm, const char *call, const lc_message_spec_t *
         return lc_out_of_memory(comm, call);
     lc_request_init(&self->request, spec->flags & LC_SEND ? &send_class : &recv_class, comm);
     self->buffer = spec->buffer;
+    self->withholds = lc_withholds(comm);
+    self->held = NULL;
     self->moves = spec->peer != COMM_NO_RANK;
     lc_message_init(&self->message, comm, spec->flags, self->moves ? spec->peer : comm->rank, LC_SPACE_USER,
                     (uint32_t)spec->tag, NULL);

@@ -3,6 +3,7 @@
 
 #include "core/agree.h"
 #include "grid/grid.h"
+#include "grid/halo_faults.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -149,7 +150,7 @@ static int describe_lane(const comm_halo_t *halo, lc_halo_message_t *message, la
     else if (halo->spec.schedule == COMM_STAGED)
         snprintf(use->spec.name, sizeof use->spec.name, "along %c", "xyzt56"[region]);
     else
-        snprintf(use->spec.name, sizeof use->spec.name, "all directions");
+        lc_halo_name_directions(halo, message, use->spec.name, sizeof use->spec.name);
     return comm_grid_rank_of(halo->grid, message->peer, &use->spec.rank);
 }
 

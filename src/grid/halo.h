@@ -17,6 +17,7 @@ struct comm_halo {
     lc_task_t task;        /* sends the later stages */
     bool staging;          /* the task is registered */
     int failed_lane;       /* the first of this exchange, or -1 */
+    uint32_t source_crc;   /* at the start, in checking mode */
     int ghosts_unset;      /* buffers that comm_halo_set_ghost has yet to give */
 
     lc_program_t forward, reverse;

@@ -1,6 +1,6 @@
 /* Running a halo plan's programs. */
 #include "grid/box_run.h"
-#include "grid/halo.h"
+#include "grid/halo_faults.h"
 
 static inline void run_span(const comm_halo_t *halo, lc_span_t span, bool for_peer)
 {
@@ -130,6 +130,8 @@ static int start(comm_halo_t *halo, lc_program_t *program, void *const *fields, 
     }
 
     /* What no other rank waits for comes last. */
+    if (halo->spec.late_ghosts && lc_verifying(halo->comm))
+        halo->source_crc = lc_halo_source_crc(halo);
     for (int r = 0; r < program->region_count; r++) {
         lc_region_t *region = &program->regions[r];
         region->pending = lc_is_selected(program, region->faces);
@@ -209,8 +211,10 @@ static int finish(comm_halo_t *halo, const char *call)
     for (int m = 0; m < program->message_count; m++)
         if (program->messages[m].pending)
             COMM_TRY(wait_for_message(halo, &program->messages[m], &waiter));
+    bool checks = halo->spec.late_ghosts && lc_verifying(halo->comm);
+    int status = checks ? lc_halo_check_sources(halo, halo->source_crc, call) : COMM_OK;
     halo->running = NULL;
-    return outcome(halo, call);
+    return status != COMM_OK ? status : outcome(halo, call);
 }
 
 int comm_halo_wait(comm_halo_t *halo)

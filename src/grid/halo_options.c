@@ -1,5 +1,6 @@
 /* Checks a plan's options, on each rank and between ranks, and gathers the decomposition. */
 #include "core/agree.h"
+#include "core/withhold.h"
 #include "grid/grid.h"
 #include "grid/halo.h"
 
@@ -321,7 +322,7 @@ static int check_size(const comm_halo_t *halo, int f)
 static void choose_ways(comm_halo_t *halo)
 {
     lc_halo_spec_t *spec = &halo->spec;
-    spec->late_ghosts = lc_verifying(halo->comm);
+    spec->late_ghosts = lc_withholds(halo->comm);
     if (spec->ghosts == COMM_GHOSTS_ALTERNATING && (spec->late_ghosts || halo->reversible))
         spec->ghosts = COMM_GHOSTS_FIXED;
     /* Alone in its message, a face may need no packing. With corners, the number of messages matters more. */
