@@ -192,7 +192,7 @@ static bool parity_moves(const lc_move_t *move, int parity)
 
 /* In a halved array, sites 2k and 2k + 1 (x fastest) have place k in opposite halves. This is the place of the box's
  * origin, if its rows up to dimension `last` start on such pairs; else -1. */
-static int64_t first_pair(const lc_place_t *place, const int *extent, int last)
+static int64_t first_pair(const lc_box_place_t *place, const int *extent, int last)
 {
     int64_t index = 0, step = 1;
     for (int d = 0; d < place->view.ndim; step *= place->view.extent[d++]) {

@@ -29,13 +29,13 @@ typedef struct {
     size_t offset; /* of the view's base in the buffer */
     const int *at; /* the origin of the box that moves, in the view's coordinates */
     bool in_flight;
-} lc_place_t;
+} lc_box_place_t;
 
 typedef struct {
     const comm_field_t *field;
     comm_parity_t parity;
     const int *extent;
-    lc_place_t from, to;
+    lc_box_place_t from, to;
     double phase[2];
     bool adds;
 } lc_move_t;

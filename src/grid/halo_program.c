@@ -120,31 +120,31 @@ static void find_lodgings(builder_t *builder)
     }
 }
 
-static lc_place_t place_in_field(const lc_halo_spec_t *spec, int field, const int *at)
+static lc_box_place_t place_in_field(const lc_halo_spec_t *spec, int field, const int *at)
 {
     lc_box_t box = lc_array_box(spec);
-    return (lc_place_t){lc_field_view(&spec->fields[field], &box, spec->geometry.ndim), .buffer = field, .at = at};
+    return (lc_box_place_t){lc_field_view(&spec->fields[field], &box, spec->geometry.ndim), .buffer = field, .at = at};
 }
 
-static lc_place_t place_of_ghosts(const builder_t *builder, const lc_leg_t *leg, int field)
+static lc_box_place_t place_of_ghosts(const builder_t *builder, const lc_leg_t *leg, int field)
 {
     const lc_halo_spec_t *spec = builder->spec;
     if (spec->ghosts == COMM_GHOSTS_BORDER)
         return place_in_field(spec, field, leg->piece.ghosts.origin);
     lc_box_t box = lc_region_box(&spec->geometry, leg->piece.region);
-    return (lc_place_t){lc_dense_view(&spec->fields[field], spec->parity, &box, spec->geometry.ndim),
-                        .buffer = lc_ghost_buffer(builder->program, leg->region, field),
-                        .at = leg->piece.ghosts.origin};
+    return (lc_box_place_t){lc_dense_view(&spec->fields[field], spec->parity, &box, spec->geometry.ndim),
+                            .buffer = lc_ghost_buffer(builder->program, leg->region, field),
+                            .at = leg->piece.ghosts.origin};
 }
 
-static lc_place_t place_of_sites(const builder_t *builder, const lc_leg_t *leg, int field)
+static lc_box_place_t place_of_sites(const builder_t *builder, const lc_leg_t *leg, int field)
 {
     const lc_halo_spec_t *spec = builder->spec;
     if (!spec->send_buffers)
         return place_in_field(spec, field, leg->piece.source);
     const lc_box_t *box = &builder->program->regions[leg->region].sent;
-    return (lc_place_t){lc_dense_view(&spec->fields[field], spec->parity, box, spec->geometry.ndim),
-                        .buffer = lc_send_buffer(builder->program, leg->region, field), .at = leg->piece.source};
+    return (lc_box_place_t){lc_dense_view(&spec->fields[field], spec->parity, box, spec->geometry.ndim),
+                            .buffer = lc_send_buffer(builder->program, leg->region, field), .at = leg->piece.source};
 }
 
 /* The jobs of a terminal leg. Phases are applied where a piece starts. */
@@ -155,8 +155,8 @@ static int add_moves(builder_t *builder, const lc_leg_t *leg)
     bool in_place = !ends && builder->program->regions[leg->region].send_buffers.parcel >= 0;
     size_t offset = leg->offset;
     for (int f = 0; f < spec->field_count; f++) {
-        lc_place_t wire = {wire_view(spec, leg, f), lc_parcel_buffer(builder->program, leg->parcel), offset,
-                           leg->piece.ghosts.origin, true};
+        lc_box_place_t wire = {wire_view(spec, leg, f), lc_parcel_buffer(builder->program, leg->parcel), offset,
+                               leg->piece.ghosts.origin, true};
         offset += lc_align_line(wire.view.bytes);
         lc_move_t move = {&spec->fields[f], spec->parity, leg->piece.ghosts.extent, wire, wire, {1, 0}, false};
         if (starts && !spec->fields[f].ignores_phases) {
