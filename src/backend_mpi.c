@@ -46,7 +46,8 @@ static int checked(int code, const char *function)
 
 static int out_of_memory(void)
 {
-    return comm_backend_fail(COMM_ERR_MEMORY, "out of memory");
+    comm_backend_fail(COMM_ERR_MEMORY, "out of memory");
+    return COMM_ERR_MEMORY;
 }
 
 static int wrap(MPI_Comm comm, comm_channel_t **channel)

@@ -82,7 +82,7 @@ int lc_read_options(const comm_t *comm, const char *call, const void *given, voi
     if (given_size < sizeof(size_t) || given_size > LARGEST_STRUCT)
         return lc_fail(comm, COMM_ERR_ARGUMENT, call, "the struct's size member is %zu; set it to sizeof the struct",
                        given_size);
-    for (size_t i = size; i < given_size; i++)
+    for (size_t i = size; given && i < given_size; i++)
         if (((const char *)given)[i])
             return lc_fail(comm, COMM_ERR_UNSUPPORTED, call,
                            "the struct sets byte %zu, but this older library knows only %zu bytes of it", i, size);
