@@ -13,8 +13,7 @@ static ptrdiff_t add_axis(growth_t *growth, ptrdiff_t given, double extent)
 {
     double stride = given ? (double)given : growth->next;
     growth->reach += fabs(stride) * (extent - 1);
-    if (fabs(stride) * extent > growth->next)
-        growth->next = fabs(stride) * extent;
+    growth->next = fmax(fmax(growth->next, growth->reach), fabs(stride) * extent);
     return growth->next < LC_MAX_ARRAY_BYTES ? (ptrdiff_t)stride : 0;
 }
 

@@ -208,6 +208,9 @@ static int agree_on_plan(const comm_halo_t *halo)
         terms[count++] = (lc_term_t){"depth below dimension", d, spec->geometry.depths[d][0]};
         terms[count++] = (lc_term_t){"depth above dimension", d, spec->geometry.depths[d][1]};
         terms[count++] = (lc_term_t){"open", d, boundary->open};
+        /* Legible terms come first, and the bits catch what they round away. */
+        terms[count++] = (lc_term_t){"millionths in the real part of phase", d, llround(1e6 * boundary->phase[0])};
+        terms[count++] = (lc_term_t){"millionths in the imaginary part of phase", d, llround(1e6 * boundary->phase[1])};
         terms[count++] = (lc_term_t){"bits of the real part of phase", d, bits[0]};
         terms[count++] = (lc_term_t){"bits of the imaginary part of phase", d, bits[1]};
         for (int along = 0; along < spec->geometry.ndim; along++)
@@ -302,6 +305,32 @@ static int check_lattice(const comm_halo_t *halo)
     return COMM_OK;
 }
 
+/* Peels the outer axes off one by one, so that padding in one of them can't hide an overlap further in. */
+static int check_overlap(const comm_halo_t *halo, int f, const lc_box_t *box)
+{
+    static const char *const parts[] = {"", "one member of the batch in ", "one parity of ", "one component of "};
+    comm_field_t part = halo->spec.fields[f];
+    int ndim = halo->spec.geometry.ndim;
+    size_t sites = 1;
+    for (int d = 0; d < ndim; d++)
+        sites *= (size_t)box->extent[d];
+    for (int peeled = 0; peeled < 4; peeled++) {
+        if (peeled == 1)
+            part.batch = 1;
+        else if (peeled == 2 && part.storage == COMM_EVEN_ODD)
+            part.storage = COMM_ONE_PARITY;
+        else if (peeled == 3)
+            part.site_bytes = part.component_bytes;
+        size_t bytes = lc_field_view(&part, box, ndim).bytes;
+        size_t least = (part.storage == COMM_ONE_PARITY ? sites / 2 : sites) * part.site_bytes * (size_t)part.batch;
+        if (bytes < least)
+            return refuse(halo,
+                          "sites of %sfield %d overlap: its strides, which are in bytes, span %zu, and it needs %zu",
+                          parts[peeled], f, bytes, least);
+    }
+    return COMM_OK;
+}
+
 static int check_size(const comm_halo_t *halo, int f)
 {
     const comm_field_t *field = &halo->spec.fields[f];
@@ -311,12 +340,7 @@ static int check_size(const comm_halo_t *halo, int f)
     if (bytes == SIZE_MAX || lc_dense_view(field, COMM_BOTH_PARITIES, &padded, ndim).bytes == SIZE_MAX)
         return refuse(halo, "the size of field %d, at %zu bytes per site, overflows the limit of 2^48 bytes", f,
                       field->site_bytes);
-    comm_parity_t held = field->storage == COMM_ONE_PARITY ? halo->spec.parity : COMM_BOTH_PARITIES;
-    size_t least = lc_dense_view(field, held, &box, ndim).bytes;
-    if (bytes < least)
-        return refuse(halo, "sites of field %d overlap: its strides, which are in bytes, span %zu, and it needs %zu", f,
-                      bytes, least);
-    return COMM_OK;
+    return check_overlap(halo, f, &box);
 }
 
 static void choose_ways(comm_halo_t *halo)

@@ -279,3 +279,36 @@ CONFORMANCE(halo, reverse_sums_ignore_schedule_and_route)
         OK(comm_grid_free(grid));
     }
 }
+
+/* As in MILC, the odd sites follow the even ones with no gap, also where a rank has one fewer of either. */
+CONFORMANCE(halo, halves_of_an_odd_volume_may_touch)
+{
+    enum { EXTENT = 5, BATCH = 2 };
+    int origin = EXTENT * comm_rank(comm), lattice = EXTENT * comm_size(comm), evens = (EXTENT + 1 - origin % 2) / 2;
+    comm_field_t layout = COMM_FIELD(.site_bytes = sizeof(int), .storage = COMM_EVEN_ODD, .batch = BATCH,
+                                     .parity_stride = evens * (ptrdiff_t)sizeof(int));
+    comm_grid_t *grid;
+    comm_halo_t *halo;
+    comm_view_t view;
+    OK(comm_grid_create(comm, &COMM_GRID(.ndim = 1, .open = {true}), &grid));
+    OK(comm_halo_create(grid, &COMM_HALO(.local = {EXTENT}, .fields = &layout, .depth = 2), &halo));
+    OK(comm_halo_view(halo, 0, 0, &view));
+    int field[BATCH * (EXTENT + 1)], step = (int)(view.batch_stride / (ptrdiff_t)sizeof(int));
+    for (int member = 0; member < BATCH; member++)
+        for (int x = 0; x < EXTENT; x++)
+            field[member * step + (origin + x) % 2 * evens + x / 2] = member * lattice + origin + x;
+    OK(comm_halo_start(halo, field));
+    OK(comm_halo_wait(halo));
+    for (int x = -2; x < EXTENT + 2; x++) {
+        if (origin + x < 0 || origin + x >= lattice)
+            continue;
+        OK(comm_halo_view(halo, 0, x < 0 || x >= EXTENT ? COMM_FACE(0, x) : 0, &view));
+        for (int member = 0; member < BATCH; member++) {
+            const int *site =
+                (void *)((char *)comm_halo_site(halo, 0, (int[COMM_MAX_DIMS]){x}) + member * view.batch_stride);
+            CHECK(*site == member * lattice + origin + x, "member %d at %d holds %d", member, x, *site);
+        }
+    }
+    OK(comm_halo_free(halo));
+    OK(comm_grid_free(grid));
+}
