@@ -3,8 +3,8 @@
  * Each call declares up to two requests, which are used as in message.h: `forward` copies what ranks hold into what
  * they want, and `back` copies the other way. Pass NULL, on all ranks alike, for one that isn't needed. All ranks start
  * a request equally often. Its source is read during the start alone, and its destination must not be touched from the
- * start until the wait. Destinations overlap neither each other nor a source. A request keeps buffers of about twice
- * the bytes that it receives from other ranks. */
+ * start until the wait. Destinations overlap neither each other nor a source. A request keeps buffers of twice the
+ * bytes that it receives through shared memory, and once those that it sends or receives through the backend. */
 #ifndef COMM_REDISTRIBUTE_H
 #define COMM_REDISTRIBUTE_H
 

@@ -258,6 +258,8 @@ static int want_sub_block(plan_t *plan, const comm_grid_t *grid, const comm_grid
                           comm_piece_t *wanted, int *sub_grids)
 {
     LC_REQUIRE(plan->comm, plan->call, sub_grid);
+    if (!wanted->data)
+        return lc_fail(plan->comm, COMM_ERR_ARGUMENT, plan->call, "sub_field is NULL");
     *sub_grids = lc_grid_siblings(sub_grid, &wanted->field);
     if (comm_grid_ndim(sub_grid) != comm_grid_ndim(grid) ||
         *sub_grids * comm_size(comm_grid_comm(sub_grid)) != plan->comm->size)
@@ -294,6 +296,8 @@ int comm_declare_gather_field(comm_grid_t *grid, const int *lattice, size_t site
     int status = root >= 0 && root < comm->size
                      ? hold_blocks(&plan, grid, lattice, &field, 1, &held)
                      : lc_fail(comm, COMM_ERR_ARGUMENT, __func__, "root is %d, not from 0 to %d", root, comm->size - 1);
+    if (status == COMM_OK && root == comm->rank && !whole)
+        status = lc_fail(comm, COMM_ERR_ARGUMENT, __func__, "whole is NULL on the root");
     memcpy(wanted.extent, plan.options.lattice, sizeof wanted.extent);
     status = lc_agree_on(comm, __func__, status, &(lc_term_t){"root", -1, root}, 1);
     return declare(&plan, status, forward, back);

@@ -194,7 +194,9 @@ CONFORMANCE(redistribute, gathers_on_one_rank_and_scatters)
     FAILS(comm_declare_gather_field(grid, lattice, 576, field, root + 1, whole, &forward, NULL), COMM_ERR_ARGUMENT,
           "root is");
     FAILS(comm_declare_gather_field(grid, lattice, 576, field, root, NULL, &forward, NULL), COMM_ERR_ARGUMENT,
-          "is NULL");
+          "whole is NULL");
+    FAILS(comm_declare_split_fields(grid, grid, lattice, 576, &field, NULL, &forward, NULL), COMM_ERR_ARGUMENT,
+          "sub_field is NULL");
     FAILS(comm_declare_split_fields(grid, grid, lattice, 576, &field, field, &forward, NULL), COMM_ERR_ARGUMENT,
           "comm_grid_split");
     OK(comm_declare_gather_field(grid, lattice, 576, field, root, whole, &forward, &back));
