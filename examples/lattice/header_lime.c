@@ -22,10 +22,10 @@ static bool collect_records(text_t file, text_t *records, problem_t *problem)
 {
     for (text_t rest = file; rest.length > 0;) {
         size_t offset = file.length - rest.length;
+        if (memcmp(rest.start, file.start, text_head(rest, 4).length) != 0) /* the file starts with the magic */
+            return REFUSE(problem, "damaged: no LIME record starts at byte %zu, where the one before it ends", offset);
         if (rest.length < RECORD_HEADER_BYTES)
             return REFUSE(problem, "truncated: the file ends in the header of the LIME record at byte %zu", offset);
-        if (!lime_recognizes(rest))
-            return REFUSE(problem, "damaged: no LIME record starts at byte %zu, where the one before it ends", offset);
         const char *name = rest.start + TYPE_AT;
         text_t type = text_trim((text_t){name, strnlen(name, RECORD_HEADER_BYTES - TYPE_AT)});
         uint64_t length = load_unsigned(rest.start + LENGTH_AT, 8, true);

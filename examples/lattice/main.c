@@ -5,6 +5,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 typedef struct {
     options_t options;
@@ -87,7 +88,9 @@ static int rank_main(comm_t *comm, void *arg)
 
 static int thread_count(const options_t *options)
 {
-    int wanted = options->ranks != 0 || getenv("COMM_RANKS") ? options->ranks : options->sub_grids;
+    const char *setting = getenv("COMM_RANKS");
+    bool is_set = setting && setting[strspn(setting, " \t\r\n")]; /* the library takes a blank value as none */
+    int wanted = options->ranks != 0 || is_set ? options->ranks : options->sub_grids;
     return wanted <= COMM_MAX_THREAD_RANKS ? wanted : 1;
 }
 

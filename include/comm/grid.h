@@ -17,7 +17,7 @@ typedef enum {
 typedef struct {
     size_t size;
     int ndim;                     /* 1 to COMM_MAX_DIMS */
-    int dims[COMM_MAX_DIMS];      /* ranks per dimension; those left 0 are chosen for the least surface */
+    int dims[COMM_MAX_DIMS];      /* ranks per dimension; those left 0 are chosen: equal blocks, least surface */
     int lattice[COMM_MAX_DIMS];   /* global sites per dimension, to guide the choice of dims and host blocks */
     bool open[COMM_MAX_DIMS];     /* not periodic */
     bool loopback[COMM_MAX_DIMS]; /* at extent 1, take the route that a neighbour on this host would */

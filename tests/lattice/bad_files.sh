@@ -25,6 +25,8 @@ for format in milc-little nersc-3x3 scidac-32; do
     head -c -1000 "$format" >bad
     refused 'bad: truncated' 2 plaquette bad
 done
+{ cat scidac-32 && echo; } >bad
+refused 'bad: damaged: no LIME record starts' 2 plaquette bad
 overwrite ildg-bare -8 '\x7f\xf8'
 refused 'the t link at 1,2,1,3 is not finite' 2 pion bad --kappa 0.1
 overwrite milc-little 4 '\xff\xff\xff\x7f'

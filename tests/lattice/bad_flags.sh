@@ -22,6 +22,8 @@ if ((${#launcher[@]})); then
 else
     "$LATTICE" plaquette "${field[@]}" --ranks 3 >out 2>err
     grep -q '^grid 1,1,1,3 ' err || fail "--ranks did not start three threads"
+    run '' pion "${field[@]}" --kappa 0.01 --split 2,1,1,1
+    grep -q '^split into 2 ' err || fail "a blank COMM_RANKS did not give one thread per sub-grid"
 fi
 
 run 2 plaquette "${field[@]}" --grid 2x1X1x1
