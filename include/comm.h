@@ -12,5 +12,6 @@
 #include "comm/message.h"
 #include "comm/placement.h"
 #include "comm/redistribute.h"
+#include "comm/trace.h"
 
 #endif

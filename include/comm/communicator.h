@@ -13,7 +13,8 @@ enum {
 typedef enum { COMM_DEFAULT, COMM_ON, COMM_OFF } comm_switch_t;
 
 /* A member that is set overrides the variable beside it. Switches read 1, 0, on, off, yes, no, true or false, in any
- * letter case. Ranks must agree on `shm`, `loopback`, `ranks_per_host` and `verify`. */
+ * letter case. Ranks must agree on `shm`, `loopback`, `ranks_per_host`, `verify`, `stats` and on whether
+ * to `trace`. */
 typedef struct {
     size_t size;
     const comm_backend_t *backend; /* default: the build's; see comm_backend.h */
@@ -33,6 +34,8 @@ typedef struct {
     comm_switch_t device_copy; /* COMM_DEVICE_COPY: COMM_ROUTE_DEVICE */
     comm_switch_t cuda_ipc;    /* COMM_CUDA_IPC: COMM_ROUTE_IPC */
     comm_switch_t gpu_aware;   /* COMM_GPU_AWARE: COMM_ROUTE_GPU_AWARE, if the backend says that it can */
+    comm_switch_t stats;       /* COMM_STATS: keep the counters of trace.h, and log a table of them at the end */
+    const char *trace;         /* COMM_TRACE: a directory to record into, or "" for none */
 } comm_options_t;
 
 #define COMM_OPTIONS(...) ((comm_options_t){.size = sizeof(comm_options_t), __VA_ARGS__})

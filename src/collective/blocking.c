@@ -1,6 +1,8 @@
 /* The blocking calls. All but the sum of one double on a board pass through lc_collective. */
 #include "collective/state.h"
 
+#include <string.h>
+
 void lc_compile(lc_schedule_t *schedule, const lc_described_t *described)
 {
     const lc_levels_t *levels = &schedule->comm->collectives->levels;
@@ -35,25 +37,41 @@ static inline int after_board(comm_t *comm, int status)
     return status == COMM_OK ? COMM_OK : lc_fall_out_of_step(comm, status);
 }
 
-int lc_collective(comm_t *comm, const char *call, const comm_collective_t *what)
+static int run(comm_t *comm, const char *call, const comm_collective_t *what, lc_described_t *described)
 {
-    LC_REQUIRE(NULL, call, comm);
     struct lc_collectives *state = comm->collectives;
     if (state->out_of_step)
         return lc_refuse_out_of_step(comm, call);
     lc_schedule_t *schedule = what->kind == COMM_SENDRECV ? &state->sendrecv : &state->blocking;
     lc_schedule_clear(schedule);
-    lc_described_t described;
-    COMM_TRY(lc_describe(schedule, call, what, &described));
+    COMM_TRY(lc_describe(schedule, call, what, described));
 
-    const lc_operation_t *operation = &described.operation;
+    const lc_operation_t *operation = &described->operation;
     bool is_empty = operation->largest == 0 && operation->kind != COMM_BARRIER;
-    if (state->whole_board && !described.overlaps && !is_empty && lc_board_suits(state->whole_board, operation))
+    if (state->whole_board && !described->overlaps && !is_empty && lc_board_suits(state->whole_board, operation))
         return after_board(comm, lc_board_run(state->whole_board, call, operation));
     if (state->verifying && what->kind != COMM_SENDRECV)
         COMM_TRY(lc_match(comm, call, COMM_OK, what, false));
-    COMM_TRY(lc_survey(comm, call, &described));
-    return run_schedule(schedule, call, &described);
+    COMM_TRY(lc_survey(comm, call, described));
+    return run_schedule(schedule, call, described);
+}
+
+#define EXACT_ALLREDUCE "exact allreduce"
+
+static __attribute__((noinline)) int run_observed(comm_t *comm, const char *call, const comm_collective_t *what)
+{
+    const char *name = strcmp(call, "comm_exact_allreduce") == 0 ? EXACT_ALLREDUCE : lc_kind_name(what->kind);
+    lc_described_t described = {0};
+    lc_observe_collective_begin(comm->observer, name);
+    int status = run(comm, call, what, &described);
+    return lc_observe_collective_end(comm, name, what, described.reducer.element_bytes, status);
+}
+
+int lc_collective(comm_t *comm, const char *call, const comm_collective_t *what)
+{
+    LC_REQUIRE(NULL, call, comm);
+    lc_described_t described;
+    return LC_OBSERVING(comm) ? run_observed(comm, call, what) : run(comm, call, what, &described);
 }
 
 bool lc_can_exchange_records(const comm_t *comm)
@@ -65,7 +83,13 @@ int lc_exchange_records(comm_t *comm, const char *call, const void *mine, size_t
 {
     if (comm->collectives->out_of_step)
         return lc_refuse_out_of_step(comm, call);
-    return after_board(comm, lc_board_exchange(comm->collectives->whole_board, call, mine, bytes, records));
+    if (!LC_OBSERVING(comm))
+        return after_board(comm, lc_board_exchange(comm->collectives->whole_board, call, mine, bytes, records));
+    /* Records differ in length between ranks, and a recorded allreduce can't: it gets the usual size. */
+    static const comm_collective_t as_recorded = {.kind = COMM_ALLREDUCE, .count = LC_RECORD_LINE_BYTES};
+    lc_observe_collective_begin(comm->observer, EXACT_ALLREDUCE);
+    int status = after_board(comm, lc_board_exchange(comm->collectives->whole_board, call, mine, bytes, records));
+    return lc_observe_collective_end(comm, EXACT_ALLREDUCE, &as_recorded, 1, status);
 }
 
 int comm_collective(comm_t *comm, const comm_collective_t *what)
@@ -134,7 +158,8 @@ int comm_alltoall(comm_t *comm, const void *send, void *recv, size_t bytes)
 
 int comm_allreduce(comm_t *comm, void *data, size_t count, comm_type_t type, comm_op_t op)
 {
-    if (comm && data && count == 1 && type == COMM_DOUBLE && op == COMM_SUM && lc_can_exchange_records(comm))
+    if (comm && data && count == 1 && type == COMM_DOUBLE && op == COMM_SUM && lc_can_exchange_records(comm) &&
+        !LC_OBSERVING(comm))
         return after_board(comm, lc_board_sum(comm->collectives->whole_board, __func__, data));
     return run_named(comm, __func__, COMM_ALLREDUCE, data, data, count, type, op, 0);
 }

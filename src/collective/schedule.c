@@ -254,13 +254,20 @@ static const step_t *next_step(const lc_schedule_t *schedule)
     return (const step_t *)schedule->steps.items + schedule->next_step;
 }
 
+static inline void start_message(lc_schedule_t *schedule, const step_t *step)
+{
+    lc_message_t *message = &message_at(schedule, schedule->started++)->message;
+    lc_message_start(message, comm_contiguous(step->to, step->bytes));
+    if (LC_OBSERVING(schedule->comm) && schedule->space == LC_SPACE_DECLARED)
+        lc_observe_step(&schedule->sender, message);
+}
+
 bool lc_schedule_advance(lc_schedule_t *schedule)
 {
     for (; schedule->next_step < schedule->steps.count; schedule->next_step++) {
         const step_t *step = next_step(schedule);
         if (step->kind == STEP_MESSAGE)
-            lc_message_start(&message_at(schedule, schedule->started++)->message,
-                             comm_contiguous(step->to, step->bytes));
+            start_message(schedule, step);
         else if (step->kind == STEP_COPY && step->count == 1)
             memcpy(step->to, step->copy.from, step->bytes);
         else if (step->kind == STEP_COPY)

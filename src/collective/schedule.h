@@ -4,7 +4,7 @@
 #define LC_SCHEDULE_H
 
 #include "collective/board.h"
-#include "core/message.h"
+#include "core/observe.h"
 
 typedef struct {
     void *items;
@@ -25,6 +25,7 @@ typedef struct {
 
     size_t next_step, started, settled;
     const lc_message_t *failed;
+    lc_sender_t sender;
 } lc_schedule_t;
 
 /* Forgets the steps and the contents of the scratch memory. */

@@ -2,6 +2,7 @@
 #include "core/communicator.h"
 
 #include "core/engine.h"
+#include "core/observe.h"
 
 #include <stdlib.h>
 
@@ -90,6 +91,8 @@ int comm_translate(const comm_t *from, int rank, const comm_t *to)
 
 void comm_abort(const comm_t *comm, int exit_code)
 {
+    if (comm && comm->observer)
+        lc_observe_abort(comm->observer);
     if (comm)
         comm->engine->backend->abort(comm->engine->root->channel, exit_code);
     _Exit(exit_code);

@@ -17,14 +17,15 @@ typedef struct lc_handle {
 } lc_handle_t;
 
 struct comm {
-    lc_engine_t *engine; /* the family's */
+    lc_engine_t *engine;          /* the family's */
+    struct lc_observer *observer; /* the family's; NULL unless it counts or records */
     int rank, size;
     int *global_ranks; /* by rank; NULL in the family's first communicator */
     uint32_t context;
     comm_channel_t *channel; /* NULL where the backend couldn't make one */
     int *hosts;              /* by rank, as comm_host_of */
     int host_count, host_rank, host_size;
-    uint32_t next_lane_tag;
+    uint32_t next_lane_tag, lanes_made;
     int live_handles;
     lc_handle_t handle;
     struct lc_collectives *collectives;     /* belongs to src/collective */

@@ -19,6 +19,9 @@ static void post(lc_lanes_t *lanes, lc_lane_t *lane, const void *data, size_t by
 {
     lane->bytes = bytes;
     lane->count++;
+    if (LC_OBSERVING(lanes->comm))
+        lc_observe_lane(&lanes->sender, &lane->track, &lane->message, lane->spec.name,
+                        (uint64_t)lanes->serial << 32 | lane->spec.id, bytes);
     if (!lane->direct) {
         lc_message_start(&lane->message, comm_contiguous(data ? data : lane->slots[0], bytes));
     } else if (lane->status != COMM_ERR_PEER) {
@@ -69,9 +72,8 @@ static bool peer_has_caught_up(const lc_lane_t *lane)
     return (int32_t)(atomic_load_explicit(lane->heard, memory_order_acquire) - lane->count) >= 0;
 }
 
-bool lc_lane_done(lc_lanes_t *lanes, int lane)
+static inline bool is_done(lc_lanes_t *lanes, lc_lane_t *self)
 {
-    lc_lane_t *self = &lanes->lanes[lane];
     if (!self->pending)
         return lc_message_done(&self->message);
     if (!peer_has_caught_up(self))
@@ -84,6 +86,15 @@ bool lc_lane_done(lc_lanes_t *lanes, int lane)
         if (seal->sequence != self->count || seal->crc != self->found_crc)
             self->status = COMM_ERR_CORRUPT;
     }
+    return true;
+}
+
+bool lc_lane_done(lc_lanes_t *lanes, int lane)
+{
+    if (!is_done(lanes, &lanes->lanes[lane]))
+        return false;
+    if (LC_OBSERVING(lanes->comm))
+        lc_observe_lane_done(lanes->comm->observer, &lanes->sender, &lanes->lanes[lane].track);
     return true;
 }
 

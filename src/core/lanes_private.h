@@ -3,6 +3,7 @@
 #define LC_LANES_PRIVATE_H
 
 #include "core/lanes.h"
+#include "core/observe.h"
 #include "core/paths.h"
 
 typedef struct {
@@ -21,6 +22,7 @@ typedef struct {
     lc_message_t message;
     lc_lane_spec_t spec;
     char label[128];
+    lc_track_t track;
 } lc_lane_t;
 
 /* The lanes between this rank and one peer. */
@@ -39,6 +41,8 @@ struct lc_lanes {
     lc_lane_t **sorted;
     lc_bundle_t *bundles;
     int bundle_count, count;
+    uint32_t serial; /* among the communicator's, and the same on all its ranks */
+    lc_sender_t sender;
     lc_lane_t lanes[];
 };
 

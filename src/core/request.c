@@ -14,7 +14,18 @@ void lc_request_init(comm_request_t *request, const lc_request_class_t *class, c
     request->started = false;
     request->marked = false;
     request->groups = 0;
+    request->watch = (lc_watch_t){0};
     lc_handle_add(comm, &request->handle, class->kind, destroy_handle);
+}
+
+#define OBSERVE(request, verb, call)                                                                                   \
+    LC_OBSERVE((request)->handle.comm, &(request)->watch, (request)->class->kind, verb, call, (request)->started)
+
+static inline int start(comm_request_t *request)
+{
+    COMM_TRY(request->class->start(request));
+    request->started = true;
+    return COMM_OK;
 }
 
 int comm_start(comm_request_t *request)
@@ -23,26 +34,41 @@ int comm_start(comm_request_t *request)
     if (request->started)
         return lc_fail(request->handle.comm, COMM_ERR_STATE, __func__,
                        "this %s is already started; wait for it before starting it again", request->class->kind);
-    COMM_TRY(request->class->start(request));
-    request->started = true;
-    return COMM_OK;
+    return OBSERVE(request, LC_START, start(request));
 }
 
-static int finish(comm_request_t *request, const char *call)
+static inline int finish(comm_request_t *request, const char *call)
 {
     request->started = false;
     return request->class->finish(request, call);
 }
 
+int lc_request_finish(comm_request_t *request, const char *call)
+{
+    return OBSERVE(request, LC_WAIT, finish(request, call));
+}
+
+static inline int await(comm_request_t *request, const char *call)
+{
+    lc_waiter_t waiter = lc_waiter(request->handle.comm, call);
+    while (!request->class->done(request))
+        COMM_TRY(lc_wait_step(&waiter));
+    return finish(request, call);
+}
+
 int comm_wait(comm_request_t *request)
 {
     LC_REQUIRE(NULL, __func__, request);
-    if (!request->started)
-        return COMM_OK;
-    lc_waiter_t waiter = lc_waiter(request->handle.comm, __func__);
-    while (!request->class->done(request))
-        COMM_TRY(lc_wait_step(&waiter));
-    return finish(request, __func__);
+    return request->started ? OBSERVE(request, LC_WAIT, await(request, __func__)) : COMM_OK;
+}
+
+static inline int test(comm_request_t *request, bool *done, const char *call)
+{
+    if (!request->class->done(request)) {
+        lc_progress(request->handle.comm);
+        *done = request->class->done(request);
+    }
+    return *done ? finish(request, call) : COMM_OK;
 }
 
 int comm_test(comm_request_t *request, bool *done)
@@ -50,13 +76,7 @@ int comm_test(comm_request_t *request, bool *done)
     LC_REQUIRE(NULL, __func__, request);
     LC_REQUIRE(request->handle.comm, __func__, done);
     *done = true;
-    if (!request->started)
-        return COMM_OK;
-    if (!request->class->done(request)) {
-        lc_progress(request->handle.comm);
-        *done = request->class->done(request);
-    }
-    return *done ? finish(request, __func__) : COMM_OK;
+    return request->started ? OBSERVE(request, LC_TEST, test(request, done, __func__)) : COMM_OK;
 }
 
 int comm_request_free(comm_request_t *request)

@@ -2,7 +2,7 @@
 #ifndef LC_REQUEST_H
 #define LC_REQUEST_H
 
-#include "core/message.h"
+#include "core/observe.h"
 #include "core/wait.h"
 
 typedef struct {
@@ -22,9 +22,13 @@ struct comm_request {
     lc_handle_t handle;
     bool started, marked;
     int groups; /* that hold it */
+    lc_watch_t watch;
 };
 
 void lc_request_init(comm_request_t *request, const lc_request_class_t *class, comm_t *comm);
+
+/* Takes the outcome of a request that is done. */
+int lc_request_finish(comm_request_t *request, const char *call);
 
 typedef struct {
     unsigned flags; /* as for lc_message_init */

@@ -57,8 +57,7 @@ static int finish_group(comm_request_t *request, const char *call)
         comm_request_t *member = group->members[i];
         if (!member->started)
             continue;
-        member->started = false;
-        int status = member->class->finish(member, call);
+        int status = lc_request_finish(member, call);
         if (status != COMM_OK)
             outcome = status;
     }

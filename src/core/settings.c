@@ -50,9 +50,18 @@ static int refuse(caller_t caller, const char *name, const char *expected)
                    text.start, expected);
 }
 
-static int read_switch(caller_t caller, const char *name, const char *member, comm_switch_t option, bool *value)
+/* 0, 1, or -1 for any other word. */
+static int switch_value(text_t text)
 {
     static const char *const words[] = {"0", "1", "off", "on", "no", "yes", "false", "true"};
+    for (size_t i = 0; i < sizeof words / sizeof *words; i++)
+        if (strlen(words[i]) == (size_t)text.length && strncasecmp(text.start, words[i], strlen(words[i])) == 0)
+            return (int)(i % 2);
+    return -1;
+}
+
+static int read_switch(caller_t caller, const char *name, const char *member, comm_switch_t option, bool *value)
+{
     if (option != COMM_DEFAULT && option != COMM_ON && option != COMM_OFF)
         return lc_fail(caller.comm, COMM_ERR_ARGUMENT, caller.call,
                        "options.%s is %d; expected COMM_DEFAULT, COMM_ON or COMM_OFF", member, (int)option);
@@ -63,12 +72,10 @@ static int read_switch(caller_t caller, const char *name, const char *member, co
     text_t text = variable(name);
     if (!text.length)
         return COMM_OK;
-    for (size_t i = 0; i < sizeof words / sizeof *words; i++)
-        if (strlen(words[i]) == (size_t)text.length && strncasecmp(text.start, words[i], strlen(words[i])) == 0) {
-            *value = i % 2;
-            return COMM_OK;
-        }
-    return refuse(caller, name, "1, 0, on, off, yes, no, true or false");
+    if (switch_value(text) < 0)
+        return refuse(caller, name, "1, 0, on, off, yes, no, true or false");
+    *value = switch_value(text);
+    return COMM_OK;
 }
 
 static int read_whole(caller_t caller, const char *name, uint64_t least, uint64_t most, uint64_t *value)
@@ -135,6 +142,18 @@ static uint64_t read_rack(const char *option)
     return lc_hash_text(0, label.start, (size_t)label.length);
 }
 
+static int read_trace(caller_t caller, const char *option, char *directory)
+{
+    text_t text = option ? trimmed(option) : variable("COMM_TRACE");
+    if (!option && switch_value(text) >= 0)
+        return switch_value(text) ? refuse(caller, "COMM_TRACE", "a directory, such as ./trace") : COMM_OK;
+    if (text.length >= LC_TRACE_PATH_BYTES)
+        return lc_fail(caller.comm, COMM_ERR_SETTING, caller.call, "COMM_TRACE has %d bytes, and the limit is %d",
+                       text.length, LC_TRACE_PATH_BYTES - 1);
+    memcpy(directory, text.start, (size_t)text.length);
+    return COMM_OK;
+}
+
 int lc_settings_read(const comm_t *comm, const char *call, const comm_options_t *options, lc_settings_t *settings)
 {
     caller_t caller = {comm, call};
@@ -154,6 +173,8 @@ int lc_settings_read(const comm_t *comm, const char *call, const comm_options_t 
     COMM_TRY(read_switch(caller, "COMM_DEVICE_COPY", "device_copy", options->device_copy, &settings->device_copy));
     COMM_TRY(read_switch(caller, "COMM_CUDA_IPC", "cuda_ipc", options->cuda_ipc, &settings->cuda_ipc));
     COMM_TRY(read_switch(caller, "COMM_GPU_AWARE", "gpu_aware", options->gpu_aware, &settings->gpu_aware));
+    COMM_TRY(read_switch(caller, "COMM_STATS", "stats", options->stats, &settings->stats));
+    COMM_TRY(read_trace(caller, options->trace, settings->trace));
     COMM_TRY(read_count(caller, "COMM_RANKS_PER_HOST", "ranks_per_host", options->ranks_per_host, INT_MAX,
                         &settings->ranks_per_host));
     bool threads = options->backend && options->backend->prepare;

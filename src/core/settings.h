@@ -4,8 +4,10 @@
 
 #include "comm.h"
 
+enum { LC_TRACE_PATH_BYTES = 4000 };
+
 typedef struct {
-    bool shm, loopback, verify;
+    bool shm, loopback, verify, stats;
     bool gpu, device_copy, cuda_ipc, gpu_aware;
     int ranks, ranks_per_host; /* 0 if not set */
     uint64_t rack;             /* a hash of the label */
@@ -13,6 +15,7 @@ typedef struct {
     uint64_t shuffle;          /* 0 if not set */
     void (*log)(const char *line, void *arg);
     void *log_arg;
+    char trace[LC_TRACE_PATH_BYTES]; /* "" if not set */
 } lc_settings_t;
 
 /* Even after a failure, `settings` is fit for telling the other ranks of it. */

@@ -6,6 +6,7 @@
 #include "core/paths.h"
 #include "core/wait.h"
 #include "device/attach.h"
+#include "trace/attach.h"
 
 #include <string.h>
 
@@ -65,7 +66,9 @@ static int join_others(const lc_opening_t *opening, comm_t *root)
     lc_term_t terms[] = {{"COMM_SHM", -1, settings->shm},
                          {"COMM_LOOPBACK", -1, settings->loopback},
                          {"COMM_RANKS_PER_HOST", -1, settings->ranks_per_host},
-                         {"COMM_VERIFY", -1, settings->verify}};
+                         {"COMM_VERIFY", -1, settings->verify},
+                         {"COMM_STATS", -1, settings->stats},
+                         {"whether COMM_TRACE is set", -1, *settings->trace != 0}};
     int status = opening->status;
     if (status != COMM_OK && strncmp(comm_error(), opening->call, strlen(opening->call)) == 0)
         lc_set_error(root, opening->call, "%s", comm_error() + strlen(opening->call) + strlen(": "));
@@ -73,7 +76,8 @@ static int join_others(const lc_opening_t *opening, comm_t *root)
     root->engine->settings.verify = settings->verify; /* it changes the protocol, so only once all agree */
     COMM_TRY(lc_hosts_discover(root, opening->call));
     COMM_TRY(lc_gpu_attach(root, opening->call));
-    return lc_collectives_attach(root, opening->call);
+    COMM_TRY(lc_collectives_attach(root, opening->call));
+    return lc_observer_attach(root, opening->call);
 }
 
 int lc_family_start(lc_opening_t *opening, comm_channel_t *channel, const comm_backend_limits_t *limits, comm_t **comm)
@@ -171,6 +175,7 @@ void lc_family_close(comm_t *root)
     lc_roster_t *roster = engine->roster;
     if (engine->retired && root->channel)
         flush_envelopes(root);
+    lc_observer_detach(root);
     lc_collectives_detach(root);
     lc_gpu_detach(root);
     lc_hosts_announce_end(engine);

@@ -2,6 +2,7 @@
 #include "core/agree.h"
 #include "core/channel.h"
 #include "lifecycle/family.h"
+#include "trace/attach.h"
 
 #include <stdlib.h>
 
@@ -48,6 +49,8 @@ int comm_finalize(comm_t *comm)
         return lc_fail(comm, COMM_ERR_ARGUMENT, __func__, "this is a split or a team; use comm_free");
     if (comm->engine->belongs_to_run)
         return lc_fail(comm, COMM_ERR_STATE, __func__, "comm_run ends this communicator itself");
+    lc_observer_stop(comm, true);
+    lc_observer_conclude(comm, __func__);
     lc_family_retire(comm, true);
     lc_family_close(comm);
     return COMM_OK;
@@ -107,6 +110,8 @@ static int prepare_clone(comm_t *comm, const comm_options_t *given, lc_opening_t
     options.device_copy = inherited(options.device_copy, parent->device_copy);
     options.cuda_ipc = inherited(options.cuda_ipc, parent->cuda_ipc);
     options.gpu_aware = inherited(options.gpu_aware, parent->gpu_aware);
+    options.stats = inherited(options.stats, parent->stats);
+    options.trace = options.trace ? options.trace : parent->trace;
     COMM_TRY(lc_opening_prepare(opening, "comm_clone", &options, engine->backend));
     lc_settings_t *settings = &opening->settings;
     if (!options.ranks_per_host) {

@@ -1,6 +1,7 @@
 /* comm_run: one call of the user's function per rank, and one exit code and message for the job. */
 #include "core/agree.h"
 #include "lifecycle/family.h"
+#include "trace/attach.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -13,6 +14,8 @@ typedef struct {
     comm_main_t rank_main;
     void *arg;
     pthread_mutex_t lock;
+    pthread_cond_t all_returned;
+    int returned;
     lc_outcome_t outcome;
 } job_t;
 
@@ -47,7 +50,21 @@ static void run_rank(const job_t *job, comm_t *comm, lc_outcome_t *outcome)
     outcome->follows_another = comm->engine->lost_a_peer;
     if (outcome->code != COMM_OK)
         comm->engine->settings.timeout = SECONDS_BEFORE_ABORT;
+    lc_observer_stop(comm, outcome->code >= 0);
     lc_family_retire(comm, outcome->code == COMM_OK);
+}
+
+/* Once all ranks have returned, and none with a failure of the library's. */
+static void conclude(comm_t *comm, int code)
+{
+    lc_engine_t *engine = comm->engine;
+    lc_roster_t *roster = engine->roster;
+    engine->roster = NULL; /* in which every rank has ended by now */
+    engine->exiting = true;
+    engine->settings.timeout = code ? SECONDS_BEFORE_ABORT : 0;
+    if (code >= 0)
+        lc_observer_conclude(comm, "comm_run");
+    engine->roster = roster;
 }
 
 static int run_process(job_t *job)
@@ -66,16 +83,30 @@ static int run_process(job_t *job)
             lc_outcome_set(outcome, comm->rank, status);
         comm_abort(comm, report(&job->opening.settings, outcome));
     }
+    conclude(comm, outcome->code);
     int code = outcome->rank == comm->rank ? report(&job->opening.settings, outcome) : exit_code(outcome->code);
     lc_family_close(comm);
     return code;
 }
 
-static void record(job_t *job, const lc_outcome_t *outcome)
+static void record(job_t *job, const lc_outcome_t *outcome, int ranks)
 {
     pthread_mutex_lock(&job->lock);
     lc_outcome_merge(&job->outcome, outcome);
+    job->returned += ranks;
+    if (job->returned == job->opening.how.size)
+        pthread_cond_broadcast(&job->all_returned);
     pthread_mutex_unlock(&job->lock);
+}
+
+static int await_outcome(job_t *job)
+{
+    pthread_mutex_lock(&job->lock);
+    while (job->returned < job->opening.how.size)
+        pthread_cond_wait(&job->all_returned, &job->lock);
+    int code = job->outcome.code;
+    pthread_mutex_unlock(&job->lock);
+    return code;
 }
 
 static void *run_thread(void *arg)
@@ -86,12 +117,14 @@ static void *run_thread(void *arg)
     comm_t *comm = NULL;
     lc_outcome_t outcome;
     lc_outcome_set(&outcome, worker->rank, lc_family_open(&opening, &comm));
-    if (comm) {
+    if (comm)
         run_rank(worker->job, comm, &outcome);
-        lc_family_close(comm);
-    }
     lc_roster_end(opening.roster, worker->rank);
-    record(worker->job, &outcome);
+    record(worker->job, &outcome, 1);
+    if (comm && (opening.settings.stats || *opening.settings.trace))
+        conclude(comm, await_outcome(worker->job));
+    if (comm)
+        lc_family_close(comm);
     return NULL;
 }
 
@@ -107,7 +140,7 @@ static void run_workers(job_t *job, worker_t *workers, int ranks)
         lc_outcome_set(&outcome, started,
                        lc_fail(NULL, COMM_ERR_SYSTEM, "comm_run", "can't start the thread of rank %d of %d: %s",
                                started, ranks, strerror(error)));
-        record(job, &outcome);
+        record(job, &outcome, ranks - started);
     }
     for (int rank = started; rank < ranks; rank++)
         lc_roster_end(job->opening.roster, rank);
@@ -137,7 +170,10 @@ static int run_threads(job_t *job)
 
 int comm_run(int *argc, char ***argv, const comm_options_t *options, comm_main_t rank_main, void *arg)
 {
-    job_t job = {.rank_main = rank_main, .arg = arg, .lock = PTHREAD_MUTEX_INITIALIZER};
+    job_t job = {.rank_main = rank_main,
+                 .arg = arg,
+                 .lock = PTHREAD_MUTEX_INITIALIZER,
+                 .all_returned = PTHREAD_COND_INITIALIZER};
     if (lc_opening_prepare(&job.opening, __func__, options, NULL) != COMM_OK)
         return report_error(&job.opening.settings);
     if (!rank_main)

@@ -32,6 +32,7 @@ static comm_t *allocate(comm_t *parent, const comm_backend_split_t *how)
         return NULL;
     *comm =
         (comm_t){.engine = parent->engine, .rank = how->index, .size = how->count, .gpu_memory = parent->gpu_memory};
+    comm->observer = parent->observer;
     comm->global_ranks = malloc((size_t)how->count * sizeof(int));
     for (int rank = 0; comm->global_ranks && rank < how->count; rank++)
         comm->global_ranks[rank] = lc_global_rank(parent, how->members[rank]);

@@ -10,7 +10,8 @@ declare -A below=(
     [device]='core'
     [collective]='device core'
     [grid]='collective device core'
-    [lifecycle]='grid collective device core shm'
+    [trace]='core'
+    [lifecycle]='grid collective trace device core shm'
 )
 
 failed=0

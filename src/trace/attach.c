@@ -1,0 +1,82 @@
+#include "trace/attach.h"
+
+#include "core/agree.h"
+#include "trace/observer.h"
+#include "trace/ranges.h"
+
+#include <stdlib.h>
+
+enum { ROUNDS_BETWEEN_CLOCKS = 32 };
+
+/* So that a job that is killed in a wait has on disk what led up to it. */
+static void flush_while_waiting(lc_task_t *task)
+{
+    lc_observer_t *observer = LC_CONTAINER(task, lc_observer_t, flusher);
+    if (++observer->rounds % ROUNDS_BETWEEN_CLOCKS == 0)
+        lc_recording_tend(observer, lc_observer_now(observer));
+}
+
+int lc_observer_attach(comm_t *root, const char *call)
+{
+    const lc_settings_t *settings = &root->engine->settings;
+    bool is_shared = settings->stats || *settings->trace;
+    if (!is_shared && !lc_profiler_is_attached())
+        return COMM_OK;
+    lc_observer_t *observer = root->observer = calloc(1, sizeof *observer);
+    if (observer) {
+        observer->root = root;
+        observer->origin = lc_now();
+        observer->flusher.advance = flush_while_waiting;
+        lc_list_init(&observer->flusher.link);
+    }
+    if (is_shared)
+        COMM_TRY(lc_agree(root, call, observer ? COMM_OK : lc_out_of_memory(root, call)));
+    if (!observer || !*settings->trace)
+        return COMM_OK;
+    COMM_TRY(lc_recording_open(observer, call, settings->trace));
+    COMM_TRY(lc_align_clocks(observer, call));
+    lc_task_add(root, &observer->flusher);
+    lc_recording_flush(observer);
+    observer->left = lc_observer_now(observer);
+    return COMM_OK;
+}
+
+void lc_observer_stop(comm_t *root, bool finished)
+{
+    lc_observer_t *observer = root->observer;
+    if (!observer)
+        return;
+    while (observer->region_depth)
+        comm_region_end(root);
+    lc_task_remove(&observer->flusher);
+    lc_call_begins(observer, LC_BLOCK);
+    if (observer->recording && finished)
+        lc_lines_end_line(lc_record_action(observer, "finalize"));
+    lc_recording_flush(observer);
+}
+
+void lc_observer_conclude(comm_t *root, const char *call)
+{
+    const lc_settings_t *settings = &root->engine->settings;
+    if (root->observer && ((settings->stats && lc_report_counters(root->observer, call) != COMM_OK) ||
+                           (*settings->trace && lc_align_clocks(root->observer, call) != COMM_OK)))
+        lc_log(root, "statistics and recording could not be concluded: %s", comm_error());
+}
+
+void lc_observer_detach(comm_t *root)
+{
+    lc_observer_t *observer = root->observer;
+    if (!observer)
+        return;
+    lc_task_remove(&observer->flusher);
+    lc_recording_close(observer);
+    for (int i = 0; i < observer->counter_count; i++)
+        if (observer->counters[i] != &observer->others)
+            free(observer->counters[i]);
+    for (lc_post_block_t *block = observer->post_blocks, *next; block; block = next) {
+        next = block->next;
+        free(block);
+    }
+    free(observer);
+    root->observer = NULL;
+}

@@ -1,0 +1,127 @@
+/* Counters by name, and the public calls on them and on regions. */
+#include "core/hash.h"
+#include "trace/observer.h"
+#include "trace/ranges.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static lc_counter_t *enlist(lc_observer_t *observer, lc_counter_t *counter)
+{
+    counter->index = observer->counter_count++;
+    LC_RECORD(observer, "n", counter->name, counter->index);
+    return observer->counters[counter->index] = counter;
+}
+
+static lc_counter_t *shared_counter(lc_observer_t *observer, comm_counter_kind_t kind)
+{
+    if (*observer->others.name)
+        return &observer->others;
+    observer->others = (lc_counter_t){.kind = kind, .name = "all others"};
+    return enlist(observer, &observer->others);
+}
+
+lc_counter_t *lc_counter_of(lc_observer_t *observer, comm_counter_kind_t kind, const char *name)
+{
+    size_t length = strnlen(name, COMM_MAX_NAME_BYTES);
+    /* Few names agree in these, and those are then compared in full. */
+    uint64_t ends[2] = {0};
+    size_t part = length < sizeof *ends ? length : sizeof *ends;
+    memcpy(&ends[0], name, part);
+    memcpy(&ends[1], name + length - part, part);
+    uint64_t hash = lc_hash_value(lc_hash_value(length << 8 | kind, ends[0]), ends[1]);
+    for (int i = 0; i < observer->counter_count; i++) {
+        lc_counter_t *counter = observer->counters[i];
+        if (counter->hash == hash && memcmp(counter->name, name, length) == 0)
+            return counter;
+    }
+    lc_counter_t *counter = observer->counter_count < COMM_MAX_COUNTERS - 1 ? calloc(1, sizeof *counter) : NULL;
+    if (!counter)
+        return shared_counter(observer, kind);
+    counter->hash = hash;
+    counter->kind = kind;
+    memcpy(counter->name, name, length);
+    return enlist(observer, counter);
+}
+
+lc_counter_t *lc_route_counter(lc_observer_t *observer, comm_route_kind_t route, int use)
+{
+    static const char *const uses[LC_ROUTE_USES] = {"send", "receive", "collective"};
+    lc_counter_t **counter = &observer->routes[route][use];
+    if (!*counter) {
+        char name[32] = "";
+        lc_append(name, sizeof name, "%s %s", comm_route_name(route), uses[use]);
+        *counter = lc_counter_of(observer, COMM_COUNTER_ROUTE, name);
+    }
+    return *counter;
+}
+
+int comm_counter_count(const comm_t *comm)
+{
+    return !comm ? -1 : comm->observer ? comm->observer->counter_count : 0;
+}
+
+int comm_counter(const comm_t *comm, int index, comm_counter_t *counter)
+{
+    LC_REQUIRE(NULL, __func__, comm);
+    LC_REQUIRE(comm, __func__, counter);
+    if (index < 0 || index >= comm_counter_count(comm))
+        return lc_fail(comm, COMM_ERR_ARGUMENT, __func__, "index is %d, but there are %d counters%s", index,
+                       comm_counter_count(comm), comm->observer ? "" : "; set COMM_STATS=1");
+    if (counter->size < sizeof *counter)
+        return lc_fail(comm, COMM_ERR_ARGUMENT, __func__, "the struct's size member is %zu; set it to %zu",
+                       counter->size, sizeof *counter);
+    const lc_counter_t *kept = comm->observer->counters[index];
+    *counter = (comm_counter_t){.size = counter->size,
+                                .kind = kept->kind,
+                                .name = kept->name,
+                                .calls = kept->totals[LC_CALLS],
+                                .bytes = kept->totals[LC_BYTES_MOVED],
+                                .waiting = (double)kept->totals[LC_WAITING] / LC_SECOND,
+                                .overlapped = (double)kept->totals[LC_OVERLAPPED] / LC_SECOND};
+    return COMM_OK;
+}
+
+int comm_counters_reset(comm_t *comm)
+{
+    LC_REQUIRE(NULL, __func__, comm);
+    for (int i = 0; i < comm_counter_count(comm); i++)
+        memset(comm->observer->counters[i]->totals, 0, sizeof comm->observer->counters[i]->totals);
+    return COMM_OK;
+}
+
+int comm_region_begin(comm_t *comm, const char *name)
+{
+    LC_REQUIRE(NULL, __func__, comm);
+    LC_REQUIRE(comm, __func__, name);
+    lc_observer_t *observer = comm->observer;
+    if (!observer)
+        return COMM_OK;
+    if (observer->region_depth == COMM_MAX_REGION_DEPTH)
+        return lc_fail(comm, COMM_ERR_STATE, __func__, "%d regions are open, which is the limit; is an end missing?",
+                       COMM_MAX_REGION_DEPTH);
+    lc_open_region_t *region = &observer->regions[observer->region_depth++];
+    *region = (lc_open_region_t){lc_counter_of(observer, COMM_COUNTER_REGION, name), lc_observer_now(observer),
+                                 observer->waited};
+    LC_RECORD(observer, "b", NULL, (int64_t)region->since, region->counter->index);
+    lc_range_push("", name);
+    return COMM_OK;
+}
+
+int comm_region_end(comm_t *comm)
+{
+    LC_REQUIRE(NULL, __func__, comm);
+    lc_observer_t *observer = comm->observer;
+    if (!observer)
+        return COMM_OK;
+    if (observer->region_depth == 0)
+        return lc_fail(comm, COMM_ERR_STATE, __func__, "no region is open");
+    const lc_open_region_t *region = &observer->regions[--observer->region_depth];
+    uint64_t now = lc_observer_now(observer), waited = observer->waited - region->waited;
+    uint64_t spent = now - region->since;
+    lc_count(region->counter, 0, waited, spent > waited ? spent - waited : 0);
+    LC_RECORD(observer, "e", NULL, (int64_t)now);
+    lc_range_pop();
+    lc_recording_tend(observer, now);
+    return COMM_OK;
+}
