@@ -32,6 +32,8 @@ have() {
     build-essential) command -v make && command -v c++ && compiles cc stdio.h ;;
     ninja-build) command -v ninja ;;
     zlib1g-dev) compiles cc zlib.h ;;
+    libjansson-dev) compiles cc jansson.h ;;
+    libsimgrid-dev) command -v smpirun ;;
     libcriterion-dev) pkg-config --exists criterion ;;
     libmpfr-dev) pkg-config --exists mpfr ;;
     libclang-rt-dev) clang_has_sanitizers ;;
@@ -91,6 +93,7 @@ quietly() {
 
 need_for_tests() {
     need build-essential cmake ninja-build ccache git pkg-config zlib1g-dev libcriterion-dev libmpfr-dev || return
+    need libjansson-dev libsimgrid-dev jq || return
     # The builds for the different backends share nearly all their objects.
     export CMAKE_C_COMPILER_LAUNCHER=ccache CCACHE_DIR=${CCACHE_DIR:-$PWD/.cache/ccache} CCACHE_NOHASHDIR=1
 }

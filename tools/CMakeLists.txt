@@ -7,6 +7,7 @@ target_include_directories(latcomm_command PRIVATE .)
 target_compile_definitions(latcomm_command PRIVATE
   LATCOMM_VERSION="${PROJECT_VERSION}" LATCOMM_BACKEND="${COMM_BACKEND}")
 target_link_libraries(latcomm_command PRIVATE latcomm::latcomm latcomm_arguments)
+add_subdirectory(trace)
 
 # A QMP that is built on MPI brings MPI's target with it.
 if(COMM_NATIVE_LIBRARY AND TARGET MPI::MPI_C)

@@ -13,6 +13,9 @@ static const struct command {
 } commands[] = {
     {"bench", bench_command, "time latcomm against plain MPI"},
     {"plan", plan_command, "rank the process grids for a lattice and a machine"},
+    {"predict", predict_command, "simulate a solver's scaling with SimGrid"},
+    {"replay", replay_command, "run a recorded trace's communication again"},
+    {"timeline", timeline_command, "turn a recording into a timeline for Perfetto"},
 };
 
 enum { COMMAND_COUNT = sizeof commands / sizeof *commands };
@@ -21,6 +24,22 @@ int suggest_help(const char *command)
 {
     fprintf(stderr, "Try '%s --help'.\n", command);
     return EXIT_USAGE;
+}
+
+int help_or_suggest(int letter, const char *command, const char *usage)
+{
+    if (letter != 'h')
+        return suggest_help(command);
+    fputs(usage, stdout);
+    return EXIT_SUCCESS;
+}
+
+shape_t shape(const int *extents, int ndim)
+{
+    shape_t result = {""};
+    for (int d = 0, used = 0; d < ndim; d++)
+        used += snprintf(result.text + used, sizeof result.text - (size_t)used, d ? "x%d" : "%d", extents[d]);
+    return result;
 }
 
 int usage_error(const char *command, const char *format, ...)

@@ -28,18 +28,6 @@ typedef struct {
     bool csv;
 } plan_t;
 
-typedef struct {
-    char text[COMM_MAX_DIMS * 12];
-} shape_t;
-
-static shape_t shape(const int *extents, int ndim)
-{
-    shape_t result = {""};
-    for (int d = 0, used = 0; d < ndim; d++)
-        used += snprintf(result.text + used, sizeof result.text - (size_t)used, d ? "x%d" : "%d", extents[d]);
-    return result;
-}
-
 static int host_count(const comm_placement_options_t *job)
 {
     return (job->ranks + job->ranks_per_host - 1) / job->ranks_per_host;
@@ -124,12 +112,8 @@ int plan_command(int argc, char **argv)
     plan_t plan = {.job = COMM_PLACEMENT(.ranks_per_host = 1, .site_bytes = 96), .top = 10};
     for (int letter; (letter = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
         argument_error_t error;
-        if (letter == '?')
-            return suggest_help(argv[0]);
-        if (letter == 'h') {
-            fputs(usage, stdout);
-            return EXIT_SUCCESS;
-        }
+        if (letter == '?' || letter == 'h')
+            return help_or_suggest(letter, argv[0], usage);
         if (!read_option(&plan, letter, &error))
             return usage_error(argv[0], "%s", error.text);
     }

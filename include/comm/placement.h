@@ -45,4 +45,21 @@ COMM_API int comm_placement_coords_of(const comm_placement_t *placement, comm_or
 COMM_API int comm_placement_rank_of(const comm_placement_t *placement, comm_order_t order, const int *coords,
                                     int *rank);
 
+typedef struct {
+    bool is_send;
+    int peer;
+    int tag; /* the same on both ends, and different for each message from one rank to another */
+    size_t bytes;
+} comm_planned_message_t;
+
+typedef struct {
+    int local[COMM_MAX_DIMS]; /* the rank's sites */
+    int count;
+    comm_planned_message_t messages[4 * COMM_MAX_DIMS]; /* receives, then sends, in the order of their starts */
+} comm_exchange_t;
+
+/* What a halo plan that sets only `local` and `site_bytes` would exchange on one rank of a placed grid. */
+COMM_API int comm_placement_exchange(const comm_placement_options_t *options, const comm_placement_t *placement,
+                                     comm_order_t order, int rank, comm_exchange_t *exchange);
+
 #endif

@@ -1,0 +1,72 @@
+/* One line of a time-independent trace: "RANK ACTION ARGUMENT...". */
+#ifndef LATCOMM_ACTION_H
+#define LATCOMM_ACTION_H
+
+#include "comm.h"
+#include "text_file.h"
+
+enum { MOST_TRACE_RANKS = 1 << 20 };
+
+#define LARGEST_MESSAGE ((size_t)1 << 40)
+#define ANY_SIZE SIZE_MAX
+
+typedef enum {
+    DO_NOTHING,
+    DO_INIT,
+    DO_FINALIZE,
+    DO_COMPUTE,
+    DO_SLEEP,
+    DO_SEND,
+    DO_ISEND,
+    DO_RECV,
+    DO_IRECV,
+    DO_SENDRECV,
+    DO_TEST,
+    DO_WAIT,
+    DO_WAITALL,
+    DO_COLLECTIVE
+} deed_t;
+
+typedef struct {
+    const char *name;
+    const char *required, *optional; /* one letter for each argument; see action.c */
+    deed_t deed;
+    comm_collective_kind_t collective;
+} action_kind_t;
+
+enum { ACTION_KINDS = 29 };
+extern const action_kind_t action_kinds[ACTION_KINDS];
+
+enum { RECEIVING, SENDING };
+
+/* Sizes are in bytes. */
+typedef struct {
+    const action_kind_t *kind;
+    int rank;
+    int peers[2]; /* from and to; COMM_NO_RANK where nothing moves */
+    int tag, root;
+    double amount;     /* flops or seconds */
+    size_t bytes[2];   /* received and sent; a receive's may be ANY_SIZE */
+    size_t *blocks[2]; /* by rank, in the collectives that list them; else NULL */
+    size_t block;      /* a collective's `count` */
+} action_t;
+
+typedef struct {
+    text_file_t file;
+    int ranks;
+    size_t default_unit;
+    size_t *blocks;
+} action_reader_t;
+
+/* Close it either way. */
+bool actions_open(action_reader_t *reader, const char *path, int ranks, fault_t *fault);
+void actions_close(action_reader_t *reader);
+
+/* The next action of `rank`, or of any if that is negative. It is valid until the next call. False at the end, and
+ * once file.failed. */
+bool actions_next(action_reader_t *reader, int rank, action_t *action);
+
+/* The rank that a line begins with, if an action follows it; else -1. */
+int rank_of_line(const char *line);
+
+#endif

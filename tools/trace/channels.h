@@ -1,0 +1,28 @@
+/* Counts of the messages from one rank to another under one tag. */
+#ifndef LATCOMM_CHANNELS_H
+#define LATCOMM_CHANNELS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+typedef struct {
+    int source, target, tag;
+    bool used;
+    uint64_t counts[2]; /* receives, then sends */
+    uint64_t lines[2];  /* of the last of each */
+} channel_t;
+
+/* A hash table; zero at first, and freed by freeing `slots`. */
+typedef struct {
+    channel_t *slots;
+    size_t count, capacity;
+} channels_t;
+
+/* Adds it if it is new; NULL if there is no memory for that. */
+channel_t *channel_of(channels_t *channels, int source, int target, int tag);
+
+uint64_t mix_in(uint64_t hash, uint64_t value);
+uint64_t channel_hash(int source, int target, int tag);
+
+#endif

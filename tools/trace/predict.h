@@ -1,0 +1,44 @@
+/* What the parts of latcomm predict share. */
+#ifndef LATCOMM_PREDICT_H
+#define LATCOMM_PREDICT_H
+
+#include "comm.h"
+#include "text_file.h"
+
+enum { MOST_POINTS = 64, MOST_PREDICTED_RANKS = 65536 };
+
+typedef struct {
+    double flops;                        /* of a rank */
+    double latency, bandwidth;           /* between hosts; a host's ranks share the bandwidth */
+    double host_latency, host_bandwidth; /* within a host, where each rank has that bandwidth */
+    const char *platform, *hostfile;     /* a user's files, instead of the numbers */
+} machine_t;
+
+typedef struct {
+    comm_placement_options_t job; /* but for `ranks` */
+    comm_order_t order;
+    double site_flops;
+    int exchanges, sums, iterations;
+    machine_t machine;
+    char directory[PATH_MAX - 64]; /* of SimGrid's files */
+    fault_t fault;
+} model_t;
+
+typedef struct {
+    int ranks, hosts;
+    comm_placement_t grid;
+    double seconds, computing; /* in an iteration */
+    double efficiency;
+} point_t;
+
+/* iteration.c. Writes one merged trace; without `communicates`, only the computing of the first host. */
+bool write_iterations(model_t *model, const point_t *point, bool communicates, FILE *file);
+int ranks_on_first_host(const model_t *model, const point_t *point);
+
+/* simgrid.c. Fills in the point's times. */
+bool simulate(model_t *model, point_t *point);
+
+/* plot.c */
+bool write_plot(model_t *model, const point_t *points, int count, const char *path);
+
+#endif

@@ -1,0 +1,48 @@
+/* Reading a text file line by line, as people and programs really save it. */
+#ifndef LATCOMM_TEXT_FILE_H
+#define LATCOMM_TEXT_FILE_H
+
+#include <limits.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+
+enum { LONGEST_LINE = 64 << 20, RECORDING_VERSION = 1 };
+
+/* Calls that return false leave a sentence here. */
+typedef struct {
+    char text[PATH_MAX + 1024];
+} fault_t;
+
+__attribute__((format(printf, 2, 3))) void set_fault(fault_t *fault, const char *format, ...);
+
+typedef struct {
+    FILE *stream;
+    const char *path;
+    fault_t *fault;
+    uint64_t number; /* of the line last read */
+    bool failed;
+    bool is_recording; /* it began with a recording's heading, so a last line without its end is not whole */
+    char *line;
+    size_t capacity;
+} text_file_t;
+
+/* Regular files only, since they are read more than once. `path` and `fault` must outlive it. Close it either way. */
+bool text_open(text_file_t *file, const char *path, fault_t *fault);
+void text_close(text_file_t *file);
+
+/* The next line that is neither blank nor a comment, without leading blanks or its end. NULL at the end of the file,
+ * and once `failed`. */
+char *text_next(text_file_t *file);
+
+/* Sets the fault to "PATH:LINE: TEXT", and `failed`. */
+__attribute__((format(printf, 2, 3))) void text_set_fault(text_file_t *file, const char *format, ...);
+
+/* Macros, so that analysers see the result. */
+#define fail(fault, ...) (set_fault(fault, __VA_ARGS__), false)
+#define text_fail(file, ...) (text_set_fault(file, __VA_ARGS__), false)
+
+/* Closes a file that was written, and tells whether all of it was. */
+bool close_written(FILE *stream, const char *path, fault_t *fault);
+
+#endif
