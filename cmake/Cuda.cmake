@@ -24,6 +24,7 @@ if(COMM_CUDA_STANDIN)
     PRIVATE include)
   target_compile_definitions(cuda_standin INTERFACE COMM_CUDA_STANDIN)
   target_link_libraries(cuda_standin PRIVATE Threads::Threads)
+  target_link_options(cuda_standin INTERFACE LINKER:--undefined=cuPointerGetAttribute) # latcomm's reference is weak
   set(COMM_CUDA_RUNTIME cuda_standin)
 elseif(COMM_CUDA)
   if(NOT COMM_NVCC)

@@ -1,9 +1,11 @@
 # The installed package: libraries, headers, the files for CMake and pkg-config, and a tarball. It can be moved.
 include(CMakePackageConfigHelpers)
 
-set(headers include/comm.h include/comm_backend.h include/comm_cuda.h)
+set(headers include/comm.h include/comm_backend.h include/comm_cuda.h include/comm_cuda_exact.h
+  include/comm_window.h)
 if(COMM_CUDA)
-  list(APPEND headers include/comm_kernel.h)
+  list(APPEND headers include/comm_kernel.h include/comm_device.cuh)
+  include(cmake/Bitcode.cmake)
 endif()
 if(COMM_NATIVE_LIBRARY)
   list(APPEND headers include/comm_${COMM_BACKEND}.h)

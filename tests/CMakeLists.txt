@@ -44,6 +44,8 @@ if(COMM_SANITIZE MATCHES "thread")
 endif()
 
 add_subdirectory(conformance)
+add_subdirectory(gpu)
+add_subdirectory(device_api)
 add_subdirectory(install)
 add_subdirectory(layout)
 add_subdirectory(lattice)

@@ -8,6 +8,10 @@
  * costs nothing if they are equal in a reduce or allreduce, or if the rank's own block already lies in its place in a
  * gather, allgather, scatter or reduce-scatter.
  *
+ * Device memory. Either buffer may be on the GPU, on any of the ranks. It passes through pinned memory: the call or the
+ * start reads it after the work on the legacy default stream, and the call or the wait returns with the result in
+ * place.
+ *
  * Same bits. Floating-point and user reductions follow the balanced binary tree over rank numbers, lower ranks on the
  * left: ((0 1) (2 3)) 4. So all ranks get the same bits, whatever the hosts, routes, count and backend.
  *

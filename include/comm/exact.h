@@ -15,7 +15,8 @@
  * Complex arrays. Pass n complex numbers as 2n reals: norm2 is then the squared norm, and dot the real part of
  *                 conj(x)·y. dot_imag gives the imaginary part.
  * Threads.        Only the two reductions involve a communicator. Threads may fill an accumulator each, and merge them.
- * Arrays          need the alignment of their elements only, and may be NULL if `count` is 0. */
+ * Arrays          need the alignment of their elements only, and may be NULL if `count` is 0. They may be in device
+ *                 memory, with the same result: see comm_cuda_exact.h. Accumulators are always the host's. */
 #ifndef COMM_EXACT_H
 #define COMM_EXACT_H
 

@@ -1,4 +1,5 @@
 /* The blocking calls. All but the sum of one double on a board pass through lc_collective. */
+#include "collective/staging.h"
 #include "collective/state.h"
 
 #include <string.h>
@@ -37,15 +38,11 @@ static inline int after_board(comm_t *comm, int status)
     return status == COMM_OK ? COMM_OK : lc_fall_out_of_step(comm, status);
 }
 
-static int run(comm_t *comm, const char *call, const comm_collective_t *what, lc_described_t *described)
+static inline __attribute__((always_inline)) int run_on_host(lc_schedule_t *schedule, const char *call,
+                                                             const comm_collective_t *what, lc_described_t *described)
 {
+    comm_t *comm = schedule->comm;
     struct lc_collectives *state = comm->collectives;
-    if (state->out_of_step)
-        return lc_refuse_out_of_step(comm, call);
-    lc_schedule_t *schedule = what->kind == COMM_SENDRECV ? &state->sendrecv : &state->blocking;
-    lc_schedule_clear(schedule);
-    COMM_TRY(lc_describe(schedule, call, what, described));
-
     const lc_operation_t *operation = &described->operation;
     bool is_empty = operation->largest == 0 && operation->kind != COMM_BARRIER;
     if (state->whole_board && !described->overlaps && !is_empty && lc_board_suits(state->whole_board, operation))
@@ -54,6 +51,35 @@ static int run(comm_t *comm, const char *call, const comm_collective_t *what, lc
         COMM_TRY(lc_match(comm, call, COMM_OK, what, false));
     COMM_TRY(lc_survey(comm, call, described));
     return run_schedule(schedule, call, described);
+}
+
+/* The other ranks don't learn of a failure of CUDA, so it leaves this one out of step, as one on the board does. */
+static __attribute__((noinline)) int run_with_gpu(lc_schedule_t *schedule, const char *call,
+                                                  const comm_collective_t *what, lc_described_t *described)
+{
+    comm_t *comm = schedule->comm;
+    lc_collective_staging_t staging;
+    int status = after_board(comm, lc_staging_prepare(comm, call, described, &staging));
+    if (status == COMM_OK)
+        status = after_board(comm, lc_staging_fetch(comm, call, &staging));
+    if (status == COMM_OK)
+        status = run_on_host(schedule, call, what, described);
+    if (status == COMM_OK)
+        status = after_board(comm, lc_staging_deliver(comm, call, &staging));
+    lc_staging_release(comm, &staging);
+    return status;
+}
+
+static int run(comm_t *comm, const char *call, const comm_collective_t *what, lc_described_t *described)
+{
+    struct lc_collectives *state = comm->collectives;
+    if (state->out_of_step)
+        return lc_refuse_out_of_step(comm, call);
+    lc_schedule_t *schedule = what->kind == COMM_SENDRECV ? &state->sendrecv : &state->blocking;
+    lc_schedule_clear(schedule);
+    COMM_TRY(lc_describe(schedule, call, what, described));
+    return comm->gpu_memory ? run_with_gpu(schedule, call, what, described)
+                            : run_on_host(schedule, call, what, described);
 }
 
 #define EXACT_ALLREDUCE "exact allreduce"
@@ -156,11 +182,29 @@ int comm_alltoall(comm_t *comm, const void *send, void *recv, size_t bytes)
     return move_bytes(comm, __func__, COMM_ALLTOALL, send, recv, bytes, 0);
 }
 
+static __attribute__((noinline)) int sum_with_gpu(comm_t *comm, const char *call, double *data)
+{
+    lc_described_t described = {.operation = lc_uniform(COMM_ALLREDUCE, data, data, sizeof *data, 0),
+                                .recv_extent = sizeof *data};
+    lc_collective_staging_t staging;
+    int status = lc_staging_prepare(comm, call, &described, &staging);
+    lc_collective_staging_t in_place = {.in = staging.out};
+    if (status == COMM_OK)
+        status = lc_staging_fetch(comm, call, &in_place);
+    if (status == COMM_OK)
+        status = lc_board_sum(comm->collectives->whole_board, call, (void *)described.operation.recv.base);
+    if (status == COMM_OK)
+        status = lc_staging_deliver(comm, call, &staging);
+    lc_staging_release(comm, &staging);
+    return status;
+}
+
 int comm_allreduce(comm_t *comm, void *data, size_t count, comm_type_t type, comm_op_t op)
 {
     if (comm && data && count == 1 && type == COMM_DOUBLE && op == COMM_SUM && lc_can_exchange_records(comm) &&
         !LC_OBSERVING(comm))
-        return after_board(comm, lc_board_sum(comm->collectives->whole_board, __func__, data));
+        return after_board(comm, comm->gpu_memory ? sum_with_gpu(comm, __func__, data)
+                                                  : lc_board_sum(comm->collectives->whole_board, __func__, data));
     return run_named(comm, __func__, COMM_ALLREDUCE, data, data, count, type, op, 0);
 }
 

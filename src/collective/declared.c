@@ -1,4 +1,5 @@
 /* Collectives as requests. Each has a tag of its own, so they may start in any order. */
+#include "collective/staging.h"
 #include "collective/state.h"
 #include "core/agree.h"
 
@@ -8,6 +9,7 @@ typedef struct {
     comm_request_t request;
     lc_request_class_t class; /* its own, to carry the name of its kind */
     lc_described_t described;
+    lc_collective_staging_t staging;
     lc_schedule_t schedule;
     lc_task_t task;
     bool running; /* and then the task is registered */
@@ -37,6 +39,8 @@ static int start(comm_request_t *request)
                        declared->class.kind);
     if (comm->collectives->out_of_step)
         return lc_refuse_out_of_step(comm, "comm_start");
+    if (declared->staging.in.pinned)
+        COMM_TRY(lc_staging_fetch(comm, "comm_start", &declared->staging));
     lc_schedule_rewind(&declared->schedule);
     declared->running = !lc_schedule_advance(&declared->schedule);
     if (declared->running)
@@ -57,6 +61,8 @@ static int finish(comm_request_t *request, const char *call)
     declared_t *declared = declared_of(request);
     int status = lc_schedule_result(&declared->schedule, call);
     declared->spoiled = status != COMM_OK && status != COMM_ERR_LENGTH;
+    if (status == COMM_OK && declared->staging.out.pinned)
+        return lc_staging_deliver(declared->schedule.comm, call, &declared->staging);
     return status;
 }
 
@@ -65,6 +71,7 @@ static void destroy(comm_request_t *request)
     declared_t *declared = declared_of(request);
     if (declared->running)
         lc_task_remove(&declared->task);
+    lc_staging_release(declared->schedule.comm, &declared->staging);
     lc_schedule_release(&declared->schedule);
     free(declared);
 }
@@ -82,7 +89,8 @@ static int prepare(comm_t *comm, const char *call, const comm_collective_t *what
     declared->task.advance = advance;
     declared->schedule =
         (lc_schedule_t){.comm = comm, .space = LC_SPACE_DECLARED, .tag = comm->collectives->declared, .label = kind};
-    return lc_describe(&declared->schedule, call, what, &declared->described);
+    COMM_TRY(lc_describe(&declared->schedule, call, what, &declared->described));
+    return lc_staging_prepare(comm, call, &declared->described, &declared->staging);
 }
 
 static int build(comm_t *comm, const char *call, declared_t *declared)

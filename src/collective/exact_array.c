@@ -1,5 +1,5 @@
 /* Adding arrays to an exact accumulator: checks, the choice of a path, and the floating-point mode that paths need. */
-#include "collective/exact_path.h"
+#include "collective/adder.h"
 #include "core/error.h"
 
 #include <fenv.h>
@@ -60,24 +60,32 @@ const char *comm_exact_path(void)
     return fastest_path()->name;
 }
 
+int lc_exact_check_source(const comm_t *comm, const char *call, const lc_exact_source_t *source)
+{
+    if (!source->x || !source->y)
+        return lc_fail(comm, COMM_ERR_ARGUMENT, call, "%s is NULL, but count is %zu", source->x ? "y" : "x",
+                       source->count);
+    if (source->form == LC_EXACT_DOT_IMAG && source->count % 2 != 0)
+        return lc_fail(comm, COMM_ERR_ARGUMENT, call, "count is %zu, but complex numbers make an even number of reals",
+                       source->count);
+    ptrdiff_t reach = 0;
+    if (source->count > PTRDIFF_MAX || __builtin_mul_overflow(source->count - 1, source->stride, &reach) ||
+        __builtin_mul_overflow(reach, source->is_float ? sizeof(float) : sizeof(double), &reach))
+        return lc_fail(comm, COMM_ERR_ARGUMENT, call, "%zu elements at stride %td don't fit in memory", source->count,
+                       source->stride);
+    return COMM_OK;
+}
+
 static int add(const char *call, comm_exact_t *sum, lc_exact_source_t source)
 {
     LC_REQUIRE(NULL, call, sum);
     if (source.count == 0)
         return COMM_OK;
-    if (!source.x || !source.y)
-        return lc_fail(NULL, COMM_ERR_ARGUMENT, call, "%s is NULL, but count is %zu", source.x ? "y" : "x",
-                       source.count);
-    if (source.form == LC_EXACT_DOT_IMAG && source.count % 2 != 0)
-        return lc_fail(NULL, COMM_ERR_ARGUMENT, call, "count is %zu, but complex numbers make an even number of reals",
-                       source.count);
-    ptrdiff_t reach = 0;
-    if (source.count > PTRDIFF_MAX || __builtin_mul_overflow(source.count - 1, source.stride, &reach) ||
-        __builtin_mul_overflow(reach, source.is_float ? sizeof(float) : sizeof(double), &reach))
-        return lc_fail(NULL, COMM_ERR_ARGUMENT, call, "%zu elements at stride %td don't fit in memory", source.count,
-                       source.stride);
+    COMM_TRY(lc_exact_check_source(NULL, call, &source));
     if (source.form == LC_EXACT_STRIDED && source.stride == 1)
         source.form = LC_EXACT_ARRAY;
+    if (lc_exact_on_device(&source))
+        return lc_exact_add_on_device(call, sum, &source);
     lc_exact_add_source(fastest_path(), sum, &source);
     return COMM_OK;
 }

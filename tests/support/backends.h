@@ -10,6 +10,12 @@ enum { RESTRICTED_LARGEST_MESSAGE = 8 << 10, FEWEST_MPI_TAGS = 32768 };
  * splits that involve all ranks and take dense colours. */
 const comm_backend_t *restricted_backend(void);
 
+enum { MOST_PROCESSES = 8 };
+
+/* Forks so many ranks, joined by socket pairs, and returns in each of them. The caller itself waits for them and exits.
+ * Call it before anything starts CUDA or a thread. */
+const comm_backend_t *processes_backend(int count);
+
 /* The build's backend with no more tags than the MPI standard promises. */
 const comm_backend_t *few_tags_backend(void);
 

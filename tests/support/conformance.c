@@ -9,8 +9,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-static const char usage[] = "usage: conformance [--ranks N] [--restricted | --few-tags] [--slow] [PATTERN...]\n"
-                            "A pattern is part of a case's name (suite/title), or a shell wildcard for all of it.\n";
+static const char usage[] =
+    "usage: conformance [--ranks N | --processes N] [--restricted | --few-tags] [--slow] [PATTERN...]\n"
+    "A pattern is part of a case's name (suite/title), or a shell wildcard for all of it.\n";
 
 typedef struct {
     int ranks;
@@ -70,6 +71,13 @@ static int run_cases(comm_t *comm, void *arg)
     CHECK(selection->ranks == 0 || selection->ranks == comm_size(comm),
           "expected %d ranks: does the launcher belong to the MPI of this build?", selection->ranks);
     bool reports = comm_rank(comm) == 0;
+    const char *obstacle = conformance_obstacle ? conformance_obstacle(comm) : NULL;
+    if (obstacle && reports)
+        puts(obstacle);
+    if (obstacle) {
+        await_all_ranks(comm);
+        return 77;
+    }
     int passed = 0;
     int skipped = 0;
     for (const conformance_case_t *test = cases; test; test = test->next) {
@@ -97,24 +105,26 @@ static int run_cases(comm_t *comm, void *arg)
 
 int main(int argc, char **argv)
 {
-    static const struct option flags[] = {{"ranks", required_argument, NULL, 'n'},
-                                          {"restricted", no_argument, NULL, 'r'},
-                                          {"few-tags", no_argument, NULL, 'f'},
-                                          {"slow", no_argument, NULL, 's'},
-                                          {0}};
+    static const struct option flags[] = {
+        {"ranks", required_argument, NULL, 'n'}, {"processes", required_argument, NULL, 'p'},
+        {"restricted", no_argument, NULL, 'r'},  {"few-tags", no_argument, NULL, 'f'},
+        {"slow", no_argument, NULL, 's'},        {0}};
     comm_options_t options = COMM_OPTIONS(.ranks = 0);
     selection_t selection = {0};
+    int processes = 0;
     for (int flag; (flag = getopt_long(argc, argv, "", flags, NULL)) != -1;) {
         char *end = NULL;
         if (flag == 'n')
             options.ranks = selection.ranks = (int)strtol(optarg, &end, 10);
+        else if (flag == 'p')
+            processes = selection.ranks = (int)strtol(optarg, &end, 10);
         else if (flag == 'r')
             options.backend = restricted_backend();
         else if (flag == 'f')
             options.backend = few_tags_backend();
         else if (flag == 's')
             selection.slow = true;
-        if (flag == '?' || (end && (*end || selection.ranks < 1))) {
+        if (flag == '?' || processes > MOST_PROCESSES || (end && (*end || selection.ranks < 1))) {
             fputs(usage, stderr);
             return 2;
         }
@@ -130,5 +140,7 @@ int main(int argc, char **argv)
         return 2;
     }
     setvbuf(stdout, NULL, _IOLBF, 0);
+    if (processes)
+        options.backend = processes_backend(processes);
     return comm_run(&argc, &argv, &options, run_cases, &selection);
 }

@@ -28,6 +28,9 @@ typedef struct conformance_case {
 
 void conformance_register(conformance_case_t *test);
 
+/* A program may define this, to say why none of its cases can run here. It then exits with 77. */
+__attribute__((weak)) const char *conformance_obstacle(const comm_t *comm);
+
 /* What a failed check is reported under. */
 extern _Thread_local const char *conformance_current;
 

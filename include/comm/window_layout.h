@@ -1,0 +1,46 @@
+/* What the host and a kernel both know of a window. It includes nothing, so that NVRTC can read it. */
+#ifndef COMM_WINDOW_LAYOUT_H
+#define COMM_WINDOW_LAYOUT_H
+
+typedef unsigned long long comm_word_t;
+
+/* Who makes a call together, with equal arguments. All of them get the same result. */
+typedef enum {
+    COMM_SCOPE_THREAD = 0,
+    COMM_SCOPE_WARP = 1, /* every thread of the warp; a block's last warp may be short */
+    COMM_SCOPE_BLOCK = 2
+} comm_scope_t;
+
+/* What a call in a kernel returns. The numbers are those of COMM_OK, COMM_ERR_ARGUMENT and COMM_ERR_TIMEOUT. */
+enum { COMM_DEVICE_OK = 0, COMM_DEVICE_BAD_ARGUMENT = -1, COMM_DEVICE_TIMEOUT = -8 };
+
+/* The rest is private, but for `rank` and `size`. */
+
+enum { COMM_WINDOW_PUT = 1, COMM_WINDOW_SIGNAL, COMM_WINDOW_WAIT, COMM_WINDOW_BARRIER };
+
+typedef struct {
+    comm_word_t call; /* 0 while nothing has failed */
+    comm_word_t offset, bytes;
+    int status, scope, peer, slot;
+} comm_window_fault_t;
+
+/* A row has a counter for each signal slot, then one for each barrier slot. Every counter has one writer, so no atomic
+ * operation crosses between GPUs, which PCIe couldn't carry. */
+typedef struct {
+    char *ghosts;
+    comm_word_t ghost_bytes;
+    comm_word_t *outgoing; /* this rank's row in the peer's memory */
+    comm_word_t *incoming; /* the peer's row here */
+    comm_word_t *sent, *taken;
+} comm_window_peer_t;
+
+typedef struct {
+    int rank, size; /* in the team */
+    int slots;
+    comm_word_t timeout_ns;
+    const comm_window_peer_t *peers;
+    comm_word_t *barriers_passed;
+    comm_window_fault_t *fault;
+} comm_device_window_t;
+
+#endif

@@ -1,0 +1,42 @@
+/* Windows: device memory and signal slots that the kernels of a team reach directly. The calls that kernels make are in
+ * comm_device.cuh. Without CUDA, creating one fails. */
+#ifndef COMM_WINDOW_H
+#define COMM_WINDOW_H
+
+#include "comm.h"
+#include "comm/window_layout.h"
+
+enum { COMM_MAX_WINDOW_SLOTS = 1 << 16 };
+
+typedef struct comm_window comm_window_t;
+
+typedef struct {
+    size_t size;
+    size_t ghost_bytes; /* that peers may write on this rank, zero at first; ranks may differ */
+    int slots;          /* signal slots for each peer, and barrier slots; the same on all ranks; default 1 */
+    double timeout;     /* seconds that a wait or barrier in a kernel lasts at most, up to 1e9; default 10 */
+} comm_window_options_t;
+
+#define COMM_WINDOW(...) ((comm_window_options_t){.size = sizeof(comm_window_options_t), __VA_ARGS__})
+
+/* Collective. `team` is any communicator: see comm_team and comm_split. If a kernel on one of its ranks can't reach
+ * the memory of another, all get COMM_ERR_UNSUPPORTED, with the two ranks and the reason. */
+COMM_API int comm_window_create(comm_t *team, const comm_window_options_t *options, comm_window_t **window);
+
+/* This rank's kernels that use the window must have ended. Its memory stays until the peers have freed theirs. */
+COMM_API int comm_window_free(comm_window_t *window);
+
+/* For the struct form: the value to pass to a kernel. */
+COMM_API int comm_window_device(const comm_window_t *window, comm_device_window_t *device);
+
+/* For the scalar form: a device pointer to pass to a kernel. */
+COMM_API const void *comm_window_handle(const comm_window_t *window);
+
+/* This rank's ghosts, in device memory and aligned to 256 bytes. */
+COMM_API void *comm_window_ghosts(const comm_window_t *window);
+
+/* Once this rank's kernels have ended: the first call that failed in them since the last check, as COMM_ERR_TIMEOUT or
+ * COMM_ERR_ARGUMENT, with its peer and slot in comm_error(). */
+COMM_API int comm_window_check(comm_window_t *window);
+
+#endif

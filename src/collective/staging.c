@@ -1,0 +1,81 @@
+#include "collective/staging.h"
+
+#include <stdlib.h>
+
+static int stage(comm_t *comm, const char *call, lc_blocks_t *blocks, size_t bytes, lc_staged_side_t *side)
+{
+    if (bytes == 0 || !lc_on_device(comm, blocks->base))
+        return COMM_OK;
+    void *pinned = NULL;
+    COMM_TRY(comm->gpu_memory->take_pinned(comm, call, bytes, &pinned));
+    *side = (lc_staged_side_t){.device = blocks->base, .pinned = pinned, .bytes = bytes};
+    blocks->base = pinned;
+    return COMM_OK;
+}
+
+/* What lies between the blocks is the user's, and stays as it is. */
+static int find_pieces(const comm_t *comm, const char *call, const lc_blocks_t *recv, lc_collective_staging_t *staging)
+{
+    size_t filled = 0;
+    for (int rank = 0; rank < comm->size; rank++)
+        filled += lc_block_bytes(recv, rank);
+    if (filled == staging->out.bytes)
+        return COMM_OK;
+    staging->pieces = malloc((size_t)comm->size * sizeof *staging->pieces);
+    if (!staging->pieces)
+        return lc_out_of_memory(comm, call);
+    for (int rank = 0; rank < comm->size; rank++)
+        if (lc_block_bytes(recv, rank) > 0)
+            staging->pieces[staging->piece_count++] =
+                (struct lc_piece){lc_block_offset(recv, rank), lc_block_bytes(recv, rank)};
+    return COMM_OK;
+}
+
+int lc_staging_prepare(comm_t *comm, const char *call, lc_described_t *described, lc_collective_staging_t *staging)
+{
+    lc_operation_t *operation = &described->operation;
+    *staging = (lc_collective_staging_t){0};
+    if (operation->kind == COMM_BROADCAST) {
+        lc_staged_side_t *side = comm->rank == operation->root ? &staging->in : &staging->out;
+        COMM_TRY(stage(comm, call, &operation->recv, described->recv_extent, side));
+        operation->send.base = operation->recv.base;
+        return COMM_OK;
+    }
+    COMM_TRY(stage(comm, call, &operation->send, described->send_extent, &staging->in));
+    COMM_TRY(stage(comm, call, &operation->recv, described->recv_extent, &staging->out));
+    if (staging->in.pinned || staging->out.pinned)
+        described->overlaps = false;
+    return staging->out.pinned && operation->recv.counts ? find_pieces(comm, call, &operation->recv, staging) : COMM_OK;
+}
+
+void lc_staging_release(comm_t *comm, lc_collective_staging_t *staging)
+{
+    if (staging->in.pinned)
+        comm->gpu_memory->give_pinned(comm, staging->in.pinned, staging->in.bytes);
+    if (staging->out.pinned)
+        comm->gpu_memory->give_pinned(comm, staging->out.pinned, staging->out.bytes);
+    free(staging->pieces);
+}
+
+static int copy(comm_t *comm, const char *call, char *to, const char *from, struct lc_piece piece)
+{
+    return comm->gpu_memory->copy(comm, call, to + piece.offset, from + piece.offset, &(lc_nest_t){.run = piece.bytes});
+}
+
+int lc_staging_fetch(comm_t *comm, const char *call, const lc_collective_staging_t *staging)
+{
+    const lc_staged_side_t *in = &staging->in;
+    return in->pinned ? copy(comm, call, in->pinned, in->device, (struct lc_piece){0, in->bytes}) : COMM_OK;
+}
+
+int lc_staging_deliver(comm_t *comm, const char *call, const lc_collective_staging_t *staging)
+{
+    const lc_staged_side_t *out = &staging->out;
+    if (!out->pinned)
+        return COMM_OK;
+    if (!staging->pieces)
+        return copy(comm, call, out->device, out->pinned, (struct lc_piece){0, out->bytes});
+    for (int i = 0; i < staging->piece_count; i++)
+        COMM_TRY(copy(comm, call, out->device, out->pinned, staging->pieces[i]));
+    return COMM_OK;
+}

@@ -1,0 +1,22 @@
+# What code generators get: comm_device.cuh under NVRTC, and the bitcode. Neither needs a GPU.
+if(NOT COMM_CUDA)
+  comm_skip_test(device_api "this build has no CUDA Toolkit")
+  return()
+endif()
+set(check ${CMAKE_CURRENT_SOURCE_DIR}/check.sh)
+
+if(TARGET CUDA::nvrtc)
+  add_executable(test_nvrtc nvrtc.c)
+  target_link_libraries(test_nvrtc PRIVATE CUDA::toolkit ${CUDA_nvrtc_LIBRARY})
+  comm_add_test(NAME device_api/nvrtc COMMAND ${check} nvrtc $<TARGET_FILE:test_nvrtc>)
+else()
+  comm_skip_test(device_api/nvrtc "this CUDA Toolkit has no NVRTC")
+endif()
+
+file(REAL_PATH ${COMM_BITCODE_CLANG} clang)
+cmake_path(GET clang PARENT_PATH llvm)
+if(COMM_BITCODE AND EXISTS ${llvm}/llvm-link)
+  comm_add_test(NAME device_api/bitcode COMMAND ${check} bitcode ${COMM_BITCODE} ${llvm} ${CUDAToolkit_BIN_DIR}/ptxas)
+else()
+  comm_skip_test(device_api/bitcode "it needs clang and LLVM's tools (Debian: clang llvm)")
+endif()
