@@ -25,12 +25,14 @@ while read -r file header; do
     layer=${layer%%/*}
     case $header in
     mpi.h | qmp.h)
+        [[ $file != compat/qmp/* || $header != qmp.h ]] || continue # its own
         # The benchmark times latcomm against plain MPI and QMP.
         [[ $file == src/backend_"${header%.h}".c || $file == include/comm_$header || $file == tools/bench/* ]] ||
             refuse "only its backend may"
         ;;
     comm_mpi.h | comm_qmp.h)
-        [[ $file == src/backend_${header:5:3}.c || $file == tools/* ]] || refuse "only its backend may"
+        [[ $file == src/backend_${header:5:3}.c || $file == tools/* || $file == compat/qmp/native_mpi.c ]] ||
+            refuse "only its backend may"
         ;;
     ../*src/*) refuse "it may see only the public headers" ;;
     */*)
@@ -45,5 +47,5 @@ while read -r file header; do
         fi
         ;;
     esac
-done < <(grep -rE '^\s*#\s*include' include src tools examples | sed -E 's/:[^<"]*[<"]([^>"]*).*/ \1/')
+done < <(grep -rE '^\s*#\s*include' include src tools examples compat | sed -E 's/:[^<"]*[<"]([^>"]*).*/ \1/')
 exit $failed

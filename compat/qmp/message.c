@@ -1,0 +1,244 @@
+/* A QMP message is one latcomm request. Its queue is the tag, and latcomm matches each tag in the order of the starts.
+ *
+ * A receive may be longer than its send, so within a host latcomm can't accept a message over COMM_SHM_MESSAGE_LIMIT
+ * while the receiver sits in one of the program's own MPI calls. Such a send goes from a copy. If it makes no headway,
+ * the program's wait returns and the copy is left to finish alone. */
+#include "message.h"
+
+#include <sched.h>
+#include <stdlib.h>
+#include <time.h>
+
+#define MILLISECOND INT64_C(1000000)
+
+enum { MOST_BYTES_LEFT = 1 << 30, PATIENCE_MILLISECONDS = 50, POLLS_BETWEEN_RESTS = 256 };
+
+static lc_qmp_message_t *owned;
+static lc_qmp_message_t *left; /* started, and no longer any handle's */
+static size_t bytes_left;
+
+static void link_into(lc_qmp_message_t **list, lc_qmp_message_t *message)
+{
+    message->previous = list;
+    message->next = *list;
+    if (*list)
+        (*list)->previous = &message->next;
+    *list = message;
+}
+
+static void unlink_message(lc_qmp_message_t *message)
+{
+    *message->previous = message->next;
+    if (message->next)
+        message->next->previous = message->previous;
+}
+
+static bool needs_copy(const lc_qmp_message_t *message, size_t bytes)
+{
+    comm_route_t route;
+    return bytes > COMM_SHM_MESSAGE_LIMIT && bytes <= MOST_BYTES_LEFT && message->is_send &&
+           comm_route(message->comm->messages, message->peer, 0, &route) == COMM_OK && route.kind == COMM_ROUTE_SHM;
+}
+
+bool lc_qmp_message_declare(const char *call, lc_qmp_message_t *message, QMP_msgmem_t memory)
+{
+    const lc_qmp_run_t *run = memory->runs;
+    comm_buffer_t buffer =
+        comm_strided(run->offset ? memory->base + run->offset : memory->base, run->block, run->count, run->stride);
+    message->started = false;
+    message->may_be_left = needs_copy(message, memory->bytes);
+    message->base = memory->base;
+    message->offset = run->offset;
+    message->memory = NULL;
+    message->staging = NULL;
+    if (memory->run_count > 1 || message->may_be_left) {
+        if (!(message->staging = lc_qmp_allocate(call, memory->bytes)))
+            return false;
+        message->memory = memory;
+        memory->users++;
+        buffer = comm_contiguous(message->staging, memory->bytes);
+    }
+    comm_t *comm = message->comm->messages;
+    if (message->is_send) {
+        lc_qmp_check(call, comm_declare_send(comm, buffer, message->peer, message->queue, &message->request));
+    } else {
+        lc_qmp_check(call, comm_declare_recv(comm, buffer, message->peer, message->queue, &message->request));
+        lc_qmp_check(call, comm_request_allow_short(message->request));
+    }
+    message->comm->users++;
+    link_into(&owned, message);
+    return true;
+}
+
+void lc_qmp_message_rebind(const char *call, lc_qmp_message_t *message, void *base)
+{
+    if (message->started)
+        lc_qmp_die(call, "the handle is started; wait for it first");
+    message->base = base;
+    if (!message->staging)
+        lc_qmp_check(call, comm_request_rebind(message->request, base ? message->base + message->offset : NULL));
+}
+
+static void release(lc_qmp_message_t *message)
+{
+    unlink_message(message);
+    /* At QMP's end it may still be started; comm_finalize then reports it and withdraws it from its buffer. */
+    if (comm_request_free(message->request) == COMM_OK)
+        free(message->staging);
+    message->request = NULL;
+    message->started = false;
+    if (message->memory)
+        QMP_free_msgmem(message->memory);
+    lc_qmp_comm_release(message->comm);
+}
+
+static void finish(const char *call, lc_qmp_message_t *message)
+{
+    message->started = false;
+    if (message->staging && !message->is_send) {
+        size_t bytes = 0;
+        lc_qmp_check(call, comm_request_received(message->request, &bytes));
+        lc_qmp_scatter(message->base, message->memory->runs, message->staging, bytes);
+    }
+}
+
+static bool is_done(const char *call, lc_qmp_message_t *message)
+{
+    bool done = true;
+    if (message->started) {
+        lc_qmp_check(call, comm_test(message->request, &done));
+        if (done)
+            finish(call, message);
+    }
+    return done;
+}
+
+static size_t staged_bytes(const lc_qmp_message_t *message)
+{
+    return message->staging ? message->memory->bytes : 0;
+}
+
+static void leave(const char *call, lc_qmp_message_t *message)
+{
+    lc_qmp_message_t *heir = malloc(sizeof *heir);
+    if (!heir)
+        lc_qmp_die(call, "out of memory");
+    unlink_message(message);
+    *heir = *message;
+    link_into(&left, heir);
+    bytes_left += staged_bytes(heir);
+}
+
+static void tend_those_left(const char *call)
+{
+    for (lc_qmp_message_t *message = left, *next = NULL; message; message = next) {
+        next = message->next;
+        if (is_done(call, message)) {
+            bytes_left -= staged_bytes(message);
+            release(message);
+            free(message);
+        }
+    }
+}
+
+void lc_qmp_message_free(const char *call, lc_qmp_message_t *message)
+{
+    if (!message->request)
+        return;
+    if (is_done(call, message))
+        release(message);
+    else
+        leave(call, message);
+}
+
+void lc_qmp_message_start(const char *call, lc_qmp_message_t *message)
+{
+    if (message->started)
+        lc_qmp_die(call, "the handle is already started; wait for it first");
+    if (message->staging && message->is_send && message->request)
+        lc_qmp_gather(message->staging, message->base, message->memory->runs, message->memory->run_count);
+    lc_qmp_check(call, comm_start(message->request));
+    message->started = true;
+    if (message->may_be_left)
+        message->started_at = lc_qmp_now();
+    if (left)
+        tend_those_left(call);
+}
+
+bool lc_qmp_message_test(const char *call, lc_qmp_message_t *message)
+{
+    if (left)
+        tend_those_left(call);
+    if (is_done(call, message))
+        return true;
+    if (!message->may_be_left || lc_qmp_now() - message->started_at < PATIENCE_MILLISECONDS * MILLISECOND ||
+        bytes_left + staged_bytes(message) > MOST_BYTES_LEFT)
+        return false;
+    char *base = message->base;
+    leave(call, message);
+    if (!lc_qmp_message_declare(call, message, message->memory))
+        lc_qmp_die(call, "out of memory");
+    message->base = base;
+    return true;
+}
+
+/* comm_test has no time limit, so a wait that has polled past COMM_TIMEOUT goes on in comm_wait, for its report. */
+static bool is_overdue(int64_t nanoseconds)
+{
+    const char *text = getenv("COMM_TIMEOUT");
+    double seconds = text ? strtod(text, NULL) : 0;
+    return seconds > 0 && (double)nanoseconds / 1e9 > seconds;
+}
+
+/* Lets other threads in between tests. */
+static bool poll_until_done(const char *call, lc_qmp_message_t *message)
+{
+    int64_t began = 0;
+    for (unsigned polls = 1; !lc_qmp_message_test(call, message); polls++) {
+        if (polls % POLLS_BETWEEN_RESTS)
+            continue;
+        int64_t now = lc_qmp_now();
+        began = began ? began : now;
+        if (is_overdue(now - began))
+            return false;
+        lc_qmp_unlock();
+        if (now - began < MILLISECOND / 4)
+            sched_yield();
+        else
+            nanosleep(&(struct timespec){.tv_nsec = 1000}, NULL);
+        lc_qmp_lock();
+    }
+    return true;
+}
+
+void lc_qmp_message_wait(const char *call, lc_qmp_message_t *message)
+{
+    if (!message->started || ((lc_qmp.threaded || message->may_be_left) && poll_until_done(call, message)))
+        return;
+    lc_qmp_check(call, comm_wait(message->request));
+    finish(call, message);
+    if (left)
+        tend_those_left(call);
+}
+
+static void end_message(lc_qmp_message_t *message, bool must_arrive)
+{
+    const char *call = "QMP_finalize_msg_passing";
+    if (must_arrive)
+        lc_qmp_check(call, comm_wait(message->request));
+    else
+        is_done(call, message);
+    release(message);
+}
+
+void lc_qmp_messages_end(void)
+{
+    while (owned)
+        end_message(owned, false);
+    for (lc_qmp_message_t *message = left, *next = NULL; message; message = next) {
+        next = message->next;
+        end_message(message, message->is_send);
+        free(message);
+    }
+    bytes_left = 0;
+}

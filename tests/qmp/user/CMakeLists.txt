@@ -1,0 +1,5 @@
+cmake_minimum_required(VERSION 3.17)
+project(user LANGUAGES CXX)
+find_package(QMP 2.5.3 REQUIRED)
+add_executable(user user.cpp)
+target_link_libraries(user PRIVATE QMP::qmp)

@@ -1,0 +1,87 @@
+/* The program's own MPI calls, among QMP's. */
+#include "cases.h"
+
+#include <mpi.h>
+
+#ifndef QMP_LATCOMM
+QMP_status_t QMP_get_mpi_comm(QMP_comm_t comm, void **native);
+#endif
+
+static MPI_Comm native_of(QMP_comm_t comm)
+{
+    void *native = NULL, *hidden = NULL;
+    OK(QMP_get_mpi_comm(comm, &native));
+    OK(QMP_get_hidden_comm(comm, &hidden));
+    CHECK(native && native == hidden);
+    return *(MPI_Comm *)native;
+}
+
+CASE(mpi_communicators, ANY_QMP)
+{
+    QMP_comm_t part = NULL;
+    OK(QMP_comm_split(first_default, node % 2, -node, &part));
+    int rank = -1, size = 1;
+    MPI_Comm_rank(native_of(part), &rank);
+    MPI_Allreduce(MPI_IN_PLACE, &size, 1, MPI_INT, MPI_SUM, native_of(part));
+    CHECK(rank == QMP_comm_get_node_number(part) && size == QMP_comm_get_number_of_nodes(part));
+    OK(QMP_comm_free(part));
+}
+
+/* One end waits for two messages while the other sits in a barrier of MPI's. */
+static void wait_across_a_barrier(size_t bytes, int waiter)
+{
+    unsigned char *data[2];
+    QMP_msgmem_t memory[2];
+    QMP_msghandle_t handles[2];
+    for (int i = 0; i < 2; i++) {
+        data[i] = patterned(bytes, node ? 99 : i);
+        memory[i] = QMP_declare_msgmem(data[i], bytes);
+        handles[i] = node ? QMP_declare_receive_from(memory[i], 0, 0) : QMP_declare_send_to(memory[i], 1, 0);
+    }
+    for (int round = 0; round < 2; round++) {
+        if (node == 1 && waiter == 0) { /* before the sends, so that no start finds its message there */
+            OK(QMP_start(handles[0]));
+            OK(QMP_start(handles[1]));
+        }
+        MPI_Barrier(MPI_COMM_WORLD);
+        for (int i = 0; i < 2 && (node == 0 || (node == 1 && waiter == 1)); i++)
+            OK(QMP_start(handles[i]));
+        if (node == waiter)
+            OK(QMP_wait_all(handles, 2));
+        MPI_Barrier(MPI_COMM_WORLD);
+        OK(QMP_wait_all(handles, 2));
+        for (int i = 0; i < 2 && node == 1; i++) {
+            CHECK(has_pattern(data[i], bytes, i));
+            memset(data[i], 0, bytes);
+        }
+    }
+    for (int i = 0; i < 2; i++) {
+        QMP_free_msghandle(handles[i]);
+        QMP_free_msgmem(memory[i]);
+        free(data[i]);
+    }
+}
+
+CASE(progress_during_mpi_calls, ANY_QMP)
+{
+    for (int waiter = 0; waiter < 2 && nodes > 1; waiter++) {
+        wait_across_a_barrier(200000, waiter);
+        wait_across_a_barrier(5 << 20, waiter);
+    }
+}
+
+/* Node 0 waits in QMP for what needs its MPI receive to move. */
+CASE(mpi_moves_during_qmp_waits, ANY_QMP)
+{
+    enum { BYTES = 1 << 20 };
+    unsigned char *data = patterned(BYTES, node);
+    MPI_Request request = MPI_REQUEST_NULL;
+    if (node == 0 && nodes > 1)
+        MPI_Irecv(data, BYTES, MPI_BYTE, 1, 0, native_of(first_default), &request);
+    if (node == 1)
+        MPI_Send(data, BYTES, MPI_BYTE, 0, 0, native_of(first_default));
+    OK(QMP_comm_barrier(first_default));
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    CHECK(node || has_pattern(data, BYTES, nodes > 1));
+    free(data);
+}
