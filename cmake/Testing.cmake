@@ -60,6 +60,9 @@ function(comm_add_test)
     list(APPEND test_ENVIRONMENT OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
       OMPI_MCA_odls_base_sigkill_timeout=0)
   endif()
+  if(QMP_LATCOMM_VERSION) # a test's settings are for the latcomm above that QMP, not for the one inside it
+    list(APPEND test_ENVIRONMENT COMM_QMP_PLAIN=1)
+  endif()
   if(COMM_SANITIZE)
     # hwloc's PCI probe leaks; tests ask for absurd sizes to see them refused.
     list(APPEND test_ENVIRONMENT HWLOC_COMPONENTS=-pci UBSAN_OPTIONS=print_stacktrace=1

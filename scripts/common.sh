@@ -114,6 +114,11 @@ configure() {
         flags+=("-DMPI_C_COMPILER=$compiler")
         ;;
     qmp)
+        configure mpich && build mpich --target qmp || return
+        quietly cmake --install build-mpich --component qmp --prefix "$PWD/build-qmp/qmp" || return
+        flags+=("-DMPI_C_COMPILER=$(mpi_compiler mpich)")
+        ;;
+    real-qmp)
         flags+=("-DMPI_C_COMPILER=${QMP_MPICC:-$(mpi_compiler mpich || echo mpicc)}")
         ;;
     esac

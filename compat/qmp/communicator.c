@@ -5,9 +5,6 @@
 
 static QMP_comm_t newest;
 
-/* Programs print their node's number before the start and after the end, so this outlives the communicators. */
-static struct QMP_comm_struct remembered;
-
 QMP_comm_t lc_qmp_comm_wrap(const char *call, comm_t *inner, int color, int key, int colors)
 {
     QMP_comm_t comm = malloc(sizeof *comm);
@@ -69,8 +66,6 @@ void lc_qmp_comm_release(QMP_comm_t comm)
 
 void lc_qmp_comms_end(void)
 {
-    if (lc_qmp.by_default)
-        remembered = (struct QMP_comm_struct){.node = lc_qmp.by_default->node, .nodes = lc_qmp.by_default->nodes};
     while (newest) {
         close_to_program(newest);
         destroy(newest);
@@ -187,12 +182,12 @@ QMP_bool_t QMP_comm_is_primary_node(QMP_comm_t comm)
 
 int QMP_get_node_number(void)
 {
-    return (lc_qmp.by_default ? lc_qmp.by_default : &remembered)->node;
+    return lc_qmp_given(__func__, lc_qmp.by_default)->node;
 }
 
 int QMP_get_number_of_nodes(void)
 {
-    return (lc_qmp.by_default ? lc_qmp.by_default : &remembered)->nodes;
+    return lc_qmp_given(__func__, lc_qmp.by_default)->nodes;
 }
 
 QMP_bool_t QMP_is_primary_node(void)

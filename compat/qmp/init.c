@@ -18,7 +18,8 @@ static comm_options_t options_for_layer(void)
         return options;
     if (strcmp(plain, "1") != 0)
         lc_qmp_die(CALL, "COMM_QMP_PLAIN is \"%s\"; expected 1 or 0", plain);
-    options.shm = options.verify = options.loopback = COMM_OFF;
+    options.shm = options.verify = options.loopback = options.stats = COMM_OFF;
+    options.trace = "";
     return options;
 }
 

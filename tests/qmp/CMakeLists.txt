@@ -1,3 +1,13 @@
+# For scripts/test to print.
+if(COMM_BACKEND STREQUAL "qmp")
+  get_target_property(location QMP::qmp LOCATION)
+  set(used "the real QMP ${QMP_VERSION}")
+  if(QMP_LATCOMM_VERSION)
+    set(used "latcomm's own QMP, with its shared memory off")
+  endif()
+  file(WRITE ${PROJECT_BINARY_DIR}/qmp-used.txt "${used}: ${location}\n")
+endif()
+
 # The same cases run on this build's libqmp, or on whichever QMP the qmp backend was built with.
 if(COMM_QMP_COMPAT)
   set(library qmp_shared)

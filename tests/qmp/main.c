@@ -112,6 +112,6 @@ int main(int argc, char **argv)
         printf("%d cases passed on %d nodes of %s QMP %s\n", passed, nodes, IS_LATCOMM ? "latcomm's" : "the real",
                QMP_version_str());
     QMP_finalize_msg_passing();
-    CHECK(!QMP_is_initialized() && QMP_get_node_number() == node);
+    CHECK(!QMP_is_initialized());
     return 0;
 }
