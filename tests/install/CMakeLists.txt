@@ -4,6 +4,9 @@ if(COMM_SANITIZE)
 endif()
 
 set(checks package)
+if(QMP_LATCOMM_VERSION) # it lies in the checkout, which a package must not name; the real QMP's build checks this
+  set(checks "")
+endif()
 if(COMM_BACKEND STREQUAL "single")
   list(APPEND checks fetchcontent without-tests unknown-backend)
 endif()
