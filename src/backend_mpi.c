@@ -9,13 +9,25 @@
 
 enum { PIECE_BYTES = 1 << 30 };
 
+/* MPI buffers short sends without bound. So a receiver sends a receipt for every so many messages, and a sender that is
+ * far ahead of its receipts sends synchronously, which any correct program allows. The core paces tag 0 itself, and
+ * never uses the receipts' tag. */
+enum { MESSAGES_PER_RECEIPT = 512, MOST_AHEAD = 2048, RECEIPT_TAG = 3 };
+
+typedef struct {
+    unsigned unreceipted, received;
+} pace_t;
+
 typedef struct {
     MPI_Comm comm;
+    int size;
+    pace_t paces[]; /* by rank */
 } channel_t;
 
 typedef struct {
     MPI_Comm comm;
     MPI_Request request;
+    pace_t *pace; /* NULL if it isn't paced */
     int peer, tag;
     enum { RECEIVE, SEND, COLLECTIVE } kind;
     comm_backend_result_t result;
@@ -52,12 +64,15 @@ static int out_of_memory(void)
 
 static int wrap(MPI_Comm comm, comm_channel_t **channel)
 {
-    channel_t *made = *channel = malloc(sizeof *made);
+    int size = 0;
+    MPI_Comm_size(comm, &size);
+    channel_t *made = *channel = calloc(1, sizeof *made + (size_t)size * sizeof(pace_t));
     if (!made) {
         MPI_Comm_free(&comm);
         return out_of_memory();
     }
     made->comm = comm;
+    made->size = size;
     MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
     open_channels++;
     return COMM_OK;
@@ -100,12 +115,56 @@ static int open_mpi(const comm_backend_open_t *how, comm_channel_t **channel, co
     return wrap(comm, channel);
 }
 
+static void collect_receipts(MPI_Comm comm, int peer, pace_t *pace)
+{
+    for (; pace->unreceipted >= MESSAGES_PER_RECEIPT; pace->unreceipted -= MESSAGES_PER_RECEIPT) {
+        int found = 0;
+        MPI_Iprobe(peer, RECEIPT_TAG, comm, &found, MPI_STATUS_IGNORE);
+        if (!found)
+            return;
+        MPI_Recv(NULL, 0, MPI_BYTE, peer, RECEIPT_TAG, comm, MPI_STATUS_IGNORE);
+    }
+}
+
+/* A receipt that nothing takes could reach a later communicator. */
+static void absorb_receipts(channel_t *channel)
+{
+    for (int peer = 0; peer < channel->size; peer++) {
+        collect_receipts(channel->comm, peer, &channel->paces[peer]);
+        for (unsigned due = channel->paces[peer].unreceipted / MESSAGES_PER_RECEIPT; due; due--) {
+            MPI_Request request;
+            if (MPI_Irecv(NULL, 0, MPI_BYTE, peer, RECEIPT_TAG, channel->comm, &request) == MPI_SUCCESS)
+                MPI_Request_free(&request);
+        }
+    }
+}
+
+static bool is_far_ahead(const transfer_t *send)
+{
+    pace_t *pace = send->pace;
+    if (!pace)
+        return false;
+    if (++pace->unreceipted > MOST_AHEAD || pace->unreceipted % MESSAGES_PER_RECEIPT == MESSAGES_PER_RECEIPT / 2)
+        collect_receipts(send->comm, send->peer, pace);
+    return pace->unreceipted > MOST_AHEAD;
+}
+
+static void count_received(const transfer_t *receive)
+{
+    MPI_Request request;
+    if (receive->kind == RECEIVE && receive->pace && ++receive->pace->received % MESSAGES_PER_RECEIPT == 0 &&
+        MPI_Isend(NULL, 0, MPI_BYTE, receive->peer, RECEIPT_TAG, receive->comm, &request) == MPI_SUCCESS)
+        MPI_Request_free(&request);
+}
+
 static void close_mpi(comm_channel_t *channel)
 {
     int ended = 0;
     MPI_Finalized(&ended);
-    if (!ended)
+    if (!ended) {
+        absorb_receipts(channel);
         MPI_Comm_free(&((channel_t *)channel)->comm);
+    }
     free(channel);
     if (--open_channels == 0 && started_here && !ended)
         MPI_Finalize();
@@ -133,8 +192,10 @@ static int declare(comm_channel_t *channel, bool is_send, int peer, int tag, com
     transfer_t *made = *transfer = malloc(sizeof *made);
     if (!made)
         return out_of_memory();
-    *made = (transfer_t){.comm = ((channel_t *)channel)->comm,
+    channel_t *on = channel;
+    *made = (transfer_t){.comm = on->comm,
                          .request = MPI_REQUEST_NULL,
+                         .pace = tag ? &on->paces[peer] : NULL,
                          .peer = peer,
                          .tag = tag,
                          .kind = is_send ? SEND : RECEIVE};
@@ -184,6 +245,13 @@ static int start_fenced(transfer_t *self, void *data, size_t bytes, MPI_Datatype
     return CHECKED(MPI_Irecv, MPI_BOTTOM, 1, self->fence.type, self->peer, self->tag, self->comm, &self->request);
 }
 
+static int start_send(transfer_t *self, void *data, MPI_Datatype type, int count)
+{
+    if (is_far_ahead(self))
+        return CHECKED(MPI_Issend, data, count, type, self->peer, self->tag, self->comm, &self->request);
+    return CHECKED(MPI_Isend, data, count, type, self->peer, self->tag, self->comm, &self->request);
+}
+
 static int start(comm_transfer_t *transfer, void *data, size_t bytes)
 {
     transfer_t *self = transfer;
@@ -192,10 +260,10 @@ static int start(comm_transfer_t *transfer, void *data, size_t bytes)
         COMM_TRY(make_long_type(bytes, &type));
     int count = bytes > INT_MAX ? 1 : (int)bytes;
     self->result.done = false;
-    int status =
-        self->kind == SEND ? CHECKED(MPI_Isend, data, count, type, self->peer, self->tag, self->comm, &self->request)
-        : FENCES_RECEIVES  ? start_fenced(self, data, bytes, type, count)
-                           : CHECKED(MPI_Irecv, data, count, type, self->peer, self->tag, self->comm, &self->request);
+    int status = self->kind == SEND ? start_send(self, data, type, count)
+                 : FENCES_RECEIVES
+                     ? start_fenced(self, data, bytes, type, count)
+                     : CHECKED(MPI_Irecv, data, count, type, self->peer, self->tag, self->comm, &self->request);
     if (bytes > INT_MAX)
         MPI_Type_free(&type);
     return status;
@@ -252,8 +320,10 @@ static int test(comm_transfer_t *transfer, comm_backend_result_t *result)
         MPI_Status status;
         int done = 0;
         int code = test_request(self, &done, &status);
-        if (done || code != MPI_SUCCESS)
+        if (done || code != MPI_SUCCESS) {
             COMM_TRY(conclude(self, code, &status));
+            count_received(self);
+        }
     }
     *result = self->result;
     return COMM_OK;
@@ -272,7 +342,8 @@ static bool cancel(comm_transfer_t *transfer)
         code = test_request(self, &done, &status);
     if (code == MPI_SUCCESS)
         MPI_Test_cancelled(&status, &cancelled);
-    conclude(self, code, &status);
+    if (conclude(self, code, &status) == COMM_OK && !cancelled)
+        count_received(self);
     return cancelled;
 }
 
@@ -296,7 +367,9 @@ static bool probe(comm_channel_t *channel, int peer, int *tag, size_t *bytes)
 {
     MPI_Status status;
     int found = 0;
-    MPI_Iprobe(peer, MPI_ANY_TAG, ((channel_t *)channel)->comm, &found, &status);
+    channel_t *on = channel;
+    collect_receipts(on->comm, peer, &on->paces[peer]);
+    MPI_Iprobe(peer, MPI_ANY_TAG, on->comm, &found, &status);
     if (found) {
         *tag = status.MPI_TAG;
         *bytes = bytes_of(&status);

@@ -67,6 +67,7 @@ int lc_native_run(comm_t *comm, const char *call, comm_channel_t *channel, const
     int status = backend->collective(channel, what, &transfer);
     lc_waiter_t waiter = lc_waiter(comm, call);
     waiter.polls_backend = true;
+    waiter.native = what;
     comm_backend_result_t result = {0};
     int waited = COMM_OK;
     while (status == COMM_OK && waited == COMM_OK && !result.done) {

@@ -2,6 +2,7 @@
 
 #include "core/agree.h"
 #include "core/hash.h"
+#include "core/wait.h"
 
 #include <errno.h>
 #include <sched.h>
@@ -12,15 +13,16 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { CPU_WORDS = 16, SPINS_WITH_A_CORE = 1000 };
+enum { CPU_WORDS = 16 };
 
 /* What each rank says of itself. */
 typedef struct {
     uint64_t nonce[2];
     uint64_t kernel; /* the same in all containers of a machine */
-    uint64_t likely_host, rack;
+    uint64_t likely_host, rack, shuffle;
+    uint64_t pid_space; /* equal where `pid` means the same; 0 if unknown */
     uint64_t cpus[CPU_WORDS];
-    int thread, unused;
+    int thread, pid;
     char name[LC_HOST_NAME_BYTES];
 } card_t;
 
@@ -45,26 +47,31 @@ typedef struct {
     int *first; /* by rank: the lowest rank with the same key */
 } survey_t;
 
-static uint64_t kernel_identity(const char *host_name)
+/* 0 if unknown. */
+static uint64_t boot_identity(void)
 {
     char boot_id[64] = "";
     FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
-    const char *identity = file && fgets(boot_id, sizeof boot_id, file) ? boot_id : host_name;
+    bool known = file && fgets(boot_id, sizeof boot_id, file);
     if (file)
         (void)fclose(file);
-    return lc_hash_text(0, identity, strlen(identity));
+    return known ? lc_hash_text(0, boot_id, strlen(boot_id)) : 0;
 }
 
 static int fill_card(comm_t *root, const char *call, card_t *card)
 {
     lc_engine_t *engine = root->engine;
-    *card = (card_t){.rack = engine->settings.rack, .thread = engine->thread};
+    *card = (card_t){.rack = engine->settings.rack, .shuffle = engine->settings.shuffle, .thread = engine->thread};
     if (getrandom(card->nonce, sizeof card->nonce, 0) != sizeof card->nonce ||
         gethostname(card->name, sizeof card->name - 1) != 0)
         return lc_fail(root, COMM_ERR_SYSTEM, call, "can't get random bytes and the host name: %s", strerror(errno));
     if (!engine->roster) {
-        struct stat shm;
-        card->kernel = kernel_identity(card->name);
+        struct stat shm, pids;
+        uint64_t boot = boot_identity();
+        card->kernel = boot ? boot : lc_hash_text(0, card->name, strlen(card->name));
+        card->pid = getpid();
+        if (boot && stat("/proc/self/ns/pid", &pids) == 0)
+            card->pid_space = lc_hash_value(boot, pids.st_ino);
         card->likely_host = lc_hash_value(lc_hash_text(card->kernel, card->name, strlen(card->name)),
                                           stat("/dev/shm", &shm) == 0 ? shm.st_dev : 0);
     }
@@ -88,7 +95,21 @@ static unsigned spins_allowed(const survey_t *survey)
     }
     for (int i = 0; i < CPU_WORDS; i++)
         spare += __builtin_popcountll(cpus[i]);
-    return spare >= 0 ? SPINS_WITH_A_CORE : 0;
+    return spare >= 0 ? LC_MOST_SPINS : 0;
+}
+
+static void read_cards(const survey_t *survey)
+{
+    lc_engine_t *engine = survey->root->engine;
+    const card_t *mine = &survey->cards[survey->root->rank];
+    engine->spins = spins_allowed(survey);
+    for (int rank = 0; rank < survey->root->size; rank++) {
+        const card_t *card = &survey->cards[rank];
+        if (mine->pid_space && card->pid_space == mine->pid_space)
+            engine->places[rank].pid = card->pid;
+        if (!engine->settings.shuffle) /* it changes how plans are laid out, so one rank's seed serves all */
+            engine->settings.shuffle = card->shuffle;
+    }
 }
 
 static int compare_keyed(const void *left, const void *right)
@@ -165,7 +186,24 @@ static int compare_notes(const survey_t *survey, const char *action, int error)
     return COMM_OK;
 }
 
-/* Ranks that opened the same file are a host. Those that opened none are grouped by their looks. */
+/* A rank that opened no file joins the ranks that look like it, so that they can say why they can't share with it. */
+static void join_lookalikes(const survey_t *survey)
+{
+    int size = survey->root->size;
+    for (int rank = 0; rank < size; rank++)
+        survey->keyed[rank].key = survey->cards[rank].likely_host;
+    number_keys(survey);
+    for (int rank = 0; rank < size; rank++)
+        survey->keyed[survey->first[rank]].key = survey->cards[rank].likely_host;
+    for (int rank = size - 1; rank >= 0; rank--)
+        if (!survey->steps[rank].error)
+            survey->keyed[survey->first[rank]].key = survey->steps[rank].host;
+    for (int rank = 0; rank < size; rank++)
+        if (survey->steps[rank].error)
+            survey->steps[rank].host = survey->keyed[survey->first[rank]].key;
+}
+
+/* Ranks that opened the same file are a host. */
 static int meet_in_file(const survey_t *survey)
 {
     lc_engine_t *engine = survey->root->engine;
@@ -179,6 +217,8 @@ static int meet_in_file(const survey_t *survey)
     }
     int status = lc_gather_all(survey->root, survey->call, &step, survey->steps, sizeof step);
     lc_segment_remove_name(&engine->segment);
+    if (status == COMM_OK)
+        join_lookalikes(survey);
     return status;
 }
 
@@ -253,7 +293,7 @@ static int conduct(const survey_t *survey, const card_t *card)
     comm_t *root = survey->root;
     lc_engine_t *engine = root->engine;
     COMM_TRY(lc_gather_all(root, survey->call, card, survey->cards, sizeof *card));
-    engine->spins = spins_allowed(survey);
+    read_cards(survey);
     if (engine->settings.shm)
         COMM_TRY(meet_in_file(survey));
     else

@@ -1,5 +1,9 @@
 /* Messages on a backend that can't tell them apart. Each peer has one ordered stream, in which an envelope gives the
- * key and the size. A short message rides in its envelope; a long one follows it in chunks. */
+ * key and the size. A short message rides in its envelope; a long one follows it in chunks.
+ *
+ * A backend may buffer any number of short sends. So now and then an envelope asks for a receipt, and a sender that
+ * gets far ahead of it waits. That can't block a message whose receive is started: its receiver reads the stream up to
+ * it, and so past the request. */
 #include "core/copy.h"
 #include "core/match.h"
 #include "core/paths.h"
@@ -9,9 +13,15 @@
 
 enum { LARGEST_ENVELOPE = 4096, MOST_UNCONFIRMED = 256, ENVELOPES_PER_ROUND = 64 };
 
+/* In envelopes' worth. A long message counts for no more than the most that a backend is likely to buffer. */
+enum { LOAD_BETWEEN_RECEIPTS = 512, MOST_LOAD_AHEAD = 2048, HEAVIEST_LOAD = 16 };
+
+#define WANTS_RECEIPT ((uint64_t)1 << 63)
+#define IS_RECEIPT ((uint64_t)1 << 62)
+
 typedef struct {
     lc_key_t key;
-    uint64_t bytes;
+    uint64_t bytes; /* and the two flags above */
 } header_t;
 
 /* One send of the backend's. Finished ones are kept, because declaring costs QMP several allocations. */
@@ -20,6 +30,7 @@ typedef struct {
     comm_transfer_t *transfer;
     lc_message_t *message; /* that isn't done before this is */
     bool is_chunk, is_last;
+    bool awaits_receipt;
     char *envelope; /* LARGEST_ENVELOPE bytes, once it has been used for one */
 } parcel_t;
 
@@ -29,6 +40,8 @@ typedef struct lc_stream {
     int status; /* once bytes are lost, the stream stays broken */
     lc_list_t sent, spare;
     int sent_count, spare_count;
+    uint64_t load; /* sent since a receipt was last asked for */
+    bool receipt_due;
 
     int listeners;
     comm_transfer_t *inbound;
@@ -54,12 +67,14 @@ static lc_stream_t *stream_of(lc_engine_t *engine, lc_peer_t *peer)
     if (!stream) {
         stream = calloc(1, sizeof *stream);
         char *envelope = malloc(LARGEST_ENVELOPE);
-        if (!stream || !envelope) {
+        comm_transfer_t *inbound = NULL;
+        if (!stream || !envelope ||
+            engine->backend->declare(engine->root->channel, false, peer->rank, LC_ENVELOPE_TAG, &inbound) != COMM_OK) {
             free(stream);
             free(envelope);
             return NULL;
         }
-        *stream = (lc_stream_t){.peer = peer, .envelope = envelope};
+        *stream = (lc_stream_t){.peer = peer, .inbound = inbound, .envelope = envelope};
         lc_list_init(&stream->link);
         lc_list_init(&stream->sent);
         lc_list_init(&stream->spare);
@@ -113,7 +128,38 @@ static int dispatch(lc_engine_t *engine, lc_stream_t *stream, lc_message_t *mess
     parcel->message = message;
     parcel->is_chunk = chunk;
     parcel->is_last = is_last;
+    parcel->awaits_receipt = false;
     return engine->backend->start(parcel->transfer, chunk ? chunk : parcel->envelope, bytes);
+}
+
+/* Whether the message must wait for the receipt that is due. It may ask for the next one in its header. */
+static bool pace(lc_stream_t *stream, header_t *header)
+{
+    if (header->key.context & (LC_KEY_SIZE_NOTE | LC_KEY_SEAL)) /* held back with the message that they are beside */
+        return false;
+    uint64_t load = 1 + header->bytes / LARGEST_ENVELOPE;
+    if (!stream->receipt_due && stream->load >= LOAD_BETWEEN_RECEIPTS) {
+        header->bytes |= WANTS_RECEIPT;
+        stream->receipt_due = true;
+        stream->load = 0;
+    }
+    stream->load += load < HEAVIEST_LOAD ? load : HEAVIEST_LOAD;
+    return stream->receipt_due && stream->load > MOST_LOAD_AHEAD;
+}
+
+static int send_receipt(lc_engine_t *engine, lc_stream_t *stream)
+{
+    COMM_TRY(provide_parcels(engine, stream, 1));
+    memcpy(LC_CONTAINER(stream->spare.next, parcel_t, link)->envelope, &(header_t){.bytes = IS_RECEIPT},
+           sizeof(header_t));
+    return dispatch(engine, stream, NULL, NULL, sizeof(header_t), true);
+}
+
+static void take_receipt(lc_stream_t *stream)
+{
+    stream->receipt_due = false;
+    LC_LIST_EACH (node, &stream->sent)
+        LC_CONTAINER(node, parcel_t, link)->awaits_receipt = false;
 }
 
 static void send(lc_engine_t *engine, lc_stream_t *stream, lc_message_t *message)
@@ -131,12 +177,15 @@ static void send(lc_engine_t *engine, lc_stream_t *stream, lc_message_t *message
         lc_message_fail(message, status, "%s", comm_error());
         return;
     }
-    char *envelope = LC_CONTAINER(stream->spare.next, parcel_t, link)->envelope;
-    memcpy(envelope, &(header_t){message->key, message->bytes}, sizeof(header_t));
+    parcel_t *first = LC_CONTAINER(stream->spare.next, parcel_t, link);
+    header_t header = {message->key, message->bytes};
+    bool is_ahead = pace(stream, &header);
+    memcpy(first->envelope, &header, sizeof header);
     size_t riding = rides ? message->bytes : 0;
-    lc_pack(envelope + sizeof(header_t), &message->buffer, 0, riding);
-    bool done_now = rides && stream->sent_count < MOST_UNCONFIRMED;
+    lc_pack(first->envelope + sizeof(header_t), &message->buffer, 0, riding);
+    bool done_now = rides && !is_ahead && stream->sent_count < MOST_UNCONFIRMED;
     status = dispatch(engine, stream, done_now ? NULL : message, NULL, sizeof(header_t) + riding, rides);
+    first->awaits_receipt = is_ahead;
     for (size_t offset = riding; status == COMM_OK && offset < message->bytes;) {
         size_t bytes = next_chunk(engine, message->bytes - offset);
         status = dispatch(engine, stream, message, data + offset, bytes, offset + bytes == message->bytes);
@@ -154,7 +203,7 @@ static int confirm_sends(lc_engine_t *engine, lc_stream_t *stream)
         parcel_t *parcel = LC_CONTAINER(node, parcel_t, link);
         comm_backend_result_t result = {0};
         COMM_TRY(engine->backend->test(parcel->transfer, &result));
-        if (!result.done)
+        if (!result.done || parcel->awaits_receipt)
             break;
         if (parcel->message && parcel->is_last)
             lc_message_complete(parcel->message, COMM_OK);
@@ -175,12 +224,9 @@ static int confirm_sends(lc_engine_t *engine, lc_stream_t *stream)
 /* Only while something is sure to come, since QMP can't cancel a receive. */
 static int listen_for_more(lc_engine_t *engine, lc_stream_t *stream)
 {
-    if (stream->state != IDLE ||
-        (!stream->inflow.open && (!stream->listeners || lc_match_is_swamped(engine, stream->peer))))
+    bool expects = stream->listeners || stream->receipt_due;
+    if (stream->state != IDLE || (!stream->inflow.open && (!expects || lc_match_is_swamped(engine, stream->peer))))
         return COMM_OK;
-    if (!stream->inbound)
-        COMM_TRY(engine->backend->declare(engine->root->channel, false, stream->peer->rank, LC_ENVELOPE_TAG,
-                                          &stream->inbound));
     stream->state = RECEIVING;
     if (!stream->inflow.open)
         return engine->backend->start(stream->inbound, stream->envelope, envelope_bytes(engine));
@@ -196,10 +242,25 @@ static bool take(lc_engine_t *engine, lc_stream_t *stream)
     }
     header_t header;
     memcpy(&header, stream->envelope, sizeof header);
+    if (header.bytes == IS_RECEIPT) {
+        take_receipt(stream);
+        return true;
+    }
     if (header.bytes > envelope_bytes(engine) - sizeof header)
         return lc_inflow_begin(engine, stream->peer, &stream->inflow, header.key, header.bytes, true);
     comm_buffer_t data = comm_contiguous(stream->envelope + sizeof header, header.bytes);
     return lc_deliver(engine, stream->peer, header.key, &data, header.bytes);
+}
+
+static int answer_envelope(lc_engine_t *engine, lc_stream_t *stream)
+{
+    header_t header;
+    memcpy(&header, stream->envelope, sizeof header);
+    if (!(header.bytes & WANTS_RECEIPT))
+        return COMM_OK;
+    header.bytes &= ~WANTS_RECEIPT;
+    memcpy(stream->envelope, &header, sizeof header);
+    return send_receipt(engine, stream);
 }
 
 static int receive(lc_engine_t *engine, lc_stream_t *stream)
@@ -211,6 +272,8 @@ static int receive(lc_engine_t *engine, lc_stream_t *stream)
             COMM_TRY(engine->backend->test(stream->inbound, &result));
             if (result.done)
                 stream->state = HOLDING;
+            if (result.done && !stream->inflow.open)
+                COMM_TRY(answer_envelope(engine, stream));
         }
         if (stream->state != HOLDING || !take(engine, stream))
             break;
@@ -258,16 +321,18 @@ void lc_envelope_progress(lc_engine_t *engine)
             status = confirm_sends(engine, stream);
         if (status != COMM_OK)
             lc_stream_break(engine, stream->peer, status);
-        if (!stream->sent_count && !stream->listeners && !stream->inflow.open)
+        if (!stream->sent_count && !stream->receipt_due && !stream->listeners && !stream->inflow.open)
             lc_list_remove(node);
     }
 }
 
 bool lc_envelopes_unsent(const lc_engine_t *engine)
 {
-    for (const lc_list_t *node = engine->streams.next; node != &engine->streams; node = node->next)
-        if (LC_CONTAINER(node, lc_stream_t, link)->sent_count)
+    for (const lc_list_t *node = engine->streams.next; node != &engine->streams; node = node->next) {
+        const lc_stream_t *stream = LC_CONTAINER(node, lc_stream_t, link);
+        if (stream->sent_count || stream->receipt_due) /* a receipt left in MPI could reach a later communicator */
             return true;
+    }
     return false;
 }
 
@@ -302,6 +367,7 @@ void lc_stream_break(lc_engine_t *engine, lc_peer_t *peer, int status)
             fail_with_stream(message, status);
     }
     stream->sent_count = 0;
+    stream->receipt_due = false;
     if (stream->inbound && !engine->backend->release(stream->inbound)) {
         /* The backend may yet write there, so that memory is never freed. */
         if (stream->inflow.arrival)

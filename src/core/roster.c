@@ -8,7 +8,7 @@
 #include <stdlib.h>
 
 /* Two would prove a deadlock. The rest leave time for a peer's end, the better explanation, to be noticed first. */
-enum { STILL_CALLS = 15, LINE_BYTES = 320 };
+enum { STILL_CALLS = 8, LINE_BYTES = 320 };
 
 typedef struct {
     bool ended, deadlocked;

@@ -4,10 +4,11 @@
 #include "core/watchdog.h"
 
 #include <sched.h>
+#include <sys/resource.h>
 
 #define CHECK_INTERVAL (20 * LC_MILLISECOND)
 
-enum { STEPS_BETWEEN_CLOCKS = 4096, IDLE_TESTS_BETWEEN_CHECKS = 1024 };
+enum { STEPS_BETWEEN_CLOCKS = 4096, IDLE_TESTS_BETWEEN_CLOCKS = 32, IDLE_TESTS_BETWEEN_POKES = 1024, FEWEST_SPINS = 8 };
 
 void lc_task_add(comm_t *comm, lc_task_t *task)
 {
@@ -58,18 +59,25 @@ static bool press_on(lc_engine_t *engine)
     return moved;
 }
 
+/* For a rank that only ever tests. */
+static void look_around(lc_engine_t *engine)
+{
+    uint64_t now = lc_now();
+    bool is_due = now - engine->orphans_sought_at >= CHECK_INTERVAL;
+    if (!is_due && engine->idle_tests % IDLE_TESTS_BETWEEN_POKES)
+        return;
+    poke_backend(engine);
+    if (!press_on(engine) && is_due)
+        lc_watchdog_fail_orphans(engine, now);
+}
+
 void lc_progress(comm_t *comm)
 {
     lc_engine_t *engine = comm->engine;
-    if (make_progress(engine)) {
-        engine->idle_tests = 0;
+    if (make_progress(engine))
         return;
-    }
-    if (++engine->idle_tests % IDLE_TESTS_BETWEEN_CHECKS == 0) {
-        poke_backend(engine);
-        if (!press_on(engine))
-            lc_watchdog_fail_orphans(engine, lc_now());
-    }
+    if (++engine->idle_tests % IDLE_TESTS_BETWEEN_CLOCKS == 0)
+        look_around(engine);
     if (!engine->spins)
         sched_yield();
 }
@@ -79,6 +87,22 @@ static uint64_t clamp(uint64_t value, uint64_t least, uint64_t most)
     return value < least ? least : value > most ? most : value;
 }
 
+static long times_preempted(void)
+{
+    struct rusage usage = {0};
+    getrusage(RUSAGE_THREAD, &usage);
+    return usage.ru_nivcsw;
+}
+
+/* If the first yield hands the core to another thread, the spin only kept that one waiting, and it may be the peer. */
+static void yield_and_adapt(lc_engine_t *engine)
+{
+    long before = times_preempted();
+    sched_yield();
+    bool shares_core = times_preempted() != before;
+    engine->spins = (unsigned)clamp(shares_core ? engine->spins / 4 : engine->spins * 4, FEWEST_SPINS, LC_MOST_SPINS);
+}
+
 static void rest(lc_engine_t *engine, const lc_waiter_t *waiter, uint64_t idle)
 {
     /* Nothing wakes a rank for the backend, and MPI moves a long message only while it is polled. */
@@ -86,6 +110,10 @@ static void rest(lc_engine_t *engine, const lc_waiter_t *waiter, uint64_t idle)
     bool drives = polls && !engine->roster;
     /* Linux yields only within a session, and MPICH's launcher starts one per rank: crowded processes must sleep. */
     bool crowded = !engine->spins && !engine->roster;
+    if (engine->spins && !idle) {
+        yield_and_adapt(engine);
+        return;
+    }
     if (idle < (crowded ? 10 * LC_MICROSECOND : (drives ? 20 : 1) * LC_MILLISECOND)) {
         sched_yield();
         return;

@@ -4,6 +4,8 @@
 
 #include "core/communicator.h"
 
+enum { LC_MOST_SPINS = 1000 };
+
 /* Work of several steps, which every wait and test advances while it is registered. `advance` never blocks, and may
  * remove its own task. */
 typedef struct lc_task {
@@ -26,7 +28,8 @@ typedef struct {
     comm_t *comm;
     const char *call;
     int rank;
-    bool polls_backend; /* for a transfer of the waiter's own */
+    bool polls_backend;                      /* for a transfer of the waiter's own */
+    const comm_backend_collective_t *native; /* that transfer, if it is a collective */
     unsigned steps, idle_steps;
     struct lc_stall { /* the rest belongs to wait.c */
         uint64_t began, idle_since, checked, activity;
@@ -41,6 +44,7 @@ static inline lc_waiter_t lc_waiter(comm_t *comm, const char *call)
     waiter.call = call;
     waiter.rank = COMM_NO_RANK;
     waiter.polls_backend = false;
+    waiter.native = NULL;
     waiter.steps = waiter.idle_steps = 0;
     waiter.stall.began = 0;
     return waiter;

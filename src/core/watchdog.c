@@ -3,9 +3,29 @@
 #include "core/match.h"
 #include "core/paths.h"
 
+#include <errno.h>
+#include <poll.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #define REPORT_AFTER (300 * LC_SECOND)
 
 enum { MOST_LISTED = 12, MOST_UNMATCHED_LISTED = 4 };
+
+static const char died[] = "has died";
+
+/* Unlike kill(pid, 0), this also sees a process that its parent hasn't yet waited for. */
+static bool process_lives(int pid)
+{
+    if (!pid)
+        return true;
+    struct pollfd process = {.fd = (int)syscall(SYS_pidfd_open, pid, 0), .events = POLLIN};
+    if (process.fd < 0)
+        return errno != ESRCH;
+    bool exited = poll(&process, 1, 0) > 0;
+    close(process.fd);
+    return !exited;
+}
 
 static const char *sign_of_end(lc_engine_t *engine, int global_rank)
 {
@@ -13,34 +33,46 @@ static const char *sign_of_end(lc_engine_t *engine, int global_rank)
     if (engine->roster && lc_roster_has_ended(engine->roster, place->thread))
         return "has ended";
     if (place->member < 0)
-        return NULL;
-    /* In this order, because a rank that ends well sets its flag before it lets go of its lock. */
-    bool lives = lc_segment_member_lives(&engine->segment, place->member);
+        return process_lives(place->pid) ? NULL : died;
+    /* In this order, because a rank that ends well sets its flag before it lets go of its lock. A child that it
+     * forked may still hold that. */
+    bool lives = lc_segment_member_lives(&engine->segment, place->member) && process_lives(place->pid);
     if (atomic_load(&lc_segment_member(&engine->segment, place->member)->ended))
         return engine->exiting ? NULL : "has ended";
-    return lives ? NULL : "has died";
+    return lives ? NULL : died;
 }
 
 const char *lc_peer_fate(lc_engine_t *engine, int global_rank, uint64_t now)
 {
-    const char *sign = global_rank == engine->root->rank ? NULL : sign_of_end(engine, global_rank);
-    lc_peer_t *peer = sign ? lc_peer(engine, global_rank) : NULL;
-    if (!peer)
+    if (global_rank == engine->root->rank)
         return NULL;
-    /* What the peer sent last may still be on its way: wait until things have stood still for a while. */
+    lc_peer_t *peer = lc_peer(engine, global_rank);
+    if (!peer)
+        return sign_of_end(engine, global_rank);
+    if (peer->looked_at != now) /* once for all the messages of one peer */
+        peer->sign = sign_of_end(engine, global_rank);
+    peer->looked_at = now;
+    if (!peer->sign)
+        return NULL;
+    /* What the peer sent last may still be on its way: wait until things have stood still for a while. Traffic with
+     * others may never let them, and nothing is owed to a peer that died. */
     if (!peer->end_seen || peer->activity_at_end != engine->activity) {
-        peer->end_seen = now;
+        peer->still_since = now;
         peer->activity_at_end = engine->activity;
     }
-    if (now - peer->end_seen < (engine->roster ? 10 : 250) * LC_MILLISECOND)
+    if (!peer->end_seen)
+        peer->end_seen = now;
+    if (now - peer->still_since < (engine->roster ? 10 : 250) * LC_MILLISECOND &&
+        (peer->sign != died || now - peer->end_seen < LC_SECOND))
         return NULL;
     engine->lost_a_peer = true;
-    return sign;
+    return peer->sign;
 }
 
 void lc_watchdog_fail_orphans(lc_engine_t *engine, uint64_t now)
 {
     uint64_t activity = engine->activity;
+    engine->orphans_sought_at = now;
     for (lc_list_t *node = engine->started.previous; node != &engine->started;) {
         lc_message_t *message = LC_CONTAINER(node, lc_message_t, active_link);
         const char *fate = lc_peer_fate(engine, message->peer->rank, now);
@@ -82,8 +114,12 @@ static void list_unmatched(const lc_message_t *receive, char *text, size_t capac
     int tag = 0;
     size_t bytes = 0;
     if (!engine->backend_matches || !engine->backend->probe || !receive->comm->channel ||
-        !engine->backend->probe(receive->comm->channel, receive->rank, &tag, &bytes) || tag == LC_ENVELOPE_TAG)
+        !engine->backend->probe(receive->comm->channel, receive->rank, &tag, &bytes))
         return;
+    if (tag == LC_ENVELOPE_TAG) {
+        lc_append(text, capacity, "\n    unmatched from that rank: an envelope, for a large tag or displacement");
+        return;
+    }
     lc_key_t key;
     lc_append(text, capacity, "\n    unmatched from that rank: %zu bytes", bytes);
     if (lc_key_of_tag(receive->comm, tag, &key))
@@ -92,13 +128,27 @@ static void list_unmatched(const lc_message_t *receive, char *text, size_t capac
         lc_append(text, capacity, " of a collective or a plan");
 }
 
+static void describe_native(const lc_waiter_t *waiter, char *text, size_t capacity)
+{
+    static const char *const kinds[] = {"barrier",   "broadcast",  "gather", "scatter",
+                                        "allgather", "all-to-all", "reduce", "allreduce"};
+    lc_append(text, capacity, "collective: the %s backend's own %s of %d bytes between %d hosts, route backend",
+              comm_backend_name(waiter->comm), kinds[waiter->native->kind], waiter->native->bytes,
+              waiter->comm->host_count);
+    lc_append(text, capacity, "; COMM_VERIFY=1 names the rank that is missing");
+}
+
 static void list_pending(const lc_waiter_t *waiter, bool in_full, char *text, size_t capacity)
 {
     lc_engine_t *engine = waiter->comm->engine;
     const char *separator = in_full ? "\n  " : "; ";
     if (waiter->rank != COMM_NO_RANK)
-        lc_append(text, capacity, "%sthe part of rank %d on %s, route shm", separator, waiter->rank,
+        lc_append(text, capacity, "%scollective: the part of rank %d on %s, route shm", separator, waiter->rank,
                   comm_host_name(waiter->comm, waiter->rank));
+    if (waiter->native) {
+        lc_append(text, capacity, "%s", separator);
+        describe_native(waiter, text, capacity);
+    }
     int count = lc_lanes_list_pending(engine, separator, MOST_LISTED, text, capacity);
     const lc_peer_t *last_peer = NULL;
     LC_LIST_EACH (node, &engine->started) {
@@ -114,6 +164,11 @@ static void list_pending(const lc_waiter_t *waiter, bool in_full, char *text, si
     }
     if (count > MOST_LISTED)
         lc_append(text, capacity, "%sand %d more", separator, count - MOST_LISTED);
+    if (!engine->retired || count)
+        return;
+    LC_LIST_EACH (node, &engine->streams)
+        lc_append(text, capacity, "%ssends that global rank %d has yet to receive, route backend", separator,
+                  lc_stream_peer(node)->rank);
 }
 
 static int check_deadlock(lc_waiter_t *waiter)

@@ -87,10 +87,15 @@ int lc_family_start(lc_opening_t *opening, comm_channel_t *channel, const comm_b
     bool may_close_alone = opening->roster || limits->size == 1;
     opening->rank = limits->rank;
     comm_t *root = lc_engine_create(backend, channel, limits);
-    if (!root) {
-        if (may_close_alone)
+    int status = root ? COMM_OK : lc_out_of_memory(opening->parent, opening->call);
+    if (opening->parent) /* a rank without an engine has no other way to tell the rest */
+        status = lc_agree(opening->parent, opening->call, status);
+    if (!root || status != COMM_OK) {
+        if (root)
+            lc_engine_destroy(root->engine);
+        else if (may_close_alone || opening->parent)
             backend->close(channel);
-        return lc_out_of_memory(NULL, opening->call);
+        return status;
     }
     lc_engine_t *engine = root->engine;
     engine->settings = opening->settings;
@@ -108,7 +113,7 @@ int lc_family_start(lc_opening_t *opening, comm_channel_t *channel, const comm_b
         lc_roster_hold(engine->roster);
         lc_roster_count_clone(engine->roster, opening->is_clone);
     }
-    int status = join_others(opening, root);
+    status = join_others(opening, root);
     if (status == COMM_OK) {
         *comm = root;
         return COMM_OK;

@@ -12,6 +12,7 @@ typedef struct {
     comm_backend_open_t how;
     lc_roster_t *roster; /* thread ranks */
     bool is_clone;
+    comm_t *parent;     /* a clone's */
     int pretended_host; /* a clone's, unless it pretends anew */
     const int *threads; /* a clone's ranks' places in the roster */
 

@@ -128,6 +128,7 @@ static int prepare_clone(comm_t *comm, const comm_options_t *given, lc_opening_t
     opening->roster = engine->roster;
     opening->how.rank = engine->thread;
     opening->is_clone = true;
+    opening->parent = comm;
     return opening->status;
 }
 
