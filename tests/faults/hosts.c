@@ -1,0 +1,239 @@
+/* hosts CASE: processes under the real conditions of containers and crashes. */
+#include "core/engine.h"
+#include "processes.h"
+#include "stamps.h"
+
+#include <errno.h>
+#include <glob.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { SKIPPED = 77 };
+
+static void require(bool granted, const char *what)
+{
+    if (granted)
+        return;
+    printf("this machine doesn't allow %s: %s\n", what, strerror(errno));
+    fflush(stdout);
+    _exit(SKIPPED);
+}
+
+static void leave_mounts(void)
+{
+    require(unshare(CLONE_NEWNS) == 0 && mount("none", "/", "none", MS_REC | MS_PRIVATE, NULL) == 0,
+            "a mount namespace");
+}
+
+static void mount_shm(const char *size)
+{
+    leave_mounts();
+    require(mount("tmpfs", "/dev/shm", "tmpfs", 0, size) == 0, "a private /dev/shm");
+}
+
+static void name_host(const char *name)
+{
+    require(unshare(CLONE_NEWUTS) == 0 && sethostname(name, strlen(name)) == 0, "a private host name");
+}
+
+static void forbid(unsigned call, unsigned action)
+{
+    struct sock_filter steps[] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+                                  BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1), BPF_STMT(BPF_RET | BPF_K, action),
+                                  BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
+    struct sock_fprog filter = {COUNT_OF(steps), steps};
+    require(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0,
+            "a seccomp filter");
+}
+
+static void forbid_process_vm(int rank)
+{
+    (void)rank;
+    forbid(SYS_process_vm_readv, SECCOMP_RET_KILL_PROCESS);
+    forbid(SYS_process_vm_writev, SECCOMP_RET_KILL_PROCESS);
+}
+
+static void forbid_fallocate(int rank)
+{
+    if (rank == 1)
+        forbid(SYS_fallocate, SECCOMP_RET_ERRNO | EPERM);
+}
+
+static void make_shm_read_only(int rank)
+{
+    if (rank != 1)
+        return;
+    leave_mounts();
+    require(mount("none", "/dev/shm", "none", MS_REMOUNT | MS_BIND | MS_RDONLY, NULL) == 0, "a read-only mount");
+}
+
+static void name_apart(int rank)
+{
+    name_host(rank ? "n.b" : "n.a");
+}
+
+static void isolate_with_two_names(int rank)
+{
+    name_apart(rank);
+    mount_shm("size=64m");
+}
+
+static void isolate_with_one_name(int rank)
+{
+    (void)rank;
+    isolate_with_two_names(0);
+}
+
+typedef struct condition {
+    const char *name;
+    int (*run)(const struct condition *condition);
+    const char *shm_size;      /* of a /dev/shm for the whole job */
+    void (*prepare)(int rank); /* in each process, before it starts latcomm */
+    int hosts;
+    const char *message_reason, *plan_reason; /* for taking the backend; NULL if shared memory is expected */
+    comm_switch_t shm;
+    uint64_t first_stamp;
+} condition_t;
+
+static comm_t *open_under(const condition_t *condition, int rank)
+{
+    comm_t *comm = NULL;
+    if (condition->prepare)
+        condition->prepare(rank);
+    OK(comm_init(NULL, NULL, &COMM_OPTIONS(.backend = socket_backend(), .shm = condition->shm, .timeout = 30), &comm));
+    return comm;
+}
+
+static void check_route(const comm_t *comm, comm_route_t route, const char *reason)
+{
+    CHECK(reason ? route.kind == COMM_ROUTE_BACKEND && strstr(route.reason, reason) : route.kind == COMM_ROUTE_SHM,
+          "the route is %s: %s", comm_route_name(route.kind), route.reason);
+}
+
+static int exchange_and_check_routes(int rank, void *arg)
+{
+    const condition_t *condition = arg;
+    comm_t *comm = open_under(condition, rank);
+    CHECK(comm_host_count(comm) == condition->hosts, "there are %d hosts", comm_host_count(comm));
+    static const size_t sizes[] = {2 * MIB, COMM_SHM_MESSAGE_LIMIT + 8};
+    for (int i = 0; i < COUNT_OF(sizes); i++) {
+        ring_t ring = ring_create(comm, sizes[i]);
+        comm_route_t route;
+        OK(comm_route(comm, next_rank(comm), sizes[0], &route));
+        check_route(comm, route, condition->message_reason);
+        OK(comm_halo_route(ring.halo, COMM_FACE(0, +1), &route));
+        check_route(comm, route, condition->plan_reason);
+        OK(exchange_by_plan(&ring, 1));
+        OK(exchange_by_messages(&ring, 2));
+        OK(exchange_by_sum(&ring, 3));
+        ring_free(&ring);
+    }
+    return comm_finalize(comm);
+}
+
+static int run_exchanges(const condition_t *condition)
+{
+    return run_processes(2, exchange_and_check_routes, (void *)condition);
+}
+
+static int (*const exchanges[])(ring_t *, uint64_t) = {exchange_by_plan, exchange_by_messages, exchange_by_sum};
+
+static int exchange_for_a_while(int rank, void *arg)
+{
+    const condition_t *condition = arg;
+    comm_t *comm = open_under(condition, rank);
+    ring_t ring = ring_create(comm, 4 * KIB);
+    for (unsigned i = 0; i < 600; i++)
+        OK(exchanges[i % 3](&ring, condition->first_stamp + i));
+    ring_free(&ring);
+    return comm_finalize(comm);
+}
+
+static int run_two_jobs(const condition_t *condition)
+{
+    condition_t job = *condition;
+    pid_t other = fork();
+    job.first_stamp = other ? 0 : 1000000;
+    int code = run_processes(2, exchange_for_a_while, &job), others_status = -1;
+    if (other == 0)
+        _exit(code);
+    waitpid(other, &others_status, 0);
+    return code || others_status;
+}
+
+/* The victim's child outlives it, with copies of all its descriptors. Its parent hasn't yet waited for it. */
+static int lose_rank_1(int rank, void *arg)
+{
+    const condition_t *condition = arg;
+    comm_t *comm = open_under(condition, rank);
+    ring_t ring = ring_create(comm, 256 * KIB);
+    int (*exchange)(ring_t *, uint64_t) = exchanges[condition->first_stamp];
+    OK(exchange(&ring, 0));
+    if (rank == 1) {
+        if (exchange == exchange_by_sum && fork() == 0) {
+            close(STDOUT_FILENO);
+            close(STDERR_FILENO);
+            sleep(3);
+            _exit(0);
+        }
+        started_send(comm, comm_contiguous(ring.field, 256 * KIB), 0, 1);
+        raise(SIGKILL);
+    }
+    comm->engine->settings.timeout = 2;
+    FAILS(exchange(&ring, 1), COMM_ERR_PEER, "rank 1");
+    CHECK(strstr(comm_error(), "has died"), "%s", comm_error());
+    return 0;
+}
+
+static int run_kills(const condition_t *condition)
+{
+    condition_t job = *condition;
+    for (job.first_stamp = 0; job.first_stamp < COUNT_OF(exchanges); job.first_stamp++) {
+        int code = run_processes(2, lose_rank_1, &job);
+        if (code != KILLED)
+            return code ? code : 1;
+    }
+    return 0;
+}
+
+#define BOTH(reason) .message_reason = (reason), .plan_reason = (reason)
+
+static const condition_t conditions[] = {
+    {"no_room", run_exchanges, "size=64k", .hosts = 1, BOTH("No space left on device")},
+    {"room_runs_out", run_exchanges, "size=2m", .hosts = 1, .plan_reason = "no room in shared memory"},
+    {"read_only_on_one_rank", run_exchanges, "size=64m", make_shm_read_only, .hosts = 1,
+     BOTH("rank 1 can't open a file in /dev/shm: Read-only")},
+    {"no_process_vm", run_exchanges, "size=128m", forbid_process_vm, .hosts = 1},
+    {"no_fallocate", run_exchanges, NULL, forbid_fallocate, .hosts = 1, BOTH("rank 1 can't reserve shared memory")},
+    {"two_names", run_exchanges, NULL, isolate_with_two_names, .hosts = 2, BOTH("another host")},
+    {"one_name", run_exchanges, NULL, isolate_with_one_name, .hosts = 2, BOTH("another host")},
+    {"two_names_one_memory", run_exchanges, "size=128m", name_apart, .hosts = 1},
+    {"two_jobs", run_two_jobs, .shm_size = "size=64m"},
+    {"sigkill_leaves_nothing", run_kills, .shm_size = "size=64m"},
+    {"sigkill_without_shm", run_kills, .shm = COMM_OFF},
+};
+
+int main(int argc, char **argv)
+{
+    const comm_t *comm = NULL;
+    const condition_t *condition = conditions;
+    while (argc == 2 && condition < conditions + COUNT_OF(conditions) && strcmp(condition->name, argv[1]) != 0)
+        condition++;
+    CHECK(argc == 2 && condition < conditions + COUNT_OF(conditions), "name one case");
+    if (condition->shm_size)
+        mount_shm(condition->shm_size);
+    else if (condition->prepare && condition->hosts > 1)
+        leave_mounts(); /* to be skipped at once, rather than by one rank */
+    int code = condition->run(condition);
+    glob_t left;
+    CHECK(!condition->shm_size || glob("/dev/shm/*", 0, NULL, &left) == GLOB_NOMATCH, "a file is left in /dev/shm");
+    return code;
+}
