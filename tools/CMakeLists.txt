@@ -20,4 +20,11 @@ if(COMM_NATIVE_LIBRARY AND TARGET MPI::MPI_C)
   endif()
 endif()
 
+add_library(latcomm_check STATIC check/links.c check/report.c)
+target_include_directories(latcomm_check PUBLIC .)
+target_link_libraries(latcomm_check PUBLIC latcomm::latcomm PRIVATE ${COMM_CUDA_RUNTIME})
+target_compile_definitions(latcomm_check PRIVATE $<$<BOOL:${COMM_HAS_DEVICE}>:CHECK_DEVICES>)
+target_sources(latcomm_command PRIVATE check/command.c)
+target_link_libraries(latcomm_command PRIVATE latcomm_check)
+
 install(TARGETS latcomm_command)

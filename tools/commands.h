@@ -7,6 +7,7 @@
 enum { EXIT_USAGE = 2 };
 
 int bench_command(int argc, char **argv);
+int check_command(int argc, char **argv);
 int plan_command(int argc, char **argv);
 int predict_command(int argc, char **argv);
 int replay_command(int argc, char **argv);

@@ -12,6 +12,7 @@ static const struct command {
     const char *summary;
 } commands[] = {
     {"bench", bench_command, "time latcomm against plain MPI"},
+    {"check", check_command, "test a job's links and routes before a long run"},
     {"plan", plan_command, "rank the process grids for a lattice and a machine"},
     {"predict", predict_command, "simulate a solver's scaling with SimGrid"},
     {"replay", replay_command, "run a recorded trace's communication again"},

@@ -50,6 +50,8 @@ int lc_message_report(const lc_message_t *message, const char *call)
         lc_append(text, sizeof text, ": the matching send has %zu bytes", message->sent_bytes);
     else if (message->status == COMM_ERR_MEMORY)
         lc_append(text, sizeof text, ": out of memory");
+    else if (message->status == COMM_ERR_PEER && message->peer && message->peer->sign)
+        lc_append(text, sizeof text, ": that rank %s", message->peer->sign);
     else
         lc_append(text, sizeof text, ": it was given up after an earlier failure on one end");
     return lc_fail(message->comm, message->status, call, "%s", text);

@@ -97,10 +97,10 @@ static int try_sub_grid(comm_t *comm)
 static int try_plan(comm_t *comm)
 {
     uint64_t field[8];
+    comm_field_t layout = COMM_FIELD(.site_bytes = sizeof field, .content = COMM_DOUBLES);
     ring_t ring = {.comm = comm, .words = COUNT_OF(field), .field = field};
     COMM_TRY(comm_grid_create(comm, &COMM_GRID(.ndim = 1), &ring.grid));
-    MAKE(comm_halo_create(ring.grid, &COMM_HALO(.local = {1}, .site_bytes = sizeof field, .reversible = true),
-                          &ring.halo));
+    MAKE(comm_halo_create(ring.grid, &COMM_HALO(.local = {1}, .fields = &layout, .reversible = true), &ring.halo));
     return exchange_by_plan(&ring, 1);
 }
 
@@ -157,7 +157,7 @@ static int run_rank(comm_t *comm, void *arg)
           trial->nth, comm_error());
     if (trial->lasting || status == COMM_OK)
         return 0;
-    CHECK(trial->subject->run && (status == COMM_ERR_MEMORY || status == COMM_ERR_SYSTEM), "%s, call %d: %s",
+    CHECK(trial->subject->run && (status == COMM_ERR_SYSTEM || strstr(comm_error(), "memory")), "%s, call %d: %s",
           trial->subject->name, trial->nth, comm_error());
     is_retry = true;
     OK(trial->subject->run(comm));

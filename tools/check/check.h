@@ -1,0 +1,41 @@
+/* `latcomm check`: tests a job's links, and reports on them. */
+#ifndef LATCOMM_CHECK_H
+#define LATCOMM_CHECK_H
+
+#include "comm.h"
+
+enum { CHECK_DIMS = 4, REASON_BYTES = 160 };
+
+typedef struct {
+    int dims[CHECK_DIMS]; /* 0 where the library chooses */
+    int bytes;            /* of the messages that measure bandwidth */
+    double slow_factor;
+    bool lists_links, strict;
+} check_options_t;
+
+typedef struct {
+    comm_route_kind_t kind;
+    char reason[REASON_BYTES];
+} way_t;
+
+/* What is tried on each link. */
+typedef enum { MESSAGES, LONG_MESSAGES, HOST_PLANS, DEVICE_PLANS, USES } use_t;
+
+/* From a rank to the next along one dimension, which may be itself. */
+typedef struct {
+    int rank, peer, dim;
+    bool is_timed, on_host;
+    double latency, bandwidth; /* seconds one way, and bytes a second */
+    way_t ways[USES];
+    int wrong[USES][2]; /* damaged messages that this rank got from below and from above */
+    int below;
+} link_t;
+
+/* A comm_main_t. Returns 1 on all ranks if it found a fault. */
+int check_job(comm_t *comm, void *options);
+
+/* Prints the findings on all links of all ranks, and returns whether they are a fault. */
+bool report_links(const comm_t *comm, const check_options_t *options, link_t *links, int count);
+void report_hosts(const comm_t *comm);
+
+#endif
