@@ -49,7 +49,7 @@ static inline __attribute__((always_inline)) int run_on_host(lc_schedule_t *sche
         return after_board(comm, lc_board_run(state->whole_board, call, operation));
     if (state->verifying && what->kind != COMM_SENDRECV)
         COMM_TRY(lc_match(comm, call, COMM_OK, what, false));
-    COMM_TRY(lc_survey(comm, call, described));
+    COMM_TRY(lc_survey(comm, call, described, false));
     return run_schedule(schedule, call, described);
 }
 

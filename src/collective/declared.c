@@ -95,7 +95,7 @@ static int prepare(comm_t *comm, const char *call, const comm_collective_t *what
 
 static int build(comm_t *comm, const char *call, declared_t *declared)
 {
-    COMM_TRY(lc_survey(comm, call, &declared->described));
+    COMM_TRY(lc_survey(comm, call, &declared->described, true));
     lc_compile(&declared->schedule, &declared->described);
     return lc_agree(comm, call, declared->schedule.out_of_memory ? lc_out_of_memory(comm, call) : COMM_OK);
 }

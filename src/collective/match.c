@@ -134,19 +134,31 @@ static survey_t survey_own_blocks(const comm_t *comm, const lc_described_t *desc
     return survey;
 }
 
-int lc_survey(comm_t *comm, const char *call, lc_described_t *described)
+static void merge_survey(void *into, const void *from)
+{
+    merge_surveys(into, from, 1, NULL);
+}
+
+static int reduce_surveys(comm_t *comm, const char *call, survey_t *survey)
 {
     static const lc_reducer_t merge = {
         .op = COMM_USER_OP, .element_bytes = sizeof(survey_t), .any_order = true, .user = {.combine = merge_surveys}};
     struct lc_collectives *state = comm->collectives;
-    if (!lc_sizes_are_private(described->operation.kind) || comm->host_count == 1)
-        return COMM_OK;
-    survey_t survey = survey_own_blocks(comm, described);
-    lc_operation_t allreduce = lc_uniform(COMM_ALLREDUCE, &survey, &survey, sizeof survey, 0);
+    lc_operation_t allreduce = lc_uniform(COMM_ALLREDUCE, survey, survey, sizeof *survey, 0);
     allreduce.reducer = &merge;
     lc_schedule_clear(&state->survey);
     lc_plan(&state->survey, &state->levels, &allreduce);
-    int status = lc_schedule_run(&state->survey, call);
+    return lc_schedule_run(&state->survey, call);
+}
+
+int lc_survey(comm_t *comm, const char *call, lc_described_t *described, bool declares)
+{
+    if (!lc_sizes_are_private(described->operation.kind) || comm->host_count == 1)
+        return COMM_OK;
+    /* A schedule is faster, but can run out of memory on one rank alone. */
+    survey_t survey = survey_own_blocks(comm, described), other;
+    int status = declares ? lc_fold_all(comm, call, &survey, &other, sizeof survey, merge_survey)
+                          : reduce_surveys(comm, call, &survey);
     if (status != COMM_OK)
         return lc_fall_out_of_step(comm, status);
 

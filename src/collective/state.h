@@ -23,7 +23,7 @@ int lc_refuse_out_of_step(const comm_t *comm, const char *call);
 int lc_match(comm_t *comm, const char *call, int status, const comm_collective_t *what, bool declares);
 
 /* Collective. Across hosts, finds the bounds of sizes that are private, so that all ranks choose one way. */
-int lc_survey(comm_t *comm, const char *call, lc_described_t *described);
+int lc_survey(comm_t *comm, const char *call, lc_described_t *described, bool declares);
 
 /* Adds all steps of a described operation to the schedule. */
 void lc_compile(lc_schedule_t *schedule, const lc_described_t *described);

@@ -235,30 +235,75 @@ int lc_agree_on(comm_t *comm, const char *call, int status, const lc_term_t *ter
     return vote.least_hash == vote.greatest_hash ? COMM_OK : name_difference(&circle, terms, count);
 }
 
-/* `count` items from `first` on, in one leg or, where they wrap around, two. */
-static int add_legs(leg_t *legs, leg_t leg, const circle_t *circle, int first, int64_t count)
+/* One item per rank, in a row: of sizes[rank] bytes or, without that array, of `bytes`. */
+typedef struct {
+    char *all;
+    const size_t *sizes;
+    size_t bytes;
+} items_t;
+
+static size_t offset_of(const items_t *items, int64_t rank)
 {
-    char *all = leg.buffer.base;
-    size_t bytes = leg.buffer.block;
+    size_t offset = (size_t)rank * items->bytes;
+    for (int before = 0; items->sizes && before < rank; before++)
+        offset += items->sizes[before];
+    return offset;
+}
+
+/* `count` items from `first` on, in one leg or, where they wrap around, two. */
+static int add_legs(leg_t *legs, leg_t leg, const circle_t *circle, const items_t *items, int first, int64_t count)
+{
     int64_t before_end = count < circle->count - first ? count : circle->count - first;
+    size_t start = offset_of(items, first);
     legs[0] = legs[1] = leg;
-    legs[0].buffer = comm_contiguous(all + (size_t)first * bytes, (size_t)before_end * bytes);
-    legs[1].buffer = comm_contiguous(all, (size_t)(count - before_end) * bytes);
+    legs[0].buffer = comm_contiguous(items->all + start, offset_of(items, first + before_end) - start);
+    legs[1].buffer = comm_contiguous(items->all, offset_of(items, count - before_end));
     return count > before_end ? 2 : 1;
+}
+
+static int gather_items(comm_t *comm, const char *call, const items_t *items)
+{
+    circle_t circle = everyone(comm, call, LC_SPACE_SETUP);
+    for (int64_t held = 1; held < comm->size; held *= 2) {
+        int64_t count = held < comm->size - held ? held : comm->size - held;
+        int ahead = rank_at(&circle, held), behind = rank_at(&circle, -held);
+        leg_t legs[MOST_LEGS];
+        int used = add_legs(legs, (leg_t){LC_RECV, .rank = ahead}, &circle, items, ahead, count);
+        used += add_legs(legs + used, (leg_t){LC_SEND, .rank = behind}, &circle, items, comm->rank, count);
+        COMM_TRY(run_legs(&circle, legs, used));
+    }
+    return COMM_OK;
 }
 
 int lc_gather_all(comm_t *comm, const char *call, const void *mine, void *all, size_t bytes)
 {
-    circle_t circle = everyone(comm, call, LC_SPACE_SETUP);
     memmove((char *)all + (size_t)comm->rank * bytes, mine, bytes);
-    comm_buffer_t item = comm_contiguous(all, bytes);
-    for (int64_t held = 1; held < comm->size; held *= 2) {
-        int64_t count = held < comm->size - held ? held : comm->size - held;
-        int ahead = rank_at(&circle, held);
-        leg_t legs[MOST_LEGS];
-        int used = add_legs(legs, (leg_t){LC_RECV, ahead, item}, &circle, ahead, count);
-        used += add_legs(legs + used, (leg_t){LC_SEND, rank_at(&circle, -held), item}, &circle, comm->rank, count);
-        COMM_TRY(run_legs(&circle, legs, used));
+    return gather_items(comm, call, &(items_t){all, NULL, bytes});
+}
+
+int lc_gather_varied(comm_t *comm, const char *call, void *all, const size_t *sizes)
+{
+    return gather_items(comm, call, &(items_t){all, sizes, 0});
+}
+
+int lc_fold_all(comm_t *comm, const char *call, void *record, void *scratch, size_t bytes,
+                void (*merge)(void *into, const void *from))
+{
+    circle_t circle = everyone(comm, call, LC_SPACE_SETUP);
+    comm_buffer_t mine = comm_contiguous(record, bytes);
+    int64_t span = 1;
+    for (; span < comm->size && !(comm->rank & span); span *= 2) {
+        if (comm->rank + span >= comm->size)
+            continue;
+        COMM_TRY(run_legs(&circle, &(leg_t){LC_RECV, rank_at(&circle, span), comm_contiguous(scratch, bytes)}, 1));
+        merge(record, scratch);
     }
+    if (comm->rank) {
+        COMM_TRY(run_legs(&circle, &(leg_t){LC_SEND, rank_at(&circle, -span), mine}, 1));
+        COMM_TRY(run_legs(&circle, &(leg_t){LC_RECV, rank_at(&circle, -span), mine}, 1));
+    }
+    while (span /= 2)
+        if (comm->rank + span < comm->size)
+            COMM_TRY(run_legs(&circle, &(leg_t){LC_SEND, rank_at(&circle, span), mine}, 1));
     return COMM_OK;
 }

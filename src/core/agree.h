@@ -48,4 +48,11 @@ void lc_outcome_merge(lc_outcome_t *outcome, const lc_outcome_t *other);
 /* `all` has room for comm->size items of `bytes`. */
 int lc_gather_all(comm_t *comm, const char *call, const void *mine, void *all, size_t bytes);
 
+/* In place, with sizes[rank] bytes from each rank. */
+int lc_gather_varied(comm_t *comm, const char *call, void *all, const size_t *sizes);
+
+/* Leaves every rank with the merge of all records, each taken once. `scratch` has room for one. */
+int lc_fold_all(comm_t *comm, const char *call, void *record, void *scratch, size_t bytes,
+                void (*merge)(void *into, const void *from));
+
 #endif

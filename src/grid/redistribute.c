@@ -140,8 +140,7 @@ static int gather_tiles(const plan_t *plan, side_t *side)
     for (int i = 0, kept = 0; i < side->piece_count; i++)
         if (!is_empty(plan, &side->pieces[i]))
             tiles[first + (size_t)kept++] = tile_of(plan, &side->pieces[i], i);
-    COMM_TRY(comm_collective(comm, &COMM_COLLECTIVE(.kind = COMM_ALLGATHERV, .send = tiles + first, .recv = tiles,
-                                                    .count = own_bytes, .recv_counts = plan->gathered_bytes)));
+    COMM_TRY(lc_gather_varied(comm, plan->call, tiles, plan->gathered_bytes));
     lc_tiling_sort(&side->all);
     return COMM_OK;
 }

@@ -248,6 +248,7 @@ int main(int argc, char **argv)
     comm_backend_t enveloped = tagged;
     enveloped.cancel = NULL;
     int total = 0;
+    setvbuf(stdout, NULL, _IOLBF, 0);
     for (trial->subject = subjects; trial->subject < subjects + COUNT_OF(subjects); trial->subject++) {
         int calls = 0;
         for (int variant = 0; variant < (processes ? 2 : 3); variant++) {
