@@ -254,12 +254,26 @@ static const step_t *next_step(const lc_schedule_t *schedule)
     return (const step_t *)schedule->steps.items + schedule->next_step;
 }
 
+/* A recording has all receives at the start. A replayed send may wait for its receive, where the real one was buffered
+ * and so didn't need the peer to reach that step. */
+static void observe_step(lc_schedule_t *schedule, const lc_message_t *message)
+{
+    const step_t *steps = schedule->steps.items;
+    for (size_t i = 0, index = 0; schedule->started == 1 && i < schedule->steps.count; i++) {
+        const kept_message_t *kept = steps[i].kind == STEP_MESSAGE ? message_at(schedule, index++) : NULL;
+        if (kept && !(kept->flags & LC_SEND))
+            lc_observe_step(&schedule->sender, &kept->message, steps[i].bytes);
+    }
+    if (message->flags & LC_SEND)
+        lc_observe_step(&schedule->sender, message, message->bytes);
+}
+
 static inline void start_message(lc_schedule_t *schedule, const step_t *step)
 {
     lc_message_t *message = &message_at(schedule, schedule->started++)->message;
     lc_message_start(message, comm_contiguous(step->to, step->bytes));
     if (LC_OBSERVING(schedule->comm) && schedule->space == LC_SPACE_DECLARED)
-        lc_observe_step(&schedule->sender, message);
+        observe_step(schedule, message);
 }
 
 bool lc_schedule_advance(lc_schedule_t *schedule)

@@ -47,8 +47,8 @@ typedef struct {
 /* A user's message has been started. */
 void lc_observe_message(const lc_message_t *message);
 
-/* A message of a declared collective has been started. */
-void lc_observe_step(lc_sender_t *sender, const lc_message_t *message);
+/* A message of a declared collective. */
+void lc_observe_step(lc_sender_t *sender, const lc_message_t *message, size_t bytes);
 
 /* `bytes` were posted on a lane. `pairing` is the same on its two ends, and differs between the lanes of two ranks. */
 void lc_observe_lane(lc_sender_t *sender, lc_track_t *track, const lc_message_t *message, const char *direction,

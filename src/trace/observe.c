@@ -206,10 +206,10 @@ static lc_watch_t *watch_of(const lc_observer_t *observer, lc_sender_t *sender)
     return sender->watch;
 }
 
-void lc_observe_step(lc_sender_t *sender, const lc_message_t *message)
+void lc_observe_step(lc_sender_t *sender, const lc_message_t *message, size_t bytes)
 {
     add_post(watch_of(message->comm->observer, sender), message,
-             lc_derived_tag(message->comm, message->key.path, message->key.tag), message->bytes);
+             lc_derived_tag(message->comm, message->key.path, message->key.tag), bytes);
 }
 
 void lc_observe_lane(lc_sender_t *sender, lc_track_t *track, const lc_message_t *message, const char *direction,
