@@ -39,7 +39,8 @@ COMM_API int comm_cuda_route(const comm_t *comm, int peer, comm_route_t *route);
 
 /* From now on the plan's exchanges are ordered by `stream`, which may be NULL for the legacy default stream. A start
  * follows the work that is queued there. Work that is queued after a wait, or after a test that reports completion,
- * sees the ghosts; the host waits only for messages on the staged and GPU-aware routes. Refused during an exchange. */
+ * sees the ghosts; the host waits only for messages on the staged and GPU-aware routes. Refused during an exchange.
+ * Ordering a new stream after the old one is up to the caller. */
 COMM_API int comm_cuda_halo_set_stream(comm_halo_t *halo, comm_stream_t stream);
 
 /* Waits on the host for the plan's stream. A wait on the device gives up after the timeout, or after ten minutes if

@@ -6,6 +6,9 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#ifdef OPEN_MPI
+#include <mpi-ext.h>
+#endif
 
 enum { PIECE_BYTES = 1 << 30 };
 
@@ -97,6 +100,19 @@ static int ensure_running(const comm_backend_open_t *how)
     return COMM_OK;
 }
 
+/* Only where the MPI itself says so: any other would read a device pointer as the host's. */
+static bool is_gpu_aware(void)
+{
+#if defined(MPIX_CUDA_AWARE_SUPPORT) && MPIX_CUDA_AWARE_SUPPORT
+    return MPIX_Query_cuda_support();
+#elif defined(MPIX_GPU_SUPPORT_CUDA)
+    int supported = 0;
+    return MPIX_GPU_query_support(MPIX_GPU_SUPPORT_CUDA, &supported) == MPI_SUCCESS && supported;
+#else
+    return false;
+#endif
+}
+
 static int open_mpi(const comm_backend_open_t *how, comm_channel_t **channel, comm_backend_limits_t *limits)
 {
     COMM_TRY(ensure_running(how));
@@ -107,7 +123,8 @@ static int open_mpi(const comm_backend_open_t *how, comm_channel_t **channel, co
                                  is_inter ? "an intercommunicator" : "MPI_COMM_NULL");
     COMM_TRY(CHECKED(MPI_Comm_dup, given, &comm));
     MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_TAG_UB, &tag_bound, &has_bound);
-    *limits = (comm_backend_limits_t){.largest_message = SIZE_MAX, .tags = 32768, .splits_alone = true};
+    *limits = (comm_backend_limits_t){
+        .largest_message = SIZE_MAX, .tags = 32768, .splits_alone = true, .device_pointers = is_gpu_aware()};
     if (has_bound)
         limits->tags = *tag_bound == INT_MAX ? INT_MAX : *tag_bound + 1;
     MPI_Comm_rank(comm, &limits->rank);
@@ -215,8 +232,9 @@ static int make_long_type(size_t bytes, MPI_Datatype *type)
 }
 
 /* Open MPI's single-copy transport writes all of a message that is too long for a contiguous receive. So there a
- * receive ends in two scattered bytes of our own, which make it take a transport that stops at the end. */
-#ifdef OPEN_MPI
+ * receive ends in two scattered bytes of our own, which make it take a transport that stops at the end. One datatype
+ * can't span device and host memory, so a GPU-aware build goes without. */
+#if defined(OPEN_MPI) && !(defined(MPIX_CUDA_AWARE_SUPPORT) && MPIX_CUDA_AWARE_SUPPORT)
 enum { FENCES_RECEIVES = true };
 #else
 enum { FENCES_RECEIVES = false };

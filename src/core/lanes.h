@@ -14,10 +14,14 @@ typedef struct {
     bool is_send;
     bool loopback; /* if `rank` is this rank: take the real route; the same on both ends */
     int rank;
-    uint32_t id;     /* the same on both ends, and unique per rank and direction */
-    size_t capacity; /* the same on both ends */
-    char name[24];   /* for reports: "+x", "(1,0,-1,0)" */
+    uint32_t id;         /* the same on both ends, and unique per rank and direction */
+    size_t capacity;     /* the same on both ends */
+    char name[24];       /* for reports: "+x", "(1,0,-1,0)" */
+    bool whole_pages;    /* its slots share no page, so that they can be pinned; the same on both ends */
+    void *device_memory; /* serves as its slot, if the backend carries it as it is */
 } lc_lane_spec_t;
+
+enum { LC_PAGE_BYTES = 4096 };
 
 /* Collective, and fails on all ranks or none. Lane i is specs[i]. Ends that don't pair up are COMM_ERR_MISMATCH
  * where both ranks list each other. `label` is copied. */

@@ -25,6 +25,16 @@ static size_t padded(size_t bytes)
     return (bytes + LC_APART - 1) / LC_APART * LC_APART;
 }
 
+static size_t alignment_of(const lc_lane_spec_t *spec)
+{
+    return spec->whole_pages ? LC_PAGE_BYTES : LC_APART;
+}
+
+static size_t slot_bytes(const lc_lane_spec_t *spec)
+{
+    return spec->capacity + (-spec->capacity & (alignment_of(spec) - 1));
+}
+
 static int order(int64_t a, int64_t b)
 {
     return (a > b) - (a < b);
@@ -101,7 +111,7 @@ static int prepare_bundle(comm_t *comm, const char *call, lc_bundle_t *bundle, o
                            bundle->lanes[i]->label, spec->capacity);
         uint64_t *hash = spec->is_send ? &offer->sends_hash : &offer->receives_hash;
         *hash = lc_hash_value(lc_hash_value(*hash, spec->id), spec->capacity);
-        bytes += spec->is_send ? 0 : 2 * padded(spec->capacity);
+        bytes += spec->is_send ? 0 : alignment_of(spec) - LC_APART + 2 * slot_bytes(spec);
     }
     offer->first_tag = comm->next_lane_tag;
     comm->next_lane_tag += (uint32_t)bundle->receives;
@@ -156,7 +166,8 @@ static void wire_direct(comm_t *comm, lc_bundle_t *bundle, bool is_send)
         lane->heard = (atomic_uint *)(void *)bundle->mine + (is_send ? bundle->receives + i : i);
         lane->told = (atomic_uint *)(void *)bundle->theirs + (is_send ? i : bundle->sends + i);
         lane->seals = (lc_seal_t *)(void *)(inboxes + seals_offset(bundle)) + 2 * (size_t)i;
-        for (int half = 0; half < 2; half++, slot += padded(lane->spec.capacity))
+        slot += -(uintptr_t)slot & (alignment_of(&lane->spec) - 1);
+        for (int half = 0; half < 2; half++, slot += slot_bytes(&lane->spec))
             lane->slots[half] = slot;
         if (lane->spec.rank != comm->rank)
             lane->member = lc_segment_member(&comm->engine->segment,
@@ -173,7 +184,10 @@ static int wire_backend(comm_t *comm, const char *call, lc_bundle_t *bundle, con
                      lane->spec.is_send ? shake->theirs.first_tag + (uint32_t)(i - bundle->receives)
                                         : shake->mine.first_tag + (uint32_t)i,
                      LC_BACKEND_ONLY);
-        lane->slots[0] = lane->slots[1] = aligned_alloc(LC_APART, padded(lane->spec.capacity + 1));
+        size_t alignment = alignment_of(&lane->spec);
+        lane->slots[0] = lane->slots[1] = lane->spec.device_memory && lane->message.path == LC_PATH_TAGGED
+                                              ? lane->spec.device_memory
+                                              : aligned_alloc(alignment, slot_bytes(&lane->spec) + alignment);
         if (!lane->slots[0])
             return lc_out_of_memory(comm, call);
     }
@@ -256,7 +270,7 @@ void lc_lanes_destroy(lc_lanes_t *lanes)
         /* A backend that can't withdraw a message may yet use its slot, so that one is never freed. */
         bool in_use = lane->message.active && !lanes->comm->engine->roster;
         lc_message_destroy(&lane->message);
-        if (!lane->direct && !in_use)
+        if (!lane->direct && !in_use && lane->slots[0] != lane->spec.device_memory)
             free(lane->slots[0]);
     }
     for (int i = 0; i < lanes->bundle_count; i++)

@@ -1,4 +1,5 @@
 /* A user's sends and receives. */
+#include "core/device_buffer.h"
 #include "core/paths.h"
 #include "core/request.h"
 #include "core/withhold.h"
@@ -10,13 +11,17 @@ typedef struct {
     comm_buffer_t buffer;
     bool moves; /* false beyond an open edge */
     bool withholds;
+    bool on_device;
     void *held;
+    void *pinned;
     lc_message_t message;
 } message_request_t;
 
 static int start_message(comm_request_t *request)
 {
     message_request_t *self = (message_request_t *)request;
+    if (self->on_device)
+        return lc_device_buffer_start(&self->message, &self->buffer, &self->pinned);
     if (self->moves)
         lc_message_start(&self->message,
                          self->withholds ? lc_withhold(&self->message, self->buffer, &self->held) : self->buffer);
@@ -32,6 +37,8 @@ static int finish_message(comm_request_t *request, const char *call)
 {
     message_request_t *self = (message_request_t *)request;
     COMM_TRY(lc_message_result(&self->message, call));
+    if (self->on_device)
+        return lc_device_buffer_finish(&self->message, &self->buffer, self->pinned, call);
     if (!self->withholds)
         return COMM_OK;
     if (self->held)
@@ -47,6 +54,8 @@ static void destroy_message(comm_request_t *request)
     lc_message_destroy(&self->message);
     if (self->held)
         free(self->held);
+    if (self->pinned)
+        lc_device_buffer_release(request->handle.comm, &self->buffer, self->pinned);
     lc_pool_give(&request->handle.comm->engine->pool, self, sizeof *self);
 }
 
@@ -87,8 +96,9 @@ int lc_declare_message(comm_t *comm, const char *call, const lc_message_spec_t *
     lc_request_init(&self->request, spec->flags & LC_SEND ? &send_class : &recv_class, comm);
     self->buffer = spec->buffer;
     self->withholds = lc_withholds(comm);
-    self->held = NULL;
+    self->held = self->pinned = NULL;
     self->moves = spec->peer != COMM_NO_RANK;
+    self->on_device = lc_on_device(comm, spec->buffer.base) && self->moves;
     lc_message_init(&self->message, comm, spec->flags, self->moves ? spec->peer : comm->rank, LC_SPACE_USER,
                     (uint32_t)spec->tag, NULL);
     if (spec->displacement)
@@ -129,6 +139,7 @@ int comm_request_rebind(comm_request_t *request, const void *base)
     buffer.base = (void *)base;
     COMM_TRY(check_buffer(request->handle.comm, __func__, &buffer, request->class == &send_class));
     self->buffer = buffer;
+    self->on_device = lc_on_device(request->handle.comm, base) && self->moves;
     return COMM_OK;
 }
 
@@ -152,8 +163,9 @@ int comm_request_route(const comm_request_t *request, comm_route_t *route)
     COMM_TRY(require_message(request, __func__, ANY_MESSAGE));
     LC_REQUIRE(request->handle.comm, __func__, route);
     const message_request_t *self = (const message_request_t *)request;
-    *route = self->moves ? lc_message_route(&self->message, self->buffer.block * self->buffer.count)
-                         : (comm_route_t){COMM_ROUTE_NONE, "there is no rank at the other end"};
+    *route = self->on_device ? lc_device_buffer_route(&self->message, &self->buffer)
+             : self->moves   ? lc_message_route(&self->message, self->buffer.block * self->buffer.count)
+                             : (comm_route_t){COMM_ROUTE_NONE, "there is no rank at the other end"};
     return COMM_OK;
 }
 

@@ -48,8 +48,7 @@ static void close_device(comm_t *root)
     lc_gpu_t *gpu = root->engine->gpu;
     lc_blocks_reap(root, true);
     lc_gpu_free_pinned(gpu);
-    if (gpu->stream)
-        lc_cuda_worked(cudaStreamDestroy(gpu->stream));
+    lc_gpu_close_stream(gpu->stream);
     if (gpu->event)
         lc_cuda_worked(cudaEventDestroy(gpu->event));
     gpu->stream = NULL;

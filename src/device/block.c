@@ -1,5 +1,6 @@
 #include "device/block.h"
 
+#include "core/agree.h"
 #include "core/engine.h"
 #include "core/shared.h"
 
@@ -106,12 +107,12 @@ int lc_swap_with_peers(comm_t *comm, const char *call, const int *ranks, int cou
         bool sends = i % 2;
         const char *items = sends ? mine : theirs;
         lc_message_init(&messages[i], comm, sends ? LC_SEND : LC_RECV, ranks[i / 2], LC_SPACE_SETUP, SWAP_TAG, call);
-        lc_message_start(&messages[i], comm_contiguous(items + (size_t)(i / 2) * item_bytes, item_bytes));
+        lc_setup_start(&messages[i], comm_contiguous(items + (size_t)(i / 2) * item_bytes, item_bytes));
     }
     int status = COMM_OK;
     for (int i = 0; i < 2 * count; i++) {
         if (status == COMM_OK)
-            status = lc_message_wait(&messages[i], call);
+            status = lc_setup_wait(&messages[i], call);
         lc_message_destroy(&messages[i]);
     }
     free(messages);

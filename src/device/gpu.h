@@ -40,6 +40,9 @@ int lc_cuda_status(const comm_t *comm, const char *call, cudaError_t error, cons
 /* Whether a call that is allowed to fail went well. A failure is hidden from the user's cudaGetLastError. */
 bool lc_cuda_worked(cudaError_t error);
 
+/* NULL does nothing. */
+void lc_gpu_close_stream(cudaStream_t stream);
+
 /* Loading a kernel at its first launch waits for running kernels, which may be waiting for that launch. */
 int lc_gpu_preload(const comm_t *comm, const char *call, const void *kernel);
 

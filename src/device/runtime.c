@@ -27,6 +27,12 @@ int lc_cuda_status(const comm_t *comm, const char *call, cudaError_t error, cons
                    cudaGetErrorName(error));
 }
 
+void lc_gpu_close_stream(cudaStream_t stream)
+{
+    if (stream)
+        lc_cuda_worked(cudaStreamDestroy(stream));
+}
+
 int lc_gpu_preload(const comm_t *comm, const char *call, const void *kernel)
 {
     struct cudaFuncAttributes attributes;

@@ -7,7 +7,7 @@
 #include <string.h>
 
 enum {
-    LC_WALK_LOOPS = 9,
+    LC_WALK_LOOPS = 10,
     LC_TILE_THREADS = 256,
     LC_IN_FLIGHT = 4, /* loads of one thread before its first store */
     LC_TILE_BYTES = LC_TILE_THREADS * LC_IN_FLIGHT * 16

@@ -16,8 +16,17 @@
 
 #ifdef __CUDA_ARCH__
 #define LC_PRODUCT(a, b) __dmul_rn(a, b)
+/* A GPU copies byte by byte unless it is told of the alignment. */
+#define LC_LOAD(value, at)                                                                                             \
+    ((uintptr_t)(at) % sizeof(value) ? memcpy(&(value), at, sizeof(value))                                             \
+                                     : memcpy(&(value), __builtin_assume_aligned(at, sizeof(value)), sizeof(value)))
+#define LC_STORE(at, value)                                                                                            \
+    ((uintptr_t)(at) % sizeof(value) ? memcpy(at, &(value), sizeof(value))                                             \
+                                     : memcpy(__builtin_assume_aligned(at, sizeof(value)), &(value), sizeof(value)))
 #else
 #define LC_PRODUCT(a, b) ((a) * (b))
+#define LC_LOAD(value, at) memcpy(&(value), at, sizeof(value))
+#define LC_STORE(at, value) memcpy(at, &(value), sizeof(value))
 #endif
 
 enum {
@@ -43,8 +52,9 @@ typedef struct {
     lc_job_end_t from, to;
     int64_t run, components;
     int64_t extent[LC_JOB_LOOPS];
-    int32_t loops; /* at least 1 */
-    bool adds;     /* to what is there; such a job has no phase */
+    int32_t loops;    /* at least 1 */
+    bool adds;        /* to what is there; such a job has no phase */
+    bool opens_piece; /* the jobs from here to the next such one write different memory */
     double phase[2];
 } lc_job_t;
 
@@ -59,27 +69,27 @@ LC_JOB_FUNCTION double lc_load_number(lc_format_t format, const char *run, int64
     float narrow;
     int16_t fixed;
     if (format == LC_DOUBLE) {
-        memcpy(&wide, run + index * 8, 8);
+        LC_LOAD(wide, run + index * 8);
         return wide;
     }
     if (format == LC_FLOAT) {
-        memcpy(&narrow, run + index * 4, 4);
+        LC_LOAD(narrow, run + index * 4);
         return narrow;
     }
-    memcpy(&fixed, run + index * 2, 2);
+    LC_LOAD(fixed, run + index * 2);
     return fixed;
 }
 
 LC_JOB_FUNCTION void lc_store_number(lc_format_t format, char *run, int64_t index, double value)
 {
     if (format == LC_DOUBLE) {
-        memcpy(run + index * 8, &value, 8);
+        LC_STORE(run + index * 8, value);
     } else if (format == LC_FLOAT) {
         float narrow = (float)value;
-        memcpy(run + index * 4, &narrow, 4);
+        LC_STORE(run + index * 4, narrow);
     } else {
         int16_t fixed = (int16_t)(value + copysign(0.5, value));
-        memcpy(run + index * 2, &fixed, 2);
+        LC_STORE(run + index * 2, fixed);
     }
 }
 

@@ -3,6 +3,7 @@
 
 #include "core/agree.h"
 #include "grid/grid.h"
+#include "grid/halo_driver.h"
 #include "grid/halo_faults.h"
 
 #include <stdio.h>
@@ -27,6 +28,8 @@ static void release(comm_halo_t *halo)
 {
     if (halo->staging)
         lc_task_remove(&halo->task);
+    if (halo->driver)
+        halo->driver->destroy(halo);
     if (halo->lanes)
         lc_lanes_destroy(halo->lanes);
     lc_program_free(&halo->forward);
@@ -36,6 +39,7 @@ static void release(comm_halo_t *halo)
     free(halo->homes);
     free(halo->field_offsets);
     free(halo->memory);
+    free(halo->lane_specs);
     free(halo->cuts);
     free(halo->spec.fields);
     free(halo);
@@ -61,8 +65,7 @@ static size_t lay_out_arrays(comm_halo_t *halo, int first, const lc_box_t *box)
     return bytes;
 }
 
-/* Shares out `memory` among the ghosts and send buffers, or only measures it if that is NULL. */
-static size_t share_out(comm_halo_t *halo, char *memory)
+size_t lc_halo_share_out(comm_halo_t *halo, char *memory)
 {
     const lc_halo_spec_t *spec = &halo->spec;
     const lc_program_t *program = &halo->forward;
@@ -105,11 +108,13 @@ static int allocate_buffers(comm_halo_t *halo)
         if (halo->spec.ghosts == COMM_GHOSTS_USER && program->regions[r].receives)
             halo->ghosts_unset += halo->spec.field_count;
     }
+    if (halo->spec.device)
+        return COMM_OK;
     /* calloc leaves large blocks untouched, so homes that are never used take no memory. */
-    halo->memory = calloc(share_out(halo, NULL) + 64, 1);
+    halo->memory = calloc(lc_halo_share_out(halo, NULL) + 64, 1);
     if (!halo->memory)
         return COMM_ERR_MEMORY;
-    share_out(halo, (char *)halo->memory + (-(uintptr_t)halo->memory & 63));
+    lc_halo_share_out(halo, lc_halo_host_memory(halo));
     return COMM_OK;
 }
 
@@ -177,25 +182,24 @@ static int list_lanes(comm_halo_t *halo, lc_lane_spec_t **specs, int *count)
     return status;
 }
 
-static void note_routes(const comm_halo_t *halo, lc_program_t *program)
+void lc_halo_note_routes(comm_halo_t *halo)
 {
-    for (int m = 0; m < program->message_count; m++)
-        program->messages[m].route = lc_lane_route(halo->lanes, program->messages[m].lane).kind;
+    lc_program_t *programs[] = {&halo->forward, &halo->reverse};
+    for (int p = 0; p < 2; p++)
+        for (int m = 0; m < programs[p]->message_count; m++)
+            programs[p]->messages[m].route = lc_halo_lane_route(halo, programs[p]->messages[m].lane).kind;
 }
 
 static int open_lanes(comm_halo_t *halo)
 {
-    lc_lane_spec_t *specs = NULL;
-    int count = 0, status = plan(halo);
+    int status = plan(halo);
     if (status == COMM_OK)
-        status = list_lanes(halo, &specs, &count);
-    status = lc_agree(halo->comm, call, status);
-    if (status == COMM_OK)
-        status = lc_lanes_create(halo->comm, call, halo->label, specs, count, &halo->lanes);
-    free(specs);
-    COMM_TRY(status);
-    note_routes(halo, &halo->forward);
-    note_routes(halo, &halo->reverse);
+        status = list_lanes(halo, &halo->lane_specs, &halo->lane_count);
+    COMM_TRY(lc_agree(halo->comm, call, status));
+    COMM_TRY(halo->spec.device
+                 ? lc_halo_open_on_device(halo, call)
+                 : lc_lanes_create(halo->comm, call, halo->label, halo->lane_specs, halo->lane_count, &halo->lanes));
+    lc_halo_note_routes(halo);
     return COMM_OK;
 }
 

@@ -9,6 +9,8 @@
 struct comm_halo {
     comm_t *comm;
     lc_lanes_t *lanes;
+    const struct lc_halo_driver *driver; /* NULL unless the plan is on the GPU, where it has no `lanes` */
+    struct lc_halo_device *device;
     char **buffers; /* as the programs number them */
 
     lc_program_t *running; /* NULL between exchanges */
@@ -27,6 +29,8 @@ struct comm_halo {
     char **homes;          /* by region: its own memory for ghosts, which alternating ones use only when left out */
     size_t *field_offsets; /* as `buffers`: where a ghost or send buffer lies among those of its region */
     void *memory;          /* of the homes and the send buffers */
+    lc_lane_spec_t *lane_specs;
+    int lane_count;
     int *cuts;
     int origin[COMM_MAX_DIMS], lattice[COMM_MAX_DIMS];
     comm_grid_t *grid;
@@ -49,6 +53,16 @@ static inline void lc_halo_place_ghosts(comm_halo_t *halo, int region, char *fir
     for (int f = 0; f < halo->spec.field_count; f++)
         halo->buffers[buffer + f] = first + halo->field_offsets[buffer + f];
 }
+
+/* Shares out `memory` among the ghosts and send buffers, or only measures it if that is NULL. */
+size_t lc_halo_share_out(comm_halo_t *halo, char *memory);
+
+static inline char *lc_halo_host_memory(const comm_halo_t *halo)
+{
+    return (char *)halo->memory + (-(uintptr_t)halo->memory & 63);
+}
+
+void lc_halo_note_routes(comm_halo_t *halo);
 
 /* Refuses a call between a start and its wait. */
 int lc_halo_require_idle(const comm_halo_t *halo, const char *caller);

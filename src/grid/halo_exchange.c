@@ -1,5 +1,6 @@
 /* Running a halo plan's programs. */
 #include "grid/box_run.h"
+#include "grid/halo_driver.h"
 #include "grid/halo_faults.h"
 
 static inline void run_span(const comm_halo_t *halo, lc_span_t span, bool for_peer)
@@ -93,12 +94,17 @@ static __attribute__((cold)) int report_unset_ghost(const comm_halo_t *halo, con
 
 static int take_fields(comm_halo_t *halo, void *const *fields, const char *call)
 {
+    bool was_on_device = halo->driver;
     for (int f = 0; f < halo->spec.field_count; f++) {
         void *field = fields ? fields[f] : NULL;
         if (halo->spec.send_buffers != (field == NULL))
             return lc_fail(halo->comm, COMM_ERR_ARGUMENT, call,
                            field ? "field %d must be NULL, since the plan has send_buffers" : "field %d is NULL", f);
+        if (halo->comm->gpu_memory && field != halo->buffers[f])
+            COMM_TRY(lc_halo_admit(halo, call, field));
     }
+    if (halo->driver && !was_on_device) /* those before the first device pointer went unchecked */
+        return take_fields(halo, fields, call);
     if (halo->ghosts_unset)
         COMM_TRY(report_unset_ghost(halo, call));
     for (int f = 0; fields && f < halo->spec.field_count; f++)
@@ -111,6 +117,8 @@ static int start(comm_halo_t *halo, lc_program_t *program, void *const *fields, 
     if (halo->running)
         return lc_halo_require_idle(halo, call);
     COMM_TRY(take_fields(halo, fields, call));
+    if (halo->driver)
+        return halo->driver->start(halo, program, call);
     halo->running = program;
     halo->failed_lane = -1;
     halo->arrived = 0;
@@ -203,6 +211,8 @@ static int outcome(comm_halo_t *halo, const char *call)
 
 static int finish(comm_halo_t *halo, const char *call)
 {
+    if (halo->driver)
+        return halo->driver->finish(halo, NULL, call);
     lc_program_t *program = halo->running;
     lc_waiter_t waiter = lc_waiter(halo->comm, call);
     COMM_TRY(finish_regions(halo, COMM_ALL_FACES, &waiter));
@@ -230,6 +240,8 @@ int comm_halo_test(comm_halo_t *halo, bool *done)
     *done = true;
     if (!halo->running)
         return COMM_OK;
+    if (halo->driver)
+        return halo->driver->finish(halo, done, __func__);
     lc_progress(halo->comm);
     *done = !halo->staging;
     for (int m = 0; *done && m < halo->running->message_count; m++)
@@ -251,24 +263,37 @@ int comm_halo_wait_faces(comm_halo_t *halo, unsigned faces)
     COMM_TRY(check_faces(halo, faces, __func__));
     if (!halo->running)
         return COMM_OK;
+    faces = halo->running == &halo->reverse ? COMM_ALL_FACES : faces;
+    if (halo->driver)
+        return halo->driver->wait_faces(halo, faces, __func__);
     lc_waiter_t waiter = lc_waiter(halo->comm, __func__);
-    COMM_TRY(finish_regions(halo, halo->running == &halo->reverse ? COMM_ALL_FACES : faces, &waiter));
+    COMM_TRY(finish_regions(halo, faces, &waiter));
     return outcome(halo, __func__);
 }
 
 /* Copies ghosts out of an inbox that the next exchange will give up without renewing them. */
-static void bring_home(comm_halo_t *halo, int r)
+static int bring_home(comm_halo_t *halo, int r, const char *call)
 {
     const lc_halo_spec_t *spec = &halo->spec;
     char *first = halo->buffers[lc_ghost_buffer(&halo->forward, r, 0)];
     if (first == halo->homes[r])
-        return;
+        return COMM_OK;
     int last = spec->field_count - 1;
     lc_box_t box = lc_region_box(&spec->geometry, halo->forward.regions[r].faces);
-    memcpy(halo->homes[r], first,
-           halo->field_offsets[lc_ghost_buffer(&halo->forward, r, last)] +
-               lc_dense_view(&spec->fields[last], spec->parity, &box, spec->geometry.ndim).bytes);
+    size_t bytes = halo->field_offsets[lc_ghost_buffer(&halo->forward, r, last)] +
+                   lc_dense_view(&spec->fields[last], spec->parity, &box, spec->geometry.ndim).bytes;
+    if (halo->driver)
+        COMM_TRY(halo->driver->copy(halo, halo->homes[r], first, bytes, call));
+    else
+        memcpy(halo->homes[r], first, bytes);
     lc_halo_place_ghosts(halo, r, halo->homes[r]);
+    return COMM_OK;
+}
+
+static void select_faces(comm_halo_t *halo, unsigned faces)
+{
+    lc_program_select(&halo->forward, faces);
+    lc_program_select(&halo->reverse, faces);
 }
 
 int comm_halo_select(comm_halo_t *halo, unsigned faces)
@@ -276,13 +301,18 @@ int comm_halo_select(comm_halo_t *halo, unsigned faces)
     COMM_TRY(lc_halo_require_idle(halo, __func__));
     COMM_TRY(check_faces(halo, faces, __func__));
     lc_program_t *program = &halo->forward;
-    lc_program_select(program, faces);
-    lc_program_select(&halo->reverse, faces);
+    unsigned before = program->selected;
+    select_faces(halo, faces);
+    int status = halo->driver ? halo->driver->select(halo, __func__) : COMM_OK;
+    if (status != COMM_OK) {
+        select_faces(halo, before);
+        return status;
+    }
     for (int r = 0; r < program->region_count; r++) {
         const lc_region_t *region = &program->regions[r];
         if (region->ghosts.parcel >= 0 && !lc_is_selected(program, region->faces) &&
             program->messages[program->parcels[region->ghosts.parcel].message].bytes)
-            bring_home(halo, r);
+            COMM_TRY(bring_home(halo, r, __func__));
     }
     return COMM_OK;
 }

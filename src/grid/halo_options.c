@@ -165,6 +165,7 @@ static int read_modes(comm_halo_t *halo, const comm_halo_options_t *options)
     spec->ghosts = options->ghosts;
     spec->schedule = options->schedule;
     spec->send_buffers = options->send_buffers;
+    spec->device = options->device;
     halo->reversible = options->reversible;
     if (options->name)
         snprintf(halo->label, sizeof halo->label, "halo plan \"%.80s\"", options->name);
@@ -199,8 +200,8 @@ static int agree_on_plan(const comm_halo_t *halo)
     lc_term_t terms[LC_MAX_TERMS] = {{"field_count", -1, spec->field_count}, {"corners", -1, spec->geometry.corners},
                                      {"parity", -1, spec->parity},           {"ghosts", -1, spec->ghosts},
                                      {"schedule", -1, spec->schedule},       {"send_buffers", -1, spec->send_buffers},
-                                     {"reversible", -1, halo->reversible}};
-    int count = 7;
+                                     {"reversible", -1, halo->reversible},   {"device", -1, spec->device}};
+    int count = 8;
     for (int d = 0; d < spec->geometry.ndim; d++) {
         const comm_boundary_t *boundary = &spec->geometry.boundary[d];
         int64_t bits[2];

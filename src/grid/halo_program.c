@@ -107,7 +107,9 @@ static void find_lodgings(builder_t *builder)
         lc_region_t *region = &builder->program->regions[leg->region];
         lc_lodging_t here = {leg->parcel, leg->offset};
         if (leg->terminal && leg->kind != LC_LEG_RECEIVE) {
-            region->send_buffers = exact && spec->send_buffers && !region->sends ? here : (lc_lodging_t){-1, 0};
+            bool may_move = !spec->device || spec->ghosts == COMM_GHOSTS_ALTERNATING; /* else graphs may hold them */
+            region->send_buffers =
+                exact && spec->send_buffers && may_move && !region->sends ? here : (lc_lodging_t){-1, 0};
             include_source(&spec->geometry, region, &leg->piece);
         }
         if (leg->terminal && leg->kind != LC_LEG_SEND) {
@@ -179,13 +181,16 @@ static int add_moves(builder_t *builder, const lc_leg_t *leg)
 static int add_jobs(builder_t *builder, const lc_leg_t *leg, lc_span_t *span)
 {
     lc_program_t *program = builder->program;
-    span->first = program->list.count - span->count;
+    int first = program->list.count;
+    span->first = first - span->count;
     if (leg->arrival)
         COMM_TRY(lc_add_box_copy(&program->list, lc_parcel_buffer(program, leg->parcel), leg->offset,
                                  lc_parcel_buffer(program, leg->arrival->parcel), leg->arrival->offset, leg->bytes));
     else
         COMM_TRY(add_moves(builder, leg));
     span->count = program->list.count - span->first;
+    if (program->list.count > first)
+        program->list.jobs[first].opens_piece = true;
     return COMM_OK;
 }
 

@@ -1,5 +1,5 @@
 /* Where a plan's ghosts and send buffers are, and how they travel. */
-#include "grid/halo.h"
+#include "grid/halo_driver.h"
 
 static int index_of(const comm_halo_t *halo, unsigned region)
 {
@@ -106,6 +106,7 @@ int comm_halo_set_ghost(comm_halo_t *halo, int field, unsigned region, void *buf
         return lc_fail(halo->comm, COMM_ERR_STATE, __func__, "the %s wasn't made with COMM_GHOSTS_USER", halo->label);
     if (!halo->forward.regions[index].receives)
         return COMM_OK;
+    COMM_TRY(lc_halo_admit(halo, __func__, buffer));
     char **slot = &halo->buffers[lc_ghost_buffer(&halo->forward, index, field)];
     halo->ghosts_unset -= *slot == NULL;
     *slot = buffer;
@@ -130,7 +131,8 @@ static int find_send_buffer(const comm_halo_t *halo, int field, unsigned region,
         *base = halo->buffers[buffer];
     } else {
         const lc_parcel_t *parcel = &program->parcels[lodging->parcel];
-        char *outbox = lc_lane_outbox(halo->lanes, program->messages[parcel->message].lane);
+        int lane = program->messages[parcel->message].lane;
+        char *outbox = halo->driver ? halo->driver->outbox(halo, lane) : lc_lane_outbox(halo->lanes, lane);
         *base = outbox + parcel->offset + lodging->offset + halo->field_offsets[buffer];
     }
     return COMM_OK;
@@ -167,7 +169,7 @@ int comm_halo_route(const comm_halo_t *halo, unsigned region, comm_route_t *rout
     for (int p = program->regions[index].first_arrival; p >= 0; p = program->parcels[p].next_arrival) {
         const lc_halo_message_t *message = &program->messages[program->parcels[p].message];
         if (message->route > route->kind)
-            *route = lc_lane_route(halo->lanes, message->lane);
+            *route = lc_halo_lane_route(halo, message->lane);
     }
     return COMM_OK;
 }

@@ -1,5 +1,6 @@
 /* Plans a redistribution: ranks share their boxes, check them, and keep only where their own meet the other side's. */
 #include "core/agree.h"
+#include "core/gpu_memory.h"
 #include "grid/grid.h"
 #include "grid/placement.h"
 #include "grid/transfer.h"
@@ -155,6 +156,7 @@ static void find_parcels(const plan_t *plan, side_t *side, const lc_tiling_t *ot
         const comm_piece_t *piece = &side->pieces[own->piece];
         lc_parcel_t parcel = {0};
         resolve_strides(plan, piece, parcel.strides);
+        parcel.on_device = lc_on_device(plan->comm, piece->data);
         lc_tiling_t theirs = lc_tiling_of_field(other, own->field);
         for (size_t i = 0; i < theirs.count; i++) {
             if (!lc_tile_intersect(&theirs.tiles[i], own, &parcel.tile))

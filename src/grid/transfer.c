@@ -2,6 +2,7 @@
 
 #include "core/agree.h"
 #include "core/copy.h"
+#include "core/gpu_memory.h"
 #include "core/lanes.h"
 #include "core/request.h"
 
@@ -23,6 +24,8 @@ typedef struct {
     int receives, lane_count;
     int lanes_done;
     lc_lanes_t *lanes;
+    void *pinned; /* room for the largest parcel in device memory */
+    size_t pinned_bytes;
 } transfer_t;
 
 static int compare_parcels(const void *left, const void *right)
@@ -80,26 +83,76 @@ static lc_parcel_t take_dense(const lc_parcel_t *parcel, char **cursor, size_t s
     return dense;
 }
 
+static int copy_on_gpu(const transfer_t *transfer, const char *call, const lc_parcel_t *to, const lc_parcel_t *from)
+{
+    comm_t *comm = transfer->request.handle.comm;
+    lc_nest_t nest = {.run = transfer->site_bytes, .loops = COMM_MAX_DIMS};
+    for (int d = 0; d < COMM_MAX_DIMS; d++) {
+        nest.extent[d] = to->tile.extent[d];
+        nest.to_stride[d] = to->strides[d];
+        nest.from_stride[d] = from->strides[d];
+    }
+    return comm->gpu_memory->copy(comm, call, to->data, from->data, &nest);
+}
+
+/* Between memory of any kinds. */
+static int move_parcel(const transfer_t *transfer, const char *call, const lc_parcel_t *to, const lc_parcel_t *from)
+{
+    if (to->on_device && from->on_device)
+        return copy_on_gpu(transfer, call, to, from);
+    if (!to->on_device && !from->on_device) {
+        copy_parcel(to, from, transfer->site_bytes);
+        return COMM_OK;
+    }
+    char *cursor = transfer->pinned;
+    lc_parcel_t pinned = take_dense(to, &cursor, transfer->site_bytes);
+    if (to->on_device) {
+        copy_parcel(&pinned, from, transfer->site_bytes);
+        return copy_on_gpu(transfer, call, to, &pinned);
+    }
+    COMM_TRY(copy_on_gpu(transfer, call, &pinned, from));
+    copy_parcel(to, &pinned, transfer->site_bytes);
+    return COMM_OK;
+}
+
+static int pack(const transfer_t *transfer, int lane)
+{
+    const bundle_t *bundle = &transfer->bundles[lane];
+    char *cursor = lc_lane_outbox(transfer->lanes, lane);
+    for (const lc_parcel_t *parcel = bundle->first; parcel < bundle->end; parcel++) {
+        lc_parcel_t dense = take_dense(parcel, &cursor, transfer->site_bytes);
+        COMM_TRY(move_parcel(transfer, "comm_start", &dense, parcel));
+    }
+    return COMM_OK;
+}
+
+static int keep(const transfer_t *transfer)
+{
+    const lc_parcel_t *from = transfer->kept_from.first;
+    for (const lc_parcel_t *to = transfer->kept_to.first; to != transfer->kept_to.end; to++)
+        COMM_TRY(move_parcel(transfer, "comm_start", to, from++));
+    return COMM_OK;
+}
+
 static int start_transfer(comm_request_t *request)
 {
     transfer_t *transfer = (transfer_t *)request;
+    /* Copies on the GPU can fail, so they all come before anything is posted. */
+    bool packs_first = transfer->pinned;
+    for (int lane = transfer->receives; packs_first && lane < transfer->lane_count; lane++)
+        COMM_TRY(pack(transfer, lane));
+    if (packs_first)
+        COMM_TRY(keep(transfer));
     transfer->lanes_done = 0;
     for (int lane = 0; lane < transfer->receives; lane++)
         lc_lane_receive(transfer->lanes, lane, transfer->bundles[lane].bytes);
     for (int lane = transfer->receives; lane < transfer->lane_count; lane++) {
-        const bundle_t *bundle = &transfer->bundles[lane];
-        char *cursor = lc_lane_outbox(transfer->lanes, lane);
-        for (const lc_parcel_t *parcel = bundle->first; parcel < bundle->end; parcel++) {
-            lc_parcel_t dense = take_dense(parcel, &cursor, transfer->site_bytes);
-            copy_parcel(&dense, parcel, transfer->site_bytes);
-        }
-        lc_lane_send(transfer->lanes, lane, NULL, bundle->bytes);
+        if (!packs_first)
+            COMM_TRY(pack(transfer, lane));
+        lc_lane_send(transfer->lanes, lane, NULL, transfer->bundles[lane].bytes);
     }
     lc_lanes_flush(transfer->lanes);
-    const lc_parcel_t *from = transfer->kept_from.first;
-    for (const lc_parcel_t *to = transfer->kept_to.first; to != transfer->kept_to.end; to++)
-        copy_parcel(to, from++, transfer->site_bytes);
-    return COMM_OK;
+    return packs_first ? COMM_OK : keep(transfer);
 }
 
 static bool transfer_done(comm_request_t *request)
@@ -120,15 +173,17 @@ static int finish_transfer(comm_request_t *request, const char *call)
         char *cursor = lc_lane_inbox(transfer->lanes, lane);
         for (const lc_parcel_t *parcel = bundle->first; parcel < bundle->end; parcel++) {
             lc_parcel_t dense = take_dense(parcel, &cursor, transfer->site_bytes);
-            copy_parcel(parcel, &dense, transfer->site_bytes);
+            COMM_TRY(move_parcel(transfer, call, parcel, &dense));
         }
     }
     return COMM_OK;
 }
 
-static void discard(transfer_t *transfer)
+static void discard(comm_t *comm, transfer_t *transfer)
 {
     if (transfer) {
+        if (transfer->pinned)
+            comm->gpu_memory->give_pinned(comm, transfer->pinned, transfer->pinned_bytes);
         free(transfer->parcels);
         free(transfer->bundles);
     }
@@ -139,7 +194,7 @@ static void destroy_transfer(comm_request_t *request)
 {
     transfer_t *transfer = (transfer_t *)request;
     lc_lanes_destroy(transfer->lanes);
-    discard(transfer);
+    discard(request->handle.comm, transfer);
 }
 
 static const lc_request_class_t transfer_class = {"redistribution", start_transfer, transfer_done, finish_transfer,
@@ -167,6 +222,19 @@ static bundle_t add_lanes(transfer_t *transfer, int own_rank, const lc_parcels_t
     return kept;
 }
 
+static int take_pinned(comm_t *comm, const char *call, transfer_t *transfer, size_t site_bytes,
+                       const lc_parcels_t *outgoing, const lc_parcels_t *incoming)
+{
+    for (size_t i = 0; i < outgoing->count + incoming->count; i++) {
+        const lc_parcel_t *parcel = i < outgoing->count ? &outgoing->items[i] : &incoming->items[i - outgoing->count];
+        size_t bytes = (size_t)lc_tile_sites(&parcel->tile) * site_bytes;
+        if (parcel->on_device && bytes > transfer->pinned_bytes)
+            transfer->pinned_bytes = bytes;
+    }
+    return transfer->pinned_bytes ? comm->gpu_memory->take_pinned(comm, call, transfer->pinned_bytes, &transfer->pinned)
+                                  : COMM_OK;
+}
+
 int lc_declare_transfer(comm_t *comm, const char *call, size_t site_bytes, const lc_parcels_t *outgoing,
                         const lc_parcels_t *incoming, comm_request_t **request)
 {
@@ -178,7 +246,9 @@ int lc_declare_transfer(comm_t *comm, const char *call, size_t site_bytes, const
         transfer->bundles = calloc(room, sizeof *transfer->bundles);
     }
     bool allocated = specs && transfer && transfer->parcels && transfer->bundles;
-    int status = lc_agree(comm, call, allocated ? COMM_OK : lc_out_of_memory(comm, call));
+    int status = lc_agree(comm, call,
+                          allocated ? take_pinned(comm, call, transfer, site_bytes, outgoing, incoming)
+                                    : lc_out_of_memory(comm, call));
     if (allocated && status == COMM_OK) {
         transfer->site_bytes = site_bytes;
         transfer->kept_to = add_lanes(transfer, comm->rank, incoming, transfer->parcels, false, specs);
@@ -189,7 +259,7 @@ int lc_declare_transfer(comm_t *comm, const char *call, size_t site_bytes, const
     }
     free(specs);
     if (!allocated || status != COMM_OK) {
-        discard(transfer);
+        discard(comm, transfer);
         return status;
     }
     lc_request_init(&transfer->request, &transfer_class, comm);

@@ -9,6 +9,7 @@ typedef struct {
     lc_tile_t tile;
     char *data;
     ptrdiff_t strides[COMM_MAX_DIMS];
+    bool on_device;
 } lc_parcel_t;
 
 typedef struct {

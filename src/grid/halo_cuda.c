@@ -1,0 +1,173 @@
+/* Putting a halo plan on the GPU, and taking it off. */
+#include "grid/halo_cuda.h"
+
+#include "core/agree.h"
+
+#include <stdlib.h>
+
+enum { TALLY_BYTES = 256 };
+
+static size_t alarm_bytes(const comm_halo_t *halo)
+{
+    return ((size_t)halo->lane_count + 1) * sizeof(uint32_t);
+}
+
+static int admit(const comm_halo_t *halo, const char *call, const void *pointer)
+{
+    struct cudaPointerAttributes attributes;
+    LC_CUDA(halo->comm, call, cudaPointerGetAttributes(&attributes, pointer));
+    if (attributes.type == cudaMemoryTypeUnregistered)
+        return lc_fail(halo->comm, COMM_ERR_ARGUMENT, call,
+                       "the %s is on the GPU, but %p is host memory that isn't pinned", halo->label, pointer);
+    if (attributes.type == cudaMemoryTypeDevice && attributes.device != lc_gpu(halo->comm)->ordinal)
+        return lc_fail(halo->comm, COMM_ERR_ARGUMENT, call, "%p is on device %d, but this rank's is %d", pointer,
+                       attributes.device, lc_gpu(halo->comm)->ordinal);
+    return COMM_OK;
+}
+
+static char *outbox(const comm_halo_t *halo, int lane)
+{
+    const lc_device_link_t *link = &halo->device->links->links[lane];
+    return link->slots[~link->exchanges & 1];
+}
+
+static comm_route_t route(const comm_halo_t *halo, int lane)
+{
+    return halo->device->links->links[lane].route;
+}
+
+static void destroy(comm_halo_t *halo)
+{
+    lc_halo_device_t *device = halo->device;
+    if (!device)
+        return;
+    for (int lane = 0; (halo->running || device->status != COMM_OK) && lane < halo->lane_count; lane++)
+        comm_store_release(&device->args.alarms[lane + 1], 1);
+    /* The user's stream may be gone, and graphs may run on any. */
+    if (device->memory)
+        lc_cuda_worked(cudaDeviceSynchronize());
+    lc_halo_free_scripts(halo);
+    lc_links_destroy(device->links);
+    lc_block_destroy(halo->comm, device->memory);
+    if (device->args.alarms)
+        lc_gpu_memory.give_pinned(halo->comm, device->args.alarms, alarm_bytes(halo));
+    lc_gpu_close_stream(device->own);
+    lc_gpu_close_stream(device->side);
+    if (device->event)
+        lc_cuda_worked(cudaEventDestroy(device->event));
+    free(device);
+    halo->device = NULL;
+    halo->driver = NULL;
+}
+
+static const lc_halo_driver_t driver = {.admit = admit,
+                                        .start = lc_halo_device_start,
+                                        .wait_faces = lc_halo_device_wait_faces,
+                                        .finish = lc_halo_device_finish,
+                                        .select = lc_halo_choose_scripts,
+                                        .copy = lc_halo_device_copy,
+                                        .outbox = outbox,
+                                        .route = route,
+                                        .destroy = destroy};
+
+/* All but links and scripts. It points the plan's own ghosts and send buffers at device memory. */
+static int equip(comm_halo_t *halo, const char *call)
+{
+    comm_t *comm = halo->comm;
+    COMM_TRY(lc_gpu_require(comm, call));
+    lc_halo_device_t *device = halo->device = calloc(1, sizeof *device);
+    if (!device)
+        return lc_out_of_memory(comm, call);
+    halo->driver = &driver;
+    COMM_TRY(lc_gpu_preload(comm, call, lc_step_kernel()));
+    COMM_TRY(lc_gpu_preload(comm, call, lc_table_kernel()));
+    LC_CUDA(comm, call, cudaStreamCreateWithFlags(&device->own, cudaStreamNonBlocking));
+    if (halo->spec.schedule == COMM_STAGED)
+        LC_CUDA(comm, call, cudaStreamCreateWithFlags(&device->side, cudaStreamNonBlocking));
+    LC_CUDA(comm, call, cudaEventCreateWithFlags(&device->event, cudaEventDisableTiming));
+    device->stream = device->own;
+
+    void *alarms = NULL;
+    COMM_TRY(lc_gpu_memory.take_pinned(comm, call, alarm_bytes(halo), &alarms));
+    device->args.alarms = memset(alarms, 0, alarm_bytes(halo));
+    device->args.patience = lc_gpu_patience_nanoseconds(comm);
+
+    int given_regions = halo->spec.ghosts == COMM_GHOSTS_USER ? halo->forward.region_count : 0;
+    device->given_count = lc_ghost_buffer(&halo->forward, given_regions, 0);
+    size_t head = TALLY_BYTES + lc_align_line((size_t)device->given_count * sizeof(char *));
+    COMM_TRY(lc_block_create(comm, call, head + lc_halo_share_out(halo, NULL), &device->memory));
+    char *base = lc_block_base(device->memory);
+    device->args.tally = (void *)base;
+    device->args.table = device->given_count > LC_INLINE_POINTERS ? (void *)(base + TALLY_BYTES) : NULL;
+    lc_halo_share_out(halo, base + head);
+    return COMM_OK;
+}
+
+int lc_halo_open_on_device(comm_halo_t *halo, const char *call)
+{
+    lc_links_t *links = NULL;
+    int status = equip(halo, call);
+    COMM_TRY(lc_links_create(halo->comm, call, halo->label, halo->lane_specs, halo->lane_count, status, &links));
+    halo->device->links = links;
+    return lc_agree(halo->comm, call, lc_halo_choose_scripts(halo, call));
+}
+
+static int try_moving(comm_halo_t *halo, const char *call)
+{
+    COMM_TRY(equip(halo, call));
+    for (int b = halo->spec.field_count; b < halo->device->given_count; b++)
+        if (halo->buffers[b])
+            COMM_TRY(admit(halo, call, halo->buffers[b]));
+    COMM_TRY(lc_links_adopt(halo->comm, call, halo->lanes, halo->lane_specs, halo->lane_count, &halo->device->links));
+    return lc_halo_choose_scripts(halo, call);
+}
+
+int lc_halo_move_to_device(comm_halo_t *halo, const char *call)
+{
+    int status = try_moving(halo, call);
+    if (status == COMM_OK) {
+        halo->lanes = NULL;
+        memset(halo->buffers, 0, (size_t)halo->spec.field_count * sizeof *halo->buffers);
+        lc_halo_note_routes(halo);
+        return COMM_OK;
+    }
+    if (halo->device && halo->device->links)
+        halo->device->links->lanes = NULL;
+    if (halo->device && halo->device->memory)
+        lc_halo_share_out(halo, lc_halo_host_memory(halo));
+    destroy(halo);
+    return status;
+}
+
+int comm_cuda_halo_set_stream(comm_halo_t *halo, comm_stream_t stream)
+{
+    COMM_TRY(lc_halo_require_idle(halo, __func__));
+    if (!halo->device)
+        COMM_TRY(lc_halo_move_to_device(halo, __func__));
+    halo->device->ordered = true;
+    halo->device->stream = stream ? stream : cudaStreamLegacy;
+    return COMM_OK;
+}
+
+static const char *obstacle_to_capture(const comm_halo_t *halo)
+{
+    if (!halo || !halo->device)
+        return "the plan isn't on the GPU";
+    const lc_program_t *programs[] = {&halo->forward, &halo->reverse};
+    for (int p = 0; p < 2; p++)
+        for (int m = 0; m < programs[p]->message_count; m++)
+            if (programs[p]->messages[m].bytes && !halo->device->links->links[programs[p]->messages[m].lane].direct)
+                return "the host drives some of its messages, which are staged or take the backend";
+    for (int r = 0; r < halo->forward.region_count; r++)
+        if (halo->forward.regions[r].ghosts.parcel >= 0 || halo->forward.regions[r].send_buffers.parcel >= 0)
+            return "its ghosts alternate between two addresses; use COMM_GHOSTS_FIXED";
+    return NULL;
+}
+
+bool comm_cuda_halo_can_capture(const comm_halo_t *halo, const char **reason)
+{
+    const char *obstacle = obstacle_to_capture(halo);
+    if (reason)
+        *reason = obstacle ? obstacle : "";
+    return !obstacle;
+}
