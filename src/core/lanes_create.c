@@ -59,6 +59,7 @@ static lc_lanes_t *make_bundles(comm_t *comm, const char *label, const lc_lane_s
     if (!lanes)
         return NULL;
     lanes->comm = comm;
+    lanes->serial = comm->lanes_made;
     lc_list_append(&comm->engine->lanes, &lanes->link);
     lanes->untold = calloc((size_t)count + 1, sizeof(lc_lane_t *));
     lanes->sorted = calloc((size_t)count + 1, sizeof(lc_lane_t *));
@@ -237,6 +238,7 @@ int lc_lanes_create(comm_t *comm, const char *call, const char *label, const lc_
                     lc_lanes_t **lanes)
 {
     *lanes = NULL;
+    comm->lanes_made++;
     lc_lanes_t *made = make_bundles(comm, label, specs, count);
     handshake_t *handshakes = made ? calloc((size_t)made->bundle_count + 1, sizeof *handshakes) : NULL;
     if (!handshakes) {

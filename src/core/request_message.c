@@ -25,6 +25,8 @@ static int start_message(comm_request_t *request)
     if (self->moves)
         lc_message_start(&self->message,
                          self->withholds ? lc_withhold(&self->message, self->buffer, &self->held) : self->buffer);
+    if (LC_OBSERVING(request->handle.comm) && self->moves)
+        lc_observe_message(&self->message);
     return COMM_OK;
 }
 

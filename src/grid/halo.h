@@ -3,6 +3,7 @@
 #define LC_HALO_H
 
 #include "core/lanes.h"
+#include "core/observe.h"
 #include "core/wait.h"
 #include "grid/halo_program.h"
 
@@ -35,6 +36,7 @@ struct comm_halo {
     int origin[COMM_MAX_DIMS], lattice[COMM_MAX_DIMS];
     comm_grid_t *grid;
     lc_handle_t handle;
+    lc_watch_t watch;
     char label[96];
 };
 

@@ -3,6 +3,8 @@
 #include "grid/halo_driver.h"
 #include "grid/halo_faults.h"
 
+#define OBSERVE(halo, verb, call) LC_OBSERVE((halo)->comm, &(halo)->watch, (halo)->label, verb, call, (halo)->running)
+
 static inline void run_span(const comm_halo_t *halo, lc_span_t span, bool for_peer)
 {
     if (span.count)
@@ -159,13 +161,13 @@ int comm_halo_start(comm_halo_t *halo, const void *field)
         return lc_fail(halo->comm, COMM_ERR_ARGUMENT, __func__, "the plan has %d fields: use comm_halo_start_fields",
                        halo->spec.field_count);
     void *only = (void *)field;
-    return start(halo, &halo->forward, field ? &only : NULL, __func__);
+    return OBSERVE(halo, LC_START, start(halo, &halo->forward, field ? &only : NULL, __func__));
 }
 
 int comm_halo_start_fields(comm_halo_t *halo, void *const *fields)
 {
     LC_REQUIRE(NULL, __func__, halo);
-    return start(halo, &halo->forward, fields, __func__);
+    return OBSERVE(halo, LC_START, start(halo, &halo->forward, fields, __func__));
 }
 
 int comm_halo_start_reverse(comm_halo_t *halo, void *const *fields)
@@ -173,7 +175,7 @@ int comm_halo_start_reverse(comm_halo_t *halo, void *const *fields)
     LC_REQUIRE(NULL, __func__, halo);
     if (!halo->reversible)
         return lc_fail(halo->comm, COMM_ERR_STATE, __func__, "the %s wasn't made reversible", halo->label);
-    return start(halo, &halo->reverse, fields, __func__);
+    return OBSERVE(halo, LC_START, start(halo, &halo->reverse, fields, __func__));
 }
 
 static inline int wait_for_message(comm_halo_t *halo, lc_halo_message_t *message, lc_waiter_t *waiter)
@@ -230,7 +232,18 @@ static int finish(comm_halo_t *halo, const char *call)
 int comm_halo_wait(comm_halo_t *halo)
 {
     LC_REQUIRE(NULL, __func__, halo);
-    return halo->running ? finish(halo, __func__) : COMM_OK;
+    return halo->running ? OBSERVE(halo, LC_WAIT, finish(halo, __func__)) : COMM_OK;
+}
+
+static int test(comm_halo_t *halo, bool *done, const char *call)
+{
+    if (halo->driver)
+        return halo->driver->finish(halo, done, call);
+    lc_progress(halo->comm);
+    *done = !halo->staging;
+    for (int m = 0; *done && m < halo->running->message_count; m++)
+        *done = is_over(halo, &halo->running->messages[m], call);
+    return *done ? finish(halo, call) : COMM_OK;
 }
 
 int comm_halo_test(comm_halo_t *halo, bool *done)
@@ -238,15 +251,7 @@ int comm_halo_test(comm_halo_t *halo, bool *done)
     LC_REQUIRE(NULL, __func__, halo);
     LC_REQUIRE(halo->comm, __func__, done);
     *done = true;
-    if (!halo->running)
-        return COMM_OK;
-    if (halo->driver)
-        return halo->driver->finish(halo, done, __func__);
-    lc_progress(halo->comm);
-    *done = !halo->staging;
-    for (int m = 0; *done && m < halo->running->message_count; m++)
-        *done = is_over(halo, &halo->running->messages[m], __func__);
-    return *done ? finish(halo, __func__) : COMM_OK;
+    return halo->running ? OBSERVE(halo, LC_TEST, test(halo, done, __func__)) : COMM_OK;
 }
 
 static int check_faces(const comm_halo_t *halo, unsigned faces, const char *call)
@@ -265,9 +270,9 @@ int comm_halo_wait_faces(comm_halo_t *halo, unsigned faces)
         return COMM_OK;
     faces = halo->running == &halo->reverse ? COMM_ALL_FACES : faces;
     if (halo->driver)
-        return halo->driver->wait_faces(halo, faces, __func__);
+        return OBSERVE(halo, LC_WAIT, halo->driver->wait_faces(halo, faces, __func__));
     lc_waiter_t waiter = lc_waiter(halo->comm, __func__);
-    COMM_TRY(finish_regions(halo, faces, &waiter));
+    COMM_TRY(OBSERVE(halo, LC_WAIT, finish_regions(halo, faces, &waiter)));
     return outcome(halo, __func__);
 }
 
