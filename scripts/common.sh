@@ -93,7 +93,7 @@ quietly() {
 
 need_for_tests() {
     need build-essential cmake ninja-build ccache git pkg-config zlib1g-dev libcriterion-dev libmpfr-dev || return
-    need libjansson-dev libsimgrid-dev jq || return
+    need libjansson-dev libsimgrid-dev jq spin || return
     # The builds for the different backends share nearly all their objects.
     export CMAKE_C_COMPILER_LAUNCHER=ccache CCACHE_DIR=${CCACHE_DIR:-$PWD/.cache/ccache} CCACHE_NOHASHDIR=1
 }

@@ -14,7 +14,7 @@ enum { PIECE_BYTES = 1 << 30 };
 
 /* MPI buffers short sends without bound. So a receiver sends a receipt for every so many messages, and a sender that is
  * far ahead of its receipts sends synchronously, which any correct program allows. The core paces tag 0 itself, and
- * never uses the receipts' tag. */
+ * never uses the receipts' tag. A rank needs no receipts from itself, and MPICH 4.0 aborts over them. */
 enum { MESSAGES_PER_RECEIPT = 512, MOST_AHEAD = 2048, RECEIPT_TAG = 3 };
 
 typedef struct {
@@ -23,7 +23,7 @@ typedef struct {
 
 typedef struct {
     MPI_Comm comm;
-    int size;
+    int rank, size;
     pace_t paces[]; /* by rank */
 } channel_t;
 
@@ -76,6 +76,7 @@ static int wrap(MPI_Comm comm, comm_channel_t **channel)
     }
     made->comm = comm;
     made->size = size;
+    MPI_Comm_rank(comm, &made->rank);
     MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
     open_channels++;
     return COMM_OK;
@@ -212,7 +213,7 @@ static int declare(comm_channel_t *channel, bool is_send, int peer, int tag, com
     channel_t *on = channel;
     *made = (transfer_t){.comm = on->comm,
                          .request = MPI_REQUEST_NULL,
-                         .pace = tag ? &on->paces[peer] : NULL,
+                         .pace = tag && peer != on->rank ? &on->paces[peer] : NULL,
                          .peer = peer,
                          .tag = tag,
                          .kind = is_send ? SEND : RECEIVE};

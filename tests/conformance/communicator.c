@@ -9,10 +9,10 @@ static int setting(const char *name, int otherwise)
     return text ? (int)strtol(text, NULL, 10) : otherwise;
 }
 
-/* The tests run on one machine, so hosts differ only where they are pretended. */
+/* The tests run on one machine, so hosts differ only where they are pretended, or made with namespaces. */
 static int pretended_host(int global_rank)
 {
-    return global_rank / setting("COMM_RANKS_PER_HOST", INT_MAX);
+    return global_rank / setting("COMM_RANKS_PER_HOST", setting("REAL_RANKS_PER_HOST", INT_MAX));
 }
 
 /* Checks all that `part` says about itself, given the rank in `comm` of each of its members. */

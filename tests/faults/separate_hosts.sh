@@ -39,6 +39,6 @@ on_two_hosts "$latcomm" check | tee "$scratch/check"
 grep -Eq '^0 +node0 +2 ' "$scratch/check"
 grep -Eq '^1 +node1 +2 ' "$scratch/check"
 grep -q 'the peer is on another host' "$scratch/check"
-on_two_hosts "$conformance" --ranks 4
+REAL_RANKS_PER_HOST=2 on_two_hosts "$conformance" --ranks 4
 on_two_hosts "$lattice" pion --random 7 --dims 4,3,2,5 --kappa 0.08 --grid 2,1,1,2 >"$scratch/pion"
 cmp "$scratch/pion" "$here/../lattice/expected/pion.txt"
