@@ -378,6 +378,9 @@ bool lc_board_suits(const lc_board_t *board, const lc_operation_t *operation)
         (kind == COMM_ALLGATHER || kind == COMM_ALLTOALL || kind == COMM_REDUCE_SCATTER))
         return false;
     size_t piece = piece_bytes(board, operation);
+    /* Blocks at given offsets may overlap, and one round's result in place would spoil what the next one sends. */
+    if (kind == COMM_REDUCE_SCATTER && operation->send.counts)
+        return operation->largest <= piece;
     bool streams = board->count == 2 || kind == COMM_BROADCAST;
     return operation->largest <= MOST_ROUNDS * piece || (streams && piece > 0);
 }

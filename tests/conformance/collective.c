@@ -56,6 +56,22 @@ CONFORMANCE(collective, a_user_element_may_be_large)
     OK(try_blocking(comm, spec));
 }
 
+CONFORMANCE(collective, a_reduce_scatter_in_place_may_send_blocks_that_overlap, .ranks = 2)
+{
+    enum { COUNT = 5000 };
+    int rank = comm_rank(comm);
+    int64_t *data = conformance_allocate(comm, (COUNT + 1) * sizeof *data);
+    for (int64_t i = 0; i <= COUNT; i++)
+        data[i] = i;
+    size_t counts[] = {COUNT, COUNT};
+    size_t offsets[] = {0, 1};
+    OK(comm_collective(comm, &COMM_COLLECTIVE(.kind = COMM_REDUCE_SCATTER, .send = data, .recv = data + rank,
+                                              .type = COMM_INT64, .send_counts = counts, .send_offsets = offsets)));
+    for (int64_t i = rank; i < rank + COUNT; i++)
+        CHECK(data[i] == 2 * i, "element %d is %d", (int)i, (int)data[i]);
+    free(data);
+}
+
 CONFORMANCE(collective, teams_in_any_order)
 {
     int size = comm_size(comm);
