@@ -1,6 +1,8 @@
 /* Collectives on thread ranks: many rank counts and shapes of machine, message counts, and failures. */
+#include "collective/state.h"
 #include "collective_trial.h"
 #include "conformance.h"
+#include "core/engine.h"
 #include "core/message.h"
 
 #include <criterion/criterion.h>
@@ -133,6 +135,55 @@ Test(collective, only_leaders_talk_across_hosts_and_racks)
     run(COMM_OPTIONS(.ranks = 16, .ranks_per_host = 2), count_with_racks, messages);
     cr_assert_eq(messages[0], 8 * 3, "8 hosts swap sums 3 times, not %d in all", messages[0]);
     cr_assert_eq(messages[1], 2 * (3 + 1 + 3), "each rack sends 3 up, 1 across and 3 down, not %d in all", messages[1]);
+}
+
+static int note_rack(comm_t *comm, void *rack)
+{
+    *(uint64_t *)rack = comm->engine->settings.rack;
+    return COMM_OK;
+}
+
+static uint64_t rack_at(const char *address)
+{
+    uint64_t rack = 0;
+    setenv("SLURM_TOPOLOGY_ADDR", address, 1);
+    run(COMM_OPTIONS(.ranks = 1), note_rack, &rack);
+    return rack;
+}
+
+Test(collective, the_rack_is_the_switch_in_slurms_address)
+{
+    unsetenv("COMM_RACK");
+    cr_assert_eq(rack_at("top.leaf1.node1"), rack_at("top.leaf1.node2"));
+    cr_assert_neq(rack_at("top.leaf1.node1"), rack_at("top.leaf2.node1"));
+    cr_assert_eq(rack_at("node1"), rack_at("node2"), "without switches there is one rack");
+    setenv("COMM_RACK", "east", 1);
+    cr_assert_eq(rack_at("top.leaf1.node1"), rack_at("top.leaf2.node1"), "the user's label comes first");
+}
+
+/* Rank 0 leads the first host, and finds no room for its board. */
+static int try_without_a_board(comm_t *comm, void *arg)
+{
+    comm_t *part = NULL;
+    lc_heap_t *heap = &comm->engine->heap;
+    size_t end = heap->end;
+    if (comm_rank(comm) == 0)
+        heap->end = heap->start;
+    COMM_TRY(comm_split(comm, 0, 0, &part));
+    heap->end = end;
+    EXPECT(!part->collectives->levels.groups[0].board == (comm_host_of(part, comm_rank(part)) == 0));
+    comm_exact_t sum = {0};
+    COMM_TRY(comm_exact_add(&sum, 0.5));
+    COMM_TRY(comm_exact_allreduce(part, &sum, 1));
+    EXPECT(comm_exact_double(&sum) == 0.5 * comm_size(part));
+    COMM_TRY(try_small(part, arg));
+    return comm_free(part);
+}
+
+Test(collective, a_host_without_room_does_without_a_board)
+{
+    run(COMM_OPTIONS(.ranks = 3), try_without_a_board, NULL);
+    run(COMM_OPTIONS(.ranks = 7, .ranks_per_host = 4), try_without_a_board, NULL);
 }
 
 static int pass_barriers(comm_t *comm, void *arrivals)
