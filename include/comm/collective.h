@@ -2,7 +2,8 @@
  * request. The named calls at the end are short forms of comm_collective.
  *
  * Buffers. A blocking call is done with its buffers when it returns. A request reads `send` anew at each start, and
- * owns both buffers until its wait. A buffer that this rank doesn't use, or that has no elements, may be NULL.
+ * owns both buffers until its wait. A buffer that this rank doesn't use, or that has no elements, may be NULL. Counts
+ * and offsets are read only in the call that takes them.
  *
  * In place. `send` and `recv` may overlap in any way, and the result is as if all of `send` had been read first. That
  * costs nothing if they are equal in a reduce or allreduce, or if the rank's own block already lies in its place in a
@@ -18,7 +19,8 @@
  * Errors. A bad argument is refused before anything is sent. Where the two ends of a block in a gatherv, scatterv,
  * alltoallv or send-receive differ in size, the receiver gets COMM_ERR_LENGTH. In checking mode, ranks that differ in
  * anything else all get COMM_ERR_MISMATCH. After any other failure of a blocking collective, a timeout included, the
- * ranks are out of step, and the communicator's later collectives return COMM_ERR_STATE. */
+ * ranks are out of step, and the communicator's later collectives return COMM_ERR_STATE. MPI can't take back a message
+ * that is under way, so after a timeout on MPI keep long buffers alive until the job ends. */
 #ifndef COMM_COLLECTIVE_H
 #define COMM_COLLECTIVE_H
 

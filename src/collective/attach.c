@@ -2,6 +2,7 @@
 
 #include "collective/state.h"
 #include "core/agree.h"
+#include "core/engine.h"
 #include "core/native.h"
 #include "core/shared.h"
 
@@ -91,6 +92,9 @@ void lc_collectives_detach(comm_t *comm)
         if (state->levels.groups[i].channel)
             lc_native_close(comm, state->levels.groups[i].channel);
     }
+    /* MPI goes on with a collective or a send whose wait timed out, so their scratch memory is never freed. */
+    if (state->out_of_step && !comm->engine->roster)
+        state->blocking.buffers.count = state->sendrecv.buffers.count = 0;
     lc_schedule_release(&state->blocking);
     lc_schedule_release(&state->survey);
     lc_schedule_release(&state->sendrecv);

@@ -1,5 +1,6 @@
 /* Hands an operation to the backend's own collective, where the result can't vary and the sizes fit an int. */
 #include "collective/group.h"
+#include "core/engine.h"
 
 #include <limits.h>
 
@@ -57,6 +58,65 @@ static void separate_sides(lc_schedule_t *schedule, const lc_operation_t *operat
     }
 }
 
+static void plan_on_buffers(lc_schedule_t *schedule, const lc_group_t *group, const lc_operation_t *operation,
+                            comm_backend_collective_t what)
+{
+    comm_collective_kind_t kind = operation->kind;
+    what.bytes = (int)(lc_sends_blocks(kind) ? operation->recv.unit : operation->send.unit);
+    if (lc_sends(operation, group->me)) {
+        what.send = operation->send.base;
+        if (lc_sends_blocks(kind))
+            describe_blocks(schedule, &operation->send, group->count, &what.send_bytes, &what.send_offsets);
+    }
+    if (lc_receives(operation, group->me)) {
+        what.recv = operation->recv.base;
+        if (lc_receives_blocks(kind))
+            describe_blocks(schedule, &operation->recv, group->count, &what.recv_bytes, &what.recv_offsets);
+    }
+    separate_sides(schedule, operation, group->me, &what);
+    /* Two empty sides may have one address, which MPI refuses. */
+    if (what.kind != COMM_BACKEND_BROADCAST && what.send == what.recv)
+        what.recv = lc_scratch(schedule, 1, 1);
+    lc_add_native(schedule, group->channel, &what);
+}
+
+/* The side's blocks at the same offsets in scratch memory. */
+static lc_blocks_t stand_in(lc_schedule_t *schedule, lc_blocks_t side, int count)
+{
+    size_t extent = 0;
+    for (int i = 0; i < count; i++)
+        if (lc_block_bytes(&side, i) && lc_block_offset(&side, i) + lc_block_bytes(&side, i) > extent)
+            extent = lc_block_offset(&side, i) + lc_block_bytes(&side, i);
+    side.base = lc_scratch(schedule, 1, extent);
+    return side;
+}
+
+static void copy_side(lc_schedule_t *schedule, const lc_blocks_t *to, const lc_blocks_t *from, int count)
+{
+    for (int i = 0; i < count && !schedule->out_of_memory; i++)
+        if (lc_block_bytes(from, i))
+            lc_add_copy(schedule, lc_block_at(to, i), lc_block_at(from, i), lc_block_bytes(from, i));
+}
+
+/* The backend's collective can't be cancelled. Where a timeout may cut its wait short, it must not hold the user's
+ * buffers, which it would read and write after the call has returned. */
+static void plan_on_copies(lc_schedule_t *schedule, const lc_group_t *group, const lc_operation_t *operation,
+                           comm_backend_collective_t what)
+{
+    comm_collective_kind_t kind = operation->kind;
+    int sent = lc_sends(operation, group->me) * (lc_sends_blocks(kind) ? group->count : 1);
+    int received = lc_receives(operation, group->me) * (lc_receives_blocks(kind) ? group->count : 1);
+    lc_operation_t staged = *operation;
+    staged.recv = stand_in(schedule, operation->recv, received);
+    staged.send = kind == COMM_BROADCAST ? staged.recv : stand_in(schedule, operation->send, sent);
+    if (schedule->out_of_memory)
+        return;
+    copy_side(schedule, &staged.send, &operation->send, sent);
+    plan_on_buffers(schedule, group, &staged, what);
+    if (kind != COMM_BROADCAST || !sent)
+        copy_side(schedule, &operation->recv, &staged.recv, received);
+}
+
 bool lc_plan_native(lc_schedule_t *schedule, const lc_group_t *group, const lc_operation_t *operation)
 {
     static const comm_backend_collective_kind_t kinds[] = {
@@ -75,21 +135,9 @@ bool lc_plan_native(lc_schedule_t *schedule, const lc_group_t *group, const lc_o
     comm_backend_collective_t what = {.kind = kinds[kind], .root = operation->root};
     if (operation->reducer && !describe_reduction(operation->reducer, &what))
         return false;
-    what.bytes = (int)(lc_sends_blocks(kind) ? operation->recv.unit : operation->send.unit);
-    if (lc_sends(operation, group->me)) {
-        what.send = operation->send.base;
-        if (lc_sends_blocks(kind))
-            describe_blocks(schedule, &operation->send, group->count, &what.send_bytes, &what.send_offsets);
-    }
-    if (lc_receives(operation, group->me)) {
-        what.recv = operation->recv.base;
-        if (lc_receives_blocks(kind))
-            describe_blocks(schedule, &operation->recv, group->count, &what.recv_bytes, &what.recv_offsets);
-    }
-    separate_sides(schedule, operation, group->me, &what);
-    /* Two empty sides may have one address, which MPI refuses. */
-    if (what.kind != COMM_BACKEND_BROADCAST && what.send == what.recv)
-        what.recv = lc_scratch(schedule, 1, 1);
-    lc_add_native(schedule, group->channel, &what);
+    if (schedule->comm->engine->settings.timeout > 0)
+        plan_on_copies(schedule, group, operation, what);
+    else
+        plan_on_buffers(schedule, group, operation, what);
     return true;
 }

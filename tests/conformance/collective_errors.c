@@ -1,5 +1,7 @@
 /* Collectives with bad or unequal arguments. */
+#include "collective_trial.h"
 #include "conformance.h"
+#include "core/engine.h"
 
 #include <stdlib.h>
 
@@ -114,4 +116,43 @@ CONFORMANCE(collective, checking_mode_names_unequal_calls, .min_ranks = 2)
          "broadcast of 8 x byte with root 1");
     check_in_step(checked);
     OK(comm_finalize(checked));
+}
+
+/* The timeout is set from inside, so that it can hit nothing else. */
+CONFORMANCE(collective, a_request_that_timed_out_may_be_waited_for_again, .min_ranks = 2)
+{
+    comm_t *hasty = NULL;
+    comm_request_t *request = NULL;
+    comm_exact_t sum = {0};
+    OK(comm_clone(comm, NULL, &hasty));
+    OK(comm_declare_exact_allreduce(hasty, &sum, 1, &request));
+    OK(comm_exact_add(&sum, 1.5));
+    if (comm_rank(comm) == 0) {
+        OK(comm_start(request));
+        hasty->engine->settings.timeout = 0.03;
+        FAILS(comm_wait(request), COMM_ERR_TIMEOUT, "allreduce");
+        hasty->engine->settings.timeout = 0;
+    }
+    OK(comm_barrier(comm));
+    if (comm_rank(comm) > 0)
+        OK(comm_start(request));
+    OK(comm_wait(request));
+    CHECK(comm_exact_double(&sum) == 1.5 * comm_size(comm), "the sum is %g", comm_exact_double(&sum));
+    OK(comm_request_free(request));
+    OK(comm_finalize(hasty));
+}
+
+/* With a timeout, the backend's collectives work on copies. */
+CONFORMANCE(collective, a_timeout_changes_no_result, .min_ranks = 2)
+{
+    comm_t *timed = NULL;
+    OK(comm_clone(comm, &COMM_OPTIONS(.ranks_per_host = 1, .timeout = 1000), &timed));
+    uint64_t random = 9;
+    for (comm_collective_kind_t kind = COMM_BARRIER; kind <= COMM_ALLREDUCE; kind++) {
+        trial_spec_t spec = random_trial(kind, 4000, &random);
+        spec.type = COMM_INT64;
+        spec.op = COMM_SUM;
+        OK(try_blocking(timed, spec));
+    }
+    OK(comm_finalize(timed));
 }
