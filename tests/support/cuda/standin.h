@@ -25,7 +25,7 @@ bool standin_fail(const char *function, long skipped, cudaError_t error);
 
 typedef struct {
     long launches; /* of kernels */
-    long copies;
+    long copies, pageable_copies;
     long waits; /* calls that wait for the device or ask whether it has finished */
     long allocations, calls;
 } standin_counts_t;

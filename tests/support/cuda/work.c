@@ -157,6 +157,7 @@ static cudaError_t copy(void *to, size_t to_pitch, const void *from, size_t from
                    .height = height,
                    .data_bytes = staged ? from_span : 0};
     standin_counted.copies++;
+    standin_counted.pageable_copies += to_type == cudaMemoryTypeUnregistered || from_type == cudaMemoryTypeUnregistered;
     TRY(standin_submit(stream, standin_work(&work, from)));
     bool returns_early = is_async ? to_type != cudaMemoryTypeUnregistered
                                   : to_type == cudaMemoryTypeDevice && (staged || from_type == cudaMemoryTypeDevice);

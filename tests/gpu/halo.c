@@ -1,0 +1,223 @@
+/* Plans on the GPU: stream order, routes, graphs and time limits. */
+#include "device_memory.h"
+#include "stamps.h"
+
+#define ONE_HOST comm_size(comm)
+
+static comm_route_kind_t direct_route(const comm_t *comm, uint32_t peer)
+{
+    bool same_process = (int)peer == comm_rank(comm) || strcmp(comm_backend_name(comm), "single") == 0;
+    return same_process ? COMM_ROUTE_DEVICE : COMM_ROUTE_IPC;
+}
+
+static void run_rounds(comm_t *comm, comm_halo_options_t options, uint32_t rounds, uint64_t delay)
+{
+    stamper_t stamper = stamper_open(comm, options);
+    stamper.args.delay_nanoseconds = comm_rank(comm) == comm_size(comm) / 2 ? delay : 0;
+    for (uint32_t round = 0; round < rounds; round++)
+        stamper_round(&stamper);
+    stamper_check(&stamper, rounds);
+    stamper_close(&stamper);
+}
+
+CONFORMANCE(gpu_halo, slow_kernel_sees_old_ghosts_and_sends_new_faces)
+{
+    for (int variant = 0; variant < 4; variant++)
+        run_rounds(
+            comm, COMM_HALO(.device = variant < 2, .ghosts = variant % 2 ? COMM_GHOSTS_FIXED : COMM_GHOSTS_ALTERNATING),
+            4, 2000000);
+}
+
+static void stamp_on_mixed_routes(comm_t *comm, uint32_t rounds)
+{
+    comm_t *family = family_with(comm, 2, COMM_OPTIONS(.gpu_aware = COMM_OFF));
+    stamper_t stamper = stamper_open(family, COMM_HALO(.device = true));
+    CHECK(stamper_route(&stamper, 0).kind == direct_route(comm, stamper.args.owners[0]), "along x");
+    CHECK(stamper_route(&stamper, 2).kind == COMM_ROUTE_STAGED, "along y");
+    for (uint32_t round = 0; round < rounds; round++) {
+        stamper.args.delay_nanoseconds = comm_rank(comm) == 1 && round % 50 == 7 ? 500000 : 0;
+        stamper_round(&stamper);
+    }
+    stamper_check(&stamper, rounds);
+    stamper_close(&stamper);
+    OK(comm_finalize(family));
+}
+
+CONFORMANCE(gpu_halo, stamps_on_mixed_routes, .ranks = 4)
+{
+    stamp_on_mixed_routes(comm, 100);
+}
+
+CONFORMANCE(gpu_halo, ten_thousand_stamps_on_mixed_routes, .ranks = 4, .slow = true)
+{
+    stamp_on_mixed_routes(comm, 10000);
+}
+
+/* The switch is off on one rank alone, and its neighbours must follow. */
+CONFORMANCE(gpu_halo, routes_and_their_switches)
+{
+    for (int off = 0; off < 2; off++) {
+        comm_switch_t mine = off && comm_rank(comm) == 0 ? COMM_OFF : COMM_ON;
+        comm_t *family = family_with(comm, ONE_HOST, COMM_OPTIONS(.device_copy = mine, .cuda_ipc = mine));
+        stamper_t stamper = stamper_open(family, COMM_HALO(.device = true, .ghosts = COMM_GHOSTS_FIXED));
+        bool all_direct = true;
+        for (int face = 0; face < STAMP_FACES; face++) {
+            uint32_t peer = stamper.args.owners[face];
+            bool staged = off && (comm_rank(comm) == 0 || peer == 0);
+            comm_route_t route = stamper_route(&stamper, face), tried;
+            OK(comm_cuda_route(family, (int)peer, &tried));
+            CHECK(route.kind == (staged ? COMM_ROUTE_STAGED : direct_route(comm, peer)) && tried.kind == route.kind,
+                  "%s: %s", comm_route_name(route.kind), route.reason);
+            CHECK(staged == (strstr(route.reason, "is off") != NULL), "%s", route.reason);
+            all_direct &= !staged;
+        }
+        CHECK(comm_cuda_halo_can_capture(stamper.halo, NULL) == all_direct, "the host drives staged messages");
+        stamper_round(&stamper);
+        stamper_check(&stamper, 1);
+        stamper_close(&stamper);
+        OK(comm_finalize(family));
+    }
+}
+
+CONFORMANCE(gpu_halo, faces_of_many_chunks_and_tiles)
+{
+    for (int variant = 0; variant < 4; variant++) {
+        comm_switch_t direct = variant == 0 ? COMM_ON : COMM_OFF;
+        comm_t *family = family_with(comm, ONE_HOST,
+                                     COMM_OPTIONS(.device_copy = direct, .cuda_ipc = direct,
+                                                  .shm = variant == 2 ? COMM_OFF : COMM_ON,
+                                                  .verify = variant == 3 ? COMM_ON : COMM_OFF));
+        run_rounds(family, COMM_HALO(.device = true, .site_bytes = 270004, .ghosts = COMM_GHOSTS_FIXED), 3, 0);
+        OK(comm_finalize(family));
+    }
+}
+
+static cudaGraphExec_t capture_round(stamper_t *stamper)
+{
+    comm_t *comm = stamper->comm;
+    cudaGraph_t graph;
+    cudaGraphExec_t executable;
+    CUDA(cudaStreamBeginCapture(stamper->stream, cudaStreamCaptureModeThreadLocal));
+    stamper_round(stamper);
+    CUDA(cudaStreamEndCapture(stamper->stream, &graph));
+    CUDA(cudaGraphInstantiate(&executable, graph, 0));
+    CUDA(cudaGraphDestroy(graph));
+    await_all_ranks(comm);
+    return executable;
+}
+
+/* Odd numbers of replays stand between ordinary exchanges, so that a count on the host would go wrong. */
+CONFORMANCE(gpu_halo, graphs_replay)
+{
+    enum { TURNS = 3, REPLAYS = 7 };
+    comm_t *family = family_with(comm, ONE_HOST, COMM_OPTIONS(.device_copy = COMM_ON, .cuda_ipc = COMM_ON));
+    for (int corners = 1; corners <= 2; corners++) {
+        stamper_t stamper =
+            stamper_open(family, COMM_HALO(.device = true, .ghosts = COMM_GHOSTS_FIXED, .corners = corners,
+                                           .schedule = corners == 1 ? COMM_DIRECT : COMM_STAGED));
+        const char *reason;
+        CHECK(comm_cuda_halo_can_capture(stamper.halo, &reason), "%s", reason);
+        cudaGraphExec_t executable = capture_round(&stamper);
+        OK(comm_halo_select(stamper.halo, COMM_FACE(0, +1)));
+        OK(comm_halo_select(stamper.halo, COMM_ALL_FACES));
+        await_all_ranks(comm);
+        for (int turn = 0; turn < TURNS; turn++) {
+            for (int replay = 0; replay < REPLAYS; replay++)
+                CUDA(cudaGraphLaunch(executable, stamper.stream));
+            stamper_round(&stamper);
+        }
+        stamper_check(&stamper, TURNS * (REPLAYS + 1));
+        CUDA(cudaGraphExecDestroy(executable));
+        stamper_close(&stamper);
+    }
+    OK(comm_finalize(family));
+}
+
+CONFORMANCE(gpu_halo, capture_is_refused_with_a_reason)
+{
+    comm_t *family = family_with(comm, ONE_HOST, COMM_OPTIONS(.device_copy = COMM_ON, .cuda_ipc = COMM_ON));
+    for (int staged = 0; staged < 2; staged++) {
+        stamper_t stamper =
+            stamper_open(family, COMM_HALO(.device = !staged, .ghosts = staged ? COMM_GHOSTS_FIXED : 0));
+        const char *reason;
+        cudaGraph_t graph;
+        CHECK(!comm_cuda_halo_can_capture(stamper.halo, &reason) && strstr(reason, staged ? "staged" : "alternate"),
+              "%s", reason);
+        CUDA(cudaStreamBeginCapture(stamper.stream, cudaStreamCaptureModeThreadLocal));
+        FAILS(comm_halo_start(stamper.halo, stamper.args.field), COMM_ERR_STATE, reason);
+        CUDA(cudaStreamEndCapture(stamper.stream, &graph));
+        CUDA(cudaGraphDestroy(graph));
+        await_all_ranks(comm);
+        stamper_round(&stamper);
+        stamper_check(&stamper, 1);
+        stamper_close(&stamper);
+    }
+    OK(comm_finalize(family));
+}
+
+/* Later stages wait for peers, and must not hold up the other plan's start on the same stream. */
+CONFORMANCE(gpu_halo, plans_on_one_stream_start_in_any_order)
+{
+    comm_halo_options_t options = COMM_HALO(.device = true, .corners = 2, .schedule = COMM_STAGED);
+    stamper_t plans[] = {stamper_open(comm, options), stamper_open(comm, options)};
+    CUDA(cudaStreamDestroy(plans[1].stream));
+    plans[1].stream = plans[0].stream;
+    OK(comm_cuda_halo_set_stream(plans[1].halo, plans[1].stream));
+    for (int round = 0; round < 4; round++) {
+        for (int i = 0; i < 2; i++) {
+            stamper_t *plan = &plans[(i + comm_rank(comm)) % 2];
+            stamper_launch(plan);
+            OK(comm_halo_start(plan->halo, plan->args.field));
+        }
+        for (int i = 0; i < 2; i++)
+            OK(comm_halo_wait(plans[(i + comm_rank(comm)) % 2].halo));
+    }
+    stamper_check(&plans[0], 4);
+    stamper_check(&plans[1], 4);
+    plans[1].stream = NULL;
+    stamper_close(&plans[1]);
+    stamper_close(&plans[0]);
+}
+
+CONFORMANCE(gpu_halo, ranks_may_all_use_the_default_stream)
+{
+    stamper_t stamper = stamper_open(comm, COMM_HALO(.device = true));
+    CUDA(cudaStreamDestroy(stamper.stream));
+    stamper.stream = NULL;
+    OK(comm_cuda_halo_set_stream(stamper.halo, NULL));
+    for (int round = 0; round < 20; round++)
+        stamper_round(&stamper);
+    stamper_check(&stamper, 20);
+    stamper_close(&stamper);
+}
+
+/* A graph is used since it leaves all the waiting to the GPU, on every direct route. */
+CONFORMANCE(gpu_halo, a_wait_on_the_gpu_is_bounded, .ranks = 2)
+{
+    comm_t *family = family_with(comm, 2, COMM_OPTIONS(.timeout = 1, .device_copy = COMM_ON, .cuda_ipc = COMM_ON));
+    stamper_t stamper = stamper_open(family, COMM_HALO(.device = true, .ghosts = COMM_GHOSTS_FIXED, .name = "alone"));
+    cudaGraphExec_t executable = capture_round(&stamper);
+    if (comm_rank(comm) == 0) {
+        CUDA(cudaGraphLaunch(executable, stamper.stream));
+        FAILS(comm_cuda_halo_synchronize(stamper.halo), COMM_ERR_TIMEOUT, "rank 1");
+        FAILS(comm_halo_start(stamper.halo, stamper.args.field), COMM_ERR_TIMEOUT, "\"alone\"");
+    }
+    await_all_ranks(comm);
+    CUDA(cudaGraphExecDestroy(executable));
+    stamper_close(&stamper);
+    OK(comm_finalize(family));
+}
+
+CONFORMANCE(gpu_halo, pageable_memory_and_disagreement_are_refused)
+{
+    stamper_t stamper = stamper_open(comm, COMM_HALO(.device = true));
+    char pageable[64];
+    FAILS(comm_halo_start(stamper.halo, pageable), COMM_ERR_ARGUMENT, "host memory");
+    stamper_round(&stamper);
+    stamper_check(&stamper, 1);
+    stamper_close(&stamper);
+    if (comm_size(comm) == 1)
+        return;
+    FAILS(stamper_try_open(&stamper, comm, COMM_HALO(.device = comm_rank(comm) == 0)), COMM_ERR_MISMATCH, "device");
+    stamper_close(&stamper);
+}

@@ -1,0 +1,130 @@
+/* The GPU-aware route, on thread ranks whose backend takes device pointers as such an MPI does: in no stream's order.
+ */
+#include "comm_backend.h"
+#include "device_memory.h"
+#include "stamps.h"
+
+typedef struct {
+    comm_transfer_t *inner;
+    bool is_send;
+    void *device, *host;
+} transfer_t;
+
+static _Thread_local int device_transfers;
+
+static void copy_at_once(void *to, const void *from, size_t bytes)
+{
+    cudaStream_t stream;
+    if (cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking) ||
+        cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream) || cudaStreamSynchronize(stream) ||
+        cudaStreamDestroy(stream))
+        abort();
+}
+
+static int open_aware(const comm_backend_open_t *how, comm_channel_t **channel, comm_backend_limits_t *limits)
+{
+    COMM_TRY(comm_backend_single()->open(how, channel, limits));
+    limits->device_pointers = true;
+    return COMM_OK;
+}
+
+static int declare(comm_channel_t *channel, bool is_send, int peer, int tag, comm_transfer_t **transfer)
+{
+    transfer_t *self = *transfer = conformance_allocate(NULL, sizeof *self);
+    self->is_send = is_send;
+    return comm_backend_single()->declare(channel, is_send, peer, tag, &self->inner);
+}
+
+static int start(comm_transfer_t *transfer, void *data, size_t bytes)
+{
+    transfer_t *self = transfer;
+    struct cudaPointerAttributes attributes;
+    free(self->host);
+    self->host = self->device = NULL;
+    if (cudaPointerGetAttributes(&attributes, data) == cudaSuccess && attributes.type == cudaMemoryTypeDevice) {
+        device_transfers++;
+        self->device = data;
+        data = self->host = conformance_allocate(NULL, bytes);
+        if (self->is_send)
+            copy_at_once(self->host, self->device, bytes);
+    }
+    return comm_backend_single()->start(self->inner, data, bytes);
+}
+
+static int test(comm_transfer_t *transfer, comm_backend_result_t *result)
+{
+    transfer_t *self = transfer;
+    COMM_TRY(comm_backend_single()->test(self->inner, result));
+    if (result->done && self->device && !self->is_send)
+        copy_at_once(self->device, self->host, result->bytes);
+    return COMM_OK;
+}
+
+static bool cancel(comm_transfer_t *transfer)
+{
+    return comm_backend_single()->cancel(((transfer_t *)transfer)->inner);
+}
+
+static bool release(comm_transfer_t *transfer)
+{
+    transfer_t *self = transfer;
+    bool released = comm_backend_single()->release(self->inner);
+    free(self->host);
+    free(self);
+    return released;
+}
+
+static int exchange(comm_t *comm, void *arg)
+{
+    enum { BYTES = 10000 };
+    bool aware = *(comm_switch_t *)arg == COMM_ON;
+    comm_route_kind_t expected = aware ? COMM_ROUTE_GPU_AWARE : COMM_ROUTE_STAGED;
+    stamper_t stamper = stamper_open(comm, COMM_HALO(.device = true, .corners = 2, .schedule = COMM_STAGED));
+    CHECK(stamper_route(&stamper, 0).kind == expected, "%s", stamper_route(&stamper, 0).reason);
+    stamper.args.delay_nanoseconds = comm_rank(comm) ? 1000000 : 0;
+    for (int round = 0; round < 5; round++)
+        stamper_round(&stamper);
+    stamper_check(&stamper, 5);
+    stamper_close(&stamper);
+    CHECK((device_transfers > 0) == aware, "%d by the plan", device_transfers);
+
+    device_transfers = 0;
+    unsigned char *data = seeded_bytes(comm, BYTES, 3), *device = copied_to_device(comm, data, BYTES);
+    comm_buffer_t buffer = comm_contiguous(device, BYTES);
+    CUDA(cudaMemset(device, 0, comm_rank(comm) ? BYTES : 0));
+    comm_request_t *request = comm_rank(comm) ? started_recv(comm, buffer, 0, 0) : started_send(comm, buffer, 1, 0);
+    comm_route_t route;
+    OK(comm_request_route(request, &route));
+    finish_request(comm, request);
+    char *copy = copied_to_host(comm, device, BYTES);
+    CHECK(memcmp(copy, data, BYTES) == 0 && route.kind == expected && device_transfers == aware, "%s", route.reason);
+    free(copy);
+    free(data);
+    CUDA(cudaFree(device));
+    return 0;
+}
+
+static void *run_job(void *arg)
+{
+    comm_backend_t backend = *comm_backend_single();
+    backend.open = open_aware;
+    backend.declare = declare;
+    backend.start = start;
+    backend.test = test;
+    backend.cancel = cancel;
+    backend.release = release;
+    backend.collective = NULL;
+    comm_options_t options = COMM_OPTIONS(.backend = &backend, .ranks = 2, .ranks_per_host = 1, .verify = COMM_OFF,
+                                          .gpu_aware = *(comm_switch_t *)arg);
+    return comm_run(NULL, NULL, &options, exchange, arg) == 0 ? arg : NULL;
+}
+
+CONFORMANCE(gpu_standin, a_gpu_aware_backend_gets_device_pointers_unless_switched_off, .ranks = 1)
+{
+    for (comm_switch_t choice = COMM_ON; choice <= COMM_OFF; choice++) {
+        pthread_t thread;
+        void *outcome = NULL;
+        CHECK(pthread_create(&thread, NULL, run_job, &choice) == 0 && pthread_join(thread, &outcome) == 0 && outcome,
+              "the job failed");
+    }
+}
