@@ -1,0 +1,207 @@
+/* Counters, regions and the table of statistics. */
+#include "conformance.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+typedef struct {
+    char text[16384];
+} log_t;
+
+static void keep_line(const char *line, void *arg)
+{
+    log_t *log = arg;
+    size_t used = strlen(log->text);
+    snprintf(log->text + used, sizeof log->text - used, "%s\n", line);
+}
+
+static comm_t *counted_clone(comm_t *comm, log_t *log)
+{
+    comm_t *clone = NULL;
+    OK(comm_clone(comm, &COMM_OPTIONS(.stats = COMM_ON, .trace = "", .log = keep_line, .log_arg = log), &clone));
+    return clone;
+}
+
+/* With no calls, if there is none of that name. */
+static comm_counter_t find(comm_t *comm, comm_counter_kind_t kind, const char *name)
+{
+    comm_counter_t counter = COMM_COUNTER();
+    for (int i = 0; i < comm_counter_count(comm); i++) {
+        OK(comm_counter(comm, i, &counter));
+        if (counter.kind == kind && strcmp(counter.name, name) == 0)
+            return counter;
+    }
+    return COMM_COUNTER();
+}
+
+static void expect(comm_t *comm, comm_counter_kind_t kind, const char *name, uint64_t calls, uint64_t bytes)
+{
+    comm_counter_t counter = find(comm, kind, name);
+    CHECK(counter.calls == calls && counter.bytes == bytes, "%s: %llu calls, %llu bytes", name,
+          (unsigned long long)counter.calls, (unsigned long long)counter.bytes);
+}
+
+static uint64_t bytes_on_all_routes(comm_t *comm, const char *use)
+{
+    uint64_t bytes = 0;
+    for (comm_route_kind_t route = COMM_ROUTE_SELF; route <= COMM_ROUTE_BACKEND; route++) {
+        char name[32];
+        snprintf(name, sizeof name, "%s %s", comm_route_name(route), use);
+        bytes += find(comm, COMM_COUNTER_ROUTE, name).bytes;
+    }
+    return bytes;
+}
+
+CONFORMANCE(trace, counts_a_plan_by_direction_and_route)
+{
+    log_t log = {""};
+    comm_t *clone = counted_clone(comm, &log);
+    comm_grid_t *grid = NULL;
+    comm_halo_t *halo = NULL;
+    double field[4] = {0};
+    OK(comm_grid_create(clone, &COMM_GRID(.ndim = 1, .loopback = {true}), &grid));
+    OK(comm_halo_create(grid, &COMM_HALO(.local = {4}, .site_bytes = 8, .depths = {{1, 2}}, .name = "w"), &halo));
+    for (int i = 0; i < 3; i++) {
+        OK(comm_halo_start(halo, field));
+        FAILS(comm_halo_start(halo, field), COMM_ERR_STATE, "started");
+        if (i == 1)
+            OK(comm_halo_wait_faces(halo, COMM_FACE(0, +1)));
+        for (bool done = i != 2; !done;)
+            OK(comm_halo_test(halo, &done));
+        OK(comm_halo_wait(halo));
+    }
+    expect(clone, COMM_COUNTER_PLAN, "halo plan \"w\"", 3, 72);
+    expect(clone, COMM_COUNTER_DIRECTION, "halo plan \"w\", send -x", 3, 48);
+    expect(clone, COMM_COUNTER_DIRECTION, "halo plan \"w\", send +x", 3, 24);
+    expect(clone, COMM_COUNTER_DIRECTION, "halo plan \"w\", receive +x", 3, 48);
+    CHECK(bytes_on_all_routes(clone, "send") == 72 && bytes_on_all_routes(clone, "receive") == 72, "routes");
+    comm_counter_t plan = find(clone, COMM_COUNTER_PLAN, "halo plan \"w\"");
+    CHECK(plan.waiting > 0 && plan.overlapped > 0, "%g s and %g s", plan.waiting, plan.overlapped);
+    OK(comm_counters_reset(clone));
+    expect(clone, COMM_COUNTER_PLAN, "halo plan \"w\"", 0, 0);
+    OK(comm_halo_free(halo));
+    OK(comm_grid_free(grid));
+    OK(comm_finalize(clone));
+}
+
+CONFORMANCE(trace, counts_messages_and_collectives)
+{
+    log_t log = {""};
+    comm_t *clone = counted_clone(comm, &log), *part = NULL;
+    comm_grid_t *grid = NULL;
+    comm_request_t *members[3], *group = NULL;
+    double out[4] = {0}, in[4], sum = 1;
+    OK(comm_grid_create(clone, &COMM_GRID(.ndim = 1), &grid));
+    OK(comm_declare_send_displaced(grid, comm_contiguous(out, 16), (int[]){+1}, 0, &members[0]));
+    OK(comm_declare_recv_displaced(grid, comm_contiguous(in, 32), (int[]){-1}, 0, &members[1]));
+    OK(comm_request_allow_short(members[1]));
+    OK(comm_declare_collective(clone, &COMM_COLLECTIVE(.kind = COMM_BARRIER), &members[2]));
+    OK(comm_declare_group(clone, members, 3, &group));
+    OK(comm_split(clone, comm_rank(clone) % 2, 0, &part));
+    for (int i = 0; i < 2; i++) {
+        OK(comm_start(group));
+        OK(comm_allreduce(i ? part : clone, &sum, 1, COMM_DOUBLE, COMM_SUM));
+        OK(comm_wait(group));
+    }
+    FAILS(comm_broadcast(clone, out, 8, -1), COMM_ERR_ARGUMENT, "root");
+    expect(clone, COMM_COUNTER_DIRECTION, "send (1,0,0,0)", 2, 32);
+    expect(clone, COMM_COUNTER_DIRECTION, "receive (-1,0,0,0)", 2, 32);
+    expect(clone, COMM_COUNTER_REQUEST, "receive", 2, 32);
+    expect(clone, COMM_COUNTER_REQUEST, "group", 2, 0);
+    expect(clone, COMM_COUNTER_COLLECTIVE, "allreduce", 2, 16);
+    expect(clone, COMM_COUNTER_COLLECTIVE, "broadcast", 0, 0);
+    CHECK(find(clone, COMM_COUNTER_COLLECTIVE, "barrier").calls == 2, "the declared barrier");
+    OK(comm_request_free(group));
+    for (int i = 0; i < 3; i++)
+        OK(comm_request_free(members[i]));
+    OK(comm_free(part));
+    OK(comm_grid_free(grid));
+    OK(comm_finalize(clone));
+}
+
+CONFORMANCE(trace, the_table_merges_all_ranks)
+{
+    log_t log = {""};
+    comm_t *clone = counted_clone(comm, &log);
+    int rank = comm_rank(comm), size = comm_size(comm);
+    for (int i = 0; i <= rank + 20; i++) {
+        char name[32];
+        snprintf(name, sizeof name, "last %d", i);
+        OK(comm_region_begin(clone, i <= rank ? "two\nlines" : rank == size - 1 ? name : "other"));
+        OK(comm_region_end(clone));
+    }
+    OK(comm_finalize(clone));
+    CHECK((rank == 0) == (*log.text != 0), "rank 0 alone prints, but this one has: %s", log.text);
+    if (rank != 0)
+        return;
+    char *row = strstr(log.text, "two?lines"), name[32];
+    CHECK(row, "%s", log.text);
+    double least = strtod(row + strlen("two?lines"), &row), mean = strtod(row, &row), most = strtod(row, &row);
+    CHECK(least == 1 && most == size && 2 * mean >= size && 2 * mean <= size + 2, "%s", log.text);
+    snprintf(name, sizeof name, "last %d ", size + 19);
+    row = strstr(log.text, name);
+    CHECK(row && strtod(row + strlen(name), NULL) == (size == 1), "a row that other ranks lack: %s", log.text);
+}
+
+CONFORMANCE(trace, regions_have_limits, .ranks = 1)
+{
+    log_t log = {""};
+    comm_t *clone = counted_clone(comm, &log);
+    comm_counter_t counter = COMM_COUNTER();
+    FAILS(comm_region_end(clone), COMM_ERR_STATE, "no region is open");
+    FAILS(comm_region_begin(clone, NULL), COMM_ERR_ARGUMENT, "name");
+    FAILS(comm_counter(clone, 0, &counter), COMM_ERR_ARGUMENT, "0 counters");
+    for (int i = 0; i < COMM_MAX_REGION_DEPTH; i++)
+        OK(comm_region_begin(clone, "deep"));
+    FAILS(comm_region_begin(clone, "deeper"), COMM_ERR_STATE, "limit");
+    OK(comm_finalize(clone));
+    CHECK(strstr(log.text, "deep "), "open regions end with the family: %s", log.text);
+}
+
+CONFORMANCE(trace, ranks_must_agree, .min_ranks = 2)
+{
+    comm_t *clone = NULL;
+    comm_switch_t stats = comm_rank(comm) == 1 ? COMM_ON : COMM_OFF;
+    FAILS(comm_clone(comm, &COMM_OPTIONS(.stats = stats), &clone), COMM_ERR_MISMATCH, "COMM_STATS");
+    FAILS(comm_clone(comm, &COMM_OPTIONS(.trace = comm_rank(comm) ? "" : "unused"), &clone), COMM_ERR_MISMATCH,
+          "COMM_TRACE");
+}
+
+/* The arithmetic behind latcomm predict, against a plan that runs. */
+CONFORMANCE(trace, forecast_messages_are_a_real_plan_s)
+{
+    int size = comm_size(comm), count = 0, messages = 0, origin[2];
+    comm_placement_options_t job =
+        COMM_PLACEMENT(.ndim = 2, .lattice = {2 * size + 1, 7}, .ranks = size, .site_bytes = 24);
+    comm_placement_t placement;
+    comm_exchange_t exchange;
+    OK(comm_placement_list(&job, &placement, 1, &count));
+    OK(comm_placement_exchange(&job, &placement, COMM_T_FASTEST, comm_rank(comm), &exchange));
+    FAILS(comm_placement_exchange(&job, &placement, COMM_T_FASTEST, size, &exchange), COMM_ERR_ARGUMENT, "rank");
+
+    comm_t *clone = NULL;
+    comm_grid_t *grid = NULL;
+    comm_halo_t *halo = NULL;
+    comm_halo_options_t plan = COMM_HALO(.site_bytes = 24);
+    size_t bytes = 0;
+    OK(comm_clone(comm, &COMM_OPTIONS(.loopback = COMM_OFF, .verify = COMM_OFF), &clone));
+    OK(comm_grid_create(
+        clone, &COMM_GRID(.ndim = 2, .dims = {placement.dims[0], placement.dims[1]}, .order = COMM_T_FASTEST), &grid));
+    OK(comm_grid_block(grid, job.lattice, comm_rank(comm), origin, plan.local));
+    OK(comm_halo_create(grid, &plan, &halo));
+    OK(comm_halo_traffic(halo, &messages, &bytes));
+    CHECK(exchange.count == 2 * messages && memcmp(exchange.local, plan.local, sizeof plan.local) == 0, "%d", messages);
+    for (int m = messages; m < exchange.count; m++) {
+        int neighbours = 0;
+        for (int face = 0, rank = 0; face < 4; face++) {
+            OK(comm_grid_neighbor(grid, face / 2, face % 2 ? 1 : -1, &rank));
+            neighbours += rank == exchange.messages[m].peer;
+        }
+        CHECK(exchange.messages[m].is_send && neighbours, "message %d", m);
+        bytes -= exchange.messages[m].bytes;
+    }
+    CHECK(bytes == 0, "%zu bytes differ", bytes);
+    OK(comm_halo_free(halo));
+    OK(comm_grid_free(grid));
+    OK(comm_finalize(clone));
+}

@@ -1,0 +1,51 @@
+#!/bin/sh
+# latcomm predict, against cases that can be worked out on paper.
+# shellcheck source=tests/trace/common.sh
+. "$(dirname "$0")/common.sh"
+
+exits 1 env PATH=/nowhere "$latcomm" predict --lattice 8,8,8,8 --ranks 2
+prints err 'needs SimGrid'
+exits 1 "$latcomm" predict --lattice 2,2,2,2 --ranks 2,17
+refuses 'bandwidth .0.' predict --lattice 8,8,8,8 --ranks 2 --bandwidth 0
+refuses 'drop those flags' predict --lattice 8,8,8,8 --ranks 2 --flops 1e9 --platform "$here/cluster.xml"
+needs smpirun
+
+mkdir "tmp dir"
+predicts() {
+    exits 0 env TMPDIR="$scratch/tmp dir" "$latcomm" predict --csv "$@"
+}
+
+# An operator on 10^4 sites is 1 ms of computing, and sends two faces of 10^5 bytes.
+job="--lattice 10,10,10,20 --site-bytes 100 --site-flops 100 --exchanges 1 --sums 0"
+# shellcheck disable=SC2086 # several arguments
+{
+    predicts $job --ranks 2,1 --per-host 2 --flops 1e9 --host-bandwidth 1e9 --host-latency 5e-5 --keep kept
+    prints out '^1,1,1x1x1x1,10x10x10x20,2.0000..e-03,0.0000,1.0000$'
+    prints out '^2,1,1x1x1x2,10x10x10x10,1.250...e-03,0.200.,0.(800|799).$'
+    prints err 'simulating 2 ranks \(2 of 2\)'
+    exits 0 "$latcomm" replay kept/2.trace
+    prints out '^isend +8 '
+
+    # Between hosts, the interior hides 0.8 ms of the 2 ms.
+    predicts $job --ranks 2 --flops 1e9 --bandwidth 1e8 --latency 0
+    prints out ',2.200...e-03,'
+
+    cp "$here/cluster.xml" 'a <b> & c.xml'
+    predicts $job --ranks 2,24 --per-host 2 --platform 'a <b> & c.xml' --svg plot.svg --keep own
+    [ "$(sed -n 5p own/24.hosts)" = node2 ] || fail "hosts are filled in the order of their names"
+    grep -q 'Simulated.*a &#60;b&#62; &#38; c.xml' plot.svg || fail "the plot's title"
+    [ "$(grep -c '<circle' plot.svg)" = 2 ] || fail "the plot's points"
+    printf 'node7\r\nnode3:2\r\n' >hosts
+    predicts $job --ranks 4 --per-host 2 --platform 'a <b> & c.xml' --hostfile hosts
+    exits 1 "$latcomm" predict $job --ranks 20 --platform 'a <b> & c.xml'
+    prints err '20 ranks need 20 hosts, but .* has 12'
+    echo '<platform>' >broken.xml
+    exits 1 "$latcomm" predict $job --ranks 2 --platform broken.xml
+    prints err 'SimGrid failed'
+}
+
+predicts --lattice 1024,1024 --ranks 256 --per-host 16 --iterations 1 --order x
+plain=$(tail -1 out | cut -d, -f5)
+predicts --lattice 1024,1024 --ranks 256 --per-host 16 --iterations 1
+awk -F, -v plain="$plain" 'END { exit !($5 < plain + 0) }' out || fail "placing by host gains nothing on $plain"
+rmdir "tmp dir" || fail "files were left behind"
