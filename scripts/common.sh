@@ -37,6 +37,7 @@ have() {
     libcriterion-dev) pkg-config --exists criterion ;;
     libmpfr-dev) pkg-config --exists mpfr ;;
     libclang-rt-dev) clang_has_sanitizers ;;
+    llvm) command -v llvm-link ;;
     libmpich-dev) mpi_compiler mpich ;;
     libopenmpi-dev) mpi_compiler openmpi ;;
     mpich) command -v mpiexec.mpich || command -v mpiexec.hydra ;;
@@ -103,6 +104,9 @@ need_for_tests() {
 configure() {
     local errors compiler flags=("-DCOMM_WERROR=${COMM_WERROR:-OFF}")
     case $1 in
+    single) # for the test that reads the device code's bitcode
+        if have nvcc || [[ -x /usr/local/cuda/bin/nvcc ]]; then need clang llvm || return; fi
+        ;;
     asan | tsan)
         need clang && need libclang-rt-dev || return
         ;;

@@ -40,17 +40,23 @@ static bool needs_copy(const lc_qmp_message_t *message, size_t bytes)
            comm_route(message->comm->messages, message->peer, 0, &route) == COMM_OK && route.kind == COMM_ROUTE_SHM;
 }
 
+/* A program may declare a message at NULL and give it an address later. No start gets as far as the stand-in. */
+static void *address_of(lc_qmp_message_t *message)
+{
+    return message->base ? message->base + message->offset : (char *)message;
+}
+
 bool lc_qmp_message_declare(const char *call, lc_qmp_message_t *message, QMP_msgmem_t memory)
 {
     const lc_qmp_run_t *run = memory->runs;
-    comm_buffer_t buffer =
-        comm_strided(run->offset ? memory->base + run->offset : memory->base, run->block, run->count, run->stride);
     message->started = false;
     message->may_be_left = needs_copy(message, memory->bytes);
     message->base = memory->base;
     message->offset = run->offset;
+    message->is_empty = !memory->bytes;
     message->memory = NULL;
     message->staging = NULL;
+    comm_buffer_t buffer = comm_strided(address_of(message), run->block, run->count, run->stride);
     if (memory->run_count > 1 || message->may_be_left) {
         if (!(message->staging = lc_qmp_allocate(call, memory->bytes)))
             return false;
@@ -76,7 +82,7 @@ void lc_qmp_message_rebind(const char *call, lc_qmp_message_t *message, void *ba
         lc_qmp_die(call, "the handle is started; wait for it first");
     message->base = base;
     if (!message->staging)
-        lc_qmp_check(call, comm_request_rebind(message->request, base ? message->base + message->offset : NULL));
+        lc_qmp_check(call, comm_request_rebind(message->request, address_of(message)));
 }
 
 static void release(lc_qmp_message_t *message)
@@ -155,6 +161,8 @@ void lc_qmp_message_start(const char *call, lc_qmp_message_t *message)
 {
     if (message->started)
         lc_qmp_die(call, "the handle is already started; wait for it first");
+    if (!message->base && !message->is_empty)
+        lc_qmp_die(call, "the message's address is NULL");
     if (message->staging && message->is_send && message->request)
         lc_qmp_gather(message->staging, message->base, message->memory->runs, message->memory->run_count);
     lc_qmp_check(call, comm_start(message->request));

@@ -7,6 +7,7 @@
 typedef struct lc_qmp_message {
     comm_request_t *request; /* NULL once QMP has ended */
     bool is_send;
+    bool is_empty;
     bool started;
     bool may_be_left; /* to finish alone, if it is slow to */
     int64_t started_at;

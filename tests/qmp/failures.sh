@@ -15,6 +15,7 @@ ends 7 ' info: 2' print_and_abort
 ends 7 ' error: 3*error: gave up' print_and_abort
 ends 1 'QMP_wait: *16 bytes' send_too_long
 ends 1 'QMP_start: the handle is already started' start_twice
+ends 1 "QMP_start: the message's address is NULL" no_address
 ends 1 'QMP_declare_send_to: the node is 1, but the nodes are 0 to 0' no_such_node
 ends 1 'QMP_declare_send_relative: the communicator has no logical topology' no_topology
 COMM_TIMEOUT=0.1 ends 1 'QMP_wait: *rank 0' never_sent

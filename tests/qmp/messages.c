@@ -195,6 +195,16 @@ CASE(send_too_long, ALONE)
     pass_on(QMP_declare_msgmem(out, sizeof out), QMP_declare_msgmem(in, sizeof in));
 }
 
+CASE(no_address, ALONE)
+{
+    end_t end = declare(true, NULL, sizeof node, BY_NODE, 0);
+    OK(QMP_change_address(end.handle, &node));
+    OK(QMP_start(end.handle));
+    OK(QMP_wait(end.handle));
+    OK(QMP_change_address(end.handle, NULL));
+    QMP_start(end.handle);
+}
+
 CASE(start_twice, ALONE)
 {
     end_t end = declare(false, &next, sizeof next, BY_NODE, 0);
