@@ -10,7 +10,14 @@ add_library(lattice_common STATIC
   block_file.c checksum.c gauge.c gauge_read.c gauge_write.c geometry.c job.c options.c padded.c)
 target_link_libraries(lattice_common PUBLIC lattice_serial latcomm::latcomm latcomm_arguments ZLIB::ZLIB)
 
-add_executable(lattice generate.c main.c pion.c solver.c wilson.c)
+if(COMM_HAS_DEVICE)
+  comm_add_kernels(kernels device_kernels.cu)
+  target_sources(lattice_common PRIVATE device_cuda.c ${kernels})
+else()
+  target_sources(lattice_common PRIVATE device_no_cuda.c)
+endif()
+
+add_executable(lattice generate.c host.c main.c pion.c solver.c wilson.c)
 target_link_libraries(lattice PRIVATE lattice_common)
 set_target_properties(lattice PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS lattice)

@@ -19,6 +19,7 @@ const char options_usage[] =
     "        --tolerance R               the true relative residual to reach (default: 1e-13)\n"
     "        --max-iterations N          per source (default: 50000)\n"
     "        --pipelined                 overlap each global sum with a halo exchange\n"
+    "        --device                    solve on each rank's GPU\n"
     "        --split X,Y,Z,T             share the 12 sources among so many sub-grids\n"
     "\n"
     "Results go to standard output, and are the same bytes on every grid and backend.";
@@ -35,6 +36,7 @@ enum {
     TOLERANCE,
     MAX_ITERATIONS,
     PIPELINED,
+    DEVICE,
     SPLIT,
     BETA,
     SWEEPS,
@@ -62,6 +64,7 @@ static const struct {
     [TOLERANCE] = {"--tolerance", PION, 0, false},
     [MAX_ITERATIONS] = {"--max-iterations", PION, 0, false},
     [PIPELINED] = {"--pipelined", PION, 0, true},
+    [DEVICE] = {"--device", PION, 0, true},
     [SPLIT] = {"--split", PION, 0, false},
     [BETA] = {"--beta", GENERATE, GENERATE, false},
     [SWEEPS] = {"--sweeps", GENERATE, GENERATE, false},
@@ -158,6 +161,7 @@ static bool parse_flags(const words_t *words, options_t *options, problem_t *pro
             return REFUSE(problem, "%s needs %s", command_names[options->command], flags[flag].name);
     options->file = words->file;
     options->out = words->values[OUT];
+    options->device = words->values[DEVICE] != NULL;
     options->pipelined = words->values[PIPELINED] != NULL;
     return true;
 }

@@ -21,7 +21,7 @@ typedef struct {
     int split[NDIM];
     int sub_grids;
     double kappa, tolerance;
-    bool periodic_time, pipelined;
+    bool periodic_time, pipelined, device;
     int max_iterations;
     double beta;
     int sweeps;

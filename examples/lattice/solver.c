@@ -5,17 +5,14 @@
  * that could drift, and the iterates are the same bits. */
 #include "solver.h"
 
-#include <string.h>
-
 int solver_create(job_t *job, const options_t *options, const geometry_t *geometry, const site_links_t *links,
                   solver_t *solver)
 {
     solver->options = options;
-    solver->residual = job_allocate(job, geometry->sites, sizeof(spinor_t));
-    solver->direction = job_allocate(job, geometry->sites, sizeof(spinor_t));
-    solver->product = job_allocate(job, geometry->sites, sizeof(spinor_t));
-    solver->site_norms = job_allocate(job, geometry->sites, sizeof(double));
-    COMM_TRY(wilson_create(job, geometry, links, options->kappa, &solver->wilson));
+    if (options->device)
+        COMM_TRY(device_require(job));
+    COMM_TRY(wilson_create(job, geometry, links, options, &solver->wilson));
+    COMM_TRY(options->device ? device_attach(job, solver) : host_attach(job, solver));
     if (!options->pipelined)
         return COMM_OK;
     comm_t *comm = comm_grid_comm(geometry->grid);
@@ -26,24 +23,8 @@ void solver_free(solver_t *solver)
 {
     comm_request_free(solver->declared_sum);
     wilson_free(&solver->wilson);
-}
-
-/* out = x + a y. A site is never split between ranks, so its norm may be rounded; only the sum over sites must be
- * exact, and that has a 24th of the terms. */
-VECTORIZED static void combine(solver_t *solver, spinor_t *out, const spinor_t *x, double a, const spinor_t *y)
-{
-    double *norms = solver->site_norms;
-    for (int32_t site = 0, sites = solver->wilson.geometry->sites; site < sites; site++) {
-        spinor_add_scaled(&out[site], &x[site], a, &y[site]);
-        norms[site] = spinor_norm2(&out[site]);
-    }
-}
-
-VECTORIZED static void advance_solution(const solver_t *solver, spinor_t *x, double alpha)
-{
-    const spinor_t *direction = solver->direction;
-    for (int32_t site = 0, sites = solver->wilson.geometry->sites; site < sites; site++)
-        spinor_add_scaled(&x[site], &x[site], alpha, &direction[site]);
+    if (solver->processor && solver->processor->release)
+        solver->processor->release(solver);
 }
 
 /* Starts on the squared norm of the field that `combine` last wrote. */
@@ -52,7 +33,7 @@ static int start_norm(solver_t *solver)
     const geometry_t *geometry = solver->wilson.geometry;
     double start = seconds_now();
     COMM_TRY(comm_exact_clear(&solver->sum));
-    COMM_TRY(comm_exact_add_array(&solver->sum, solver->site_norms, geometry->sites));
+    COMM_TRY(solver->processor->add_norms(solver, &solver->sum));
     double added = seconds_now();
     COMM_TRY(solver->declared_sum ? comm_start(solver->declared_sum)
                                   : comm_exact_allreduce(comm_grid_comm(geometry->grid), &solver->sum, 1));
@@ -71,19 +52,24 @@ static int finish_norm(solver_t *solver, double *norm2)
     return COMM_OK;
 }
 
-/* product = M field or M† field, and *norm2 = |field|². A pipelined sum travels along with the halo exchange. */
+/* product = M field or M† field, and *norm2 = |field|². A pipelined sum travels along with the halo exchange. A GPU
+ * gets its work first, and so has it to do during the sum. */
 static int apply_and_measure(solver_t *solver, int sign, const spinor_t *field, double *norm2)
 {
-    COMM_TRY(start_norm(solver));
-    COMM_TRY(wilson_apply(&solver->wilson, sign, solver->product, field));
+    const processor_t *processor = solver->processor;
+    if (!processor->queues_work)
+        COMM_TRY(start_norm(solver));
+    COMM_TRY(processor->apply(solver, sign, solver->product, field));
+    if (processor->queues_work)
+        COMM_TRY(start_norm(solver));
     return finish_norm(solver, norm2);
 }
 
 /* Sets residual = b − M x, free of the rounding that the recurrence has gathered. */
 static int true_residual(solver_t *solver, const spinor_t *x, const spinor_t *b, double *norm2)
 {
-    COMM_TRY(wilson_apply(&solver->wilson, WILSON_M, solver->product, x));
-    combine(solver, solver->residual, b, -1, solver->product);
+    COMM_TRY(solver->processor->apply(solver, WILSON_M, solver->product, x));
+    COMM_TRY(solver->processor->combine(solver, solver->residual, b, -1, solver->product));
     COMM_TRY(start_norm(solver));
     return finish_norm(solver, norm2);
 }
@@ -92,17 +78,18 @@ static int true_residual(solver_t *solver, const spinor_t *x, const spinor_t *b,
 static int iterate(solver_t *solver, spinor_t *x, double goal, int *iterations)
 {
     spinor_t *r = solver->residual, *p = solver->direction, *product = solver->product;
-    memset(p, 0, solver->wilson.geometry->sites * sizeof *p);
+    const processor_t *processor = solver->processor;
+    COMM_TRY(processor->clear(solver, p));
     for (double previous_r2 = INFINITY; *iterations < solver->options->max_iterations; ++*iterations) {
         double r2 = 0, p2 = 0;
         COMM_TRY(apply_and_measure(solver, WILSON_M_DAGGER, r, &r2));
         if (r2 <= goal || !isfinite(r2))
             break;
-        combine(solver, p, product, r2 / previous_r2, p);
+        COMM_TRY(processor->combine(solver, p, product, r2 / previous_r2, p));
         COMM_TRY(apply_and_measure(solver, WILSON_M, p, &p2));
         double alpha = isfinite(p2) ? r2 / p2 : NAN; /* a step of 0 would hide the overflow */
-        advance_solution(solver, x, alpha);
-        combine(solver, r, r, -alpha, product);
+        COMM_TRY(processor->advance(solver, x, alpha));
+        COMM_TRY(processor->combine(solver, r, r, -alpha, product));
         previous_r2 = r2;
     }
     return COMM_OK;
@@ -110,9 +97,14 @@ static int iterate(solver_t *solver, spinor_t *x, double goal, int *iterations)
 
 int solver_solve(solver_t *solver, spinor_t *x, const spinor_t *b, solve_report_t *report)
 {
+    return solver->processor->solve(solver, x, b, report);
+}
+
+int solver_iterate(solver_t *solver, spinor_t *x, const spinor_t *b, solve_report_t *report)
+{
     const options_t *options = solver->options;
     *report = (solve_report_t){.end = SOLVE_CONVERGED};
-    memset(x, 0, solver->wilson.geometry->sites * sizeof *x);
+    COMM_TRY(solver->processor->clear(solver, x));
     double b2 = 0;
     COMM_TRY(true_residual(solver, x, b, &b2));
     double goal = options->tolerance * options->tolerance * b2;

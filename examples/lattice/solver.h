@@ -12,7 +12,23 @@ typedef struct {
     double residual; /* |b − M x| / |b|, computed afresh */
 } solve_report_t;
 
+typedef struct solver solver_t;
+
+/* What holds the solver's fields and works on them: the host, or a GPU. */
 typedef struct {
+    int (*clear)(solver_t *solver, spinor_t *field);
+    int (*combine)(solver_t *solver, spinor_t *out, const spinor_t *x, double a, const spinor_t *y); /* x + a y */
+    int (*advance)(solver_t *solver, spinor_t *x, double alpha); /* along the direction */
+    int (*add_norms)(solver_t *solver, comm_exact_t *sum);       /* of the sites that `combine` last wrote */
+    int (*apply)(solver_t *solver, int sign, spinor_t *out, const spinor_t *in);
+    int (*solve)(solver_t *solver, spinor_t *x, const spinor_t *b, solve_report_t *report); /* the host's x and b */
+    void (*release)(solver_t *solver);                                                      /* may be NULL */
+    bool queues_work; /* `apply` returns before it is done */
+} processor_t;
+
+struct solver {
+    const processor_t *processor;
+    struct device *device; /* NULL on the host */
     wilson_t wilson;
     const options_t *options;
     spinor_t *residual, *direction, *product;
@@ -20,7 +36,7 @@ typedef struct {
     comm_exact_t sum;
     comm_request_t *declared_sum;            /* NULL unless pipelined */
     double adding_seconds, reducing_seconds; /* in exact sums: on this rank, and across ranks */
-} solver_t;
+};
 
 /* Collective over the job. Start from a zeroed struct, and call solver_free also after a failure. */
 int solver_create(job_t *job, const options_t *options, const geometry_t *geometry, const site_links_t *links,
@@ -29,5 +45,15 @@ void solver_free(solver_t *solver);
 
 /* Collective over the geometry's grid. A solve that doesn't converge still returns COMM_OK, and reports why. */
 int solver_solve(solver_t *solver, spinor_t *x, const spinor_t *b, solve_report_t *report);
+
+/* The same on fields in the processor's memory. */
+int solver_iterate(solver_t *solver, spinor_t *x, const spinor_t *b, solve_report_t *report);
+
+/* Collective over the job. Each gives a solver its processor and its fields. */
+int host_attach(job_t *job, solver_t *solver);
+int device_attach(job_t *job, solver_t *solver);
+
+/* Collective over the job. Fails unless every rank has a GPU. */
+int device_require(job_t *job);
 
 #endif

@@ -1,10 +1,5 @@
 #include "wilson.h"
 
-static unsigned face_region(int mu, int side)
-{
-    return COMM_FACE(mu, side == AHEAD ? +1 : -1);
-}
-
 /* A face lists its sites with x fastest, as the plan's buffers do, so a site's place in the list is also the place of
  * its neighbour in the ghost on that side. */
 static void connect_site(wilson_t *wilson, int32_t site, neighbors_t *neighbors)
@@ -30,11 +25,12 @@ static void connect_site(wilson_t *wilson, int32_t site, neighbors_t *neighbors)
     part->sites[part->count++] = site;
 }
 
-int wilson_create(job_t *job, const geometry_t *geometry, const site_links_t *links, double kappa, wilson_t *wilson)
+int wilson_create(job_t *job, const geometry_t *geometry, const site_links_t *links, const options_t *options,
+                  wilson_t *wilson)
 {
     neighbors_t *neighbors = job_allocate(job, geometry->sites, sizeof *neighbors);
     wilson->geometry = geometry;
-    wilson->stencil = (stencil_t){.links = links, .neighbors = neighbors, .kappa = kappa};
+    wilson->stencil = (stencil_t){.links = links, .neighbors = neighbors, .kappa = options->kappa};
     wilson->interior.sites = job_allocate(job, geometry->sites, sizeof(int32_t));
     wilson->boundary.sites = job_allocate(job, geometry->sites, sizeof(int32_t));
     unsigned partitioned_faces = 0;
@@ -48,7 +44,7 @@ int wilson_create(job_t *job, const geometry_t *geometry, const site_links_t *li
         connect_site(wilson, site, &neighbors[site]);
 
     comm_halo_options_t plan = COMM_HALO(.local = {FOUR(geometry->local)}, .site_bytes = sizeof(half_spinor_t),
-                                         .send_buffers = true, .name = "half spinors");
+                                         .send_buffers = true, .name = "half spinors", .device = options->device);
     COMM_TRY(job_check(job, comm_halo_create(geometry->grid, &plan, &wilson->halo)));
     return comm_halo_select(wilson->halo, partitioned_faces);
 }
@@ -76,6 +72,17 @@ VECTORIZED static void apply_on(const stencil_t *stencil, int sign, site_list_t 
             wilson_site(stencil, WILSON_M_DAGGER, list.sites[i], out);
 }
 
+/* Ghosts alternate between two addresses, so ask after every wait. */
+int wilson_await_ghosts(const wilson_t *wilson, stencil_t *stencil)
+{
+    COMM_TRY(comm_halo_wait(wilson->halo));
+    for (int mu = 0; mu < NDIM; mu++)
+        for (int side = BEHIND; side < SIDES; side++)
+            if (wilson->face[mu][side].count > 0)
+                stencil->ghost[mu][side] = comm_halo_ghost(wilson->halo, 0, face_region(mu, side));
+    return COMM_OK;
+}
+
 int wilson_apply(wilson_t *wilson, int sign, spinor_t *out, const spinor_t *in)
 {
     stencil_t *stencil = &wilson->stencil;
@@ -91,12 +98,7 @@ int wilson_apply(wilson_t *wilson, int sign, spinor_t *out, const spinor_t *in)
 
     apply_on(stencil, sign, wilson->interior, out);
 
-    /* Ghosts alternate between two addresses, so ask after every wait. */
-    COMM_TRY(comm_halo_wait(wilson->halo));
-    for (int mu = 0; mu < NDIM; mu++)
-        for (int side = BEHIND; side < SIDES; side++)
-            if (wilson->face[mu][side].count > 0)
-                stencil->ghost[mu][side] = comm_halo_ghost(wilson->halo, 0, face_region(mu, side));
+    COMM_TRY(wilson_await_ghosts(wilson, stencil));
     apply_on(stencil, sign, wilson->boundary, out);
     return COMM_OK;
 }

@@ -31,6 +31,11 @@ typedef struct {
     int32_t site[NDIM][SIDES];
 } neighbors_t;
 
+typedef struct {
+    int32_t *sites;
+    int32_t count;
+} site_list_t;
+
 /* All that one application reads. */
 typedef struct {
     const site_links_t *links;

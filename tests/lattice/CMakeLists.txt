@@ -11,8 +11,12 @@ function(lattice_test name script)
   if("slow" IN_LIST test_LABELS)
     set(timeout 1800)
   endif()
+  set(environment "")
+  if("gpu" IN_LIST test_LABELS)
+    set(environment STANDIN_GPUS=2)
+  endif()
   comm_add_test(NAME lattice/${name} COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/${script}.sh ${test_ARGUMENTS}
-    ENVIRONMENT LATTICE=$<TARGET_FILE:${test_PROGRAM}> FIXTURE=$<TARGET_FILE:lattice_fixture>
+    ENVIRONMENT LATTICE=$<TARGET_FILE:${test_PROGRAM}> FIXTURE=$<TARGET_FILE:lattice_fixture> ${environment}
     LABELS lattice ${test_LABELS} TIMEOUT ${timeout})
 endfunction()
 
@@ -22,6 +26,10 @@ lattice_test(free_field free_field LABELS quick)
 lattice_test(bad_files bad_files LABELS quick)
 lattice_test(bad_flags bad_flags LABELS quick)
 lattice_test(same_bytes same_bytes ARGUMENTS few LABELS quick)
+lattice_test(device device ARGUMENTS few LABELS gpu)
+lattice_test(device_known_values device ARGUMENTS known ${gauge} one 2 LABELS gpu heavy)
+lattice_test(device_known_values_all device ARGUMENTS known ${gauge} small 1 4 LABELS gpu slow)
+lattice_test(device_known_values_8888 device ARGUMENTS known ${gauge} large 2 LABELS gpu slow)
 lattice_test(generate generate ARGUMENTS few LABELS quick)
 lattice_test(generate_matches_milc generate ARGUMENTS physics LABELS slow)
 

@@ -1,0 +1,57 @@
+/* The solver on the host. */
+#include "solver.h"
+
+#include <string.h>
+
+static int clear(solver_t *solver, spinor_t *field)
+{
+    memset(field, 0, solver->wilson.geometry->sites * sizeof *field);
+    return COMM_OK;
+}
+
+/* out = x + a y. A site is never split between ranks, so its norm may be rounded; only the sum over sites must be
+ * exact, and that has a 24th of the terms. */
+VECTORIZED static int combine(solver_t *solver, spinor_t *out, const spinor_t *x, double a, const spinor_t *y)
+{
+    double *norms = solver->site_norms;
+    for (int32_t site = 0, sites = solver->wilson.geometry->sites; site < sites; site++) {
+        spinor_add_scaled(&out[site], &x[site], a, &y[site]);
+        norms[site] = spinor_norm2(&out[site]);
+    }
+    return COMM_OK;
+}
+
+VECTORIZED static int advance(solver_t *solver, spinor_t *x, double alpha)
+{
+    const spinor_t *direction = solver->direction;
+    for (int32_t site = 0, sites = solver->wilson.geometry->sites; site < sites; site++)
+        spinor_add_scaled(&x[site], &x[site], alpha, &direction[site]);
+    return COMM_OK;
+}
+
+static int add_norms(solver_t *solver, comm_exact_t *sum)
+{
+    return comm_exact_add_array(sum, solver->site_norms, solver->wilson.geometry->sites);
+}
+
+static int apply(solver_t *solver, int sign, spinor_t *out, const spinor_t *in)
+{
+    return wilson_apply(&solver->wilson, sign, out, in);
+}
+
+int host_attach(job_t *job, solver_t *solver)
+{
+    static const processor_t host = {.clear = clear,
+                                     .combine = combine,
+                                     .advance = advance,
+                                     .add_norms = add_norms,
+                                     .apply = apply,
+                                     .solve = solver_iterate};
+    const geometry_t *geometry = solver->wilson.geometry;
+    solver->processor = &host;
+    solver->residual = job_allocate(job, geometry->sites, sizeof(spinor_t));
+    solver->direction = job_allocate(job, geometry->sites, sizeof(spinor_t));
+    solver->product = job_allocate(job, geometry->sites, sizeof(spinor_t));
+    solver->site_norms = job_allocate(job, geometry->sites, sizeof(double));
+    return job_agree(job);
+}
