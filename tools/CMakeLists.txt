@@ -9,6 +9,11 @@ target_compile_definitions(latcomm_command PRIVATE
 target_link_libraries(latcomm_command PRIVATE latcomm::latcomm latcomm_arguments)
 add_subdirectory(trace)
 
+if(COMM_HAS_DEVICE)
+  target_sources(latcomm_command PRIVATE bench/device.c)
+  target_compile_definitions(latcomm_command PRIVATE BENCH_DEVICE)
+endif()
+
 # A QMP that is built on MPI brings MPI's target with it.
 if(COMM_NATIVE_LIBRARY AND TARGET MPI::MPI_C)
   target_sources(latcomm_command PRIVATE

@@ -4,6 +4,10 @@ comm_add_test(NAME tools/arguments COMMAND test_arguments --jobs 1)
 
 set(latcomm $<TARGET_FILE:latcomm_command>)
 comm_add_test(NAME tools/plan COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/plan.sh ${latcomm})
+if(NOT COMM_LAUNCHER)
+  comm_add_test(NAME tools/bench/device COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/bench_device.sh ${latcomm}
+    ENVIRONMENT STANDIN_GPUS=1 LABELS gpu)
+endif()
 foreach(ranks 1 2 8)
   if(ranks EQUAL 1 OR COMM_LAUNCHER)
     comm_add_test(NAME tools/bench/${ranks} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/bench.sh ${latcomm} ${ranks})

@@ -2,6 +2,7 @@
 #include "bench.h"
 #include "commands.h"
 
+#include <comm_cuda.h>
 #include <getopt.h>
 #include <math.h>
 #include <stdio.h>
@@ -16,7 +17,13 @@
 #define WITH_MPI(run) NULL
 #endif
 
-/* A row's ratio is the geometric mean of its cases' speed-ups. */
+#ifdef BENCH_DEVICE
+#define WITH_CUDA(run) run
+#else
+#define WITH_CUDA(run) NULL
+#endif
+
+/* A row's ratio is the geometric mean of its cases' speed-ups; on a GPU, the least of them. */
 static const struct row {
     const char *name;
     const char *worst_name; /* of a second ratio, the least speed-up; or NULL */
@@ -37,21 +44,31 @@ static const struct row {
     {"halo_deep", NULL, 2, WITH_MPI(bench_halo_deep), "faces at depth 3"},
     {"halo_corners", NULL, 2, WITH_MPI(bench_halo_corners), "all 80 neighbours"},
     {"halo_fields", NULL, 2, WITH_MPI(bench_halo_fields), "12 fields in one plan"},
+    {"device_pack", NULL, 1, WITH_CUDA(bench_device_pack), "two faces of 4 MiB and more, against cudaMemcpy"},
+    {"device_halo", NULL, 1, WITH_CUDA(bench_device_halo), "8 faces of 8^4 sites, against a cudaMemcpy2DAsync each"},
+    {"device_staged", NULL, 1, WITH_CUDA(bench_device_staged), "the staged route, against a pinned copy out and back"},
 };
 
 enum { ROW_COUNT = sizeof rows / sizeof *rows };
 
 typedef struct {
-    bool csv, quick;
+    bool csv, quick, device;
     bool any_named, named[ROW_COUNT];
 } choices_t;
+
+static bool is_on_device(const struct row *row)
+{
+    return strncmp(row->name, "device_", strlen("device_")) == 0;
+}
 
 static void print_usage(void)
 {
     puts(
         "Usage: mpiexec -n 2 latcomm bench [NAME...] [--csv] [--quick]\n"
+        "       latcomm bench --device [--csv] [--quick]\n"
         "Times latcomm and plain MPI in one run. Prints tables of microseconds, then lines `ratio NAME VALUE`, each a\n"
         "speed-up over the better MPI way. Without names, it runs every row that the number of ranks allows.\n\n"
+        "  --device the device_ rows instead, against plain CUDA: one rank, looped back, and no MPI\n"
         "  --csv    one comma-separated table\n"
         "  --quick  a few iterations of the small cases: it checks the data, and its times mean nothing\n"
         "  --help   this text\n\n"
@@ -64,6 +81,13 @@ static void print_usage(void)
     }
 }
 
+static int gpu_ordinal(const bench_t *bench)
+{
+    comm_cuda_device_t gpu;
+    must(bench, comm_cuda_device(bench->comm, 0, &gpu));
+    return gpu.ordinal;
+}
+
 static void describe_job(const bench_t *bench)
 {
     fprintf(stderr, "backend %s, ranks %d, hosts %d, exact sums %s\n", comm_backend_name(bench->comm), bench->size,
@@ -74,6 +98,10 @@ static void describe_job(const bench_t *bench)
     MPI_Get_library_version(version, &length);
     fprintf(stderr, "against %.*s\n", (int)strcspn(version, ",\n"), version);
 #endif
+#ifdef BENCH_DEVICE
+    if (gpu_ordinal(bench) >= 0)
+        bench_describe_device(bench, gpu_ordinal(bench));
+#endif
     comm_route_t route;
     must(bench, comm_route(bench->comm, bench->size - 1, 1, &route));
     if (route.kind == COMM_ROUTE_BACKEND)
@@ -83,12 +111,17 @@ static void describe_job(const bench_t *bench)
 static bool can_run(const bench_t *bench, const struct row *row)
 {
     bool fits = row->ranks == 0 || row->ranks == bench->size;
-    if (bench->rank == 0 && !row->run)
-        fprintf(stderr, "skipped %s: it needs a build with MPI (-DCOMM_BACKEND=mpi)\n", row->name);
+    const char *lack = NULL;
+    if (!row->run)
+        lack = is_on_device(row) ? "a build with CUDA (-DCOMM_CUDA=ON)" : "a build with MPI (-DCOMM_BACKEND=mpi)";
+    else if (is_on_device(row) && gpu_ordinal(bench) < 0)
+        lack = "a GPU, and CUDA finds none";
+    if (bench->rank == 0 && lack)
+        fprintf(stderr, "skipped %s: it needs %s\n", row->name, lack);
     else if (bench->rank == 0 && !fits)
         fprintf(stderr, "skipped %s: it needs %d ranks (mpiexec -n %d), and this job has %d\n", row->name, row->ranks,
                 row->ranks, bench->size);
-    return row->run && fits;
+    return !lack && fits;
 }
 
 static void print_ratios(const struct score *scores)
@@ -96,7 +129,10 @@ static void print_ratios(const struct score *scores)
     for (int i = 0; i < ROW_COUNT; i++) {
         if (scores[i].cases == 0)
             continue;
-        printf("ratio %s %.3f\n", rows[i].name, exp(scores[i].log_sum / scores[i].cases));
+        printf("ratio %s %.3f\n", rows[i].name,
+               is_on_device(&rows[i]) ? scores[i].worst : exp(scores[i].log_sum / scores[i].cases));
+        if (scores[i].graph_microseconds > 0)
+            printf("microseconds device_graph %.3f\n", scores[i].graph_microseconds);
         if (rows[i].worst_name)
             printf("ratio %s %.3f\n", rows[i].worst_name, scores[i].worst);
     }
@@ -119,7 +155,7 @@ static int run_rows(comm_t *comm, void *arg)
     struct score scores[ROW_COUNT] = {0};
     bool missed = false;
     for (int i = 0; i < ROW_COUNT; i++) {
-        if (choices->any_named && !choices->named[i])
+        if (choices->any_named ? !choices->named[i] : is_on_device(&rows[i]))
             continue;
         if (!can_run(&bench, &rows[i])) {
             missed = missed || choices->named[i];
@@ -154,13 +190,19 @@ static bool name_row(choices_t *choices, const char *name)
 
 int bench_command(int argc, char **argv)
 {
-    static const struct option options[] = {
-        {"csv", no_argument, NULL, 'c'}, {"quick", no_argument, NULL, 'q'}, {"help", no_argument, NULL, 'h'}, {0}};
+    static const struct option options[] = {{"csv", no_argument, NULL, 'c'},
+                                            {"device", no_argument, NULL, 'd'},
+                                            {"quick", no_argument, NULL, 'q'},
+                                            {"help", no_argument, NULL, 'h'},
+                                            {0}};
     choices_t choices = {0};
     for (int letter; (letter = getopt_long(argc, argv, "h", options, NULL)) != -1;)
         switch (letter) {
         case 'c':
             choices.csv = true;
+            break;
+        case 'd':
+            choices.device = true;
             break;
         case 'q':
             choices.quick = true;
@@ -174,5 +216,8 @@ int bench_command(int argc, char **argv)
     for (int i = optind; i < argc; i++)
         if (!name_row(&choices, argv[i]))
             return usage_error(argv[0], "there is no row '%s'", argv[i]);
+    for (int i = 0; i < ROW_COUNT && choices.device && optind == argc; i++)
+        if (is_on_device(&rows[i]))
+            name_row(&choices, rows[i].name);
     return comm_run(NULL, NULL, NULL, run_rows, &choices);
 }

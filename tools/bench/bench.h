@@ -13,10 +13,12 @@ typedef struct {
     double round_seconds;
     uint64_t stamp; /* counts iterations, alike on all ranks */
     const char *row;
+    double microseconds[MOST_WAYS]; /* of the latest case's ways */
     struct score {
         int cases;
         double log_sum, worst;
-    } score; /* the row's speed-ups so far */
+        double graph_microseconds; /* if the row replays one */
+    } score;                       /* the row's speed-ups so far */
 } bench_t;
 
 typedef enum {
@@ -66,5 +68,10 @@ void bench_halo_even_odd(bench_t *bench);
 void bench_halo_deep(bench_t *bench);
 void bench_halo_corners(bench_t *bench);
 void bench_halo_fields(bench_t *bench);
+void bench_device_pack(bench_t *bench);
+void bench_device_halo(bench_t *bench);
+void bench_device_staged(bench_t *bench);
+
+void bench_describe_device(const bench_t *bench, int ordinal);
 
 #endif

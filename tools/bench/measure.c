@@ -124,7 +124,7 @@ void compare_ways(bench_t *bench, const char *title, size_t bytes, const way_t *
     int count = 0;
     while (count < MOST_WAYS && ways[count].name)
         count++;
-    double microseconds[MOST_WAYS] = {0}, baseline = INFINITY;
+    double *microseconds = bench->microseconds, baseline = INFINITY;
     time_ways(bench, ways, count, state, microseconds);
     for (int w = 0; w < count; w++)
         if (ways[w].role == BASELINE)
