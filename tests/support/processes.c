@@ -129,11 +129,11 @@ static int open_channel(const comm_backend_open_t *how, comm_channel_t **made, c
 static int split(comm_channel_t *whole, const comm_backend_split_t *how, comm_channel_t **made)
 {
     channel_t *parent = whole;
-    uint64_t origin[] = {parent->id, ++parent->splits};
+    parent->splits++;
     channel_t *part = *made = how->count ? allocate(sizeof *part) : NULL;
     if (!part)
         return COMM_OK;
-    part->id = lc_hash_text(1, (const char *)origin, sizeof origin);
+    part->id = lc_hash_value(lc_hash_value(0, parent->id), parent->splits);
     for (int rank = 0; rank < how->count; rank++)
         part->processes[rank] = parent->processes[how->members[rank]];
     return COMM_OK;
