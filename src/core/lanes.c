@@ -145,15 +145,19 @@ void lc_lanes_fail_orphans(lc_engine_t *engine, uint64_t now)
     }
 }
 
-int lc_lanes_list_pending(const lc_engine_t *engine, const char *separator, int most, char *text, size_t capacity)
+int lc_lanes_list_pending(const lc_engine_t *engine, const char *separator, int most, bool in_full, char *text,
+                          size_t capacity)
 {
-    int count = 0;
+    int count = 0, last_rank = COMM_NO_RANK;
     for (const lc_list_t *node = engine->lanes.next; node != &engine->lanes; node = node->next) {
         const lc_lanes_t *lanes = LC_CONTAINER(node, lc_lanes_t, link);
         for (const lc_lane_t *lane = lanes->lanes; lane < lanes->lanes + lanes->count; lane++)
             if (lane->pending && !peer_has_caught_up(lane) && count++ < most) {
                 lc_append(text, capacity, "%s", separator);
                 describe(lane, text, capacity);
+                if (in_full && lane->spec.rank != last_rank)
+                    lc_list_unmatched(lanes->comm, lane->spec.rank, text, capacity);
+                last_rank = lane->spec.rank;
             }
     }
     return count;

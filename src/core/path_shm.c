@@ -148,6 +148,23 @@ void lc_shm_progress(lc_engine_t *engine)
     }
 }
 
+bool lc_shm_next_unread(const lc_peer_t *peer, uint32_t *cursor, lc_key_t *key, size_t *bytes)
+{
+    while (peer->ring.in) {
+        lc_link_t ahead = peer->ring;
+        ahead.received += (*cursor)++;
+        const lc_cell_t *cell = lc_link_peek(&ahead);
+        if (!cell)
+            break;
+        if (cell->kind == CELL_MORE)
+            continue;
+        memcpy(key, cell->key, sizeof *key);
+        *bytes = cell->kind == CELL_WHOLE ? cell->bytes : cell->total;
+        return true;
+    }
+    return false;
+}
+
 void lc_shm_withdraw(lc_message_t *message)
 {
     if (message->flags & LC_SEND)

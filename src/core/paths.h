@@ -96,6 +96,9 @@ void lc_shm_progress(lc_engine_t *engine);
 void lc_shm_watch(lc_engine_t *engine, lc_peer_t *peer);
 void lc_shm_withdraw(lc_message_t *message);
 
+/* For reports: walks the messages that lie unread in a peer's ring. *cursor starts at 0. */
+bool lc_shm_next_unread(const lc_peer_t *peer, uint32_t *cursor, lc_key_t *key, size_t *bytes);
+
 /* A user's message over COMM_SHM_MESSAGE_LIMIT within a host: its size takes the ring, its body the backend. */
 static inline bool lc_is_large(lc_key_t key, size_t bytes)
 {

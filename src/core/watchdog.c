@@ -93,39 +93,59 @@ void lc_watchdog_fail_orphans(lc_engine_t *engine, uint64_t now)
     }
 }
 
-static void list_unmatched(const lc_message_t *receive, char *text, size_t capacity)
-{
-    lc_engine_t *engine = receive->comm->engine;
-    int listed = 0;
-    LC_LIST_EACH (node, &receive->peer->arrived) {
-        const lc_arrival_t *arrival = LC_CONTAINER(node, lc_arrival_t, link);
-        if (arrival->key.context > LC_LAST_CONTEXT || listed++ >= MOST_UNMATCHED_LISTED)
-            continue;
-        lc_append(text, capacity, "\n    unmatched from that rank: %zu bytes", arrival->bytes);
-        lc_key_describe(arrival->key, false, text, capacity);
-        if (LC_KEY_SPACE(arrival->key) != LC_SPACE_USER)
-            lc_append(text, capacity, " of a collective or a plan");
-        if (arrival->key.context != receive->key.context)
-            lc_append(text, capacity, ", on another communicator");
-    }
-    if (listed > MOST_UNMATCHED_LISTED)
-        lc_append(text, capacity, "\n    and %d more unmatched", listed - MOST_UNMATCHED_LISTED);
+typedef struct {
+    comm_t *comm;
+    int rank, count;
+    char *text;
+    size_t capacity;
+} strays_t;
 
+static void add_stray(strays_t *strays, lc_key_t key, size_t bytes)
+{
+    if (key.context > LC_LAST_CONTEXT || strays->count++ >= MOST_UNMATCHED_LISTED)
+        return;
+    lc_append(strays->text, strays->capacity, "\n    unmatched from that rank: %zu bytes", bytes);
+    lc_key_describe(key, false, strays->text, strays->capacity);
+    if (LC_KEY_SPACE(key) != LC_SPACE_USER)
+        lc_append(strays->text, strays->capacity, " of a collective or a plan");
+    if (key.context != strays->comm->context)
+        lc_append(strays->text, strays->capacity, ", on another communicator");
+}
+
+static void probe_backend(strays_t *strays)
+{
+    comm_t *comm = strays->comm;
+    const comm_backend_t *backend = comm->engine->backend;
     int tag = 0;
     size_t bytes = 0;
-    if (!engine->backend_matches || !engine->backend->probe || !receive->comm->channel ||
-        !engine->backend->probe(receive->comm->channel, receive->rank, &tag, &bytes))
-        return;
-    if (tag == LC_ENVELOPE_TAG) {
-        lc_append(text, capacity, "\n    unmatched from that rank: an envelope, for a large tag or displacement");
-        return;
-    }
     lc_key_t key;
-    lc_append(text, capacity, "\n    unmatched from that rank: %zu bytes", bytes);
-    if (lc_key_of_tag(receive->comm, tag, &key))
-        lc_key_describe(key, false, text, capacity);
+    if (!comm->engine->backend_matches || !backend->probe || !comm->channel ||
+        !backend->probe(comm->channel, strays->rank, &tag, &bytes))
+        return;
+    if (tag == LC_ENVELOPE_TAG)
+        lc_append(strays->text, strays->capacity,
+                  "\n    unmatched from that rank: an envelope, for a large tag or displacement");
+    else if (lc_key_of_tag(comm, tag, &key))
+        add_stray(strays, key, bytes);
     else
-        lc_append(text, capacity, " of a collective or a plan");
+        add_stray(strays, (lc_key_t){(uint64_t)LC_SPACE_LANE << LC_DISPLACEMENT_BITS, 0, comm->context}, bytes);
+}
+
+void lc_list_unmatched(comm_t *comm, int rank, char *text, size_t capacity)
+{
+    strays_t strays = {comm, rank, 0, text, capacity};
+    lc_peer_t *peer = lc_peer(comm->engine, lc_global_rank(comm, rank));
+    if (!peer)
+        return;
+    LC_LIST_EACH (node, &peer->arrived)
+        add_stray(&strays, LC_CONTAINER(node, lc_arrival_t, link)->key, LC_CONTAINER(node, lc_arrival_t, link)->bytes);
+    lc_key_t key;
+    size_t bytes = 0;
+    for (uint32_t cursor = 0; lc_shm_next_unread(peer, &cursor, &key, &bytes);)
+        add_stray(&strays, key, bytes);
+    probe_backend(&strays);
+    if (strays.count > MOST_UNMATCHED_LISTED)
+        lc_append(text, capacity, "\n    and %d more unmatched", strays.count - MOST_UNMATCHED_LISTED);
 }
 
 static void describe_native(const lc_waiter_t *waiter, char *text, size_t capacity)
@@ -145,11 +165,13 @@ static void list_pending(const lc_waiter_t *waiter, bool in_full, char *text, si
     if (waiter->rank != COMM_NO_RANK)
         lc_append(text, capacity, "%scollective: the part of rank %d on %s, route shm", separator, waiter->rank,
                   comm_host_name(waiter->comm, waiter->rank));
+    if (waiter->rank != COMM_NO_RANK && in_full)
+        lc_list_unmatched(waiter->comm, waiter->rank, text, capacity);
     if (waiter->native) {
         lc_append(text, capacity, "%s", separator);
         describe_native(waiter, text, capacity);
     }
-    int count = lc_lanes_list_pending(engine, separator, MOST_LISTED, text, capacity);
+    int count = lc_lanes_list_pending(engine, separator, MOST_LISTED, in_full, text, capacity);
     const lc_peer_t *last_peer = NULL;
     LC_LIST_EACH (node, &engine->started) {
         const lc_message_t *message = LC_CONTAINER(node, lc_message_t, active_link);
@@ -157,8 +179,8 @@ static void list_pending(const lc_waiter_t *waiter, bool in_full, char *text, si
             continue;
         lc_append(text, capacity, "%s", separator);
         lc_message_describe(message, text, capacity);
-        if (in_full && !(message->flags & LC_SEND) && message->peer != last_peer) {
-            list_unmatched(message, text, capacity);
+        if (in_full && message->peer != last_peer) {
+            lc_list_unmatched(message->comm, message->rank, text, capacity);
             last_peer = message->peer;
         }
     }

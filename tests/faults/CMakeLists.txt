@@ -8,7 +8,7 @@ set(mixed COMM_RANKS_PER_HOST=2)
 comm_add_test(NAME faults/random/backend RANKS 2 COMMAND random_program --seed 1 ENVIRONMENT COMM_SHM=0)
 comm_add_test(NAME faults/random/threads RANKS 2 COMMAND random_program --seed 2 --threads 3 --messages 2e4)
 comm_add_test(NAME faults/random/mixed RANKS 4 COMMAND random_program --seed 3 ENVIRONMENT ${mixed})
-comm_add_test(NAME faults/random/soak RANKS 4 COMMAND random_program --seed 6 --messages 1e8 --flood-batches 1000
+comm_add_test(NAME faults/random/soak RANKS 4 COMMAND random_program --seed 6 --messages 1e8 --flood-batches 10000
   ENVIRONMENT ${mixed} LABELS slow TIMEOUT 3600)
 
 if(COMM_BACKEND STREQUAL "mpi" AND COMM_MPI_KIND STREQUAL "openmpi")

@@ -23,7 +23,7 @@ if [[ $1 != --inside ]]; then
 fi
 
 scratch=$2 conformance=$3 lattice=$4 latcomm=$5
-read -ra launcher <<<"$LAUNCHER"
+read -ra launcher <<<"${LAUNCHER:?}"
 for host in node0 node1; do
     mkdir "$scratch/$host"
     mount -t tmpfs tmpfs "$scratch/$host"

@@ -58,13 +58,17 @@ Test(faults, deadlock_is_reported_within_a_second_with_who_waits_for_whom)
 static int barrier_against_receive(comm_t *comm, void *arg)
 {
     (void)arg;
-    return comm_rank(comm) ? comm_wait(started_recv(comm, comm_contiguous(NULL, 0), 0, 0)) : comm_barrier(comm);
+    if (comm_rank(comm) == 0)
+        return comm_barrier(comm);
+    finish_request(comm, started_send(comm, comm_contiguous("stray", 5), 0, 8));
+    return comm_wait(started_recv(comm, comm_contiguous(NULL, 0), 0, 0));
 }
 
 Test(faults, deadlock_names_the_rank_that_a_collective_lacks)
 {
     cr_assert_eq(run_quietly(COMM_OPTIONS(.ranks = 2), barrier_against_receive, NULL), 1);
     cr_assert(strstr(comm_error(), "rank 0 is in comm_barrier; collective: the part of rank 1"), "%s", comm_error());
+    cr_assert(strstr(comm_error(), "unmatched from that rank: 5 bytes, tag 8"), "%s", comm_error());
 }
 
 static int one_rank_computes(comm_t *comm, void *arg)
