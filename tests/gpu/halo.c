@@ -43,12 +43,12 @@ static void stamp_on_mixed_routes(comm_t *comm, uint32_t rounds)
     OK(comm_finalize(family));
 }
 
-CONFORMANCE(gpu_halo, stamps_on_mixed_routes, .ranks = 4)
+CONFORMANCE_ON_PART(gpu_halo, stamps_on_mixed_routes, 4, false)
 {
     stamp_on_mixed_routes(comm, 100);
 }
 
-CONFORMANCE(gpu_halo, ten_thousand_stamps_on_mixed_routes, .ranks = 4, .slow = true)
+CONFORMANCE_ON_PART(gpu_halo, ten_thousand_stamps_on_mixed_routes, 4, true)
 {
     stamp_on_mixed_routes(comm, 10000);
 }
@@ -192,7 +192,7 @@ CONFORMANCE(gpu_halo, ranks_may_all_use_the_default_stream)
 }
 
 /* A graph is used since it leaves all the waiting to the GPU, on every direct route. */
-CONFORMANCE(gpu_halo, a_wait_on_the_gpu_is_bounded, .ranks = 2)
+CONFORMANCE_ON_PART(gpu_halo, a_wait_on_the_gpu_is_bounded, 2, false)
 {
     comm_t *family = family_with(comm, 2, COMM_OPTIONS(.timeout = 1, .device_copy = COMM_ON, .cuda_ipc = COMM_ON));
     stamper_t stamper = stamper_open(family, COMM_HALO(.device = true, .ghosts = COMM_GHOSTS_FIXED, .name = "alone"));

@@ -96,3 +96,12 @@ comm_t *family_with(comm_t *comm, int ranks_per_host, comm_options_t options)
     OK(comm_clone(comm, &options, &family));
     return family;
 }
+
+void run_on_part(comm_t *comm, int ranks, void (*run)(comm_t *comm))
+{
+    comm_t *part;
+    OK(comm_split(comm, comm_rank(comm) < ranks ? 0 : COMM_NO_COLOR, 0, &part));
+    if (part)
+        run(part);
+    OK(comm_free(part));
+}

@@ -47,4 +47,15 @@ comm_route_t stamper_route(const stamper_t *stamper, int face);
  * unless `options` says otherwise. */
 comm_t *family_with(comm_t *comm, int ranks_per_host, comm_options_t options);
 
+void run_on_part(comm_t *comm, int ranks, void (*run)(comm_t *comm));
+
+/* A case for the first so many ranks. They are a split, since not every backend can clone a team. */
+#define CONFORMANCE_ON_PART(suite, title, count, is_slow)                                                              \
+    static void title(comm_t *comm);                                                                                   \
+    CONFORMANCE(suite, title, .min_ranks = (count), .slow = (is_slow))                                                 \
+    {                                                                                                                  \
+        run_on_part(comm, count, title);                                                                               \
+    }                                                                                                                  \
+    static void title(comm_t *comm)
+
 #endif

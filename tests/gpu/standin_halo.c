@@ -42,7 +42,7 @@ CONFORMANCE(gpu_standin, an_exchange_is_two_launches_and_no_host_wait)
     OK(comm_finalize(family));
 }
 
-CONFORMANCE(gpu_standin, staging_is_in_chunks_and_needs_no_blocking_copy, .ranks = 1)
+CONFORMANCE_ON_PART(gpu_standin, staging_is_in_chunks_and_needs_no_blocking_copy, 1, false)
 {
     comm_t *family = family_with(comm, 1, COMM_OPTIONS(.device_copy = COMM_OFF));
     stamper_t stamper = stamper_open(family, COMM_HALO(.device = true, .site_bytes = 512 << 10));
@@ -97,7 +97,7 @@ CONFORMANCE(gpu_standin, memory_stays_flat)
 }
 
 /* As under a scheduler that gives each process one GPU, which all call device 0. */
-CONFORMANCE(gpu_standin, both_ends_fall_back_if_one_cannot_open, .ranks = 2)
+CONFORMANCE_ON_PART(gpu_standin, both_ends_fall_back_if_one_cannot_open, 2, false)
 {
     comm_cuda_device_t mine, theirs;
     bool threads = strcmp(comm_backend_name(comm), "single") == 0;
@@ -175,7 +175,7 @@ CONFORMANCE(gpu_standin, a_creation_that_fails_does_so_everywhere)
     CHECK(live_bytes(comm) == before, "memory is left");
 }
 
-CONFORMANCE(gpu_standin, a_failure_in_an_exchange_is_named_and_lasts, .ranks = 1)
+CONFORMANCE_ON_PART(gpu_standin, a_failure_in_an_exchange_is_named_and_lasts, 1, false)
 {
     static const char *const calls[] = {"cudaLaunchKernel", "cudaMemcpyAsync", "cudaEventRecord", "cudaEventQuery",
                                         "cudaStreamWaitEvent"};
