@@ -18,12 +18,8 @@ if(COMM_CUDA_STANDIN)
     comm_add_test(NAME gpu/${ranks} RANKS ${ranks} COMMAND conformance_gpu --ranks ${ranks}
       ENVIRONMENT STANDIN_GPUS=2 STANDIN_SEED=${ranks} LABELS gpu)
   endforeach()
-  set(label slow)
-  if(COMM_BACKEND STREQUAL "mpi")
-    set(label heavy)
-  endif()
   comm_add_test(NAME gpu/stamps RANKS 4 COMMAND conformance_gpu --ranks 4 --slow ten_thousand
-    ENVIRONMENT STANDIN_GPUS=2 LABELS gpu ${label})
+    ENVIRONMENT STANDIN_GPUS=2 LABELS gpu slow TIMEOUT 900)
   comm_add_test(NAME gpu/many-plans RANKS 4 COMMAND conformance_gpu --ranks 4 --slow many_random_plans
     ENVIRONMENT STANDIN_GPUS=2 LABELS gpu slow TIMEOUT 900)
   if(COMM_BACKEND STREQUAL "single")
