@@ -53,16 +53,14 @@ static void run_case(comm_t *comm, const conformance_case_t *test)
 {
     if (test->ranks == 0 || test->ranks == comm_size(comm)) {
         test->run(comm);
-    } else if (comm_rank(comm) < test->ranks) {
-        int *members = conformance_allocate(comm, (size_t)test->ranks * sizeof *members);
-        for (int i = 0; i < test->ranks; i++)
-            members[i] = i;
-        comm_t *team;
-        OK(comm_team(comm, members, test->ranks, &team));
-        free(members);
-        test->run(team);
-        OK(comm_free(team));
+        return;
     }
+    /* A split, since on QMP a team has no communicator of the backend's, and so can't be cloned. */
+    comm_t *part;
+    OK(comm_split(comm, comm_rank(comm) < test->ranks ? 0 : COMM_NO_COLOR, 0, &part));
+    if (part)
+        test->run(part);
+    OK(comm_free(part));
 }
 
 static int run_cases(comm_t *comm, void *arg)

@@ -19,7 +19,7 @@
 typedef struct conformance_case {
     const char *name;
     void (*run)(comm_t *comm);
-    int ranks;           /* if set, runs on a team of the first so many ranks */
+    int ranks;           /* if set, runs on a split of the first so many ranks */
     int min_ranks;       /* with fewer ranks than either, the case is reported as skipped */
     bool slow;           /* runs only with --slow, and then alone with its like */
     const char *backend; /* if set, skipped on a backend of another name */
