@@ -260,8 +260,10 @@ static void observe_step(lc_schedule_t *schedule, const lc_message_t *message)
 {
     const step_t *steps = schedule->steps.items;
     for (size_t i = 0, index = 0; schedule->started == 1 && i < schedule->steps.count; i++) {
-        const kept_message_t *kept = steps[i].kind == STEP_MESSAGE ? message_at(schedule, index++) : NULL;
-        if (kept && !(kept->flags & LC_SEND))
+        if (steps[i].kind != STEP_MESSAGE)
+            continue;
+        const kept_message_t *kept = message_at(schedule, index++);
+        if (!(kept->flags & LC_SEND))
             lc_observe_step(&schedule->sender, &kept->message, steps[i].bytes);
     }
     if (message->flags & LC_SEND)

@@ -130,7 +130,8 @@ static void *run_thread(void *arg)
 
 static void run_workers(job_t *job, worker_t *workers, int ranks)
 {
-    for (int rank = 0; rank < ranks; rank++)
+    workers[0] = (worker_t){.job = job};
+    for (int rank = 1; rank < ranks; rank++)
         workers[rank] = (worker_t){.job = job, .rank = rank};
     int started = 1, error = 0;
     while (started < ranks && !(error = pthread_create(&workers[started].thread, NULL, run_thread, &workers[started])))

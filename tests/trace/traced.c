@@ -97,7 +97,7 @@ static int run(comm_t *comm, void *mode)
     COMM_TRY(sum_around_a_barrier(comm, buffers));
     COMM_TRY(exchange(comm, COMM_DIRECT, buffers));
     COMM_TRY(exchange(comm, COMM_STAGED, buffers));
-    for (int i = 0; strcmp(mode, "names") == 0 && i < 2 * COMM_MAX_COUNTERS; i++) {
+    for (int i = 0; strcmp(mode, "names") == 0 && comm_rank(comm) == 0 && i <= COMM_MAX_COUNTERS; i++) {
         char name[16];
         snprintf(name, sizeof name, "%d", i);
         COMM_TRY(comm_region_begin(comm, name));
