@@ -79,7 +79,7 @@ CONFORMANCE(gpu_halo, routes_and_their_switches)
     }
 }
 
-CONFORMANCE(gpu_halo, faces_of_many_chunks_and_tiles)
+static void exchange_large_faces(comm_t *comm)
 {
     for (int variant = 0; variant < 4; variant++) {
         comm_switch_t direct = variant == 0 ? COMM_ON : COMM_OFF;
@@ -90,6 +90,11 @@ CONFORMANCE(gpu_halo, faces_of_many_chunks_and_tiles)
         run_rounds(family, COMM_HALO(.device = true, .site_bytes = 270004, .ghosts = COMM_GHOSTS_FIXED), 3, 0);
         OK(comm_finalize(family));
     }
+}
+
+CONFORMANCE(gpu_halo, faces_of_many_chunks_and_tiles)
+{
+    run_on_part(comm, 2, exchange_large_faces);
 }
 
 static cudaGraphExec_t capture_round(stamper_t *stamper)
