@@ -53,7 +53,7 @@ static void set_up(twins_t *twins, comm_grid_t *grid)
     const scenario_t *scenario = &twins->scenario;
     comm_halo_options_t options = scenario->plan;
     comm_field_t fields[MOST_FIELDS];
-    size_t places[MOST_FIELDS], gap = (size_t)1 << random_below(&twins->random, 5) & 15, used = gap;
+    size_t places[MOST_FIELDS] = {0}, gap = (size_t)1 << random_below(&twins->random, 5) & 15, used = gap;
     twins->block = block_of(scenario, comm_grid_coords(grid));
     box_t box = options.ghosts == COMM_GHOSTS_BORDER ? padded_box(scenario, &twins->block)
                                                      : region_box(scenario, &twins->block, 0);
