@@ -97,8 +97,8 @@ QMP_status_t QMP_comm_free(QMP_comm_t comm)
 {
     if (!comm || !lc_qmp.root)
         return QMP_SUCCESS;
+    close_to_program(comm); /* without the lock: it may wait for nodes that wait for another thread's message */
     lc_qmp_lock();
-    close_to_program(comm);
     lc_qmp_comm_release(comm);
     lc_qmp_unlock();
     return QMP_SUCCESS;

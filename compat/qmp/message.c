@@ -167,10 +167,18 @@ void lc_qmp_message_start(const char *call, lc_qmp_message_t *message)
         lc_qmp_gather(message->staging, message->base, message->memory->runs, message->memory->run_count);
     lc_qmp_check(call, comm_start(message->request));
     message->started = true;
-    if (message->may_be_left)
-        message->started_at = lc_qmp_now();
+    message->awaited_since = 0;
     if (left)
         tend_those_left(call);
+}
+
+/* Time that the program spent computing since the start says nothing about the receiver. */
+static bool is_stalled(lc_qmp_message_t *message)
+{
+    int64_t now = lc_qmp_now();
+    if (!message->awaited_since)
+        message->awaited_since = now;
+    return now - message->awaited_since >= PATIENCE_MILLISECONDS * MILLISECOND;
 }
 
 bool lc_qmp_message_test(const char *call, lc_qmp_message_t *message)
@@ -179,8 +187,7 @@ bool lc_qmp_message_test(const char *call, lc_qmp_message_t *message)
         tend_those_left(call);
     if (is_done(call, message))
         return true;
-    if (!message->may_be_left || lc_qmp_now() - message->started_at < PATIENCE_MILLISECONDS * MILLISECOND ||
-        bytes_left + staged_bytes(message) > MOST_BYTES_LEFT)
+    if (!message->may_be_left || !is_stalled(message) || bytes_left + staged_bytes(message) > MOST_BYTES_LEFT)
         return false;
     char *base = message->base;
     leave(call, message);

@@ -9,8 +9,8 @@ typedef struct lc_qmp_message {
     bool is_send;
     bool is_empty;
     bool started;
-    bool may_be_left; /* to finish alone, if it is slow to */
-    int64_t started_at;
+    bool may_be_left;      /* to finish alone, if it is slow to */
+    int64_t awaited_since; /* 0 until a test of this start has failed */
     int peer, queue;
     QMP_comm_t comm;
     char *base;

@@ -1,4 +1,5 @@
-/* usage: qmp_cases [CASE [ARGUMENT...]] */
+/* usage: qmp_cases [CASE [ARGUMENT...]]
+ * With QMP_CASES_THREADED set it requires QMP_THREAD_MULTIPLE, as QDP++ does. */
 #include "cases.h"
 
 #ifdef QMP_LATCOMM
@@ -85,7 +86,7 @@ static void run_case(int index)
 
 int main(int argc, char **argv)
 {
-    bool threads = argc > 1 && strcmp(argv[1], "threads") == 0;
+    bool threads = getenv("QMP_CASES_THREADED");
     CHECK(!QMP_is_initialized());
     OK(QMP_init_msg_passing(&argc, &argv, threads ? QMP_THREAD_MULTIPLE : QMP_THREAD_SINGLE, &thread_level));
     CHECK(QMP_is_initialized() && !argv[argc]);

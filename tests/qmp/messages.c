@@ -1,5 +1,7 @@
 #include "cases.h"
 
+#include <time.h>
+
 /* A handle on plain memory, with the description that the real QMP needs for as long as the handle lives. */
 typedef struct {
     QMP_msgmem_t memory;
@@ -63,6 +65,48 @@ CASE(three_queues_in_start_order, ANY_QMP)
         CHECK(in[i] == 10 * (i < 4 ? previous : next) + (i ^ 1));
 }
 
+/* Within a host these sends take different routes, and each receive has room for any of them. */
+CASE(large_and_small_keep_their_order, ANY_QMP)
+{
+    enum { ROOM = (4 << 20) + 8, COUNT = 3 };
+    static const size_t sizes[COUNT] = {40, ROOM, 5000};
+    unsigned char *out[COUNT], *in[COUNT];
+    end_t ends[2 * COUNT];
+    for (int i = 0; i < COUNT; i++) {
+        out[i] = patterned(sizes[i], node + i);
+        in[i] = calloc(ROOM, 1);
+        CHECK(in[i]);
+        ends[i] = declare(true, out[i], sizes[i], BY_NODE, 0);
+        ends[COUNT + i] = declare(false, in[i], ROOM, BY_NODE, 0);
+    }
+    for (int i = 0; i < 2 * COUNT; i++)
+        OK(QMP_start(ends[i].handle));
+    wait_and_free(ends, 2 * COUNT);
+    for (int i = 0; i < COUNT; i++) {
+        CHECK(has_pattern(in[i], sizes[i], previous + i));
+        free(out[i]);
+        free(in[i]);
+    }
+}
+
+/* A large send that counts as done gets no more help from its sender, so computing must not use up its time. */
+CASE(computing_gives_up_no_send, ANY_QMP)
+{
+    enum { BYTES = (4 << 20) + 8 };
+    if (nodes == 1)
+        return;
+    unsigned char *out = calloc(2, BYTES);
+    CHECK(out);
+    end_t ends[] = {declare(true, out, BYTES, BY_NODE, 0), declare(false, out + BYTES, BYTES, BY_NODE, 0)};
+    OK(QMP_start(ends[0].handle));
+    nanosleep(&(struct timespec){.tv_nsec = 60000000}, NULL);
+    CHECK(!QMP_is_complete(ends[0].handle));
+    OK(QMP_barrier());
+    OK(QMP_start(ends[1].handle));
+    wait_and_free(ends, 2);
+    free(out);
+}
+
 CASE(axes_share_a_queue, ANY_QMP)
 {
     OK(QMP_declare_logical_topology((int[]){nodes, 1, 1}, 3));
@@ -110,8 +154,10 @@ static void exchange_multiple(bool change_addresses)
     OK(QMP_start(all));
     OK(QMP_wait(all));
     CHECK(in[0] == previous && in[1] == next + 100);
-    if (change_addresses)
-        OK(QMP_change_address_multiple(all, (void *[]){&in[2], &out[1], &in[3], &out[0]}, 4));
+    if (change_addresses) {
+        OK(QMP_change_address_multiple(all, (void *[]){&in[2], &out[1], &in[1], &out[0]}, 4));
+        OK(QMP_change_address(ends[2].handle, &in[3]));
+    }
     out[0] += 1000;
     OK(QMP_start(all));
     while (!QMP_is_complete(all))

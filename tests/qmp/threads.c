@@ -1,6 +1,7 @@
 #include "cases.h"
 
 #include <pthread.h>
+#include <time.h>
 
 enum { ROUNDS = 100 };
 
@@ -29,6 +30,29 @@ static void *send_rounds(void *unused)
     return unused;
 }
 
+static void *send_late(void *unused)
+{
+    nanosleep(&(struct timespec){.tv_nsec = 50000000}, NULL);
+    return send_rounds(unused);
+}
+
+/* Node 0 is already freeing when its other thread sends what node 1 awaits before it frees. Under COMM_STATS, freeing
+ * waits for every node. */
+static void free_while_a_thread_sends(QMP_msghandle_t receive)
+{
+    pthread_t sender;
+    bool sends = node == 0;
+    if (sends)
+        CHECK(pthread_create(&sender, NULL, send_late, NULL) == 0);
+    for (int i = 0; i < ROUNDS && previous == 0; i++) {
+        OK(QMP_start(receive));
+        OK(QMP_wait(receive));
+    }
+    OK(QMP_comm_free(own));
+    if (sends)
+        CHECK(pthread_join(sender, NULL) == 0);
+}
+
 /* Each wait needs another thread to get on, and the nodes enter the two communicators' collectives in any order. */
 CASE(threads, ALONE)
 {
@@ -47,7 +71,7 @@ CASE(threads, ALONE)
         OK(QMP_barrier());
     }
     CHECK(pthread_join(summer, NULL) == 0 && pthread_join(sender, NULL) == 0);
+    free_while_a_thread_sends(handle);
     QMP_free_msghandle(handle);
     QMP_free_msgmem(memory);
-    OK(QMP_comm_free(own));
 }
