@@ -35,6 +35,9 @@ before=$(cat "a b/deep"/*.* | cksum)
 exits 0 on "$ranks" env COMM_TRACE="a b/deep" "$traced" names
 prints err 'holds a recording already.*run-2'
 exits 1 "$latcomm" timeline "a b/deep" --out "a b/deep/rank-0.events"
+exits 1 "$latcomm" timeline "a b/deep" --out "a b/deep/trace.txt"
+ln -s "a b/deep/rank-1.txt" link
+exits 1 "$latcomm" timeline "a b/deep" --out link
 [ "$(cat "a b/deep"/*.* | cksum)" = "$before" ] || fail "the first recording changed"
 exits 0 "$latcomm" timeline "a b/deep/run-2" --out timeline.json
 holds 'any(.name == "all others")'
@@ -73,6 +76,15 @@ prints err 'recording in .*full ends here, and the job goes on'
 exits 0 "$latcomm" timeline full --out timeline.json
 exits 0 "$latcomm" replay full
 prints err 'cut short'
+
+# The disk was full before rank 0 wrote anything, and then before any rank did.
+: >full/rank-0.events
+exits 0 "$latcomm" timeline full --out timeline.json
+prints err 'rank 0 has no track'
+holds 'any(.tid == 2 and .ph == "X")'
+: >full/rank-1.events
+exits 1 "$latcomm" timeline full --out timeline.json
+prints err 'the recording is empty'
 
 # Killed in a wait: all that led up to it is on disk, and a broken last line is passed over.
 COMM_RANKS=2 COMM_TRACE=killed "$traced" hang &

@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 static const char usage[] =
     "Usage: latcomm timeline DIR --out FILE\n"
@@ -28,10 +29,10 @@ typedef struct {
 } event_t;
 
 typedef struct {
-    const char *directory;
+    const char *command, *directory;
     FILE *out;
     fault_t fault;
-    int ranks;
+    int ranks; /* 0 until a file has told it */
     bool has_written;
 } timeline_t;
 
@@ -39,6 +40,7 @@ typedef struct {
     timeline_t *timeline;
     text_file_t file;
     int rank;
+    bool has_heading;
     int clocks;
     int64_t clock[2][2]; /* the first and the last alignment: this rank's time, and its offset then */
     int64_t latest;
@@ -125,16 +127,18 @@ static bool write_event(track_t *track, const char *phase, json_t *event)
 static bool write_heading(track_t *track, event_t *event)
 {
     if (event->values[0] != track->rank || event->values[1] < 1 || event->values[1] > MOST_RANKS ||
-        (track->rank && event->values[1] != track->timeline->ranks))
+        (track->timeline->ranks && event->values[1] != track->timeline->ranks))
         return text_fail(&track->file, "this file is not of rank %d of the recording", track->rank);
+    bool is_first = !track->timeline->ranks;
     track->timeline->ranks = (int)event->values[1];
+    track->has_heading = true;
     json_t *host = name_as_json(event->name);
     json_t *name = json_sprintf("rank %d on %s", track->rank, host ? json_string_value(host) : "");
     json_decref(host);
     return write_event(track, "M", json_pack("{ss s{so}}", "name", "thread_name", "args", "name", name)) &&
            write_event(track, "M",
                        json_pack("{ss s{si}}", "name", "thread_sort_index", "args", "sort_index", track->rank)) &&
-           (track->rank ||
+           (!is_first ||
             write_event(track, "M", json_pack("{ss s{ss}}", "name", "process_name", "args", "name", "latcomm")));
 }
 
@@ -233,6 +237,8 @@ static bool write_track(timeline_t *timeline, int rank)
     events_path(timeline, rank, path);
     track_t track = {.timeline = timeline, .rank = rank};
     bool is_well = read_events(&track, path, note_clock) && read_events(&track, path, convert);
+    if (is_well && !track.has_heading)
+        fprintf(stderr, "%s: %s is empty, so rank %d has no track\n", timeline->command, path, rank);
     while (is_well && track.open_regions > 0)
         is_well = end_region(&track, track.latest);
     for (int i = 0; i < COMM_MAX_COUNTERS; i++)
@@ -241,24 +247,33 @@ static bool write_track(timeline_t *timeline, int rank)
     return is_well;
 }
 
+/* A full disk may have left the first ranks' files empty, and then a later one tells how many there are. */
+static bool has_rank(const timeline_t *timeline, int rank)
+{
+    char path[PATH_MAX];
+    events_path(timeline, rank, path);
+    return timeline->ranks ? rank < timeline->ranks : rank == 0 || access(path, F_OK) == 0;
+}
+
 static bool write_tracks(timeline_t *timeline)
 {
     fputs("{\"displayTimeUnit\":\"ns\",\"traceEvents\":[", timeline->out);
-    for (int rank = 0; rank < timeline->ranks; rank++)
+    for (int rank = 0; has_rank(timeline, rank); rank++)
         if (!write_track(timeline, rank))
             return false;
     fputs("\n]}\n", timeline->out);
-    return true;
+    return timeline->ranks || fail(&timeline->fault, "%s: the recording is empty", timeline->directory);
 }
 
-static bool begins_as_recording(const char *path)
+/* A rank's file has a heading. The list can have none, since SimGrid would take it for a path. */
+static bool is_of_a_recording(const char *path)
 {
     text_file_t file;
     fault_t unused;
-    if (text_open(&file, path, &unused))
-        text_next(&file);
+    const char *line = text_open(&file, path, &unused) ? text_next(&file) : NULL;
+    bool is_list = line && strcmp(basename(line), "rank-0.txt") == 0;
     text_close(&file);
-    return file.is_recording;
+    return file.is_recording || is_list;
 }
 
 /* A regular file is replaced only by a whole timeline. */
@@ -267,8 +282,8 @@ static bool write_file(timeline_t *timeline, const char *path)
     struct stat status;
     bool is_special = lstat(path, &status) == 0 && !S_ISREG(status.st_mode);
     char draft[PATH_MAX];
-    snprintf(draft, sizeof draft, "%s%s", path, is_special ? "" : ".part");
-    if (!is_special && begins_as_recording(path))
+    snprintf(draft, sizeof draft, is_special ? "%s" : "%s.%d.part", path, (int)getpid());
+    if (is_of_a_recording(path))
         return fail(&timeline->fault, "%s is part of a recording, and is left as it is", path);
     timeline->out = fopen(draft, "we");
     if (!timeline->out)
@@ -295,7 +310,7 @@ int timeline_command(int argc, char **argv)
         return usage_error(argv[0], "expected one DIR, but found %d", argc - optind);
     if (!out)
         return usage_error(argv[0], "--out is required");
-    timeline_t timeline = {.directory = argv[optind], .out = stdout, .ranks = 1};
+    timeline_t timeline = {.command = argv[0], .directory = argv[optind], .out = stdout};
     if (strcmp(out, "-") == 0 ? write_tracks(&timeline) : write_file(&timeline, out))
         return EXIT_SUCCESS;
     fprintf(stderr, "%s: %s\n", argv[0], timeline.fault.text);
