@@ -8,9 +8,21 @@ prints err 'needs SimGrid'
 exits 1 "$latcomm" predict --lattice 2,2,2,2 --ranks 2,17
 refuses 'bandwidth .0.' predict --lattice 8,8,8,8 --ranks 2 --bandwidth 0
 refuses 'drop those flags' predict --lattice 8,8,8,8 --ranks 2 --flops 1e9 --platform "$here/cluster.xml"
+exits 1 "$latcomm" predict --lattice 64,64,64,64 --ranks 2,4096 --iterations 100000
+prints err '4096 ranks would make 1638400000 exchanges and sums'
+exits 1 "$latcomm" predict --lattice 8,8,8,8 --ranks 2 --platform "$here"
+prints err 'trace: not a regular file'
+
+# Ctrl-C reaches both the command and SimGrid.
+mkdir "tmp dir" interrupting
+# shellcheck disable=SC2016 # the script's own variables
+printf '#!/bin/sh\nkill -INT $PPID $$\n' >interrupting/smpirun
+chmod +x interrupting/smpirun
+exits 130 env --default-signal=INT PATH="$scratch/interrupting" TMPDIR="$scratch/tmp dir" \
+    "$latcomm" predict --lattice 8,8,8,8 --ranks 2
+[ -z "$(ls "tmp dir")" ] || fail "Ctrl-C left files behind"
 needs smpirun
 
-mkdir "tmp dir"
 predicts() {
     exits 0 env TMPDIR="$scratch/tmp dir" "$latcomm" predict --csv "$@"
 }

@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <getopt.h>
 #include <math.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -70,6 +71,11 @@ static bool place_all(prediction_t *self)
         comm_exchange_t largest;
         if (job.ranks > MOST_PREDICTED_RANKS)
             return fail(&self->model.fault, "%d ranks are over the limit of %d", job.ranks, MOST_PREDICTED_RANKS);
+        double steps = (double)job.ranks * self->model.iterations * (self->model.exchanges + self->model.sums);
+        if (steps > MOST_PREDICTED_STEPS)
+            return fail(&self->model.fault,
+                        "%d ranks would make %.0f exchanges and sums, over the limit of %d; lower --iterations",
+                        job.ranks, steps, MOST_PREDICTED_STEPS);
         if (comm_placement_list(&job, &point->grid, 1, &grids) != COMM_OK ||
             comm_placement_exchange(&job, &point->grid, self->model.order, 0, &largest) != COMM_OK)
             return fail(&self->model.fault, "%s", comm_error());
@@ -134,13 +140,25 @@ static void print_table(const prediction_t *self)
                "Efficiency is relative to the first row.\n");
 }
 
+/* Ctrl-C ends SimGrid at once, and this command when it has removed its files. */
+static bool simulate_in_directory(prediction_t *self)
+{
+    struct sigaction action;
+    sigset_t held, before;
+    sigemptyset(&held);
+    if (sigaction(SIGINT, NULL, &action) == 0 && action.sa_handler != SIG_IGN)
+        sigaddset(&held, SIGINT);
+    sigprocmask(SIG_BLOCK, &held, &before);
+    bool has_directory = make_directory(self), is_well = has_directory && simulate_all(self);
+    if (has_directory && !self->keep)
+        remove_directory(self->model.directory);
+    sigprocmask(SIG_SETMASK, &before, NULL);
+    return is_well;
+}
+
 static bool predict(prediction_t *self)
 {
-    if (!place_all(self) || !make_directory(self))
-        return false;
-    bool is_well = simulate_all(self);
-    if (!self->keep)
-        remove_directory(self->model.directory);
+    bool is_well = place_all(self) && simulate_in_directory(self);
     if (is_well)
         print_table(self);
     return is_well && (!self->svg || write_plot(&self->model, self->points, self->count, self->svg));

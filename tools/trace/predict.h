@@ -6,6 +6,7 @@
 #include "text_file.h"
 
 enum { MOST_POINTS = 64, MOST_PREDICTED_RANKS = 65536 };
+enum { MOST_PREDICTED_STEPS = 5000000 }; /* exchanges and sums of all ranks: gigabytes of trace */
 
 typedef struct {
     double flops;                        /* of a rank */

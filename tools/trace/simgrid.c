@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
@@ -98,6 +99,22 @@ static bool write_list(model_t *model, const point_t *point, const char *suffix)
     return close_written(file, path.text, &model->fault);
 }
 
+/* The child must not inherit the holding back of Ctrl-C. */
+static int spawn_unblocked(const posix_spawn_file_actions_t *actions, char *const *arguments, pid_t *child)
+{
+    posix_spawnattr_t attributes;
+    sigset_t none;
+    sigemptyset(&none);
+    int error = posix_spawnattr_init(&attributes);
+    if (error)
+        return error;
+    if (!(error = posix_spawnattr_setsigmask(&attributes, &none)) &&
+        !(error = posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK)))
+        error = posix_spawnp(child, arguments[0], actions, &attributes, arguments, environ);
+    posix_spawnattr_destroy(&attributes);
+    return error;
+}
+
 static int spawn(const model_t *model, const char *log, char *const *arguments, pid_t *child)
 {
     posix_spawn_file_actions_t actions;
@@ -108,7 +125,7 @@ static int spawn(const model_t *model, const char *log, char *const *arguments, 
         !(error = posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0)) &&
         !(error = posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log, O_WRONLY | O_CREAT | O_TRUNC, 0666)) &&
         !(error = posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO)))
-        error = posix_spawnp(child, arguments[0], &actions, NULL, arguments, environ);
+        error = spawn_unblocked(&actions, arguments, child);
     posix_spawn_file_actions_destroy(&actions);
     return error;
 }
@@ -134,6 +151,9 @@ static bool run_smpirun(model_t *model, const point_t *point, int ranks, bool ha
                          has_hostfile ? "-hostfile" : "-map",
                          has_hostfile ? hosts.text : NULL,
                          NULL};
+    sigset_t waiting;
+    if (sigpending(&waiting) == 0 && sigismember(&waiting, SIGINT))
+        return fail(&model->fault, "interrupted");
     setenv("TMPDIR", ".", 1);
     pid_t child = 0;
     int error = spawn(model, name_of(point, "log").text, arguments, &child), status = 0;
@@ -228,6 +248,11 @@ static bool write_hosts(model_t *model, const point_t *point, FILE *file)
 static bool link_platform(model_t *model, const point_t *point)
 {
     path_t target, link = path_of(model, point, "xml");
+    text_file_t file; /* SimGrid's own complaint would name the link */
+    bool is_readable = text_open(&file, model->machine.platform, &model->fault);
+    text_close(&file);
+    if (!is_readable)
+        return false;
     return (realpath(model->machine.platform, target.text) && symlink(target.text, link.text) == 0) ||
            fail(&model->fault, "%s: %s", model->machine.platform, strerror(errno));
 }
