@@ -50,6 +50,10 @@ rejects "3: compute has 'nan' flops" '0 compute nan'
 rejects '3: expected a rank' 'barrier'
 rejects '3: no isend or irecv' '0 wait 0 1 0'
 rejects '3: this receive has no match' '0 recv 1 5 8'
+rejects '4: this receive, or an earlier one from rank 0, has no match' '0 send 1 0 8' '1 recv 0 4093 8'
+rejects ' an action of 1e\+24 flops would take over' '0 compute 1e24'
+rejects ' its buffers need 2.2e\+12 bytes' '0 send 1 0 1099511627776' '1 recv 0 0 -1'
+rejects ' its buffers need 4e\+12 bytes' '0 allgather 1e12 1e12' '1 allgather 1e12 1e12'
 rejects '3: rank 1 takes no part in this barrier' '0 barrier'
 rejects "4: this bcast \\(9 bytes.*doesn't match .*bad:3" '0 bcast 8' '1 bcast 9'
 
@@ -63,6 +67,12 @@ prints err 'r 1:2: the line is of rank 1'
 exits 1 "$latcomm" replay empty
 prints err 'empty'
 refuses 'flops' replay --flops 0 "$all"
+
+# One double to rank 1, as SimGrid writes it. Under another name, the first line has two counts and the root 0.
+printf '0 gather 1 1 0 0\n1 gather 1 1 1 0 0\n' >1700000000.5_rank-1.txt
+replays 1700000000.5_rank-1.txt
+printf '0 gather 1 1 0 0\n1 gather 1 1 0 0\n' >typed
+replays typed
 
 printf '0 compute 2e4\n' >slow
 exits 0 "$latcomm" replay slow --flops 1e6 --csv

@@ -1,6 +1,7 @@
 #include "action.h"
 
 #include <ctype.h>
+#include <fnmatch.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -188,7 +189,7 @@ static bool read_argument(parser_t *parser, char letter)
     case 'f':
         return read_amount(parser, "flops", 1e24);
     case 'z':
-        return read_amount(parser, "seconds", 1e7);
+        return read_amount(parser, "seconds", LONGEST_ACTION);
     default:
         return next_word(parser) != NULL;
     }
@@ -202,12 +203,15 @@ static bool read_arguments(parser_t *parser, const char *letters, size_t most)
     return true;
 }
 
-/* SimGrid leaves out a received count of 0, and always writes both types: "gather 4 ROOT TYPE TYPE". */
+/* SimGrid leaves out a received count of 0, and always writes both types: "gather 4 ROOT TYPE TYPE". The same numbers
+ * could be "COUNT COUNT ROOT TYPE", so only a file that still has SimGrid's name for it leaves no doubt. */
 static bool lacks_received_count(const parser_t *parser, size_t words)
 {
     comm_collective_kind_t kind = parser->action->kind->collective;
     if ((kind != COMM_GATHER && kind != COMM_SCATTER) || words != 4)
         return false;
+    if (fnmatch("[0-9]*.[0-9]*_rank-[0-9]*.txt", basename(parser->reader->file.path), 0) == 0)
+        return true;
     double numbers[4];
     char *text = parser->rest;
     for (int i = 0; i < 4; i++)

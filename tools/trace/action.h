@@ -8,6 +8,7 @@
 enum { MOST_TRACE_RANKS = 1 << 20 };
 
 #define LARGEST_MESSAGE ((size_t)1 << 40)
+#define LONGEST_ACTION 1e7 /* seconds */
 #define ANY_SIZE SIZE_MAX
 
 typedef enum {

@@ -11,6 +11,7 @@ typedef struct {
     bool used;
     uint64_t counts[2]; /* receives, then sends */
     uint64_t lines[2];  /* of the last of each */
+    uint64_t tags[2];   /* sums of hashes, where several tags share a channel */
 } channel_t;
 
 /* A hash table; zero at first, and freed by freeing `slots`. */

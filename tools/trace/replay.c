@@ -12,6 +12,7 @@
 #include <string.h>
 #include <sys/resource.h>
 #include <time.h>
+#include <unistd.h>
 
 static const char usage[] =
     "Usage: latcomm replay FILE [OPTION...]\n"
@@ -210,6 +211,20 @@ static bool examine(replay_t *replay, comm_t *comm, fault_t *fault)
                 comm_size(comm));
 }
 
+/* The system may grant more memory than it has, and then kill the replay, or another program, when it is used. */
+static bool is_feasible(const replay_t *replay, player_t *player, const comm_t *comm)
+{
+    const trace_facts_t *facts = &player->facts;
+    double needed = comm_host_size(comm) * ((double)facts->largest_send + facts->collective_bytes);
+    double memory = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
+    if (needed > memory)
+        return fail(&player->fault, "%s: its buffers need %.3g bytes for the ranks of this host, which has %.3g",
+                    replay->path, needed, memory);
+    return facts->most_flops / replay->flops <= LONGEST_ACTION ||
+           fail(&player->fault, "%s: an action of %g flops would take over %g seconds at --flops %g", replay->path,
+                facts->most_flops, LONGEST_ACTION, replay->flops);
+}
+
 /* The lowest rank with a fault tells of it. */
 static int agree(const replay_t *replay, comm_t *comm, bool is_well, const char *fault)
 {
@@ -250,7 +265,8 @@ static int replay_rank(comm_t *comm, void *arg)
         COMM_TRY(share_channels(player, comm));
     COMM_TRY(agree(
         replay, comm,
-        actions_open(&player->reader, trace_path(player->trace, comm_rank(comm)), comm_size(comm), &player->fault),
+        is_feasible(replay, player, comm) &&
+            actions_open(&player->reader, trace_path(player->trace, comm_rank(comm)), comm_size(comm), &player->fault),
         player->fault.text));
     COMM_TRY(pending_open(&player->pending, comm, player->facts.largest_send));
     COMM_TRY(play_all(player, comm));

@@ -1,6 +1,7 @@
 #include "trace.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -112,6 +113,7 @@ channel_t *trace_channel(channels_t *channels, const action_t *action, int side)
 
 typedef struct {
     uint64_t collectives, digest;
+    double collective_bytes;
     bool has_posted, has_finalized;
 } tally_t;
 
@@ -149,6 +151,23 @@ static uint64_t signature(const action_t *action, int ranks)
     return blocks ? hash : mix_in(hash, action->block);
 }
 
+static double bytes_received(const action_t *action, int ranks)
+{
+    comm_collective_kind_t kind = action->kind->collective;
+    bool is_root = action->rank == action->root;
+    if (!is_root && (kind == COMM_GATHER || kind == COMM_GATHERV || kind == COMM_REDUCE))
+        return 0;
+    if (kind == COMM_REDUCE_SCATTER)
+        return (double)action->blocks[SENDING][action->rank];
+    if (!action->blocks[RECEIVING])
+        return (double)action->block *
+               (kind == COMM_GATHER || kind == COMM_ALLGATHER || kind == COMM_ALLTOALL ? ranks : 1);
+    double sum = 0;
+    for (int rank = 0; rank < ranks; rank++)
+        sum += (double)action->blocks[RECEIVING][rank];
+    return sum;
+}
+
 static bool tally_action(checker_t *checker, text_file_t *file, const action_t *action)
 {
     trace_t *trace = checker->trace;
@@ -162,8 +181,11 @@ static bool tally_action(checker_t *checker, text_file_t *file, const action_t *
     }
     tally->has_posted |= deed == DO_ISEND || deed == DO_IRECV;
     tally->has_finalized |= deed == DO_FINALIZE;
+    if (deed != DO_SLEEP)
+        trace->facts.most_flops = fmax(trace->facts.most_flops, action->amount);
     if (deed == DO_COLLECTIVE) {
         tally->collectives++;
+        tally->collective_bytes = fmax(tally->collective_bytes, bytes_received(action, trace->facts.ranks));
         tally->digest = mix_in(tally->digest, signature(action, trace->facts.ranks));
     }
     for (int side = RECEIVING; side <= SENDING; side++) {
@@ -174,6 +196,7 @@ static bool tally_action(checker_t *checker, text_file_t *file, const action_t *
             return text_fail(file, "out of memory");
         channel->counts[side]++;
         channel->lines[side] = file->number;
+        channel->tags[side] += mix_in(0, (uint64_t)action->tag);
         if (side == SENDING && action->bytes[side] > trace->facts.largest_send)
             trace->facts.largest_send = action->bytes[side];
     }
@@ -246,6 +269,10 @@ static bool check_channels(const trace_t *trace, fault_t *fault)
                         trace_path(trace, side == SENDING ? channel->source : channel->target), channel->lines[side],
                         side == SENDING ? "send" : "receive", channel->source, channel->counts[SENDING],
                         channel->target, channel->counts[RECEIVING]);
+        if (channel->tags[SENDING] != channel->tags[RECEIVING])
+            return fail(fault,
+                        "%s:%" PRIu64 ": this receive, or an earlier one from rank %d, has no match under its tag",
+                        trace_path(trace, channel->target), channel->lines[RECEIVING], channel->source);
     }
     return true;
 }
@@ -259,6 +286,7 @@ static bool check_ranks(checker_t *checker)
     facts->collectives = UINT64_MAX;
     for (int rank = 0; rank < facts->ranks; rank++) {
         const tally_t *tally = &checker->tallies[rank];
+        facts->collective_bytes += tally->collective_bytes / facts->ranks;
         facts->is_cut_short |= checker->is_recording && !tally->has_finalized;
         facts->collectives = tally->collectives < facts->collectives ? tally->collectives : facts->collectives;
     }
