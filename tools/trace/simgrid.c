@@ -213,7 +213,9 @@ static bool read_host_names(model_t *model, const point_t *point, char **names)
         name[strcspn(name, machine->hostfile ? ": \t" : "")] = '\0';
         for (int i = 0; i < count && is_new; i++)
             is_new = strcmp(names[i], name) != 0;
-        if (is_new && !(names[count++] = strdup(name)))
+        if (is_new && (names[count] = strdup(name)))
+            count++;
+        else if (is_new)
             text_set_fault(&file, "out of memory");
     }
     text_close(&file);
