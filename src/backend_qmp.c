@@ -6,6 +6,21 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
+/* QMP has no call that only makes progress, but testing a receive does. This is an empty message from the rank to
+ * itself, on a communicator that carries nothing else. All channels that descend from one `open` share it. */
+typedef struct {
+    atomic_int holders;
+    atomic_flag busy;
+    QMP_comm_t comm;
+    QMP_msgmem_t memory;
+    QMP_msghandle_t send, recv;
+} echo_t;
+
+typedef struct {
+    QMP_comm_t comm;
+    echo_t *echo; /* NULL in a job of one rank */
+} channel_t;
+
 typedef struct {
     QMP_comm_t comm;
     bool is_send;
@@ -58,16 +73,80 @@ static int ensure_running(const comm_backend_open_t *how)
     return COMM_OK;
 }
 
+/* Collective. The caller is the one holder. Without memory there is no echo, and `poke` does nothing. */
+static int open_echo(QMP_comm_t given, int rank, echo_t **made)
+{
+    QMP_comm_t comm = NULL;
+    COMM_TRY(CHECKED(QMP_comm_split, given, 0, rank, &comm));
+    echo_t *echo = *made = malloc(sizeof *echo);
+    if (!echo)
+        return CHECKED(QMP_comm_free, comm);
+    *echo = (echo_t){.holders = 1, .busy = ATOMIC_FLAG_INIT, .comm = comm, .memory = QMP_declare_msgmem(echo, 0)};
+    if (echo->memory) {
+        echo->send = QMP_comm_declare_send_to(comm, echo->memory, rank, 0);
+        echo->recv = QMP_comm_declare_receive_from(comm, echo->memory, rank, 0);
+    }
+    return COMM_OK;
+}
+
+static void release_echo(echo_t *echo)
+{
+    if (!echo || --echo->holders > 0)
+        return;
+    if (QMP_is_initialized()) {
+        if (echo->send)
+            QMP_free_msghandle(echo->send);
+        if (echo->recv)
+            QMP_free_msghandle(echo->recv);
+        if (echo->memory)
+            QMP_free_msgmem(echo->memory);
+        QMP_comm_free(echo->comm);
+    }
+    free(echo);
+}
+
+/* QMP can't cancel, so the receive is met at once, and nothing is left pending. */
+static void poke(comm_channel_t *channel)
+{
+    echo_t *echo = ((channel_t *)channel)->echo;
+    if (!echo || !echo->send || !echo->recv || atomic_flag_test_and_set(&echo->busy))
+        return;
+    QMP_start(echo->recv);
+    QMP_is_complete(echo->recv);
+    QMP_start(echo->send);
+    QMP_wait(echo->send);
+    QMP_wait(echo->recv);
+    atomic_flag_clear(&echo->busy);
+}
+
 static int split(comm_channel_t *channel, const comm_backend_split_t *how, comm_channel_t **part)
 {
-    QMP_comm_t made = NULL;
+    const channel_t *parent = channel;
+    QMP_comm_t comm = NULL;
     *part = NULL;
-    COMM_TRY(CHECKED(QMP_comm_split, channel, how->color, how->index, &made));
+    COMM_TRY(CHECKED(QMP_comm_split, parent->comm, how->color, how->index, &comm));
     if (!how->count)
-        return CHECKED(QMP_comm_free, made);
+        return CHECKED(QMP_comm_free, comm);
+    channel_t *made = *part = malloc(sizeof *made);
+    if (!made) {
+        QMP_comm_free(comm);
+        return comm_backend_fail(COMM_ERR_MEMORY, "out of memory");
+    }
+    *made = (channel_t){comm, parent->echo};
+    if (made->echo)
+        made->echo->holders++;
     open_channels++;
-    *part = made;
     return COMM_OK;
+}
+
+/* Leaves the channel's communicator to the caller. */
+static QMP_comm_t unwrap(channel_t *channel)
+{
+    QMP_comm_t comm = channel->comm;
+    release_echo(channel->echo);
+    free(channel);
+    open_channels--;
+    return comm;
 }
 
 static int open_qmp(const comm_backend_open_t *how, comm_channel_t **channel, comm_backend_limits_t *limits)
@@ -82,14 +161,19 @@ static int open_qmp(const comm_backend_open_t *how, comm_channel_t **channel, co
                                       .tags = 1};
     /* QMP's build for one node moves no data, and can't be told from the other. */
     limits->cannot_send_to_self = QMP_comm_get_number_of_nodes(QMP_comm_get_allocated()) == 1;
-    return split(given, &(comm_backend_split_t){.count = limits->size, .index = limits->rank}, channel);
+    channel_t hosts = {given, NULL};
+    if (!limits->cannot_send_to_self)
+        COMM_TRY(open_echo(given, limits->rank, &hosts.echo));
+    int status = split(&hosts, &(comm_backend_split_t){.count = limits->size, .index = limits->rank}, channel);
+    release_echo(hosts.echo);
+    return status; /* NOLINT(clang-analyzer-unix.Malloc): the new channel holds the echo */
 }
 
 static void close_qmp(comm_channel_t *channel)
 {
+    QMP_comm_t comm = unwrap(channel);
     if (QMP_is_initialized())
-        QMP_comm_free(channel);
-    open_channels--;
+        QMP_comm_free(comm);
 }
 
 static int declare(comm_channel_t *channel, bool is_send, int peer, int tag, comm_transfer_t **transfer)
@@ -98,7 +182,7 @@ static int declare(comm_channel_t *channel, bool is_send, int peer, int tag, com
     transfer_t *made = *transfer = malloc(sizeof *made);
     if (!made)
         return comm_backend_fail(COMM_ERR_MEMORY, "out of memory");
-    *made = (transfer_t){.comm = channel, .is_send = is_send, .peer = peer};
+    *made = (transfer_t){.comm = ((channel_t *)channel)->comm, .is_send = is_send, .peer = peer};
     return COMM_OK;
 }
 
@@ -167,6 +251,7 @@ const comm_backend_t *comm_backend_qmp(void)
                                            .start = start,
                                            .test = test,
                                            .release = release,
+                                           .poke = poke,
                                            .abort = abort_job};
     return &backend;
 }
@@ -180,10 +265,8 @@ int comm_qmp_export(comm_t *comm, QMP_comm_t *native)
 {
     comm_channel_t *channel = NULL;
     COMM_TRY(comm_backend_export(comm, comm_backend_qmp(), native ? &channel : NULL));
-    if (native) {
-        *native = channel;
-        open_channels--;
-    }
+    if (native)
+        *native = channel ? unwrap(channel) : NULL;
     return COMM_OK;
 }
 

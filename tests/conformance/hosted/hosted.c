@@ -198,10 +198,7 @@ int main(int argc, char **argv)
     RUN(native_check_extras);
     if (native_size() == 2) {
         RUN(waits_finish_beside_the_hosts_barrier);
-        if (native_traits.can_be_poked)
-            RUN(the_hosts_traffic_advances_during_a_wait);
-        else if (native_rank() == 0)
-            puts("skipped the_hosts_traffic_advances_during_a_wait: QMP has no call that just makes progress");
+        RUN(the_hosts_traffic_advances_during_a_wait);
     }
     native_finalize();
     return 0;

@@ -41,7 +41,7 @@ void native_barrier(void)
     MPI_Barrier(MPI_COMM_WORLD);
 }
 
-const struct native_traits native_traits = {.has_tags = true, .can_be_poked = true};
+const struct native_traits native_traits = {.has_tags = true};
 
 int native_adopt_all(const comm_options_t *options, comm_t **comm)
 {

@@ -13,7 +13,6 @@ void native_barrier(void);
 
 extern const struct native_traits {
     bool has_tags;     /* a message on the backend's route can finish while one end is outside latcomm */
-    bool can_be_poked; /* the host's traffic advances while latcomm waits in shared memory */
     bool ends_at_exit; /* if latcomm started it, rather than at the last finalize */
 } native_traits;
 
