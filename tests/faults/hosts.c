@@ -204,6 +204,33 @@ static int run_kills(const condition_t *condition)
     return 0;
 }
 
+/* Rank 2 never lets rank 0's wait stand still, which is otherwise awaited before a peer is given up. */
+static int lose_rank_1_amid_traffic(int rank, void *arg)
+{
+    comm_t *comm = open_under(arg, rank);
+    comm_buffer_t nothing = comm_contiguous(NULL, 0);
+    OK(comm_barrier(comm));
+    if (rank == 1)
+        raise(SIGKILL);
+    comm_request_t *from_other = started_recv(comm, nothing, 2 - rank, 0);
+    for (bool told_to_stop = rank == 0; !told_to_stop;) {
+        finish_request(comm, started_send(comm, nothing, 0, 1));
+        usleep(5000);
+        OK(comm_test(from_other, &told_to_stop));
+    }
+    if (rank == 2)
+        return 0;
+    comm->engine->settings.timeout = 2;
+    FAILS(comm_wait(started_recv(comm, nothing, 1, 0)), COMM_ERR_PEER, "has died");
+    finish_request(comm, started_send(comm, nothing, 2, 0));
+    return 0;
+}
+
+static int run_kill_amid_traffic(const condition_t *condition)
+{
+    return run_processes(3, lose_rank_1_amid_traffic, (void *)condition) != KILLED;
+}
+
 #define BOTH(reason) .message_reason = (reason), .plan_reason = (reason)
 
 static const condition_t conditions[] = {
@@ -219,6 +246,7 @@ static const condition_t conditions[] = {
     {"two_jobs", run_two_jobs, .shm_size = "size=64m"},
     {"sigkill_leaves_nothing", run_kills, .shm_size = "size=64m"},
     {"sigkill_without_shm", run_kills, .shm = COMM_OFF},
+    {"sigkill_amid_traffic", run_kill_amid_traffic, .shm = COMM_ON},
 };
 
 int main(int argc, char **argv)
