@@ -81,6 +81,18 @@ CONFORMANCE(gpu_message, an_ordinary_backend_gets_pinned_memory)
     OK(comm_finalize(family));
 }
 
+/* Both fill a receive from a second buffer, and one takes CRCs. The host would fault doing so in device memory. */
+CONFORMANCE(gpu_message, checking_and_shuffling_keep_the_host_off_device_memory)
+{
+    const comm_options_t modes[] = {COMM_OPTIONS(.verify = COMM_ON), COMM_OPTIONS(.shuffle = 1)};
+    for (int i = 0; i < COUNT_OF(modes); i++) {
+        comm_t *family = family_with(comm, 1, modes[i]);
+        pass_blocks(family, DEVICE, DEVICE, 20000, 1);
+        pass_blocks(family, DEVICE, PAGEABLE, 48, 7);
+        OK(comm_finalize(family));
+    }
+}
+
 enum { FACES = 4, FACE_BYTES = 96, FIELD_BYTES = 2 * FACE_BYTES, ALL_BYTES = FIELD_BYTES + FACES * FACE_BYTES };
 
 /* A field of two by two sites, and then its four ghosts, in one allocation. */
