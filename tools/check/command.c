@@ -5,6 +5,7 @@
 #include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 static const char usage[] =
     "Usage: LAUNCHER latcomm check [OPTION...]\n\n"
@@ -33,7 +34,8 @@ int check_command(int argc, char **argv)
         {"strict", no_argument, NULL, 's'},        {"links", no_argument, NULL, 'l'},
         {"help", no_argument, NULL, 'h'},          {0}};
     check_options_t options = {.bytes = 1 << 20, .slow_factor = 4};
-    comm_options_t library = COMM_OPTIONS(.timeout = getenv("COMM_TIMEOUT") ? 0 : 60);
+    const char *timeout = getenv("COMM_TIMEOUT"); /* to the library, a blank one isn't set */
+    comm_options_t library = COMM_OPTIONS(.timeout = timeout && timeout[strspn(timeout, " \t\r\n")] ? 0 : 60);
     for (int letter; (letter = getopt_long(argc, argv, "h", flags, NULL)) != -1;) {
         argument_error_t error;
         if (letter == '?')
