@@ -15,7 +15,9 @@
  *    16 ranks), waiting in shared memory, or shared memory has filled up;
  *  - a receive of more than COMM_SHM_MESSAGE_LIMIT bytes on one host allows short messages, or stands behind another
  *    with the same tag;
- *  - the request is a collective. */
+ *  - the request is a collective.
+ * On the backend's route, MPI itself may need the other end to be in some MPI call: for a long message, and for any
+ * send that is more than 2,048 ahead of its receiver. */
 #ifndef COMM_MESSAGE_H
 #define COMM_MESSAGE_H
 
