@@ -8,15 +8,19 @@
  *             use(comm_device_ghosts(&window, window.rank));
  *     }
  *
- * Scope.  A comm_scope_t: a thread, a warp or a block makes each call together, with equal arguments, and its threads
- * meet in it. Peers   are ranks of the window's team, this one included. With COMM_NO_RANK (-1) a call does nothing,
- * and succeeds. Slots.  Each peer has its own. A slot counts signals, and each wait takes one, so a kernel or a graph
- * may run any number of times. One group at a time may signal on a slot, and one may wait on it. Order.  What a group
- * wrote before a signal or a barrier, by a put or by plain stores, is seen by the group that waited for it. Read ghosts
- * with plain loads, not through __ldg or a const __restrict__ pointer. Nothing stops a put from overwriting ghosts that
- * are still being read: signal back, or pass a barrier, first. Errors. A call returns COMM_DEVICE_OK,
- * COMM_DEVICE_BAD_ARGUMENT or COMM_DEVICE_TIMEOUT, and the window keeps the first failure for comm_window_check. A wait
- * or barrier that timed out has taken nothing, and may be called again.
+ * The scope is a comm_scope_t: a thread, a warp or a block makes each call together, with equal arguments, and its
+ * threads meet in it. Peers are ranks of the window's team, this one included. With COMM_NO_RANK (-1) a call does
+ * nothing, and succeeds.
+ *
+ * Each peer has its own slots. A slot counts signals, and each wait takes one, so a kernel or a graph may run any
+ * number of times. One group at a time may signal on a slot, and one may wait on it.
+ *
+ * What a group wrote before a signal or a barrier, by a put or by plain stores, is seen by the group that waited for
+ * it. Read ghosts with plain loads, not through __ldg or a const __restrict__ pointer. Nothing stops a put from
+ * overwriting ghosts that are still being read: signal back, or pass a barrier, first.
+ *
+ * A call returns COMM_DEVICE_OK, COMM_DEVICE_BAD_ARGUMENT or COMM_DEVICE_TIMEOUT, and the window keeps the first
+ * failure for comm_window_check. A wait or barrier that timed out has taken nothing, and may be called again.
  *
  * This header needs no other from CUDA or the C library, and compiles under nvcc, NVRTC and clang. */
 #ifndef COMM_DEVICE_CUH

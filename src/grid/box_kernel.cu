@@ -49,7 +49,7 @@ COMM_BODY char *resolve(const lc_step_args_t *args, const lc_address_t *address)
     return address->slots[address->count ? *address->count & 1 : 0] + address->offset;
 }
 
-/* A cell of 16 aligned bytes, which stays in registers. */
+/* A cell of 16 aligned bytes, with one access to each end. */
 COMM_BODY void convert_16_bytes(const lc_job_t *job, lc_format_t format, char *to, const char *from)
 {
     lc_job_t cell;
