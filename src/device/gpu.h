@@ -57,7 +57,15 @@ uint64_t lc_gpu_patience_nanoseconds(const comm_t *comm);
 
 /* The following need this rank to have a GPU. */
 bool lc_gpu_is_shared_with(const comm_t *comm, int rank);
-bool lc_gpu_in_this_process(const comm_t *comm, int rank);
+
+/* Ranks of the family that use that rank's GPU, itself included. */
+int lc_gpu_sharers(const comm_t *comm, int rank);
+
+/* Whether any two ranks of this process use one GPU. */
+bool lc_gpu_threads_share(const comm_t *comm);
+
+/* Refuses another device's memory: a kernel that faults on it would end all the process's use of the GPU. */
+int lc_gpu_admit(const comm_t *comm, const char *call, const void *pointer, enum cudaMemoryType *type);
 
 /* COMM_ROUTE_DEVICE or COMM_ROUTE_IPC if kernels may try to write to that rank's memory; else COMM_ROUTE_GPU_AWARE or
  * COMM_ROUTE_STAGED, with the reason. Both ends get the same kind. */

@@ -15,8 +15,9 @@ typedef struct {
     lc_lane_spec_t spec;
     comm_route_t route;
     bool direct;
-    /* Its ends are threads on one GPU, where a kernel that waits could hold up the launch that it waits for. So they
-     * meet on an empty host lane, and a wait is queued only once the peer's start is. */
+    /* Its ends are threads of a process in which some ranks share a GPU. A kernel that waits can hold up a sharer's
+     * launch, and through a chain of neighbours the one that it waits for. So the ends meet on an empty host lane, and
+     * a wait is queued only once the peer's start is. */
     bool meets;
     char *slots[2];                 /* exchange n uses slots[n % 2] */
     uint32_t *count, *heard, *told; /* in device memory, if it is direct */

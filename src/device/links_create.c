@@ -91,9 +91,10 @@ static void wire(lc_links_t *links, lc_device_link_t *link, size_t my_offset, si
     link->told = (uint32_t *)(void *)(theirs + LINE);
     link->slots[0] = (link->spec.is_send ? theirs : mine) + COUNTER_BYTES;
     link->slots[1] = link->slots[0] + slot_bytes(link);
-    bool shares = lc_gpu_is_shared_with(links->comm, link->spec.rank);
-    links->shares_gpu |= shares;
-    link->meets = shares && link->route.kind == COMM_ROUTE_DEVICE;
+    if (link->spec.rank == links->comm->rank)
+        return;
+    links->shares_gpu = lc_gpu_sharers(links->comm, links->comm->rank) > 1;
+    link->meets = link->route.kind == COMM_ROUTE_DEVICE && lc_gpu_threads_share(links->comm);
 }
 
 /* Device memory for the links that have none yet, and streams for copies. */

@@ -11,6 +11,18 @@ static bool holds(const void *pointer)
            (attributes.type == cudaMemoryTypeDevice || attributes.type == cudaMemoryTypeManaged);
 }
 
+int lc_gpu_admit(const comm_t *comm, const char *call, const void *pointer, enum cudaMemoryType *type)
+{
+    struct cudaPointerAttributes attributes;
+    LC_CUDA(comm, call, cudaPointerGetAttributes(&attributes, pointer));
+    if (type)
+        *type = attributes.type;
+    if (attributes.type == cudaMemoryTypeDevice && attributes.device != lc_gpu(comm)->ordinal)
+        return lc_fail(comm, COMM_ERR_ARGUMENT, call, "%p is on device %d, but this rank's is %d", pointer,
+                       attributes.device, lc_gpu(comm)->ordinal);
+    return COMM_OK;
+}
+
 static int order_of(size_t bytes)
 {
     return bytes <= (size_t)1 << SMALLEST_CLASS ? SMALLEST_CLASS : 64 - __builtin_clzll(bytes - 1);
@@ -75,6 +87,10 @@ static int copy(comm_t *comm, const char *call, void *to, const void *from, cons
         lc_walk_add(&args.walk, nest->extent[i], nest->to_stride[i], nest->from_stride[i]);
 
     COMM_TRY(lc_gpu_require(comm, call));
+    if (args.walk.loops > 1) {
+        COMM_TRY(lc_gpu_admit(comm, call, to, NULL));
+        COMM_TRY(lc_gpu_admit(comm, call, from, NULL));
+    }
     LC_CUDA(comm, call, cudaEventRecord(gpu->event, cudaStreamLegacy));
     LC_CUDA(comm, call, cudaStreamWaitEvent(gpu->stream, gpu->event, 0));
     unsigned tiles = (unsigned)((args.walk.count - 1) / LC_TILE_BYTES + 1);

@@ -21,9 +21,23 @@ bool lc_gpu_is_shared_with(const comm_t *comm, int rank)
     return rank != comm->rank && same_gpu(owner_of(comm, comm->rank), owner_of(comm, rank));
 }
 
-bool lc_gpu_in_this_process(const comm_t *comm, int rank)
+int lc_gpu_sharers(const comm_t *comm, int rank)
 {
-    return owner_of(comm, comm->rank)->process == owner_of(comm, rank)->process;
+    int sharers = 0;
+    for (int other = 0; other < comm->engine->root->size; other++)
+        sharers += same_gpu(owner_of(comm, rank), &comm->engine->gpu->owners[other]);
+    return sharers;
+}
+
+bool lc_gpu_threads_share(const comm_t *comm)
+{
+    const lc_gpu_owner_t *first = comm->engine->gpu->owners, *end = first + comm->engine->root->size;
+    uint64_t process = owner_of(comm, comm->rank)->process;
+    for (const lc_gpu_owner_t *a = first; a < end; a++)
+        for (const lc_gpu_owner_t *b = a + 1; a->process == process && b < end; b++)
+            if (b->process == process && same_gpu(a, b))
+                return true;
+    return false;
 }
 
 comm_route_t lc_gpu_route(const comm_t *comm, int rank)
@@ -91,7 +105,6 @@ int comm_cuda_device(const comm_t *comm, int rank, comm_cuda_device_t *device)
     for (int i = 0; i < 16; i++)
         lc_append(device->uuid, sizeof device->uuid, "%s%02x", i == 0 || (i >= 4 && i <= 10 && i % 2 == 0) ? "-" : "",
                   (unsigned char)owner->uuid.bytes[i]);
-    for (int other = 0; other < comm->engine->root->size; other++)
-        device->sharers += same_gpu(owner, &comm->engine->gpu->owners[other]);
+    device->sharers = lc_gpu_sharers(comm, rank);
     return find_peer_access(comm, __func__, rank, &device->peer_access);
 }

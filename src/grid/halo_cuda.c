@@ -14,14 +14,11 @@ static size_t alarm_bytes(const comm_halo_t *halo)
 
 static int admit(const comm_halo_t *halo, const char *call, const void *pointer)
 {
-    struct cudaPointerAttributes attributes;
-    LC_CUDA(halo->comm, call, cudaPointerGetAttributes(&attributes, pointer));
-    if (attributes.type == cudaMemoryTypeUnregistered)
+    enum cudaMemoryType type = cudaMemoryTypeUnregistered;
+    COMM_TRY(lc_gpu_admit(halo->comm, call, pointer, &type));
+    if (type == cudaMemoryTypeUnregistered)
         return lc_fail(halo->comm, COMM_ERR_ARGUMENT, call,
                        "the %s is on the GPU, but %p is host memory that isn't pinned", halo->label, pointer);
-    if (attributes.type == cudaMemoryTypeDevice && attributes.device != lc_gpu(halo->comm)->ordinal)
-        return lc_fail(halo->comm, COMM_ERR_ARGUMENT, call, "%p is on device %d, but this rank's is %d", pointer,
-                       attributes.device, lc_gpu(halo->comm)->ordinal);
     return COMM_OK;
 }
 

@@ -83,9 +83,10 @@ static int launch(comm_halo_t *halo, const char *call, const lc_step_t *step, cu
     lc_step_args_t *args = &device->args;
     if (!step->tiles.count && !step->watches.count && !step->tells.count)
         return COMM_OK;
-    /* Blocks that wait must leave room for what they wait for. Where they might not, one block waits beforehand. */
+    /* Blocks that wait must leave whole processors free, for a peer may need another stream's kernels to run first.
+     * Where they might not, one block waits beforehand. */
     bool crowds =
-        device->links->shares_gpu || stream == device->side || step->tiles.count > 2 * lc_gpu(halo->comm)->processors;
+        device->links->shares_gpu || stream == device->side || step->tiles.count > lc_gpu(halo->comm)->processors / 2;
     if (step->watches.count && step->tiles.count > 1 && crowds) {
         COMM_TRY(launch(halo, call, &(lc_step_t){.watches = step->watches}, stream));
         return launch(halo, call, &(lc_step_t){.tiles = step->tiles, .tells = step->tells}, stream);

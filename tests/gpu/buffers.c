@@ -93,6 +93,27 @@ CONFORMANCE(gpu_message, checking_and_shuffling_keep_the_host_off_device_memory)
     }
 }
 
+/* With one GPU, the same calls must work. */
+CONFORMANCE(gpu_message, no_kernel_touches_another_device, .ranks = 1)
+{
+    int count, current;
+    CUDA(cudaGetDeviceCount(&count));
+    CUDA(cudaGetDevice(&current));
+    CUDA(cudaSetDevice((current + 1) % count));
+    char *foreign = copied_to_device(comm, (char[64]){0}, 64), received[32];
+    CUDA(cudaSetDevice(current));
+    comm_request_t *send = declared_send(comm, comm_strided(foreign, 8, 4, 16), 0, 0);
+    if (count > 1) {
+        FAILS(comm_start(send), COMM_ERR_ARGUMENT, "is on device");
+        OK(comm_request_free(send));
+    } else {
+        OK(comm_start(send));
+        finish_request(comm, started_recv(comm, comm_contiguous(received, sizeof received), 0, 0));
+        finish_request(comm, send);
+    }
+    CUDA(cudaFree(foreign));
+}
+
 enum { FACES = 4, FACE_BYTES = 96, FIELD_BYTES = 2 * FACE_BYTES, ALL_BYTES = FIELD_BYTES + FACES * FACE_BYTES };
 
 /* A field of two by two sites, and then its four ghosts, in one allocation. */

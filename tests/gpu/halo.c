@@ -184,7 +184,7 @@ CONFORMANCE(gpu_halo, plans_on_one_stream_start_in_any_order)
     stamper_close(&plans[0]);
 }
 
-CONFORMANCE(gpu_halo, ranks_may_all_use_the_default_stream)
+static void stamp_on_the_default_stream(comm_t *comm)
 {
     stamper_t stamper = stamper_open(comm, COMM_HALO(.device = true));
     CUDA(cudaStreamDestroy(stamper.stream));
@@ -194,6 +194,20 @@ CONFORMANCE(gpu_halo, ranks_may_all_use_the_default_stream)
         stamper_round(&stamper);
     stamper_check(&stamper, 20);
     stamper_close(&stamper);
+}
+
+CONFORMANCE(gpu_halo, ranks_may_all_use_the_default_stream)
+{
+    stamp_on_the_default_stream(comm);
+}
+
+/* With two GPUs, the ranks of each then lie on a diagonal of the grid. */
+CONFORMANCE_ON_PART(gpu_halo, sharers_need_not_be_neighbours, 4, false)
+{
+    comm_t *reordered;
+    OK(comm_split(comm, 0, comm_rank(comm) ^ comm_rank(comm) >> 1, &reordered));
+    stamp_on_the_default_stream(reordered);
+    OK(comm_free(reordered));
 }
 
 /* A graph is used since it leaves all the waiting to the GPU, on every direct route. */

@@ -42,6 +42,25 @@ CONFORMANCE(gpu_standin, an_exchange_is_two_launches_and_no_host_wait)
     OK(comm_finalize(family));
 }
 
+/* A block on every processor could keep out the kernel of another stream that a neighbour is waiting for. */
+CONFORMANCE_ON_PART(gpu_standin, waiting_blocks_leave_processors_free, 1, false)
+{
+    comm_t *family = direct_family(comm);
+    struct cudaDeviceProp properties;
+    CUDA(cudaGetDeviceProperties(&properties, current_device(comm)));
+    size_t a_tile_each = (size_t)properties.multiProcessorCount * (16 << 10);
+    stamper_t stamper = stamper_open(
+        family, COMM_HALO(.device = true, .ghosts = COMM_GHOSTS_FIXED, .site_bytes = a_tile_each / STAMP_FACES / 2));
+    stamper_launch(&stamper);
+    OK(comm_halo_start(stamper.halo, stamper.args.field));
+    long before = standin_counts().launches;
+    OK(comm_halo_wait(stamper.halo));
+    CHECK(standin_counts().launches == before + 2, "one block waits, and then all unpack");
+    stamper_check(&stamper, 1);
+    stamper_close(&stamper);
+    OK(comm_finalize(family));
+}
+
 CONFORMANCE_ON_PART(gpu_standin, staging_is_in_chunks_and_needs_no_blocking_copy, 1, false)
 {
     comm_t *family = family_with(comm, 1, COMM_OPTIONS(.device_copy = COMM_OFF));
