@@ -22,7 +22,7 @@ find_package(ZLIB REQUIRED)
 include(cmake/Cuda.cmake)
 
 # The sources are compiled once, for both libraries.
-file(GLOB sources CONFIGURE_DEPENDS src/*/*.c src/backend_single.c src/backend_${COMM_BACKEND}.c)
+file(GLOB sources CONFIGURE_DEPENDS src/*/*.c src/backend_single.c src/backend_${COMM_BACKEND}*.c)
 set(kernels "")
 if(COMM_HAS_DEVICE)
   list(FILTER sources EXCLUDE REGEX "no_cuda\\.c$")

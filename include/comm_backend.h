@@ -113,6 +113,9 @@ struct comm_backend {
     /* Withdraws a started receive. False if a message had already matched it, which `test` then reports at once. */
     bool (*cancel)(comm_transfer_t *transfer);
 
+    /* Promises that no message is ever longer than this receive, which may then go without guards. */
+    void (*trust_sizes)(comm_transfer_t *transfer);
+
     /* Lets the application's own traffic advance while latcomm waits on another route. */
     void (*poke)(comm_channel_t *channel);
 

@@ -1,6 +1,5 @@
 /* Bytes between processes, over MPI 3. */
-#include "comm_backend.h"
-#include "comm_mpi.h"
+#include "backend_mpi.h"
 
 #include <limits.h>
 #include <pthread.h>
@@ -33,6 +32,7 @@ typedef struct {
     pace_t *pace; /* NULL if it isn't paced */
     int peer, tag;
     enum { RECEIVE, SEND, COLLECTIVE } kind;
+    bool may_overflow;
     comm_backend_result_t result;
     struct {
         MPI_Datatype type; /* exists if `made` */
@@ -46,18 +46,6 @@ typedef struct {
 /* MPI starts once in a process, so the record of who must end it is the process's too. */
 static atomic_int open_channels;
 static atomic_bool started_here;
-
-static int checked(int code, const char *function)
-{
-    if (code == MPI_SUCCESS)
-        return COMM_OK;
-    char text[MPI_MAX_ERROR_STRING] = "";
-    int length = 0;
-    MPI_Error_string(code, text, &length);
-    return comm_backend_fail(COMM_ERR_BACKEND, "%s failed: %s", function, text);
-}
-
-#define CHECKED(function, ...) checked(function(__VA_ARGS__), #function)
 
 static int out_of_memory(void)
 {
@@ -216,8 +204,14 @@ static int declare(comm_channel_t *channel, bool is_send, int peer, int tag, com
                          .pace = tag && peer != on->rank ? &on->paces[peer] : NULL,
                          .peer = peer,
                          .tag = tag,
-                         .kind = is_send ? SEND : RECEIVE};
+                         .kind = is_send ? SEND : RECEIVE,
+                         .may_overflow = !is_send && tag};
     return COMM_OK;
+}
+
+static void trust_sizes(comm_transfer_t *transfer)
+{
+    ((transfer_t *)transfer)->may_overflow = false;
 }
 
 /* Counts are ints, so a longer message is one element of a type made for it. */
@@ -280,7 +274,7 @@ static int start(comm_transfer_t *transfer, void *data, size_t bytes)
     int count = bytes > INT_MAX ? 1 : (int)bytes;
     self->result.done = false;
     int status = self->kind == SEND ? start_send(self, data, type, count)
-                 : FENCES_RECEIVES
+                 : FENCES_RECEIVES && self->may_overflow
                      ? start_fenced(self, data, bytes, type, count)
                      : CHECKED(MPI_Irecv, data, count, type, self->peer, self->tag, self->comm, &self->request);
     if (bytes > INT_MAX)
@@ -300,7 +294,7 @@ static size_t bytes_of(const MPI_Status *status)
 static int test_request(transfer_t *self, int *done, MPI_Status *status)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    if (self->kind == SEND)
+    if (!self->may_overflow)
         return MPI_Test(&self->request, done, status);
     MPI_Errhandler applications;
     pthread_mutex_lock(&lock);
@@ -402,50 +396,13 @@ static void poke(comm_channel_t *channel)
     MPI_Iprobe(MPI_ANY_SOURCE, 2, ((channel_t *)channel)->comm, &found, MPI_STATUS_IGNORE);
 }
 
-static MPI_Datatype integer_type(const comm_backend_collective_t *what)
-{
-    MPI_Datatype types[2][4] = {{MPI_UINT8_T, MPI_UINT16_T, MPI_UINT32_T, MPI_UINT64_T},
-                                {MPI_INT8_T, MPI_INT16_T, MPI_INT32_T, MPI_INT64_T}};
-    bool compares = what->op == COMM_BACKEND_MIN || what->op == COMM_BACKEND_MAX; /* else unsigned, which wraps */
-    return types[what->integer_signed && compares][__builtin_ctz((unsigned)what->integer_bytes)];
-}
-
-static int start_collective(const comm_backend_collective_t *what, MPI_Comm comm, MPI_Request *request)
-{
-    MPI_Op ops[] = {MPI_SUM, MPI_PROD, MPI_MIN, MPI_MAX, MPI_BAND, MPI_BOR, MPI_BXOR};
-    const void *send_or_in_place = what->send ? what->send : MPI_IN_PLACE;
-    switch (what->kind) {
-    case COMM_BACKEND_BARRIER:
-        return CHECKED(MPI_Ibarrier, comm, request);
-    case COMM_BACKEND_BROADCAST:
-        return CHECKED(MPI_Ibcast, what->recv, what->bytes, MPI_BYTE, what->root, comm, request);
-    case COMM_BACKEND_GATHER:
-        return CHECKED(MPI_Igatherv, what->send, what->bytes, MPI_BYTE, what->recv, what->recv_bytes,
-                       what->recv_offsets, MPI_BYTE, what->root, comm, request);
-    case COMM_BACKEND_SCATTER:
-        return CHECKED(MPI_Iscatterv, what->send, what->send_bytes, what->send_offsets, MPI_BYTE, what->recv,
-                       what->bytes, MPI_BYTE, what->root, comm, request);
-    case COMM_BACKEND_ALLGATHER:
-        return CHECKED(MPI_Iallgatherv, send_or_in_place, what->bytes, MPI_BYTE, what->recv, what->recv_bytes,
-                       what->recv_offsets, MPI_BYTE, comm, request);
-    case COMM_BACKEND_ALLTOALL:
-        return CHECKED(MPI_Ialltoallv, what->send, what->send_bytes, what->send_offsets, MPI_BYTE, what->recv,
-                       what->recv_bytes, what->recv_offsets, MPI_BYTE, comm, request);
-    case COMM_BACKEND_REDUCE:
-        return CHECKED(MPI_Ireduce, what->send, what->recv, what->bytes / what->integer_bytes, integer_type(what),
-                       ops[what->op], what->root, comm, request);
-    default:
-        return CHECKED(MPI_Iallreduce, send_or_in_place, what->recv, what->bytes / what->integer_bytes,
-                       integer_type(what), ops[what->op], comm, request);
-    }
-}
-
 static int collective(comm_channel_t *channel, const comm_backend_collective_t *what, comm_transfer_t **transfer)
 {
     COMM_TRY(declare(channel, true, 0, 0, transfer));
     transfer_t *self = *transfer;
     self->kind = COLLECTIVE;
-    return start_collective(what, self->comm, &self->request);
+    self->may_overflow = true;
+    return lc_mpi_start_collective(what, self->comm, &self->request);
 }
 
 static void abort_job(comm_channel_t *channel, int exit_code)
@@ -467,6 +424,7 @@ const comm_backend_t *comm_backend_mpi(void)
                                            .release = release,
                                            .abort = abort_job,
                                            .cancel = cancel,
+                                           .trust_sizes = trust_sizes,
                                            .poke = poke,
                                            .collective = collective,
                                            .probe = probe};

@@ -110,6 +110,17 @@ static void fail_in_backend(lc_message_t *message, int status)
     lc_message_fail(message, status, "%s", comm_error());
 }
 
+static int declare_transfer(lc_message_t *message)
+{
+    const comm_backend_t *backend = message->comm->engine->backend;
+    bool is_send = message->flags & LC_SEND;
+    COMM_TRY(backend->declare(message->comm->channel, is_send, message->rank, lc_tag_of(message->comm, message->key),
+                              &message->extra->transfer));
+    if (!is_send && LC_KEY_SPACE(message->key) == LC_SPACE_LANE && backend->trust_sizes)
+        backend->trust_sizes(message->extra->transfer);
+    return COMM_OK;
+}
+
 void lc_tagged_start(lc_message_t *message)
 {
     lc_engine_t *engine = message->comm->engine;
@@ -128,10 +139,7 @@ void lc_tagged_start(lc_message_t *message)
         if (is_send)
             lc_pack(data, &message->buffer, 0, bytes);
     }
-    int status = COMM_OK;
-    if (!extra->transfer)
-        status = engine->backend->declare(message->comm->channel, is_send, message->rank,
-                                          lc_tag_of(message->comm, message->key), &extra->transfer);
+    int status = extra->transfer ? COMM_OK : declare_transfer(message);
     if (status == COMM_OK)
         status = engine->backend->start(extra->transfer, data, bytes);
     if (status != COMM_OK) {

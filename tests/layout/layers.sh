@@ -31,7 +31,7 @@ while read -r file header; do
             refuse "only its backend may"
         ;;
     comm_mpi.h | comm_qmp.h)
-        [[ $file == src/backend_${header:5:3}.c || $file == tools/* || $file == compat/qmp/native_mpi.c ]] ||
+        [[ $file == src/backend_${header:5:3}.[ch] || $file == tools/* || $file == compat/qmp/native_mpi.c ]] ||
             refuse "only its backend may"
         ;;
     ../*src/*) refuse "it may see only the public headers" ;;
