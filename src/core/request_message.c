@@ -21,8 +21,8 @@ static int start_message(comm_request_t *request)
 {
     message_request_t *self = (message_request_t *)request;
     if (self->on_device)
-        return lc_device_buffer_start(&self->message, &self->buffer, &self->pinned);
-    if (self->moves)
+        COMM_TRY(lc_device_buffer_start(&self->message, &self->buffer, &self->pinned));
+    else if (self->moves)
         lc_message_start(&self->message,
                          self->withholds ? lc_withhold(&self->message, self->buffer, &self->held) : self->buffer);
     if (LC_OBSERVING(request->handle.comm) && self->moves)

@@ -207,7 +207,8 @@ int lc_windows_open(comm_t *comm, const char *call, lc_block_t *block, lc_window
 
 void lc_windows_close(lc_window_t *windows, int count)
 {
-    for (lc_window_t *window = windows; window < windows + count; window++) {
+    for (int i = 0; i < count; i++) {
+        lc_window_t *window = &windows[i];
         if (window->base && window->route.kind == COMM_ROUTE_IPC)
             lc_cuda_worked(cudaIpcCloseMemHandle(window->base));
         if (window->users)

@@ -71,6 +71,11 @@ static void forget(uintptr_t address)
     pthread_mutex_unlock(&lock);
 }
 
+void forget_allocations(void)
+{
+    live_count = 0;
+}
+
 int live_allocations(void)
 {
     return live_count;

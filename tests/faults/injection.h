@@ -15,6 +15,9 @@ const char *stop_injecting(void);
 
 int live_allocations(void);
 
+/* For what start-up code, such as the CUDA runtime's, keeps for good. */
+void forget_allocations(void);
+
 /* Set before any thread starts. */
 extern int clock_speed;
 

@@ -247,6 +247,9 @@ int main(int argc, char **argv)
     tagged.open = open_armed;
     comm_backend_t enveloped = tagged;
     enveloped.cancel = NULL;
+    comm_t *warm_up = NULL;
+    CHECK(comm_init(NULL, NULL, NULL, &warm_up) == COMM_OK && comm_finalize(warm_up) == COMM_OK, "%s", comm_error());
+    forget_allocations();
     int total = 0;
     setvbuf(stdout, NULL, _IOLBF, 0);
     for (trial->subject = subjects; trial->subject < subjects + COUNT_OF(subjects); trial->subject++) {

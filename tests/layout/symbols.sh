@@ -25,8 +25,9 @@ if ! diff "$list" <(declared) || ! diff <(grep -v "$other_backends" "$list") <(d
     exit 1
 fi
 
-# Hiding doesn't work in a static library, so there only a prefix keeps names from clashing with a user's.
-if defined "$2" | grep -vE '^(comm|lc)_'; then
+# Hiding doesn't work in a static library, so there only a prefix keeps names from clashing with a user's. NVTX's
+# are weak, and meant to be shared by all who include its header.
+if defined "$2" | grep -vE '^(comm_|lc_|nvtx|InitializeInjectionNvtx)'; then
     echo "These names in the static library lack the prefix comm_ or lc_."
     exit 1
 fi
