@@ -1,6 +1,6 @@
 #include "collective/board.h"
 
-#include "core/copy.h"
+#include "core/push.h"
 #include "core/shared.h"
 
 #include <limits.h>
@@ -10,7 +10,6 @@
 
 enum {
     SLOTS = 8,
-    LINE = 64,
     APART = 128,           /* cores fetch lines in pairs */
     FEW_MEMBERS = 4,       /* get larger slots, through which long arrays stream */
     LARGE_SLOT = 16 << 10, /* less than 1 << LENGTH_BITS */
@@ -41,6 +40,7 @@ struct lc_board {
         uint64_t round;
         int reader;
     } posted[SLOTS];
+    lc_push_habits_t habits;
     const char **parts;
     char *scratch;
     uint64_t left[]; /* by member: a round that it is known to have left */
@@ -155,10 +155,10 @@ static inline void publish(lc_board_t *board, slot_t *slot, size_t bytes, int re
     wake(board, reader == EVERYONE ? 0 : reader, reader == EVERYONE ? board->count - 1 : reader);
 }
 
-static inline void write_record(char *to, const void *from, size_t bytes)
+static inline void write_record(lc_board_t *board, char *to, const void *from, size_t bytes)
 {
-    if (bytes > LINE)
-        lc_copy_for_peer(to, from, 0, bytes, 1);
+    if (bytes >= LC_SHORTEST_STREAM)
+        lc_push(lc_habit_for(&board->habits, bytes), to, from, bytes);
     else if (bytes)
         memcpy(to, from, bytes);
 }
@@ -167,7 +167,7 @@ static inline int post(lc_board_t *board, const void *data, size_t bytes, int re
 {
     COMM_TRY(claim(board));
     slot_t *slot = slot_of(board, board->me);
-    write_record(record_in(slot, bytes), data, bytes);
+    write_record(board, record_in(slot, bytes), data, bytes);
     publish(board, slot, bytes, reader);
     return COMM_OK;
 }
@@ -277,7 +277,8 @@ static inline int post_piece(lc_board_t *board, const lc_operation_t *operation,
     for (int member = 0; member < board->count; member++) {
         lc_blocks_t theirs = cut(lc_block_for(operation, member), piece);
         if (member != board->me)
-            write_record(record_in(slot, bytes) + place_in_record(member, board->me, piece), theirs.base, theirs.unit);
+            write_record(board, record_in(slot, bytes) + place_in_record(member, board->me, piece), theirs.base,
+                         theirs.unit);
     }
     publish(board, slot, bytes, EVERYONE);
     return COMM_OK;

@@ -2,30 +2,52 @@
 
 #include <string.h>
 
+/* Two copies of `size` bytes that may overlap each other, which the compiler turns into plain moves. */
+static inline void copy_both_ends(char *to, const char *from, size_t bytes, size_t size)
+{
+    memcpy(to, from, size);
+    memcpy(to + bytes - size, from + bytes - size, size);
+}
+
+/* A call of memcpy costs more than a site's bytes do. */
+static inline __attribute__((always_inline)) void copy_short_blocks(char *to, ptrdiff_t to_stride, const char *from,
+                                                                    ptrdiff_t from_stride, size_t block, size_t count,
+                                                                    size_t half)
+{
+    for (ptrdiff_t i = 0; i < (ptrdiff_t)count; i++)
+        copy_both_ends(to + i * to_stride, from + i * from_stride, block, half);
+}
+
 void lc_copy_blocks(void *to, ptrdiff_t to_stride, const void *from, ptrdiff_t from_stride, size_t block, size_t count)
 {
     if (!block || !count)
         return;
-    if (to_stride == (ptrdiff_t)block && from_stride == (ptrdiff_t)block) {
+    if (count == 1 || (to_stride == (ptrdiff_t)block && from_stride == (ptrdiff_t)block))
         memcpy(to, from, block * count);
-        return;
-    }
-    for (ptrdiff_t i = 0; i < (ptrdiff_t)count; i++)
-        memcpy((char *)to + i * to_stride, (const char *)from + i * from_stride, block);
+    else if (block > 192 || block < 4)
+        for (ptrdiff_t i = 0; i < (ptrdiff_t)count; i++)
+            memcpy((char *)to + i * to_stride, (const char *)from + i * from_stride, block);
+    else if (block > 96)
+        copy_short_blocks(to, to_stride, from, from_stride, block, count, 96);
+    else if (block > 48)
+        copy_short_blocks(to, to_stride, from, from_stride, block, count, 48);
+    else if (block > 32)
+        copy_short_blocks(to, to_stride, from, from_stride, block, count, 32);
+    else if (block > 16)
+        copy_short_blocks(to, to_stride, from, from_stride, block, count, 16);
+    else if (block > 8)
+        copy_short_blocks(to, to_stride, from, from_stride, block, count, 8);
+    else
+        copy_short_blocks(to, to_stride, from, from_stride, block, count, 4);
 }
 
-void lc_copy_for_peer(void *to, const void *from, ptrdiff_t from_stride, size_t block, size_t count)
-{
-    lc_copy_blocks(to, (ptrdiff_t)block, from, from_stride, block, count);
-}
-
-typedef enum { PACK, PACK_FOR_PEER, UNPACK } direction_t;
+typedef enum { PACK, STREAM, UNPACK } direction_t;
 
 static inline void move_blocks(direction_t direction, char *dense, char *strided, ptrdiff_t stride, size_t block,
                                size_t count)
 {
-    if (direction == PACK_FOR_PEER)
-        lc_copy_for_peer(dense, strided, stride, block, count);
+    if (direction == STREAM)
+        lc_stream_blocks(dense, strided, stride, block, count);
     else if (direction == PACK)
         lc_copy_blocks(dense, (ptrdiff_t)block, strided, stride, block, count);
     else
@@ -58,9 +80,9 @@ void lc_pack(void *to, const comm_buffer_t *from, size_t offset, size_t bytes)
     move_range(PACK, to, from, offset, bytes);
 }
 
-void lc_pack_for_peer(void *to, const comm_buffer_t *from, size_t offset, size_t bytes)
+void lc_pack_for_peer(const lc_push_t *push, void *to, const comm_buffer_t *from, size_t offset, size_t bytes)
 {
-    move_range(PACK_FOR_PEER, to, from, offset, bytes);
+    move_range(push->streams ? STREAM : PACK, to, from, offset, bytes);
 }
 
 void lc_unpack(const comm_buffer_t *to, size_t offset, const void *from, size_t bytes)

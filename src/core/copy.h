@@ -2,7 +2,7 @@
 #ifndef LC_COPY_H
 #define LC_COPY_H
 
-#include "comm.h"
+#include "core/push.h"
 
 static inline bool lc_is_dense(const comm_buffer_t *buffer)
 {
@@ -12,12 +12,9 @@ static inline bool lc_is_dense(const comm_buffer_t *buffer)
 /* `count` blocks of `block` bytes. Source and destination don't overlap. */
 void lc_copy_blocks(void *to, ptrdiff_t to_stride, const void *from, ptrdiff_t from_stride, size_t block, size_t count);
 
-/* The same into dense memory that another core has read and will read next. */
-void lc_copy_for_peer(void *to, const void *from, ptrdiff_t from_stride, size_t block, size_t count);
-
 /* Bytes `offset` to `offset + bytes` of a buffer, counted as if it were dense. */
 void lc_pack(void *to, const comm_buffer_t *from, size_t offset, size_t bytes);
-void lc_pack_for_peer(void *to, const comm_buffer_t *from, size_t offset, size_t bytes);
+void lc_pack_for_peer(const lc_push_t *push, void *to, const comm_buffer_t *from, size_t offset, size_t bytes);
 void lc_unpack(const comm_buffer_t *to, size_t offset, const void *from, size_t bytes);
 
 /* The first `bytes` of one buffer into another of any shape. */

@@ -4,6 +4,7 @@
 
 #include "core/message.h"
 #include "core/pool.h"
+#include "core/push.h"
 #include "core/roster.h"
 #include "core/settings.h"
 #include "shm/ring.h"
@@ -31,6 +32,7 @@ typedef struct lc_peer {
     const char *sign;   /* of its end, or NULL */
 
     lc_link_t ring;
+    lc_push_habits_t habits;
     lc_inflow_t inflow;
     int listeners; /* receives in `posted` that the ring feeds */
     lc_list_t busy_link;

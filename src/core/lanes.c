@@ -10,6 +10,11 @@ void *lc_lane_outbox(lc_lanes_t *lanes, int lane)
     return lanes->lanes[lane].slots[~lanes->lanes[lane].count & 1];
 }
 
+lc_push_habit_t *lc_lane_habit(lc_lanes_t *lanes, int lane)
+{
+    return lanes->lanes[lane].member ? &lanes->lanes[lane].habit : NULL;
+}
+
 void *lc_lane_inbox(lc_lanes_t *lanes, int lane)
 {
     return lanes->lanes[lane].slots[lanes->lanes[lane].count & 1];
@@ -40,10 +45,8 @@ static uint32_t slot_crc(const lc_lane_t *lane)
 void lc_lane_send(lc_lanes_t *lanes, int lane, const void *data, size_t bytes)
 {
     lc_lane_t *self = &lanes->lanes[lane];
-    if (self->direct && data && self->member)
-        lc_copy_for_peer(lc_lane_outbox(lanes, lane), data, 0, bytes, 1);
-    else if (self->direct && data)
-        lc_copy_blocks(lc_lane_outbox(lanes, lane), 0, data, 0, bytes, 1);
+    if (self->direct && data)
+        lc_push(lc_lane_habit(lanes, lane), lc_lane_outbox(lanes, lane), data, bytes);
     post(lanes, self, data, bytes);
     if (self->direct && lanes->comm->engine->settings.verify)
         self->seals[self->count & 1] = (lc_seal_t){.sequence = self->count, .crc = slot_crc(self)};

@@ -7,6 +7,7 @@
 #define LC_LANES_H
 
 #include "core/communicator.h"
+#include "core/push.h"
 
 typedef struct lc_lanes lc_lanes_t;
 
@@ -33,6 +34,9 @@ void lc_lanes_destroy(lc_lanes_t *lanes);
 
 /* Where an idle send lane's next message is written, aligned to 64 bytes. It changes from exchange to exchange. */
 void *lc_lane_outbox(lc_lanes_t *lanes, int lane);
+
+/* For filling the outbox with lc_push_begin. */
+lc_push_habit_t *lc_lane_habit(lc_lanes_t *lanes, int lane);
 
 /* Sends `bytes` from the outbox if `data` is NULL. Otherwise from `data`, which stays unchanged until the lane is done,
  * and which the backend takes with no copy. */

@@ -16,6 +16,7 @@ typedef struct {
     char *slots[2];
     lc_member_t *member; /* to wake; NULL if the peer is this rank */
     lc_seal_t *seals;    /* one per slot */
+    lc_push_habit_t habit;
     size_t bytes;
     const char *fate;
     uint32_t found_crc;

@@ -44,7 +44,10 @@ static bool fill(lc_engine_t *engine, lc_message_t *send, lc_cell_t *cell, bool 
             bytes = send->moved ? LC_CELL_BYTES : 0;
     }
     if (block) {
-        lc_pack_for_peer(block, &send->buffer, offset, bytes);
+        lc_push_t push;
+        lc_push_begin(&push, lc_habit_for(&send->peer->habits, bytes), bytes);
+        lc_pack_for_peer(&push, block, &send->buffer, offset, bytes);
+        lc_push_end(&push);
         cell->block = (uint64_t)(block - ring->base);
     } else {
         lc_pack(cell->data, &send->buffer, offset, bytes);

@@ -2,21 +2,9 @@
 #ifndef LC_WATCHDOG_H
 #define LC_WATCHDOG_H
 
+#include "core/clock.h"
 #include "core/engine.h"
 #include "core/wait.h"
-
-#include <time.h>
-
-#define LC_MICROSECOND ((uint64_t)1000)
-#define LC_MILLISECOND ((uint64_t)1000000)
-#define LC_SECOND ((uint64_t)1000000000)
-
-static inline uint64_t lc_now(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * LC_SECOND + (uint64_t)now.tv_nsec;
-}
 
 /* Called at intervals, after a round of progress. */
 int lc_watchdog_check(lc_waiter_t *waiter, uint64_t now);

@@ -10,9 +10,9 @@ static void copy_row(const lc_job_t *job, char *to, const char *from)
     lc_copy_blocks(to, job->to.stride[0], from, job->from.stride[0], (size_t)job->run, (size_t)job->extent[0]);
 }
 
-static void copy_row_for_peer(const lc_job_t *job, char *to, const char *from)
+static void stream_row(const lc_job_t *job, char *to, const char *from)
 {
-    lc_copy_for_peer(to, from, job->from.stride[0], (size_t)job->run, (size_t)job->extent[0]);
+    lc_stream_blocks(to, from, job->from.stride[0], (size_t)job->run, (size_t)job->extent[0]);
 }
 
 static void poison_row(const lc_job_t *job, char *to, const char *from)
@@ -69,7 +69,7 @@ LC_JOB_FUNCTION void run_rows(const lc_job_t *job, row_t row, char *to, const ch
         run_loop(job, job->loops - 1, row, to, from);
 }
 
-void lc_run_jobs(const lc_job_t *jobs, int count, char *const *buffers, bool for_peer)
+void lc_run_jobs(const lc_job_t *jobs, int count, char *const *buffers, const lc_push_t *push)
 {
     for (int i = 0; i < count; i++) {
         const lc_job_t *job = &jobs[i];
@@ -77,8 +77,8 @@ void lc_run_jobs(const lc_job_t *jobs, int count, char *const *buffers, bool for
         const char *from = buffers[job->from.buffer] + job->from.offset;
         if (job->from.format != LC_BYTES)
             run_rows(job, convert_row, to, from);
-        else if (for_peer && job->to.stride[0] == job->run)
-            run_rows(job, copy_row_for_peer, to, from);
+        else if (push && push->streams && job->to.stride[0] == job->run)
+            run_rows(job, stream_row, to, from);
         else
             run_rows(job, copy_row, to, from);
     }

@@ -2,10 +2,11 @@
 #ifndef LC_BOX_RUN_H
 #define LC_BOX_RUN_H
 
+#include "core/push.h"
 #include "grid/box_job.h"
 
-/* In order. `for_peer` says that another core reads the result next. */
-void lc_run_jobs(const lc_job_t *jobs, int count, char *const *buffers, bool for_peer);
+/* In order. `push` is NULL unless the result goes into an outbox. */
+void lc_run_jobs(const lc_job_t *jobs, int count, char *const *buffers, const lc_push_t *push);
 
 /* Fills all that the jobs would write with bytes that are a NaN as float and as double. */
 void lc_poison_jobs(const lc_job_t *jobs, int count, char *const *buffers);

@@ -5,10 +5,10 @@
 
 #define OBSERVE(halo, verb, call) LC_OBSERVE((halo)->comm, &(halo)->watch, (halo)->label, verb, call, (halo)->running)
 
-static inline void run_span(const comm_halo_t *halo, lc_span_t span, bool for_peer)
+static inline void run_span(const comm_halo_t *halo, lc_span_t span, const lc_push_t *push)
 {
     if (span.count)
-        lc_run_jobs(&halo->running->list.jobs[span.first], span.count, halo->buffers, for_peer);
+        lc_run_jobs(&halo->running->list.jobs[span.first], span.count, halo->buffers, push);
 }
 
 /* Whether a message is over. The parcels of one that has just arrived get their addresses. */
@@ -40,13 +40,16 @@ static void send_message(comm_halo_t *halo, lc_halo_message_t *message)
         return;
     }
     char *outbox = lc_lane_outbox(halo->lanes, message->lane);
+    lc_push_t push;
+    lc_push_begin(&push, halo->spec.send_buffers ? NULL : lc_lane_habit(halo->lanes, message->lane), message->bytes);
     for (int p = message->parcels.first; p < message->parcels.first + message->parcels.count; p++) {
         const lc_parcel_t *parcel = &program->parcels[p];
         if (!lc_is_selected(program, parcel->region))
             continue;
         halo->buffers[lc_parcel_buffer(program, p)] = outbox + parcel->offset;
-        run_span(halo, parcel->jobs, message->route == COMM_ROUTE_SHM);
+        run_span(halo, parcel->jobs, &push);
     }
+    lc_push_end(&push);
     lc_lane_send(halo->lanes, message->lane, NULL, message->bytes);
 }
 
@@ -147,7 +150,7 @@ static int start(comm_halo_t *halo, lc_program_t *program, void *const *fields, 
         region->pending = lc_is_selected(program, region->faces);
         if (!region->pending)
             continue;
-        run_span(halo, region->local, false);
+        run_span(halo, region->local, NULL);
         if (halo->spec.late_ghosts && region->finish.count && program == &halo->forward)
             lc_poison_jobs(&program->list.jobs[region->finish.first], region->finish.count, halo->buffers);
     }
@@ -201,7 +204,7 @@ static int finish_regions(comm_halo_t *halo, unsigned faces, lc_waiter_t *waiter
             lc_halo_place_ghosts(
                 halo, r, halo->buffers[lc_parcel_buffer(program, region->ghosts.parcel)] + region->ghosts.offset);
         else if (halo->failed_lane < 0)
-            run_span(halo, region->finish, false);
+            run_span(halo, region->finish, NULL);
     }
     return COMM_OK;
 }
