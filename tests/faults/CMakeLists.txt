@@ -32,6 +32,10 @@ foreach(case no_room room_runs_out read_only_on_one_rank no_process_vm no_falloc
   comm_add_test(NAME faults/hosts/${case} COMMAND ${privileged} $<TARGET_FILE:faults_hosts> ${case} LABELS heavy)
 endforeach()
 
+if(COMM_SANITIZE MATCHES "thread")
+  comm_skip_test(faults/setup "the thread sanitizer's own start-up would run into the wrapped system calls")
+  return()
+endif()
 add_library(faults_injection OBJECT injection.c)
 foreach(name malloc calloc aligned_alloc realloc free shm_open shm_unlink fstat stat fcntl ftruncate fallocate mmap
     madvise getrandom gethostname getrlimit sched_getaffinity fopen pthread_create clock_gettime)

@@ -111,7 +111,7 @@ work_t *standin_work(const work_t *pattern, const void *data)
     work_t *work = standin_allocate(sizeof *work + pattern->data_bytes);
     memcpy(work, pattern, sizeof *work);
     work->next = NULL;
-    if (pattern->data_bytes)
+    if (data && pattern->data_bytes)
         memcpy(work->data, data, pattern->data_bytes);
     return work;
 }
