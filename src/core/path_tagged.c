@@ -9,7 +9,7 @@
 #include <stdlib.h>
 
 enum {
-    SHORT_BYTES = 4096,
+    SHORT_BYTES = 16 << 10,
     NEAR_4D = 9 * 9 * 9 * 9,         /* displacements within 4, in four dimensions */
     NEAR_6D = 3 * 3 * 3 * 3 * 3 * 3, /* within 1, in six */
     SETUP_TAGS = 16,

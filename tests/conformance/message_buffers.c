@@ -4,8 +4,8 @@
 enum { TAG = 77, GUARD = 64, LARGEST = COMM_SHM_MESSAGE_LIMIT + 8 };
 
 /* Either side of each size at which a route changes its protocol. */
-static const size_t sizes[] = {0,   8,      33, 4 * KIB - 1, 4 * KIB, 4 * KIB + 1, 64 * KIB - 1, 64 * KIB, 64 * KIB + 1,
-                               MIB, LARGEST};
+static const size_t sizes[] = {
+    0, 8, 33, 4 * KIB, 16 * KIB - 1, 16 * KIB, 16 * KIB + 1, 64 * KIB - 1, 64 * KIB, 64 * KIB + 1, MIB, LARGEST};
 
 typedef struct {
     comm_t *comm;
