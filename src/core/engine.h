@@ -62,6 +62,7 @@ struct lc_engine {
     lc_settings_t settings;
     uint64_t shuffle_state;
     uint64_t messages_off_host;
+    uint64_t no_yields_until;
     unsigned idle_tests;
     uint64_t orphans_sought_at;
 

@@ -7,7 +7,10 @@
 #include <sys/resource.h>
 
 #define CHECK_INTERVAL (20 * LC_MILLISECOND)
+#define COSTLY_YIELD LC_MILLISECOND
+#define LONGEST_SLICE (10 * LC_MILLISECOND)
 
+enum { YIELDLESS_SPELLS = 32 }; /* times as long as the yield took */
 enum { STEPS_BETWEEN_CLOCKS = 4096, IDLE_TESTS_BETWEEN_CLOCKS = 32, IDLE_TESTS_BETWEEN_POKES = 1024, FEWEST_SPINS = 8 };
 
 void lc_task_add(comm_t *comm, lc_task_t *task)
@@ -103,19 +106,30 @@ static void yield_and_adapt(lc_engine_t *engine)
     engine->spins = (unsigned)clamp(shares_core ? engine->spins / 4 : engine->spins * 4, FEWEST_SPINS, LC_MOST_SPINS);
 }
 
-static void rest(lc_engine_t *engine, const lc_waiter_t *waiter, uint64_t idle)
+/* A busy stranger keeps the core for a whole time slice after a yield, whereas a rank that is woken gets it back. */
+static void yield(lc_engine_t *engine, uint64_t now, bool is_first)
 {
+    if (engine->spins && is_first)
+        yield_and_adapt(engine);
+    else
+        sched_yield();
+    uint64_t after = lc_now();
+    if (after - now > COSTLY_YIELD)
+        engine->no_yields_until =
+            after + YIELDLESS_SPELLS * (after - now < LONGEST_SLICE ? after - now : LONGEST_SLICE);
+}
+
+static void rest(lc_engine_t *engine, const lc_waiter_t *waiter, uint64_t now)
+{
+    uint64_t idle = now - waiter->stall.idle_since;
     /* Nothing wakes a rank for the backend, and MPI moves a long message only while it is polled. */
     bool polls = uses_backend(engine) || waiter->polls_backend;
     bool drives = polls && !engine->roster;
     /* Linux yields only within a session, and MPICH's launcher starts one per rank: crowded processes must sleep. */
     bool crowded = !engine->spins && !engine->roster;
-    if (engine->spins && !idle) {
-        yield_and_adapt(engine);
-        return;
-    }
-    if (idle < (crowded ? 10 * LC_MICROSECOND : (drives ? 20 : 1) * LC_MILLISECOND)) {
-        sched_yield();
+    if (idle < (crowded ? 10 * LC_MICROSECOND : (drives ? 20 : 1) * LC_MILLISECOND) &&
+        (drives || now >= engine->no_yields_until)) {
+        yield(engine, now, !idle);
         return;
     }
     if (press_on(engine))
@@ -142,7 +156,7 @@ static int stall(lc_waiter_t *waiter, bool is_idle)
     }
     if (is_idle) {
         poke_backend(engine);
-        rest(engine, waiter, now - waiter->stall.idle_since);
+        rest(engine, waiter, now);
     }
     return COMM_OK;
 }
