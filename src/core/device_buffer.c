@@ -3,16 +3,13 @@
 #include "core/copy.h"
 #include "core/paths.h"
 
-/* The backend's path copies shorter receives on the host. */
-enum { SHORTEST_DIRECT_BYTES = 8192 };
-
 comm_route_t lc_device_buffer_route(const lc_message_t *message, const comm_buffer_t *buffer)
 {
     const lc_engine_t *engine = message->comm->engine;
     const char *reason = message->path != LC_PATH_TAGGED   ? "the backend doesn't carry it as it is"
                          : !engine->limits.device_pointers ? "the backend isn't GPU-aware"
                          : !engine->settings.gpu_aware     ? "COMM_GPU_AWARE is off"
-                         : !lc_is_dense(buffer) || buffer->block * buffer->count < SHORTEST_DIRECT_BYTES
+                         : !lc_is_dense(buffer) || buffer->block * buffer->count < LC_SHORT_BYTES
                              ? "it is strided or short"
                              : NULL;
     if (message->path == LC_PATH_SHM || message->path == LC_PATH_SELF)

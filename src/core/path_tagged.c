@@ -1,7 +1,7 @@
 /* Messages that the backend matches by tag. A receive is posted at its start, so the backend can finish it alone.
  *
  * A backend says that a message was too long, but not how long. So a short receive goes through a buffer of
- * SHORT_BYTES, and a user's message that is longer than that has its size sent in an envelope beside it. */
+ * LC_SHORT_BYTES, and a user's message that is longer than that has its size sent in an envelope beside it. */
 #include "core/copy.h"
 #include "core/match.h"
 #include "core/paths.h"
@@ -9,7 +9,6 @@
 #include <stdlib.h>
 
 enum {
-    SHORT_BYTES = 16 << 10,
     NEAR_4D = 9 * 9 * 9 * 9,         /* displacements within 4, in four dimensions */
     NEAR_6D = 3 * 3 * 3 * 3 * 3 * 3, /* within 1, in six */
     SETUP_TAGS = 16,
@@ -93,7 +92,7 @@ static bool reports_sizes(const lc_message_t *message)
 static bool is_staged(const lc_message_t *message)
 {
     return !lc_is_dense(&message->buffer) ||
-           (!(message->flags & LC_SEND) && reports_sizes(message) && message->bytes < SHORT_BYTES);
+           (!(message->flags & LC_SEND) && reports_sizes(message) && message->bytes < LC_SHORT_BYTES);
 }
 
 static lc_message_t *start_size_note(lc_message_t *message)
@@ -131,7 +130,8 @@ void lc_tagged_start(lc_message_t *message)
     if (!extra)
         return;
     void *data = message->buffer.base;
-    size_t bytes = !is_send && reports_sizes(message) && message->bytes < SHORT_BYTES ? SHORT_BYTES : message->bytes;
+    size_t bytes =
+        !is_send && reports_sizes(message) && message->bytes < LC_SHORT_BYTES ? LC_SHORT_BYTES : message->bytes;
     if (is_staged(message)) {
         data = lc_message_staging(message, bytes);
         if (!data)
@@ -148,7 +148,7 @@ void lc_tagged_start(lc_message_t *message)
     }
     extra->in_transfer = true;
     lc_list_append(&engine->tagged, &message->link);
-    if (is_send && reports_sizes(message) && bytes > SHORT_BYTES)
+    if (is_send && reports_sizes(message) && bytes > LC_SHORT_BYTES)
         start_size_note(message);
 }
 
@@ -199,7 +199,7 @@ static void advance(lc_engine_t *engine, lc_message_t *message)
         message->extra->in_transfer = false;
         message->sent_bytes = is_send ? message->bytes : result.truncated ? SIZE_MAX : result.bytes;
     }
-    bool noted = reports_sizes(message) && message->sent_bytes > SHORT_BYTES;
+    bool noted = reports_sizes(message) && message->sent_bytes > LC_SHORT_BYTES;
     if (noted && !is_send && follows_its_like(engine, message))
         return;
     lc_list_remove(&message->link);

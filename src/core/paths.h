@@ -12,6 +12,9 @@ typedef enum {
     LC_PATH_SEALED    /* checking mode: a payload and its seal, each on one of the above */
 } lc_path_t;
 
+/* A shorter tagged receive goes through a buffer on the host. */
+enum { LC_SHORT_BYTES = 16 << 10 };
+
 enum { LC_FEWEST_TAGS = 32768, LC_ENVELOPE_TAG = 0 };
 
 /* A key's path holds its displacement, as the digits of one number, and above that its space. */

@@ -76,7 +76,7 @@ static bool release(comm_transfer_t *transfer)
 
 static int exchange(comm_t *comm, void *arg)
 {
-    enum { BYTES = 10000 };
+    enum { BYTES = 16 << 10 };
     bool aware = *(comm_switch_t *)arg == COMM_ON;
     comm_route_kind_t expected = aware ? COMM_ROUTE_GPU_AWARE : COMM_ROUTE_STAGED;
     stamper_t stamper = stamper_open(comm, COMM_HALO(.device = true, .corners = 2, .schedule = COMM_STAGED));
