@@ -25,9 +25,10 @@ static size_t padded(size_t bytes)
     return (bytes + LC_APART - 1) / LC_APART * LC_APART;
 }
 
+/* Copies and the kernel's own are slower into memory that starts a little way into a page. */
 static size_t alignment_of(const lc_lane_spec_t *spec)
 {
-    return spec->whole_pages ? LC_PAGE_BYTES : LC_APART;
+    return spec->whole_pages || spec->capacity >= LC_PAGE_BYTES ? LC_PAGE_BYTES : LC_APART;
 }
 
 static size_t slot_bytes(const lc_lane_spec_t *spec)

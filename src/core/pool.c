@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-enum { SMALLEST_LOG = 6, LARGEST = 1 << (SMALLEST_LOG + LC_POOL_GRADES - 1) };
+enum { PAGE = 4096, SMALLEST_LOG = 6, LARGEST = 1 << (SMALLEST_LOG + LC_POOL_GRADES - 1) };
 
 /* Under AddressSanitizer nothing is kept, or a use after free would go unseen. */
 #ifdef __SANITIZE_ADDRESS__
@@ -25,14 +25,20 @@ static size_t grade_bytes(int grade)
     return (size_t)1 << (grade + SMALLEST_LOG);
 }
 
+/* Copies are slower into memory that starts a little way into a page. */
+static void *allocate(size_t bytes)
+{
+    return bytes < PAGE ? malloc(bytes) : aligned_alloc(PAGE, (bytes + PAGE - 1) / PAGE * PAGE);
+}
+
 void *lc_pool_take(lc_pool_t *pool, size_t bytes)
 {
     if (bytes > LARGEST)
-        return malloc(bytes);
+        return allocate(bytes);
     int grade = grade_of(bytes);
     lc_pooled_t *memory = pool->idle[grade];
     if (!memory)
-        return malloc(grade_bytes(grade));
+        return allocate(grade_bytes(grade));
     pool->idle[grade] = memory->next;
     pool->idle_bytes -= grade_bytes(grade);
     return memory;
