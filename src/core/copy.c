@@ -14,8 +14,11 @@ static inline __attribute__((always_inline)) void copy_short_blocks(char *to, pt
                                                                     ptrdiff_t from_stride, size_t block, size_t count,
                                                                     size_t half)
 {
-    for (ptrdiff_t i = 0; i < (ptrdiff_t)count; i++)
+    for (ptrdiff_t i = 0; i < (ptrdiff_t)count; i++) {
+        if (half >= 32)
+            lc_fetch_ahead(from + i * from_stride, from_stride, block);
         copy_both_ends(to + i * to_stride, from + i * from_stride, block, half);
+    }
 }
 
 void lc_copy_blocks(void *to, ptrdiff_t to_stride, const void *from, ptrdiff_t from_stride, size_t block, size_t count)

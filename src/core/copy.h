@@ -9,6 +9,15 @@ static inline bool lc_is_dense(const comm_buffer_t *buffer)
     return buffer->count <= 1 || buffer->stride == (ptrdiff_t)buffer->block;
 }
 
+/* Hardware prefetchers lose track of short blocks that lie far apart. */
+static inline void lc_fetch_ahead(const char *from, ptrdiff_t stride, size_t block)
+{
+    enum { BLOCKS_AHEAD = 12 };
+    const char *ahead = (const char *)((uintptr_t)from + BLOCKS_AHEAD * (uintptr_t)stride); /* maybe past the end */
+    __builtin_prefetch(ahead);
+    __builtin_prefetch((const char *)((uintptr_t)ahead + block - 1));
+}
+
 /* `count` blocks of `block` bytes. Source and destination don't overlap. */
 void lc_copy_blocks(void *to, ptrdiff_t to_stride, const void *from, ptrdiff_t from_stride, size_t block, size_t count);
 

@@ -75,8 +75,11 @@ void lc_stream_blocks(void *to, const void *from, ptrdiff_t from_stride, size_t 
     char *dense = to;
     const char *strided = from;
     if (((uintptr_t)to | block) % sizeof(__m128i) == 0)
-        for (size_t i = 0; i < count; i++)
+        for (size_t i = 0; i < count; i++) {
+            if (block <= 192)
+                lc_fetch_ahead(strided + (ptrdiff_t)i * from_stride, from_stride, block);
             stream(dense + i * block, strided + (ptrdiff_t)i * from_stride, block);
+        }
     else if (block >= LC_SHORTEST_STREAM)
         for (size_t i = 0; i < count; i++)
             stream_unaligned(dense + i * block, strided + (ptrdiff_t)i * from_stride, block);
