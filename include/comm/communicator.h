@@ -94,8 +94,8 @@ COMM_API int comm_translate(const comm_t *from, int rank, const comm_t *to);
 COMM_API int comm_free(comm_t *comm);
 
 /* Collective. A new family of the same ranks, for use from another thread or with other options; those left unset are
- * as in `comm`. End it with
- * comm_finalize. On MPI and QMP, using two families at once needs `multithreaded`. */
+ * as in `comm`. End it with comm_finalize. On MPI and QMP, using two families at once needs `multithreaded`. QMP can't
+ * clone a team. */
 COMM_API int comm_clone(comm_t *comm, const comm_options_t *options, comm_t **clone);
 
 #endif
