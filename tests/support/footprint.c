@@ -7,6 +7,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+/* Where a sanitizer replaces malloc, glibc sets up its own heap in the first mallinfo2, with no lock. */
+__attribute__((constructor)) static void set_up_heap_before_threads(void)
+{
+    (void)mallinfo2();
+}
+
 footprint_t footprint_now(void)
 {
     const comm_t *comm = NULL;
