@@ -4,8 +4,12 @@
 
 enum { PAGE = 4096, SMALLEST_LOG = 6, LARGEST = 1 << (SMALLEST_LOG + LC_POOL_GRADES - 1) };
 
+#ifndef __has_feature
+#define __has_feature(feature) 0 /* NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+#endif
+
 /* Under AddressSanitizer nothing is kept, or a use after free would go unseen. */
-#ifdef __SANITIZE_ADDRESS__
+#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
 enum { MOST_IDLE = 0 };
 #else
 enum { MOST_IDLE = 32 << 20 };
