@@ -112,8 +112,3 @@ bool lc_verifying(const comm_t *comm)
 {
     return comm->engine->settings.verify;
 }
-
-const comm_backend_t *lc_backend(const comm_t *comm)
-{
-    return comm->engine->backend;
-}

@@ -45,6 +45,5 @@ int lc_rack_of(const comm_t *comm, int rank);
 
 bool lc_loopback_everywhere(const comm_t *comm);
 bool lc_verifying(const comm_t *comm);
-const comm_backend_t *lc_backend(const comm_t *comm);
 
 #endif
