@@ -14,7 +14,13 @@ install(TARGETS latcomm latcomm_shared EXPORT latcomm)
 install(FILES ${headers} TYPE INCLUDE)
 install(DIRECTORY include/comm TYPE INCLUDE)
 install(FILES LICENSE README.md TYPE DOC)
-install(DIRECTORY docs TYPE DOC)
+install(DIRECTORY docs examples TYPE DOC)
+
+# The manual links to ../include, as in the checkout.
+file(RELATIVE_PATH doc_to_include ${CMAKE_INSTALL_FULL_DOCDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/doc-links)
+file(CREATE_LINK ${doc_to_include} ${PROJECT_BINARY_DIR}/doc-links/include SYMBOLIC)
+install(DIRECTORY ${PROJECT_BINARY_DIR}/doc-links/ TYPE DOC)
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/latcomm)
 install(EXPORT latcomm NAMESPACE latcomm:: FILE latcommTargets.cmake DESTINATION ${package_dir})

@@ -9,20 +9,26 @@ cd "$work"
 cp -r "$root/tests/install/user" .
 cp "$root/examples/first.c" user
 
-# What a serial loop with a correctly rounded sum gives for examples/first.c.
+# What a serial loop with a correctly rounded sum gives for examples/first.c and heat.c.
 first_result='norm2 0.012614874155842708'
+heat_result='heat 16424.660209408179'
 
 fail() {
     echo "$*"
     exit 1
 }
 
-# expect OUTPUT PROGRAM, on two ranks.
+# launch PROGRAM RANKS
+launch() {
+    # shellcheck disable=SC2086 # the launcher is a command with its flags
+    COMM_RANKS=$2 ${LAUNCHER:+$LAUNCHER $2} "$1"
+}
+
+# expect OUTPUT PROGRAM [RANKS], on two ranks by default.
 expect() {
     local output
-    # shellcheck disable=SC2086 # the launcher is a command with its flags
-    output=$(COMM_RANKS=2 ${LAUNCHER:+$LAUNCHER 2} "$2")
-    [[ $output == "$1" ]] || fail "$2 printed \"$output\" instead of \"$1\""
+    output=$(launch "$2" "${3:-2}")
+    [[ $output == "$1" ]] || fail "$2 on ${3:-2} ranks printed \"$output\" instead of \"$1\""
 }
 
 links_dynamically() {
@@ -41,6 +47,30 @@ make_project() {
     { cmake -S "$1" -B "$2" "${@:3}" && cmake --build "$2" --parallel "$(nproc)"; } &>log || fail "$(tail -n 60 log)"
 }
 
+# The installed examples, built as the manual says. Seven ranks make blocks that are uneven, and thinner than the depth.
+expect_examples() {
+    local ranks staggered_result counts=(2 3 4 6 7 16)
+    [[ ! ${LAUNCHER:-} ]] || counts=(2)
+    make_project prefix/share/doc/latcomm/examples examples -DCMAKE_PREFIX_PATH="$work/prefix" \
+        -DCMAKE_C_FLAGS='-std=c11 -O2 -Wall -Wextra -Wpedantic -Wshadow -Werror'
+    staggered_result=$(launch examples/staggered 1)
+    [[ $staggered_result == *'plane wave 2.0628971379'* ]] || fail "staggered printed \"$staggered_result\""
+    for ranks in "${counts[@]}"; do
+        expect "$first_result" examples/first "$ranks"
+        expect "$heat_result" examples/heat "$ranks"
+        expect "$staggered_result" examples/staggered "$ranks"
+    done
+    ctest --test-dir examples --no-tests=error --output-on-failure
+}
+
+# The installed manual's links to examples and headers must lead somewhere.
+expect_links() {
+    local link
+    while read -r link; do
+        [[ -e prefix/share/doc/latcomm/docs/$link ]] || fail "the installed manual has a dead link to $link"
+    done < <(grep -rohP '\]\(\K\.\./(examples|include)/[^)#]*' prefix/share/doc/latcomm/docs)
+}
+
 check_package() {
     cpack --config "$build/CPackConfig.cmake" -B "$work/packed"
     mkdir prefix
@@ -50,6 +80,8 @@ check_package() {
     rm -r packed installed
     ! grep -rIlF "$root" prefix || fail "these files name the checkout"
     [[ -x prefix/bin/latcomm && -x prefix/bin/lattice ]] || fail "a command is missing"
+    expect_links
+    expect_examples
 
     make_project user c -DLANGUAGE=C -DCMAKE_PREFIX_PATH="$work/prefix"
     expect_both "$first_result" c

@@ -1,0 +1,123 @@
+/* The free staggered operator with Naik's three-link term, antiperiodic in time. Its ghosts are three sites deep, which
+ * may be more than a neighbour holds, and the plan gives them their sign. The program checks the operator. */
+#include <comm.h>
+#include <complex.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { NDIM = 4, T = 3, NS = 6, NT = 8, VOLUME = NS * NS * NS * NT };
+
+static const double one_link = 9.0 / 8, three_link = -1.0 / 24;
+
+typedef struct {
+    comm_t *comm;
+    comm_halo_t *halo;
+    int origin[NDIM], local[NDIM], volume;
+} block_t;
+
+static void coordinates(const block_t *block, int site, int *x)
+{
+    for (int d = 0; d < NDIM; d++) {
+        x[d] = site % block->local[d];
+        site /= block->local[d];
+    }
+}
+
+/* The field at `steps` sites above x, less that at `steps` below, be they the rank's own sites or ghosts. */
+static double complex difference(const comm_halo_t *halo, const int *x, int d, int steps)
+{
+    int y[NDIM] = {x[0], x[1], x[2], x[3]};
+    y[d] = x[d] + steps;
+    const double complex *above = comm_halo_site(halo, 0, y);
+    y[d] = x[d] - steps;
+    const double complex *below = comm_halo_site(halo, 0, y);
+    return *above - *below;
+}
+
+static int dslash(const block_t *block, double complex *out, const double complex *in)
+{
+    COMM_TRY(comm_halo_start(block->halo, in));
+    COMM_TRY(comm_halo_wait(block->halo));
+    for (int site = 0; site < block->volume; site++) {
+        int x[NDIM], eta = 1;
+        coordinates(block, site, x);
+        out[site] = 0;
+        for (int d = 0; d < NDIM; d++) {
+            out[site] += 0.5 * eta *
+                         (one_link * difference(block->halo, x, d, 1) + three_link * difference(block->halo, x, d, 3));
+            if ((block->origin[d] + x[d]) % 2) /* staggered phases come from global coordinates */
+                eta = -eta;
+        }
+    }
+    return COMM_OK;
+}
+
+/* The sum of conj(a) b over the lattice. */
+static int dot(const block_t *block, const double complex *a, const double complex *b, double complex *result)
+{
+    comm_exact_t sums[2] = {0};
+    size_t reals = 2 * (size_t)block->volume;
+    COMM_TRY(comm_exact_add_dot(&sums[0], (const double *)a, (const double *)b, reals));
+    COMM_TRY(comm_exact_add_dot_imag(&sums[1], (const double *)a, (const double *)b, reals));
+    COMM_TRY(comm_exact_allreduce(block->comm, sums, 2));
+    *result = comm_exact_double(&sums[0]) + comm_exact_double(&sums[1]) * I;
+    return COMM_OK;
+}
+
+static int check(const block_t *block)
+{
+    const double pi = acos(-1), p[NDIM] = {2 * pi / NS, 0, 0, 3 * pi / NT}; /* an odd multiple: antiperiodic */
+    double complex wave[VOLUME], noise[VOLUME], d_wave[VOLUME], d_noise[VOLUME], dd_wave[VOLUME];
+    for (int site = 0; site < block->volume; site++) {
+        int x[NDIM], index = 0;
+        double angle = 0;
+        coordinates(block, site, x);
+        for (int d = 0; d < NDIM; d++) {
+            angle += p[d] * (block->origin[d] + x[d]);
+            index = index * NT + block->origin[d] + x[d];
+        }
+        wave[site] = cexp(angle * I);
+        noise[site] = cexp(index * index * I);
+    }
+    COMM_TRY(dslash(block, d_wave, wave));
+    COMM_TRY(dslash(block, dd_wave, d_wave));
+    COMM_TRY(dslash(block, d_noise, noise));
+
+    double complex left, right, square;
+    COMM_TRY(dot(block, noise, d_wave, &left));
+    COMM_TRY(dot(block, d_noise, wave, &right));
+    COMM_TRY(dot(block, wave, dd_wave, &square));
+    double eigenvalue = -creal(square) / VOLUME, expected = 0;
+    for (int d = 0; d < NDIM; d++)
+        expected += pow(one_link * sin(p[d]) + three_link * sin(3 * p[d]), 2);
+    if (comm_rank(block->comm) == 0)
+        printf("(a, D b) %.17g, (D a, b) %.17g\n-D^2 on a plane wave %.17g, expected %.17g\n", creal(left),
+               creal(right), eigenvalue, expected);
+    return cabs(left + right) < 1e-12 && fabs(eigenvalue - expected) < 1e-12 ? COMM_OK : EXIT_FAILURE;
+}
+
+static int rank_main(comm_t *comm, void *arg)
+{
+    (void)arg;
+    comm_grid_t *grid;
+    block_t block = {.comm = comm, .volume = 1};
+    COMM_TRY(comm_grid_create(comm, &COMM_GRID(.ndim = NDIM, .lattice = {NS, NS, NS, NT}), &grid));
+    COMM_TRY(comm_grid_block(grid, (int[]){NS, NS, NS, NT}, comm_rank(comm), block.origin, block.local));
+    comm_halo_options_t options =
+        COMM_HALO(.fields = &COMM_FIELD(.site_bytes = sizeof(double complex), .content = COMM_DOUBLES), .depth = 3,
+                  .boundary[T].phase = {-1});
+    for (int d = 0; d < NDIM; d++) {
+        options.local[d] = block.local[d];
+        block.volume *= block.local[d];
+    }
+    COMM_TRY(comm_halo_create(grid, &options, &block.halo));
+    COMM_TRY(check(&block));
+    COMM_TRY(comm_halo_free(block.halo));
+    return comm_grid_free(grid);
+}
+
+int main(int argc, char **argv)
+{
+    return comm_run(&argc, &argv, NULL, rank_main, NULL);
+}
