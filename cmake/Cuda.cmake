@@ -12,6 +12,8 @@ endif()
 option(COMM_CUDA "Take device pointers; needs CUDA Toolkit 12 or 13" ${by_default})
 set(COMM_CUDA_ARCHITECTURES 80 90 CACHE STRING "GPUs to compile for; later ones run the PTX of the last")
 
+include_directories(src/kernel) # how all kernels in this tree are written; it is not installed
+
 set(COMM_HAS_DEVICE OFF)
 set(COMM_CUDA_RUNTIME "")
 if(COMM_CUDA_STANDIN)
@@ -45,7 +47,7 @@ endif()
 # target of this directory lists among its sources. For the stand-in they are compiled as C.
 function(comm_add_kernels result)
   set(flags -std=c++17 -O3 --fmad=false -lineinfo -I${PROJECT_SOURCE_DIR}/include -I${PROJECT_SOURCE_DIR}/src
-    -Xcompiler=-fPIC,-fvisibility=hidden,-fno-exceptions,-fno-threadsafe-statics,-Wall,-Wextra)
+    -I${PROJECT_SOURCE_DIR}/src/kernel -Xcompiler=-fPIC,-fvisibility=hidden,-fno-exceptions,-fno-threadsafe-statics,-Wall,-Wextra)
   foreach(architecture IN LISTS COMM_CUDA_ARCHITECTURES)
     list(APPEND flags -gencode=arch=compute_${architecture},code=sm_${architecture})
   endforeach()

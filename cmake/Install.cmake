@@ -4,7 +4,7 @@ include(CMakePackageConfigHelpers)
 set(headers include/comm.h include/comm_backend.h include/comm_cuda.h include/comm_cuda_exact.h
   include/comm_window.h)
 if(COMM_CUDA)
-  list(APPEND headers include/comm_kernel.h include/comm_device.cuh)
+  list(APPEND headers include/comm_device.cuh)
   include(cmake/Bitcode.cmake)
 endif()
 if(COMM_NATIVE_LIBRARY)

@@ -26,7 +26,7 @@
 #ifndef COMM_DEVICE_CUH
 #define COMM_DEVICE_CUH
 
-#ifndef COMM_ON_DEVICE /* tests bring their own instructions, to run all of this on the host */
+#ifndef LC_ON_DEVICE /* tests bring their own instructions, to run all of this on the host */
 #include "comm/device_ptx.cuh"
 #endif
 
@@ -35,14 +35,14 @@
 typedef struct {
     int scope;
     unsigned member, members;
-} comm_device_group_t;
+} lc_kernel_group_t;
 
-static inline COMM_ON_DEVICE comm_device_group_t comm_device_group(int scope)
+static inline LC_ON_DEVICE lc_kernel_group_t lc_kernel_group(int scope)
 {
-    comm_device_group_t group = {scope, 0, 1};
+    lc_kernel_group_t group = {scope, 0, 1};
     if (scope == COMM_SCOPE_WARP || scope == COMM_SCOPE_BLOCK) {
-        group.member = comm_ptx_thread();
-        group.members = comm_ptx_block_threads();
+        group.member = lc_ptx_thread();
+        group.members = lc_ptx_block_threads();
     }
     if (scope == COMM_SCOPE_WARP) {
         unsigned from_this_warp_on = group.members - group.member / 32 * 32;
@@ -52,20 +52,20 @@ static inline COMM_ON_DEVICE comm_device_group_t comm_device_group(int scope)
     return group;
 }
 
-static inline COMM_ON_DEVICE bool comm_device_meet(comm_device_group_t group, bool holds)
+static inline LC_ON_DEVICE bool lc_kernel_meet(lc_kernel_group_t group, bool holds)
 {
     if (group.scope == COMM_SCOPE_BLOCK)
-        return comm_ptx_block_all(holds);
+        return lc_ptx_block_all(holds);
     if (group.scope == COMM_SCOPE_WARP)
-        return comm_ptx_warp_all(0xffffffffU >> (32 - group.members), holds);
-    comm_ptx_compiler_fence(); /* a put copies data of any type as words */
+        return lc_ptx_warp_all(0xffffffffU >> (32 - group.members), holds);
+    lc_ptx_compiler_fence(); /* a put copies data of any type as words */
     return holds;
 }
 
-static inline COMM_ON_DEVICE int comm_device_fail(const comm_device_window_t *window, comm_window_fault_t fault)
+static inline LC_ON_DEVICE int lc_kernel_fail(const comm_device_window_t *window, comm_window_fault_t fault)
 {
     comm_window_fault_t *kept = window->fault;
-    if (comm_ptx_claim(&kept->call, fault.call)) {
+    if (lc_ptx_claim(&kept->call, fault.call)) {
         kept->offset = fault.offset;
         kept->bytes = fault.bytes;
         kept->status = fault.status;
@@ -76,14 +76,14 @@ static inline COMM_ON_DEVICE int comm_device_fail(const comm_device_window_t *wi
     return fault.status;
 }
 
-static inline COMM_ON_DEVICE int comm_device_fail_on_slot(const comm_device_window_t *window, int call, int status,
-                                                          int scope, int peer, int slot)
+static inline LC_ON_DEVICE int lc_kernel_fail_on_slot(const comm_device_window_t *window, int call, int status,
+                                                      int scope, int peer, int slot)
 {
     comm_window_fault_t fault = {(comm_word_t)call, 0, 0, status, scope, peer, slot};
-    return comm_device_fail(window, fault);
+    return lc_kernel_fail(window, fault);
 }
 
-static inline COMM_ON_DEVICE bool comm_device_knows(const comm_device_window_t *window, int scope, int peer, int slot)
+static inline LC_ON_DEVICE bool lc_kernel_knows(const comm_device_window_t *window, int scope, int peer, int slot)
 {
     return (unsigned)scope <= COMM_SCOPE_BLOCK && peer >= -1 && peer < window->size && slot >= 0 &&
            slot < window->slots;
@@ -91,126 +91,124 @@ static inline COMM_ON_DEVICE bool comm_device_knows(const comm_device_window_t *
 
 /* The clock is read before the counter, so a kernel that was off the GPU for the whole timeout still looks once more.
  */
-static inline COMM_ON_DEVICE bool comm_device_await(const comm_word_t *counter, comm_word_t count, comm_word_t deadline)
+static inline LC_ON_DEVICE bool lc_kernel_await(const comm_word_t *counter, comm_word_t count, comm_word_t deadline)
 {
-    for (bool late = false; comm_ptx_load_acquire(counter) < count; late = comm_ptx_nanoseconds() > deadline) {
+    for (bool late = false; lc_ptx_load_acquire(counter) < count; late = lc_ptx_nanoseconds() > deadline) {
         if (late)
             return false;
-        comm_ptx_pause();
+        lc_ptx_pause();
     }
     return true;
 }
 
-#define COMM_DEVICE_COPY(type, group, to, from, bytes)                                                                 \
+#define LC_KERNEL_COPY(type, group, to, from, bytes)                                                                   \
     for (comm_word_t i = (group).member; i < (bytes) / sizeof(type); i += (group).members)                             \
     ((type *)(to))[i] = ((const type *)(from))[i]
 
 /* Neighbouring threads take neighbouring pieces, of the widest size at which both addresses can be aligned. */
-static inline COMM_ON_DEVICE void comm_device_copy(comm_device_group_t group, char *to, const char *from,
-                                                   comm_word_t bytes)
+static inline LC_ON_DEVICE void lc_kernel_copy(lc_kernel_group_t group, char *to, const char *from, comm_word_t bytes)
 {
     comm_word_t skew = ((comm_word_t)to ^ (comm_word_t)from) | 16, width = skew & (0 - skew);
     comm_word_t head = (0 - (comm_word_t)to) & (width - 1);
     if (width < 4 || head > bytes)
         head = bytes;
     comm_word_t body = (bytes - head) & ~(width - 1), done = head + body;
-    COMM_DEVICE_COPY(char, group, to, from, head);
+    LC_KERNEL_COPY(char, group, to, from, head);
     if (width == 16)
         for (comm_word_t at = head + 16ULL * group.member; at < done; at += 16ULL * group.members)
-            comm_ptx_copy16(to + at, from + at);
+            lc_ptx_copy16(to + at, from + at);
     else if (width == 8)
-        COMM_DEVICE_COPY(comm_word_t, group, to + head, from + head, body);
+        LC_KERNEL_COPY(comm_word_t, group, to + head, from + head, body);
     else
-        COMM_DEVICE_COPY(unsigned, group, to + head, from + head, body);
-    COMM_DEVICE_COPY(char, group, to + done, from + done, bytes - done);
+        LC_KERNEL_COPY(unsigned, group, to + head, from + head, body);
+    LC_KERNEL_COPY(char, group, to + done, from + done, bytes - done);
 }
 
-#undef COMM_DEVICE_COPY
+#undef LC_KERNEL_COPY
 
 /* The struct form. Pass the struct that comm_window_device fills to the kernel by value. */
 
 /* A rank's ghosts, for plain loads and stores; NULL if the team has no such rank. */
-static inline COMM_ON_DEVICE void *comm_device_ghosts(const comm_device_window_t *window, int peer)
+static inline LC_ON_DEVICE void *comm_device_ghosts(const comm_device_window_t *window, int peer)
 {
     return peer >= 0 && peer < window->size ? window->peers[peer].ghosts : (char *)0;
 }
 
 /* Copies `bytes` to `offset` in the peer's ghosts, which must hold them and not overlap the source. Any thread of the
  * group may have written the source, and may change it on return. */
-static inline COMM_ON_DEVICE int comm_device_put(const comm_device_window_t *window, int scope, int peer,
-                                                 comm_word_t offset, const void *source, comm_word_t bytes)
+static inline LC_ON_DEVICE int comm_device_put(const comm_device_window_t *window, int scope, int peer,
+                                               comm_word_t offset, const void *source, comm_word_t bytes)
 {
     comm_window_fault_t refusal = {COMM_WINDOW_PUT, offset, bytes, COMM_DEVICE_BAD_ARGUMENT, scope, peer, 0};
-    if (!comm_device_knows(window, scope, peer, 0))
-        return comm_device_fail(window, refusal);
+    if (!lc_kernel_knows(window, scope, peer, 0))
+        return lc_kernel_fail(window, refusal);
     if (peer < 0)
         return COMM_DEVICE_OK;
     const comm_window_peer_t *to = &window->peers[peer];
     if (offset > to->ghost_bytes || bytes > to->ghost_bytes - offset || (!source && bytes > 0))
-        return comm_device_fail(window, refusal);
-    comm_device_group_t group = comm_device_group(scope);
-    comm_device_meet(group, true);
+        return lc_kernel_fail(window, refusal);
+    lc_kernel_group_t group = lc_kernel_group(scope);
+    lc_kernel_meet(group, true);
     if (bytes > 0)
-        comm_device_copy(group, to->ghosts + offset, (const char *)source, bytes);
-    comm_device_meet(group, true);
+        lc_kernel_copy(group, to->ghosts + offset, (const char *)source, bytes);
+    lc_kernel_meet(group, true);
     return COMM_DEVICE_OK;
 }
 
 /* Adds one signal to this rank's slot at the peer. It never waits for the peer. */
-static inline COMM_ON_DEVICE int comm_device_signal(const comm_device_window_t *window, int scope, int peer, int slot)
+static inline LC_ON_DEVICE int comm_device_signal(const comm_device_window_t *window, int scope, int peer, int slot)
 {
-    if (!comm_device_knows(window, scope, peer, slot))
-        return comm_device_fail_on_slot(window, COMM_WINDOW_SIGNAL, COMM_DEVICE_BAD_ARGUMENT, scope, peer, slot);
+    if (!lc_kernel_knows(window, scope, peer, slot))
+        return lc_kernel_fail_on_slot(window, COMM_WINDOW_SIGNAL, COMM_DEVICE_BAD_ARGUMENT, scope, peer, slot);
     if (peer < 0)
         return COMM_DEVICE_OK;
     const comm_window_peer_t *to = &window->peers[peer];
-    comm_device_group_t group = comm_device_group(scope);
-    comm_device_meet(group, true);
+    lc_kernel_group_t group = lc_kernel_group(scope);
+    lc_kernel_meet(group, true);
     if (group.member == 0)
-        comm_ptx_store_release(&to->outgoing[slot], ++to->sent[slot]);
+        lc_ptx_store_release(&to->outgoing[slot], ++to->sent[slot]);
     return COMM_DEVICE_OK;
 }
 
 /* Takes one signal from the peer's slot here, waiting for it no longer than the window's timeout. */
-static inline COMM_ON_DEVICE int comm_device_wait(const comm_device_window_t *window, int scope, int peer, int slot)
+static inline LC_ON_DEVICE int comm_device_wait(const comm_device_window_t *window, int scope, int peer, int slot)
 {
-    if (!comm_device_knows(window, scope, peer, slot))
-        return comm_device_fail_on_slot(window, COMM_WINDOW_WAIT, COMM_DEVICE_BAD_ARGUMENT, scope, peer, slot);
+    if (!lc_kernel_knows(window, scope, peer, slot))
+        return lc_kernel_fail_on_slot(window, COMM_WINDOW_WAIT, COMM_DEVICE_BAD_ARGUMENT, scope, peer, slot);
     if (peer < 0)
         return COMM_DEVICE_OK;
     const comm_window_peer_t *from = &window->peers[peer];
-    comm_device_group_t group = comm_device_group(scope);
+    lc_kernel_group_t group = lc_kernel_group(scope);
     bool came = true;
     if (group.member == 0) {
-        came = comm_device_await(&from->incoming[slot], from->taken[slot] + 1,
-                                 comm_ptx_nanoseconds() + window->timeout_ns);
+        came = lc_kernel_await(&from->incoming[slot], from->taken[slot] + 1, lc_ptx_nanoseconds() + window->timeout_ns);
         if (came)
             from->taken[slot]++;
         else
-            comm_device_fail_on_slot(window, COMM_WINDOW_WAIT, COMM_DEVICE_TIMEOUT, scope, peer, slot);
+            lc_kernel_fail_on_slot(window, COMM_WINDOW_WAIT, COMM_DEVICE_TIMEOUT, scope, peer, slot);
     }
-    return comm_device_meet(group, came) ? COMM_DEVICE_OK : COMM_DEVICE_TIMEOUT;
+    return lc_kernel_meet(group, came) ? COMM_DEVICE_OK : COMM_DEVICE_TIMEOUT;
 }
 
 /* Returns once one group on every rank of the team has called it with this slot. Barriers have slots apart from those
  * of signals; give each block its own to run several at once. */
-static inline COMM_ON_DEVICE int comm_device_barrier(const comm_device_window_t *window, int scope, int slot)
+static inline LC_ON_DEVICE int comm_device_barrier(const comm_device_window_t *window, int scope, int slot)
 {
-    if (!comm_device_knows(window, scope, window->rank, slot))
-        return comm_device_fail_on_slot(window, COMM_WINDOW_BARRIER, COMM_DEVICE_BAD_ARGUMENT, scope, -1, slot);
-    comm_device_group_t group = comm_device_group(scope);
-    comm_device_meet(group, true);
-    comm_word_t round = window->barriers_passed[slot] + 1, deadline = comm_ptx_nanoseconds() + window->timeout_ns;
+    if (!lc_kernel_knows(window, scope, window->rank, slot))
+        return lc_kernel_fail_on_slot(window, COMM_WINDOW_BARRIER, COMM_DEVICE_BAD_ARGUMENT, scope, -1, slot);
+    lc_kernel_group_t group = lc_kernel_group(scope);
+    lc_kernel_meet(group, true);
+    comm_word_t round = window->barriers_passed[slot] + 1, deadline = lc_ptx_nanoseconds() + window->timeout_ns;
     int counter = window->slots + slot;
     for (int peer = (int)group.member; peer < window->size; peer += (int)group.members)
-        comm_ptx_store_release(&window->peers[peer].outgoing[counter], round);
+        lc_ptx_store_release(&window->peers[peer].outgoing[counter], round);
     bool came = true;
     for (int peer = (int)group.member; came && peer < window->size; peer += (int)group.members) {
-        came = comm_device_await(&window->peers[peer].incoming[counter], round, deadline);
+        came = lc_kernel_await(&window->peers[peer].incoming[counter], round, deadline);
         if (!came)
-            comm_device_fail_on_slot(window, COMM_WINDOW_BARRIER, COMM_DEVICE_TIMEOUT, scope, peer, slot);
+            lc_kernel_fail_on_slot(window, COMM_WINDOW_BARRIER, COMM_DEVICE_TIMEOUT, scope, peer, slot);
     }
-    if (!comm_device_meet(group, came))
+    if (!lc_kernel_meet(group, came))
         return COMM_DEVICE_TIMEOUT;
     if (group.member == 0)
         window->barriers_passed[slot] = round;
@@ -220,42 +218,42 @@ static inline COMM_ON_DEVICE int comm_device_barrier(const comm_device_window_t 
 /* The scalar form, for code generators: the same calls on the pointer from comm_window_handle.
  * latcomm_device.bc holds them as LLVM bitcode. */
 
-#ifndef COMM_SCALAR_API
-#define COMM_SCALAR_API static inline COMM_ON_DEVICE
+#ifndef LC_SCALAR_API
+#define LC_SCALAR_API static inline LC_ON_DEVICE
 #endif
 
-COMM_SCALAR_API int comm_scalar_rank(const void *handle)
+LC_SCALAR_API int comm_scalar_rank(const void *handle)
 {
     return ((const comm_device_window_t *)handle)->rank;
 }
 
-COMM_SCALAR_API int comm_scalar_size(const void *handle)
+LC_SCALAR_API int comm_scalar_size(const void *handle)
 {
     return ((const comm_device_window_t *)handle)->size;
 }
 
-COMM_SCALAR_API void *comm_scalar_ghosts(const void *handle, int peer)
+LC_SCALAR_API void *comm_scalar_ghosts(const void *handle, int peer)
 {
     return comm_device_ghosts((const comm_device_window_t *)handle, peer);
 }
 
-COMM_SCALAR_API int comm_scalar_put(const void *handle, int scope, int peer, comm_word_t offset, const void *source,
-                                    comm_word_t bytes)
+LC_SCALAR_API int comm_scalar_put(const void *handle, int scope, int peer, comm_word_t offset, const void *source,
+                                  comm_word_t bytes)
 {
     return comm_device_put((const comm_device_window_t *)handle, scope, peer, offset, source, bytes);
 }
 
-COMM_SCALAR_API int comm_scalar_signal(const void *handle, int scope, int peer, int slot)
+LC_SCALAR_API int comm_scalar_signal(const void *handle, int scope, int peer, int slot)
 {
     return comm_device_signal((const comm_device_window_t *)handle, scope, peer, slot);
 }
 
-COMM_SCALAR_API int comm_scalar_wait(const void *handle, int scope, int peer, int slot)
+LC_SCALAR_API int comm_scalar_wait(const void *handle, int scope, int peer, int slot)
 {
     return comm_device_wait((const comm_device_window_t *)handle, scope, peer, slot);
 }
 
-COMM_SCALAR_API int comm_scalar_barrier(const void *handle, int scope, int slot)
+LC_SCALAR_API int comm_scalar_barrier(const void *handle, int scope, int slot)
 {
     return comm_device_barrier((const comm_device_window_t *)handle, scope, slot);
 }

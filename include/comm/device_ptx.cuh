@@ -6,13 +6,13 @@
 #include "window_layout.h"
 
 #if defined(__device__) || defined(__CUDACC_RTC__)
-#define COMM_ON_DEVICE __device__
+#define LC_ON_DEVICE __device__
 #else
-#define COMM_ON_DEVICE __attribute__((device))
+#define LC_ON_DEVICE __attribute__((device))
 #endif
 
 /* This thread's place in its block, with x fastest, as warps are formed. */
-static inline COMM_ON_DEVICE unsigned comm_ptx_thread(void)
+static inline LC_ON_DEVICE unsigned lc_ptx_thread(void)
 {
     unsigned x, y, z, width, height;
     asm("mov.u32 %0, %%tid.x; mov.u32 %1, %%tid.y; mov.u32 %2, %%tid.z;" : "=r"(x), "=r"(y), "=r"(z));
@@ -20,7 +20,7 @@ static inline COMM_ON_DEVICE unsigned comm_ptx_thread(void)
     return x + width * (y + height * z);
 }
 
-static inline COMM_ON_DEVICE unsigned comm_ptx_block_threads(void)
+static inline LC_ON_DEVICE unsigned lc_ptx_block_threads(void)
 {
     unsigned x, y, z;
     asm("mov.u32 %0, %%ntid.x; mov.u32 %1, %%ntid.y; mov.u32 %2, %%ntid.z;" : "=r"(x), "=r"(y), "=r"(z));
@@ -28,7 +28,7 @@ static inline COMM_ON_DEVICE unsigned comm_ptx_block_threads(void)
 }
 
 /* These two order the memory accesses of the threads that meet, and tell whether `holds` did in all of them. */
-static inline COMM_ON_DEVICE bool comm_ptx_warp_all(unsigned lanes, bool holds)
+static inline LC_ON_DEVICE bool lc_ptx_warp_all(unsigned lanes, bool holds)
 {
     unsigned all;
     asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; bar.warp.sync %1; vote.sync.all.pred p, p, %1;"
@@ -40,7 +40,7 @@ static inline COMM_ON_DEVICE bool comm_ptx_warp_all(unsigned lanes, bool holds)
 }
 
 /* Not bar.red, which needs each warp to arrive converged: one of its threads has just been spinning. */
-static inline COMM_ON_DEVICE bool comm_ptx_block_all(bool holds)
+static inline LC_ON_DEVICE bool lc_ptx_block_all(bool holds)
 {
     unsigned all;
     asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; barrier.red.and.pred p, 0, p; selp.u32 %0, 1, 0, p; }"
@@ -50,13 +50,13 @@ static inline COMM_ON_DEVICE bool comm_ptx_block_all(bool holds)
     return all != 0;
 }
 
-static inline COMM_ON_DEVICE void comm_ptx_compiler_fence(void)
+static inline LC_ON_DEVICE void lc_ptx_compiler_fence(void)
 {
     asm volatile("" : : : "memory");
 }
 
 /* One load and one store, between addresses aligned to 16 bytes. */
-static inline COMM_ON_DEVICE void comm_ptx_copy16(char *to, const char *from)
+static inline LC_ON_DEVICE void lc_ptx_copy16(char *to, const char *from)
 {
 #if defined(__clang__) && defined(__CUDA__)
     typedef unsigned vector_t __attribute__((vector_size(16)));
@@ -66,34 +66,34 @@ static inline COMM_ON_DEVICE void comm_ptx_copy16(char *to, const char *from)
     *(vector_t *)to = *(const vector_t *)from;
 }
 
-static inline COMM_ON_DEVICE comm_word_t comm_ptx_load_acquire(const comm_word_t *word)
+static inline LC_ON_DEVICE comm_word_t lc_ptx_load_acquire(const comm_word_t *word)
 {
     comm_word_t value;
     asm volatile("ld.acquire.sys.u64 %0, [%1];" : "=l"(value) : "l"(word) : "memory");
     return value;
 }
 
-static inline COMM_ON_DEVICE void comm_ptx_store_release(comm_word_t *word, comm_word_t value)
+static inline LC_ON_DEVICE void lc_ptx_store_release(comm_word_t *word, comm_word_t value)
 {
     asm volatile("st.release.sys.u64 [%0], %1;" : : "l"(word), "l"(value) : "memory");
 }
 
 /* Sets a word of this GPU's own memory if it is 0, and tells whether it was. */
-static inline COMM_ON_DEVICE bool comm_ptx_claim(comm_word_t *word, comm_word_t value)
+static inline LC_ON_DEVICE bool lc_ptx_claim(comm_word_t *word, comm_word_t value)
 {
     comm_word_t before;
     asm volatile("atom.relaxed.gpu.cas.b64 %0, [%1], 0, %2;" : "=l"(before) : "l"(word), "l"(value) : "memory");
     return before == 0;
 }
 
-static inline COMM_ON_DEVICE comm_word_t comm_ptx_nanoseconds(void)
+static inline LC_ON_DEVICE comm_word_t lc_ptx_nanoseconds(void)
 {
     comm_word_t now;
     asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
     return now;
 }
 
-static inline COMM_ON_DEVICE void comm_ptx_pause(void)
+static inline LC_ON_DEVICE void lc_ptx_pause(void)
 {
     asm volatile("nanosleep.u32 40;");
 }

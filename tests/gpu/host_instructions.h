@@ -16,7 +16,7 @@ enum { MEETING_BYTES = 0 };
 #include <stdlib.h>
 #include <string.h>
 
-#define COMM_ON_DEVICE
+#define LC_ON_DEVICE
 
 /* One for each warp, then one for the block. */
 typedef struct {
@@ -50,58 +50,58 @@ static inline bool meet_at(unsigned place, unsigned members, bool holds)
     return meeting->verdict;
 }
 
-static inline unsigned comm_ptx_thread(void)
+static inline unsigned lc_ptx_thread(void)
 {
     return this_thread.thread;
 }
 
-static inline unsigned comm_ptx_block_threads(void)
+static inline unsigned lc_ptx_block_threads(void)
 {
     return this_thread.threads;
 }
 
-static inline bool comm_ptx_warp_all(unsigned lanes, bool holds)
+static inline bool lc_ptx_warp_all(unsigned lanes, bool holds)
 {
     if (!(lanes >> this_thread.thread % 32 & 1))
         abort();
     return meet_at(this_thread.thread / 32, (unsigned)__builtin_popcount(lanes), holds);
 }
 
-static inline bool comm_ptx_block_all(bool holds)
+static inline bool lc_ptx_block_all(bool holds)
 {
     return meet_at(BLOCK_MEETING, this_thread.threads, holds);
 }
 
-static inline void comm_ptx_compiler_fence(void)
+static inline void lc_ptx_compiler_fence(void)
 {
     __asm__ volatile("" : : : "memory");
 }
 
-static inline void comm_ptx_copy16(char *to, const char *from)
+static inline void lc_ptx_copy16(char *to, const char *from)
 {
     if (((uintptr_t)to | (uintptr_t)from) % 16 != 0)
         abort();
     memcpy(to, from, 16);
 }
 
-static inline comm_word_t comm_ptx_load_acquire(const comm_word_t *word)
+static inline comm_word_t lc_ptx_load_acquire(const comm_word_t *word)
 {
     return __atomic_load_n(word, __ATOMIC_ACQUIRE);
 }
 
-static inline void comm_ptx_store_release(comm_word_t *word, comm_word_t value)
+static inline void lc_ptx_store_release(comm_word_t *word, comm_word_t value)
 {
     __atomic_store_n(word, value, __ATOMIC_RELEASE);
 }
 
-static inline bool comm_ptx_claim(comm_word_t *word, comm_word_t value)
+static inline bool lc_ptx_claim(comm_word_t *word, comm_word_t value)
 {
     comm_word_t free_mark = 0;
     return __atomic_compare_exchange_n(word, &free_mark, value, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
 }
 
-#define comm_ptx_nanoseconds comm_nanoseconds
-#define comm_ptx_pause comm_pause
+#define lc_ptx_nanoseconds comm_nanoseconds
+#define lc_ptx_pause comm_pause
 
 #endif
 

@@ -1,5 +1,5 @@
-/* Kernels whose bodies also run on the host. latcomm's own are written this way, so that they can be tested without a
- * GPU; a user's need not be. A file that uses this header is valid both as CUDA C++ and as C11.
+/* Kernels whose bodies also run on the host. Those in this tree are written this way, so that they can be tested
+ * without a GPU. It is no part of the API. A file that uses this header is valid both as CUDA C++ and as C11.
  *
  *     COMM_BODY void scale(const scale_args_t *args, comm_thread_t self) { ... }
  *     COMM_KERNEL(scale_kernel, scale, scale_args_t, 0, 1)
