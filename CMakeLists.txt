@@ -1,5 +1,9 @@
 cmake_minimum_required(VERSION 3.21)
-project(latcomm VERSION 0.1.0 DESCRIPTION "Halo exchange and global sums for lattice codes" LANGUAGES C)
+file(STRINGS include/comm/base.h version REGEX "^#define COMM_VERSION_(MAJOR|MINOR|PATCH) ")
+list(TRANSFORM version REPLACE ".* " "")
+list(JOIN version . version)
+project(latcomm VERSION ${version} DESCRIPTION "Halo exchange and global sums for lattice codes" LANGUAGES C)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS include/comm/base.h)
 
 set(backends single mpi qmp)
 set(COMM_BACKEND single CACHE STRING "What carries messages: single (threads), mpi or qmp")

@@ -1,7 +1,10 @@
 /* The vtable under comm.h, for the built-in backends and for a user's own (comm_options_t.backend).
  *
  * A backend moves contiguous bytes between ranks. Checks, strides, chunking, matching beyond its tags, self-sends and
- * timeouts are done above it. Only open, close and split may block. A slot returns COMM_OK or comm_backend_fail(). */
+ * timeouts are done above it. Only open, close and split may block. A slot returns COMM_OK or comm_backend_fail().
+ *
+ * The vtable and its name must outlive the families that use it. Slots that a later version adds are optional, and are
+ * taken as NULL in a vtable whose `size` ends before them. Leave each `reserved` zero. */
 #ifndef COMM_BACKEND_H
 #define COMM_BACKEND_H
 
@@ -19,6 +22,7 @@ typedef struct {
     bool multithreaded;
     void *shared;   /* thread ranks: what `prepare` made, */
     int rank, size; /* and this thread's place */
+    uint64_t reserved[4];
 } comm_backend_open_t;
 
 typedef struct {
@@ -31,6 +35,7 @@ typedef struct {
     bool splits_alone; /* `split` involves the members only */
     bool cannot_send_to_self;
     bool device_pointers; /* `start` is known to take CUDA device memory */
+    uint64_t reserved[4];
 } comm_backend_limits_t;
 
 typedef struct {
@@ -39,6 +44,7 @@ typedef struct {
     int count;
     int index;       /* of this rank in `members` */
     uint32_t serial; /* the same on all members, and new to each of them since `open` or comm_clone */
+    uint64_t reserved[4];
 } comm_backend_split_t;
 
 typedef struct {
@@ -81,10 +87,11 @@ typedef struct {
     comm_backend_op_t op;
     int integer_bytes; /* 1, 2, 4 or 8 */
     bool integer_signed;
+    uint64_t reserved[4];
 } comm_backend_collective_t;
 
 struct comm_backend {
-    size_t size; /* sizeof(comm_backend_t) */
+    size_t size; /* sizeof(comm_backend_t); set it anew in a copy of another backend's vtable */
     const char *name;
 
     /* Only where ranks are threads: makes what `ranks` threads share, before they start, and frees it after them. */

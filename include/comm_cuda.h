@@ -23,6 +23,7 @@ typedef struct {
     char uuid[41];                  /* "GPU-" and the digits, as nvidia-smi prints them; "" if there is none */
     int sharers;                    /* ranks of the family that use it, its own included */
     comm_peer_access_t peer_access; /* from the calling rank's GPU to this one */
+    uint64_t reserved[4];
 } comm_cuda_device_t;
 
 /* The GPU of any rank. When a family starts, a rank keeps the device that its thread has already used or chosen.

@@ -3,14 +3,18 @@
  * Status.     A call that can fail returns COMM_OK or a negative comm_status_t, and comm_error() then says why.
  * Collective. Every rank of the communicator makes such a call, and all make them in the same order. A collective
  *             creation that fails on one rank fails on all. A call that isn't marked collective is local.
- * Options.    An option struct starts with its own size, and zero in any other member means the default. In C, write
- *             &COMM_GRID(.ndim = 4). In C++, value-initialise the struct and set `size` to its sizeof. The library
- *             keeps no pointer into an option struct, except to callbacks and their arguments.
+ * Options.    A struct that you fill starts with its own size, and zero in any other member means the default. In C,
+ *             write &COMM_GRID(.ndim = 4). In C++, value-initialise the struct and set `size` to its sizeof.
+ * Results.    A struct that the library fills needs no initialising. Its `reserved` is room for later members.
+ * Lifetimes.  Options, strings and arrays of numbers or handles are read only in the call that takes them. Callbacks,
+ *             their arguments and a backend are kept. Each header says how long buffers and fields are in use. A
+ *             pointer that a getter returns is valid as long as its handle, unless the getter says otherwise.
  * Handles.    Free a handle before the one that it was made from. Freeing is local, and freeing NULL does nothing.
  * Getters.    A call that returns a value rather than a status returns -1, false or NULL for a NULL handle.
  * Memory.     In a build with CUDA, buffers and fields may be device or managed memory: see comm_cuda.h.
  * Threads.    A communicator, its splits and teams, and all their handles are one family, which one thread at a time
- *             may use. Different families may be used from different threads at once: see comm_clone. */
+ *             may use. Different families may be used from different threads at once: see comm_clone.
+ * Names       that start with lc_ or LC_ are private. docs/compatibility.md says what later versions keep. */
 #ifndef COMM_BASE_H
 #define COMM_BASE_H
 
@@ -23,6 +27,16 @@
 #else
 #define COMM_API __attribute__((visibility("default")))
 #endif
+
+#define COMM_VERSION_MAJOR 0
+#define COMM_VERSION_MINOR 1
+#define COMM_VERSION_PATCH 0
+
+/* Of these headers, for #if: 1.2.3 is 10203. */
+#define COMM_VERSION (COMM_VERSION_MAJOR * 10000 + COMM_VERSION_MINOR * 100 + COMM_VERSION_PATCH)
+
+/* The COMM_VERSION of the library that is running. */
+COMM_API int comm_version(void);
 
 enum {
     COMM_MAX_DIMS = 6,

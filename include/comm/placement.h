@@ -13,9 +13,9 @@ typedef struct {
     int lattice[COMM_MAX_DIMS]; /* global sites per dimension */
     int ranks;
     int ranks_per_host;       /* each run of so many ranks is a host; default: 1 */
-    size_t site_bytes;        /* default: 1 */
     int dims[COMM_MAX_DIMS];  /* ranks per dimension; those left 0 are chosen */
     bool open[COMM_MAX_DIMS]; /* not periodic */
+    size_t site_bytes;        /* default: 1 */
 } comm_placement_options_t;
 
 #define COMM_PLACEMENT(...) ((comm_placement_options_t){.size = sizeof(comm_placement_options_t), __VA_ARGS__})
@@ -31,6 +31,7 @@ typedef struct {
     uint64_t on_host_bytes;        /* under COMM_BY_HOST */
     uint64_t off_host_bytes;
     uint64_t plain_off_host_bytes; /* under COMM_X_FASTEST */
+    uint64_t reserved[4];
 } comm_placement_t;
 
 /* Writes the best `capacity` of the grids that leave every rank a site, and sets *count to how many there are in all.
@@ -56,6 +57,7 @@ typedef struct {
     int local[COMM_MAX_DIMS]; /* the rank's sites */
     int count;
     comm_planned_message_t messages[4 * COMM_MAX_DIMS]; /* receives, then sends, in the order of their starts */
+    uint64_t reserved[4];
 } comm_exchange_t;
 
 /* What a halo plan that sets only `local` and `site_bytes` would exchange on one rank of a placed grid. */

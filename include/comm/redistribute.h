@@ -13,23 +13,24 @@
 /* A box of one field's sites, and where they lie in this rank's memory: with no strides, densely and with x fastest.
  * A box with an extent of 0 is ignored. */
 typedef struct {
+    size_t size;
     int field;                 /* from 0 */
     int origin[COMM_MAX_DIMS]; /* global coordinates */
     int extent[COMM_MAX_DIMS];
-    void *data;                       /* the site at `origin` */
-    ptrdiff_t strides[COMM_MAX_DIMS]; /* bytes from a site to the next; 0: just past the dimension before */
+    void *base;                      /* the site at `origin` */
+    ptrdiff_t stride[COMM_MAX_DIMS]; /* bytes from a site to the next; 0: just past the dimension before */
 } comm_piece_t;
+
+#define COMM_PIECE(...) ((comm_piece_t){.size = sizeof(comm_piece_t), __VA_ARGS__})
 
 typedef struct {
     size_t size;
     int ndim;
     int lattice[COMM_MAX_DIMS]; /* global sites per dimension */
     size_t site_bytes;
-    int fields; /* default: 1 */
-    const comm_piece_t *held;
-    int held_count;
-    const comm_piece_t *wanted;
-    int wanted_count;
+    int field_count; /* default: 1 */
+    int held_count, wanted_count;
+    const comm_piece_t *held, *wanted;
 } comm_redistribution_options_t;
 
 #define COMM_REDISTRIBUTION(...)                                                                                       \

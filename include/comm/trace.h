@@ -22,19 +22,16 @@ typedef enum {
 
 /* This rank's totals over the operations that have ended. */
 typedef struct {
-    size_t size;
     comm_counter_kind_t kind;
     const char *name; /* valid as long as the family */
     uint64_t calls;
     uint64_t bytes;    /* sent; for a receive, received; for a blocking collective, this rank's block or blocks */
     double waiting;    /* seconds in waits, tests and blocking calls */
     double overlapped; /* seconds between a start and its wait */
+    uint64_t reserved[6];
 } comm_counter_t;
 
-#define COMM_COUNTER() ((comm_counter_t){.size = sizeof(comm_counter_t)})
-
-/* Counters are numbered from 0 in the order of their first use, which may differ between ranks. Set the struct's `size`
- * before comm_counter fills it. */
+/* Counters are numbered from 0 in the order of their first use, which may differ between ranks. */
 COMM_API int comm_counter_count(const comm_t *comm);
 COMM_API int comm_counter(const comm_t *comm, int index, comm_counter_t *counter);
 

@@ -14,7 +14,7 @@ typedef enum {
 /* What a call in a kernel returns. The numbers are those of COMM_OK, COMM_ERR_ARGUMENT and COMM_ERR_TIMEOUT. */
 enum { COMM_DEVICE_OK = 0, COMM_DEVICE_BAD_ARGUMENT = -1, COMM_DEVICE_TIMEOUT = -8 };
 
-/* The rest is private, but for `rank` and `size`. */
+/* The rest is private, but for `rank` and `size`. Users' kernels are compiled against it, so it is frozen too. */
 
 enum { COMM_WINDOW_PUT = 1, COMM_WINDOW_SIGNAL, COMM_WINDOW_WAIT, COMM_WINDOW_BARRIER };
 
@@ -41,6 +41,7 @@ typedef struct {
     const comm_window_peer_t *peers;
     comm_word_t *barriers_passed;
     comm_window_fault_t *fault;
+    comm_word_t reserved[2];
 } comm_device_window_t;
 
 #endif

@@ -31,6 +31,11 @@ static const lc_place_t *place_of(const comm_t *comm, int rank)
     return &comm->engine->places[lc_global_rank(comm, rank)];
 }
 
+int comm_version(void)
+{
+    return COMM_VERSION;
+}
+
 int comm_rank(const comm_t *comm)
 {
     return comm ? comm->rank : -1;

@@ -5,6 +5,7 @@
 #include "core/paths.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 
 comm_t *lc_engine_create(const comm_backend_t *backend, comm_channel_t *channel, const comm_backend_limits_t *limits)
@@ -24,11 +25,14 @@ comm_t *lc_engine_create(const comm_backend_t *backend, comm_channel_t *channel,
     *engine = (lc_engine_t){.peers = peers,
                             .places = places,
                             .segment.file = -1,
-                            .backend = backend,
+                            .backend = &engine->slots,
+                            .given_backend = backend,
                             .limits = *limits,
                             .root = root,
                             .next_context = 1};
-    engine->backend_matches = limits->tags >= LC_FEWEST_TAGS && limits->largest_message == SIZE_MAX && backend->cancel;
+    memcpy(&engine->slots, backend, backend->size < sizeof *backend ? backend->size : sizeof *backend);
+    engine->backend_matches =
+        limits->tags >= LC_FEWEST_TAGS && limits->largest_message == SIZE_MAX && engine->slots.cancel;
     lc_list_t *lists[] = {&engine->busy_peers, &engine->tagged,  &engine->streams, &engine->compounds,
                           &engine->tasks,      &engine->started, &engine->lanes,   &engine->handles};
     for (size_t i = 0; i < sizeof lists / sizeof(lc_list_t *); i++)

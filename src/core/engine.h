@@ -71,7 +71,9 @@ struct lc_engine {
     lc_staging_t staging;
     char no_shm_reason[160];
 
-    const comm_backend_t *backend;
+    const comm_backend_t *backend; /* `slots` */
+    const comm_backend_t *given_backend;
+    comm_backend_t slots; /* a copy, with NULL for those that the given one is too old to have */
     comm_backend_limits_t limits;
     bool backend_matches; /* it has the tags and the length reports for direct receives */
     lc_roster_t *roster;  /* thread ranks only */

@@ -25,6 +25,10 @@ __attribute__((format(printf, 3, 4), cold)) void lc_set_error(const comm_t *comm
 /* Copies a user's size-stamped struct, which may be NULL or from an older or newer header, into `options`. */
 int lc_read_options(const comm_t *comm, const char *call, const void *given, void *options, size_t size);
 
+/* The same for one element of the user's array `name`, whose stride is the size that its first element states. */
+int lc_read_element(const comm_t *comm, const char *call, const char *name, const void *array, int index, void *element,
+                    size_t size);
+
 /* Appends to the string in `text`, cutting at `capacity`. */
 __attribute__((format(printf, 3, 4))) void lc_append(char *text, size_t capacity, const char *format, ...);
 

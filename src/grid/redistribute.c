@@ -9,7 +9,7 @@
 #include <string.h>
 
 typedef struct {
-    const comm_piece_t *pieces;
+    comm_piece_t *pieces; /* a copy */
     int piece_count;
     lc_tiling_t all;
     lc_parcels_t parcels;
@@ -39,7 +39,7 @@ static bool resolve_strides(const plan_t *plan, const comm_piece_t *piece, ptrdi
     ptrdiff_t dense = (ptrdiff_t)plan->options.site_bytes;
     size_t span = 0;
     for (int d = 0; d < plan->options.ndim; d++) {
-        strides[d] = piece->strides[d] ? piece->strides[d] : dense;
+        strides[d] = piece->stride[d] ? piece->stride[d] : dense;
         if (__builtin_mul_overflow(strides[d], piece->extent[d], &dense))
             return false;
         span += dense < 0 ? -(size_t)dense : (size_t)dense;
@@ -60,31 +60,36 @@ static bool is_empty(const plan_t *plan, const comm_piece_t *piece)
 static int check_piece(const plan_t *plan, const char *verb, const comm_piece_t *piece, int index)
 {
     const int *lattice = plan->options.lattice, ndim = plan->options.ndim;
-    if (piece->field < 0 || piece->field >= plan->options.fields)
+    if (piece->field < 0 || piece->field >= plan->options.field_count)
         return lc_fail(plan->comm, COMM_ERR_ARGUMENT, plan->call, "%s[%d].field is %d, not from 0 to %d", verb, index,
-                       piece->field, plan->options.fields - 1);
+                       piece->field, plan->options.field_count - 1);
     for (int d = 0; d < ndim; d++)
         if (piece->origin[d] < 0 || piece->extent[d] < 0 || piece->extent[d] > lattice[d] - piece->origin[d])
             return lc_fail(plan->comm, COMM_ERR_ARGUMENT, plan->call,
                            "%s[%d], of extent %s at (%s), is not within the lattice %s", verb, index,
                            lc_tuple(piece->extent, ndim).text, lc_tuple(piece->origin, ndim).text,
                            lc_tuple(lattice, ndim).text);
-    if (!piece->data)
-        return lc_fail(plan->comm, COMM_ERR_ARGUMENT, plan->call, "the data of %s[%d], for field %d, is NULL", verb,
+    if (!piece->base)
+        return lc_fail(plan->comm, COMM_ERR_ARGUMENT, plan->call, "the base of %s[%d], for field %d, is NULL", verb,
                        index, piece->field);
     if (!resolve_strides(plan, piece, (ptrdiff_t[COMM_MAX_DIMS]){0}))
         return lc_fail(plan->comm, COMM_ERR_ARGUMENT, plan->call, "the strides of %s[%d] overflow", verb, index);
     return COMM_OK;
 }
 
-static int check_side(const plan_t *plan, const side_t *side)
+static int read_side(const plan_t *plan, const char *verb, const comm_piece_t *given, int count, side_t *side)
 {
-    if (side->piece_count < 0 || (side->piece_count > 0 && !side->pieces))
-        return lc_fail(plan->comm, COMM_ERR_ARGUMENT, plan->call, "%s_count is %d%s", side->all.verb, side->piece_count,
-                       side->piece_count < 0 ? "" : ", but the list is NULL");
-    for (int i = 0; i < side->piece_count; i++)
+    if (count < 0 || (count > 0 && !given))
+        return lc_fail(plan->comm, COMM_ERR_ARGUMENT, plan->call, "%s_count is %d%s", verb, count,
+                       count < 0 ? "" : ", but the list is NULL");
+    *side = (side_t){calloc((size_t)count + 1, sizeof *side->pieces), count, .all.verb = verb};
+    if (!side->pieces)
+        return lc_out_of_memory(plan->comm, plan->call);
+    for (int i = 0; i < count; i++) {
+        COMM_TRY(lc_read_element(plan->comm, plan->call, verb, given, i, &side->pieces[i], sizeof *side->pieces));
         if (!is_empty(plan, &side->pieces[i]))
-            COMM_TRY(check_piece(plan, side->all.verb, &side->pieces[i], i));
+            COMM_TRY(check_piece(plan, verb, &side->pieces[i], i));
+    }
     return COMM_OK;
 }
 
@@ -96,15 +101,13 @@ static int check_plan(plan_t *plan, bool has_request)
     COMM_TRY(lc_check_ndim(plan->comm, plan->call, options->ndim));
     if (options->site_bytes == 0)
         return lc_fail(plan->comm, COMM_ERR_ARGUMENT, plan->call, "site_bytes is 0");
-    if (options->fields < 0)
-        return lc_fail(plan->comm, COMM_ERR_ARGUMENT, plan->call, "fields is %d", options->fields);
-    options->fields += options->fields == 0;
+    if (options->field_count < 0)
+        return lc_fail(plan->comm, COMM_ERR_ARGUMENT, plan->call, "field_count is %d", options->field_count);
+    options->field_count += options->field_count == 0;
     COMM_TRY(lc_check_lattice(plan->comm, plan->call, options->lattice, options->ndim, options->site_bytes,
-                              options->fields));
-    plan->held = (side_t){options->held, options->held_count, .all.verb = "held"};
-    plan->wanted = (side_t){options->wanted, options->wanted_count, .all.verb = "wanted"};
-    COMM_TRY(check_side(plan, &plan->held));
-    COMM_TRY(check_side(plan, &plan->wanted));
+                              options->field_count));
+    COMM_TRY(read_side(plan, "held", options->held, options->held_count, &plan->held));
+    COMM_TRY(read_side(plan, "wanted", options->wanted, options->wanted_count, &plan->wanted));
     plan->gathered_bytes = calloc((size_t)plan->comm->size, sizeof *plan->gathered_bytes);
     return plan->gathered_bytes ? COMM_OK : lc_out_of_memory(plan->comm, plan->call);
 }
@@ -114,7 +117,7 @@ static int agree_on_plan(const plan_t *plan, int status, bool forward, bool back
     const comm_redistribution_options_t *options = &plan->options;
     lc_term_t terms[5 + COMM_MAX_DIMS] = {{"ndim", -1, options->ndim},
                                           {"site_bytes", -1, (int64_t)options->site_bytes},
-                                          {"fields", -1, options->fields},
+                                          {"field_count", -1, options->field_count},
                                           {"whether forward is given", -1, forward},
                                           {"whether back is given", -1, back}};
     for (int d = 0; d < COMM_MAX_DIMS; d++)
@@ -156,12 +159,12 @@ static void find_parcels(const plan_t *plan, side_t *side, const lc_tiling_t *ot
         const comm_piece_t *piece = &side->pieces[own->piece];
         lc_parcel_t parcel = {0};
         resolve_strides(plan, piece, parcel.strides);
-        parcel.on_device = lc_on_device(plan->comm, piece->data);
+        parcel.on_device = lc_on_device(plan->comm, piece->base);
         lc_tiling_t theirs = lc_tiling_of_field(other, own->field);
         for (size_t i = 0; i < theirs.count; i++) {
             if (!lc_tile_intersect(&theirs.tiles[i], own, &parcel.tile))
                 continue;
-            parcel.data = piece->data;
+            parcel.data = piece->base;
             for (int d = 0; d < COMM_MAX_DIMS; d++)
                 parcel.data += (parcel.tile.origin[d] - own->origin[d]) * parcel.strides[d];
             if (side->parcels.items)
@@ -176,7 +179,8 @@ static int plan_side(const plan_t *plan, side_t *side, const side_t *other)
     comm_piece_t whole = {0};
     memcpy(whole.extent, plan->options.lattice, sizeof whole.extent);
     lc_tile_t lattice = tile_of(plan, &whole, 0);
-    COMM_TRY(lc_tiling_check(plan->comm, plan->call, &side->all, &lattice, plan->options.ndim, plan->options.fields));
+    COMM_TRY(
+        lc_tiling_check(plan->comm, plan->call, &side->all, &lattice, plan->options.ndim, plan->options.field_count));
     find_parcels(plan, side, &other->all);
     side->parcels.items = calloc(side->parcels.count + 1, sizeof *side->parcels.items);
     if (!side->parcels.items)
@@ -204,6 +208,13 @@ static int make_requests(plan_t *plan, comm_request_t **forward, comm_request_t 
     return status;
 }
 
+static void free_side(side_t *side)
+{
+    free(side->pieces);
+    free(side->all.tiles);
+    free(side->parcels.items);
+}
+
 /* `status` is the caller's verdict on its own arguments, which all ranks must hear. */
 static int declare(plan_t *plan, int status, comm_request_t **forward, comm_request_t **back)
 {
@@ -217,10 +228,8 @@ static int declare(plan_t *plan, int status, comm_request_t **forward, comm_requ
     if (status == COMM_OK && agreed == COMM_OK)
         agreed = make_requests(plan, forward, back);
     free(plan->gathered_bytes);
-    free(plan->held.all.tiles);
-    free(plan->held.parcels.items);
-    free(plan->wanted.all.tiles);
-    free(plan->wanted.parcels.items);
+    free_side(&plan->held);
+    free_side(&plan->wanted);
     return agreed;
 }
 
@@ -245,12 +254,12 @@ static int hold_blocks(plan_t *plan, const comm_grid_t *grid, const int *lattice
 {
     LC_REQUIRE(plan->comm, plan->call, fields);
     for (int field = 0; field < count; field++) {
-        pieces[field] = (comm_piece_t){.field = field, .data = fields[field]};
+        pieces[field] = COMM_PIECE(.field = field, .base = fields[field]);
         COMM_TRY(block_piece(plan, grid, lattice, &pieces[field]));
     }
     plan->options.ndim = comm_grid_ndim(grid);
     memcpy(plan->options.lattice, lattice, (size_t)plan->options.ndim * sizeof *lattice);
-    plan->options.fields = plan->options.held_count = count;
+    plan->options.field_count = plan->options.held_count = count;
     plan->options.held = pieces;
     return COMM_OK;
 }
@@ -259,7 +268,7 @@ static int want_sub_block(plan_t *plan, const comm_grid_t *grid, const comm_grid
                           comm_piece_t *wanted, int *sub_grids)
 {
     LC_REQUIRE(plan->comm, plan->call, sub_grid);
-    if (!wanted->data)
+    if (!wanted->base)
         return lc_fail(plan->comm, COMM_ERR_ARGUMENT, plan->call, "sub_field is NULL");
     *sub_grids = lc_grid_siblings(sub_grid, &wanted->field);
     if (comm_grid_ndim(sub_grid) != comm_grid_ndim(grid) ||
@@ -272,7 +281,7 @@ int comm_declare_split_fields(comm_grid_t *grid, comm_grid_t *sub_grid, const in
                               void *const *fields, void *sub_field, comm_request_t **forward, comm_request_t **back)
 {
     LC_REQUIRE(NULL, __func__, grid);
-    comm_piece_t wanted = {.data = sub_field}, *held = NULL;
+    comm_piece_t wanted = COMM_PIECE(.base = sub_field), *held = NULL;
     plan_t plan = {comm_grid_comm(grid), __func__,
                    .options = {.site_bytes = site_bytes, .wanted = &wanted, .wanted_count = 1}};
     int count = 0;
@@ -291,7 +300,7 @@ int comm_declare_gather_field(comm_grid_t *grid, const int *lattice, size_t site
 {
     LC_REQUIRE(NULL, __func__, grid);
     comm_t *comm = comm_grid_comm(grid);
-    comm_piece_t wanted = {.data = whole}, held;
+    comm_piece_t wanted = COMM_PIECE(.base = whole), held;
     plan_t plan = {comm, __func__,
                    .options = {.site_bytes = site_bytes, .wanted = &wanted, .wanted_count = root == comm->rank}};
     int status = root >= 0 && root < comm->size

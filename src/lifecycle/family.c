@@ -14,7 +14,7 @@ const comm_backend_t *LC_DEFAULT_BACKEND(void);
 
 static int check_backend(const char *call, const comm_backend_t *backend)
 {
-    if (backend->size < sizeof *backend)
+    if (backend->size < offsetof(comm_backend_t, cancel) || backend->size % sizeof backend->cancel != 0)
         return lc_fail(NULL, COMM_ERR_ARGUMENT, call, "the backend's size member is %zu; set it to %zu", backend->size,
                        sizeof *backend);
     if (!backend->name || !backend->open || !backend->close || !backend->split || !backend->declare ||

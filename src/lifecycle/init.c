@@ -78,7 +78,7 @@ int comm_backend_export(comm_t *comm, const comm_backend_t *backend, comm_channe
     const char *call = "comm_export";
     LC_REQUIRE(NULL, call, comm);
     LC_REQUIRE(comm, call, backend);
-    if (comm->engine->backend != backend)
+    if (comm->engine->given_backend != backend)
         return lc_fail(comm, COMM_ERR_UNSUPPORTED, call, "the communicator runs on the %s backend, not on %s",
                        comm->engine->backend->name, backend->name);
     comm_channel_t *made = NULL;
@@ -101,7 +101,7 @@ static int prepare_clone(comm_t *comm, const comm_options_t *given, lc_opening_t
     const lc_settings_t *parent = &engine->settings;
     comm_options_t options;
     COMM_TRY(lc_read_options(comm, "comm_clone", given, &options, sizeof options));
-    if (options.backend && options.backend != engine->backend)
+    if (options.backend && options.backend != engine->given_backend)
         return lc_fail(comm, COMM_ERR_ARGUMENT, "comm_clone", "a clone can't have another backend");
     options.shm = inherited(options.shm, parent->shm);
     options.loopback = inherited(options.loopback, parent->loopback);
@@ -112,7 +112,7 @@ static int prepare_clone(comm_t *comm, const comm_options_t *given, lc_opening_t
     options.gpu_aware = inherited(options.gpu_aware, parent->gpu_aware);
     options.stats = inherited(options.stats, parent->stats);
     options.trace = options.trace ? options.trace : parent->trace;
-    COMM_TRY(lc_opening_prepare(opening, "comm_clone", &options, engine->backend));
+    COMM_TRY(lc_opening_prepare(opening, "comm_clone", &options, engine->given_backend));
     lc_settings_t *settings = &opening->settings;
     if (!options.ranks_per_host) {
         settings->ranks_per_host = parent->ranks_per_host;

@@ -68,12 +68,8 @@ int comm_counter(const comm_t *comm, int index, comm_counter_t *counter)
     if (index < 0 || index >= comm_counter_count(comm))
         return lc_fail(comm, COMM_ERR_ARGUMENT, __func__, "index is %d, but there are %d counters%s", index,
                        comm_counter_count(comm), comm->observer ? "" : "; set COMM_STATS=1");
-    if (counter->size < sizeof *counter)
-        return lc_fail(comm, COMM_ERR_ARGUMENT, __func__, "the struct's size member is %zu; set it to %zu",
-                       counter->size, sizeof *counter);
     const lc_counter_t *kept = comm->observer->counters[index];
-    *counter = (comm_counter_t){.size = counter->size,
-                                .kind = kept->kind,
+    *counter = (comm_counter_t){.kind = kept->kind,
                                 .name = kept->name,
                                 .calls = kept->totals[LC_CALLS],
                                 .bytes = kept->totals[LC_BYTES_MOVED],

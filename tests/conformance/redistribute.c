@@ -22,15 +22,15 @@ static void *add_piece(comm_t *comm, side_t *side, comm_piece_t piece, layout_t 
     for (int n = 0; n < side->ndim; n++) {
         int d = layout == TRANSPOSED_AND_MIRRORED ? side->ndim - 1 - n : n;
         bool mirrored = layout == TRANSPOSED_AND_MIRRORED && d == 0;
-        piece.strides[d] = mirrored ? -(ptrdiff_t)bytes : (ptrdiff_t)bytes;
+        piece.stride[d] = mirrored ? -(ptrdiff_t)bytes : (ptrdiff_t)bytes;
         first += mirrored ? bytes * (size_t)(piece.extent[d] - 1) : 0;
         bytes *= (size_t)piece.extent[d] + (layout == PADDED);
     }
     side->memory[side->count] = conformance_allocate(comm, bytes);
     side->bytes[side->count] = bytes;
-    piece.data = side->memory[side->count] + first;
+    piece.base = side->memory[side->count] + first;
     side->pieces[side->count++] = piece;
-    return piece.data;
+    return piece.base;
 }
 
 static void free_side(side_t *side)
@@ -45,11 +45,11 @@ static void draw(const side_t *side, int index, int round, unsigned char *memory
     const comm_piece_t *piece = &side->pieces[index];
     memset(memory, UNTOUCHED, side->bytes[index]);
     for (int site = 0;; site++) {
-        ptrdiff_t offset = (unsigned char *)piece->data - side->memory[index];
+        ptrdiff_t offset = (unsigned char *)piece->base - side->memory[index];
         uint64_t state = (uint64_t)round * 100 + (uint64_t)piece->field;
         int rest = site;
         for (int d = 0; d < side->ndim; rest /= piece->extent[d++]) {
-            offset += rest % piece->extent[d] * piece->strides[d];
+            offset += rest % piece->extent[d] * piece->stride[d];
             state = state * 100 + (uint64_t)(piece->origin[d] + rest % piece->extent[d]);
         }
         if (rest)
@@ -114,18 +114,19 @@ CONFORMANCE(redistribute, between_random_decompositions)
         uint64_t seed = trial;
         side_t held = {.ndim = 1 + (int)trial % COMM_MAX_DIMS, .site_bytes = 1 + (size_t)random_below(&seed, 24)};
         side_t wanted = held;
-        comm_redistribution_options_t options =
-            COMM_REDISTRIBUTION(.ndim = held.ndim, .site_bytes = held.site_bytes, .fields = 1 + random_below(&seed, 3),
-                                .held = held.pieces, .wanted = wanted.pieces);
-        comm_piece_t whole = {0};
+        comm_redistribution_options_t options = COMM_REDISTRIBUTION(.ndim = held.ndim, .site_bytes = held.site_bytes,
+                                                                    .field_count = 1 + random_below(&seed, 3),
+                                                                    .held = held.pieces, .wanted = wanted.pieces);
+        comm_piece_t whole = COMM_PIECE();
         for (int d = 0; d < held.ndim; d++)
             whole.extent[d] = options.lattice[d] = 2 + random_below(&seed, 12 / held.ndim);
-        for (whole.field = 0; whole.field < options.fields; whole.field++) {
+        for (whole.field = 0; whole.field < options.field_count; whole.field++) {
             deal(comm, &held, whole, 3, &seed);
             deal(comm, &wanted, whole, 3, &seed);
         }
         options.held_count = held.count;
-        options.wanted_count = wanted.count + 1; /* and an empty piece */
+        wanted.pieces[wanted.count] = COMM_PIECE();
+        options.wanted_count = wanted.count + 1;
         comm_request_t *forward = NULL, *back = NULL;
         OK(comm_declare_redistribution(comm, &options, &forward, &back));
         check_both_ways(comm, forward, back, &held, &wanted);
@@ -134,7 +135,7 @@ CONFORMANCE(redistribute, between_random_decompositions)
 
 static void *add_block(comm_t *comm, side_t *side, const comm_grid_t *grid, const int *lattice, int field)
 {
-    comm_piece_t piece = {.field = field};
+    comm_piece_t piece = COMM_PIECE(.field = field);
     OK(comm_grid_block(grid, lattice, comm_rank(comm_grid_comm(grid)), piece.origin, piece.extent));
     return add_piece(comm, side, piece, DENSE);
 }
@@ -189,7 +190,7 @@ CONFORMANCE(redistribute, gathers_on_one_rank_and_scatters)
     side_t held = {.ndim = NDIM, .site_bytes = 576}, wanted = held;
     void *field = add_block(comm, &held, grid, lattice, 0), *whole = NULL;
     if (comm_rank(comm) == root)
-        whole = add_piece(comm, &wanted, (comm_piece_t){.extent = {lattice[0], lattice[1], lattice[2]}}, DENSE);
+        whole = add_piece(comm, &wanted, COMM_PIECE(.extent = {lattice[0], lattice[1], lattice[2]}), DENSE);
     comm_request_t *forward = NULL, *back = NULL;
     FAILS(comm_declare_gather_field(grid, lattice, 576, field, root + 1, whole, &forward, NULL), COMM_ERR_ARGUMENT,
           "root is");
@@ -209,11 +210,11 @@ static void check_refused(comm_t *comm, comm_piece_t last_held, comm_piece_t las
 {
     char from[5], to[5];
     bool last = comm_rank(comm) == comm_size(comm) - 1;
-    comm_piece_t row = {.extent = {5, 1}};
+    comm_piece_t row = COMM_PIECE(.extent = {5, 1});
     comm_piece_t held[2] = {row, last_held}, wanted = last ? last_wanted : row;
     held[0].origin[1] = wanted.origin[1] = comm_rank(comm);
-    held[0].data = held[1].data = from;
-    wanted.data = to;
+    held[0].base = held[1].base = from;
+    wanted.base = to;
     comm_request_t *forward = NULL;
     FAILS(comm_declare_redistribution(comm,
                                       &COMM_REDISTRIBUTION(.ndim = 2, .lattice = {5, comm_size(comm)}, .site_bytes = 1,
@@ -226,14 +227,14 @@ static void check_refused(comm_t *comm, comm_piece_t last_held, comm_piece_t las
 
 CONFORMANCE(redistribute, refuses_bad_pieces_on_all_ranks)
 {
-    comm_piece_t none = {0}, row = {.extent = {5, 1}};
-    check_refused(comm, (comm_piece_t){.origin = {3, 0}, .extent = {1, 1}}, row,
-                  "overlap: site (3,0) of field 0 is held");
-    check_refused(comm, none, (comm_piece_t){.extent = {3, 1}}, "hole: site (3,");
+    comm_piece_t none = COMM_PIECE(), row = COMM_PIECE(.extent = {5, 1});
+    check_refused(comm, COMM_PIECE(.origin = {3, 0}, .extent = {1, 1}), row, "overlap: site (3,0) of field 0 is held");
+    check_refused(comm, none, COMM_PIECE(.extent = {3, 1}), "hole: site (3,");
+    check_refused(comm, (comm_piece_t){0}, row, "the size member of held[1] is 0");
     check_refused(comm, none, none, "of field 0 is wanted by no rank");
-    check_refused(comm, none, (comm_piece_t){.extent = {6, 1}}, "is not within the lattice");
-    check_refused(comm, none, (comm_piece_t){.field = 1, .extent = {5, 1}}, "wanted[0].field is 1");
-    check_refused(comm, none, (comm_piece_t){.extent = {5, 1}, .strides = {PTRDIFF_MAX / 2}}, "overflow");
+    check_refused(comm, none, COMM_PIECE(.extent = {6, 1}), "is not within the lattice");
+    check_refused(comm, none, COMM_PIECE(.field = 1, .extent = {5, 1}), "wanted[0].field is 1");
+    check_refused(comm, none, COMM_PIECE(.extent = {5, 1}, .stride = {PTRDIFF_MAX / 2}), "overflow");
 }
 
 CONFORMANCE(redistribute, refuses_bad_options_on_all_ranks)

@@ -25,13 +25,13 @@ static comm_t *counted_clone(comm_t *comm, log_t *log)
 /* With no calls, if there is none of that name. */
 static comm_counter_t find(comm_t *comm, comm_counter_kind_t kind, const char *name)
 {
-    comm_counter_t counter = COMM_COUNTER();
+    comm_counter_t counter;
     for (int i = 0; i < comm_counter_count(comm); i++) {
         OK(comm_counter(comm, i, &counter));
         if (counter.kind == kind && strcmp(counter.name, name) == 0)
             return counter;
     }
-    return COMM_COUNTER();
+    return (comm_counter_t){0};
 }
 
 static void expect(comm_t *comm, comm_counter_kind_t kind, const char *name, uint64_t calls, uint64_t bytes)
@@ -147,7 +147,7 @@ CONFORMANCE(trace, regions_have_limits, .ranks = 1)
 {
     log_t log = {""};
     comm_t *clone = counted_clone(comm, &log);
-    comm_counter_t counter = COMM_COUNTER();
+    comm_counter_t counter;
     FAILS(comm_region_end(clone), COMM_ERR_STATE, "no region is open");
     FAILS(comm_region_begin(clone, NULL), COMM_ERR_ARGUMENT, "name");
     FAILS(comm_counter(clone, 0, &counter), COMM_ERR_ARGUMENT, "0 counters");

@@ -66,27 +66,6 @@ Test(lifecycle, two_families_from_init_are_independent)
     cr_assert_eq(comm_init(NULL, NULL, NULL, NULL), COMM_ERR_ARGUMENT);
 }
 
-Test(lifecycle, options_carry_their_size)
-{
-    comm_t *comm;
-    comm_options_t unsized = {0};
-    cr_assert_eq(comm_init(NULL, NULL, &unsized, &comm), COMM_ERR_ARGUMENT);
-    cr_assert_not_null(strstr(comm_error(), "size"), "%s", comm_error());
-
-    comm_options_t older = {.size = offsetof(comm_options_t, ranks_per_host), .ranks_per_host = -1};
-    cr_assert_eq(comm_init(NULL, NULL, &older, &comm), COMM_OK, "%s", comm_error());
-    cr_assert_eq(comm_finalize(comm), COMM_OK);
-
-    struct {
-        comm_options_t known;
-        uint64_t unknown;
-    } newer = {.known.size = sizeof newer};
-    cr_assert_eq(comm_init(NULL, NULL, &newer.known, &comm), COMM_OK, "%s", comm_error());
-    cr_assert_eq(comm_finalize(comm), COMM_OK);
-    newer.unknown = 1;
-    cr_assert_neq(comm_init(NULL, NULL, &newer.known, &comm), COMM_OK);
-}
-
 typedef struct {
     int code; /* that rank 1 returns at once */
     atomic_int told;
