@@ -1,7 +1,7 @@
 /* The vtable under comm.h, for the built-in backends and for a user's own (comm_options_t.backend).
  *
  * A backend moves contiguous bytes between ranks. Checks, strides, chunking, matching beyond its tags, self-sends and
- * timeouts are done above it. Only open, close and split may block. A slot returns COMM_OK or comm_backend_fail().
+ * timeouts are done above it. Only open, close and split may block. A slot returns COMM_OK or comm_fail().
  *
  * The vtable and its name must outlive the families that use it. Slots that a later version adds are optional, and are
  * taken as NULL in a vtable whose `size` ends before them. Leave each `reserved` zero. */
@@ -139,11 +139,5 @@ COMM_API int comm_backend_adopt(const comm_backend_t *backend, const void *nativ
 
 /* Collective. A new channel of the ranks of `comm`, which must run on `backend`. It is the caller's to close. */
 COMM_API int comm_backend_export(comm_t *comm, const comm_backend_t *backend, comm_channel_t **channel);
-
-/* Sets the text of comm_error(), as printf would, and returns `status`. */
-COMM_API __attribute__((format(printf, 2, 3))) int comm_backend_fail(int status, const char *format, ...);
-
-/* Ranks as threads. It is part of every build, so that a solver linked against MPI can be tested in one process. */
-COMM_API const comm_backend_t *comm_backend_single(void);
 
 #endif

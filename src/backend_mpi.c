@@ -49,7 +49,7 @@ static atomic_bool started_here;
 
 static int out_of_memory(void)
 {
-    comm_backend_fail(COMM_ERR_MEMORY, "out of memory");
+    comm_fail(COMM_ERR_MEMORY, "out of memory");
     return COMM_ERR_MEMORY;
 }
 
@@ -76,7 +76,7 @@ static int ensure_running(const comm_backend_open_t *how)
     MPI_Initialized(&started);
     MPI_Finalized(&ended);
     if (ended || (!started && how->native))
-        return comm_backend_fail(COMM_ERR_STATE, "MPI %s", ended ? "has been finalized" : "isn't initialized");
+        return comm_fail(COMM_ERR_STATE, "MPI %s", ended ? "has been finalized" : "isn't initialized");
     if (!started) {
         COMM_TRY(CHECKED(MPI_Init_thread, how->argc, how->argv,
                          how->multithreaded ? MPI_THREAD_MULTIPLE : MPI_THREAD_SERIALIZED, &level));
@@ -84,8 +84,8 @@ static int ensure_running(const comm_backend_open_t *how)
     }
     MPI_Query_thread(&level);
     if (how->multithreaded && level < MPI_THREAD_MULTIPLE)
-        return comm_backend_fail(COMM_ERR_UNSUPPORTED,
-                                 "multithreaded needs MPI_THREAD_MULTIPLE, but MPI gives level %d", level);
+        return comm_fail(COMM_ERR_UNSUPPORTED, "multithreaded needs MPI_THREAD_MULTIPLE, but MPI gives level %d",
+                         level);
     return COMM_OK;
 }
 
@@ -108,8 +108,8 @@ static int open_mpi(const comm_backend_open_t *how, comm_channel_t **channel, co
     MPI_Comm given = how->native ? *(const MPI_Comm *)how->native : MPI_COMM_WORLD, comm = MPI_COMM_NULL;
     int is_inter = 0, has_bound = 0, *tag_bound = NULL;
     if (given == MPI_COMM_NULL || (MPI_Comm_test_inter(given, &is_inter), is_inter))
-        return comm_backend_fail(COMM_ERR_ARGUMENT, "the MPI communicator is %s",
-                                 is_inter ? "an intercommunicator" : "MPI_COMM_NULL");
+        return comm_fail(COMM_ERR_ARGUMENT, "the MPI communicator is %s",
+                         is_inter ? "an intercommunicator" : "MPI_COMM_NULL");
     COMM_TRY(CHECKED(MPI_Comm_dup, given, &comm));
     MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_TAG_UB, &tag_bound, &has_bound);
     *limits = (comm_backend_limits_t){

@@ -12,7 +12,7 @@ static inline int checked(int code, const char *function)
     char text[MPI_MAX_ERROR_STRING] = "";
     int length = 0;
     MPI_Error_string(code, text, &length);
-    return comm_backend_fail(COMM_ERR_BACKEND, "%s failed: %s", function, text);
+    return comm_fail(COMM_ERR_BACKEND, "%s failed: %s", function, text);
 }
 
 #define CHECKED(function, ...) checked(function(__VA_ARGS__), #function)

@@ -40,7 +40,7 @@ static int checked(QMP_status_t status, const char *function)
 {
     if (status == QMP_SUCCESS)
         return COMM_OK;
-    return comm_backend_fail(COMM_ERR_BACKEND, "%s failed with status %d", function, (int)status);
+    return comm_fail(COMM_ERR_BACKEND, "%s failed with status %d", function, (int)status);
 }
 
 #define CHECKED(function, ...) checked(function(__VA_ARGS__), #function)
@@ -57,7 +57,7 @@ static int ensure_running(const comm_backend_open_t *how)
     if (QMP_is_initialized())
         return COMM_OK;
     if (how->native)
-        return comm_backend_fail(COMM_ERR_STATE, "QMP isn't initialized");
+        return comm_fail(COMM_ERR_STATE, "QMP isn't initialized");
     int no_count = 1;
     char *no_words[] = {"latcomm", NULL}, **no_arguments = no_words;
     bool has_arguments = how->argc && how->argv;
@@ -66,10 +66,10 @@ static int ensure_running(const comm_backend_open_t *how)
                      has_arguments ? how->argv : &no_arguments,
                      how->multithreaded ? QMP_THREAD_MULTIPLE : QMP_THREAD_SERIALIZED, &level));
     if (atexit(end_qmp) != 0)
-        return comm_backend_fail(COMM_ERR_MEMORY, "out of memory");
+        return comm_fail(COMM_ERR_MEMORY, "out of memory");
     if (how->multithreaded && level != QMP_THREAD_MULTIPLE)
-        return comm_backend_fail(COMM_ERR_UNSUPPORTED,
-                                 "multithreaded needs QMP_THREAD_MULTIPLE, but QMP gives level %d", (int)level);
+        return comm_fail(COMM_ERR_UNSUPPORTED, "multithreaded needs QMP_THREAD_MULTIPLE, but QMP gives level %d",
+                         (int)level);
     return COMM_OK;
 }
 
@@ -130,7 +130,7 @@ static int split(comm_channel_t *channel, const comm_backend_split_t *how, comm_
     channel_t *made = *part = malloc(sizeof *made);
     if (!made) {
         QMP_comm_free(comm);
-        return comm_backend_fail(COMM_ERR_MEMORY, "out of memory");
+        return comm_fail(COMM_ERR_MEMORY, "out of memory");
     }
     *made = (channel_t){comm, parent->echo};
     if (made->echo)
@@ -154,7 +154,7 @@ static int open_qmp(const comm_backend_open_t *how, comm_channel_t **channel, co
     COMM_TRY(ensure_running(how));
     QMP_comm_t given = how->native ? *(const QMP_comm_t *)how->native : QMP_comm_get_default();
     if (!given)
-        return comm_backend_fail(COMM_ERR_ARGUMENT, "the QMP communicator is NULL");
+        return comm_fail(COMM_ERR_ARGUMENT, "the QMP communicator is NULL");
     *limits = (comm_backend_limits_t){.rank = QMP_comm_get_node_number(given),
                                       .size = QMP_comm_get_number_of_nodes(given),
                                       .largest_message = 1 << 30,
@@ -181,7 +181,7 @@ static int declare(comm_channel_t *channel, bool is_send, int peer, int tag, com
     (void)tag;
     transfer_t *made = *transfer = malloc(sizeof *made);
     if (!made)
-        return comm_backend_fail(COMM_ERR_MEMORY, "out of memory");
+        return comm_fail(COMM_ERR_MEMORY, "out of memory");
     *made = (transfer_t){.comm = ((channel_t *)channel)->comm, .is_send = is_send, .peer = peer};
     return COMM_OK;
 }
@@ -208,7 +208,7 @@ static int start(comm_transfer_t *transfer, void *data, size_t bytes)
             self->handle = (self->is_send ? QMP_comm_declare_send_to
                                           : QMP_comm_declare_receive_from)(self->comm, self->memory, self->peer, 0);
         if (!self->handle)
-            return comm_backend_fail(COMM_ERR_BACKEND, "QMP can't declare a message of %zu bytes", bytes);
+            return comm_fail(COMM_ERR_BACKEND, "QMP can't declare a message of %zu bytes", bytes);
     }
     COMM_TRY(CHECKED(QMP_start, self->handle));
     self->started = true;
@@ -279,9 +279,9 @@ int comm_qmp_adopt_topology(comm_t *comm, QMP_comm_t native, comm_grid_t **grid)
 {
     int ndim = native ? QMP_comm_get_logical_number_of_dimensions(native) : 0;
     if (ndim < 1 || ndim > COMM_MAX_DIMS)
-        return comm_backend_fail(COMM_ERR_ARGUMENT,
-                                 "%s: rank %d: the QMP communicator has a topology of %d dimensions; declare 1 to %d",
-                                 __func__, comm_rank(comm), ndim, COMM_MAX_DIMS);
+        return comm_fail(COMM_ERR_ARGUMENT,
+                         "%s: rank %d: the QMP communicator has a topology of %d dimensions; declare 1 to %d", __func__,
+                         comm_rank(comm), ndim, COMM_MAX_DIMS);
     comm_grid_options_t options = COMM_GRID(.ndim = ndim, .rank_of = node_at, .rank_of_arg = native);
     for (int dim = 0; dim < ndim; dim++)
         options.dims[dim] = QMP_comm_get_logical_dimensions(native)[dim];

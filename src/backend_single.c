@@ -46,7 +46,7 @@ typedef struct {
 
 static int out_of_memory(void)
 {
-    return comm_backend_fail(COMM_ERR_MEMORY, "out of memory");
+    return comm_fail(COMM_ERR_MEMORY, "out of memory");
 }
 
 static int prepare(int ranks, void **shared)

@@ -24,7 +24,7 @@ static int cuda_status(const char *doing, cudaError_t error)
 {
     if (error == cudaSuccess)
         return COMM_OK;
-    return comm_backend_fail(COMM_ERR_DEVICE, "CUDA failed while %s: %s", doing, cudaGetErrorString(error));
+    return comm_fail(COMM_ERR_DEVICE, "CUDA failed while %s: %s", doing, cudaGetErrorString(error));
 }
 
 static size_t field_bytes(const solver_t *solver)

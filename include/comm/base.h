@@ -69,6 +69,10 @@ typedef enum {
  * thread's next failure. */
 COMM_API const char *comm_error(void);
 
+/* Sets that sentence, as printf would, and returns `status`: for a backend's slots, and for a failure of your own in
+ * the function that comm_run calls. */
+COMM_API __attribute__((format(printf, 2, 3))) int comm_fail(int status, const char *format, ...);
+
 /* Returns a call's status from the enclosing function, unless it is COMM_OK. */
 #define COMM_TRY(call)                                                                                                 \
     do {                                                                                                               \

@@ -40,6 +40,9 @@ typedef struct {
 
 #define COMM_OPTIONS(...) ((comm_options_t){.size = sizeof(comm_options_t), __VA_ARGS__})
 
+/* Ranks as threads. It is part of every build, so that a solver linked against MPI can be tested in one process. */
+COMM_API const comm_backend_t *comm_backend_single(void);
+
 typedef int (*comm_main_t)(comm_t *comm, void *arg);
 
 /* Calls `rank_main` once per rank: per process on MPI and QMP, per thread on single. `argc`, `argv` and `options` may

@@ -151,7 +151,7 @@ static int agree(const circle_t *circle, int status, vote_t *vote)
     lc_outcome_set(&outcome, circle->index, status);
     int polled = poll_ranks(circle, vote, &outcome);
     circle->comm->engine->agreed = polled == COMM_OK && vote->failed;
-    return outcome.code == COMM_OK ? polled : comm_backend_fail(outcome.code, "%s", outcome.error);
+    return outcome.code == COMM_OK ? polled : comm_fail(outcome.code, "%s", outcome.error);
 }
 
 int lc_agree(comm_t *comm, const char *call, int status)

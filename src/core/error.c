@@ -50,7 +50,7 @@ void lc_set_error(const comm_t *comm, const char *call, const char *format, ...)
     memcpy(last_error, text, strlen(text) + 1);
 }
 
-int comm_backend_fail(int status, const char *format, ...)
+int comm_fail(int status, const char *format, ...)
 {
     char text[LC_ERROR_BYTES] = "";
     va_list arguments;

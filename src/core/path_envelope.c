@@ -101,7 +101,7 @@ static int provide_parcels(lc_engine_t *engine, lc_stream_t *stream, size_t coun
     while ((size_t)stream->spare_count < count) {
         parcel_t *parcel = calloc(1, sizeof *parcel);
         if (!parcel)
-            return comm_backend_fail(COMM_ERR_MEMORY, "out of memory");
+            return comm_fail(COMM_ERR_MEMORY, "out of memory");
         int status = engine->backend->declare(engine->root->channel, true, stream->peer->rank, LC_ENVELOPE_TAG,
                                               &parcel->transfer);
         if (status != COMM_OK) {
@@ -114,7 +114,7 @@ static int provide_parcels(lc_engine_t *engine, lc_stream_t *stream, size_t coun
     parcel_t *first = LC_CONTAINER(stream->spare.next, parcel_t, link);
     if (!first->envelope)
         first->envelope = malloc(LARGEST_ENVELOPE);
-    return first->envelope ? COMM_OK : comm_backend_fail(COMM_ERR_MEMORY, "out of memory");
+    return first->envelope ? COMM_OK : comm_fail(COMM_ERR_MEMORY, "out of memory");
 }
 
 static int dispatch(lc_engine_t *engine, lc_stream_t *stream, lc_message_t *message, void *chunk, size_t bytes,

@@ -88,7 +88,7 @@ static int take_device(comm_t *root, const char *call, int ordinal, bool is_curr
     if (status != COMM_OK) {
         char text[LC_ERROR_BYTES] = "";
         lc_append(text, sizeof text, "%s. COMM_GPU=0 runs without GPUs", comm_error());
-        comm_backend_fail(status, "%s", text);
+        comm_fail(status, "%s", text);
     }
     status = lc_agree(root, call, status);
     if (status == COMM_OK)

@@ -32,7 +32,7 @@ static int check_health(comm_halo_t *halo, const char *call)
 {
     const lc_halo_device_t *device = halo->device;
     if (device->status != COMM_OK)
-        return comm_backend_fail(device->status, "%s", device->error);
+        return comm_fail(device->status, "%s", device->error);
     uint32_t alarm = comm_load_acquire(device->args.alarms);
     if (alarm == 0)
         return COMM_OK;

@@ -50,7 +50,7 @@ int lc_family_open(lc_opening_t *opening, comm_t **comm)
     int status = opening->options.backend->open(&opening->how, &channel, &limits);
     if (status != COMM_OK)
         return lc_fail(NULL, status, opening->call, "%s", comm_error());
-    comm_backend_fail(COMM_OK, "%s", settings_error);
+    comm_fail(COMM_OK, "%s", settings_error);
     if (limits.rank < 0 || limits.rank >= limits.size || limits.largest_message < 256) {
         opening->options.backend->close(channel);
         return lc_fail(NULL, COMM_ERR_ARGUMENT, opening->call,
@@ -126,7 +126,7 @@ int lc_family_start(lc_opening_t *opening, comm_channel_t *channel, const comm_b
     else if (!may_close_alone)
         root->channel = NULL;
     lc_family_close(root);
-    return comm_backend_fail(status, "%s", error);
+    return comm_fail(status, "%s", error);
 }
 
 static void report_live_handles(const comm_t *root)

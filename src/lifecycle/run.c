@@ -165,7 +165,7 @@ static int run_threads(job_t *job)
     free(workers);
     lc_roster_release(opening->roster);
     if (job->outcome.code < 0)
-        comm_backend_fail(job->outcome.code, "%s", job->outcome.error);
+        comm_fail(job->outcome.code, "%s", job->outcome.error);
     return report(&opening->settings, &job->outcome);
 }
 

@@ -39,7 +39,7 @@ static int split(comm_channel_t *channel, const comm_backend_split_t *how, comm_
 {
     (void)channel;
     if (channels_used == CHANNELS)
-        return comm_backend_fail(COMM_ERR_BACKEND, "no channel is left");
+        return comm_fail(COMM_ERR_BACKEND, "no channel is left");
     *part = how->count ? &channels[channels_used] : NULL;
     channels_used++;
     return COMM_OK;
@@ -63,7 +63,7 @@ static int declare(comm_channel_t *channel, bool is_send, int peer, int tag, com
     (void)tag;
     transfer_t *made = *transfer = malloc(sizeof *made);
     if (!made)
-        return comm_backend_fail(COMM_ERR_MEMORY, "out of memory");
+        return comm_fail(COMM_ERR_MEMORY, "out of memory");
     channel_t *on = channel;
     *made = (transfer_t){.wire = is_send ? &on->wires[my_rank][peer] : &on->wires[peer][my_rank], .is_send = is_send};
     return COMM_OK;
@@ -76,7 +76,7 @@ static int test(comm_transfer_t *transfer, comm_backend_result_t *result)
         ssize_t moved = self->is_send ? send(self->wire->ends[0], self->data, self->bytes, MSG_DONTWAIT)
                                       : recv(self->wire->ends[1], self->data, self->bytes, MSG_DONTWAIT);
         if (moved < 0 && errno != EAGAIN)
-            return comm_backend_fail(COMM_ERR_BACKEND, "the socket failed: %s", strerror(errno));
+            return comm_fail(COMM_ERR_BACKEND, "the socket failed: %s", strerror(errno));
         self->busy = moved < 0;
         self->wire->finished += !self->busy;
     }

@@ -224,12 +224,12 @@ static int check(const trial_t *trial)
     while (trial->memory[at] == trial->expected[at])
         at++;
     const trial_spec_t *spec = &trial->spec;
-    return comm_backend_fail(COMM_ERR_CORRUPT,
-                             "rank %d of %d, %s kind %d, type %d, op %d, %zu bytes, root %d, seed %llu: byte %zu is "
-                             "wrong, with send at %zu and recv at %zu",
-                             trial->rank, trial->size, trial->request ? "declared" : "blocking", (int)spec->kind,
-                             (int)spec->type, (int)spec->op, spec->bytes, trial->what.root,
-                             (unsigned long long)spec->seed, at, trial->send_at, trial->recv_at);
+    return comm_fail(COMM_ERR_CORRUPT,
+                     "rank %d of %d, %s kind %d, type %d, op %d, %zu bytes, root %d, seed %llu: byte %zu is "
+                     "wrong, with send at %zu and recv at %zu",
+                     trial->rank, trial->size, trial->request ? "declared" : "blocking", (int)spec->kind,
+                     (int)spec->type, (int)spec->op, spec->bytes, trial->what.root, (unsigned long long)spec->seed, at,
+                     trial->send_at, trial->recv_at);
 }
 
 trial_spec_t random_trial(comm_collective_kind_t kind, size_t most_bytes, uint64_t *random)

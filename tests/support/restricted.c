@@ -44,7 +44,7 @@ static int wrap_channel(comm_channel_t *inner, int rank, int size, comm_channel_
     channel_t *wrapped = malloc(sizeof *wrapped);
     if (!wrapped) {
         comm_backend_single()->close(inner);
-        return comm_backend_fail(COMM_ERR_MEMORY, "no memory for a channel");
+        return comm_fail(COMM_ERR_MEMORY, "no memory for a channel");
     }
     *wrapped = (channel_t){inner, rank, size};
     *channel = wrapped;
@@ -127,7 +127,7 @@ static int declare(comm_channel_t *channel, bool is_send, int peer, int tag, com
     transfer_t *wrapped = malloc(sizeof *wrapped);
     if (!wrapped) {
         comm_backend_single()->release(inner);
-        return comm_backend_fail(COMM_ERR_MEMORY, "no memory for a transfer");
+        return comm_fail(COMM_ERR_MEMORY, "no memory for a transfer");
     }
     *wrapped = (transfer_t){.inner = inner};
     *transfer = wrapped;

@@ -11,7 +11,7 @@
 #include <stdlib.h>
 
 #define EXPECT(condition)                                                                                              \
-    COMM_TRY((condition) ? COMM_OK : comm_backend_fail(COMM_ERR_STATE, "line %d: %s", __LINE__, #condition))
+    COMM_TRY((condition) ? COMM_OK : comm_fail(COMM_ERR_STATE, "line %d: %s", __LINE__, #condition))
 
 static void run(comm_options_t options, comm_main_t rank_main, void *arg)
 {

@@ -91,7 +91,7 @@ static int copy(use_t use, void *to, const void *from)
 #ifdef CHECK_DEVICES
     cudaError_t error = use == DEVICE_PLANS ? cudaMemcpy(to, from, FACE_BYTES, cudaMemcpyDefault) : cudaSuccess;
     if (error != cudaSuccess)
-        return comm_backend_fail(COMM_ERR_DEVICE, "cudaMemcpy failed: %s", cudaGetErrorString(error));
+        return comm_fail(COMM_ERR_DEVICE, "cudaMemcpy failed: %s", cudaGetErrorString(error));
 #endif
     if (use == HOST_PLANS)
         memmove(to, from, FACE_BYTES);
@@ -138,7 +138,7 @@ static int try_devices(job_t *job)
     void *field = NULL;
     cudaError_t error = cudaMalloc(&field, FACE_BYTES);
     if (error != cudaSuccess)
-        return comm_backend_fail(COMM_ERR_DEVICE, "cudaMalloc failed: %s", cudaGetErrorString(error));
+        return comm_fail(COMM_ERR_DEVICE, "cudaMalloc failed: %s", cudaGetErrorString(error));
     status = try_plan(job, DEVICE_PLANS, field);
     cudaFree(field);
 #endif
@@ -206,8 +206,8 @@ static int try_sums(comm_t *comm)
     COMM_TRY(comm_allreduce(comm, &real, 1, COMM_DOUBLE, COMM_SUM));
     if (whole == expected && real == (double)expected)
         return COMM_OK;
-    return comm_backend_fail(COMM_ERR_CORRUPT, "rank %d: global sums gave %lld and %.17g, not %lld", comm_rank(comm),
-                             (long long)whole, real, (long long)expected);
+    return comm_fail(COMM_ERR_CORRUPT, "rank %d: global sums gave %lld and %.17g, not %lld", comm_rank(comm),
+                     (long long)whole, real, (long long)expected);
 }
 
 static int run_tests(job_t *job)
@@ -260,7 +260,7 @@ int check_job(comm_t *comm, void *options)
         fill(&job, 0, bytes);
         status = run_tests(&job);
     } else {
-        comm_backend_fail(status, "rank %d: out of memory", comm_rank(comm));
+        comm_fail(status, "rank %d: out of memory", comm_rank(comm));
     }
     if (status == COMM_OK)
         status = conclude(&job, all);

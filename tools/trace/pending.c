@@ -33,7 +33,7 @@ void *allocate(size_t bytes)
 {
     void *memory = calloc(bytes ? bytes : 1, 1);
     if (!memory)
-        comm_backend_fail(COMM_ERR_MEMORY, "out of memory for %zu bytes", bytes);
+        comm_fail(COMM_ERR_MEMORY, "out of memory for %zu bytes", bytes);
     return memory;
 }
 

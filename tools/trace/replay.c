@@ -160,13 +160,12 @@ static int play_all(player_t *player, comm_t *comm)
         player->counts[TOTAL]++;
     }
     if (player->reader.file.failed)
-        return comm_backend_fail(COMM_ERR_ARGUMENT, "%s", player->fault.text);
+        return comm_fail(COMM_ERR_ARGUMENT, "%s", player->fault.text);
     status = status == COMM_OK ? pending_drain(&player->pending) : status;
     player->seconds[TOTAL] = seconds_now() - began;
     uint64_t line = player->pending.failed_line ? player->pending.failed_line : player->reader.file.number;
-    return status == COMM_OK
-               ? COMM_OK
-               : comm_backend_fail(status, "%s:%" PRIu64 ": %s", player->reader.file.path, line, comm_error());
+    return status == COMM_OK ? COMM_OK
+                             : comm_fail(status, "%s:%" PRIu64 ": %s", player->reader.file.path, line, comm_error());
 }
 
 static int report(const replay_t *replay, player_t *player, comm_t *comm)
