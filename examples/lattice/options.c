@@ -13,7 +13,7 @@ const char options_usage[] =
     "\n"
     "FIELD   FILE                        a MILC, NERSC, ILDG or SciDAC gauge file\n"
     "        --random SEED --dims X,Y,Z,T  random links that don't depend on the grid\n"
-    "RANKS   --grid X,Y,Z,T              ranks per dimension (default: equal blocks, least surface)\n"
+    "RANKS   --grid X,Y,Z,T              ranks per dimension (default: the least surface)\n"
     "        --ranks N                   threads on the single backend; elsewhere the launcher decides\n"
     "SOLVER  --time-bc antiperiodic|periodic  (default: antiperiodic)\n"
     "        --tolerance R               the true relative residual to reach (default: 1e-13)\n"

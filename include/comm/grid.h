@@ -17,8 +17,8 @@ typedef enum {
 typedef struct {
     size_t size;
     int ndim;                     /* 1 to COMM_MAX_DIMS */
-    int dims[COMM_MAX_DIMS];      /* ranks per dimension; those left 0 are chosen: equal blocks, least surface */
-    int lattice[COMM_MAX_DIMS];   /* global sites per dimension, to guide the choice of dims and host blocks */
+    int dims[COMM_MAX_DIMS];      /* ranks per dimension; those left 0 are chosen for the least surface */
+    int lattice[COMM_MAX_DIMS];   /* global sites per dimension; optional, and guides the choice of dims */
     bool open[COMM_MAX_DIMS];     /* not periodic */
     bool loopback[COMM_MAX_DIMS]; /* at extent 1, take the route that a neighbour on this host would */
     comm_order_t order;
@@ -34,8 +34,8 @@ COMM_API int comm_grid_create(comm_t *comm, const comm_grid_options_t *options, 
 
 /* Collective. Cuts the grid into parts[d] equal pieces along each dimension d. A rank's sub-grid is at coordinate /
  * extent, and its place there is coordinate % extent. *index, unless NULL, numbers the sub-grids with x fastest.
- * The sub-grid owns its communicator, keeps open and looped-back dimensions, and is numbered with t fastest if the
- * grid is, else with x fastest. */
+ * The sub-grid owns its communicator, keeps the lattice and open and looped-back dimensions, and is numbered with t
+ * fastest if the grid is, else with x fastest. */
 COMM_API int comm_grid_split(comm_grid_t *grid, const int *parts, comm_grid_t **sub_grid, int *index);
 
 /* Refused while plans made from the grid, or any handles on a sub-grid's communicator, are alive. */
@@ -44,7 +44,8 @@ COMM_API int comm_grid_free(comm_grid_t *grid);
 COMM_API comm_t *comm_grid_comm(const comm_grid_t *grid);
 COMM_API int comm_grid_ndim(const comm_grid_t *grid);
 COMM_API const int *comm_grid_dims(const comm_grid_t *grid);
-COMM_API const int *comm_grid_coords(const comm_grid_t *grid); /* this rank's */
+COMM_API const int *comm_grid_coords(const comm_grid_t *grid);  /* this rank's */
+COMM_API const int *comm_grid_lattice(const comm_grid_t *grid); /* NULL if the options gave none */
 COMM_API bool comm_grid_is_periodic(const comm_grid_t *grid, int dim);
 
 /* Why a grid that asked for COMM_BY_HOST is numbered with x fastest instead, or "". Valid as long as the grid. */
@@ -61,7 +62,7 @@ COMM_API int comm_grid_coords_of(const comm_grid_t *grid, int rank, int *coords)
 COMM_API int comm_grid_neighbor(const comm_grid_t *grid, int dim, int steps, int *rank);
 
 /* The block of a global lattice that `rank` holds. Where sites don't divide evenly, lower coordinates get one more.
- * Refused if some rank would have no site. */
+ * A NULL `lattice` is the grid's own, and `origin` or `local` may be NULL. Refused if some rank would have no site. */
 COMM_API int comm_grid_block(const comm_grid_t *grid, const int *lattice, int rank, int *origin, int *local);
 
 /* Messages to and from the rank at this one's coordinates plus `displacement`: a send displaced by d meets the receive

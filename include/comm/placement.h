@@ -35,9 +35,8 @@ typedef struct {
 } comm_placement_t;
 
 /* Writes the best `capacity` of the grids that leave every rank a site, and sets *count to how many there are in all.
- * Grids that divide the lattice evenly come first; then those with the fewest bytes off the host, the fewest bytes in
- * all, the squarest blocks, and the most ranks in the last dimensions. Unless by_host, bytes off the host
- * play no part in the order. Refused if there is no such grid. */
+ * First come those with the fewest bytes off the host, if hosts are of one size; then the fewest bytes in all, equal
+ * blocks, the squarest blocks, and the most ranks in the last dimensions. Refused if there is no such grid. */
 COMM_API int comm_placement_list(const comm_placement_options_t *options, comm_placement_t *best, int capacity,
                                  int *count);
 

@@ -41,7 +41,8 @@ typedef struct {
 COMM_API int comm_declare_redistribution(comm_t *comm, const comm_redistribution_options_t *options,
                                          comm_request_t **forward, comm_request_t **back);
 
-/* In the two calls below, a field is a rank's comm_grid_block of `lattice`, dense and with x fastest. */
+/* In the two calls below, a field is a rank's comm_grid_block of `lattice`, dense and with x fastest. A NULL
+ * `lattice` is that of `grid`. */
 
 /* Collective over `grid`. `sub_grid` is from comm_grid_split of `grid`, and `fields` has one entry per sub-grid.
  * Forward, sub-grid i gets the whole of fields[i] in its ranks' `sub_field`. Without `back`, entries may be equal,

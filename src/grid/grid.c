@@ -16,6 +16,7 @@ struct comm_grid {
     comm_order_t order;
     int *rank_at, *place_of; /* one allocation, or NULL */
     int coords[COMM_MAX_DIMS];
+    int lattice[COMM_MAX_DIMS]; /* all 0 if none was given */
     bool open[COMM_MAX_DIMS];
     bool loopback[COMM_MAX_DIMS]; /* as asked for, at any extent */
     int holders;
@@ -113,14 +114,19 @@ static int lay_out(comm_grid_t *grid, const char *call, const comm_grid_options_
     comm_t *comm = grid->comm;
     COMM_TRY(lc_check_ndim(comm, call, options->ndim));
     COMM_TRY(lc_check_order(comm, call, options->order));
-    for (int d = options->ndim; d < COMM_MAX_DIMS; d++)
-        if (options->dims[d] > 1)
-            return lc_fail(comm, COMM_ERR_ARGUMENT, call, "dims[%d] is %d, but ndim is only %d", d, options->dims[d],
-                           options->ndim);
+    for (int d = options->ndim; d < COMM_MAX_DIMS; d++) {
+        const char *set = options->dims[d] > 1      ? "dims"
+                          : options->lattice[d] > 1 ? "lattice"
+                          : options->open[d]        ? "open"
+                          : options->loopback[d]    ? "loopback"
+                                                    : NULL;
+        if (set)
+            return lc_fail(comm, COMM_ERR_ARGUMENT, call, "%s[%d] is set, but ndim is only %d", set, d, options->ndim);
+    }
     comm_placement_options_t job = COMM_PLACEMENT(.ndim = options->ndim, .ranks = comm->size);
     for (int d = 0; d < options->ndim; d++) {
         job.dims[d] = options->dims[d];
-        job.lattice[d] = options->lattice[d];
+        job.lattice[d] = grid->lattice[d] = options->lattice[d];
         job.open[d] = grid->open[d] = options->open[d];
         grid->loopback[d] = options->loopback[d] || lc_loopback_everywhere(comm);
     }
@@ -139,12 +145,12 @@ static int64_t numbering_checksum(const comm_grid_t *grid)
     return (int64_t)(sum >> 1);
 }
 
-static int agree_on_grid(const comm_grid_t *grid, const char *call, int status, const int *lattice)
+static int agree_on_grid(const comm_grid_t *grid, const char *call, int status)
 {
     lc_term_t terms[3 + 4 * COMM_MAX_DIMS] = {{"ndim", -1, grid->placement.ndim}, {"order", -1, grid->order}};
     int count = 2;
     for (int d = 0; d < COMM_MAX_DIMS; d++) {
-        terms[count++] = (lc_term_t){"lattice", d, d < grid->placement.ndim ? lattice[d] : 0};
+        terms[count++] = (lc_term_t){"lattice", d, grid->lattice[d]};
         terms[count++] = (lc_term_t){"dims", d, grid->placement.dims[d]};
         terms[count++] = (lc_term_t){"open", d, grid->open[d]};
         terms[count++] = (lc_term_t){"loopback", d, grid->loopback[d]};
@@ -171,7 +177,7 @@ int comm_grid_create(comm_t *comm, const comm_grid_options_t *options, comm_grid
     if (!made)
         return lc_agree_on(comm, __func__, status ? status : lc_out_of_memory(comm, __func__), NULL, 0);
     made->comm = comm;
-    status = agree_on_grid(made, __func__, lay_out(made, __func__, &copy), copy.lattice);
+    status = agree_on_grid(made, __func__, lay_out(made, __func__, &copy));
     if (status == COMM_OK)
         *grid = publish(made);
     else
@@ -197,6 +203,7 @@ static int cut(const comm_grid_t *grid, const char *call, const int *parts, comm
         sub_grid->coords[d] = grid->coords[d] % extent;
         sub_grid->index += grid->coords[d] / extent * sub_grid->siblings;
         sub_grid->siblings *= parts[d];
+        sub_grid->lattice[d] = grid->lattice[d];
         sub_grid->open[d] = grid->open[d];
         sub_grid->loopback[d] = grid->loopback[d];
     }
@@ -286,6 +293,11 @@ const int *comm_grid_coords(const comm_grid_t *grid)
     return grid ? grid->coords : NULL;
 }
 
+const int *comm_grid_lattice(const comm_grid_t *grid)
+{
+    return grid && grid->lattice[0] ? grid->lattice : NULL;
+}
+
 const char *comm_grid_fallback_reason(const comm_grid_t *grid)
 {
     return grid ? grid->fallback : NULL;
@@ -364,15 +376,19 @@ int comm_grid_neighbor(const comm_grid_t *grid, int dim, int steps, int *rank)
 
 int lc_grid_block(const comm_grid_t *grid, const char *call, const int *lattice, int rank, int *origin, int *local)
 {
-    LC_REQUIRE(grid->comm, call, lattice);
+    lattice = lattice ? lattice : comm_grid_lattice(grid);
+    if (!lattice)
+        return lc_fail(grid->comm, COMM_ERR_ARGUMENT, call, "no lattice is given, here or in the grid's options");
     COMM_TRY(check_rank(grid, call, rank));
     const int *dims = grid->placement.dims, ndim = grid->placement.ndim;
     COMM_TRY(lc_check_sites(grid->comm, call, dims, lattice, ndim));
     int coords[COMM_MAX_DIMS] = {0};
     coords_of(grid, rank, coords);
     for (int d = 0; d < ndim; d++) {
-        origin[d] = lc_share_origin(lattice[d], dims[d], coords[d]);
-        local[d] = lc_share_extent(lattice[d], dims[d], coords[d]);
+        if (origin)
+            origin[d] = lc_share_origin(lattice[d], dims[d], coords[d]);
+        if (local)
+            local[d] = lc_share_extent(lattice[d], dims[d], coords[d]);
     }
     return COMM_OK;
 }
@@ -380,8 +396,6 @@ int lc_grid_block(const comm_grid_t *grid, const char *call, const int *lattice,
 int comm_grid_block(const comm_grid_t *grid, const int *lattice, int rank, int *origin, int *local)
 {
     LC_REQUIRE(NULL, __func__, grid);
-    LC_REQUIRE(grid->comm, __func__, origin);
-    LC_REQUIRE(grid->comm, __func__, local);
     return lc_grid_block(grid, __func__, lattice, rank, origin, local);
 }
 

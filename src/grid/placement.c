@@ -117,9 +117,9 @@ static candidate_t assess(const job_t *job, const int *dims)
 static int compare_candidates(const void *left, const void *right)
 {
     const candidate_t *a = left, *b = right;
-    const uint64_t keys[][2] = {{!a->grid.even, !b->grid.even},
-                                {a->grid.off_host_bytes, b->grid.off_host_bytes},
+    const uint64_t keys[][2] = {{a->grid.off_host_bytes, b->grid.off_host_bytes},
                                 {a->grid.on_host_bytes, b->grid.on_host_bytes},
+                                {!a->grid.even, !b->grid.even},
                                 {a->surface, b->surface}};
     for (size_t i = 0; i < sizeof keys / sizeof *keys; i++)
         if (keys[i][0] != keys[i][1])

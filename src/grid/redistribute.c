@@ -258,7 +258,8 @@ static int hold_blocks(plan_t *plan, const comm_grid_t *grid, const int *lattice
         COMM_TRY(block_piece(plan, grid, lattice, &pieces[field]));
     }
     plan->options.ndim = comm_grid_ndim(grid);
-    memcpy(plan->options.lattice, lattice, (size_t)plan->options.ndim * sizeof *lattice);
+    memcpy(plan->options.lattice, lattice ? lattice : comm_grid_lattice(grid),
+           (size_t)plan->options.ndim * sizeof *lattice);
     plan->options.field_count = plan->options.held_count = count;
     plan->options.held = pieces;
     return COMM_OK;
@@ -274,7 +275,7 @@ static int want_sub_block(plan_t *plan, const comm_grid_t *grid, const comm_grid
     if (comm_grid_ndim(sub_grid) != comm_grid_ndim(grid) ||
         *sub_grids * comm_size(comm_grid_comm(sub_grid)) != plan->comm->size)
         return lc_fail(plan->comm, COMM_ERR_ARGUMENT, plan->call, "sub_grid is not from comm_grid_split of grid");
-    return block_piece(plan, sub_grid, lattice, wanted);
+    return block_piece(plan, sub_grid, lattice ? lattice : comm_grid_lattice(grid), wanted);
 }
 
 int comm_declare_split_fields(comm_grid_t *grid, comm_grid_t *sub_grid, const int *lattice, size_t site_bytes,

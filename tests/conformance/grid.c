@@ -81,6 +81,13 @@ CONFORMANCE(grid, divides_sites_unevenly, .ranks = 4)
         CHECK(origin[0] == 0 && local[0] == 1 && origin[1] == origins[rank] && local[1] == extents[rank], "%d", rank);
     }
     FAILS(comm_grid_block(grid, (int[]){1, 3}, 0, origin, local), COMM_ERR_ARGUMENT, "no site");
+
+    comm_grid_t *half = NULL;
+    OK(comm_grid_split(grid, (int[]){1, 2}, &half, NULL));
+    OK(comm_grid_block(grid, NULL, 3, origin, NULL));
+    OK(comm_grid_block(half, NULL, 1, NULL, local));
+    CHECK(origin[1] == 5 && local[1] == 3 && comm_grid_lattice(half)[1] == 6, "%d, %d", origin[1], local[1]);
+    OK(comm_grid_free(half));
     OK(comm_grid_free(grid));
 }
 
@@ -106,6 +113,9 @@ CONFORMANCE(grid, refuses_bad_arguments)
     FAILS(comm_grid_create(comm, &COMM_GRID(.ndim = 7), &grid), COMM_ERR_ARGUMENT, "ndim is 7");
     FAILS(comm_grid_create(comm, &COMM_GRID(.ndim = 1, .dims = {-1}), &grid), COMM_ERR_ARGUMENT, "dims[0] is -1");
     FAILS(comm_grid_create(comm, &COMM_GRID(.ndim = 1, .dims = {1, 2}), &grid), COMM_ERR_ARGUMENT, "ndim is only 1");
+    FAILS(comm_grid_create(comm, &COMM_GRID(.ndim = 1, .lattice = {64, 2}), &grid), COMM_ERR_ARGUMENT,
+          "lattice[1] is set");
+    FAILS(comm_grid_create(comm, &COMM_GRID(.ndim = 1, .open[2] = true), &grid), COMM_ERR_ARGUMENT, "open[2] is set");
     FAILS(comm_grid_create(comm, &COMM_GRID(.ndim = 2, .lattice = {64}), &grid), COMM_ERR_ARGUMENT, "lattice[1] is 0");
     FAILS(comm_grid_create(comm, &COMM_GRID(.ndim = 1, .rank_of = past_the_end, .rank_of_arg = comm), &grid),
           COMM_ERR_ARGUMENT, "rank_of maps (0) to");
@@ -114,6 +124,7 @@ CONFORMANCE(grid, refuses_bad_arguments)
 
     grid = make_grid(comm, &COMM_GRID(.ndim = 2));
     FAILS(comm_grid_neighbor(grid, 2, 1, value), COMM_ERR_ARGUMENT, "dim is 2");
+    FAILS(comm_grid_block(grid, NULL, 0, value, NULL), COMM_ERR_ARGUMENT, "no lattice is given");
     FAILS(comm_grid_coords_of(grid, -1, value), COMM_ERR_ARGUMENT, "rank -1");
     comm_request_t *request = NULL;
     FAILS(comm_declare_recv_displaced(grid, comm_contiguous(value, 4), (int[]){0, INT32_MIN}, 0, &request),

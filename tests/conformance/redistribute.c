@@ -200,7 +200,14 @@ CONFORMANCE(redistribute, gathers_on_one_rank_and_scatters)
           "sub_field is NULL");
     FAILS(comm_declare_split_fields(grid, grid, lattice, 576, &field, field, &forward, NULL), COMM_ERR_ARGUMENT,
           "comm_grid_split");
-    OK(comm_declare_gather_field(grid, lattice, 576, field, root, whole, &forward, &back));
+    FAILS(comm_declare_gather_field(grid, NULL, 576, field, root, whole, &forward, NULL), COMM_ERR_ARGUMENT,
+          "no lattice");
+    comm_grid_options_t with_lattice = COMM_GRID(.ndim = NDIM, .order = COMM_T_FASTEST);
+    memcpy(with_lattice.dims, comm_grid_dims(grid), sizeof lattice);
+    memcpy(with_lattice.lattice, lattice, sizeof lattice);
+    OK(comm_grid_free(grid));
+    OK(comm_grid_create(comm, &with_lattice, &grid));
+    OK(comm_declare_gather_field(grid, NULL, 576, field, root, whole, &forward, &back));
     check_both_ways(comm, forward, back, &held, &wanted);
     OK(comm_grid_free(grid));
 }

@@ -66,7 +66,7 @@ static int choose_extents(comm_t *comm, void *arg)
     (void)arg;
     static const struct {
         int lattice[2], dims[2];
-    } cases[] = {{{8, 64}, {1, 4}}, {{64, 8}, {4, 1}}, {{4, 63}, {4, 1}},
+    } cases[] = {{{8, 64}, {1, 4}}, {{64, 8}, {4, 1}}, {{4, 63}, {1, 4}},
                  {{3, 7}, {1, 4}},  {{3, 3}, {2, 2}},  {{0}, {2, 2}}};
     int wrong = 0;
     comm_grid_t *grid = NULL;
@@ -79,7 +79,7 @@ static int choose_extents(comm_t *comm, void *arg)
     return wrong + (comm_grid_create(comm, &COMM_GRID(.ndim = 2, .lattice = {1, 3}), &grid) != COMM_ERR_ARGUMENT);
 }
 
-Test(grid, chooses_even_division_and_then_the_least_surface)
+Test(grid, chooses_the_least_surface)
 {
     RUN(choose_extents, .ranks = 4);
 }

@@ -84,13 +84,12 @@ static void check_grid(const comm_placement_options_t *job, const comm_placement
 
 static void check_order(const comm_placement_t *better, const comm_placement_t *worse)
 {
-    cr_assert(better->even || !worse->even);
-    if (better->even != worse->even)
-        return;
     if (better->by_host)
         cr_assert_leq(better->off_host_bytes, worse->off_host_bytes);
     if (!better->by_host || better->off_host_bytes == worse->off_host_bytes)
         cr_assert_leq(better->on_host_bytes + better->off_host_bytes, worse->on_host_bytes + worse->off_host_bytes);
+    if (better->off_host_bytes == worse->off_host_bytes && better->on_host_bytes == worse->on_host_bytes)
+        cr_assert(better->even || !worse->even);
 }
 
 Test(placement, matches_brute_force)
@@ -137,6 +136,12 @@ Test(placement, breaks_ties_by_squareness_and_then_the_last_dimension)
     cr_assert_arr_eq(sixteen.dims, ((int[]){2, 2, 2, 2}), NDIM * sizeof(int));
     comm_placement_t two = best_of(&COMM_PLACEMENT(.ndim = NDIM, .lattice = {8, 8, 8, 8}, .ranks = 2));
     cr_assert_arr_eq(two.dims, ((int[]){1, 1, 1, 2}), NDIM * sizeof(int));
+}
+
+Test(placement, prefers_less_surface_to_equal_blocks)
+{
+    comm_placement_t best = best_of(&COMM_PLACEMENT(.ndim = NDIM, .lattice = {33, 33, 33, 16}, .ranks = 16));
+    cr_assert(!best.even && best.dims[3] == 1);
 }
 
 Test(placement, keeps_given_extents)
