@@ -61,8 +61,8 @@ COMM_API int comm_exact_add_norm2_float(comm_exact_t *sum, const float *x, size_
 /* Adds all the terms of `other`, which may be `sum` itself. */
 COMM_API int comm_exact_merge(comm_exact_t *sum, const comm_exact_t *other);
 
-/* The correctly rounded sum, or NaN for NULL. More terms may follow. The float is rounded from the exact sum, not from
- * the double. */
+/* The correctly rounded sum, or NaN for NULL or one that was never cleared. More terms may follow. The float is
+ * rounded from the exact sum, not from the double. */
 COMM_API double comm_exact_double(const comm_exact_t *sum);
 COMM_API float comm_exact_float(const comm_exact_t *sum);
 

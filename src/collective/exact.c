@@ -22,14 +22,14 @@ int comm_exact_clear(comm_exact_t *sum)
 
 int comm_exact_add(comm_exact_t *sum, double term)
 {
-    LC_REQUIRE(NULL, __func__, sum);
+    COMM_TRY(lc_exact_check(NULL, __func__, "sum", sum));
     lc_exact_add_term(sum, lc_exact_of_double_bits(lc_double_bits(term)));
     return COMM_OK;
 }
 
 int comm_exact_add_float(comm_exact_t *sum, float term)
 {
-    LC_REQUIRE(NULL, __func__, sum);
+    COMM_TRY(lc_exact_check(NULL, __func__, "sum", sum));
     uint32_t bits;
     memcpy(&bits, &term, sizeof bits);
     lc_exact_add_term(sum, lc_exact_of_float_bits(bits));
@@ -38,8 +38,8 @@ int comm_exact_add_float(comm_exact_t *sum, float term)
 
 int comm_exact_merge(comm_exact_t *sum, const comm_exact_t *other)
 {
-    LC_REQUIRE(NULL, __func__, sum);
-    LC_REQUIRE(NULL, __func__, other);
+    COMM_TRY(lc_exact_check(NULL, __func__, "sum", sum));
+    COMM_TRY(lc_exact_check(NULL, __func__, "other", other));
     int begin = lc_exact_begin(other), end = (int)other->end;
     for (int i = begin; i < end; i++)
         sum->limbs[i] += other->limbs[i];
@@ -115,7 +115,7 @@ __attribute__((always_inline)) static inline uint64_t rounded_bits(const comm_ex
     const uint64_t sign = (uint64_t)1 << (format.fraction_bits + format.exponent_bits);
     const uint64_t infinity = sign - ((uint64_t)1 << format.fraction_bits);
     const uint64_t nan = infinity | (uint64_t)1 << (format.fraction_bits - 1);
-    if (!sum)
+    if (!lc_exact_is_sound(sum))
         return nan;
 
     int64_t digits[COMM_EXACT_LIMBS], flags = sum->flags;

@@ -1,6 +1,6 @@
 /* Adding arrays to an exact accumulator: checks, the choice of a path, and the floating-point mode that paths need. */
 #include "collective/adder.h"
-#include "core/error.h"
+#include "collective/exact_limbs.h"
 
 #include <fenv.h>
 
@@ -78,7 +78,7 @@ int lc_exact_check_source(const comm_t *comm, const char *call, const lc_exact_s
 
 static int add(const char *call, comm_exact_t *sum, lc_exact_source_t source)
 {
-    LC_REQUIRE(NULL, call, sum);
+    COMM_TRY(lc_exact_check(NULL, call, "sum", sum));
     if (source.count == 0)
         return COMM_OK;
     COMM_TRY(lc_exact_check_source(NULL, call, &source));

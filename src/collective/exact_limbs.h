@@ -7,12 +7,26 @@
 #define LC_EXACT_LIMBS_H
 
 #include "collective/exact_term.h"
-#include "comm.h"
+#include "core/error.h"
 
 #include <string.h>
 
 /* Leaves each limb in the range of int32_t, with none that is 0 at either end of the window. */
 void lc_exact_carry(comm_exact_t *sum);
+
+/* Most bytes that were never cleared fail this, and all that would lead outside the limbs. */
+static inline bool lc_exact_is_sound(const comm_exact_t *sum)
+{
+    return sum && (uint64_t)sum->end <= COMM_EXACT_LIMBS && (uint64_t)sum->depth <= COMM_EXACT_LIMBS;
+}
+
+static inline int lc_exact_check(const comm_t *comm, const char *call, const char *name, const comm_exact_t *sum)
+{
+    if (lc_exact_is_sound(sum))
+        return COMM_OK;
+    return lc_fail(comm, COMM_ERR_ARGUMENT, call, "%s %s", name,
+                   sum ? "was never cleared; start it as {0}, or call comm_exact_clear" : "is NULL");
+}
 
 static inline int lc_exact_begin(const comm_exact_t *sum)
 {

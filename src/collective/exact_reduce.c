@@ -22,6 +22,13 @@ static int check_sums(const comm_t *comm, const char *call, const comm_exact_t *
     return COMM_OK;
 }
 
+static int check_cleared(const comm_t *comm, const char *call, const comm_exact_t *sums, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        COMM_TRY(lc_exact_check(comm, call, "one of the sums", &sums[i]));
+    return COMM_OK;
+}
+
 /* Makes accumulators into integers that 2^31 ranks can add: carried limbs, and a count for each flag. */
 static void to_integers(comm_exact_t *sums, size_t count)
 {
@@ -123,6 +130,7 @@ int comm_exact_allreduce(comm_t *comm, comm_exact_t *sums, size_t count)
 {
     LC_REQUIRE(NULL, __func__, comm);
     COMM_TRY(check_sums(comm, __func__, sums, count));
+    COMM_TRY(check_cleared(comm, __func__, sums, count));
     if (comm->size == 1)
         return COMM_OK;
     if (lc_can_exchange_records(comm))
@@ -140,6 +148,7 @@ typedef struct {
 static int start_declared(comm_request_t *request)
 {
     declared_t *declared = (declared_t *)request;
+    COMM_TRY(check_cleared(request->handle.comm, "comm_start", declared->sums, declared->count));
     to_integers(declared->sums, declared->count);
     int status = declared->integers->class->start(declared->integers);
     if (status != COMM_OK)

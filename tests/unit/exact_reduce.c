@@ -1,8 +1,9 @@
 /* Exact reductions in set-ups that the conformance runner doesn't control. */
-#include "comm_backend.h"
+#include "conformance.h"
 #include "core/message.h"
 
 #include <criterion/criterion.h>
+#include <math.h>
 #include <string.h>
 
 enum { RANKS = 4, SUMS = 8 };
@@ -52,4 +53,22 @@ Test(exact_reduce, unequal_counts_are_named_on_every_rank_of_a_host)
     cr_assert_eq(run(disagree, RANKS, named), 0);
     for (int rank = 0; rank < RANKS; rank++)
         cr_assert(named[rank], "rank %d", rank);
+}
+
+Test(exact_reduce, refuses_a_sum_that_was_never_cleared)
+{
+    comm_t *comm;
+    comm_exact_t dirty, clean = {0};
+    memset(&dirty, 0x5a, sizeof dirty);
+    OK(comm_init(NULL, NULL, NULL, &comm));
+    FAILS(comm_exact_add(&dirty, 1), COMM_ERR_ARGUMENT, "sum was never cleared");
+    FAILS(comm_exact_add_array(&dirty, &(double){1}, 1), COMM_ERR_ARGUMENT, "sum was never cleared");
+    FAILS(comm_exact_merge(&clean, &dirty), COMM_ERR_ARGUMENT, "other was never cleared");
+    FAILS(comm_exact_allreduce(comm, &dirty, 1), COMM_ERR_ARGUMENT, "never cleared");
+    comm_request_t *request;
+    OK(comm_declare_exact_allreduce(comm, &dirty, 1, &request));
+    FAILS(comm_start(request), COMM_ERR_ARGUMENT, "never cleared");
+    OK(comm_request_free(request));
+    cr_assert(isnan(comm_exact_double(&dirty)));
+    OK(comm_finalize(comm));
 }
