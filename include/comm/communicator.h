@@ -45,11 +45,13 @@ COMM_API const comm_backend_t *comm_backend_single(void);
 
 typedef int (*comm_main_t)(comm_t *comm, void *arg);
 
-/* Calls `rank_main` once per rank: per process on MPI and QMP, per thread on single. `argc`, `argv` and `options` may
- * be NULL. Returns an exit code for main: 0 if every rank returned 0, else that of the rank that failed first.
- * A rank that returns a library status (negative) has its comm_error() logged once, and the code is 1. A positive
- * value is passed on in silence. Waits for a rank that has returned end with COMM_ERR_PEER, among threads and
- * through shared memory. A process that failed aborts the job if the others don't end within five seconds. */
+/* Collective. Calls `rank_main` once per rank: per process on MPI and QMP, per thread on single. `argc`, `argv` and
+ * `options` may be NULL. Returns an exit code for main: 0 if every rank returned 0, else that of the rank that failed
+ * first, whose failure comm_error() then describes. A status (negative), a call's or one from comm_fail, has its
+ * sentence logged once, and the code is 1. A positive value is passed on in silence.
+ *
+ * Waits for a rank that has returned end with COMM_ERR_PEER, among threads and through shared memory. A process that
+ * failed aborts the job if the others don't end within five seconds. */
 COMM_API int comm_run(int *argc, char ***argv, const comm_options_t *options, comm_main_t rank_main, void *arg);
 
 /* Collective. For a program that owns main: a communicator of all ranks, which is one rank on single. It starts MPI
@@ -96,9 +98,9 @@ COMM_API int comm_translate(const comm_t *from, int rank, const comm_t *to);
 /* Frees a split or a team. Refused while handles made from it are alive. */
 COMM_API int comm_free(comm_t *comm);
 
-/* Collective. A new family of the same ranks, for use from another thread or with other options; those left unset are
- * as in `comm`. End it with comm_finalize. On MPI and QMP, using two families at once needs `multithreaded`. QMP can't
- * clone a team. */
+/* Collective. A new family of the same ranks, for use from another thread or with other options; those left unset, or
+ * all if `options` is NULL, are as in `comm`. End it with comm_finalize. On MPI and QMP, using two families at once
+ * needs `multithreaded`. QMP can't clone a team. */
 COMM_API int comm_clone(comm_t *comm, const comm_options_t *options, comm_t **clone);
 
 #endif

@@ -8,6 +8,7 @@
 #include "device/attach.h"
 #include "trace/attach.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 const comm_backend_t *LC_DEFAULT_BACKEND(void);
@@ -24,15 +25,34 @@ static int check_backend(const char *call, const comm_backend_t *backend)
     return COMM_OK;
 }
 
+/* Else a program of the default build, under mpiexec, would pass for a parallel job. */
+static void warn_of_launcher(const lc_opening_t *opening)
+{
+    const char *size = getenv("OMPI_COMM_WORLD_SIZE");
+    size = size ? size : getenv("PMI_SIZE");
+    long processes = size ? strtol(size, NULL, 10) : 1;
+    if (processes <= 1)
+        return;
+    char line[LC_ERROR_BYTES] = "";
+    lc_append(line, sizeof line,
+              "%s: a launcher started %ld processes, but latcomm was built with COMM_BACKEND=single, so each is a job "
+              "of its own",
+              opening->call, processes);
+    lc_settings_log(&opening->settings, line);
+}
+
 int lc_opening_prepare(lc_opening_t *opening, const char *call, const comm_options_t *options,
                        const comm_backend_t *backend)
 {
     *opening = (lc_opening_t){.call = call, .failure_is_shared = true, .pretended_host = -1};
     opening->status = lc_read_options(NULL, call, options, &opening->options, sizeof opening->options);
+    bool by_default = !opening->options.backend && !backend;
     if (!opening->options.backend)
         opening->options.backend = backend ? backend : LC_DEFAULT_BACKEND();
     opening->settings = (lc_settings_t){.log = opening->options.log, .log_arg = opening->options.log_arg};
     COMM_TRY(check_backend(call, opening->options.backend));
+    if (by_default && opening->options.backend->prepare)
+        warn_of_launcher(opening);
     if (opening->status == COMM_OK)
         opening->status = lc_settings_read(NULL, call, &opening->options, &opening->settings);
     opening->how = (comm_backend_open_t){.multithreaded = opening->options.multithreaded, .size = 1};

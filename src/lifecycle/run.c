@@ -30,11 +30,22 @@ static int exit_code(int code)
     return code < 0 || (code && code % 256 == 0) ? 1 : code;
 }
 
+/* Leaves the job's failure, if any, in comm_error(). */
+static int explain(const lc_outcome_t *outcome)
+{
+    if (outcome->code < 0 && *outcome->error)
+        comm_fail(outcome->code, "%s", outcome->error);
+    else if (outcome->code != 0)
+        lc_set_error(NULL, "comm_run", "rank %d returned %d", outcome->rank, outcome->code);
+    return exit_code(outcome->code);
+}
+
 static int report(const lc_settings_t *settings, const lc_outcome_t *outcome)
 {
+    int code = explain(outcome);
     if (outcome->code < 0)
-        lc_settings_log(settings, *outcome->error ? outcome->error : "a rank returned a negative status");
-    return exit_code(outcome->code);
+        lc_settings_log(settings, comm_error());
+    return code;
 }
 
 static int report_error(const lc_settings_t *settings)
@@ -46,6 +57,7 @@ static int report_error(const lc_settings_t *settings)
 static void run_rank(const job_t *job, comm_t *comm, lc_outcome_t *outcome)
 {
     comm->engine->belongs_to_run = true;
+    comm_fail(COMM_OK, "%s", ""); /* an earlier job's sentence must not explain this one's failure */
     lc_outcome_set(outcome, comm->rank, job->rank_main(comm, job->arg));
     outcome->follows_another = comm->engine->lost_a_peer;
     if (outcome->code != COMM_OK)
@@ -84,9 +96,10 @@ static int run_process(job_t *job)
         comm_abort(comm, report(&job->opening.settings, outcome));
     }
     conclude(comm, outcome->code);
-    int code = outcome->rank == comm->rank ? report(&job->opening.settings, outcome) : exit_code(outcome->code);
+    if (outcome->rank == comm->rank)
+        report(&job->opening.settings, outcome);
     lc_family_close(comm);
-    return code;
+    return explain(outcome);
 }
 
 static void record(job_t *job, const lc_outcome_t *outcome, int ranks)
@@ -164,8 +177,6 @@ static int run_threads(job_t *job)
         lc_outcome_set(&job->outcome, 0, lc_out_of_memory(NULL, "comm_run"));
     free(workers);
     lc_roster_release(opening->roster);
-    if (job->outcome.code < 0)
-        comm_fail(job->outcome.code, "%s", job->outcome.error);
     return report(&opening->settings, &job->outcome);
 }
 

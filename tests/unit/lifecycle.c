@@ -5,6 +5,7 @@
 
 #include <criterion/criterion.h>
 #include <stdatomic.h>
+#include <stdlib.h>
 
 TestSuite(lifecycle, .timeout = 100);
 
@@ -49,6 +50,43 @@ Test(lifecycle, refuses_a_bad_run_with_one_line)
         cr_assert_eq(comm_run(NULL, NULL, &options, counts[i] == 2 ? NULL : sum_and_pass, NULL), 1);
         cr_assert_eq(lines, 1);
         cr_assert(counts[i] == 2 || error_names(counts[i]), "%s", comm_error());
+    }
+}
+
+static int fail_on_rank_2(comm_t *comm, void *arg)
+{
+    int code = *(int *)arg;
+    if (comm_rank(comm) != 2)
+        return comm_barrier(comm);
+    return code == COMM_ERR_STATE ? comm_fail(code, "no convergence after %d iterations", 9) : code;
+}
+
+Test(lifecycle, the_first_failure_is_left_in_comm_error)
+{
+    static const struct {
+        int returned, exit_code, lines;
+        const char *error;
+    } cases[] = {{COMM_ERR_STATE, 1, 1, "no convergence after 9 iterations"},
+                 {-1, 1, 1, "comm_run: rank 2 returned -1"},
+                 {3, 3, 0, "comm_run: rank 2 returned 3"}};
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        atomic_int lines = 0;
+        comm_options_t options = COMM_OPTIONS(.ranks = 3, .log = count_line, .log_arg = &lines);
+        cr_assert_eq(comm_run(NULL, NULL, &options, fail_on_rank_2, (void *)&cases[i].returned), cases[i].exit_code);
+        cr_assert_str_eq(comm_error(), cases[i].error);
+        cr_assert_eq(lines, cases[i].lines);
+    }
+}
+
+Test(lifecycle, warns_of_a_launcher_unless_threads_were_asked_for)
+{
+    setenv("PMI_SIZE", "2", 1);
+    for (int asked = 0; asked < 2; asked++) {
+        atomic_int lines = 0, calls = 0;
+        comm_options_t options = COMM_OPTIONS(.ranks = 3, .backend = asked ? comm_backend_single() : NULL,
+                                              .log = count_line, .log_arg = &lines);
+        cr_assert_eq(comm_run(NULL, NULL, &options, sum_and_pass, &calls), 0);
+        cr_assert_eq(lines, !asked);
     }
 }
 
