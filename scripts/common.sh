@@ -104,8 +104,9 @@ need_for_tests() {
 configure() {
     local errors compiler flags=("-DCOMM_WERROR=${COMM_WERROR:-OFF}")
     case $1 in
-    single) # for the test that reads the device code's bitcode
-        if have nvcc || [[ -x /usr/local/cuda/bin/nvcc ]]; then need clang llvm || return; fi
+    single) # for the tests that read the headers and the device code's bitcode
+        need clang || return
+        if have nvcc || [[ -x /usr/local/cuda/bin/nvcc ]]; then need llvm || return; fi
         ;;
     asan | tsan)
         need clang && need libclang-rt-dev || return

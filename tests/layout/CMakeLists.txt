@@ -1,8 +1,15 @@
 # The sanitizers add symbols of their own.
-if(NOT COMM_SANITIZE)
-  comm_add_test(NAME layout/symbols
-    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/symbols.sh $<TARGET_FILE:latcomm_shared> $<TARGET_FILE:latcomm> ${COMM_BACKEND})
+if(COMM_SANITIZE)
+  return()
 endif()
-if(COMM_BACKEND STREQUAL "single" AND NOT COMM_SANITIZE)
-  comm_add_test(NAME layout/layers COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/layers.sh)
+set(libqmp "")
+if(COMM_QMP_COMPAT)
+  set(libqmp $<TARGET_FILE:qmp_shared>)
+endif()
+comm_add_test(NAME layout/symbols COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/symbols.sh
+  $<TARGET_FILE:latcomm_shared> $<TARGET_FILE:latcomm> ${COMM_BACKEND} ${libqmp})
+if(COMM_BACKEND STREQUAL "single")
+  foreach(check layers api api_changes)
+    comm_add_test(NAME layout/${check} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${check}.sh)
+  endforeach()
 endif()
