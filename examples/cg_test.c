@@ -2,12 +2,10 @@
  * Don't assert on a rank: a failed cr_assert ends the test with the other ranks still running. Let each rank return
  * its status and leave its results in the argument, and assert once comm_run has returned. */
 #include <comm.h>
-#include <comm_backend.h>
 #include <criterion/criterion.h>
 #include <math.h>
-#include <string.h>
 
-enum { SITES = 101, MAX_RANKS = 4, NOT_CONVERGED = 3 };
+enum { SITES = 101, MAX_RANKS = 4 };
 
 static const double mass2 = 0.25;
 
@@ -54,7 +52,7 @@ static int conjugate_gradient(comm_t *comm, comm_halo_t *halo, job_t *job, int o
     COMM_TRY(dot(comm, r, r, n, &rr));
     for (int *done = &job->iterations[comm_rank(comm)]; rr > 1e-24; ++*done) {
         if (*done == job->limit)
-            return NOT_CONVERGED;
+            return comm_fail(COMM_ERR_STATE, "no convergence in %d iterations", *done);
         COMM_TRY(apply(halo, ap, p, n));
         COMM_TRY(dot(comm, p, ap, n, &pap));
         for (int i = 0; i < n; i++) {
@@ -111,5 +109,6 @@ Test(cg, four_ranks_give_the_bits_of_one)
 
 Test(cg, a_failure_on_a_rank_reaches_the_test)
 {
-    cr_assert_eq(solve(&(job_t){.limit = 5}, 4), NOT_CONVERGED);
+    cr_assert_eq(solve(&(job_t){.limit = 5}, 4), 1);
+    cr_assert_str_eq(comm_error(), "no convergence in 5 iterations");
 }

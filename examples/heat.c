@@ -47,16 +47,17 @@ static int rank_main(comm_t *comm, void *arg)
     comm_grid_t *grid;
     comm_halo_t *halo;
     comm_view_t view;
-    int origin[2], local[2];
+    int local[2];
     COMM_TRY(comm_grid_create(comm, &COMM_GRID(.ndim = 2, .lattice = {NX, NY}, .open = {true, true}), &grid));
-    COMM_TRY(comm_grid_block(grid, (int[]){NX, NY}, comm_rank(comm), origin, local));
+    COMM_TRY(comm_grid_block(grid, NULL, comm_rank(comm), NULL, local));
     COMM_TRY(comm_halo_create(
         grid, &COMM_HALO(.local = {local[0], local[1]}, .site_bytes = sizeof(double), .ghosts = COMM_GHOSTS_BORDER),
         &halo));
     COMM_TRY(comm_halo_view(halo, 0, 0, &view));
 
     double *plates[2] = {calloc(1, view.bytes), calloc(1, view.bytes)};
-    int status = plates[0] && plates[1] ? simulate(comm, halo, &view, local, plates) : COMM_ERR_MEMORY;
+    int status = plates[0] && plates[1] ? simulate(comm, halo, &view, local, plates)
+                                        : comm_fail(COMM_ERR_MEMORY, "no memory for the plates");
     free(plates[0]);
     free(plates[1]);
     COMM_TRY(status);

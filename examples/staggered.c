@@ -4,7 +4,6 @@
 #include <complex.h>
 #include <math.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 enum { NDIM = 4, T = 3, NS = 6, NT = 8, VOLUME = NS * NS * NS * NT };
 
@@ -67,7 +66,7 @@ static int dot(const block_t *block, const double complex *a, const double compl
 
 static int check(const block_t *block)
 {
-    const double pi = acos(-1), p[NDIM] = {2 * pi / NS, 0, 0, 3 * pi / NT}; /* an odd multiple: antiperiodic */
+    const double pi = acos(-1), k = 2 * pi / NS, p[NDIM] = {k, k, -k, 3 * pi / NT}; /* odd, to be antiperiodic */
     double complex wave[VOLUME], noise[VOLUME], d_wave[VOLUME], d_noise[VOLUME], dd_wave[VOLUME];
     for (int site = 0; site < block->volume; site++) {
         int x[NDIM], index = 0;
@@ -94,7 +93,8 @@ static int check(const block_t *block)
     if (comm_rank(block->comm) == 0)
         printf("(a, D b) %.17g, (D a, b) %.17g\n-D^2 on a plane wave %.17g, expected %.17g\n", creal(left),
                creal(right), eigenvalue, expected);
-    return cabs(left + right) < 1e-12 && fabs(eigenvalue - expected) < 1e-12 ? COMM_OK : EXIT_FAILURE;
+    bool correct = cabs(left + right) < 1e-12 && fabs(eigenvalue - expected) < 1e-12;
+    return correct ? COMM_OK : comm_fail(COMM_ERR_CORRUPT, "D isn't anti-Hermitian, or has the wrong eigenvalue");
 }
 
 static int rank_main(comm_t *comm, void *arg)
@@ -103,7 +103,7 @@ static int rank_main(comm_t *comm, void *arg)
     comm_grid_t *grid;
     block_t block = {.comm = comm, .volume = 1};
     COMM_TRY(comm_grid_create(comm, &COMM_GRID(.ndim = NDIM, .lattice = {NS, NS, NS, NT}), &grid));
-    COMM_TRY(comm_grid_block(grid, (int[]){NS, NS, NS, NT}, comm_rank(comm), block.origin, block.local));
+    COMM_TRY(comm_grid_block(grid, NULL, comm_rank(comm), block.origin, block.local));
     comm_halo_options_t options =
         COMM_HALO(.fields = &COMM_FIELD(.site_bytes = sizeof(double complex), .content = COMM_DOUBLES), .depth = 3,
                   .boundary[T].phase = {-1});

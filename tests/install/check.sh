@@ -54,7 +54,7 @@ expect_examples() {
     make_project prefix/share/doc/latcomm/examples examples -DCMAKE_PREFIX_PATH="$work/prefix" \
         -DCMAKE_C_FLAGS='-std=c11 -O2 -Wall -Wextra -Wpedantic -Wshadow -Werror'
     staggered_result=$(launch examples/staggered 1)
-    [[ $staggered_result == *'plane wave 2.0628971379'* ]] || fail "staggered printed \"$staggered_result\""
+    [[ $staggered_result == *'plane wave 3.9613346379'* ]] || fail "staggered printed \"$staggered_result\""
     for ranks in "${counts[@]}"; do
         expect "$first_result" examples/first "$ranks"
         expect "$heat_result" examples/heat "$ranks"
