@@ -25,7 +25,7 @@ static int check_backend(const char *call, const comm_backend_t *backend)
     return COMM_OK;
 }
 
-/* Else a program of the default build, under mpiexec, would pass for a parallel job. */
+/* Else a program of the single build under mpiexec, or one under another MPI's, would pass for a parallel job. */
 static void warn_of_launcher(const lc_opening_t *opening)
 {
     const char *size = getenv("OMPI_COMM_WORLD_SIZE");
@@ -35,9 +35,9 @@ static void warn_of_launcher(const lc_opening_t *opening)
         return;
     char line[LC_ERROR_BYTES] = "";
     lc_append(line, sizeof line,
-              "%s: a launcher started %ld processes, but latcomm was built with COMM_BACKEND=single, so each is a job "
-              "of its own",
-              opening->call, processes);
+              "%s: the launcher started %ld processes, but on the %s backend each is a job of its own; build latcomm "
+              "with that launcher's MPI",
+              opening->call, processes, opening->options.backend->name);
     lc_settings_log(&opening->settings, line);
 }
 
@@ -46,13 +46,11 @@ int lc_opening_prepare(lc_opening_t *opening, const char *call, const comm_optio
 {
     *opening = (lc_opening_t){.call = call, .failure_is_shared = true, .pretended_host = -1};
     opening->status = lc_read_options(NULL, call, options, &opening->options, sizeof opening->options);
-    bool by_default = !opening->options.backend && !backend;
+    opening->backend_is_default = !opening->options.backend && !backend;
     if (!opening->options.backend)
         opening->options.backend = backend ? backend : LC_DEFAULT_BACKEND();
     opening->settings = (lc_settings_t){.log = opening->options.log, .log_arg = opening->options.log_arg};
     COMM_TRY(check_backend(call, opening->options.backend));
-    if (by_default && opening->options.backend->prepare)
-        warn_of_launcher(opening);
     if (opening->status == COMM_OK)
         opening->status = lc_settings_read(NULL, call, &opening->options, &opening->settings);
     opening->how = (comm_backend_open_t){.multithreaded = opening->options.multithreaded, .size = 1};
@@ -77,6 +75,8 @@ int lc_family_open(lc_opening_t *opening, comm_t **comm)
                        "the backend gave rank %d of %d and a largest message of %zu bytes", limits.rank, limits.size,
                        limits.largest_message);
     }
+    if (opening->backend_is_default && (opening->roster ? limits.rank == 0 : limits.size == 1))
+        warn_of_launcher(opening);
     return lc_family_start(opening, channel, &limits, comm);
 }
 

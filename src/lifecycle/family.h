@@ -7,6 +7,7 @@
 typedef struct {
     const char *call;
     comm_options_t options; /* with the backend filled in */
+    bool backend_is_default;
     lc_settings_t settings;
     int status; /* of reading those, with comm_error(); a failure is told to all ranks */
     comm_backend_open_t how;
