@@ -1,4 +1,4 @@
-add_library(faults_support STATIC stamps.c processes.c)
+add_library(faults_support STATIC stamps.c)
 target_link_libraries(faults_support PUBLIC test_support)
 set(privileged ${CMAKE_CURRENT_SOURCE_DIR}/privileged.sh)
 

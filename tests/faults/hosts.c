@@ -1,6 +1,6 @@
 /* hosts CASE: processes under the real conditions of containers and crashes. */
+#include "backends.h"
 #include "core/engine.h"
-#include "processes.h"
 #include "stamps.h"
 
 #include <errno.h>

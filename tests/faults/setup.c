@@ -2,9 +2,9 @@
  *
  * After one failure all ranks succeed or all get an error, and can then go on. If the failures last, that rank may be
  * unable to tell the others, so it leaves, and they must notice. Nothing may hang or leak. */
+#include "backends.h"
 #include "footprint.h"
 #include "injection.h"
-#include "processes.h"
 #include "stamps.h"
 
 #include <stdio.h>

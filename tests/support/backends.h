@@ -10,11 +10,18 @@ enum { RESTRICTED_LARGEST_MESSAGE = 8 << 10, FEWEST_MPI_TAGS = 32768 };
  * splits that involve all ranks and take dense colours. */
 const comm_backend_t *restricted_backend(void);
 
-enum { MOST_PROCESSES = 8 };
+enum { MOST_PROCESSES = 8, KILLED = 137 };
 
-/* Forks so many ranks, joined by socket pairs, and returns in each of them. The caller itself waits for them and exits.
- * Call it before anything starts CUDA or a thread. */
-const comm_backend_t *processes_backend(int count);
+/* Ranks as processes, for use in the children of the next two. Call those before anything starts CUDA or a thread. */
+const comm_backend_t *socket_backend(void);
+
+/* Forks so many ranks, and returns in each of them. The caller itself exits at the first failure, which ends the rest.
+ */
+void become_processes(int ranks);
+
+/* Calls `process` in a child for each rank, and returns the highest exit code, or 128 plus a signal's number. Nothing
+ * ends the job when one rank dies, so what the survivors do is latcomm's doing. */
+int run_processes(int ranks, int (*process)(int rank, void *arg), void *arg);
 
 /* The build's backend with no more tags than the MPI standard promises. */
 const comm_backend_t *few_tags_backend(void);

@@ -138,7 +138,9 @@ int main(int argc, char **argv)
         return 2;
     }
     setvbuf(stdout, NULL, _IOLBF, 0);
-    if (processes)
-        options.backend = processes_backend(processes);
+    if (processes) {
+        become_processes(processes);
+        options.backend = socket_backend();
+    }
     return comm_run(&argc, &argv, &options, run_cases, &selection);
 }

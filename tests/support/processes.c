@@ -1,6 +1,7 @@
 /* Ranks as processes, with no MPI: every two are joined by a socket pair that keeps packets whole. */
 #include "backends.h"
 
+#include "conformance.h"
 #include "core/hash.h"
 
 #include <errno.h>
@@ -38,7 +39,7 @@ typedef struct transfer {
 } transfer_t;
 
 /* This process is one rank, so it can keep all of this to itself. */
-static int me, process_count;
+static int me, process_count, live_channels;
 static uint64_t opened;
 static struct link {
     int socket;
@@ -118,6 +119,7 @@ static int open_channel(const comm_backend_open_t *how, comm_channel_t **made, c
 {
     (void)how;
     channel_t *channel = *made = allocate(sizeof *channel);
+    live_channels++;
     channel->id = ++opened;
     for (int rank = 0; rank < process_count; rank++)
         channel->processes[rank] = rank;
@@ -133,10 +135,22 @@ static int split(comm_channel_t *whole, const comm_backend_split_t *how, comm_ch
     channel_t *part = *made = how->count ? allocate(sizeof *part) : NULL;
     if (!part)
         return COMM_OK;
+    live_channels++;
     part->id = lc_hash_value(lc_hash_value(0, parent->id), parent->splits);
     for (int rank = 0; rank < how->count; rank++)
         part->processes[rank] = parent->processes[how->members[rank]];
     return COMM_OK;
+}
+
+/* Packets that nobody received go with the last channel, so that they don't pass for a leak of latcomm's. */
+static void close_channel(comm_channel_t *channel)
+{
+    free(channel);
+    if (--live_channels > 0)
+        return;
+    for (struct link *link = links; link < links + process_count; link++)
+        for (packet_t *packet; (packet = link->arrived); free(packet))
+            link->arrived = packet->next;
 }
 
 static int declare(comm_channel_t *handle, bool is_send, int peer, int tag, comm_transfer_t **made)
@@ -189,7 +203,6 @@ static bool release(comm_transfer_t *handle)
     return true;
 }
 
-/* The launching process ends the others. */
 static void abort_job(comm_channel_t *channel, int exit_code)
 {
     (void)channel;
@@ -199,7 +212,7 @@ static void abort_job(comm_channel_t *channel, int exit_code)
 static const comm_backend_t backend = {.size = sizeof backend,
                                        .name = "processes",
                                        .open = open_channel,
-                                       .close = free,
+                                       .close = close_channel,
                                        .split = split,
                                        .declare = declare,
                                        .start = start,
@@ -207,10 +220,47 @@ static const comm_backend_t backend = {.size = sizeof backend,
                                        .release = release,
                                        .abort = abort_job};
 
-/* Leaves at the first failure, and the ranks that remain die with their parent. */
-static __attribute__((noreturn)) void supervise(int count)
+const comm_backend_t *socket_backend(void)
 {
-    for (int status = 0; count > 0; count--) {
+    return &backend;
+}
+
+/* Returns the rank in each child, and -1 in the caller. Children keep all ends open, so a death closes nothing. */
+static int fork_ranks(int ranks, pid_t *children)
+{
+    int sockets[MOST_PROCESSES][MOST_PROCESSES] = {{0}};
+    for (int a = 0; a < ranks; a++)
+        for (int b = 0, pair[2]; b < a; b++) {
+            if (socketpair(AF_UNIX, SOCK_SEQPACKET, 0, pair) != 0)
+                backend_violation("no socket pair: %s", strerror(errno));
+            sockets[a][b] = pair[0];
+            sockets[b][a] = pair[1];
+        }
+    process_count = ranks;
+    fflush(NULL);
+    for (me = 0; me < ranks; me++) {
+        children[me] = fork();
+        if (children[me] < 0)
+            backend_violation("no process: %s", strerror(errno));
+        if (children[me] > 0)
+            continue;
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        for (int peer = 0; peer < ranks; peer++)
+            links[peer].socket = sockets[me][peer];
+        return me;
+    }
+    for (int a = 0; a < ranks; a++)
+        for (int b = 0; b < ranks; b++)
+            if (a != b)
+                close(sockets[a][b]);
+    return -1;
+}
+
+void become_processes(int ranks)
+{
+    if (fork_ranks(ranks, (pid_t[MOST_PROCESSES]){0}) >= 0)
+        return;
+    for (int status = 0; ranks > 0; ranks--) {
         if (wait(&status) < 0 || !WIFEXITED(status)) {
             fprintf(stderr, "FAILED: a rank was killed by signal %d\n", WTERMSIG(status));
             _exit(EXIT_FAILURE);
@@ -221,27 +271,19 @@ static __attribute__((noreturn)) void supervise(int count)
     _exit(EXIT_SUCCESS);
 }
 
-const comm_backend_t *processes_backend(int count)
+int run_processes(int ranks, int (*process)(int rank, void *arg), void *arg)
 {
-    int sockets[MOST_PROCESSES][MOST_PROCESSES] = {{0}};
-    for (int a = 0; a < count; a++)
-        for (int b = 0, pair[2]; b < a; b++) {
-            if (socketpair(AF_UNIX, SOCK_SEQPACKET, 0, pair) != 0)
-                backend_violation("no socket pair: %s", strerror(errno));
-            sockets[a][b] = pair[0];
-            sockets[b][a] = pair[1];
-        }
-    process_count = count;
-    for (me = 0; me < count; me++) {
-        pid_t child = fork();
-        if (child < 0)
-            backend_violation("no process: %s", strerror(errno));
-        if (child > 0)
-            continue;
-        prctl(PR_SET_PDEATHSIG, SIGKILL);
-        for (int peer = 0; peer < count; peer++)
-            links[peer].socket = sockets[me][peer];
-        return &backend;
+    const comm_t *comm = NULL;
+    pid_t children[MOST_PROCESSES] = {0};
+    if (fork_ranks(ranks, children) >= 0)
+        _exit(process(me, arg));
+    int highest = 0;
+    for (int rank = 0; rank < ranks; rank++) {
+        int status = 0;
+        waitpid(children[rank], &status, 0);
+        int code = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+        CHECK(code != 1 && code != 128 + SIGABRT, "a check failed on rank %d", rank);
+        highest = code > highest ? code : highest;
     }
-    supervise(count);
+    return highest;
 }
