@@ -13,7 +13,7 @@
  * Order.       All ranks start a plan equally often, the same way and with the same faces selected. Different plans
  *              may be started in any order, and may be under way at once.
  * Buffers.     From a start until comm_halo_wait, fields may be read but not written. A ghost is valid from its wait
- *              until the plan's next start.
+ *              until the plan's next start. With COMM_GHOSTS_IN_PLACE, both last until comm_halo_release instead.
  * Progress.    Once its neighbours have started, a rank's wait finishes even while they are outside latcomm, with the
  *              backend's exceptions in message.h. COMM_STAGED alone needs them in some latcomm wait or test. */
 #ifndef COMM_HALO_H
@@ -81,7 +81,8 @@ typedef enum {
     COMM_GHOSTS_ALTERNATING, /* the plan's, where they arrive, with no second copy: ask for them after each wait */
     COMM_GHOSTS_FIXED,       /* the plan's, at addresses that never change, and zero at first */
     COMM_GHOSTS_USER,        /* buffers given to comm_halo_set_ghost */
-    COMM_GHOSTS_BORDER       /* the field's own: its array is wider by the depths, and starts with a ghost corner */
+    COMM_GHOSTS_BORDER,      /* the field's own: its array is wider by the depths, and starts with a ghost corner */
+    COMM_GHOSTS_IN_PLACE     /* read-only views, into the owner's field where it can lend it: see comm_halo_release */
 } comm_ghosts_t;
 
 typedef enum { COMM_BOTH_PARITIES, COMM_EVEN, COMM_ODD } comm_parity_t;
@@ -93,6 +94,15 @@ typedef enum {
     COMM_MERGED,       /* a message per peer */
     COMM_STAGED        /* one dimension after another, along the grid's axes only: corners are passed on */
 } comm_schedule_t;
+
+/* How ghosts pass between the ranks of a host. Results don't depend on it. */
+typedef enum {
+    COMM_WAY_ANY,    /* lend all but small faces, if the plan is in place; else as COMM_WAY_ADAPT */
+    COMM_WAY_LEND,   /* lend faces of any size; needs COMM_GHOSTS_IN_PLACE */
+    COMM_WAY_ADAPT,  /* copy, by whichever of the next two each link has lately found faster */
+    COMM_WAY_STORE,  /* copy through the caches, which suits cores that share one */
+    COMM_WAY_STREAM  /* copy past the caches, unless the face is small; on x86 only, and elsewhere as COMM_WAY_STORE */
+} comm_way_t;
 
 /* All ranks give the same options, but for `local`, strides and `name`. */
 typedef struct {
@@ -108,28 +118,35 @@ typedef struct {
     comm_boundary_t boundary[COMM_MAX_DIMS];
     comm_ghosts_t ghosts;
     comm_schedule_t schedule;
+    comm_way_t ways[COMM_MAX_DIMS]; /* for each dimension's faces; an edge or corner follows its lowest dimension */
+    bool tune;         /* time the ways at creation, for each dimension left at COMM_WAY_ANY: see comm_halo_ways */
     bool send_buffers; /* there is no field: the user fills the plan's send buffers, with a spin projection say */
     bool reversible;   /* allows comm_halo_start_reverse; the plan's own ghosts are then fixed */
-    const char *name;  /* for reports */
     /* Fields, ghosts and send buffers are on the GPU. A plan without this moves there for good at its first device
      * pointer: its own ghosts are then new ones, and all its messages are staged. */
     bool device;
+    const char *name; /* for reports */
 } comm_halo_options_t;
 
 #define COMM_HALO(...) ((comm_halo_options_t){.size = sizeof(comm_halo_options_t), __VA_ARGS__})
 
 /* A box of sites in memory. A ghost or send buffer is a dense array of its box, in the order that comm_field_t gives
  * for strides left 0: for a plain field, whole sites with x fastest. It is halved if the field is, or if one parity
- * moves, and then holds only the halves that move. The plan's own are aligned to 64 bytes. */
+ * moves, and then holds only the halves that move. The plan's own are aligned to 64 bytes.
+ * Ghosts in a border or in place are part of a field's array instead, and have its layout. */
 typedef struct {
-    void *base;   /* the site at `origin`, or the first half */
-    size_t bytes; /* of the whole array; 0 for ghosts in a border, which are part of the field's */
+    void *base;   /* the site at `origin`; if halved, its place in the first half */
+    size_t bytes; /* of the whole array; 0 for part of a field's */
     int ndim;
     int origin[COMM_MAX_DIMS], extent[COMM_MAX_DIMS];
+    int array_extent[COMM_MAX_DIMS]; /* of the array that the box lies in */
     int origin_parity;               /* 0 or 1 */
+    int origin_in_pair;              /* if halved: the lowest bit of the origin's index in that array */
     bool halved;                     /* stored by parity */
+    bool in_place;                   /* a ghost that is its owner's sites themselves */
     ptrdiff_t stride[COMM_MAX_DIMS]; /* to the next site; if halved, to the next but one */
     ptrdiff_t component_stride, parity_stride, batch_stride;
+    uint64_t reserved[4];
 } comm_view_t;
 
 /* From `base` to the first component of the site at local coordinates `x`, which the view must hold. */
@@ -139,23 +156,32 @@ static inline ptrdiff_t comm_view_offset(const comm_view_t *view, const int *x)
     for (int d = view->ndim - 1; d >= 0; d--) {
         ptrdiff_t step = x[d] - view->origin[d];
         offset += step * view->stride[d];
-        index = index * view->extent[d] + step;
+        index = index * view->array_extent[d] + step;
         parity += step;
     }
+    index += view->origin_in_pair;
     return view->halved ? index / 2 * view->stride[0] + parity % 2 * view->parity_stride : offset;
 }
+
+/* Zeroed host memory, aligned to 64 bytes, that the ranks of this host can see: a field anywhere in it can be lent by
+ * any plan of the same family. Without shared memory, or room in it, it is ordinary memory, and plans copy from it. */
+COMM_API int comm_memory_allocate(comm_t *comm, size_t bytes, void **memory);
+
+/* Refused while a plan is exchanging or lending a field in it, and for an address that the call above didn't give. */
+COMM_API int comm_memory_free(comm_t *comm, void *memory);
 
 /* Collective. Refused on all ranks if they disagree, if sizes overflow, or if parity is used where a dimension that
  * isn't open has an odd global extent (plus shifts). */
 COMM_API int comm_halo_create(comm_grid_t *grid, const comm_halo_options_t *options, comm_halo_t **halo);
 
-/* Refused between a start and comm_halo_wait. */
+/* Refused during an exchange, which lasts from a start until comm_halo_wait, or in place until comm_halo_release. */
 COMM_API int comm_halo_free(comm_halo_t *halo);
 
-/* Starts filling the ghosts of a plan's only field, which is NULL with `send_buffers`. A border is written. */
+/* Starts filling the ghosts of a plan's only field, which is NULL with `send_buffers`. A field with a
+ * border is written, despite the `const`. */
 COMM_API int comm_halo_start(comm_halo_t *halo, const void *field);
 
-/* The same with one pointer for each of the plan's fields. */
+/* The same with one pointer for each of the plan's fields. The list is copied. */
 COMM_API int comm_halo_start_fields(comm_halo_t *halo, void *const *fields);
 
 /* The adjoint: adds each ghost, times its conjugate phase, to the site that it is a copy of. The order of additions
@@ -172,22 +198,37 @@ COMM_API int comm_halo_test(comm_halo_t *halo, bool *done);
 /* Waits only for these faces, and the edges and corners among them. comm_halo_wait must still follow. */
 COMM_API int comm_halo_wait_faces(comm_halo_t *halo, unsigned faces);
 
+/* Ends an in-place exchange, after its wait. Gives the ghosts back, and returns once the neighbours have given back
+ * this rank's sites: only then may the fields be written. As it may wait for the neighbours' own release, ranks release
+ * plans in the same order, unless they have called comm_halo_start_release on all of them. The next start is refused
+ * without it, whether or not anything was lent, and checking mode reports a write that came before it. It does nothing
+ * on a plan of another kind or between exchanges, and can be repeated as comm_halo_wait can. */
+COMM_API int comm_halo_release(comm_halo_t *halo);
+
+/* The half of comm_halo_release that gives the ghosts back, and never waits. Optional: call it when they have been
+ * read, and comm_halo_release just before the fields are written. */
+COMM_API int comm_halo_start_release(comm_halo_t *halo);
+
 /* From now on, exchanges only these faces of ghosts, and the edges and corners among them; at first, COMM_ALL_FACES.
- * The others keep their contents, though alternating ghosts may move at a start. Refused during an exchange. */
+ * The others keep their contents, unless in place, though alternating ghosts may move at a start. It is local, but all
+ * ranks must select alike. Refused during an exchange. */
 COMM_API int comm_halo_select(comm_halo_t *halo, unsigned faces);
 
-/* The `base` of comm_halo_view, or NULL if that fails. Fields are counted from 0. */
+/* The `base` of comm_halo_view, or NULL if that fails. Fields are counted from 0. It always fails for ghosts in place,
+ * which can't be read without their strides. */
 COMM_API void *comm_halo_ghost(const comm_halo_t *halo, int field, unsigned region);
 
-/* A region's ghosts. `base` is NULL if all of them lie beyond an open edge, unless they are in a border; in a halved
- * border the view is the whole field's. Region 0 is the field's array, as last started; `bytes` is what to allocate. */
+/* A region's ghosts. `base` is NULL if all of them lie beyond an open edge, unless they are in a border. Region 0 is
+ * the field's array, as last started; `bytes` is what to allocate. In place, a ghost's address and strides may differ
+ * in each exchange, and asking is refused except between its wait and its release. */
 COMM_API int comm_halo_view(const comm_halo_t *halo, int field, unsigned region, comm_view_t *view);
 
 /* The site at local coordinates `x`, in the field as last started or in a ghost; NULL if the plan has no such site.
  * For inner loops, take views or keep offsets instead. */
 COMM_API void *comm_halo_site(const comm_halo_t *halo, int field, const int *x);
 
-/* With COMM_GHOSTS_USER: where a region's ghosts go, a buffer of its view's `bytes`. Refused during an exchange. */
+/* With COMM_GHOSTS_USER: where a region's ghosts go, a buffer of its view's `bytes`, which is in use until it is
+ * replaced or the plan is freed. Refused during an exchange. */
 COMM_API int comm_halo_set_ghost(comm_halo_t *halo, int field, unsigned region, void *buffer);
 
 /* With `send_buffers`: where to write the sites that travel towards `region`, so the top slices for COMM_FACE(d, +1).
@@ -196,8 +237,13 @@ COMM_API int comm_halo_set_ghost(comm_halo_t *halo, int field, unsigned region, 
 COMM_API void *comm_halo_send_buffer(const comm_halo_t *halo, int field, unsigned region);
 COMM_API int comm_halo_send_view(const comm_halo_t *halo, int field, unsigned region, comm_view_t *view);
 
-/* How a region's ghosts arrive; the slowest way, if they have several owners. */
+/* How a region's ghosts arrive; the slowest route, if they have several owners. For a plan in place, `reason` also
+ * tells why they were a copy in the last exchange. */
 COMM_API int comm_halo_route(const comm_halo_t *halo, unsigned region, comm_route_t *route);
+
+/* Each dimension's way, the same on all ranks: as given, or as `tune` found it. To pin the outcome, copy it to a later
+ * plan's `ways`. Tuning leaves COMM_WAY_ANY where it has nothing to choose. */
+COMM_API const comm_way_t *comm_halo_ways(const comm_halo_t *halo);
 
 /* The messages that this rank sends in a forward exchange of the selected faces, and their bytes. */
 COMM_API int comm_halo_traffic(const comm_halo_t *halo, int *messages, size_t *bytes);

@@ -24,6 +24,7 @@ comm_t *lc_engine_create(const comm_backend_t *backend, comm_channel_t *channel,
     *root = (comm_t){.engine = engine, .rank = limits->rank, .size = limits->size, .channel = channel};
     *engine = (lc_engine_t){.peers = peers,
                             .places = places,
+                            .caches = lc_caches(),
                             .segment.file = -1,
                             .backend = &engine->slots,
                             .given_backend = backend,

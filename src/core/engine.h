@@ -2,6 +2,7 @@
 #ifndef LC_ENGINE_H
 #define LC_ENGINE_H
 
+#include "core/caches.h"
 #include "core/message.h"
 #include "core/pool.h"
 #include "core/push.h"
@@ -60,6 +61,7 @@ struct lc_engine {
     lc_place_t *places;
     lc_pool_t pool;
     lc_settings_t settings;
+    lc_caches_t caches;
     uint64_t shuffle_state;
     uint64_t messages_off_host;
     uint64_t no_yields_until;

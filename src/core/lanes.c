@@ -20,6 +20,12 @@ void *lc_lane_inbox(lc_lanes_t *lanes, int lane)
     return lanes->lanes[lane].slots[lanes->lanes[lane].count & 1];
 }
 
+void *lc_lane_note(const lc_lanes_t *lanes, int lane)
+{
+    const lc_lane_t *self = &lanes->lanes[lane];
+    return self->notes[(self->count + self->spec.is_send) & 1];
+}
+
 static void post(lc_lanes_t *lanes, lc_lane_t *lane, const void *data, size_t bytes)
 {
     lane->bytes = bytes;

@@ -92,7 +92,7 @@ static void init_message(comm_t *comm, lc_lane_t *lane, uint32_t tag, unsigned f
     lc_message_init(&lane->message, comm, flags, lane->spec.rank, LC_SPACE_LANE, tag, lane->label);
 }
 
-/* A block has a counter for each lane, those that it receives first; then two seals and two slots for each of those. */
+/* A block has a counter for each lane, those that it receives first; then two seals, notes and slots for each of those. */
 static size_t seals_offset(const lc_bundle_t *bundle)
 {
     return padded((size_t)(bundle->receives + bundle->sends) * sizeof(atomic_uint));
@@ -112,8 +112,8 @@ static int prepare_bundle(comm_t *comm, const char *call, lc_bundle_t *bundle, o
             return lc_fail(comm, COMM_ERR_ARGUMENT, call, "%s: %zu bytes are more than can be allocated",
                            bundle->lanes[i]->label, spec->capacity);
         uint64_t *hash = spec->is_send ? &offer->sends_hash : &offer->receives_hash;
-        *hash = lc_hash_value(lc_hash_value(*hash, spec->id), spec->capacity);
-        bytes += spec->is_send ? 0 : alignment_of(spec) - LC_APART + 2 * slot_bytes(spec);
+        *hash = lc_hash_value(lc_hash_value(lc_hash_value(*hash, spec->id), spec->capacity), spec->note_bytes);
+        bytes += spec->is_send ? 0 : alignment_of(spec) - LC_APART + 2 * (padded(spec->note_bytes) + slot_bytes(spec));
     }
     offer->first_tag = comm->next_lane_tag;
     comm->next_lane_tag += (uint32_t)bundle->receives;
@@ -168,6 +168,8 @@ static void wire_direct(comm_t *comm, lc_bundle_t *bundle, bool is_send)
         lane->heard = (atomic_uint *)(void *)bundle->mine + (is_send ? bundle->receives + i : i);
         lane->told = (atomic_uint *)(void *)bundle->theirs + (is_send ? i : bundle->sends + i);
         lane->seals = (lc_seal_t *)(void *)(inboxes + seals_offset(bundle)) + 2 * (size_t)i;
+        for (int half = 0; half < 2; half++, slot += padded(lane->spec.note_bytes))
+            lane->notes[half] = slot;
         slot += -(uintptr_t)slot & (alignment_of(&lane->spec) - 1);
         for (int half = 0; half < 2; half++, slot += slot_bytes(&lane->spec))
             lane->slots[half] = slot;

@@ -13,7 +13,7 @@ typedef struct {
     bool direct; /* the sender writes the receiver's slots; else `message` carries slots[0] */
     int status;
     atomic_uint *heard, *told;
-    char *slots[2];
+    char *slots[2], *notes[2];
     lc_member_t *member; /* to wake; NULL if the peer is this rank */
     lc_seal_t *seals;    /* one per slot */
     lc_push_habit_t habit;

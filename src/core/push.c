@@ -26,6 +26,10 @@ static void conclude_trial(lc_push_habit_t *habit)
 
 void lc_push_choose(lc_push_t *push, lc_push_habit_t *habit, size_t bytes)
 {
+    if (habit->pinned) {
+        push->streams = habit->streams;
+        return;
+    }
     if (habit->turn == 2 * TRIAL_PUSHES)
         conclude_trial(habit);
     else if (habit->turn > 2 * TRIAL_PUSHES && habit->turn >= habit->period)

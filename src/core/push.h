@@ -15,6 +15,7 @@ typedef struct {
     uint32_t turn, period;
     float fastest[2]; /* nanoseconds a cache line, by `streams` */
     bool streams;
+    bool pinned; /* `streams` stays as it is */
 } lc_push_habit_t;
 
 typedef struct {
@@ -26,6 +27,12 @@ typedef struct {
 
 void lc_push_choose(lc_push_t *push, lc_push_habit_t *habit, size_t bytes);
 void lc_push_settle(const lc_push_t *push);
+
+/* Forgets what was known. */
+static inline void lc_push_pin(lc_push_habit_t *habit, bool pinned, bool streams)
+{
+    *habit = (lc_push_habit_t){.pinned = pinned, .streams = streams};
+}
 
 /* For a link whose pushes vary in size, up to 64 KiB. */
 typedef struct {

@@ -22,6 +22,7 @@ comm_view_t lc_field_view(const comm_field_t *field, const lc_box_t *box, int nd
     comm_view_t view = {.ndim = ndim, .origin_parity = box->parity, .halved = field->storage != COMM_LEXICAL};
     memcpy(view.origin, box->origin, sizeof view.origin);
     memcpy(view.extent, box->extent, sizeof view.extent);
+    memcpy(view.array_extent, box->extent, sizeof view.array_extent);
     growth_t growth = {(double)field->component_bytes, (double)field->component_bytes};
     double sites = 1;
     for (int d = 0; d < ndim; d++) {
@@ -50,6 +51,26 @@ comm_view_t lc_dense_view(const comm_field_t *field, comm_parity_t parity, const
                           .batch = field->batch,
                           .storage = parity == COMM_BOTH_PARITIES ? field->storage : COMM_ONE_PARITY};
     return lc_field_view(&dense, box, ndim);
+}
+
+static int64_t index_in_array(const comm_view_t *view, const int *at)
+{
+    int64_t index = 0;
+    for (int d = view->ndim - 1; d >= 0; d--)
+        index = index * view->array_extent[d] + at[d] - view->origin[d];
+    return index + view->origin_in_pair;
+}
+
+ptrdiff_t lc_narrow_view(comm_view_t *view, const int *at, const lc_box_t *box)
+{
+    int64_t index = index_in_array(view, at);
+    ptrdiff_t offset = view->halved ? index / 2 * view->stride[0] : comm_view_offset(view, at);
+    view->origin_in_pair = view->halved ? (int)(index % 2) : 0;
+    view->origin_parity = box->parity;
+    view->bytes = 0;
+    memcpy(view->origin, box->origin, sizeof view->origin);
+    memcpy(view->extent, box->extent, sizeof view->extent);
+    return offset;
 }
 
 static lc_format_t format_of(const comm_field_t *field, bool in_flight)
@@ -193,12 +214,10 @@ static bool parity_moves(const lc_move_t *move, int parity)
  * origin, if its rows up to dimension `last` start on such pairs; else -1. */
 static int64_t first_pair(const lc_box_place_t *place, const int *extent, int last)
 {
-    int64_t index = 0, step = 1;
-    for (int d = 0; d < place->view.ndim; step *= place->view.extent[d++]) {
+    int64_t index = index_in_array(&place->view, place->at), step = 1;
+    for (int d = 0; d < place->view.ndim; step *= place->view.array_extent[d++])
         if (d > last && extent[d] > 1 && step % 2)
             return -1;
-        index += (place->at[d] - place->view.origin[d]) * step;
-    }
     return index % 2 ? -1 : index / 2;
 }
 
@@ -208,7 +227,7 @@ static int add_pairs(lc_job_list_t *list, const lc_move_t *move, bool *done)
     const comm_view_t *to = &move->to.view, *from = &move->from.view;
     int last = 0;
     int64_t row = move->extent[0];
-    while (last + 1 < to->ndim && move->extent[last] == to->extent[last] && move->extent[last] == from->extent[last])
+    while (last + 1 < to->ndim && move->extent[last] == to->array_extent[last] && move->extent[last] == from->array_extent[last])
         row *= move->extent[++last];
     int64_t to_pair = first_pair(&move->to, move->extent, last),
             from_pair = first_pair(&move->from, move->extent, last);

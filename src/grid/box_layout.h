@@ -23,6 +23,9 @@ comm_view_t lc_dense_view(const comm_field_t *field, comm_parity_t parity, const
 /* A box in flight: with COMM_WIRE_EXACT, the same as lc_dense_view. */
 comm_view_t lc_wire_view(const comm_field_t *field, comm_parity_t parity, const lc_box_t *box, int ndim);
 
+/* Cuts a view down to the sites from `at` on, which it then calls `box`. Returns how far its base must move. */
+ptrdiff_t lc_narrow_view(comm_view_t *view, const int *at, const lc_box_t *box);
+
 typedef struct {
     comm_view_t view;
     int buffer;

@@ -1,5 +1,6 @@
 #include "grid/box_run.h"
 
+#include "core/caches.h"
 #include "core/copy.h"
 
 /* A row is a job's innermost loop. */
@@ -22,6 +23,22 @@ static void poison_row(const lc_job_t *job, char *to, const char *from)
         for (int64_t c = 0; c < job->components; c++)
             memset(to + i * job->to.stride[0] + c * job->to.component_stride, 0xff,
                    (size_t)(job->run * lc_format_bytes(job->to.format)));
+}
+
+static void dirty_row(const lc_job_t *job, char *to, const char *from)
+{
+    (void)from;
+    for (int64_t i = 0; i < job->extent[0]; i++)
+        for (int64_t at = 0; at < job->run; at += LC_LINE_BYTES)
+            *(volatile char *)(to + i * job->to.stride[0] + at) = 0;
+}
+
+static void fetch_row(const lc_job_t *job, char *to, const char *from)
+{
+    (void)to;
+    for (int64_t i = 0; i < job->extent[0]; i++)
+        for (int64_t at = 0; at < job->run; at += LC_LINE_BYTES)
+            (void)*(const volatile char *)(from + i * job->from.stride[0] + at);
 }
 
 LC_JOB_FUNCTION void convert_cells(const lc_job_t *job, lc_format_t to_format, char *to, lc_format_t from_format,
@@ -91,5 +108,18 @@ void lc_poison_jobs(const lc_job_t *jobs, int count, char *const *buffers)
         job.from = job.to; /* the source has no address yet */
         char *to = buffers[job.to.buffer] + job.to.offset;
         run_rows(&job, poison_row, to, to);
+    }
+}
+
+void lc_touch_sources(const lc_job_t *jobs, int count, char *base, bool writes)
+{
+    for (int i = 0; i < count; i++) {
+        lc_job_t job = jobs[i];
+        job.to = job.from;
+        job.run *= lc_format_bytes(job.from.format);
+        for (int64_t c = 0; c < job.components; c++) {
+            char *first = base + job.from.offset + c * job.from.component_stride;
+            run_rows(&job, writes ? dirty_row : fetch_row, first, first);
+        }
     }
 }

@@ -2,9 +2,12 @@
 #include "grid/halo.h"
 
 #include "core/agree.h"
+#include "core/engine.h"
 #include "grid/grid.h"
 #include "grid/halo_driver.h"
 #include "grid/halo_faults.h"
+#include "grid/halo_loans.h"
+#include "grid/halo_ways.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -32,6 +35,7 @@ static void release(comm_halo_t *halo)
         halo->driver->destroy(halo);
     if (halo->lanes)
         lc_lanes_destroy(halo->lanes);
+    lc_loans_destroy(halo->loans);
     lc_program_free(&halo->forward);
     lc_program_free(&halo->reverse);
     free(halo->buffers);
@@ -148,6 +152,7 @@ static int describe_lane(const comm_halo_t *halo, lc_halo_message_t *message, la
 {
     *use =
         (lane_use_t){{message->is_send, message->loopback, .id = message->id, .capacity = message->capacity}, message};
+    use->spec.note_bytes = lc_loans_note_bytes(halo, message);
     /* Either end names the direction in which its peer lies. */
     unsigned region = message->id >> 1;
     if (halo->spec.schedule == COMM_DIRECT)
@@ -200,7 +205,7 @@ static int open_lanes(comm_halo_t *halo)
                  ? lc_halo_open_on_device(halo, call)
                  : lc_lanes_create(halo->comm, call, halo->label, halo->lane_specs, halo->lane_count, &halo->lanes));
     lc_halo_note_routes(halo);
-    return COMM_OK;
+    return halo->spec.in_place ? lc_loans_create(halo, call) : COMM_OK;
 }
 
 int comm_halo_create(comm_grid_t *grid, const comm_halo_options_t *options, comm_halo_t **halo)
@@ -219,6 +224,8 @@ int comm_halo_create(comm_grid_t *grid, const comm_halo_options_t *options, comm
     int status = lc_halo_read_options(grid, options, made, COMM_OK);
     if (status == COMM_OK)
         status = open_lanes(made);
+    if (status == COMM_OK)
+        status = lc_halo_settle_ways(made, options, call);
     if (status != COMM_OK) {
         release(made);
         return status;
@@ -229,12 +236,26 @@ int comm_halo_create(comm_grid_t *grid, const comm_halo_options_t *options, comm
     return COMM_OK;
 }
 
+const comm_halo_t *lc_halo_using(const comm_t *comm, const char *memory, size_t bytes)
+{
+    LC_LIST_EACH (node, &comm->engine->handles) {
+        const lc_handle_t *handle = LC_CONTAINER(node, lc_handle_t, link);
+        if (handle->destroy != destroy)
+            continue;
+        const comm_halo_t *halo = LC_CONTAINER(handle, comm_halo_t, handle);
+        for (int f = 0; (halo->running || halo->hold) && f < halo->spec.field_count; f++)
+            if ((uintptr_t)halo->buffers[f] - (uintptr_t)memory < bytes)
+                return halo;
+    }
+    return NULL;
+}
+
 int lc_halo_require_idle(const comm_halo_t *halo, const char *caller)
 {
     LC_REQUIRE(NULL, caller, halo);
-    if (halo->running)
-        return lc_fail(halo->comm, COMM_ERR_STATE, caller, "the %s was started, and comm_halo_wait must come first",
-                       halo->label);
+    if (halo->running || halo->hold)
+        return lc_fail(halo->comm, COMM_ERR_STATE, caller, "the %s was started, and %s must come first", halo->label,
+                       halo->running ? "comm_halo_wait" : "comm_halo_release");
     return COMM_OK;
 }
 

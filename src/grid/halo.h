@@ -7,6 +7,9 @@
 #include "core/wait.h"
 #include "grid/halo_program.h"
 
+/* An in-place exchange goes on after its wait. */
+typedef enum { LC_NOTHING_HELD, LC_HOLDING, LC_RELEASING } lc_hold_t;
+
 struct comm_halo {
     comm_t *comm;
     lc_lanes_t *lanes;
@@ -14,7 +17,9 @@ struct comm_halo {
     struct lc_halo_device *device;
     char **buffers; /* as the programs number them */
 
-    lc_program_t *running; /* NULL between exchanges */
+    struct lc_loans *loans; /* NULL unless it is in place */
+    lc_hold_t hold;
+    lc_program_t *running; /* from a start until its wait */
     int next_send;         /* the first of its messages that isn't sent yet */
     int arrived;           /* so many of its first receives are known to be over */
     lc_task_t task;        /* sends the later stages */
@@ -25,7 +30,8 @@ struct comm_halo {
 
     lc_program_t forward, reverse;
     lc_halo_spec_t spec;
-    bool reversible;
+    bool reversible, tunes;
+    comm_way_t ways[COMM_MAX_DIMS];
     int16_t *region_index; /* by faces; -1 where there is no such region */
     char **homes;          /* by region: its own memory for ghosts, which alternating ones use only when left out */
     size_t *field_offsets; /* as `buffers`: where a ghost or send buffer lies among those of its region */
@@ -66,7 +72,10 @@ static inline char *lc_halo_host_memory(const comm_halo_t *halo)
 
 void lc_halo_note_routes(comm_halo_t *halo);
 
-/* Refuses a call between a start and its wait. */
+/* A plan of the family that is exchanging a field within these bytes, or NULL. */
+const comm_halo_t *lc_halo_using(const comm_t *comm, const char *memory, size_t bytes);
+
+/* Refuses a call during an exchange. */
 int lc_halo_require_idle(const comm_halo_t *halo, const char *caller);
 
 #endif

@@ -2,6 +2,7 @@
 #include "grid/box_run.h"
 #include "grid/halo_driver.h"
 #include "grid/halo_faults.h"
+#include "grid/halo_loans.h"
 
 #define OBSERVE(halo, verb, call) LC_OBSERVE((halo)->comm, &(halo)->watch, (halo)->label, verb, call, (halo)->running)
 
@@ -40,11 +41,12 @@ static void send_message(comm_halo_t *halo, lc_halo_message_t *message)
         return;
     }
     char *outbox = lc_lane_outbox(halo->lanes, message->lane);
+    size_t copied = message->loan_count ? lc_loans_lend(halo, message) : message->bytes;
     lc_push_t push;
-    lc_push_begin(&push, halo->spec.send_buffers ? NULL : lc_lane_habit(halo->lanes, message->lane), message->bytes);
+    lc_push_begin(&push, halo->spec.send_buffers ? NULL : lc_lane_habit(halo->lanes, message->lane), copied);
     for (int p = message->parcels.first; p < message->parcels.first + message->parcels.count; p++) {
         const lc_parcel_t *parcel = &program->parcels[p];
-        if (!lc_is_selected(program, parcel->region))
+        if (parcel->lent || !lc_is_selected(program, parcel->region))
             continue;
         halo->buffers[lc_parcel_buffer(program, p)] = outbox + parcel->offset;
         run_span(halo, parcel->jobs, &push);
@@ -119,12 +121,13 @@ static int take_fields(comm_halo_t *halo, void *const *fields, const char *call)
 
 static int start(comm_halo_t *halo, lc_program_t *program, void *const *fields, const char *call)
 {
-    if (halo->running)
+    if (halo->running || halo->hold)
         return lc_halo_require_idle(halo, call);
     COMM_TRY(take_fields(halo, fields, call));
     if (halo->driver)
         return halo->driver->start(halo, program, call);
     halo->running = program;
+    halo->hold = halo->loans ? LC_HOLDING : LC_NOTHING_HELD;
     halo->failed_lane = -1;
     halo->arrived = 0;
     halo->next_send = program->receive_count;
@@ -144,11 +147,11 @@ static int start(comm_halo_t *halo, lc_program_t *program, void *const *fields, 
 
     /* What no other rank waits for comes last. */
     if (halo->spec.late_ghosts && lc_verifying(halo->comm))
-        halo->source_crc = lc_halo_source_crc(halo);
+        halo->source_crc = lc_halo_source_crc(halo, program);
     for (int r = 0; r < program->region_count; r++) {
         lc_region_t *region = &program->regions[r];
         region->pending = lc_is_selected(program, region->faces);
-        if (!region->pending)
+        if (!region->pending || region->borrows_own)
             continue;
         run_span(halo, region->local, NULL);
         if (halo->spec.late_ghosts && region->finish.count && program == &halo->forward)
@@ -227,7 +230,9 @@ static int finish(comm_halo_t *halo, const char *call)
         if (program->messages[m].pending)
             COMM_TRY(wait_for_message(halo, &program->messages[m], &waiter));
     bool checks = halo->spec.late_ghosts && lc_verifying(halo->comm);
-    int status = checks ? lc_halo_check_sources(halo, halo->source_crc, call) : COMM_OK;
+    int status = checks ? lc_halo_check_sources(halo, program, "wait", call) : COMM_OK;
+    if (checks && halo->loans)
+        lc_loans_seal(halo);
     halo->running = NULL;
     return status != COMM_OK ? status : outcome(halo, call);
 }
@@ -318,7 +323,7 @@ int comm_halo_select(comm_halo_t *halo, unsigned faces)
     }
     for (int r = 0; r < program->region_count; r++) {
         const lc_region_t *region = &program->regions[r];
-        if (region->ghosts.parcel >= 0 && !lc_is_selected(program, region->faces) &&
+        if (region->ghosts.parcel >= 0 && !halo->loans && !lc_is_selected(program, region->faces) &&
             program->messages[program->parcels[region->ghosts.parcel].message].bytes)
             COMM_TRY(bring_home(halo, r, __func__));
     }

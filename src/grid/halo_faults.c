@@ -15,9 +15,8 @@ static uLong add_source(uLong crc, const lc_job_t *job, int loops, const char *f
     return crc;
 }
 
-uint32_t lc_halo_source_crc(const comm_halo_t *halo)
+uint32_t lc_halo_source_crc(const comm_halo_t *halo, const lc_program_t *program)
 {
-    const lc_program_t *program = halo->running;
     uLong crc = 0;
     for (int p = 0; p < program->parcel_count; p++) {
         const lc_parcel_t *parcel = &program->parcels[p];
@@ -30,14 +29,17 @@ uint32_t lc_halo_source_crc(const comm_halo_t *halo)
     return (uint32_t)crc;
 }
 
-int lc_halo_check_sources(const comm_halo_t *halo, uint32_t crc_at_start, const char *call)
+int lc_halo_check_sources(comm_halo_t *halo, const lc_program_t *program, const char *end, const char *call)
 {
-    if (lc_halo_source_crc(halo) == crc_at_start)
+    uint32_t at_start = halo->source_crc;
+    halo->source_crc = lc_halo_source_crc(halo, program); /* so that one write is reported once */
+    if (halo->source_crc == at_start)
         return COMM_OK;
-    return lc_fail(halo->comm, COMM_ERR_CORRUPT, call, "%s: %s changed between the start and the wait", halo->label,
-                   halo->running == &halo->reverse ? "ghosts that it sends were"
-                   : halo->spec.send_buffers       ? "a send buffer was"
-                                                   : "sites that it sends were");
+    return lc_fail(halo->comm, COMM_ERR_CORRUPT, call, "%s: %s changed between the start and the %s", halo->label,
+                   program == &halo->reverse ? "ghosts that it sends were"
+                   : halo->spec.send_buffers ? "a send buffer was"
+                   : halo->spec.in_place     ? "sites that it lends were"
+                                             : "sites that it sends were", end);
 }
 
 void lc_halo_name_directions(const comm_halo_t *halo, const lc_halo_message_t *message, char *name, size_t capacity)

@@ -65,6 +65,7 @@ static int add_leg(const lc_piece_t *piece, void *arg)
     }
     leg.terminal =
         !crosses(geometry, piece, hop->owner_side ? 0 : hop->high, hop->owner_side ? hop->low : geometry->ndim);
+    leg.one_hop = !crosses(geometry, piece, 0, hop->low) && !crosses(geometry, piece, hop->high, geometry->ndim);
     address(hop, &leg, stays);
 
     lc_legs_t *legs = hop->legs;

@@ -16,6 +16,7 @@ typedef struct lc_leg {
     uint32_t id;
     bool loopback;
     bool terminal; /* the piece starts with this send, or ends with this receive */
+    bool one_hop;
     /* For the program's builder: */
     int parcel;
     size_t offset, bytes;

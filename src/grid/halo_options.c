@@ -153,11 +153,27 @@ static int read_fields(comm_halo_t *halo, const comm_halo_options_t *options)
     return COMM_OK;
 }
 
+static int read_ways(comm_halo_t *halo, const comm_halo_options_t *options)
+{
+    bool in_place = halo->spec.in_place = options->ghosts == COMM_GHOSTS_IN_PLACE;
+    if (in_place && (options->send_buffers || options->reversible || options->device))
+        return refuse(halo, "ghosts in place are read-only views of fields on the host, so %s can't be set",
+                      options->device ? "device" : options->reversible ? "reversible" : "send_buffers");
+    for (int d = 0; d < COMM_MAX_DIMS; d++) {
+        COMM_TRY(check_range(halo, "ways", d, options->ways[d], COMM_WAY_ANY, COMM_WAY_STREAM));
+        if (options->ways[d] == COMM_WAY_LEND && !in_place)
+            return refuse(halo, "ways[%d] is COMM_WAY_LEND, which needs COMM_GHOSTS_IN_PLACE", d);
+        halo->ways[d] = d < halo->spec.geometry.ndim ? options->ways[d] : COMM_WAY_ANY;
+    }
+    halo->tunes = options->tune;
+    return COMM_OK;
+}
+
 static int read_modes(comm_halo_t *halo, const comm_halo_options_t *options)
 {
     lc_halo_spec_t *spec = &halo->spec;
     COMM_TRY(check_range(halo, "parity", -1, options->parity, COMM_BOTH_PARITIES, COMM_ODD));
-    COMM_TRY(check_range(halo, "ghosts", -1, options->ghosts, COMM_GHOSTS_ALTERNATING, COMM_GHOSTS_BORDER));
+    COMM_TRY(check_range(halo, "ghosts", -1, options->ghosts, COMM_GHOSTS_ALTERNATING, COMM_GHOSTS_IN_PLACE));
     COMM_TRY(check_range(halo, "schedule", -1, options->schedule, COMM_ANY_SCHEDULE, COMM_STAGED));
     if (options->send_buffers && (options->reversible || options->ghosts == COMM_GHOSTS_BORDER))
         return refuse(halo, "a plan with send_buffers has no field, so it can't be reversible or fill a border");
@@ -187,6 +203,7 @@ static int read_locally(comm_halo_t *halo, const comm_halo_options_t *given, com
         return refuse(halo, "options is NULL");
     COMM_TRY(lc_read_options(halo->comm, call, given, options, sizeof *options));
     COMM_TRY(read_modes(halo, options));
+    COMM_TRY(read_ways(halo, options));
     COMM_TRY(read_extents(halo, options));
     COMM_TRY(read_boundaries(halo, options));
     return read_fields(halo, options);
@@ -200,14 +217,16 @@ static int agree_on_plan(const comm_halo_t *halo)
     lc_term_t terms[LC_MAX_TERMS] = {{"field_count", -1, spec->field_count}, {"corners", -1, spec->geometry.corners},
                                      {"parity", -1, spec->parity},           {"ghosts", -1, spec->ghosts},
                                      {"schedule", -1, spec->schedule},       {"send_buffers", -1, spec->send_buffers},
-                                     {"reversible", -1, halo->reversible},   {"device", -1, spec->device}};
-    int count = 8;
+                                     {"reversible", -1, halo->reversible},   {"device", -1, spec->device},
+{"tune", -1, halo->tunes}};
+    int count = 9;
     for (int d = 0; d < spec->geometry.ndim; d++) {
         const comm_boundary_t *boundary = &spec->geometry.boundary[d];
         int64_t bits[2];
         memcpy(bits, boundary->phase, sizeof bits);
         terms[count++] = (lc_term_t){"depth below dimension", d, spec->geometry.depths[d][0]};
         terms[count++] = (lc_term_t){"depth above dimension", d, spec->geometry.depths[d][1]};
+        terms[count++] = (lc_term_t){"ways", d, halo->ways[d]};
         terms[count++] = (lc_term_t){"open", d, boundary->open};
         /* Legible terms come first, and the bits catch what they round away. */
         terms[count++] = (lc_term_t){"millionths in the real part of phase", d, llround(1e6 * boundary->phase[0])};
@@ -344,10 +363,12 @@ static int check_size(const comm_halo_t *halo, int f)
     return check_overlap(halo, f, &box);
 }
 
-static void choose_ways(comm_halo_t *halo)
+static void choose_modes(comm_halo_t *halo)
 {
     lc_halo_spec_t *spec = &halo->spec;
     spec->late_ghosts = lc_withholds(halo->comm);
+    if (spec->in_place)
+        spec->ghosts = COMM_GHOSTS_ALTERNATING;
     if (spec->ghosts == COMM_GHOSTS_ALTERNATING && (spec->late_ghosts || halo->reversible))
         spec->ghosts = COMM_GHOSTS_FIXED;
     /* Alone in its message, a face may need no packing. With corners, the number of messages matters more. */
@@ -368,6 +389,6 @@ int lc_halo_read_options(comm_grid_t *grid, const comm_halo_options_t *given, co
     status = check_lattice(halo);
     for (int f = 0; f < halo->spec.field_count && status == COMM_OK; f++)
         status = check_size(halo, f);
-    choose_ways(halo);
+    choose_modes(halo);
     return lc_agree(halo->comm, call, status);
 }

@@ -63,7 +63,7 @@ static int lay_out_messages(builder_t *builder)
             open_message(program, leg);
         if (new_message || leg[-1].region != leg->region) {
             program->parcels[program->parcel_count++] =
-                (lc_parcel_t){.region = leg->piece.region, .message = program->message_count - 1};
+                (lc_parcel_t){.region = leg->piece.region, .message = program->message_count - 1, .loan = -1};
             program->messages[program->message_count - 1].parcels.count++;
         }
         for (int f = 0; f < builder->spec->field_count; f++) {
@@ -120,6 +120,52 @@ static void find_lodgings(builder_t *builder)
                 region->ghosts = here;
         }
     }
+}
+
+/* Both ends of a leg come to the same answer. */
+static const char *obstacle_to_lending(const lc_halo_spec_t *spec, const lc_leg_t *leg, bool alone)
+{
+    const lc_piece_t *piece = &leg->piece;
+    for (int f = 0; f < spec->field_count; f++) {
+        if (spec->fields[f].wire != COMM_WIRE_EXACT)
+            return "a field has a wire format";
+        if (!spec->fields[f].ignores_phases && (piece->phase[0] != 1 || piece->phase[1] != 0))
+            return "the boundary has a phase";
+    }
+    lc_geometry_t theirs = spec->geometry;
+    memcpy(theirs.coords, piece->receiver, sizeof theirs.coords);
+    lc_box_t whole = lc_region_box(&theirs, piece->region);
+    if (memcmp(whole.extent, piece->ghosts.extent, sizeof whole.extent) != 0)
+        return "these ghosts aren't one box of one rank's sites";
+    return leg->one_hop && alone ? NULL : "the schedule is staged, and passes sites on";
+}
+
+static int find_loans(builder_t *builder)
+{
+    lc_program_t *program = builder->program;
+    const lc_leg_t *legs = builder->legs.legs;
+    int count = builder->legs.count;
+    program->offers = calloc((size_t)count + 1, sizeof *program->offers);
+    if (!program->offers)
+        return COMM_ERR_MEMORY;
+    for (int i = 0; i < count; i++) {
+        const lc_leg_t *leg = &legs[i];
+        int parcel = leg->kind == LC_LEG_LOCAL ? -1 : leg->parcel;
+        bool shares = parcel >= 0 && (leg->offset || leg->bytes != program->parcels[parcel].bytes);
+        const char *obstacle = obstacle_to_lending(builder->spec, leg, !shares);
+        if (leg->terminal && leg->kind != LC_LEG_SEND)
+            program->regions[leg->region].unlendable = obstacle;
+        if (obstacle)
+            continue;
+        if (parcel >= 0)
+            program->parcels[parcel].loan = program->messages[program->parcels[parcel].message].loan_count++;
+        if (leg->kind == LC_LEG_RECEIVE)
+            continue;
+        lc_offer_t *offer = &program->offers[program->offer_count++];
+        *offer = (lc_offer_t){.ghosts = leg->piece.ghosts, .region = leg->region, .parcel = parcel};
+        memcpy(offer->source, leg->piece.source, sizeof offer->source);
+    }
+    return COMM_OK;
 }
 
 static lc_box_place_t place_in_field(const lc_halo_spec_t *spec, int field, const int *at)
@@ -255,6 +301,8 @@ static int build(builder_t *builder)
     COMM_TRY(lay_out_messages(builder));
     if (!builder->reverse)
         find_lodgings(builder);
+    if (builder->spec->in_place)
+        COMM_TRY(find_loans(builder));
     COMM_TRY(write_jobs(builder));
     lc_program_select(program, COMM_ALL_FACES);
     for (int m = 0; m < program->message_count; m++)
@@ -276,5 +324,6 @@ void lc_program_free(lc_program_t *program)
     free(program->regions);
     free(program->messages);
     free(program->parcels);
+    free(program->offers);
     free(program->list.jobs);
 }

@@ -16,6 +16,7 @@ typedef struct {
     comm_ghosts_t ghosts;
     comm_schedule_t schedule;
     bool send_buffers, device;
+    bool in_place;    /* `ghosts` then says where those go that aren't lent */
     bool late_ghosts; /* no ghost is written before its wait */
 } lc_halo_spec_t;
 
@@ -30,6 +31,8 @@ typedef struct {
     size_t bytes;
     lc_span_t jobs; /* fill it, if it is sent */
     size_t offset;  /* in its message, with the faces that are selected */
+    int loan;       /* among its message's; -1 unless its receiver could read it in place */
+    bool lent;      /* for the one who runs the program */
 } lc_parcel_t;
 
 typedef struct {
@@ -39,6 +42,7 @@ typedef struct {
     uint32_t id; /* the same on both ends, and for the reverse exchange's message that can share its lane */
     size_t capacity;
     lc_span_t parcels;
+    int loan_count;
     size_t bytes;          /* with the faces that are selected; 0 if the message is left out */
     const lc_job_t *whole; /* its only job, if that is one plain run */
     /* For the one who runs the program: */
@@ -46,6 +50,14 @@ typedef struct {
     comm_route_kind_t route;
     bool pending;
 } lc_halo_message_t;
+
+/* A whole region of some rank's ghosts that is this rank's sites as they are. */
+typedef struct {
+    lc_box_t ghosts;           /* in that rank's coordinates */
+    int source[COMM_MAX_DIMS]; /* their origin in this rank's */
+    int region;
+    int parcel; /* -1 if that rank is this one */
+} lc_offer_t;
 
 /* Where a region's dense arrays, one per field, lie within a parcel. */
 typedef struct {
@@ -61,7 +73,8 @@ typedef struct {
     int first_arrival; /* the parcels that `finish` reads, linked by next_arrival and ended by -1 */
     lc_span_t local;   /* jobs that need no message */
     lc_span_t finish;  /* jobs for pieces that end here, in an order that only the geometry decides */
-    bool pending;      /* for the one who runs the program */
+    const char *unlendable; /* in place: why these ghosts are always a copy, or NULL */
+    bool pending, borrows_own; /* for the one who runs the program */
 } lc_region_t;
 
 typedef struct {
@@ -69,7 +82,8 @@ typedef struct {
     lc_halo_message_t *messages; /* receives, then sends, each by rising stage */
     lc_parcel_t *parcels;
     lc_job_list_t list;
-    int field_count, region_count, receive_count, message_count, parcel_count;
+    lc_offer_t *offers; /* in place: by message, then those to this rank */
+    int offer_count, field_count, region_count, receive_count, message_count, parcel_count;
     unsigned selected;
 } lc_program_t;
 

@@ -1,5 +1,6 @@
 /* Where a plan's ghosts and send buffers are, and how they travel. */
 #include "grid/halo_driver.h"
+#include "grid/halo_loans.h"
 
 static int index_of(const comm_halo_t *halo, unsigned region)
 {
@@ -44,13 +45,8 @@ static comm_view_t ghost_view(const comm_halo_t *halo, int field, int index)
         return view;
     }
     comm_view_t view = field_view(halo, field);
-    view.bytes = 0;
-    if (!view.halved) {
-        view.base = view.base ? (char *)view.base + comm_view_offset(&view, box.origin) : NULL;
-        view.origin_parity = box.parity;
-        memcpy(view.origin, box.origin, sizeof view.origin);
-        memcpy(view.extent, box.extent, sizeof view.extent);
-    }
+    ptrdiff_t offset = lc_narrow_view(&view, box.origin, &box);
+    view.base = view.base ? (char *)view.base + offset : NULL;
     return view;
 }
 
@@ -59,6 +55,8 @@ int comm_halo_view(const comm_halo_t *halo, int field, unsigned region, comm_vie
     int index = -1;
     COMM_TRY(region ? find_region(halo, field, region, __func__, &index) : check_field(halo, field, __func__));
     LC_REQUIRE(halo->comm, __func__, view);
+    if (region && halo->loans)
+        return lc_loans_view(halo, field, index, view, __func__);
     *view = region ? ghost_view(halo, field, index) : field_view(halo, field);
     return COMM_OK;
 }
@@ -70,6 +68,11 @@ void *comm_halo_ghost(const comm_halo_t *halo, int field, unsigned region)
         return check_field(halo, field, __func__) == COMM_OK ? halo->buffers[field] : NULL;
     if (find_region(halo, field, region, __func__, &index) != COMM_OK)
         return NULL;
+    if (halo->loans) {
+        lc_set_error(halo->comm, __func__, "the %s is in place, so its ghosts have strides: use comm_halo_view",
+                     halo->label);
+        return NULL;
+    }
     if (halo->spec.ghosts == COMM_GHOSTS_BORDER)
         return ghost_view(halo, field, index).base;
     return halo->buffers[lc_ghost_buffer(&halo->forward, index, field)];
@@ -93,6 +96,8 @@ void *comm_halo_site(const comm_halo_t *halo, int field, const int *x)
     if (in_field ? !moves && spec->fields[field].storage == COMM_ONE_PARITY : !moves || index_of(halo, region) < 0)
         return NULL;
     comm_view_t view = in_field ? field_view(halo, field) : ghost_view(halo, field, index_of(halo, region));
+    if (!in_field && halo->loans && lc_loans_view(halo, field, index_of(halo, region), &view, __func__) != COMM_OK)
+        return NULL;
     return view.base ? (char *)view.base + comm_view_offset(&view, x) : NULL;
 }
 
@@ -171,6 +176,8 @@ int comm_halo_route(const comm_halo_t *halo, unsigned region, comm_route_t *rout
         if (message->route > route->kind)
             *route = lc_halo_lane_route(halo, message->lane);
     }
+    if (halo->loans && route->kind != COMM_ROUTE_NONE && !route->reason[0])
+        route->reason = lc_loans_reason(halo, index);
     return COMM_OK;
 }
 
@@ -189,6 +196,11 @@ int comm_halo_traffic(const comm_halo_t *halo, int *messages, size_t *bytes)
         }
     }
     return COMM_OK;
+}
+
+const comm_way_t *comm_halo_ways(const comm_halo_t *halo)
+{
+    return halo ? halo->ways : NULL;
 }
 
 const int *comm_halo_origin(const comm_halo_t *halo)

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 typedef struct lc_extent {
@@ -88,6 +89,20 @@ void *lc_heap_allocate(lc_heap_t *heap, size_t bytes, int holders)
     header->bytes = bytes;
     atomic_store_explicit(&header->holders, holders, memory_order_relaxed);
     return header + 1;
+}
+
+bool lc_heap_can_spare(const lc_heap_t *heap, size_t bytes)
+{
+    double wanted = (double)bytes, taken = 0;
+    for (const lc_extent_t *extent = heap->extents; extent; extent = extent->next)
+        if (!atomic_load_explicit(&header_at(heap, extent->offset)->vacated, memory_order_relaxed))
+            taken += (double)extent->bytes;
+    if (taken + wanted > 0.75 * (double)heap->segment->slice_bytes)
+        return false;
+    struct statvfs system;
+    if (heap->segment->file < 0 || fstatvfs(heap->segment->file, &system) != 0 || system.f_blocks == 0)
+        return true; /* no limit is known */
+    return wanted <= ((double)system.f_bavail - 0.25 * (double)system.f_blocks) * (double)system.f_frsize;
 }
 
 void lc_heap_release(const lc_heap_t *heap, void *block)

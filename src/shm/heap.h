@@ -17,6 +17,9 @@ void lc_heap_destroy(lc_heap_t *heap);
 /* Zeroed, reserved and aligned to LC_APART; NULL if there is no room. */
 void *lc_heap_allocate(lc_heap_t *heap, size_t bytes, int holders);
 
+/* Whether a block of `bytes` would leave a quarter of the slice, and of /dev/shm, for plans and for MPI. */
+bool lc_heap_can_spare(const lc_heap_t *heap, size_t bytes);
+
 /* `heap` is the caller's own, whoever allocated the block. */
 void lc_heap_release(const lc_heap_t *heap, void *block);
 

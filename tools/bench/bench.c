@@ -32,6 +32,7 @@ static const struct row {
     const char *summary;
 } rows[] = {
     {"halo", "halo_worst", 2, WITH_MPI(bench_halo), "a halo plan, on 20 faces"},
+    {"halo_best", "halo_best_worst", 2, WITH_MPI(bench_halo_best), "a tuned plan in place, on the same faces"},
     {"message", "message_worst", 2, WITH_MPI(bench_message), "handles on the user's own buffers, on 20 faces"},
     {"allreduce", NULL, 2, WITH_MPI(bench_allreduce), "the sum of one double"},
     {"declare", NULL, 2, WITH_MPI(bench_declare), "declare, start, wait and free, 1 KiB each way"},

@@ -51,11 +51,13 @@ static inline void must(const bench_t *bench, int status)
 void write_lines(void *data, size_t bytes, uint64_t word);
 void write_runs(char *base, const size_t *offsets, size_t count, size_t bytes, uint64_t word);
 uint64_t sum_lines(const void *data, size_t bytes);
+uint64_t sum_runs(const char *base, size_t count, size_t stride, size_t bytes);
 
 /* Fails unless the lines of `data` add up to `expected`. */
 void check_lines(const bench_t *bench, const void *data, size_t bytes, uint64_t expected);
 
 void bench_halo(bench_t *bench);
+void bench_halo_best(bench_t *bench);
 void bench_message(bench_t *bench);
 void bench_allreduce(bench_t *bench);
 void bench_declare(bench_t *bench);

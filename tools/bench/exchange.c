@@ -25,6 +25,7 @@ typedef struct {
     bench_t *bench;
     geometry_t geometry;
     void *fields[MOST_FIELDS];
+    void *lendable; /* latcomm's field, where it isn't the one that MPI sends from */
     char *packed, *ghosts;
     comm_halo_t *plan;
     comm_request_t *handles[2 * MOST_REGIONS], *group;
@@ -77,6 +78,34 @@ static void plan_step(void *state, uint64_t stamp)
         sum_by_latcomm(exchange->bench, stamp);
 }
 
+/* A face is runs at one stride, in a field; a copy of it is one run. */
+static void check_view(const exchange_t *exchange, const region_t *region, const comm_view_t *view, uint64_t word)
+{
+    if (!view->in_place) {
+        check_lines(exchange->bench, view->base, region->bytes, region->written_lines * word);
+        return;
+    }
+    uint64_t lines = region->runs * ((region->run_bytes + CACHE_LINE - 1) / CACHE_LINE);
+    if (sum_runs(view->base, region->runs, region_stride(region), region->run_bytes) != lines * word)
+        bench_fail(exchange->bench, "%zu bytes in place are stale or wrong", region->bytes);
+}
+
+static void in_place_step(void *state, uint64_t stamp)
+{
+    exchange_t *exchange = state;
+    const bench_t *bench = exchange->bench;
+    const geometry_t *geometry = &exchange->geometry;
+    write_faces(geometry, exchange->lendable, word_of(exchange, stamp, bench->rank, 0));
+    must(bench, comm_halo_start(exchange->plan, exchange->lendable));
+    must(bench, comm_halo_wait(exchange->plan));
+    for (const region_t *region = geometry->regions; region < geometry->regions + geometry->region_count; region++) {
+        comm_view_t view;
+        must(bench, comm_halo_view(exchange->plan, 0, region->name, &view));
+        check_view(exchange, region, &view, word_of(exchange, stamp, region->from, 0));
+    }
+    must(bench, comm_halo_release(exchange->plan));
+}
+
 static void create_plan(exchange_t *exchange, comm_grid_t *grid)
 {
     const scene_t *scene = &exchange->geometry.scene;
@@ -90,6 +119,12 @@ static void create_plan(exchange_t *exchange, comm_grid_t *grid)
     for (int d = 0; d < NDIM; d++) {
         options.local[d] = scene->local;
         options.depths[d][0] = options.depths[d][1] = scene->all_dims || scene->grid[d] > 1 ? scene->depth : 0;
+    }
+    if (scene->in_place) {
+        options.ghosts = COMM_GHOSTS_IN_PLACE;
+        options.tune = true;
+        must(exchange->bench,
+             comm_memory_allocate(exchange->bench->comm, exchange->geometry.field_bytes, &exchange->lendable));
     }
     must(exchange->bench, comm_halo_create(grid, &options, &exchange->plan));
 }
@@ -279,6 +314,7 @@ static void free_exchange(exchange_t *exchange)
     for (int i = 0; i < exchange->geometry.region_count; i++)
         MPI_Type_free(&exchange->datatypes[i]);
     must(bench, comm_halo_free(exchange->plan));
+    must(bench, comm_memory_free(bench->comm, exchange->lendable));
     must(bench, comm_request_free(exchange->group));
     for (int i = 0; i < 2 * MOST_REGIONS; i++)
         must(bench, comm_request_free(exchange->handles[i]));
@@ -309,7 +345,7 @@ void time_exchange(bench_t *bench, comm_t *comm, const char *title, const scene_
         declare_mpi_packed(exchange, sends);
         declare_mpi_typed(exchange, sends);
     }
-    way_t ways[MOST_WAYS] = {{"latcomm", OURS, scene->handles ? handles_step : plan_step},
+    way_t ways[MOST_WAYS] = {{"latcomm", OURS, scene->handles ? handles_step : scene->in_place ? in_place_step : plan_step},
                              {"mpi_pack", BASELINE, mpi_packed_step},
                              {scene->subarrays ? "mpi_subarray" : "mpi_vector", BASELINE, mpi_typed_step}};
 #ifdef BENCH_QMP

@@ -19,6 +19,7 @@ typedef struct {
     bool even_only; /* fields are stored even-odd, and their even sites move */
     bool subarrays; /* MPI's datatypes; else vectors */
     bool handles;   /* latcomm's way; else a plan */
+    bool in_place;  /* that plan is tuned, and its field is the library's */
     bool with_sum;  /* an allreduce follows */
 } scene_t;
 

@@ -32,6 +32,11 @@ void bench_halo(bench_t *bench)
     time_each_split(bench, bench->comm, "", face_extents, (scene_t){0});
 }
 
+void bench_halo_best(bench_t *bench)
+{
+    time_each_split(bench, bench->comm, "", face_extents, (scene_t){.in_place = true});
+}
+
 void bench_message(bench_t *bench)
 {
     time_each_split(bench, bench->comm, "", face_extents, (scene_t){.handles = true});

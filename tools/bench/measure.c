@@ -51,6 +51,14 @@ uint64_t sum_lines(const void *data, size_t bytes)
     return sum;
 }
 
+uint64_t sum_runs(const char *base, size_t count, size_t stride, size_t bytes)
+{
+    uint64_t sum = 0;
+    for (size_t i = 0; i < count; i++)
+        sum += sum_lines(base + i * stride, bytes);
+    return sum;
+}
+
 void check_lines(const bench_t *bench, const void *data, size_t bytes, uint64_t expected)
 {
     if (sum_lines(data, bytes) != expected)

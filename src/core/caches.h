@@ -1,0 +1,21 @@
+/* The sizes of this core's caches, which the thresholds for copying follow. */
+#ifndef LC_CACHES_H
+#define LC_CACHES_H
+
+#include <stddef.h>
+#include <unistd.h>
+
+enum { LC_LINE_BYTES = 64 };
+
+typedef struct {
+    size_t first, second; /* bytes of data in each level */
+} lc_caches_t;
+
+/* The C library knows them on x86. Elsewhere these are the usual sizes. */
+static inline lc_caches_t lc_caches(void)
+{
+    long first = sysconf(_SC_LEVEL1_DCACHE_SIZE), second = sysconf(_SC_LEVEL2_CACHE_SIZE);
+    return (lc_caches_t){first > 0 ? (size_t)first : 64 << 10, second > 0 ? (size_t)second : 1 << 20};
+}
+
+#endif

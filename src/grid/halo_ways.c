@@ -1,0 +1,208 @@
+/* Tuning runs a twin of the plan on fields of its own. Lending moves the cost into the user's code, so each exchange is
+ * timed with what surrounds it: a write to every cache line of the faces before, and a read of the ghosts after. */
+#include "grid/halo_ways.h"
+
+#include "core/agree.h"
+#include "core/clock.h"
+#include "core/engine.h"
+#include "grid/box_run.h"
+#include "grid/halo_loans.h"
+
+#include <stdlib.h>
+
+enum { ROUNDS = 5, WARM_UPS = 2, FEWEST_EXCHANGES = 2, MOST_EXCHANGES = 64 };
+
+/* A fixed choice must gain this much over the way that keeps adapting. */
+#define MARGIN 1.05
+
+typedef struct {
+    comm_halo_t *twin;
+    void **memory, **fields;
+    lc_job_list_t reads; /* of one ghost */
+    int status;          /* this rank's alone, until the ranks next agree */
+    const char *call;
+} trial_t;
+
+/* A message of several regions is copied as its first is. */
+static void pin_pushes(comm_halo_t *halo, const lc_program_t *program)
+{
+    for (int m = program->receive_count; m < program->message_count; m++) {
+        const lc_halo_message_t *message = &program->messages[m];
+        comm_way_t way = lc_halo_way_of(halo, program->parcels[message->parcels.first].region);
+        lc_push_habit_t *habit = lc_lane_habit(halo->lanes, message->lane);
+        if (habit)
+            lc_push_pin(habit, way == COMM_WAY_STORE || way == COMM_WAY_STREAM, way == COMM_WAY_STREAM);
+    }
+}
+
+static void follow_ways(comm_halo_t *halo)
+{
+    pin_pushes(halo, &halo->reverse);
+    pin_pushes(halo, &halo->forward);
+    if (halo->loans)
+        lc_loans_follow_ways(halo);
+}
+
+/* How far below its address a field with negative strides reaches. */
+static size_t reach_below(const comm_view_t *view, const comm_field_t *field)
+{
+    int64_t sites = 1, below = 0;
+    for (int d = 0; d < view->ndim; sites *= view->extent[d++])
+        below += !view->halved && view->stride[d] < 0 ? view->stride[d] * (view->extent[d] - 1) : 0;
+    below += view->halved && view->stride[0] < 0 ? view->stride[0] * ((sites - 1) / 2) : 0;
+    if (view->component_stride < 0)
+        below += view->component_stride * (int64_t)(field->site_bytes / field->component_bytes - 1);
+    below += view->parity_stride < 0 ? view->parity_stride : 0;
+    below += view->batch_stride < 0 ? view->batch_stride * (field->batch - 1) : 0;
+    return (size_t)-below;
+}
+
+static int allocate_fields(trial_t *trial)
+{
+    const comm_halo_t *twin = trial->twin;
+    trial->memory = calloc(2 * (size_t)twin->spec.field_count, sizeof(void *));
+    if (!trial->memory)
+        return lc_out_of_memory(twin->comm, trial->call);
+    trial->fields = trial->memory + twin->spec.field_count;
+    for (int f = 0; f < twin->spec.field_count; f++) {
+        comm_view_t view;
+        COMM_TRY(comm_halo_view(twin, f, 0, &view));
+        if (comm_memory_allocate(twin->comm, view.bytes, &trial->memory[f]) != COMM_OK)
+            return lc_fail(twin->comm, COMM_ERR_MEMORY, trial->call,
+                           "out of memory for the %zu bytes that tuning needs for field %d", view.bytes, f);
+        trial->fields[f] = (char *)trial->memory[f] + reach_below(&view, &twin->spec.fields[f]);
+    }
+    return COMM_OK;
+}
+
+static void write_faces(const trial_t *trial)
+{
+    const lc_program_t *program = &trial->twin->forward;
+    for (const lc_parcel_t *parcel = program->parcels; parcel < program->parcels + program->parcel_count; parcel++)
+        for (int j = 0; j < parcel->jobs.count && lc_is_selected(program, parcel->region); j++) {
+            const lc_job_t *job = &program->list.jobs[parcel->jobs.first + j];
+            if (job->from.buffer < program->field_count)
+                lc_touch_sources(job, 1, trial->fields[job->from.buffer], true);
+        }
+}
+
+/* The planner's loops for copying a ghost are also the fastest for reading it. */
+static void read_ghost(trial_t *trial, int field, unsigned region)
+{
+    const lc_halo_spec_t *spec = &trial->twin->spec;
+    comm_view_t view;
+    if (comm_halo_view(trial->twin, field, region, &view) != COMM_OK || !view.base)
+        return;
+    lc_box_place_t place = {view, .at = view.origin};
+    lc_move_t move = {&spec->fields[field], spec->parity, view.extent, place, place, {1, 0}, false};
+    trial->reads.count = 0;
+    if (lc_add_move(&trial->reads, &move) != COMM_OK)
+        trial->status = lc_out_of_memory(trial->twin->comm, trial->call);
+    lc_touch_sources(trial->reads.jobs, trial->reads.count, view.base, false);
+}
+
+static int exchange(trial_t *trial)
+{
+    const lc_program_t *program = &trial->twin->forward;
+    write_faces(trial);
+    COMM_TRY(comm_halo_start_fields(trial->twin, trial->fields));
+    COMM_TRY(comm_halo_wait(trial->twin));
+    for (int r = 0; r < program->region_count; r++)
+        for (int f = 0; f < program->field_count && lc_is_selected(program, program->regions[r].faces); f++)
+            read_ghost(trial, f, program->regions[r].faces);
+    return comm_halo_release(trial->twin);
+}
+
+static int time_way(trial_t *trial, int d, comm_way_t way, int exchanges, double *nanoseconds)
+{
+    trial->twin->ways[d] = way;
+    follow_ways(trial->twin);
+    for (int i = 0; i < WARM_UPS; i++)
+        COMM_TRY(exchange(trial));
+    uint64_t began = lc_now();
+    for (int i = 0; i < exchanges; i++)
+        COMM_TRY(exchange(trial));
+    *nanoseconds = (double)(lc_now() - began);
+    return COMM_OK;
+}
+
+/* The largest selected message that any rank sends through shared memory. */
+static int find_largest(const comm_halo_t *twin, double *bytes)
+{
+    *bytes = 0;
+    for (int m = twin->forward.receive_count; m < twin->forward.message_count; m++)
+        if (twin->forward.messages[m].route == COMM_ROUTE_SHM)
+            *bytes = fmax(*bytes, (double)twin->forward.messages[m].bytes);
+    return comm_allreduce(twin->comm, bytes, 1, COMM_DOUBLE, COMM_MAX);
+}
+
+static int ascending(const void *left, const void *right)
+{
+    double a = *(const double *)left, b = *(const double *)right;
+    return (a > b) - (a < b);
+}
+
+/* Ways take turns, and each is judged by its median round on the slowest rank, which all ranks know. */
+static int choose_way(trial_t *trial, int d, comm_way_t *best)
+{
+    static const comm_way_t ways[] = {COMM_WAY_STORE, COMM_WAY_STREAM, COMM_WAY_LEND};
+    comm_halo_t *twin = trial->twin;
+    double bytes = 0, times[3][ROUNDS] = {{0}};
+    COMM_TRY(comm_halo_select(twin, COMM_FACE(d, -1) | COMM_FACE(d, +1)));
+    COMM_TRY(find_largest(twin, &bytes));
+    if (bytes == 0)
+        return COMM_OK;
+    int count = twin->loans ? 3 : 2, exchanges = (int)fmin(MOST_EXCHANGES, FEWEST_EXCHANGES + 0x1p19 / bytes);
+    for (int round = 0; round < ROUNDS; round++)
+        for (int w = 0; w < count; w++)
+            COMM_TRY(time_way(trial, d, ways[w], exchanges, &times[w][round]));
+    COMM_TRY(comm_allreduce(twin->comm, times, sizeof times / sizeof(double), COMM_DOUBLE, COMM_MAX));
+    double least = INFINITY;
+    for (int w = 0; w < count; w++) {
+        qsort(times[w], ROUNDS, sizeof(double), ascending);
+        if (times[w][ROUNDS / 2] < least) {
+            least = times[w][ROUNDS / 2];
+            *best = ways[w];
+        }
+    }
+    return COMM_OK;
+}
+
+static int run_trial(trial_t *trial, comm_halo_t *halo)
+{
+    COMM_TRY(lc_agree(halo->comm, trial->call, allocate_fields(trial)));
+    for (int d = 0; d < halo->spec.geometry.ndim; d++)
+        if (halo->ways[d] == COMM_WAY_ANY)
+            COMM_TRY(choose_way(trial, d, &halo->ways[d]));
+    return lc_agree(halo->comm, trial->call, trial->status);
+}
+
+static int tune(comm_halo_t *halo, const comm_halo_options_t *given, const char *call)
+{
+    comm_halo_options_t options;
+    COMM_TRY(lc_read_options(halo->comm, call, given, &options, sizeof options));
+    options.size = sizeof options;
+    options.tune = options.reversible = false;
+    options.name = "tuning";
+    if (options.ghosts == COMM_GHOSTS_USER)
+        options.ghosts = COMM_GHOSTS_FIXED;
+    trial_t trial = {.call = call};
+    COMM_TRY(comm_halo_create(halo->grid, &options, &trial.twin));
+    int status = run_trial(&trial, halo);
+    trial.twin->handle.destroy(&trial.twin->handle); /* in any state */
+    for (int f = 0; trial.memory && f < halo->spec.field_count; f++)
+        comm_memory_free(halo->comm, trial.memory[f]);
+    free((void *)trial.memory);
+    free(trial.reads.jobs);
+    return status;
+}
+
+int lc_halo_settle_ways(comm_halo_t *halo, const comm_halo_options_t *options, const char *call)
+{
+    if (halo->spec.device)
+        return COMM_OK;
+    if (halo->tunes && !halo->spec.send_buffers)
+        COMM_TRY(tune(halo, options, call));
+    follow_ways(halo);
+    return COMM_OK;
+}
