@@ -105,7 +105,7 @@ static int rank_main(comm_t *comm, void *arg)
     COMM_TRY(comm_grid_create(comm, &COMM_GRID(.ndim = NDIM, .lattice = {NS, NS, NS, NT}), &grid));
     COMM_TRY(comm_grid_block(grid, NULL, comm_rank(comm), block.origin, block.local));
     comm_halo_options_t options =
-        COMM_HALO(.fields = &COMM_FIELD(.site_bytes = sizeof(double complex), .content = COMM_DOUBLES), .depth = 3,
+        COMM_HALO(.fields = &COMM_FIELD(.site_bytes = sizeof(double complex), .type = COMM_DOUBLE), .depth = 3,
                   .boundary[T].phase = {-1});
     for (int d = 0; d < NDIM; d++) {
         options.local[d] = block.local[d];

@@ -19,10 +19,12 @@
 #ifndef COMM_HALO_H
 #define COMM_HALO_H
 
+#include "collective.h"
 #include "grid.h"
 
 enum {
     COMM_ALL_FACES = (1 << 2 * COMM_MAX_DIMS) - 1,
+    COMM_WHOLE_FIELD = 0, /* the region that is the field's own array */
     COMM_ALL_CORNERS = COMM_MAX_DIMS,
     COMM_MAX_FIELDS = 4096,
     COMM_MAX_DEPTH = 4096,
@@ -32,9 +34,6 @@ enum {
 #define COMM_FACE(dim, side) (1U << (2 * (dim) + ((side) > 0)))
 
 typedef struct comm_halo comm_halo_t;
-
-/* Phases, wire formats and the reverse exchange need numbers. A complex one is two in a row, the real part first. */
-typedef enum { COMM_RAW_BYTES, COMM_FLOATS, COMM_DOUBLES } comm_content_t;
 
 /* Numbers in flight. Every ghost is rounded once, after its phase, and to the same bits on every route and schedule,
  * also where a rank is its own neighbour. */
@@ -56,7 +55,7 @@ typedef enum {
 typedef struct {
     size_t size;
     size_t site_bytes;               /* of all components of one site, for one member of the batch */
-    comm_content_t content;          /* what those bytes are */
+    comm_type_t type;                /* phases, wire formats and reversing need floats or doubles, real or complex */
     comm_wire_t wire;                /* how they travel */
     comm_storage_t storage;          /* the order of sites */
     bool ignores_phases;             /* a gauge field that travels with fermions, say */
@@ -97,23 +96,24 @@ typedef enum {
 
 /* How ghosts pass between the ranks of a host. Results don't depend on it. */
 typedef enum {
-    COMM_WAY_ANY,    /* lend all but small faces, if the plan is in place; else as COMM_WAY_ADAPT */
-    COMM_WAY_LEND,   /* lend faces of any size; needs COMM_GHOSTS_IN_PLACE */
-    COMM_WAY_ADAPT,  /* copy, by whichever of the next two each link has lately found faster */
-    COMM_WAY_STORE,  /* copy through the caches, which suits cores that share one */
-    COMM_WAY_STREAM  /* copy past the caches, unless the face is small; on x86 only, and elsewhere as COMM_WAY_STORE */
+    COMM_WAY_ANY,   /* lend all but small faces, if the plan is in place; else as COMM_WAY_ADAPT */
+    COMM_WAY_LEND,  /* lend faces of any size; needs COMM_GHOSTS_IN_PLACE */
+    COMM_WAY_ADAPT, /* copy, by whichever of the next two each link has lately found faster */
+    COMM_WAY_STORE, /* copy through the caches, which suits cores that share one */
+    COMM_WAY_STREAM /* copy past the caches, unless the face is small; on x86 only, and elsewhere as COMM_WAY_STORE */
 } comm_way_t;
 
 /* All ranks give the same options, but for `local`, strides and `name`. */
 typedef struct {
     size_t size;
-    int local[COMM_MAX_DIMS];     /* this rank's sites; ranks at one grid coordinate have the same extent there */
-    size_t site_bytes;            /* short for one field with nothing but its site_bytes set */
+    int local[COMM_MAX_DIMS]; /* this rank's sites, alike at one grid coordinate; default: its comm_grid_block */
+    size_t site_bytes;        /* with `type`, short for one field that has only these two set */
+    comm_type_t type;
     const comm_field_t *fields;   /* or these */
     int field_count;              /* default 1 */
     int depth;                    /* on every side; default 1. It may exceed a neighbour's extent. */
     int depths[COMM_MAX_DIMS][2]; /* or below and above each dimension, where 0 then means no ghosts */
-    int corners;                  /* in how many dimensions at once a ghost may lie outside; default 1, faces only */
+    int corners;                  /* in how many dimensions a ghost may lie outside: 2 or more; default: faces only */
     comm_parity_t parity;         /* the sites that move; for each parity in turn, make two plans */
     comm_boundary_t boundary[COMM_MAX_DIMS];
     comm_ghosts_t ghosts;
@@ -218,13 +218,13 @@ COMM_API int comm_halo_select(comm_halo_t *halo, unsigned faces);
  * which can't be read without their strides. */
 COMM_API void *comm_halo_ghost(const comm_halo_t *halo, int field, unsigned region);
 
-/* A region's ghosts. `base` is NULL if all of them lie beyond an open edge, unless they are in a border. Region 0 is
- * the field's array, as last started; `bytes` is what to allocate. In place, a ghost's address and strides may differ
- * in each exchange, and asking is refused except between its wait and its release. */
+/* A region's ghosts. `base` is NULL if all of them lie beyond an open edge, unless they are in a border.
+ * COMM_WHOLE_FIELD is the field's array, as last started; `bytes` is what to allocate. In place, a ghost's address and
+ * strides may differ in each exchange, and asking is refused except between its wait and its release. */
 COMM_API int comm_halo_view(const comm_halo_t *halo, int field, unsigned region, comm_view_t *view);
 
-/* The site at local coordinates `x`, in the field as last started or in a ghost; NULL if the plan has no such site.
- * For inner loops, take views or keep offsets instead. */
+/* The site at local coordinates `x`, in the field as last started or in a ghost; NULL if the plan has no such site,
+ * and comm_error() then says why. For inner loops, take views or keep offsets instead. */
 COMM_API void *comm_halo_site(const comm_halo_t *halo, int field, const int *x);
 
 /* With COMM_GHOSTS_USER: where a region's ghosts go, a buffer of its view's `bytes`, which is in use until it is
@@ -248,8 +248,9 @@ COMM_API const comm_way_t *comm_halo_ways(const comm_halo_t *halo);
 /* The messages that this rank sends in a forward exchange of the selected faces, and their bytes. */
 COMM_API int comm_halo_traffic(const comm_halo_t *halo, int *messages, size_t *bytes);
 
-/* The global coordinates of this rank's site 0, and the global extents. */
+/* The global coordinates of this rank's site 0, its extents, and the global ones. */
 COMM_API const int *comm_halo_origin(const comm_halo_t *halo);
+COMM_API const int *comm_halo_local(const comm_halo_t *halo);
 COMM_API const int *comm_halo_lattice(const comm_halo_t *halo);
 
 #endif

@@ -17,7 +17,7 @@ typedef struct {
     int rank;
     uint32_t id;         /* the same on both ends, and unique per rank and direction */
     size_t capacity;     /* the same on both ends */
-    size_t note_bytes; /* see lc_lane_note; the same on both ends */
+    size_t note_bytes;   /* see lc_lane_note; the same on both ends */
     char name[24];       /* for reports: "+x", "(1,0,-1,0)" */
     bool whole_pages;    /* its slots share no page, so that they can be pinned; the same on both ends */
     void *device_memory; /* serves as its slot, if the backend carries it as it is */
@@ -58,9 +58,9 @@ int lc_lane_result(lc_lanes_t *lanes, int lane, const char *call);
 /* What a receive lane got, aligned to 64 bytes. It may be changed, and is valid until the lane's next receive. */
 void *lc_lane_inbox(lc_lanes_t *lanes, int lane);
 
-/* Memory beside the outbox of a send lane, or the inbox of a receive lane, that the sender writes and that goes with the
- * message. It starts as zeros and keeps its contents, so what hasn't changed stays in the receiver's cache. Only for
- * lanes in shared memory. */
+/* Memory beside the outbox of a send lane, or the inbox of a receive lane, that the sender writes and that goes with
+ * the message. It starts as zeros and keeps its contents, so what hasn't changed stays in the receiver's cache. Only
+ * for lanes in shared memory. */
 void *lc_lane_note(const lc_lanes_t *lanes, int lane);
 
 comm_route_t lc_lane_route(const lc_lanes_t *lanes, int lane);

@@ -92,7 +92,8 @@ static void init_message(comm_t *comm, lc_lane_t *lane, uint32_t tag, unsigned f
     lc_message_init(&lane->message, comm, flags, lane->spec.rank, LC_SPACE_LANE, tag, lane->label);
 }
 
-/* A block has a counter for each lane, those that it receives first; then two seals, notes and slots for each of those. */
+/* A block has a counter for each lane, those that it receives first; then two seals, notes and slots for each of those.
+ */
 static size_t seals_offset(const lc_bundle_t *bundle)
 {
     return padded((size_t)(bundle->receives + bundle->sends) * sizeof(atomic_uint));

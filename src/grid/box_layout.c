@@ -77,14 +77,14 @@ static lc_format_t format_of(const comm_field_t *field, bool in_flight)
 {
     if (in_flight && field->wire != COMM_WIRE_EXACT)
         return field->wire == COMM_WIRE_FLOAT ? LC_FLOAT : LC_FIXED16;
-    return field->content == COMM_DOUBLES ? LC_DOUBLE : field->content == COMM_FLOATS ? LC_FLOAT : LC_BYTES;
+    return field->type == COMM_DOUBLE ? LC_DOUBLE : field->type == COMM_FLOAT ? LC_FLOAT : LC_BYTES;
 }
 
 comm_view_t lc_wire_view(const comm_field_t *field, comm_parity_t parity, const lc_box_t *box, int ndim)
 {
     comm_field_t wire = *field;
     size_t shrink = field->wire == COMM_WIRE_EXACT ? 1 : 2;
-    if (field->wire == COMM_WIRE_FIXED16 && field->content == COMM_DOUBLES)
+    if (field->wire == COMM_WIRE_FIXED16 && field->type == COMM_DOUBLE)
         shrink = 4;
     wire.site_bytes /= shrink;
     wire.component_bytes /= shrink;
@@ -227,7 +227,8 @@ static int add_pairs(lc_job_list_t *list, const lc_move_t *move, bool *done)
     const comm_view_t *to = &move->to.view, *from = &move->from.view;
     int last = 0;
     int64_t row = move->extent[0];
-    while (last + 1 < to->ndim && move->extent[last] == to->array_extent[last] && move->extent[last] == from->array_extent[last])
+    while (last + 1 < to->ndim && move->extent[last] == to->array_extent[last] &&
+           move->extent[last] == from->array_extent[last])
         row *= move->extent[++last];
     int64_t to_pair = first_pair(&move->to, move->extent, last),
             from_pair = first_pair(&move->from, move->extent, last);

@@ -39,7 +39,7 @@ struct comm_halo {
     lc_lane_spec_t *lane_specs;
     int lane_count;
     int *cuts;
-    int origin[COMM_MAX_DIMS], lattice[COMM_MAX_DIMS];
+    int origin[COMM_MAX_DIMS], local[COMM_MAX_DIMS], lattice[COMM_MAX_DIMS];
     comm_grid_t *grid;
     lc_handle_t handle;
     lc_watch_t watch;

@@ -39,7 +39,8 @@ int lc_halo_check_sources(comm_halo_t *halo, const lc_program_t *program, const 
                    program == &halo->reverse ? "ghosts that it sends were"
                    : halo->spec.send_buffers ? "a send buffer was"
                    : halo->spec.in_place     ? "sites that it lends were"
-                                             : "sites that it sends were", end);
+                                             : "sites that it sends were",
+                   end);
 }
 
 void lc_halo_name_directions(const comm_halo_t *halo, const lc_halo_message_t *message, char *name, size_t capacity)

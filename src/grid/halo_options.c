@@ -25,10 +25,22 @@ static int check_range(const comm_halo_t *halo, const char *name, int index, int
                   (long long)low, (long long)high);
 }
 
+static int read_local(comm_halo_t *halo, const comm_halo_options_t *options)
+{
+    static const int none[COMM_MAX_DIMS];
+    memcpy(halo->local, options->local, (size_t)halo->spec.geometry.ndim * sizeof *halo->local);
+    if (memcmp(options->local, none, sizeof none) != 0)
+        return COMM_OK;
+    if (!comm_grid_lattice(halo->grid))
+        return refuse(halo, "local isn't set, and the grid's options gave no lattice to cut it from");
+    return lc_grid_block(halo->grid, call, NULL, halo->comm->rank, NULL, halo->local);
+}
+
 static int read_extents(comm_halo_t *halo, const comm_halo_options_t *options)
 {
     lc_geometry_t *geometry = &halo->spec.geometry;
     bool by_side = false;
+    COMM_TRY(read_local(halo, options));
     for (int d = 0; d < COMM_MAX_DIMS; d++) {
         const int *depths = options->depths[d];
         by_side = by_side || depths[0] || depths[1];
@@ -42,13 +54,15 @@ static int read_extents(comm_halo_t *halo, const comm_halo_options_t *options)
     if (by_side && options->depth)
         return refuse(halo, "both depth and depths are set");
     for (int d = 0; d < geometry->ndim; d++) {
-        COMM_TRY(check_range(halo, "local", d, options->local[d], 1, MAX_EXTENT));
+        COMM_TRY(check_range(halo, "local", d, halo->local[d], 1, MAX_EXTENT));
         for (int side = 0; side < 2; side++) {
             COMM_TRY(check_range(halo, "depths", d, options->depths[d][side], 0, COMM_MAX_DEPTH));
             geometry->depths[d][side] = by_side ? options->depths[d][side] : options->depth ? options->depth : 1;
         }
     }
     COMM_TRY(check_range(halo, "corners", -1, options->corners, 0, COMM_ALL_CORNERS));
+    if (options->corners == 1 && geometry->ndim > 1) /* as `.corners = true` would be */
+        return refuse(halo, "corners is 1: leave it 0 for faces only, or give 2 or more, or COMM_ALL_CORNERS");
     geometry->corners = options->corners > geometry->ndim ? geometry->ndim : options->corners ? options->corners : 1;
     return COMM_OK;
 }
@@ -83,7 +97,7 @@ static int read_boundaries(comm_halo_t *halo, const comm_halo_options_t *options
     return COMM_OK;
 }
 
-/* Whether the field's content allows for the arithmetic that the plan does on it. */
+/* Whether the field's type allows for the arithmetic that the plan does on it. */
 static int check_numbers(const comm_halo_t *halo, const comm_field_t *field, int f)
 {
     bool phased = false, rotated = false;
@@ -92,13 +106,12 @@ static int check_numbers(const comm_halo_t *halo, const comm_field_t *field, int
         rotated = rotated || phase[1] != 0;
         phased = phased || rotated || phase[0] != 1;
     }
-    if (field->content == COMM_RAW_BYTES) {
+    if (field->type == COMM_BYTE) {
         const char *need = phased ? "a phase" : field->wire ? "a wire format" : halo->reversible ? "reversing" : NULL;
-        return need ? refuse(halo, "field %d is raw bytes, and %s needs its content: COMM_FLOATS or COMM_DOUBLES", f,
-                             need)
+        return need ? refuse(halo, "field %d is raw bytes, and %s needs its type: COMM_FLOAT or COMM_DOUBLE", f, need)
                     : COMM_OK;
     }
-    size_t number = field->content == COMM_DOUBLES ? sizeof(double) : sizeof(float);
+    size_t number = field->type == COMM_DOUBLE ? sizeof(double) : sizeof(float);
     if (field->component_bytes % number)
         return refuse(halo, "field %d is stored in pieces of %zu bytes, which don't hold whole numbers of %zu bytes", f,
                       field->component_bytes, number);
@@ -108,17 +121,26 @@ static int check_numbers(const comm_halo_t *halo, const comm_field_t *field, int
     return COMM_OK;
 }
 
+/* A complex number is two in a row, and integers are only ever copied. */
+static comm_type_t number_type(comm_type_t type)
+{
+    if (type == COMM_FLOAT || type == COMM_COMPLEX_FLOAT)
+        return COMM_FLOAT;
+    return type == COMM_DOUBLE || type == COMM_COMPLEX_DOUBLE ? COMM_DOUBLE : COMM_BYTE;
+}
+
 static int check_field(const comm_halo_t *halo, comm_field_t *field, int f)
 {
     if (field->site_bytes == 0)
         return refuse(halo, "site_bytes of field %d is 0", f);
-    COMM_TRY(check_range(halo, "content of field", f, field->content, COMM_RAW_BYTES, COMM_DOUBLES));
+    COMM_TRY(check_range(halo, "type of field", f, field->type, COMM_BYTE, COMM_COMPLEX_DOUBLE));
+    field->type = number_type(field->type);
     COMM_TRY(check_range(halo, "wire of field", f, field->wire, COMM_WIRE_EXACT, COMM_WIRE_FIXED16));
     COMM_TRY(check_range(halo, "storage of field", f, field->storage, COMM_LEXICAL, COMM_ONE_PARITY));
     COMM_TRY(check_range(halo, "batch of field", f, field->batch, 0, MAX_EXTENT));
     field->batch = field->batch ? field->batch : 1;
     field->component_bytes = field->component_bytes ? field->component_bytes : field->site_bytes;
-    if (field->content == COMM_FLOATS && field->wire == COMM_WIRE_FLOAT)
+    if (field->type == COMM_FLOAT && field->wire == COMM_WIRE_FLOAT)
         field->wire = COMM_WIRE_EXACT;
     if (field->site_bytes % field->component_bytes)
         return refuse(halo, "component_bytes of field %d is %zu, which doesn't divide its site_bytes, %zu", f,
@@ -134,20 +156,18 @@ static int check_field(const comm_halo_t *halo, comm_field_t *field, int f)
 static int read_fields(comm_halo_t *halo, const comm_halo_options_t *options)
 {
     lc_halo_spec_t *spec = &halo->spec;
-    if (options->fields && options->site_bytes)
-        return refuse(halo, "both site_bytes and fields are set");
+    if (options->fields && (options->site_bytes || options->type))
+        return refuse(halo, "both %s and fields are set", options->site_bytes ? "site_bytes" : "type");
     COMM_TRY(check_range(halo, "field_count", -1, options->field_count, 0, options->fields ? COMM_MAX_FIELDS : 1));
     spec->field_count = options->field_count ? options->field_count : 1;
     spec->fields = calloc((size_t)spec->field_count, sizeof *spec->fields);
     if (!spec->fields)
         return lc_out_of_memory(halo->comm, call);
-    spec->fields[0].site_bytes = options->site_bytes;
+    spec->fields[0] = (comm_field_t){.site_bytes = options->site_bytes, .type = options->type};
     for (int f = 0; f < spec->field_count; f++) {
-        /* The array's stride is the size that the user's header gave its members. */
         if (options->fields)
-            COMM_TRY(lc_read_options(halo->comm, call,
-                                     (const char *)options->fields + (size_t)f * options->fields->size,
-                                     &spec->fields[f], sizeof *spec->fields));
+            COMM_TRY(lc_read_element(halo->comm, call, "fields", options->fields, f, &spec->fields[f],
+                                     sizeof *spec->fields));
         COMM_TRY(check_field(halo, &spec->fields[f], f));
     }
     return COMM_OK;
@@ -158,7 +178,9 @@ static int read_ways(comm_halo_t *halo, const comm_halo_options_t *options)
     bool in_place = halo->spec.in_place = options->ghosts == COMM_GHOSTS_IN_PLACE;
     if (in_place && (options->send_buffers || options->reversible || options->device))
         return refuse(halo, "ghosts in place are read-only views of fields on the host, so %s can't be set",
-                      options->device ? "device" : options->reversible ? "reversible" : "send_buffers");
+                      options->device       ? "device"
+                      : options->reversible ? "reversible"
+                                            : "send_buffers");
     for (int d = 0; d < COMM_MAX_DIMS; d++) {
         COMM_TRY(check_range(halo, "ways", d, options->ways[d], COMM_WAY_ANY, COMM_WAY_STREAM));
         if (options->ways[d] == COMM_WAY_LEND && !in_place)
@@ -214,11 +236,15 @@ static int agree_on_plan(const comm_halo_t *halo)
     static const char *const shift_names[] = {"boundary[0].shift", "boundary[1].shift", "boundary[2].shift",
                                               "boundary[3].shift", "boundary[4].shift", "boundary[5].shift"};
     const lc_halo_spec_t *spec = &halo->spec;
-    lc_term_t terms[LC_MAX_TERMS] = {{"field_count", -1, spec->field_count}, {"corners", -1, spec->geometry.corners},
-                                     {"parity", -1, spec->parity},           {"ghosts", -1, spec->ghosts},
-                                     {"schedule", -1, spec->schedule},       {"send_buffers", -1, spec->send_buffers},
-                                     {"reversible", -1, halo->reversible},   {"device", -1, spec->device},
-{"tune", -1, halo->tunes}};
+    lc_term_t terms[LC_MAX_TERMS] = {{"field_count", -1, spec->field_count},
+                                     {"corners", -1, spec->geometry.corners},
+                                     {"parity", -1, spec->parity},
+                                     {"ghosts", -1, spec->ghosts},
+                                     {"schedule", -1, spec->schedule},
+                                     {"send_buffers", -1, spec->send_buffers},
+                                     {"reversible", -1, halo->reversible},
+                                     {"device", -1, spec->device},
+                                     {"tune", -1, halo->tunes}};
     int count = 9;
     for (int d = 0; d < spec->geometry.ndim; d++) {
         const comm_boundary_t *boundary = &spec->geometry.boundary[d];
@@ -247,7 +273,7 @@ static int agree_on_fields(const comm_halo_t *halo)
         const comm_field_t *field = &halo->spec.fields[f];
         terms[count++] = (lc_term_t){"site_bytes of field", f, (int64_t)field->site_bytes};
         terms[count++] = (lc_term_t){"component_bytes of field", f, (int64_t)field->component_bytes};
-        terms[count++] = (lc_term_t){"content of field", f, field->content};
+        terms[count++] = (lc_term_t){"type of field", f, field->type};
         terms[count++] = (lc_term_t){"wire of field", f, field->wire};
         terms[count++] = (lc_term_t){"storage of field", f, field->storage};
         terms[count++] = (lc_term_t){"batch of field", f, field->batch};
@@ -284,7 +310,7 @@ static int cut_dimension(comm_halo_t *halo, int d, int *cuts, int (*locals)[COMM
     return COMM_OK;
 }
 
-static int gather_cuts(comm_halo_t *halo, const int *local)
+static int gather_cuts(comm_halo_t *halo)
 {
     const lc_geometry_t *geometry = &halo->spec.geometry;
     int(*locals)[COMM_MAX_DIMS] = malloc((size_t)halo->comm->size * sizeof *locals);
@@ -294,7 +320,7 @@ static int gather_cuts(comm_halo_t *halo, const int *local)
     int *cuts = halo->cuts = calloc(count, sizeof *cuts);
     int status = lc_agree(halo->comm, call, locals && cuts ? COMM_OK : lc_out_of_memory(halo->comm, call));
     if (status == COMM_OK && locals && cuts) {
-        status = lc_gather_all(halo->comm, call, local, locals, sizeof *locals);
+        status = lc_gather_all(halo->comm, call, halo->local, locals, sizeof *locals);
         for (int d = 0; d < geometry->ndim && status == COMM_OK; cuts += geometry->ranks[d++] + 1)
             status = cut_dimension(halo, d, cuts, locals);
     }
@@ -385,7 +411,7 @@ int lc_halo_read_options(comm_grid_t *grid, const comm_halo_options_t *given, co
         return lc_agree_on(comm_grid_comm(grid), call, status, NULL, 0);
     COMM_TRY(agree_on_plan(halo));
     COMM_TRY(agree_on_fields(halo));
-    COMM_TRY(gather_cuts(halo, options.local));
+    COMM_TRY(gather_cuts(halo));
     status = check_lattice(halo);
     for (int f = 0; f < halo->spec.field_count && status == COMM_OK; f++)
         status = check_size(halo, f);

@@ -70,10 +70,10 @@ typedef struct {
     bool receives, sends; /* whether any of this rank's ghosts there have an owner, and whether it owns any rank's */
     lc_box_t sent;        /* around its sites that are such ghosts */
     lc_lodging_t ghosts, send_buffers;
-    int first_arrival; /* the parcels that `finish` reads, linked by next_arrival and ended by -1 */
-    lc_span_t local;   /* jobs that need no message */
-    lc_span_t finish;  /* jobs for pieces that end here, in an order that only the geometry decides */
-    const char *unlendable; /* in place: why these ghosts are always a copy, or NULL */
+    int first_arrival;         /* the parcels that `finish` reads, linked by next_arrival and ended by -1 */
+    lc_span_t local;           /* jobs that need no message */
+    lc_span_t finish;          /* jobs for pieces that end here, in an order that only the geometry decides */
+    const char *unlendable;    /* in place: why these ghosts are always a copy, or NULL */
     bool pending, borrows_own; /* for the one who runs the program */
 } lc_region_t;
 

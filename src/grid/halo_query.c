@@ -78,27 +78,52 @@ void *comm_halo_ghost(const comm_halo_t *halo, int field, unsigned region)
     return halo->buffers[lc_ghost_buffer(&halo->forward, index, field)];
 }
 
+static __attribute__((cold)) void *no_site(const comm_halo_t *halo, const int *x, const char *why)
+{
+    char site[128] = "";
+    for (int d = 0; d < halo->spec.geometry.ndim; d++)
+        lc_append(site, sizeof site, "%s%d", d ? "," : "", x[d]);
+    lc_set_error(halo->comm, "comm_halo_site", "(%s) %s", site, why);
+    return NULL;
+}
+
+static int check_site_arguments(const comm_halo_t *halo, int field, const int *x, const char *call)
+{
+    COMM_TRY(check_field(halo, field, call));
+    LC_REQUIRE(halo->comm, call, x);
+    return COMM_OK;
+}
+
 void *comm_halo_site(const comm_halo_t *halo, int field, const int *x)
 {
-    if (check_field(halo, field, __func__) != COMM_OK || !x)
+    if (check_site_arguments(halo, field, x, __func__) != COMM_OK)
         return NULL;
     const lc_halo_spec_t *spec = &halo->spec;
-    lc_box_t own = lc_region_box(&spec->geometry, 0);
     unsigned region = 0;
     for (int d = 0; d < spec->geometry.ndim; d++) {
-        if (x[d] < -spec->geometry.depths[d][0] || x[d] >= own.extent[d] + spec->geometry.depths[d][1])
-            return NULL;
-        if (x[d] < 0 || x[d] >= own.extent[d])
+        if (x[d] < -spec->geometry.depths[d][0] || x[d] >= halo->local[d] + spec->geometry.depths[d][1])
+            return no_site(halo, x, "is beyond the plan's depths");
+        if (x[d] < 0 || x[d] >= halo->local[d])
             region |= COMM_FACE(d, x[d] < 0 ? -1 : +1);
     }
     bool in_field = region == 0 || spec->ghosts == COMM_GHOSTS_BORDER;
     bool moves = spec->parity == COMM_BOTH_PARITIES || lc_parity_at(&spec->geometry, x) == (spec->parity == COMM_ODD);
-    if (in_field ? !moves && spec->fields[field].storage == COMM_ONE_PARITY : !moves || index_of(halo, region) < 0)
+    if (!moves && (!in_field || spec->fields[field].storage == COMM_ONE_PARITY))
+        return no_site(halo, x, "doesn't have the plan's parity");
+    if (!in_field && index_of(halo, region) < 0)
+        return no_site(halo, x, "is outside in more dimensions than the plan's corners allow");
+    comm_view_t view;
+    if (in_field)
+        view = field_view(halo, field);
+    else if (!halo->loans)
+        view = ghost_view(halo, field, index_of(halo, region));
+    else if (lc_loans_view(halo, field, index_of(halo, region), &view, __func__) != COMM_OK)
         return NULL;
-    comm_view_t view = in_field ? field_view(halo, field) : ghost_view(halo, field, index_of(halo, region));
-    if (!in_field && halo->loans && lc_loans_view(halo, field, index_of(halo, region), &view, __func__) != COMM_OK)
-        return NULL;
-    return view.base ? (char *)view.base + comm_view_offset(&view, x) : NULL;
+    if (view.base)
+        return (char *)view.base + comm_view_offset(&view, x);
+    return no_site(halo, x,
+                   in_field ? "is in the field, which the plan knows only from a start"
+                            : "is beyond an open edge, or its ghosts have no buffer yet");
 }
 
 int comm_halo_set_ghost(comm_halo_t *halo, int field, unsigned region, void *buffer)
@@ -206,6 +231,11 @@ const comm_way_t *comm_halo_ways(const comm_halo_t *halo)
 const int *comm_halo_origin(const comm_halo_t *halo)
 {
     return halo ? halo->origin : NULL;
+}
+
+const int *comm_halo_local(const comm_halo_t *halo)
+{
+    return halo ? halo->local : NULL;
 }
 
 const int *comm_halo_lattice(const comm_halo_t *halo)

@@ -255,7 +255,7 @@ CONFORMANCE(halo, reverse_sums_ignore_schedule_and_route)
     for (int variant = 0; variant < 6; variant++) {
         comm_grid_t *grid;
         comm_halo_t *halo;
-        comm_field_t field = COMM_FIELD(.site_bytes = sizeof first, .content = COMM_DOUBLES);
+        comm_field_t field = COMM_FIELD(.site_bytes = sizeof first, .type = COMM_DOUBLE);
         OK(comm_grid_create(comm, &COMM_GRID(.ndim = 1, .loopback = {variant % 2}), &grid));
         OK(comm_halo_create(grid,
                             &COMM_HALO(.local = {1}, .fields = &field, .depth = DEPTH, .ghosts = COMM_GHOSTS_BORDER,

@@ -17,8 +17,10 @@ typedef struct {
     void *fields[MOST_FIELDS];
     char *arena, *expected; /* all the memory that the user owns, and what it should hold */
     size_t arena_bytes;
+    bool arena_is_ours;
     int filled_in[REGIONS]; /* the last round that brought each region, or 0 */
-    uint64_t digest;        /* of every number that was checked */
+    uint64_t sites_in_place;
+    uint64_t digest; /* of every number that was checked */
 } trial_t;
 
 typedef struct {
@@ -48,9 +50,9 @@ static site_t invent(const trial_t *trial, int f, int member, int round, const i
     site_t site = {.weight = 1};
     for (int n = 0; n < MOST_NUMBERS; n++) {
         double value = (double)(int64_t)next_random(&random) * 0x1p-63;
-        site.numbers[n] = field->content == COMM_DOUBLES  ? value
-                          : field->content == COMM_FLOATS ? trunc(value * 0x1p24) * 0x1p-24
-                                                          : floor(fabs(value) * 255);
+        site.numbers[n] = field->type == COMM_DOUBLE  ? value
+                          : field->type == COMM_FLOAT ? trunc(value * 0x1p24) * 0x1p-24
+                                                      : floor(fabs(value) * 255);
     }
     for (int n = 0; n < MOST_NUMBERS && !field->ignores_phases; n += 2) {
         double complex turned = (site.numbers[n] + site.numbers[n + 1] * I) * phase;
@@ -72,9 +74,9 @@ static void write_site(const trial_t *trial, const array_t *array, const int *x,
 {
     for (int n = 0; n < count_numbers(&array->layout); n++) {
         char *at = number_at(trial->scenario, array, &trial->block, x, member, n);
-        if (array->layout.content == COMM_DOUBLES)
+        if (array->layout.type == COMM_DOUBLE)
             memcpy(at, &site.numbers[n], 8);
-        else if (array->layout.content == COMM_FLOATS)
+        else if (array->layout.type == COMM_FLOAT)
             memcpy(at, &(float){(float)site.numbers[n]}, 4);
         else
             *(unsigned char *)at = (unsigned char)site.numbers[n];
@@ -83,7 +85,7 @@ static void write_site(const trial_t *trial, const array_t *array, const int *x,
 
 static double tolerance(const trial_t *trial, const comm_field_t *field, double weight)
 {
-    double rounding = field->content == COMM_FLOATS ? 0x1p-23 : 0x1p-46;
+    double rounding = field->type == COMM_FLOAT ? 0x1p-23 : 0x1p-46;
     double wire = field->wire == COMM_WIRE_FIXED16 ? 1.5 / 65000 : field->wire == COMM_WIRE_FLOAT ? 0x1p-23 : 0;
     bool rounds = weight > 1 || (trial->scenario->rounds_phases && !field->ignores_phases);
     return weight * (wire + (rounds ? weight * rounding : 0));
@@ -168,7 +170,11 @@ static void set_up(trial_t *trial, uint64_t *random)
     EXPECT(comm_halo_create(trial->grid, &options, &trial->halo) == COMM_OK, "%s", comm_error());
 
     trial->arena_bytes = options.ghosts == COMM_GHOSTS_USER ? place_user_ghosts(trial, used) : used;
-    trial->arena = conformance_allocate(comm, 2 * trial->arena_bytes);
+    void *arena = NULL;
+    if (options.ghosts == COMM_GHOSTS_IN_PLACE && random_below(random, 8))
+        OK(comm_memory_allocate(comm, 2 * trial->arena_bytes, &arena));
+    trial->arena_is_ours = !arena;
+    trial->arena = arena ? arena : conformance_allocate(comm, 2 * trial->arena_bytes);
     trial->expected = trial->arena + trial->arena_bytes;
     memset(trial->arena, 0x5a, trial->arena_bytes);
     if (options.ghosts == COMM_GHOSTS_USER)
@@ -232,12 +238,44 @@ static void check_region(trial_t *trial, int f, unsigned region, int round)
     }
 }
 
+static void check_view(trial_t *trial, int f, unsigned region, int round)
+{
+    comm_t *comm = trial->comm;
+    const scenario_t *scenario = trial->scenario;
+    comm_view_t view;
+    box_t box = region_box(scenario, &trial->block, region);
+    if (trial->filled_in[region] != round) {
+        FAILS(comm_halo_view(trial->halo, f, region, &view), COMM_ERR_STATE, "aren't selected");
+        return;
+    }
+    OK(comm_halo_view(trial->halo, f, region, &view));
+    EXPECT(!memcmp(view.origin, box.low, sizeof box.low) && !memcmp(view.extent, box.extent, sizeof box.extent),
+           "the view of region %#x has another box", region);
+    array_t one_site = {.layout = scenario->fields[f]};
+    one_site.layout.storage = COMM_LEXICAL;
+    one_site.layout.component_stride = view.component_stride;
+    one_site.layout.batch_stride = view.batch_stride;
+    EACH_SITE(x, box)
+    {
+        for (int member = 0; member < one_site.layout.batch && parity_moves(scenario, &trial->block, x); member++) {
+            site_t site = own_site(trial, f, member, round, x);
+            if (site.weight == 0)
+                continue;
+            one_site.base = (char *)view.base + comm_view_offset(&view, x);
+            EXPECT(one_site.base == comm_halo_site(trial->halo, f, x), "comm_halo_site is wrong in region %#x", region);
+            check_site(trial, &one_site, x, member, site);
+            trial->sites_in_place += view.in_place;
+        }
+    }
+}
+
 static void check_regions(trial_t *trial, unsigned faces, int round)
 {
     for (unsigned region = 1; region <= last_region(trial); region++)
         for (int f = 0; !(region & ~faces) && f < trial->scenario->plan.field_count; f++)
             if (has_region(trial->scenario, region))
-                check_region(trial, f, region, round);
+                (trial->scenario->plan.ghosts == COMM_GHOSTS_IN_PLACE ? check_view : check_region)(trial, f, region,
+                                                                                                   round);
 }
 
 static void end_exchange(trial_t *trial, uint64_t *random)
@@ -279,6 +317,9 @@ static void go_forward(trial_t *trial, int round, unsigned faces, uint64_t *rand
     }
     end_exchange(trial, random);
     check_regions(trial, COMM_ALL_FACES, round);
+    if (random_below(random, 2))
+        OK(comm_halo_start_release(trial->halo));
+    OK(comm_halo_release(trial->halo));
     check_untouched(trial);
 }
 
@@ -371,7 +412,7 @@ static unsigned draw_faces(uint64_t *random)
 }
 
 /* Returns a digest of all results. */
-static uint64_t play(comm_t *comm, const scenario_t *scenario)
+static uint64_t play(comm_t *comm, const scenario_t *scenario, uint64_t *sites_in_place)
 {
     trial_t *trial = conformance_allocate(comm, sizeof *trial);
     trial->comm = comm;
@@ -384,35 +425,67 @@ static uint64_t play(comm_t *comm, const scenario_t *scenario)
     if (scenario->plan.reversible)
         go_back(trial, ROUNDS, draw_faces(&shared), &mine);
     uint64_t digest = trial->digest;
+    *sites_in_place += trial->sites_in_place;
     OK(comm_halo_free(trial->halo));
     OK(comm_grid_free(trial->grid));
-    free(trial->arena);
+    if (trial->arena_is_ours)
+        free(trial->arena);
+    else
+        OK(comm_memory_free(comm, trial->arena));
     free(trial);
     return digest;
 }
 
-static void play_seeds(comm_t *comm, uint64_t first, uint64_t count)
+static void draw_ways(scenario_t *scenario, uint64_t *random)
 {
+    bool in_place = scenario->plan.ghosts == COMM_GHOSTS_IN_PLACE;
+    scenario->plan.tune = random_below(random, 16) == 0;
+    for (int d = 0; d < scenario->ndim; d++) {
+        comm_way_t way = random_below(random, 2) ? COMM_WAY_LEND : (comm_way_t)random_below(random, 5);
+        scenario->plan.ways[d] = way == COMM_WAY_LEND && !in_place ? COMM_WAY_ANY : way;
+    }
+}
+
+/* Returns how many ghosts this rank read in place. */
+static uint64_t play_seeds(comm_t *comm, uint64_t first, uint64_t count, bool in_place)
+{
+    uint64_t sites_in_place = 0;
     for (uint64_t seed = first; seed < first + count; seed++) {
         scenario_t scenario = draw_scenario(seed, comm_size(comm));
-        uint64_t digest = play(comm, &scenario);
+        if (in_place) {
+            scenario.plan.ghosts = COMM_GHOSTS_IN_PLACE;
+            scenario.plan.send_buffers = scenario.plan.reversible = false;
+        }
+        uint64_t random = seed * 3;
+        draw_ways(&scenario, &random);
+        uint64_t digest = play(comm, &scenario, &sites_in_place);
         if (seed % 2)
             continue;
         scenario.plan.schedule = (comm_schedule_t)(scenario.plan.schedule % 3 + 1);
         for (int d = 0; d < scenario.ndim; d++)
             scenario.grid.loopback[d] = !scenario.grid.loopback[d];
-        CHECK(play(comm, &scenario) == digest, "seed %llu: other routes and another schedule give other bits",
-              (unsigned long long)seed);
+        draw_ways(&scenario, &random);
+        CHECK(play(comm, &scenario, &sites_in_place) == digest,
+              "seed %llu: other routes, ways and another schedule give other bits", (unsigned long long)seed);
     }
+    return sites_in_place;
 }
 
 /* Each rank count has seeds of its own, and about as much work. */
 CONFORMANCE(halo, random_plans)
 {
-    play_seeds(comm, 1000 * (uint64_t)comm_size(comm), 160 / (uint64_t)comm_size(comm) + 2);
+    play_seeds(comm, 1000 * (uint64_t)comm_size(comm), 160 / (uint64_t)comm_size(comm) + 2, false);
+}
+
+CONFORMANCE(halo, random_plans_in_place)
+{
+    uint64_t lent = play_seeds(comm, 1000 * (uint64_t)comm_size(comm) + 500, 80 / (uint64_t)comm_size(comm) + 4, true);
+    OK(comm_allreduce(comm, &lent, 1, COMM_UINT64, COMM_SUM));
+    CHECK(lent > 0 || !plans_can_lend(comm), "no ghost was in place");
 }
 
 CONFORMANCE(halo, many_random_plans, .slow = true)
 {
-    play_seeds(comm, 1000000 * (uint64_t)comm_size(comm), 3000);
+    play_seeds(comm, 1000000 * (uint64_t)comm_size(comm), 3000, false);
+    play_seeds(comm, 1000000 * (uint64_t)comm_size(comm) + 500000, 3000, true);
 }

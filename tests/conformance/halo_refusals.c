@@ -20,7 +20,7 @@ static comm_grid_t *ranks_along_x(comm_t *comm)
 static void check_refusals(comm_t *comm, const refusal_t *refusals, int count, bool everywhere, int status)
 {
     comm_grid_t *grid = ranks_along_x(comm);
-    const comm_halo_options_t good = PLAN(FIELD(.content = COMM_DOUBLES));
+    const comm_halo_options_t good = PLAN(FIELD(.type = COMM_DOUBLE));
     comm_halo_t *halo;
     for (int i = 0; i < count; i++) {
         bool bad = everywhere || comm_rank(comm) == comm_size(comm) - 1;
@@ -42,22 +42,30 @@ CONFORMANCE(halo, one_bad_rank_fails_all)
         {PLAN(.site_bytes = 8, .depth = -1), "depth is -1"},
         {PLAN(.site_bytes = 8, .depth = 2, .depths = {{1, 1}}), "both depth and depths"},
         {PLAN(.site_bytes = 8, FIELD(.batch = 1)), "both site_bytes and fields"},
+        {COMM_HALO(.site_bytes = 8), "no lattice to cut it from"},
+        {PLAN(.type = COMM_DOUBLE, FIELD(.batch = 1)), "both type and fields"},
+        {PLAN(.site_bytes = 8, .type = COMM_INT64, .reversible = true), "raw bytes"},
+        {PLAN(.site_bytes = 8, .corners = true), "corners is 1"},
+        {PLAN(.site_bytes = 8, .ways[1] = (comm_way_t)9), "ways[1] is 9"},
+        {PLAN(.site_bytes = 8, .ways[1] = COMM_WAY_LEND), "needs COMM_GHOSTS_IN_PLACE"},
+        {PLAN(.site_bytes = 8, .ghosts = COMM_GHOSTS_IN_PLACE, .send_buffers = true), "send_buffers can't"},
+        {PLAN(.site_bytes = 8, .ghosts = COMM_GHOSTS_IN_PLACE, .reversible = true), "reversible can't"},
+        {PLAN(.site_bytes = 8, .ghosts = COMM_GHOSTS_IN_PLACE, .device = true), "device can't"},
         {PLAN(.site_bytes = 8, .corners = 7), "corners is 7"},
         {PLAN(.site_bytes = 8, .schedule = (comm_schedule_t)9), "schedule is 9"},
         {PLAN(.site_bytes = 8, .reversible = true), "raw bytes"},
-        {PLAN(.site_bytes = 8, .boundary[1].phase = {-1}), "a phase needs its content"},
+        {PLAN(.site_bytes = 8, .boundary[1].phase = {-1}), "a phase needs its type"},
         {PLAN(.site_bytes = 8, .boundary[1].phase = {2}), "modulus 1"},
         {PLAN(.site_bytes = 8, .boundary[1] = {.open = true, .phase = {-1}}), "is open"},
         {PLAN(.site_bytes = 8, .boundary = {{.shift = {0, 2}}, {.shift = {2}}}), "shifted itself"},
         {PLAN(.site_bytes = 8, .send_buffers = true, .ghosts = COMM_GHOSTS_BORDER), "no field"},
         {PLAN(FIELD(.wire = COMM_WIRE_FLOAT)), "a wire format needs"},
         {PLAN(FIELD(.component_bytes = 20)), "doesn't divide"},
-        {PLAN(FIELD(.content = COMM_DOUBLES, .component_bytes = 12)), "whole numbers"},
+        {PLAN(FIELD(.type = COMM_DOUBLE, .component_bytes = 12)), "whole numbers"},
         {PLAN(FIELD(.storage = COMM_ONE_PARITY)), "one parity"},
-        {PLAN(FIELD(.content = COMM_DOUBLES, .stride = {6, 24})), "overlap"},
-        {PLAN(FIELD(.content = COMM_DOUBLES, .stride = {48, PTRDIFF_MAX})), "overflows"},
-        {PLAN(.fields = &COMM_FIELD(.site_bytes = 8, .content = COMM_DOUBLES), .boundary[0].phase = {0, 1}),
-         "odd count"},
+        {PLAN(FIELD(.type = COMM_DOUBLE, .stride = {6, 24})), "overlap"},
+        {PLAN(FIELD(.type = COMM_DOUBLE, .stride = {48, PTRDIFF_MAX})), "overflows"},
+        {PLAN(.fields = &COMM_FIELD(.site_bytes = 8, .type = COMM_DOUBLE), .boundary[0].phase = {0, 1}), "odd count"},
     };
     check_refusals(comm, refusals, COUNT_OF(refusals), false, COMM_ERR_ARGUMENT);
 }
@@ -84,20 +92,22 @@ CONFORMANCE(halo, impossible_lattices_are_refused)
 
 CONFORMANCE(halo, ranks_that_disagree_are_told_about_what, .min_ranks = 2)
 {
-    const comm_field_t field = COMM_FIELD(.site_bytes = 48, .content = COMM_DOUBLES), two[] = {field, field};
+    const comm_field_t field = COMM_FIELD(.site_bytes = 48, .type = COMM_DOUBLE), two[] = {field, field};
     const refusal_t refusals[] = {
         {COMM_HALO(.local = {4, 5}, .fields = &field), "local[1] is 4 on rank 0 and 5"},
         {PLAN(.site_bytes = 96), "site_bytes"},
         {PLAN(.fields = two, .field_count = 2), "field_count"},
         {PLAN(.fields = &field, .depth = 2), "depth"},
         {PLAN(.fields = &field, .corners = 2), "corners"},
+        {PLAN(.fields = &field, .tune = true), "tune"},
+        {PLAN(.fields = &field, .ways[0] = COMM_WAY_STREAM), "ways[0]"},
         {PLAN(.fields = &field, .parity = COMM_EVEN), "parity"},
         {PLAN(.fields = &field, .schedule = COMM_STAGED), "schedule"},
         {PLAN(.fields = &field, .boundary[1].open = true), "open"},
         {PLAN(.fields = &field, .boundary[1].phase = {-1}), "has -1000000"},
         {PLAN(.fields = &field, .boundary[1].phase = {1, 1e-12}), "bits of the imaginary part of phase[1]"},
         {PLAN(.fields = &field, .boundary[1].shift = {2}), "shift"},
-        {PLAN(FIELD(.content = COMM_DOUBLES, .wire = COMM_WIRE_FIXED16)), "wire"},
+        {PLAN(FIELD(.type = COMM_DOUBLE, .wire = COMM_WIRE_FIXED16)), "wire"},
     };
     check_refusals(comm, refusals, COUNT_OF(refusals), false, COMM_ERR_MISMATCH);
 }

@@ -1,5 +1,8 @@
 #include "halo_scenario.h"
 
+#include "core/shared.h"
+#include "core/withhold.h"
+
 #include <math.h>
 #include <stdlib.h>
 
@@ -60,6 +63,7 @@ static void draw_depths(scenario_t *scenario, uint64_t *random)
         sites *= 2 + depths[0] + depths[1];
     }
     scenario->plan.corners = 1 + random_below(random, one_in(random, 2) ? ndim : COMM_ALL_CORNERS);
+    scenario->plan.corners -= scenario->plan.corners == 1;
 }
 
 static void draw_boundaries(scenario_t *scenario, uint64_t *random, bool by_parity)
@@ -87,7 +91,7 @@ static comm_field_t draw_field(const scenario_t *scenario, uint64_t *random, boo
 {
     comm_field_t field = COMM_FIELD(.batch = one_in(random, 4) ? 2 : 1, .ignores_phases = one_in(random, 4));
     bool raw = field.ignores_phases && !scenario->plan.reversible && one_in(random, 2);
-    field.content = raw ? COMM_RAW_BYTES : one_in(random, 2) ? COMM_FLOATS : COMM_DOUBLES;
+    field.type = raw ? COMM_BYTE : one_in(random, 2) ? COMM_FLOAT : COMM_DOUBLE;
     field.wire = raw || !lossy ? COMM_WIRE_EXACT : (comm_wire_t)random_below(random, 3);
     if (by_parity)
         field.storage = (comm_storage_t)random_below(random, scenario->plan.parity == COMM_BOTH_PARITIES ? 2 : 3);
@@ -165,7 +169,7 @@ bool has_region(const scenario_t *scenario, unsigned region)
         if ((below && above) || ((below || above) && scenario->plan.depths[d][above] == 0))
             return false;
     }
-    return region != 0 && __builtin_popcount(region) <= scenario->plan.corners;
+    return region != 0 && __builtin_popcount(region) <= (scenario->plan.corners ? scenario->plan.corners : 1);
 }
 
 int parity_of(const scenario_t *scenario, const box_t *block, const int *x)
@@ -203,9 +207,14 @@ bool trace(const scenario_t *scenario, const box_t *block, const int *x, int *gl
     return true;
 }
 
+bool plans_can_lend(const comm_t *comm)
+{
+    return lc_shares_memory(comm, comm_rank(comm)) && !lc_withholds(comm);
+}
+
 size_t number_bytes(const comm_field_t *field)
 {
-    return field->content == COMM_DOUBLES ? 8 : field->content == COMM_FLOATS ? 4 : 1;
+    return field->type == COMM_DOUBLE ? 8 : field->type == COMM_FLOAT ? 4 : 1;
 }
 
 typedef struct {

@@ -56,6 +56,9 @@ bool trace(const scenario_t *scenario, const box_t *block, const int *x, int *gl
 array_t dense_array(const scenario_t *scenario, const comm_field_t *field, box_t box, bool both_halves);
 array_t scrambled_array(const scenario_t *scenario, const comm_field_t *field, box_t box, uint64_t *random);
 
+/* Whether ranks share memory with themselves, and no setting makes plans copy. */
+bool plans_can_lend(const comm_t *comm);
+
 size_t number_bytes(const comm_field_t *field);
 char *number_at(const scenario_t *scenario, const array_t *array, const box_t *block, const int *x, int member,
                 int number);

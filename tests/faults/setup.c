@@ -97,11 +97,21 @@ static int try_sub_grid(comm_t *comm)
 static int try_plan(comm_t *comm)
 {
     uint64_t field[8];
-    comm_field_t layout = COMM_FIELD(.site_bytes = sizeof field, .content = COMM_DOUBLES);
+    comm_field_t layout = COMM_FIELD(.site_bytes = sizeof field, .type = COMM_DOUBLE);
     ring_t ring = {.comm = comm, .words = COUNT_OF(field), .field = field};
     COMM_TRY(comm_grid_create(comm, &COMM_GRID(.ndim = 1), &ring.grid));
     MAKE(comm_halo_create(ring.grid, &COMM_HALO(.local = {1}, .fields = &layout, .reversible = true), &ring.halo));
     return exchange_by_plan(&ring, 1);
+}
+
+static int try_tuned_plan(comm_t *comm)
+{
+    comm_grid_t *grid;
+    comm_halo_t *halo;
+    COMM_TRY(comm_grid_create(comm, &COMM_GRID(.ndim = 1), &grid));
+    MAKE(comm_halo_create(
+        grid, &COMM_HALO(.local = {1}, .site_bytes = 1 << 17, .ghosts = COMM_GHOSTS_IN_PLACE, .tune = true), &halo));
+    return use(comm);
 }
 
 static int run_once(comm_request_t *request)
@@ -145,6 +155,7 @@ static const subject_t subjects[] = {{"init", NULL},
                                      {"grid", try_grid},
                                      {"sub-grid", try_sub_grid},
                                      {"plan", try_plan},
+                                     {"tuned plan", try_tuned_plan},
                                      {"redistribution", try_redistribution},
                                      {"declared collective", try_collective}};
 

@@ -116,10 +116,10 @@ CONFORMANCE(gpu_halo, graphs_replay)
 {
     enum { TURNS = 3, REPLAYS = 7 };
     comm_t *family = family_with(comm, ONE_HOST, COMM_OPTIONS(.device_copy = COMM_ON, .cuda_ipc = COMM_ON));
-    for (int corners = 1; corners <= 2; corners++) {
+    for (int corners = 0; corners <= 2; corners += 2) {
         stamper_t stamper =
             stamper_open(family, COMM_HALO(.device = true, .ghosts = COMM_GHOSTS_FIXED, .corners = corners,
-                                           .schedule = corners == 1 ? COMM_DIRECT : COMM_STAGED));
+                                           .schedule = corners == 0 ? COMM_DIRECT : COMM_STAGED));
         const char *reason;
         CHECK(comm_cuda_halo_can_capture(stamper.halo, &reason), "%s", reason);
         cudaGraphExec_t executable = capture_round(&stamper);

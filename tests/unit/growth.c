@@ -103,7 +103,7 @@ Test(growth, options_of_any_size)
                 offsetof(comm_placement_options_t, ranks_per_host));
     check_sizes(use_halo, &COMM_HALO(.local = {4}, .site_bytes = 8), 1, offsetof(comm_halo_options_t, fields));
     check_sizes(use_fields, (comm_field_t[]){COMM_FIELD(.site_bytes = 8), COMM_FIELD(.site_bytes = 4)}, 2,
-                offsetof(comm_field_t, content));
+                offsetof(comm_field_t, type));
 }
 
 static int swap_halves(const void *pieces)

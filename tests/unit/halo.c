@@ -202,7 +202,7 @@ static int measure_memory(comm_t *comm, void *arg)
 
 Test(halo, a_large_plan_takes_three_times_its_faces)
 {
-    comm_field_t field = COMM_FIELD(.site_bytes = LARGE_SITE, .content = COMM_DOUBLES);
+    comm_field_t field = COMM_FIELD(.site_bytes = LARGE_SITE, .type = COMM_DOUBLE);
     job_t job = {.options = COMM_HALO(.local = {4, 1}, .fields = &field, .depths = {[1] = {1, 1}}, .reversible = true)};
     pthread_barrier_init(&job.barrier, NULL, 2);
     for (comm_switch_t shm = COMM_ON; shm <= COMM_OFF; shm++)
@@ -216,7 +216,7 @@ enum { NUMBERS = 24 };
 static double round_trip(comm_t *comm, comm_halo_t *halo, const comm_field_t *field, const double *site, double *got)
 {
     float narrow[NUMBERS];
-    bool floats = field->content == COMM_FLOATS;
+    bool floats = field->type == COMM_FLOAT;
     for (int n = 0; n < NUMBERS; n++)
         narrow[n] = (float)site[n];
     exchange(comm, halo, floats ? (const void *)narrow : site);
@@ -235,7 +235,7 @@ static double round_trip(comm_t *comm, comm_halo_t *halo, const comm_field_t *fi
 static void check_fixed_point(comm_t *comm, comm_halo_t *halo, job_t *job)
 {
     const comm_field_t *field = job->options.fields;
-    bool floats = field->content == COMM_FLOATS;
+    bool floats = field->type == COMM_FLOAT;
     double site[NUMBERS], got[NUMBERS], worst = 0;
     uint64_t random = 1;
     for (int exponent = floats ? -121 : -995; exponent <= (floats ? 127 : 1023); exponent++) {
@@ -263,9 +263,9 @@ static void check_fixed_point(comm_t *comm, comm_halo_t *halo, job_t *job)
 
 Test(halo, sixteen_bits_keep_their_bound)
 {
-    for (comm_content_t content = COMM_FLOATS; content <= COMM_DOUBLES; content++) {
-        comm_field_t field = COMM_FIELD(.site_bytes = NUMBERS * (content == COMM_FLOATS ? 4 : 8), .content = content,
-                                        .wire = COMM_WIRE_FIXED16);
+    for (comm_type_t type = COMM_FLOAT; type <= COMM_DOUBLE; type++) {
+        comm_field_t field =
+            COMM_FIELD(.site_bytes = NUMBERS * (type == COMM_FLOAT ? 4 : 8), .type = type, .wire = COMM_WIRE_FIXED16);
         run(COMM_OPTIONS(.ranks = 1, .loopback = COMM_ON), COMM_HALO(.local = {1, 1}, .fields = &field),
             check_fixed_point);
     }
@@ -283,6 +283,6 @@ static void check_floats(comm_t *comm, comm_halo_t *halo, job_t *job)
 
 Test(halo, doubles_travel_as_the_nearest_float_even_to_the_rank_itself)
 {
-    comm_field_t field = COMM_FIELD(.site_bytes = 8 * NUMBERS, .content = COMM_DOUBLES, .wire = COMM_WIRE_FLOAT);
+    comm_field_t field = COMM_FIELD(.site_bytes = 8 * NUMBERS, .type = COMM_DOUBLE, .wire = COMM_WIRE_FLOAT);
     run(COMM_OPTIONS(.ranks = 1), COMM_HALO(.local = {1, 1}, .fields = &field), check_floats);
 }

@@ -114,7 +114,7 @@ static void create_plan(exchange_t *exchange, comm_grid_t *grid)
         fields[field] =
             COMM_FIELD(.site_bytes = scene->site_bytes, .storage = scene->even_only ? COMM_EVEN_ODD : COMM_LEXICAL);
     comm_halo_options_t options =
-        COMM_HALO(.fields = fields, .field_count = scene->fields, .corners = scene->corners ? NDIM : 1,
+        COMM_HALO(.fields = fields, .field_count = scene->fields, .corners = scene->corners ? NDIM : 0,
                   .parity = scene->even_only ? COMM_EVEN : COMM_BOTH_PARITIES);
     for (int d = 0; d < NDIM; d++) {
         options.local[d] = scene->local;
@@ -345,7 +345,10 @@ void time_exchange(bench_t *bench, comm_t *comm, const char *title, const scene_
         declare_mpi_packed(exchange, sends);
         declare_mpi_typed(exchange, sends);
     }
-    way_t ways[MOST_WAYS] = {{"latcomm", OURS, scene->handles ? handles_step : scene->in_place ? in_place_step : plan_step},
+    way_t ways[MOST_WAYS] = {{"latcomm", OURS,
+                              scene->handles    ? handles_step
+                              : scene->in_place ? in_place_step
+                                                : plan_step},
                              {"mpi_pack", BASELINE, mpi_packed_step},
                              {scene->subarrays ? "mpi_subarray" : "mpi_vector", BASELINE, mpi_typed_step}};
 #ifdef BENCH_QMP

@@ -1,0 +1,247 @@
+/* Ghosts that are their owner's sites: where they are used, how long they last, and what misuse gets. */
+#include "halo_scenario.h"
+
+#include <stdlib.h>
+#include <time.h>
+
+enum { SLICES = 3, LARGE = 1 << 15, SMALL = 2 }; /* doubles in a slice, which is one site */
+
+typedef struct {
+    comm_t *comm;
+    comm_grid_t *grid;
+    comm_halo_t *halo;
+    double *field;
+    size_t numbers;
+    int above; /* the rank */
+} ring_t;
+
+static ring_t open_ring(comm_t *comm, size_t numbers, comm_halo_options_t options)
+{
+    ring_t ring = {comm, .numbers = numbers, .above = (comm_rank(comm) + 1) % comm_size(comm)};
+    options.site_bytes = numbers * sizeof(double);
+    options.type = COMM_DOUBLE;
+    options.ghosts = COMM_GHOSTS_IN_PLACE;
+    void *field = NULL;
+    OK(comm_grid_create(comm, &COMM_GRID(.ndim = 1, .lattice = {SLICES * comm_size(comm)}, .loopback = {true}),
+                        &ring.grid));
+    OK(comm_halo_create(ring.grid, &options, &ring.halo));
+    OK(comm_memory_allocate(comm, SLICES * options.site_bytes, &field));
+    ring.field = field;
+    return ring;
+}
+
+static void close_ring(ring_t *ring)
+{
+    comm_t *comm = ring->comm;
+    OK(comm_halo_free(ring->halo));
+    OK(comm_memory_free(comm, ring->field));
+    OK(comm_grid_free(ring->grid));
+}
+
+static void stamp(const ring_t *ring, double *field, int round)
+{
+    for (size_t i = 0; i < SLICES * ring->numbers; i++)
+        field[i] = 1000 * round + comm_rank(ring->comm);
+}
+
+/* Returns the view of the ghost above, which stays held. */
+static comm_view_t exchange(const ring_t *ring, double *field, int round)
+{
+    comm_t *comm = ring->comm;
+    comm_view_t view;
+    stamp(ring, field, round);
+    OK(comm_halo_start(ring->halo, field));
+    OK(comm_halo_wait(ring->halo));
+    OK(comm_halo_view(ring->halo, 0, COMM_FACE(0, +1), &view));
+    return view;
+}
+
+static void check_ghost(const ring_t *ring, const comm_view_t *view, int round, int sign)
+{
+    comm_t *comm = ring->comm;
+    for (size_t i = 0; i < ring->numbers; i++)
+        CHECK(((const double *)view->base)[i] == sign * (1000 * round + ring->above), "round %d brought %g", round,
+              ((const double *)view->base)[i]);
+}
+
+/* `cause` is why the ghost above is a copy even where it could be lent, or NULL. */
+static void check_exchange(const ring_t *ring, double *field, int sign, const char *cause)
+{
+    comm_t *comm = ring->comm;
+    comm_route_t route;
+    comm_view_t view = exchange(ring, field, 1);
+    check_ghost(ring, &view, 1, sign);
+    OK(comm_halo_route(ring->halo, COMM_FACE(0, +1), &route));
+    bool could = route.kind == COMM_ROUTE_SHM && plans_can_lend(comm);
+    CHECK(view.in_place == (could && !cause), "in place: %d, \"%s\"", view.in_place, route.reason);
+    CHECK(view.in_place == !route.reason[0] && (!could || !cause || strstr(route.reason, cause)), "%s", route.reason);
+    OK(comm_halo_release(ring->halo));
+}
+
+CONFORMANCE(in_place, copies_only_where_it_must_and_says_why)
+{
+    ring_t ring = open_ring(comm, LARGE, COMM_HALO(.name = "large"));
+    double *private = conformance_allocate(comm, sizeof(double) * SLICES * LARGE);
+    check_exchange(&ring, ring.field, 1, NULL);
+    check_exchange(&ring, private, 1, "isn't from comm_memory_allocate");
+    check_exchange(&ring, comm_rank(comm) % 2 ? private : ring.field, 1, ring.above % 2 ? "isn't from" : NULL);
+    check_exchange(&ring, ring.field, 1, NULL);
+    free(private);
+    close_ring(&ring);
+
+    ring = open_ring(comm, SMALL, COMM_HALO(.name = "small"));
+    check_exchange(&ring, ring.field, 1, "small");
+    close_ring(&ring);
+
+    ring = open_ring(comm, SMALL, COMM_HALO(.ways = {COMM_WAY_LEND}, .boundary[0].phase = {-1}));
+    check_exchange(&ring, ring.field, ring.above ? 1 : -1, ring.above ? NULL : "phase");
+    close_ring(&ring);
+
+    for (comm_way_t way = COMM_WAY_ADAPT; way <= COMM_WAY_STREAM; way++) {
+        ring = open_ring(comm, LARGE, COMM_HALO(.ways = {way}));
+        check_exchange(&ring, ring.field, 1, "way");
+        close_ring(&ring);
+    }
+}
+
+CONFORMANCE(in_place, a_rank_that_is_its_own_neighbour_reads_any_field_where_it_lies)
+{
+    comm_grid_t *grid;
+    comm_halo_t *halo;
+    int field[3] = {1, 2, 3};
+    OK(comm_grid_create(comm, &COMM_GRID(.ndim = 2, .dims = {1, comm_size(comm)}), &grid));
+    OK(comm_halo_create(
+        grid,
+        &COMM_HALO(.local = {3, 1}, .site_bytes = sizeof(int), .depths = {{1, 1}}, .ghosts = COMM_GHOSTS_IN_PLACE),
+        &halo));
+    OK(comm_halo_start(halo, field));
+    OK(comm_halo_wait(halo));
+    const int *below = comm_halo_site(halo, 0, (int[]){-1, 0});
+    comm_route_t route;
+    OK(comm_halo_route(halo, COMM_FACE(0, -1), &route));
+    CHECK(*below == 3 && (below == &field[2]) == !route.reason[0], "%d, \"%s\"", *below, route.reason);
+    CHECK(below == &field[2] || comm_grid_is_partitioned(grid, 0) || !plans_can_lend(comm), "%s", route.reason);
+    OK(comm_halo_release(halo));
+    OK(comm_halo_free(halo));
+    OK(comm_grid_free(grid));
+}
+
+/* Each rank in turn dawdles over its ghost, while the others go on to write their fields as soon as they may. */
+CONFORMANCE(in_place, a_slow_reader_never_sees_the_next_round)
+{
+    ring_t ring = open_ring(comm, SMALL, COMM_HALO(.ways = {COMM_WAY_LEND}));
+    void *other = NULL;
+    OK(comm_memory_allocate(comm, sizeof(double) * SLICES * SMALL, &other));
+    for (int round = 1; round <= 24; round++) {
+        comm_view_t view = exchange(&ring, round % 3 ? ring.field : other, round);
+        if (round % comm_size(comm) == comm_rank(comm))
+            nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
+        check_ghost(&ring, &view, round, 1);
+        OK(comm_halo_release(ring.halo));
+    }
+    OK(comm_memory_free(comm, other));
+    close_ring(&ring);
+}
+
+CONFORMANCE(in_place, plans_are_released_in_any_order_once_all_have_begun_to)
+{
+    ring_t rings[2];
+    for (int i = 0; i < 2; i++)
+        rings[i] = open_ring(comm, SMALL, COMM_HALO(.ways = {COMM_WAY_LEND}));
+    for (int i = 0; i < 2; i++) {
+        comm_view_t view = exchange(&rings[i], rings[i].field, i);
+        check_ghost(&rings[i], &view, i, 1);
+    }
+    for (int i = 0; i < 4; i++)
+        OK((i < 2 ? comm_halo_start_release : comm_halo_release)(rings[(i + comm_rank(comm)) % 2].halo));
+    for (int i = 0; i < 2; i++)
+        close_ring(&rings[i]);
+}
+
+/* The same on every route, so that a mistake shows on one rank too. */
+CONFORMANCE(in_place, calls_out_of_turn_are_refused)
+{
+    ring_t ring = open_ring(comm, SMALL, COMM_HALO(.name = "quarks"));
+    comm_halo_t *halo = ring.halo;
+    comm_view_t view;
+    OK(comm_halo_release(halo));
+    FAILS(comm_halo_view(halo, 0, COMM_FACE(0, +1), &view), COMM_ERR_STATE, "between their wait and the release");
+    OK(comm_halo_start(halo, ring.field));
+    FAILS(comm_halo_view(halo, 0, COMM_FACE(0, +1), &view), COMM_ERR_STATE, "between their wait and the release");
+    FAILS(comm_halo_release(halo), COMM_ERR_STATE, "comm_halo_wait must come first");
+    FAILS(comm_memory_free(comm, ring.field), COMM_ERR_STATE, "\"quarks\" was started");
+    OK(comm_halo_wait(halo));
+    CHECK(!comm_halo_ghost(halo, 0, COMM_FACE(0, +1)) && strstr(comm_error(), "use comm_halo_view"), "%s",
+          comm_error());
+    for (int half = 0; half < 2; half++) {
+        FAILS(comm_halo_start(halo, ring.field), COMM_ERR_STATE, "comm_halo_release must come first");
+        FAILS(comm_halo_select(halo, 0), COMM_ERR_STATE, "comm_halo_release must come first");
+        FAILS(comm_halo_free(halo), COMM_ERR_STATE, "comm_halo_release must come first");
+        FAILS(comm_memory_free(comm, ring.field), COMM_ERR_STATE, "comm_halo_release must come first");
+        OK(comm_halo_start_release(halo));
+    }
+    CHECK(!comm_halo_site(halo, 0, (int[]){-1}) && strstr(comm_error(), "the release"), "%s", comm_error());
+    OK(comm_halo_release(halo));
+    close_ring(&ring);
+}
+
+CONFORMANCE(in_place, checking_mode_catches_a_write_before_the_release)
+{
+    comm_t *checked;
+    OK(comm_clone(comm, &COMM_OPTIONS(.verify = COMM_ON), &checked));
+    ring_t ring = open_ring(checked, SMALL, COMM_HALO(.name = "quarks"));
+
+    (void)exchange(&ring, ring.field, 1);
+    OK(comm_halo_start_release(ring.halo));
+    ring.field[SLICES * SMALL - 1] = -1;
+    FAILS(comm_halo_release(ring.halo), COMM_ERR_CORRUPT, "\"quarks\": sites that it lends were changed");
+
+    comm_view_t view = exchange(&ring, ring.field, 2);
+    *(double *)view.base = -1;
+    FAILS(comm_halo_release(ring.halo), COMM_ERR_CORRUPT, "a ghost was written");
+
+    view = exchange(&ring, ring.field, 3);
+    ring.field[SMALL] = -1; /* the middle slice isn't lent */
+    check_ghost(&ring, &view, 3, 1);
+    OK(comm_halo_release(ring.halo));
+    CHECK(__builtin_isnan(*(const double *)view.base), "a released ghost still holds %g", *(const double *)view.base);
+    close_ring(&ring);
+    OK(comm_finalize(checked));
+}
+
+CONFORMANCE(in_place, memory_is_zeroed_aligned_and_freed_once)
+{
+    void *memory = NULL;
+    for (size_t bytes = 0; bytes < 1 << 23; bytes = bytes * 40 + 100) {
+        OK(comm_memory_allocate(comm, bytes, &memory));
+        char *data = memory;
+        CHECK((uintptr_t)data % 64 == 0 && (!bytes || (!data[0] && !memcmp(data, data + 1, bytes - 1))), "%zu", bytes);
+        memset(data, 1, bytes);
+        FAILS(comm_memory_free(comm, data + 1), COMM_ERR_ARGUMENT, "isn't from comm_memory_allocate");
+        OK(comm_memory_free(comm, memory));
+        FAILS(comm_memory_free(comm, memory), COMM_ERR_ARGUMENT, "freed already");
+    }
+    OK(comm_memory_free(comm, NULL));
+    FAILS(comm_memory_allocate(comm, SIZE_MAX, &memory), COMM_ERR_ARGUMENT, "limit");
+    CHECK(!memory, "a failure left an address");
+}
+
+CONFORMANCE(in_place, all_ranks_agree_on_a_tuned_way_which_can_be_pinned)
+{
+    ring_t ring = open_ring(comm, LARGE, COMM_HALO(.tune = true));
+    comm_way_t way = comm_halo_ways(ring.halo)[0];
+    comm_route_t route;
+    OK(comm_halo_route(ring.halo, COMM_FACE(0, +1), &route));
+    int most[] = {(int)way, -(int)way, route.kind == COMM_ROUTE_SHM};
+    OK(comm_allreduce(comm, most, 3, COMM_INT32, COMM_MAX));
+    CHECK(most[0] == -most[1], "ways from %d to %d", -most[1], most[0]);
+    CHECK((way != COMM_WAY_ANY) == most[2], "way %d, with shared memory: %d", way, most[2]);
+    const char *cause = way == COMM_WAY_LEND ? NULL : "way";
+    check_exchange(&ring, ring.field, 1, cause);
+    close_ring(&ring);
+
+    ring = open_ring(comm, LARGE, COMM_HALO(.tune = true, .ways = {way}));
+    CHECK(comm_halo_ways(ring.halo)[0] == way, "way %d became %d", way, comm_halo_ways(ring.halo)[0]);
+    check_exchange(&ring, ring.field, 1, cause);
+    close_ring(&ring);
+}
