@@ -10,10 +10,7 @@
 
 #include <stdlib.h>
 
-enum { ROUNDS = 5, WARM_UPS = 2, FEWEST_EXCHANGES = 2, MOST_EXCHANGES = 64 };
-
-/* A fixed choice must gain this much over the way that keeps adapting. */
-#define MARGIN 1.05
+enum { WAYS = 3, ROUNDS = 5, WARM_UPS = 2, FEWEST_EXCHANGES = 2, MOST_EXCHANGES = 64 };
 
 typedef struct {
     comm_halo_t *twin;
@@ -22,6 +19,10 @@ typedef struct {
     int status;          /* this rank's alone, until the ranks next agree */
     const char *call;
 } trial_t;
+
+typedef struct {
+    double bytes, rounds[WAYS][ROUNDS];
+} timings_t;
 
 /* A message of several regions is copied as its first is. */
 static void pin_pushes(comm_halo_t *halo, const lc_program_t *program)
@@ -126,14 +127,42 @@ static int time_way(trial_t *trial, int d, comm_way_t way, int exchanges, double
     return COMM_OK;
 }
 
-/* The largest selected message that any rank sends through shared memory. */
-static int find_largest(const comm_halo_t *twin, double *bytes)
+/* Leaves out what doesn't pass through shared memory, for which there is no way to choose. Returns the size of the
+ * largest message that is left. */
+static size_t keep_to_the_host(comm_halo_t *twin)
 {
-    *bytes = 0;
-    for (int m = twin->forward.receive_count; m < twin->forward.message_count; m++)
-        if (twin->forward.messages[m].route == COMM_ROUTE_SHM)
-            *bytes = fmax(*bytes, (double)twin->forward.messages[m].bytes);
-    return comm_allreduce(twin->comm, bytes, 1, COMM_DOUBLE, COMM_MAX);
+    lc_program_t *program = &twin->forward;
+    size_t largest = 0;
+    for (lc_halo_message_t *message = program->messages; message < program->messages + program->message_count;
+         message++) {
+        if (message->route == COMM_ROUTE_BACKEND)
+            message->bytes = 0;
+        else if (message->route == COMM_ROUTE_SHM && message->bytes > largest)
+            largest = message->bytes;
+    }
+    for (lc_region_t *region = program->regions; region < program->regions + program->region_count; region++)
+        for (int p = region->first_arrival; p >= 0; p = program->parcels[p].next_arrival)
+            if (program->messages[program->parcels[p].message].route == COMM_ROUTE_BACKEND) {
+                region->ghosts.parcel = -1;
+                region->finish.count = 0;
+            }
+    return largest;
+}
+
+static void keep_larger(void *into, const void *from)
+{
+    timings_t *kept = into;
+    const timings_t *other = from;
+    kept->bytes = fmax(kept->bytes, other->bytes);
+    for (int w = 0; w < WAYS; w++)
+        for (int round = 0; round < ROUNDS; round++)
+            kept->rounds[w][round] = fmax(kept->rounds[w][round], other->rounds[w][round]);
+}
+
+static int take_slowest(const trial_t *trial, timings_t *timings)
+{
+    timings_t scratch;
+    return lc_fold_all(trial->twin->comm, trial->call, timings, &scratch, sizeof scratch, keep_larger);
 }
 
 static int ascending(const void *left, const void *right)
@@ -147,21 +176,22 @@ static int choose_way(trial_t *trial, int d, comm_way_t *best)
 {
     static const comm_way_t ways[] = {COMM_WAY_STORE, COMM_WAY_STREAM, COMM_WAY_LEND};
     comm_halo_t *twin = trial->twin;
-    double bytes = 0, times[3][ROUNDS] = {{0}};
     COMM_TRY(comm_halo_select(twin, COMM_FACE(d, -1) | COMM_FACE(d, +1)));
-    COMM_TRY(find_largest(twin, &bytes));
-    if (bytes == 0)
+    timings_t timings = {.bytes = (double)keep_to_the_host(twin)};
+    COMM_TRY(take_slowest(trial, &timings));
+    if (timings.bytes == 0)
         return COMM_OK;
-    int count = twin->loans ? 3 : 2, exchanges = (int)fmin(MOST_EXCHANGES, FEWEST_EXCHANGES + 0x1p19 / bytes);
+    int count = twin->loans ? WAYS : WAYS - 1,
+        exchanges = (int)fmin(MOST_EXCHANGES, FEWEST_EXCHANGES + 0x1p19 / timings.bytes);
     for (int round = 0; round < ROUNDS; round++)
         for (int w = 0; w < count; w++)
-            COMM_TRY(time_way(trial, d, ways[w], exchanges, &times[w][round]));
-    COMM_TRY(comm_allreduce(twin->comm, times, sizeof times / sizeof(double), COMM_DOUBLE, COMM_MAX));
+            COMM_TRY(time_way(trial, d, ways[w], exchanges, &timings.rounds[w][round]));
+    COMM_TRY(take_slowest(trial, &timings));
     double least = INFINITY;
     for (int w = 0; w < count; w++) {
-        qsort(times[w], ROUNDS, sizeof(double), ascending);
-        if (times[w][ROUNDS / 2] < least) {
-            least = times[w][ROUNDS / 2];
+        qsort(timings.rounds[w], ROUNDS, sizeof(double), ascending);
+        if (timings.rounds[w][ROUNDS / 2] < least) {
+            least = timings.rounds[w][ROUNDS / 2];
             *best = ways[w];
         }
     }

@@ -144,6 +144,46 @@ static int run_exchanges(const condition_t *condition)
     return run_processes(2, exchange_and_check_routes, (void *)condition);
 }
 
+/* Fields that fit are lent. The next ones are copied, and leave room for a later plan. */
+static int lend_until_full(int rank, void *arg)
+{
+    enum { FIELDS = 12, BYTES = 1 << 20, FACE = 1 << 16 };
+    comm_t *comm = open_under(arg, rank);
+    comm_grid_t *grid;
+    OK(comm_grid_create(comm, &COMM_GRID(.ndim = 1), &grid));
+    void *fields[FIELDS];
+    for (int f = 0; f < FIELDS; f++) {
+        OK(comm_barrier(comm));
+        OK(comm_memory_allocate(comm, BYTES, &fields[f]));
+        memset(fields[f], 2 * f + rank, BYTES);
+    }
+    comm_halo_t *halo;
+    OK(comm_halo_create(grid, &COMM_HALO(.local = {BYTES / FACE}, .site_bytes = FACE, .ghosts = COMM_GHOSTS_IN_PLACE),
+                        &halo));
+    for (int f = 0; f < FIELDS; f += FIELDS - 1) {
+        comm_view_t view;
+        comm_route_t route;
+        OK(comm_halo_start(halo, fields[f]));
+        OK(comm_halo_wait(halo));
+        OK(comm_halo_view(halo, 0, COMM_FACE(0, -1), &view));
+        OK(comm_halo_route(halo, COMM_FACE(0, -1), &route));
+        CHECK(((char *)view.base)[FACE - 1] == 2 * f + !rank, "field %d is wrong", f);
+        CHECK(route.kind == COMM_ROUTE_SHM && view.in_place == !f && (!f || strstr(route.reason, "no room")),
+              "field %d: %s, \"%s\"", f, comm_route_name(route.kind), route.reason);
+        OK(comm_halo_release(halo));
+    }
+    for (int f = 0; f < FIELDS; f++)
+        OK(comm_memory_free(comm, fields[f]));
+    OK(comm_halo_free(halo));
+    OK(comm_grid_free(grid));
+    return comm_finalize(comm);
+}
+
+static int run_loans(const condition_t *condition)
+{
+    return run_processes(2, lend_until_full, (void *)condition);
+}
+
 static int (*const exchanges[])(ring_t *, uint64_t) = {exchange_by_plan, exchange_by_messages, exchange_by_sum};
 
 static int exchange_for_a_while(int rank, void *arg)
@@ -236,6 +276,7 @@ static int run_kill_amid_traffic(const condition_t *condition)
 static const condition_t conditions[] = {
     {"no_room", run_exchanges, "size=64k", .hosts = 1, BOTH("No space left on device")},
     {"room_runs_out", run_exchanges, "size=2m", .hosts = 1, .plan_reason = "no room in shared memory"},
+    {"no_room_for_fields", run_loans, .shm_size = "size=16m"},
     {"read_only_on_one_rank", run_exchanges, "size=64m", make_shm_read_only, .hosts = 1,
      BOTH("rank 1 can't open a file in /dev/shm: Read-only")},
     {"no_process_vm", run_exchanges, "size=128m", forbid_process_vm, .hosts = 1},
