@@ -133,7 +133,8 @@ struct comm_backend {
     bool (*probe)(comm_channel_t *channel, int peer, int *tag, size_t *bytes);
 };
 
-/* Collective. As comm_init, but passes `native` to the backend's `open`. */
+/* Collective. As comm_init, but passes `native` to the backend's `open`. A backend in `options`, such as a wrapper,
+ * takes the place of `backend`. */
 COMM_API int comm_backend_adopt(const comm_backend_t *backend, const void *native, const comm_options_t *options,
                                 comm_t **comm);
 

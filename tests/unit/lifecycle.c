@@ -104,6 +104,26 @@ Test(lifecycle, two_families_from_init_are_independent)
     cr_assert_eq(comm_init(NULL, NULL, NULL, NULL), COMM_ERR_ARGUMENT);
 }
 
+static int open_with_token(const comm_backend_open_t *how, comm_channel_t **channel, comm_backend_limits_t *limits)
+{
+    cr_assert_str_eq(how->native, "token");
+    return comm_backend_single()->open(how, channel, limits);
+}
+
+Test(lifecycle, a_user_s_backend_adopts_and_exports)
+{
+    comm_backend_t backend = *comm_backend_single();
+    backend.open = open_with_token;
+    comm_t *comm;
+    comm_channel_t *channel = NULL;
+    cr_assert_eq(comm_backend_adopt(&backend, "token", NULL, &comm), COMM_OK, "%s", comm_error());
+    FAILS(comm_backend_export(comm, comm_backend_single(), &channel), COMM_ERR_UNSUPPORTED, "runs on");
+    OK(comm_backend_export(comm, &backend, &channel));
+    cr_assert_not_null(channel);
+    backend.close(channel);
+    OK(comm_finalize(comm));
+}
+
 typedef struct {
     int code; /* that rank 1 returns at once */
     atomic_int told;
