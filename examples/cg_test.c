@@ -44,8 +44,9 @@ static int dot(comm_t *comm, const double *a, const double *b, int n, double *re
     return COMM_OK;
 }
 
-static int conjugate_gradient(comm_t *comm, comm_halo_t *halo, job_t *job, int origin, int n)
+static int conjugate_gradient(comm_t *comm, comm_halo_t *halo, job_t *job)
 {
+    int origin = comm_halo_origin(halo)[0], n = comm_halo_local(halo)[0];
     double *x = job->solution + origin, r[SITES] = {0}, p[SITES] = {0}, ap[SITES], rr, next_rr, pap;
     for (int i = 0; i < n; i++)
         p[i] = r[i] = source(origin + i);
@@ -71,11 +72,9 @@ static int rank_main(comm_t *comm, void *job)
 {
     comm_grid_t *grid;
     comm_halo_t *halo;
-    int origin, local;
-    COMM_TRY(comm_grid_create(comm, &COMM_GRID(.ndim = 1), &grid));
-    COMM_TRY(comm_grid_block(grid, (int[]){SITES}, comm_rank(comm), &origin, &local));
-    COMM_TRY(comm_halo_create(grid, &COMM_HALO(.local = {local}, .site_bytes = sizeof(double)), &halo));
-    COMM_TRY(conjugate_gradient(comm, halo, job, origin, local));
+    COMM_TRY(comm_grid_create(comm, &COMM_GRID(.ndim = 1, .lattice = {SITES}), &grid));
+    COMM_TRY(comm_halo_create(grid, &COMM_HALO(.site_bytes = sizeof(double)), &halo));
+    COMM_TRY(conjugate_gradient(comm, halo, job));
     COMM_TRY(comm_halo_free(halo));
     return comm_grid_free(grid);
 }

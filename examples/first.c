@@ -9,11 +9,9 @@ static int diffuse(comm_t *comm, void *arg)
     (void)arg;
     comm_grid_t *grid;
     comm_halo_t *halo;
-    int origin, local;
-    COMM_TRY(comm_grid_create(comm, &COMM_GRID(.ndim = 1), &grid));
-    COMM_TRY(comm_grid_block(grid, (int[]){SITES}, comm_rank(comm), &origin, &local));
-    COMM_TRY(comm_halo_create(
-        grid, &COMM_HALO(.local = {local}, .site_bytes = sizeof(double), .ghosts = COMM_GHOSTS_BORDER), &halo));
+    COMM_TRY(comm_grid_create(comm, &COMM_GRID(.ndim = 1, .lattice = {SITES}), &grid));
+    COMM_TRY(comm_halo_create(grid, &COMM_HALO(.site_bytes = sizeof(double), .ghosts = COMM_GHOSTS_BORDER), &halo));
+    int origin = comm_halo_origin(halo)[0], local = comm_halo_local(halo)[0];
 
     double heat[2][SITES + 2] = {{0, origin == 0}}; /* sites 1 to `local`, with a ghost at either end */
     for (int step = 0; step < STEPS; step++) {

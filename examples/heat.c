@@ -20,8 +20,9 @@ static void diffuse(const comm_view_t *view, const int *local, double *next, con
             next[i] = (now[i - 1] + now[i + 1] + now[i - row] + now[i + row] + 4 * now[i]) / 8;
 }
 
-static int simulate(comm_t *comm, comm_halo_t *halo, const comm_view_t *view, const int *local, double *plates[2])
+static int simulate(comm_t *comm, comm_halo_t *halo, const comm_view_t *view, double *plates[2])
 {
+    const int *local = comm_halo_local(halo);
     if (comm_halo_origin(halo)[1] == 0)
         for (int x = 0; x < local[0]; x++)
             plates[0][at(view, x, -1)] = plates[1][at(view, x, -1)] = HOT;
@@ -47,16 +48,12 @@ static int rank_main(comm_t *comm, void *arg)
     comm_grid_t *grid;
     comm_halo_t *halo;
     comm_view_t view;
-    int local[2];
     COMM_TRY(comm_grid_create(comm, &COMM_GRID(.ndim = 2, .lattice = {NX, NY}, .open = {true, true}), &grid));
-    COMM_TRY(comm_grid_block(grid, NULL, comm_rank(comm), NULL, local));
-    COMM_TRY(comm_halo_create(
-        grid, &COMM_HALO(.local = {local[0], local[1]}, .site_bytes = sizeof(double), .ghosts = COMM_GHOSTS_BORDER),
-        &halo));
-    COMM_TRY(comm_halo_view(halo, 0, 0, &view));
+    COMM_TRY(comm_halo_create(grid, &COMM_HALO(.site_bytes = sizeof(double), .ghosts = COMM_GHOSTS_BORDER), &halo));
+    COMM_TRY(comm_halo_view(halo, 0, COMM_WHOLE_FIELD, &view));
 
     double *plates[2] = {calloc(1, view.bytes), calloc(1, view.bytes)};
-    int status = plates[0] && plates[1] ? simulate(comm, halo, &view, local, plates)
+    int status = plates[0] && plates[1] ? simulate(comm, halo, &view, plates)
                                         : comm_fail(COMM_ERR_MEMORY, "no memory for the plates");
     free(plates[0]);
     free(plates[1]);

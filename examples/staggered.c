@@ -1,18 +1,20 @@
 /* The free staggered operator with Naik's three-link term, antiperiodic in time. Its ghosts are three sites deep, which
- * may be more than a neighbour holds, and the plan gives them their sign. The program checks the operator. */
+ * may be more than a neighbour holds, and the plan gives them their sign. They are taken in place: where it can, a rank
+ * reads them in its neighbour's field. The program checks the operator. */
 #include <comm.h>
 #include <complex.h>
 #include <math.h>
 #include <stdio.h>
 
-enum { NDIM = 4, T = 3, NS = 6, NT = 8, VOLUME = NS * NS * NS * NT };
+enum { NDIM = 4, T = 3, NS = 6, NT = 8, VOLUME = NS * NS * NS * NT, FIELDS = 5 };
 
 static const double one_link = 9.0 / 8, three_link = -1.0 / 24;
 
 typedef struct {
     comm_t *comm;
     comm_halo_t *halo;
-    int origin[NDIM], local[NDIM], volume;
+    const int *origin, *local;
+    ptrdiff_t volume;
 } block_t;
 
 static void coordinates(const block_t *block, int site, int *x)
@@ -49,7 +51,7 @@ static int dslash(const block_t *block, double complex *out, const double comple
                 eta = -eta;
         }
     }
-    return COMM_OK;
+    return comm_halo_release(block->halo); /* the neighbours are done with `in` too, so it may be written again */
 }
 
 /* The sum of conj(a) b over the lattice. */
@@ -64,10 +66,11 @@ static int dot(const block_t *block, const double complex *a, const double compl
     return COMM_OK;
 }
 
-static int check(const block_t *block)
+static int check(const block_t *block, double complex *fields)
 {
     const double pi = acos(-1), k = 2 * pi / NS, p[NDIM] = {k, k, -k, 3 * pi / NT}; /* odd, to be antiperiodic */
-    double complex wave[VOLUME], noise[VOLUME], d_wave[VOLUME], d_noise[VOLUME], dd_wave[VOLUME];
+    double complex *wave = fields, *d_wave = wave + block->volume, *dd_wave = d_wave + block->volume;
+    double complex *noise = dd_wave + block->volume, *d_noise = noise + block->volume;
     for (int site = 0; site < block->volume; site++) {
         int x[NDIM], index = 0;
         double angle = 0;
@@ -101,19 +104,20 @@ static int rank_main(comm_t *comm, void *arg)
 {
     (void)arg;
     comm_grid_t *grid;
-    block_t block = {.comm = comm, .volume = 1};
+    comm_halo_t *halo;
+    comm_halo_options_t options = COMM_HALO(.site_bytes = sizeof(double complex), .type = COMM_COMPLEX_DOUBLE,
+                                            .depth = 3, .boundary[T].phase = {-1}, .ghosts = COMM_GHOSTS_IN_PLACE);
     COMM_TRY(comm_grid_create(comm, &COMM_GRID(.ndim = NDIM, .lattice = {NS, NS, NS, NT}), &grid));
-    COMM_TRY(comm_grid_block(grid, NULL, comm_rank(comm), block.origin, block.local));
-    comm_halo_options_t options =
-        COMM_HALO(.fields = &COMM_FIELD(.site_bytes = sizeof(double complex), .type = COMM_DOUBLE), .depth = 3,
-                  .boundary[T].phase = {-1});
-    for (int d = 0; d < NDIM; d++) {
-        options.local[d] = block.local[d];
+    COMM_TRY(comm_halo_create(grid, &options, &halo));
+    block_t block = {comm, halo, comm_halo_origin(halo), comm_halo_local(halo), 1};
+    for (int d = 0; d < NDIM; d++)
         block.volume *= block.local[d];
-    }
-    COMM_TRY(comm_halo_create(grid, &options, &block.halo));
-    COMM_TRY(check(&block));
-    COMM_TRY(comm_halo_free(block.halo));
+
+    void *fields; /* in memory that the other ranks of this host can see */
+    COMM_TRY(comm_memory_allocate(comm, FIELDS * (size_t)block.volume * sizeof(double complex), &fields));
+    COMM_TRY(check(&block, fields));
+    COMM_TRY(comm_memory_free(comm, fields));
+    COMM_TRY(comm_halo_free(halo));
     return comm_grid_free(grid);
 }
 
