@@ -17,7 +17,7 @@ else()
   target_sources(lattice_common PRIVATE device_no_cuda.c)
 endif()
 
-add_executable(lattice generate.c host.c main.c pion.c solver.c wilson.c)
+add_executable(lattice generate.c host.c host_halo.c main.c pion.c solver.c wilson.c wilson_in_place.c)
 target_link_libraries(lattice PRIVATE lattice_common)
 set_target_properties(lattice PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS lattice)

@@ -14,7 +14,7 @@ COMM_BODY void apply_to_sites(const apply_args_t *args, comm_thread_t self)
 {
     int64_t i = (int64_t)self.block * self.threads + self.thread;
     if (i < args->list.count)
-        wilson_site(&args->stencil, args->sign, args->list.sites[i], args->out);
+        wilson_site(&args->stencil, false, args->sign, args->list.sites[i], args->out);
 }
 
 COMM_BODY void combine_sites(const combine_args_t *args, comm_thread_t self)

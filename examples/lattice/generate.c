@@ -36,9 +36,9 @@ static int prepare(job_t *job, const geometry_t *geometry, chain_t *chain)
             (chain_site_t){padded_place(&chain->padded, site), geometry_global_site(geometry, site)};
     }
     for (int parity = 0; parity < PARITIES; parity++) {
-        comm_halo_options_t plan = COMM_HALO(.local = {FOUR(geometry->local)}, .site_bytes = sizeof(su3_t),
-                                             .corners = 2, .parity = parity ? COMM_ODD : COMM_EVEN,
-                                             .ghosts = COMM_GHOSTS_BORDER, .name = parity ? "odd links" : "even links");
+        comm_halo_options_t plan =
+            COMM_HALO(.site_bytes = sizeof(su3_t), .corners = 2, .parity = parity ? COMM_ODD : COMM_EVEN,
+                      .ghosts = COMM_GHOSTS_BORDER, .name = parity ? "odd links" : "even links");
         COMM_TRY(job_check(job, comm_halo_create(geometry->grid, &plan, &chain->half[parity].halo)));
     }
     return COMM_OK;

@@ -1,10 +1,12 @@
-/* The solver on the host. */
+/* The solver on the host. Whatever writes a field first reclaims the one that is lent. A global sum has usually come
+ * between, so that doesn't wait. */
 #include "solver.h"
 
 #include <string.h>
 
 static int clear(solver_t *solver, spinor_t *field)
 {
+    COMM_TRY(wilson_reclaim(&solver->wilson));
     memset(field, 0, solver->wilson.geometry->sites * sizeof *field);
     return COMM_OK;
 }
@@ -13,6 +15,7 @@ static int clear(solver_t *solver, spinor_t *field)
  * exact, and that has a 24th of the terms. */
 VECTORIZED static int combine(solver_t *solver, spinor_t *out, const spinor_t *x, double a, const spinor_t *y)
 {
+    COMM_TRY(wilson_reclaim(&solver->wilson));
     double *norms = solver->site_norms;
     for (int32_t site = 0, sites = solver->wilson.geometry->sites; site < sites; site++) {
         spinor_add_scaled(&out[site], &x[site], a, &y[site]);
@@ -23,6 +26,7 @@ VECTORIZED static int combine(solver_t *solver, spinor_t *out, const spinor_t *x
 
 VECTORIZED static int advance(solver_t *solver, spinor_t *x, double alpha)
 {
+    COMM_TRY(wilson_reclaim(&solver->wilson));
     const spinor_t *direction = solver->direction;
     for (int32_t site = 0, sites = solver->wilson.geometry->sites; site < sites; site++)
         spinor_add_scaled(&x[site], &x[site], alpha, &direction[site]);
@@ -36,7 +40,12 @@ static int add_norms(solver_t *solver, comm_exact_t *sum)
 
 static int apply(solver_t *solver, int sign, spinor_t *out, const spinor_t *in)
 {
-    return wilson_apply(&solver->wilson, sign, out, in);
+    return (solver->in_place ? wilson_apply_in_place : wilson_apply)(&solver->wilson, sign, out, in);
+}
+
+static void release(solver_t *solver)
+{
+    comm_memory_free(comm_grid_comm(solver->wilson.geometry->grid), solver->residual);
 }
 
 int host_attach(job_t *job, solver_t *solver)
@@ -46,12 +55,19 @@ int host_attach(job_t *job, solver_t *solver)
                                      .advance = advance,
                                      .add_norms = add_norms,
                                      .apply = apply,
-                                     .solve = solver_iterate};
+                                     .solve = solver_iterate,
+                                     .release = release};
     const geometry_t *geometry = solver->wilson.geometry;
     solver->processor = &host;
-    solver->residual = job_allocate(job, geometry->sites, sizeof(spinor_t));
-    solver->direction = job_allocate(job, geometry->sites, sizeof(spinor_t));
+    void *lendable = NULL;
+    size_t bytes = 2 * sizeof(spinor_t) * (size_t)geometry->sites;
+    if (job_count_memory(job, (double)bytes) &&
+        comm_memory_allocate(comm_grid_comm(geometry->grid), bytes, &lendable) != COMM_OK)
+        problem_set(&job->problem, "%s", comm_error());
     solver->product = job_allocate(job, geometry->sites, sizeof(spinor_t));
     solver->site_norms = job_allocate(job, geometry->sites, sizeof(double));
-    return job_agree(job);
+    solver->residual = lendable;
+    COMM_TRY(job_agree(job));
+    solver->direction = solver->residual + geometry->sites;
+    return host_choose_halo(job, solver);
 }

@@ -33,17 +33,35 @@ int job_check(job_t *job, int status)
     return job_agree(job);
 }
 
+static double host_bytes(void)
+{
+    return (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
+}
+
+static void note_lack_of_memory(job_t *job)
+{
+    problem_set(&job->problem, "out of memory: the ranks on %s need at least %.3g GB, and it has %.3g GB in all",
+                comm_host_name(job->comm, comm_rank(job->comm)), job->allocated_bytes * comm_host_size(job->comm) / 1e9,
+                host_bytes() / 1e9);
+}
+
+/* The kernel would grant more than it has, and kill the job later without a word. */
+bool job_count_memory(job_t *job, double bytes)
+{
+    job->allocated_bytes += bytes;
+    bool fits = job->allocated_bytes * comm_host_size(job->comm) <= host_bytes();
+    if (!fits)
+        note_lack_of_memory(job);
+    return fits;
+}
+
 void *job_allocate(job_t *job, size_t count, size_t element_bytes)
 {
-    /* The kernel would grant more than it has, and kill the job later without a word. */
-    double host_bytes = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
-    job->allocated_bytes += (double)count * (double)element_bytes;
-    double needed_bytes = job->allocated_bytes * comm_host_size(job->comm);
     void *memory = NULL;
-    if (needed_bytes > host_bytes ||
-        posix_memalign(&memory, CACHE_LINE, sizeof(struct allocation) + count * element_bytes) != 0) {
-        problem_set(&job->problem, "out of memory: the ranks on %s need at least %.3g GB, and it has %.3g GB in all",
-                    comm_host_name(job->comm, comm_rank(job->comm)), needed_bytes / 1e9, host_bytes / 1e9);
+    if (!job_count_memory(job, (double)count * (double)element_bytes))
+        return NULL;
+    if (posix_memalign(&memory, CACHE_LINE, sizeof(struct allocation) + count * element_bytes) != 0) {
+        note_lack_of_memory(job);
         return NULL;
     }
     struct allocation *allocation = memory;

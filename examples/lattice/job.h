@@ -28,6 +28,9 @@ int job_check(job_t *job, int status);
 void *job_allocate(job_t *job, size_t count, size_t element_bytes);
 void job_end(job_t *job);
 
+/* For memory from elsewhere. False, with a problem, if the host hasn't that much more. */
+bool job_count_memory(job_t *job, double bytes);
+
 /* A line on standard error, from rank 0 alone. */
 __attribute__((format(printf, 2, 3))) void job_log(const job_t *job, const char *format, ...);
 

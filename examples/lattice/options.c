@@ -19,6 +19,7 @@ const char options_usage[] =
     "        --tolerance R               the true relative residual to reach (default: 1e-13)\n"
     "        --max-iterations N          per source (default: 50000)\n"
     "        --pipelined                 overlap each global sum with a halo exchange\n"
+    "        --halo faster|copy|in-place  how ghosts arrive (default: time both, and take the faster)\n"
     "        --device                    solve on each rank's GPU\n"
     "        --split X,Y,Z,T             share the 12 sources among so many sub-grids\n"
     "\n"
@@ -36,6 +37,7 @@ enum {
     TOLERANCE,
     MAX_ITERATIONS,
     PIPELINED,
+    HALO,
     DEVICE,
     SPLIT,
     BETA,
@@ -64,6 +66,7 @@ static const struct {
     [TOLERANCE] = {"--tolerance", PION, 0, false},
     [MAX_ITERATIONS] = {"--max-iterations", PION, 0, false},
     [PIPELINED] = {"--pipelined", PION, 0, true},
+    [HALO] = {"--halo", PION, 0, false},
     [DEVICE] = {"--device", PION, 0, true},
     [SPLIT] = {"--split", PION, 0, false},
     [BETA] = {"--beta", GENERATE, GENERATE, false},
@@ -111,6 +114,7 @@ static bool collect_words(int argc, char **argv, words_t *words, problem_t *prob
 static bool parse_value(int flag, const char *text, options_t *options, argument_error_t *error)
 {
     static const char *const boundaries[] = {"antiperiodic", "periodic", NULL};
+    static const char *const halos[] = {"faster", "copy", "in-place", NULL};
     const char *name = flags[flag].name;
     int choice = 0;
     switch (flag) {
@@ -139,6 +143,11 @@ static bool parse_value(int flag, const char *text, options_t *options, argument
         if (!parse_choice(name, text, boundaries, &choice, error))
             return false;
         options->periodic_time = choice == 1;
+        return true;
+    case HALO:
+        if (!parse_choice(name, text, halos, &choice, error))
+            return false;
+        options->halo = (halo_choice_t)choice;
         return true;
     default:
         return true;
@@ -186,6 +195,8 @@ static bool check_physics(const words_t *words, const options_t *options, proble
 {
     if (options->tolerance <= 0 || options->tolerance >= 1)
         return REFUSE(problem, "--tolerance must lie between 0 and 1, not at %s", words->values[TOLERANCE]);
+    if (options->device && options->halo == HALO_IN_PLACE)
+        return REFUSE(problem, "--halo in-place is for fields on the host, so not with --device");
     if (options->beta < 0 || options->beta > 1e12)
         return REFUSE(problem, "--beta must be from 0 to 1e12, not %s", words->values[BETA]);
     if (options->out && options->out[0] == '\0')

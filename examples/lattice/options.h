@@ -9,6 +9,8 @@
 
 typedef enum { PLAQUETTE_COMMAND, PION_COMMAND, GENERATE_COMMAND } command_t;
 
+typedef enum { HALO_FASTER, HALO_COPY, HALO_IN_PLACE } halo_choice_t;
+
 typedef struct {
     command_t command;
     bool help;
@@ -22,6 +24,7 @@ typedef struct {
     int sub_grids;
     double kappa, tolerance;
     bool periodic_time, pipelined, device;
+    halo_choice_t halo;
     int max_iterations;
     double beta;
     int sweeps;

@@ -61,9 +61,8 @@ int padded_measure(const padded_t *padded, observables_t *observables)
 static int fill_border(job_t *job, padded_t *padded)
 {
     comm_field_t link = COMM_FIELD(.site_bytes = sizeof(su3_t));
-    comm_halo_options_t plan =
-        COMM_HALO(.local = {FOUR(padded->geometry->local)}, .fields = (comm_field_t[]){link, link, link, link},
-                  .field_count = NDIM, .ghosts = COMM_GHOSTS_BORDER, .name = "links");
+    comm_halo_options_t plan = COMM_HALO(.fields = (comm_field_t[]){link, link, link, link}, .field_count = NDIM,
+                                         .ghosts = COMM_GHOSTS_BORDER, .name = "links");
     comm_halo_t *halo = NULL;
     COMM_TRY(job_check(job, comm_halo_create(padded->geometry->grid, &plan, &halo)));
     COMM_TRY(comm_halo_start_fields(halo, (void *[]){FOUR(padded->links)}));

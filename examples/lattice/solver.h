@@ -32,6 +32,7 @@ struct solver {
     wilson_t wilson;
     const options_t *options;
     spinor_t *residual, *direction, *product;
+    bool in_place; /* the host's halo */
     double *site_norms;
     comm_exact_t sum;
     comm_request_t *declared_sum;            /* NULL unless pipelined */
@@ -52,6 +53,9 @@ int solver_iterate(solver_t *solver, spinor_t *x, const spinor_t *b, solve_repor
 /* Collective over the job. Each gives a solver its processor and its fields. */
 int host_attach(job_t *job, solver_t *solver);
 int device_attach(job_t *job, solver_t *solver);
+
+/* Collective over the job, once the host's solver has its fields. */
+int host_choose_halo(job_t *job, solver_t *solver);
 
 /* Collective over the job. Fails unless every rank has a GPU. */
 int device_require(job_t *job);

@@ -43,14 +43,15 @@ int wilson_create(job_t *job, const geometry_t *geometry, const site_links_t *li
     for (int32_t site = 0; site < geometry->sites; site++)
         connect_site(wilson, site, &neighbors[site]);
 
-    comm_halo_options_t plan = COMM_HALO(.local = {FOUR(geometry->local)}, .site_bytes = sizeof(half_spinor_t),
-                                         .send_buffers = true, .name = "half spinors", .device = options->device);
+    comm_halo_options_t plan = COMM_HALO(.site_bytes = sizeof(half_spinor_t), .send_buffers = true,
+                                         .name = "half spinors", .device = options->device);
     COMM_TRY(job_check(job, comm_halo_create(geometry->grid, &plan, &wilson->halo)));
     return comm_halo_select(wilson->halo, partitioned_faces);
 }
 
 void wilson_free(wilson_t *wilson)
 {
+    comm_halo_free(wilson->lender);
     comm_halo_free(wilson->halo);
 }
 
@@ -62,14 +63,29 @@ VECTORIZED static void project_face(const stencil_t *stencil, int sign, int mu, 
 }
 
 /* A loop for each sign, so that it is a constant inside. */
-VECTORIZED static void apply_on(const stencil_t *stencil, int sign, site_list_t list, spinor_t *restrict out)
+SITE_FUNCTION void apply_on(const stencil_t *stencil, bool whole, int sign, site_list_t list, spinor_t *restrict out)
 {
     if (sign == WILSON_M)
         for (int32_t i = 0; i < list.count; i++)
-            wilson_site(stencil, WILSON_M, list.sites[i], out);
+            wilson_site(stencil, whole, WILSON_M, list.sites[i], out);
     else
         for (int32_t i = 0; i < list.count; i++)
-            wilson_site(stencil, WILSON_M_DAGGER, list.sites[i], out);
+            wilson_site(stencil, whole, WILSON_M_DAGGER, list.sites[i], out);
+}
+
+VECTORIZED static void apply_with_halves(const stencil_t *stencil, int sign, site_list_t list, spinor_t *restrict out)
+{
+    apply_on(stencil, false, sign, list, out);
+}
+
+VECTORIZED static void apply_with_wholes(const stencil_t *stencil, int sign, site_list_t list, spinor_t *restrict out)
+{
+    apply_on(stencil, true, sign, list, out);
+}
+
+void wilson_apply_on(const stencil_t *stencil, bool whole_ghosts, int sign, site_list_t list, spinor_t *out)
+{
+    (whole_ghosts ? apply_with_wholes : apply_with_halves)(stencil, sign, list, out);
 }
 
 /* Ghosts alternate between two addresses, so ask after every wait. */
@@ -96,9 +112,9 @@ int wilson_apply(wilson_t *wilson, int sign, spinor_t *out, const spinor_t *in)
                              comm_halo_send_buffer(wilson->halo, 0, face_region(mu, side)));
     COMM_TRY(comm_halo_start(wilson->halo, NULL));
 
-    apply_on(stencil, sign, wilson->interior, out);
+    apply_with_halves(stencil, sign, wilson->interior, out);
 
     COMM_TRY(wilson_await_ghosts(wilson, stencil));
-    apply_on(stencil, sign, wilson->boundary, out);
+    apply_with_halves(stencil, sign, wilson->boundary, out);
     return COMM_OK;
 }

@@ -42,6 +42,10 @@ typedef struct {
     const neighbors_t *neighbors;
     const spinor_t *in;
     const half_spinor_t *ghost[NDIM][SIDES];
+    /* Instead of `ghost`, with ghosts in place: position p holds whole_ghost[places[p]]. */
+    const spinor_t *whole_ghost[NDIM][SIDES];
+    const int32_t *places[NDIM][SIDES];
+    const su3_t *links_behind[NDIM];
     double kappa;
 } stencil_t;
 
@@ -104,28 +108,37 @@ SITE_FUNCTION half_spinor_t transport(const su3_t *u, bool adjoint, const half_s
     return result;
 }
 
+SITE_FUNCTION half_spinor_t hand_on(int sign, int mu, int toward, const spinor_t *psi, const su3_t *link)
+{
+    half_spinor_t half = project(mu, toward == AHEAD ? sign : -sign, psi);
+    return toward == AHEAD ? transport(link, true, &half) : half;
+}
+
 /* What `site` hands to its neighbour on side `toward`. The link between them is applied by the site that owns it, so
- * no rank needs another's links. `sign` is 1 for M and −1 for M†. */
+ * with half spinors no rank needs another's links. `sign` is 1 for M and −1 for M†. */
 SITE_FUNCTION half_spinor_t wilson_offer(const stencil_t *stencil, int sign, int mu, int toward, int32_t site)
 {
-    half_spinor_t half = project(mu, toward == AHEAD ? sign : -sign, &stencil->in[site]);
-    return toward == AHEAD ? transport(&stencil->links[site].link[mu], true, &half) : half;
+    return hand_on(sign, mu, toward, &stencil->in[site], &stencil->links[site].link[mu]);
 }
 
-SITE_FUNCTION half_spinor_t wilson_take(const stencil_t *stencil, int sign, int mu, int from, int32_t site)
+SITE_FUNCTION half_spinor_t wilson_take(const stencil_t *stencil, bool whole, int sign, int mu, int from, int32_t site)
 {
     int32_t neighbor = stencil->neighbors[site].site[mu][from];
-    if (neighbor < 0)
+    int toward = from == AHEAD ? BEHIND : AHEAD;
+    if (neighbor >= 0)
+        return wilson_offer(stencil, sign, mu, toward, neighbor);
+    if (!whole)
         return stencil->ghost[mu][from][~neighbor];
-    return wilson_offer(stencil, sign, mu, from == AHEAD ? BEHIND : AHEAD, neighbor);
+    return hand_on(sign, mu, toward, &stencil->whole_ghost[mu][from][stencil->places[mu][from][~neighbor]],
+                   &stencil->links_behind[mu][~neighbor]);
 }
 
-SITE_FUNCTION void wilson_add_hops(spinor_t *sum, const stencil_t *stencil, int sign, int mu, int32_t site)
+SITE_FUNCTION void wilson_add_hops(spinor_t *sum, const stencil_t *stencil, bool whole, int sign, int mu, int32_t site)
 {
-    half_spinor_t half = wilson_take(stencil, sign, mu, AHEAD, site);
+    half_spinor_t half = wilson_take(stencil, whole, sign, mu, AHEAD, site);
     half = transport(&stencil->links[site].link[mu], false, &half);
     add_reconstructed(sum, mu, -sign, &half);
-    half = wilson_take(stencil, sign, mu, BEHIND, site);
+    half = wilson_take(stencil, whole, sign, mu, BEHIND, site);
     add_reconstructed(sum, mu, sign, &half);
 }
 
@@ -148,16 +161,17 @@ SITE_FUNCTION double spinor_norm2(const spinor_t *psi)
     return (sum.v[0] + sum.v[2]) + (sum.v[1] + sum.v[3]);
 }
 
-SITE_FUNCTION void wilson_site(const stencil_t *stencil, int sign, int32_t site, spinor_t *out)
+/* `whole` says which kind of ghosts there are. */
+SITE_FUNCTION void wilson_site(const stencil_t *stencil, bool whole, int sign, int32_t site, spinor_t *out)
 {
     spinor_t hops;
     for (int c = 0; c < COLORS; c++)
         hops.upper.color[c] = hops.lower.color[c] = vec4_of(0, 0, 0, 0);
     /* Written out, so that each direction's shuffles are known when compiling. */
-    wilson_add_hops(&hops, stencil, sign, 0, site);
-    wilson_add_hops(&hops, stencil, sign, 1, site);
-    wilson_add_hops(&hops, stencil, sign, 2, site);
-    wilson_add_hops(&hops, stencil, sign, 3, site);
+    wilson_add_hops(&hops, stencil, whole, sign, 0, site);
+    wilson_add_hops(&hops, stencil, whole, sign, 1, site);
+    wilson_add_hops(&hops, stencil, whole, sign, 2, site);
+    wilson_add_hops(&hops, stencil, whole, sign, 3, site);
     spinor_add_scaled(&out[site], &stencil->in[site], -stencil->kappa, &hops);
 }
 

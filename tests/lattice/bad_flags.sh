@@ -10,6 +10,7 @@ refused 'pion needs --kappa' 2 pion "${field[@]}"
 refused '--kappa.*0,1' 2 pion "${field[@]}" --kappa 0,1
 refused 'plaquette does not take --kappa' 2 plaquette "${field[@]}" --kappa 0.1
 refused 'not both' 2 plaquette file "${field[@]}"
+refused '--halo in-place is for fields on the host' 2 pion "${field[@]}" --kappa 0.1 --halo in-place --device
 refused 'has 2 ranks, but --ranks is 3' 2 plaquette "${field[@]}" --grid 1,1,1,2 --ranks 3
 refused 'without a site' 2 plaquette "${field[@]}" --grid 1,1,2,1
 refused 'does not divide' 2 pion "${field[@]}" --kappa 0.1 --split 1,1,1,3

@@ -17,13 +17,18 @@ if [[ $1 == few ]]; then
     COMM_SHM=0 check 1,2,1,1 --pipelined
     COMM_SHM=0 check 1,1,2,1
     check 2,1,1,1 --split 2,1,1,1
-    check 1,3,1,1
+    check 1,3,1,1 --halo copy
+    check 3,1,1,1 --halo in-place
+    grep -q "whole spinors in place" err || fail "--halo in-place was not used"
     exit
 fi
 
 for grid in 4,1,1,1 3,1,1,1 1,1,1,5 2,2,1,1 1,1,2,3 3,2,1,2 2,2,2,2; do
-    check "$grid"
+    check "$grid" --halo copy
+    check "$grid" --halo in-place
 done
+COMM_VERIFY=1 check 1,1,2,2 --halo in-place --pipelined
+COMM_RANKS_PER_HOST=2 check 2,1,1,2 --halo in-place --split 2,1,1,1
 COMM_RANKS_PER_HOST=2 check 1,1,2,2
 COMM_RANKS_PER_HOST=3 check 2,1,1,2 --pipelined
 COMM_SHM=0 COMM_LOOPBACK=1 check 2,1,1,2
