@@ -164,7 +164,8 @@ static inline ptrdiff_t comm_view_offset(const comm_view_t *view, const int *x)
 }
 
 /* Zeroed host memory, aligned to 64 bytes, that the ranks of this host can see: a field anywhere in it can be lent by
- * any plan of the same family. Without shared memory, or room in it, it is ordinary memory, and plans copy from it. */
+ * any plan of the same family. It is a local call, so sizes may differ between ranks. Without shared memory, or room in
+ * it, this is ordinary memory, and plans copy from it. */
 COMM_API int comm_memory_allocate(comm_t *comm, size_t bytes, void **memory);
 
 /* Refused while a plan is exchanging or lending a field in it, and for an address that the call above didn't give. */

@@ -17,6 +17,11 @@ static const struct {
              [COMM_COMPLEX_FLOAT] = {"complex float", 8},
              [COMM_COMPLEX_DOUBLE] = {"complex double", 16}};
 
+size_t lc_type_bytes(comm_type_t type)
+{
+    return types[type].bytes;
+}
+
 const char *lc_kind_name(comm_collective_kind_t kind)
 {
     static const char *const names[] = {"barrier",  "broadcast", "gather",         "scatter",     "allgather",

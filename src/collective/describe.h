@@ -20,4 +20,7 @@ const char *lc_kind_name(comm_collective_kind_t kind);
 const char *lc_type_name(comm_type_t type);
 const char *lc_op_name(comm_op_t op);
 
+/* `type` must be valid. */
+size_t lc_type_bytes(comm_type_t type);
+
 #endif

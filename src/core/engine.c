@@ -34,8 +34,8 @@ comm_t *lc_engine_create(const comm_backend_t *backend, comm_channel_t *channel,
     memcpy(&engine->slots, backend, backend->size < sizeof *backend ? backend->size : sizeof *backend);
     engine->backend_matches =
         limits->tags >= LC_FEWEST_TAGS && limits->largest_message == SIZE_MAX && engine->slots.cancel;
-    lc_list_t *lists[] = {&engine->busy_peers, &engine->tagged,  &engine->streams, &engine->compounds,
-                          &engine->tasks,      &engine->started, &engine->lanes,   &engine->handles};
+    lc_list_t *lists[] = {&engine->busy_peers, &engine->tagged, &engine->streams, &engine->compounds,  &engine->tasks,
+                          &engine->started,    &engine->lanes,  &engine->handles, &engine->allocations};
     for (size_t i = 0; i < sizeof lists / sizeof(lc_list_t *); i++)
         lc_list_init(lists[i]);
     for (int rank = 0; rank < limits->size; rank++)

@@ -90,6 +90,7 @@ struct lc_engine {
     comm_t *root;
     uint32_t next_context;
     lc_list_t handles;
+    lc_list_t allocations; /* belong to src/grid */
     char (*host_names)[LC_HOST_NAME_BYTES];
     int host_count;
     int pretended_host;

@@ -18,13 +18,6 @@ void lc_shared_release(comm_t *comm, void *block)
         lc_heap_release(&comm->engine->heap, block);
 }
 
-bool lc_shared_is_mine(const comm_t *comm, const void *pointer)
-{
-    const lc_heap_t *heap = &comm->engine->heap;
-    uintptr_t offset = (uintptr_t)pointer - (uintptr_t)comm->engine->segment.base;
-    return comm->engine->segment.base && offset >= heap->start && offset < heap->end;
-}
-
 bool lc_shared_can_spare(const comm_t *comm, size_t bytes)
 {
     return comm->engine->segment.base && lc_heap_can_spare(&comm->engine->heap, bytes);

@@ -12,9 +12,6 @@ bool lc_shares_memory(const comm_t *comm, int rank);
 void *lc_shared_allocate(comm_t *comm, size_t bytes, int holders);
 void lc_shared_release(comm_t *comm, void *block);
 
-/* Whether it lies in a block that this rank allocated. */
-bool lc_shared_is_mine(const comm_t *comm, const void *pointer);
-
 /* Whether so large a block would leave the host's other users of shared memory enough. */
 bool lc_shared_can_spare(const comm_t *comm, size_t bytes);
 

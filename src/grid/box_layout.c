@@ -44,6 +44,19 @@ comm_view_t lc_field_view(const comm_field_t *field, const lc_box_t *box, int nd
     return view;
 }
 
+size_t lc_reach_below(const comm_view_t *view, const comm_field_t *field)
+{
+    int64_t sites = 1, below = 0;
+    for (int d = 0; d < view->ndim; sites *= view->extent[d++])
+        below += !view->halved && view->stride[d] < 0 ? view->stride[d] * (view->extent[d] - 1) : 0;
+    below += view->halved && view->stride[0] < 0 ? view->stride[0] * ((sites - 1) / 2) : 0;
+    if (view->component_stride < 0)
+        below += view->component_stride * (int64_t)(field->site_bytes / field->component_bytes - 1);
+    below += view->parity_stride < 0 ? view->parity_stride : 0;
+    below += view->batch_stride < 0 ? view->batch_stride * (field->batch - 1) : 0;
+    return (size_t)-below;
+}
+
 comm_view_t lc_dense_view(const comm_field_t *field, comm_parity_t parity, const lc_box_t *box, int ndim)
 {
     comm_field_t dense = {.site_bytes = field->site_bytes,

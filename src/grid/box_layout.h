@@ -17,6 +17,9 @@ static inline size_t lc_align_line(size_t bytes)
 /* The user's array, with no base. Its `bytes` is SIZE_MAX if it is too large. */
 comm_view_t lc_field_view(const comm_field_t *field, const lc_box_t *box, int ndim);
 
+/* How many of that array's bytes lie below its base, because of negative strides. */
+size_t lc_reach_below(const comm_view_t *view, const comm_field_t *field);
+
 /* A ghost or a send buffer. */
 comm_view_t lc_dense_view(const comm_field_t *field, comm_parity_t parity, const lc_box_t *box, int ndim);
 

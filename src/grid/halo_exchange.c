@@ -112,6 +112,8 @@ static int take_fields(comm_halo_t *halo, void *const *fields, const char *call)
     }
     if (halo->driver && !was_on_device) /* those before the first device pointer went unchecked */
         return take_fields(halo, fields, call);
+    if (halo->loans)
+        COMM_TRY(lc_loans_admit(halo, fields, call));
     if (halo->ghosts_unset)
         COMM_TRY(report_unset_ghost(halo, call));
     for (int f = 0; fields && f < halo->spec.field_count; f++)

@@ -4,6 +4,7 @@
 #include "core/engine.h"
 #include "core/shared.h"
 #include "grid/box_run.h"
+#include "grid/field_memory.h"
 #include "grid/halo_faults.h"
 #include "grid/halo_ways.h"
 
@@ -25,7 +26,14 @@ typedef struct {
     bool due;
 } receipt_t;
 
+/* Of a field's array, from its address. */
+typedef struct {
+    size_t below, above;
+} reach_t;
+
 struct lc_loans {
+    reach_t *reaches;    /* by field */
+    bool shared;         /* all the fields of this exchange */
     loan_t *offered;     /* by offer and field */
     comm_view_t *copies; /* by region and field, with no base */
     int *own_offer;      /* by region: the offer that this rank makes to itself, or -1 */
@@ -52,6 +60,11 @@ static void describe_views(const comm_halo_t *halo, struct lc_loans *loans)
     const lc_halo_spec_t *spec = &halo->spec;
     const lc_program_t *program = &halo->forward;
     lc_box_t own = lc_array_box(spec);
+    for (int f = 0; f < spec->field_count; f++) {
+        comm_view_t view = lc_field_view(&spec->fields[f], &own, spec->geometry.ndim);
+        size_t below = lc_reach_below(&view, &spec->fields[f]);
+        loans->reaches[f] = (reach_t){below, view.bytes - below};
+    }
     for (int r = 0; r < program->region_count; r++) {
         lc_box_t box = lc_region_box(&spec->geometry, program->regions[r].faces);
         for (int f = 0; f < spec->field_count; f++)
@@ -96,12 +109,13 @@ int lc_loans_create(comm_halo_t *halo, const char *call)
     struct lc_loans *loans = halo->loans = calloc(1, sizeof *loans);
     if (!loans)
         return lc_agree(halo->comm, call, lc_out_of_memory(halo->comm, call));
+    loans->reaches = calloc((size_t)program->field_count, sizeof *loans->reaches);
     loans->offered = calloc(place_of(halo, program->offer_count, 1), sizeof *loans->offered);
     loans->copies = calloc(place_of(halo, program->region_count, 1), sizeof *loans->copies);
     loans->own_offer = calloc((size_t)program->region_count + 1, sizeof *loans->own_offer);
     loans->receipts = calloc((size_t)program->message_count + 1, sizeof *loans->receipts);
     lc_lane_spec_t *specs = calloc((size_t)program->message_count + 1, sizeof *specs);
-    bool allocated = loans->offered && loans->copies && loans->own_offer && loans->receipts && specs;
+    bool allocated = loans->reaches && loans->offered && loans->copies && loans->own_offer && loans->receipts && specs;
     int status = lc_agree(halo->comm, call, allocated ? COMM_OK : lc_out_of_memory(halo->comm, call));
     if (status == COMM_OK && allocated) {
         describe_views(halo, loans);
@@ -118,6 +132,7 @@ void lc_loans_destroy(struct lc_loans *loans)
     if (!loans)
         return;
     lc_lanes_destroy(loans->lanes);
+    free(loans->reaches);
     free(loans->offered);
     free(loans->copies);
     free(loans->own_offer);
@@ -134,12 +149,22 @@ void lc_loans_follow_ways(comm_halo_t *halo)
     }
 }
 
-static bool are_shared(const comm_halo_t *halo)
+int lc_loans_admit(comm_halo_t *halo, void *const *fields, const char *call)
 {
-    for (int f = 0; f < halo->spec.field_count; f++)
-        if (!lc_shared_is_mine(halo->comm, halo->buffers[f]))
-            return false;
-    return true;
+    halo->loans->shared = true;
+    for (int f = 0; f < halo->spec.field_count; f++) {
+        const lc_allocation_t *allocation = lc_allocation_at(halo->comm, fields[f]);
+        halo->loans->shared &= allocation && allocation->shared;
+        if (!allocation)
+            continue;
+        size_t at = (size_t)((char *)fields[f] - allocation->memory);
+        reach_t reach = halo->loans->reaches[f];
+        if (at < reach.below || reach.above > allocation->bytes - at)
+            return lc_fail(halo->comm, COMM_ERR_ARGUMENT, call,
+                           "field %d needs %zu bytes from byte %td of its memory, but comm_memory_allocate gave %zu", f,
+                           reach.below + reach.above, (ptrdiff_t)at - (ptrdiff_t)reach.below, allocation->bytes);
+    }
+    return COMM_OK;
 }
 
 /* A loan costs a second trip between the cores, for the release. A face that fills little of the first cache is copied
@@ -172,12 +197,11 @@ size_t lc_loans_lend(comm_halo_t *halo, const lc_halo_message_t *message)
     if (receipt->lane < 0 || halo->spec.late_ghosts)
         return copied;
     loan_t *notes = lc_lane_note(halo->lanes, message->lane);
-    bool shared = are_shared(halo);
     for (int i = 0, o = receipt->first_offer; i < message->loan_count; i++, o++) {
         lc_parcel_t *parcel = &program->parcels[program->offers[o].parcel];
         if (!lc_is_selected(program, parcel->region))
             continue;
-        verdict_t verdict = !prefers_lending(halo, parcel) ? COPY_CHOSEN : shared ? LENT : NOT_SHARED;
+        verdict_t verdict = !prefers_lending(halo, parcel) ? COPY_CHOSEN : halo->loans->shared ? LENT : NOT_SHARED;
         write_note(halo, &notes[place_of(halo, i, 0)], &halo->loans->offered[place_of(halo, o, 0)], verdict);
         parcel->lent = verdict == LENT;
         copied -= parcel->lent ? parcel->bytes : 0;

@@ -14,6 +14,9 @@ void lc_loans_destroy(struct lc_loans *loans);
 /* After the plan's ways have changed. */
 void lc_loans_follow_ways(comm_halo_t *halo);
 
+/* Before a start: finds out whether the fields can be lent, and refuses one that overruns the library's memory. */
+int lc_loans_admit(comm_halo_t *halo, void *const *fields, const char *call);
+
 /* Before a message with loans is packed: marks the parcels that are lent, and returns the bytes left to copy. */
 size_t lc_loans_lend(comm_halo_t *halo, const lc_halo_message_t *message);
 

@@ -1,4 +1,5 @@
 /* Checks a plan's options, on each rank and between ranks, and gathers the decomposition. */
+#include "collective/describe.h"
 #include "core/agree.h"
 #include "core/withhold.h"
 #include "grid/grid.h"
@@ -134,6 +135,9 @@ static int check_field(const comm_halo_t *halo, comm_field_t *field, int f)
     if (field->site_bytes == 0)
         return refuse(halo, "site_bytes of field %d is 0", f);
     COMM_TRY(check_range(halo, "type of field", f, field->type, COMM_BYTE, COMM_COMPLEX_DOUBLE));
+    if (field->site_bytes % lc_type_bytes(field->type))
+        return refuse(halo, "site_bytes of field %d is %zu, which isn't whole numbers of its type's %zu bytes", f,
+                      field->site_bytes, lc_type_bytes(field->type));
     field->type = number_type(field->type);
     COMM_TRY(check_range(halo, "wire of field", f, field->wire, COMM_WIRE_EXACT, COMM_WIRE_FIXED16));
     COMM_TRY(check_range(halo, "storage of field", f, field->storage, COMM_LEXICAL, COMM_ONE_PARITY));

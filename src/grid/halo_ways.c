@@ -44,20 +44,6 @@ static void follow_ways(comm_halo_t *halo)
         lc_loans_follow_ways(halo);
 }
 
-/* How far below its address a field with negative strides reaches. */
-static size_t reach_below(const comm_view_t *view, const comm_field_t *field)
-{
-    int64_t sites = 1, below = 0;
-    for (int d = 0; d < view->ndim; sites *= view->extent[d++])
-        below += !view->halved && view->stride[d] < 0 ? view->stride[d] * (view->extent[d] - 1) : 0;
-    below += view->halved && view->stride[0] < 0 ? view->stride[0] * ((sites - 1) / 2) : 0;
-    if (view->component_stride < 0)
-        below += view->component_stride * (int64_t)(field->site_bytes / field->component_bytes - 1);
-    below += view->parity_stride < 0 ? view->parity_stride : 0;
-    below += view->batch_stride < 0 ? view->batch_stride * (field->batch - 1) : 0;
-    return (size_t)-below;
-}
-
 static int allocate_fields(trial_t *trial)
 {
     const comm_halo_t *twin = trial->twin;
@@ -71,7 +57,7 @@ static int allocate_fields(trial_t *trial)
         if (comm_memory_allocate(twin->comm, view.bytes, &trial->memory[f]) != COMM_OK)
             return lc_fail(twin->comm, COMM_ERR_MEMORY, trial->call,
                            "out of memory for the %zu bytes that tuning needs for field %d", view.bytes, f);
-        trial->fields[f] = (char *)trial->memory[f] + reach_below(&view, &twin->spec.fields[f]);
+        trial->fields[f] = (char *)trial->memory[f] + lc_reach_below(&view, &twin->spec.fields[f]);
     }
     return COMM_OK;
 }

@@ -166,6 +166,7 @@ CONFORMANCE(in_place, calls_out_of_turn_are_refused)
     comm_view_t view;
     OK(comm_halo_release(halo));
     FAILS(comm_halo_view(halo, 0, COMM_FACE(0, +1), &view), COMM_ERR_STATE, "between their wait and the release");
+    FAILS(comm_halo_start(halo, ring.field + 1), COMM_ERR_ARGUMENT, "needs 48 bytes from byte 8");
     OK(comm_halo_start(halo, ring.field));
     FAILS(comm_halo_view(halo, 0, COMM_FACE(0, +1), &view), COMM_ERR_STATE, "between their wait and the release");
     FAILS(comm_halo_release(halo), COMM_ERR_STATE, "comm_halo_wait must come first");

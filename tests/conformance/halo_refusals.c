@@ -45,6 +45,7 @@ CONFORMANCE(halo, one_bad_rank_fails_all)
         {COMM_HALO(.site_bytes = 8), "no lattice to cut it from"},
         {PLAN(.type = COMM_DOUBLE, FIELD(.batch = 1)), "both type and fields"},
         {PLAN(.site_bytes = 8, .type = COMM_INT64, .reversible = true), "raw bytes"},
+        {PLAN(.site_bytes = 8, .type = COMM_COMPLEX_DOUBLE), "type's 16 bytes"},
         {PLAN(.site_bytes = 8, .corners = true), "corners is 1"},
         {PLAN(.site_bytes = 8, .ways[1] = (comm_way_t)9), "ways[1] is 9"},
         {PLAN(.site_bytes = 8, .ways[1] = COMM_WAY_LEND), "needs COMM_GHOSTS_IN_PLACE"},

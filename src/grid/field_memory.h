@@ -1,0 +1,19 @@
+/* Memory for fields that can be lent. */
+#ifndef LC_FIELD_MEMORY_H
+#define LC_FIELD_MEMORY_H
+
+#include "core/communicator.h"
+
+typedef struct {
+    char *memory;
+    size_t bytes;
+    bool shared;
+    char *block; /* that holds `memory` */
+    lc_list_t link;
+    lc_handle_t handle;
+} lc_allocation_t;
+
+/* The family's allocation that holds this address, or NULL. Quick for those that were asked for lately. */
+lc_allocation_t *lc_allocation_at(const comm_t *comm, const void *address);
+
+#endif
