@@ -168,11 +168,16 @@ Test(growth, results_have_their_room_zeroed)
     comm_exchange_t exchange;
     comm_counter_t counter;
     comm_cuda_device_t device;
+    comm_view_t view;
+    comm_halo_t *halo;
+    OK(comm_halo_create(grid, &COMM_HALO(.local = {4}, .site_bytes = 8), &halo));
     OK(comm_barrier(comm));
     CHECK_ZEROED(placement, comm_placement_list(&job, &placement, 1, &(int){0}));
     CHECK_ZEROED(exchange, comm_placement_exchange(&job, &placement, COMM_X_FASTEST, 0, &exchange));
     CHECK_ZEROED(counter, comm_counter(comm, 0, &counter));
     CHECK_ZEROED(device, comm_cuda_device(comm, 0, &device));
+    CHECK_ZEROED(view, comm_halo_view(halo, 0, COMM_FACE(0, +1), &view));
+    OK(comm_halo_free(halo));
 }
 
 Test(growth, the_library_has_the_version_of_its_headers)
