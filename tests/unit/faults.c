@@ -198,6 +198,7 @@ static int sum_on_one_core(comm_t *comm, void *core)
     CHECK(sched_setaffinity(0, sizeof(cpu_set_t), core) == 0, "no affinity");
     unsigned fewest = comm->engine->spins = LC_MOST_SPINS;
     for (int i = 0; i < 100; i++) {
+        comm->engine->no_yields_until = 0; /* a busy machine would suspend the yields that waits learn from */
         OK(comm_barrier(comm));
         fewest = comm->engine->spins < fewest ? comm->engine->spins : fewest;
     }
