@@ -6,12 +6,11 @@
 
 #include <stdlib.h>
 
+/* Finalize calls this in any state, so a neighbour may still be reading a shared block. That goes with the segment. */
 static void destroy(lc_handle_t *handle)
 {
     lc_allocation_t *allocation = LC_CONTAINER(handle, lc_allocation_t, handle);
-    if (allocation->shared)
-        lc_shared_release(handle->comm, allocation->block);
-    else
+    if (!allocation->shared)
         free(allocation->block);
     lc_list_remove(&allocation->link);
     lc_handle_remove(handle);
@@ -72,6 +71,8 @@ int comm_memory_free(comm_t *comm, void *memory)
     const comm_halo_t *user = lc_halo_using(comm, memory, allocation->bytes);
     if (user)
         return lc_halo_require_idle(user, __func__);
+    if (allocation->shared)
+        lc_shared_release(comm, allocation->block);
     destroy(&allocation->handle);
     return COMM_OK;
 }

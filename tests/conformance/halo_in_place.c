@@ -1,6 +1,8 @@
 /* Ghosts that are their owner's sites: where they are used, how long they last, and what misuse gets. */
 #include "halo_scenario.h"
 
+#include "core/engine.h"
+
 #include <stdlib.h>
 #include <time.h>
 
@@ -143,6 +145,22 @@ CONFORMANCE(in_place, a_slow_reader_never_sees_the_next_round)
     close_ring(&ring);
 }
 
+/* Nothing comes back to hold an owner up but the release. Lent and copied rounds mix, and ranks differ in which. */
+CONFORMANCE(in_place, one_way_traffic_keeps_step_whether_lent_or_copied)
+{
+    ring_t ring = open_ring(comm, SMALL, COMM_HALO(.depths = {{0, 1}}, .ways = {COMM_WAY_LEND}));
+    double private[SLICES * SMALL];
+    uint64_t random = (uint64_t)comm_rank(comm);
+    for (int round = 1; round <= 32; round++) {
+        comm_view_t view = exchange(&ring, random_below(&random, 3) ? ring.field : private, round);
+        if (random_below(&random, 4) == 0)
+            nanosleep(&(struct timespec){.tv_nsec = 500000}, NULL);
+        check_ghost(&ring, &view, round, 1);
+        OK(comm_halo_release(ring.halo));
+    }
+    close_ring(&ring);
+}
+
 CONFORMANCE(in_place, plans_are_released_in_any_order_once_all_have_begun_to)
 {
     ring_t rings[2];
@@ -156,6 +174,83 @@ CONFORMANCE(in_place, plans_are_released_in_any_order_once_all_have_begun_to)
         OK((i < 2 ? comm_halo_start_release : comm_halo_release)(rings[(i + comm_rank(comm)) % 2].halo));
     for (int i = 0; i < 2; i++)
         close_ring(&rings[i]);
+}
+
+/* The others sit outside the plan's family meanwhile, so rank 0 finishes with no help from them. */
+CONFORMANCE(in_place, a_release_needs_only_the_neighbours_start_release)
+{
+    comm_t *family;
+    OK(comm_clone(comm, NULL, &family));
+    ring_t ring = open_ring(family, SMALL, COMM_HALO(.ways = {COMM_WAY_LEND}));
+    (void)exchange(&ring, ring.field, 1);
+    OK((comm_rank(comm) ? comm_halo_start_release : comm_halo_release)(ring.halo));
+    OK(comm_barrier(comm));
+    OK(comm_halo_release(ring.halo));
+    close_ring(&ring);
+    OK(comm_finalize(family));
+}
+
+/* Checking mode copies, but must wait too, or a program's deadlock would vanish there. */
+CONFORMANCE(in_place, a_release_that_times_out_names_the_plan_and_is_repeated, .ranks = 2)
+{
+    for (int verifies = 0; verifies < 2; verifies++) {
+        comm_t *family;
+        comm_route_t route;
+        OK(comm_clone(comm, verifies ? &COMM_OPTIONS(.verify = COMM_ON) : NULL, &family));
+        ring_t ring = open_ring(family, SMALL, COMM_HALO(.ways = {COMM_WAY_LEND}, .name = "quarks"));
+        (void)exchange(&ring, ring.field, 1);
+        OK(comm_halo_route(ring.halo, COMM_FACE(0, +1), &route));
+        if (comm_rank(comm) == 0 && route.kind == COMM_ROUTE_SHM) {
+            double usual = family->engine->settings.timeout;
+            family->engine->settings.timeout = 0.01;
+            FAILS(comm_halo_release(ring.halo), COMM_ERR_TIMEOUT, "release of halo plan \"quarks\"");
+            family->engine->settings.timeout = usual;
+            FAILS(comm_memory_free(family, ring.field), COMM_ERR_STATE, "comm_halo_release must come first");
+        }
+        OK(comm_barrier(comm));
+        OK(comm_halo_release(ring.halo));
+        close_ring(&ring);
+        OK(comm_finalize(family));
+    }
+}
+
+/* Both faces go to the one neighbour, in one message. */
+CONFORMANCE(in_place, a_face_that_was_lent_before_it_was_left_out_needs_no_release, .ranks = 2)
+{
+    ring_t ring = open_ring(comm, SMALL, COMM_HALO(.schedule = COMM_MERGED, .ways = {COMM_WAY_LEND}));
+    double private[SLICES * SMALL];
+    for (int round = 0; round < 6; round++) {
+        OK(comm_halo_select(ring.halo, round % 3 ? COMM_FACE(0, +1) : COMM_ALL_FACES));
+        comm_view_t view = exchange(&ring, round % 3 ? private : ring.field, round);
+        check_ghost(&ring, &view, round, 1);
+        OK(comm_halo_release(ring.halo));
+    }
+    close_ring(&ring);
+}
+
+static void say_nothing(const char *line, void *unused)
+{
+    (void)line;
+    (void)unused;
+}
+
+/* Its neighbours' releases succeed, since it gave its ghosts back: so what they read must have been right. */
+CONFORMANCE(in_place, lent_sites_outlive_an_owner_that_ends_early, .min_ranks = 2)
+{
+    comm_t *family;
+    OK(comm_clone(comm, &COMM_OPTIONS(.log = say_nothing), &family));
+    ring_t ring = open_ring(family, LARGE, COMM_HALO(.ways = {COMM_WAY_LEND}));
+    comm_view_t view = exchange(&ring, ring.field, 1);
+    OK(comm_barrier(comm));
+    if (comm_rank(comm) == 0) {
+        OK(comm_halo_start_release(ring.halo));
+    } else {
+        nanosleep(&(struct timespec){.tv_nsec = 20000000}, NULL);
+        check_ghost(&ring, &view, 1, 1);
+        OK(comm_halo_release(ring.halo));
+        close_ring(&ring);
+    }
+    OK(comm_finalize(family));
 }
 
 /* The same on every route, so that a mistake shows on one rank too. */
