@@ -38,6 +38,7 @@ have() {
     libmpfr-dev) pkg-config --exists mpfr ;;
     libclang-rt-dev) clang_has_sanitizers ;;
     llvm) command -v llvm-link ;;
+    gnuplot-nox) command -v gnuplot ;;
     libmpich-dev) mpi_compiler mpich ;;
     libopenmpi-dev) mpi_compiler openmpi ;;
     mpich) command -v mpiexec.mpich || command -v mpiexec.hydra ;;

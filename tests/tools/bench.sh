@@ -30,8 +30,8 @@ case $ranks in
     ;;
 2)
     exits 0 bench
-    has_ratios halo halo_worst message message_worst allreduce declare backend exact_array exact_allreduce \
-        collective collective_worst halo_even_odd halo_deep halo_corners halo_fields
+    has_ratios halo halo_worst halo_best halo_best_worst message message_worst allreduce declare backend \
+        exact_array exact_allreduce collective collective_worst halo_even_odd halo_deep halo_corners halo_fields
     prints out "^4\\^4 x +6144( +$number){4,}\$"
     prints err '^skipped crowded: it needs 8 ranks'
     exits 0 bench message --csv
