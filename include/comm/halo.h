@@ -13,7 +13,8 @@
  * Order.       All ranks start a plan equally often, the same way and with the same faces selected. Different plans
  *              may be started in any order, and may be under way at once.
  * Buffers.     From a start until comm_halo_wait, fields may be read but not written. A ghost is valid from its wait
- *              until the plan's next start. With COMM_GHOSTS_IN_PLACE, both last until comm_halo_release instead.
+ *              until the plan's next start. With COMM_GHOSTS_IN_PLACE, fields stay unwritten until comm_halo_release
+ *              returns, and a ghost is valid until that or comm_halo_start_release is called.
  * Progress.    Once its neighbours have started, a rank's wait finishes even while they are outside latcomm, with the
  *              backend's exceptions in message.h. COMM_STAGED alone needs them in some latcomm wait or test. */
 #ifndef COMM_HALO_H
@@ -165,7 +166,7 @@ static inline ptrdiff_t comm_view_offset(const comm_view_t *view, const int *x)
 
 /* Zeroed host memory, aligned to 64 bytes, that the ranks of this host can see: a field anywhere in it can be lent by
  * any plan of the same family. It is a local call, so sizes may differ between ranks. Without shared memory, or room in
- * it, this is ordinary memory, and plans copy from it. */
+ * it, this is ordinary memory, and plans copy from it. It counts as a handle of `comm`. */
 COMM_API int comm_memory_allocate(comm_t *comm, size_t bytes, void **memory);
 
 /* Refused while a plan is exchanging or lending a field in it, and for an address that the call above didn't give. */
@@ -200,10 +201,10 @@ COMM_API int comm_halo_test(comm_halo_t *halo, bool *done);
 COMM_API int comm_halo_wait_faces(comm_halo_t *halo, unsigned faces);
 
 /* Ends an in-place exchange, after its wait. Gives the ghosts back, and returns once the neighbours have given back
- * this rank's sites: only then may the fields be written. As it may wait for the neighbours' own release, ranks release
- * plans in the same order, unless they have called comm_halo_start_release on all of them. The next start is refused
- * without it, whether or not anything was lent, and checking mode reports a write that came before it. It does nothing
- * on a plan of another kind or between exchanges, and can be repeated as comm_halo_wait can. */
+ * this rank's sites: only then may the fields be written. So ranks order it alike among all calls that wait for
+ * neighbours, collectives and other releases too, unless comm_halo_start_release came before those. The next start is
+ * refused without it, whether or not anything was lent, and checking mode reports a write that came before it. It does
+ * nothing on a plan of another kind or between exchanges, and can be repeated as comm_halo_wait can. */
 COMM_API int comm_halo_release(comm_halo_t *halo);
 
 /* The half of comm_halo_release that gives the ghosts back, and never waits. Optional: call it when they have been
@@ -246,7 +247,8 @@ COMM_API int comm_halo_route(const comm_halo_t *halo, unsigned region, comm_rout
  * plan's `ways`. Tuning leaves COMM_WAY_ANY where it has nothing to choose. */
 COMM_API const comm_way_t *comm_halo_ways(const comm_halo_t *halo);
 
-/* The messages that this rank sends in a forward exchange of the selected faces, and their bytes. */
+/* The messages that this rank sends in a forward exchange of the selected faces, and their bytes, whether
+ * copied or lent. */
 COMM_API int comm_halo_traffic(const comm_halo_t *halo, int *messages, size_t *bytes);
 
 /* The global coordinates of this rank's site 0, its extents, and the global ones. */

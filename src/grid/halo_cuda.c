@@ -121,6 +121,9 @@ static int try_moving(comm_halo_t *halo, const char *call)
 
 int lc_halo_move_to_device(comm_halo_t *halo, const char *call)
 {
+    if (halo->spec.in_place)
+        return lc_fail(halo->comm, COMM_ERR_ARGUMENT, call, "the %s is in place, so its fields must be on the host",
+                       halo->label);
     int status = try_moving(halo, call);
     if (status == COMM_OK) {
         halo->lanes = NULL;

@@ -32,12 +32,7 @@ static inline int lc_halo_admit(comm_halo_t *halo, const char *call, const void 
 {
     if (halo->driver)
         return halo->driver->admit(halo, call, pointer);
-    if (!lc_on_device(halo->comm, pointer))
-        return COMM_OK;
-    if (halo->spec.in_place)
-        return lc_fail(halo->comm, COMM_ERR_ARGUMENT, call, "the %s is in place, so its fields must be on the host",
-                       halo->label);
-    return lc_halo_move_to_device(halo, call);
+    return lc_on_device(halo->comm, pointer) ? lc_halo_move_to_device(halo, call) : COMM_OK;
 }
 
 static inline comm_route_t lc_halo_lane_route(const comm_halo_t *halo, int lane)

@@ -200,6 +200,8 @@ static int tune(comm_halo_t *halo, const comm_halo_options_t *given, const char 
     options.size = sizeof options;
     options.tune = options.reversible = false;
     options.name = "tuning";
+    if (options.schedule == COMM_STAGED) /* which could pass on what keep_to_the_host has left out */
+        options.schedule = COMM_MERGED;
     if (options.ghosts == COMM_GHOSTS_USER)
         options.ghosts = COMM_GHOSTS_FIXED;
     trial_t trial = {.call = call};
@@ -217,7 +219,10 @@ int lc_halo_settle_ways(comm_halo_t *halo, const comm_halo_options_t *options, c
 {
     if (halo->spec.device)
         return COMM_OK;
-    if (halo->tunes && !halo->spec.send_buffers)
+    bool has_choice = false;
+    for (int d = 0; d < halo->spec.geometry.ndim; d++)
+        has_choice |= halo->ways[d] == COMM_WAY_ANY;
+    if (halo->tunes && has_choice && !halo->spec.send_buffers)
         COMM_TRY(tune(halo, options, call));
     follow_ways(halo);
     return COMM_OK;

@@ -341,3 +341,21 @@ CONFORMANCE(in_place, all_ranks_agree_on_a_tuned_way_which_can_be_pinned)
     check_exchange(&ring, ring.field, 1, cause);
     close_ring(&ring);
 }
+
+/* The shift makes a face travel in two stages, of which only one lies within a host. */
+CONFORMANCE(in_place, tuning_copes_with_stages_that_leave_the_host, .ranks = 4)
+{
+    comm_t *mixed;
+    comm_grid_t *grid;
+    comm_halo_t *halo;
+    OK(comm_clone(comm, &COMM_OPTIONS(.ranks_per_host = 3), &mixed));
+    OK(comm_grid_create(mixed, &COMM_GRID(.ndim = 2, .dims = {2, 2}), &grid));
+    OK(comm_halo_create(grid,
+                        &COMM_HALO(.local = {4, 4}, .site_bytes = 4096, .schedule = COMM_STAGED, .tune = true,
+                                   .boundary[0].shift[1] = 4),
+                        &halo));
+    CHECK(comm_halo_ways(halo)[0] != COMM_WAY_ANY || !plans_can_lend(mixed), "no way was chosen");
+    OK(comm_halo_free(halo));
+    OK(comm_grid_free(grid));
+    OK(comm_finalize(mixed));
+}

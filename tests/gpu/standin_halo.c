@@ -210,3 +210,22 @@ CONFORMANCE_ON_PART(gpu_standin, a_failure_in_an_exchange_is_named_and_lasts, 1,
     }
     OK(comm_finalize(family));
 }
+
+CONFORMANCE(gpu_standin, a_plan_in_place_stays_on_the_host)
+{
+    comm_grid_t *grid;
+    comm_halo_t *halo;
+    void *on_device = NULL;
+    double on_host[2] = {0};
+    CUDA(cudaMalloc(&on_device, sizeof on_host));
+    OK(comm_grid_create(comm, &COMM_GRID(.ndim = 1), &grid));
+    OK(comm_halo_create(grid, &COMM_HALO(.local = {2}, .site_bytes = 8, .ghosts = COMM_GHOSTS_IN_PLACE), &halo));
+    FAILS(comm_halo_start(halo, on_device), COMM_ERR_ARGUMENT, "must be on the host");
+    FAILS(comm_cuda_halo_set_stream(halo, NULL), COMM_ERR_ARGUMENT, "must be on the host");
+    OK(comm_halo_start(halo, on_host));
+    OK(comm_halo_wait(halo));
+    OK(comm_halo_release(halo));
+    OK(comm_halo_free(halo));
+    OK(comm_grid_free(grid));
+    CUDA(cudaFree(on_device));
+}
