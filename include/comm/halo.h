@@ -99,7 +99,7 @@ typedef enum {
 typedef enum {
     COMM_WAY_ANY,   /* lend all but small faces, if the plan is in place; else as COMM_WAY_ADAPT */
     COMM_WAY_LEND,  /* lend faces of any size; needs COMM_GHOSTS_IN_PLACE */
-    COMM_WAY_ADAPT, /* copy, by whichever of the next two each link has lately found faster */
+    COMM_WAY_ADAPT, /* each link times the next two now and then; in place, it lends where storing is the faster */
     COMM_WAY_STORE, /* copy through the caches, which suits cores that share one */
     COMM_WAY_STREAM /* copy past the caches, unless the face is small; on x86 only, and elsewhere as COMM_WAY_STORE */
 } comm_way_t;

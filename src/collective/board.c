@@ -1,6 +1,6 @@
 #include "collective/board.h"
 
-#include "core/push.h"
+#include "core/engine.h"
 #include "core/shared.h"
 
 #include <limits.h>
@@ -25,14 +25,21 @@ typedef struct {
     char short_record[LC_RECORD_LINE_BYTES];
 } slot_t;
 
+/* Two members sum in one cache line, which then carries one's term there and the other's back. Each has two cells. */
+typedef struct {
+    _Atomic uint64_t round;
+    double term;
+} pair_cell_t;
+
 struct lc_board {
     comm_t *comm;
     const int *ranks;
     int count, me;
-    char *shared; /* per member: the last round that it has left, then its slots */
+    char *shared; /* per member: the last round that it has left, then its slots; last, a pair's line */
     size_t capacity, slot_stride, member_stride;
 
     uint64_t round;
+    unsigned pair_sums;
     uint64_t signature;
     const char *call;
     int first_read, last_read; /* the members whose records were read since the last acknowledgement */
@@ -78,7 +85,7 @@ lc_board_t *lc_board_create(comm_t *comm, const int *ranks, int count, int me)
 
 size_t lc_board_shared_bytes(const lc_board_t *board)
 {
-    return (size_t)board->count * board->member_stride;
+    return (size_t)board->count * board->member_stride + APART;
 }
 
 void lc_board_place(lc_board_t *board, void *shared)
@@ -157,8 +164,8 @@ static inline void publish(lc_board_t *board, slot_t *slot, size_t bytes, int re
 
 static inline void write_record(lc_board_t *board, char *to, const void *from, size_t bytes)
 {
-    if (bytes >= LC_SHORTEST_STREAM)
-        lc_push(lc_habit_for(&board->habits, bytes), to, from, bytes);
+    if (bytes > LC_RECORD_LINE_BYTES)
+        lc_push(lc_habit_for(&board->habits, &board->comm->engine->caches, bytes), to, from, bytes);
     else if (bytes)
         memcpy(to, from, bytes);
 }
@@ -225,11 +232,68 @@ int lc_board_exchange(lc_board_t *board, const char *call, const void *mine, siz
     return exchange(board, mine, bytes, records);
 }
 
+static inline bool take_term(const pair_cell_t *cells, uint64_t round, double *term)
+{
+    for (int i = 0; i < 2; i++)
+        if (atomic_load_explicit(&cells[i].round, memory_order_acquire) == round) {
+            *term = cells[i].term;
+            return true;
+        }
+    return false;
+}
+
+/* The other member may be in another call, which knows only of slots. So a term that has waited goes there too. */
+static int await_term(lc_board_t *board, const pair_cell_t *cells, double mine, double *term)
+{
+    COMM_TRY(post(board, &mine, sizeof mine, EVERYONE));
+    acknowledge(board);
+    lc_waiter_t waiter = lc_waiter(board->comm, board->call);
+    waiter.rank = rank_of(board, !board->me);
+    for (const slot_t *slot = slot_of(board, !board->me);;) {
+        bool posted = atomic_load_explicit(&slot->stamp, memory_order_acquire) >> LENGTH_BITS >= board->round;
+        if (take_term(cells, board->round, term))
+            return COMM_OK;
+        if (posted)
+            break;
+        COMM_TRY(lc_wait_step(&waiter));
+    }
+    lc_record_t record;
+    COMM_TRY(read_record(board, !board->me, &record));
+    memcpy(term, record.data, sizeof *term);
+    return COMM_OK;
+}
+
+/* A cell is free again after the next sum, which its reader can't have entered without reading it. */
+static inline int sum_in_pair(lc_board_t *board, double *value)
+{
+    pair_cell_t(*cells)[2] = (void *)acknowledgement_of(board, 2);
+    pair_cell_t *mine = &cells[board->me][board->pair_sums++ % 2];
+    int other = !board->me;
+    mine->term = *value;
+    atomic_store_explicit(&mine->round, ++board->round, memory_order_release);
+    wake(board, other, other);
+    double term = 0;
+    for (unsigned polls = board->comm->engine->spins / 16; !take_term(cells[other], board->round, &term); polls--) {
+        if (polls == 0) {
+            COMM_TRY(await_term(board, cells[other], *value, &term));
+            break;
+        }
+        lc_relax();
+        lc_claim_line((const char *)cells); /* it then comes ready for the next sum's write */
+    }
+    board->left[other] = board->round - 1;
+    term += *value;
+    *value = LC_SAME_NAN(term);
+    return COMM_OK;
+}
+
 int lc_board_sum(lc_board_t *board, const char *call, double *value)
 {
     lc_record_t records[LC_RECORD_RANKS];
     board->call = call;
     board->signature = signature_of(COMM_ALLREDUCE, COMM_DOUBLE, COMM_SUM, sizeof *value);
+    if (board->count == 2)
+        return sum_in_pair(board, value);
     COMM_TRY(exchange(board, value, sizeof *value, records));
 
     /* NOLINTBEGIN(clang-analyzer-core.*): a board has two members or more, and each has a record */

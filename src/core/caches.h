@@ -1,4 +1,4 @@
-/* The sizes of this core's caches, which the thresholds for copying follow. */
+/* This core's caches: the sizes that thresholds for copying follow, and a hint to them. */
 #ifndef LC_CACHES_H
 #define LC_CACHES_H
 
@@ -16,6 +16,16 @@ static inline lc_caches_t lc_caches(void)
 {
     long first = sysconf(_SC_LEVEL1_DCACHE_SIZE), second = sysconf(_SC_LEVEL2_CACHE_SIZE);
     return (lc_caches_t){first > 0 ? (size_t)first : 64 << 10, second > 0 ? (size_t)second : 1 << 20};
+}
+
+/* Starts taking a line from other cores, for a write. The compilers' builtin does that on x86 only under a flag. */
+static inline void lc_claim_line(const char *line)
+{
+#ifdef __x86_64__
+    __asm__ volatile("prefetchw %0" : : "m"(*line));
+#else
+    __builtin_prefetch(line, 1);
+#endif
 }
 
 #endif

@@ -27,7 +27,7 @@ void lc_copy_blocks(void *to, ptrdiff_t to_stride, const void *from, ptrdiff_t f
         return;
     if (count == 1 || (to_stride == (ptrdiff_t)block && from_stride == (ptrdiff_t)block))
         memcpy(to, from, block * count);
-    else if (block > 192 || block < 4)
+    else if (block > LC_SHORT_BLOCK || block < 4)
         for (ptrdiff_t i = 0; i < (ptrdiff_t)count; i++)
             memcpy((char *)to + i * to_stride, (const char *)from + i * from_stride, block);
     else if (block > 96)
@@ -44,26 +44,25 @@ void lc_copy_blocks(void *to, ptrdiff_t to_stride, const void *from, ptrdiff_t f
         copy_short_blocks(to, to_stride, from, from_stride, block, count, 4);
 }
 
-typedef enum { PACK, STREAM, UNPACK } direction_t;
-
-static inline void move_blocks(direction_t direction, char *dense, char *strided, ptrdiff_t stride, size_t block,
+/* Unpacks if `push` is NULL. */
+static inline void move_blocks(const lc_push_t *push, char *dense, char *strided, ptrdiff_t stride, size_t block,
                                size_t count)
 {
-    if (direction == STREAM)
-        lc_stream_blocks(dense, strided, stride, block, count);
-    else if (direction == PACK)
+    if (!push)
+        lc_copy_blocks(strided, stride, dense, (ptrdiff_t)block, block, count);
+    else if (push->kind == LC_PUSH_PLAIN)
         lc_copy_blocks(dense, (ptrdiff_t)block, strided, stride, block, count);
     else
-        lc_copy_blocks(strided, stride, dense, (ptrdiff_t)block, block, count);
+        lc_push_blocks(push, dense, strided, stride, block, count);
 }
 
-static inline void move_range(direction_t direction, char *dense, const comm_buffer_t *buffer, size_t offset,
+static inline void move_range(const lc_push_t *push, char *dense, const comm_buffer_t *buffer, size_t offset,
                               size_t bytes)
 {
     if (!bytes)
         return;
     if (lc_is_dense(buffer)) {
-        move_blocks(direction, dense, (char *)buffer->base + offset, 0, bytes, 1);
+        move_blocks(push, dense, (char *)buffer->base + offset, 0, bytes, 1);
         return;
     }
     while (bytes) {
@@ -71,7 +70,7 @@ static inline void move_range(direction_t direction, char *dense, const comm_buf
         char *strided = (char *)buffer->base + (ptrdiff_t)(offset / buffer->block) * buffer->stride + within;
         size_t block = buffer->block - within < bytes ? buffer->block - within : bytes;
         size_t count = block == buffer->block ? bytes / block : 1;
-        move_blocks(direction, dense, strided, buffer->stride, block, count);
+        move_blocks(push, dense, strided, buffer->stride, block, count);
         dense += block * count;
         offset += block * count;
         bytes -= block * count;
@@ -80,17 +79,17 @@ static inline void move_range(direction_t direction, char *dense, const comm_buf
 
 void lc_pack(void *to, const comm_buffer_t *from, size_t offset, size_t bytes)
 {
-    move_range(PACK, to, from, offset, bytes);
+    move_range(&(const lc_push_t){.kind = LC_PUSH_PLAIN}, to, from, offset, bytes);
 }
 
 void lc_pack_for_peer(const lc_push_t *push, void *to, const comm_buffer_t *from, size_t offset, size_t bytes)
 {
-    move_range(push->streams ? STREAM : PACK, to, from, offset, bytes);
+    move_range(push, to, from, offset, bytes);
 }
 
 void lc_unpack(const comm_buffer_t *to, size_t offset, const void *from, size_t bytes)
 {
-    move_range(UNPACK, (char *)from, to, offset, bytes);
+    move_range(NULL, (char *)from, to, offset, bytes);
 }
 
 void lc_copy_buffer(const comm_buffer_t *to, const comm_buffer_t *from, size_t bytes)

@@ -9,6 +9,8 @@ static inline bool lc_is_dense(const comm_buffer_t *buffer)
     return buffer->count <= 1 || buffer->stride == (ptrdiff_t)buffer->block;
 }
 
+enum { LC_SHORT_BLOCK = 3 * LC_LINE_BYTES };
+
 /* Hardware prefetchers lose track of short blocks that lie far apart. */
 static inline void lc_fetch_ahead(const char *from, ptrdiff_t stride, size_t block)
 {

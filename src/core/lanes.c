@@ -10,9 +10,15 @@ void *lc_lane_outbox(lc_lanes_t *lanes, int lane)
     return lanes->lanes[lane].slots[~lanes->lanes[lane].count & 1];
 }
 
-lc_push_habit_t *lc_lane_habit(lc_lanes_t *lanes, int lane)
+lc_push_habit_t *lc_lane_habit(lc_lanes_t *lanes, int lane, size_t bytes)
 {
-    return lanes->lanes[lane].member ? &lanes->lanes[lane].habit : NULL;
+    lc_lane_t *self = &lanes->lanes[lane];
+    return self->member && lc_is_long_push(&lanes->comm->engine->caches, bytes) ? &self->habit : NULL;
+}
+
+void lc_lanes_end_push(lc_lanes_t *lanes, const lc_push_t *push)
+{
+    lanes->needs_fence |= lc_push_end(push);
 }
 
 void *lc_lane_inbox(lc_lanes_t *lanes, int lane)
@@ -52,7 +58,7 @@ void lc_lane_send(lc_lanes_t *lanes, int lane, const void *data, size_t bytes)
 {
     lc_lane_t *self = &lanes->lanes[lane];
     if (self->direct && data)
-        lc_push(lc_lane_habit(lanes, lane), lc_lane_outbox(lanes, lane), data, bytes);
+        lc_push(lc_lane_habit(lanes, lane, bytes), lc_lane_outbox(lanes, lane), data, bytes);
     post(lanes, self, data, bytes);
     if (self->direct && lanes->comm->engine->settings.verify)
         self->seals[self->count & 1] = (lc_seal_t){.sequence = self->count, .crc = slot_crc(self)};
@@ -66,6 +72,9 @@ void lc_lane_receive(lc_lanes_t *lanes, int lane, size_t bytes)
 void lc_lanes_flush(lc_lanes_t *lanes)
 {
     lc_shuffle(lanes->comm->engine);
+    if (lanes->needs_fence)
+        lc_push_fence();
+    lanes->needs_fence = false;
     /* Back to back, so that counters on one cache line cross to the peer together. */
     for (int i = 0; i < lanes->untold_count; i++)
         atomic_store_explicit(lanes->untold[i]->told, lanes->untold[i]->count, memory_order_release);
@@ -81,6 +90,21 @@ static bool peer_has_caught_up(const lc_lane_t *lane)
     return (int32_t)(atomic_load_explicit(lane->heard, memory_order_acquire) - lane->count) >= 0;
 }
 
+/* Starts the misses that come next, all at once: on what has arrived, or on a short outbox that the peer has just given
+ * up. A long one may be streamed to, which wants it out of the caches. */
+static inline void look_ahead(const lc_lanes_t *lanes, const lc_lane_t *lane)
+{
+    const lc_caches_t *caches = &lanes->comm->engine->caches;
+    if (!lane->spec.is_send) {
+        size_t bytes = lane->bytes < caches->first / 4 ? lane->bytes : caches->first / 4;
+        for (size_t at = 0; at < bytes; at += LC_LINE_BYTES)
+            __builtin_prefetch(lane->slots[lane->count & 1] + at);
+    } else if (!lc_is_long_push(caches, lane->bytes)) {
+        for (size_t at = 0; at < lane->bytes; at += LC_LINE_BYTES)
+            lc_claim_line(lane->slots[~lane->count & 1] + at);
+    }
+}
+
 static inline bool is_done(lc_lanes_t *lanes, lc_lane_t *self)
 {
     if (!self->pending)
@@ -88,6 +112,8 @@ static inline bool is_done(lc_lanes_t *lanes, lc_lane_t *self)
     if (!peer_has_caught_up(self))
         return false;
     self->pending = false;
+    if (self->member)
+        look_ahead(lanes, self);
     lanes->comm->engine->activity++;
     if (lanes->comm->engine->settings.verify && !self->spec.is_send) {
         const lc_seal_t *seal = &self->seals[self->count & 1];

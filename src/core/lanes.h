@@ -36,8 +36,11 @@ void lc_lanes_destroy(lc_lanes_t *lanes);
 /* Where an idle send lane's next message is written, aligned to 64 bytes. It changes from exchange to exchange. */
 void *lc_lane_outbox(lc_lanes_t *lanes, int lane);
 
-/* For filling the outbox with lc_push_begin. */
-lc_push_habit_t *lc_lane_habit(lc_lanes_t *lanes, int lane);
+/* What a send lane knows of pushes of `bytes`; NULL if they need no habit. */
+lc_push_habit_t *lc_lane_habit(lc_lanes_t *lanes, int lane, size_t bytes);
+
+/* Ends a push into an outbox. The next flush has its fence. */
+void lc_lanes_end_push(lc_lanes_t *lanes, const lc_push_t *push);
 
 /* Sends `bytes` from the outbox if `data` is NULL. Otherwise from `data`, which stays unchanged until the lane is done,
  * and which the backend takes with no copy. */

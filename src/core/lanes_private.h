@@ -39,6 +39,7 @@ struct lc_lanes {
     lc_list_t link;
     lc_lane_t **untold;
     int untold_count;
+    bool needs_fence;
     lc_lane_t **sorted;
     lc_bundle_t *bundles;
     int bundle_count, count;

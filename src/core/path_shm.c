@@ -8,8 +8,7 @@
 
 enum { CELL_WHOLE, CELL_FIRST, CELL_MORE, CELL_ANNOUNCEMENT };
 
-/* A collective can't finish alone anyway, so it keeps no more in flight than stays in the caches. */
-enum { COLLECTIVE_WINDOW = 1 << 20, CELLS_PER_ROUND = 64 };
+enum { CELLS_PER_ROUND = 64 };
 
 _Static_assert(sizeof(lc_key_t) == sizeof(((lc_cell_t *)0)->key), "a cell holds a key");
 
@@ -32,9 +31,11 @@ static bool fill(lc_engine_t *engine, lc_message_t *send, lc_cell_t *cell, bool 
     size_t bytes = smaller(send->bytes - offset, LC_LARGEST_BLOCK);
     char *block = NULL;
     if (bytes > LC_CELL_BYTES) {
-        if (ring->bytes_in_flight >= COLLECTIVE_WINDOW && LC_KEY_SPACE(send->key) != LC_SPACE_USER) {
+        /* A collective can't finish alone anyway, so it keeps no more in flight than the two cores' caches hold. */
+        size_t window = 2 * engine->caches.second;
+        if (ring->bytes_in_flight >= window && LC_KEY_SPACE(send->key) != LC_SPACE_USER) {
             lc_link_refresh(ring, &engine->staging);
-            if (ring->bytes_in_flight >= COLLECTIVE_WINDOW)
+            if (ring->bytes_in_flight >= window)
                 return false;
         }
         block = lc_link_stage(ring, &engine->staging, bytes);
@@ -45,9 +46,10 @@ static bool fill(lc_engine_t *engine, lc_message_t *send, lc_cell_t *cell, bool 
     }
     if (block) {
         lc_push_t push;
-        lc_push_begin(&push, lc_habit_for(&send->peer->habits, bytes), bytes);
+        lc_push_begin(&push, lc_habit_for(&send->peer->habits, &engine->caches, bytes), bytes);
         lc_pack_for_peer(&push, block, &send->buffer, offset, bytes);
-        lc_push_end(&push);
+        if (lc_push_end(&push))
+            lc_push_fence();
         cell->block = (uint64_t)(block - ring->base);
     } else {
         lc_pack(cell->data, &send->buffer, offset, bytes);

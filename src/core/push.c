@@ -4,21 +4,20 @@
 #include "core/copy.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 #ifdef __x86_64__
-#include <emmintrin.h>
+#include <immintrin.h>
 
 /* Two slots alternate, so a way's first two pushes meet what the other way left in the caches. */
-enum { LINE = 64, TRIAL_PUSHES = 4, SHORTEST_PERIOD = 64, LONGEST_PERIOD = 1024 };
+enum { TRIAL_PUSHES = 4, SHORTEST_PERIOD = 64, LONGEST_PERIOD = 1024 };
 
-/* What streaming must save the writer, a line, to make up for the reader's trip to main memory. */
-#define READERS_LOSS 1.5F
+/* How many times faster streaming must be for the writer, to make up for the reader's trip to main memory. */
+#define STREAMING_HANDICAP 1.6F
 
 static void conclude_trial(lc_push_habit_t *habit)
 {
-    bool streams = habit->fastest[true] + READERS_LOSS < habit->fastest[false];
+    bool streams = habit->fastest[true] * STREAMING_HANDICAP < habit->fastest[false];
     bool confirmed = habit->period && streams == habit->streams;
     habit->period = !confirmed ? SHORTEST_PERIOD : habit->period < LONGEST_PERIOD ? 2 * habit->period : LONGEST_PERIOD;
     habit->streams = streams;
@@ -26,8 +25,8 @@ static void conclude_trial(lc_push_habit_t *habit)
 
 void lc_push_choose(lc_push_t *push, lc_push_habit_t *habit, size_t bytes)
 {
-    if (habit->pinned) {
-        push->streams = habit->streams;
+    if (habit->pinned == COMM_WAY_STORE || habit->pinned == COMM_WAY_STREAM) {
+        push->kind = habit->pinned == COMM_WAY_STREAM ? LC_PUSH_STREAM : LC_PUSH_STORE;
         return;
     }
     if (habit->turn == 2 * TRIAL_PUSHES)
@@ -35,27 +34,32 @@ void lc_push_choose(lc_push_t *push, lc_push_habit_t *habit, size_t bytes)
     else if (habit->turn > 2 * TRIAL_PUSHES && habit->turn >= habit->period)
         habit->turn = 0;
     uint32_t turn = habit->turn++;
-    push->streams = turn / TRIAL_PUSHES == 1 ? !habit->streams : habit->streams;
+    bool streams = turn / TRIAL_PUSHES == 1 ? !habit->streams : habit->streams;
+    push->kind = streams ? LC_PUSH_STREAM : LC_PUSH_STORE;
     if (turn >= 2 * TRIAL_PUSHES)
         return;
     if (turn % TRIAL_PUSHES == 0) {
-        habit->fastest[push->streams] = INFINITY;
+        habit->fastest[streams] = INFINITY;
     } else if (turn % TRIAL_PUSHES >= 2) {
+        _mm_mfence(); /* earlier pushes aren't this one's cost */
         push->timed = habit;
         push->bytes = bytes;
         push->began = lc_now();
     }
 }
 
-void lc_push_settle(const lc_push_t *push)
+bool lc_push_may_be_spared(lc_push_habit_t *habit)
 {
-    if (!push->timed) {
-        _mm_sfence();
-        return;
-    }
+    bool spared = !habit->streams && habit->turn > 2 * TRIAL_PUSHES && habit->turn < habit->period;
+    habit->turn += spared;
+    return spared;
+}
+
+void lc_push_stop_clock(const lc_push_t *push)
+{
     _mm_mfence();
-    float *fastest = &push->timed->fastest[push->streams];
-    float took = (float)(lc_now() - push->began) * LINE / (float)push->bytes;
+    float *fastest = &push->timed->fastest[push->kind == LC_PUSH_STREAM];
+    float took = (float)(lc_now() - push->began) / (float)push->bytes;
     *fastest = took < *fastest ? took : *fastest;
 }
 
@@ -68,25 +72,54 @@ static inline void stream(char *to, const char *from, size_t bytes)
 
 static void stream_unaligned(char *to, const char *from, size_t bytes)
 {
-    size_t head = -(uintptr_t)to % LINE, body = (bytes - head) / LINE * LINE;
+    size_t head = -(uintptr_t)to % LC_LINE_BYTES, body = (bytes - head) / LC_LINE_BYTES * LC_LINE_BYTES;
     memcpy(to, from, head);
     stream(to + head, from + head, body);
     memcpy(to + head + body, from + head + body, bytes - head - body);
 }
 
-void lc_stream_blocks(void *to, const void *from, ptrdiff_t from_stride, size_t block, size_t count)
+static void stream_blocks(char *to, const char *from, ptrdiff_t from_stride, size_t block, size_t count)
 {
-    char *dense = to;
-    const char *strided = from;
+    enum { MOSTLY_WHOLE_LINES = 32 * LC_LINE_BYTES };
     if (((uintptr_t)to | block) % sizeof(__m128i) == 0)
         for (size_t i = 0; i < count; i++) {
-            if (block <= 192)
-                lc_fetch_ahead(strided + (ptrdiff_t)i * from_stride, from_stride, block);
-            stream(dense + i * block, strided + (ptrdiff_t)i * from_stride, block);
+            if (block <= LC_SHORT_BLOCK)
+                lc_fetch_ahead(from + (ptrdiff_t)i * from_stride, from_stride, block);
+            stream(to + i * block, from + (ptrdiff_t)i * from_stride, block);
         }
-    else if (block >= LC_SHORTEST_STREAM)
+    else if (block >= MOSTLY_WHOLE_LINES)
         for (size_t i = 0; i < count; i++)
-            stream_unaligned(dense + i * block, strided + (ptrdiff_t)i * from_stride, block);
+            stream_unaligned(to + i * block, from + (ptrdiff_t)i * from_stride, block);
+    else
+        lc_copy_blocks(to, (ptrdiff_t)block, from, from_stride, block, count);
+}
+
+/* Stores wait in order for their lines, so this asks the reader's core for them ahead of time. */
+__attribute__((target("avx2"))) static void store_blocks(char *to, const char *from, ptrdiff_t from_stride,
+                                                         size_t block, size_t count)
+{
+    enum { AHEAD = 16 * LC_LINE_BYTES };
+    size_t total = block * count, done = 0;
+    for (size_t i = 0; i < count; i++) {
+        const char *source = from + (ptrdiff_t)i * from_stride;
+        if (block <= LC_SHORT_BLOCK)
+            lc_fetch_ahead(source, from_stride, block);
+#pragma GCC unroll 2
+        for (size_t at = 0; at < block; at += sizeof(__m256i), done += sizeof(__m256i)) {
+            if (done % LC_LINE_BYTES == 0 && done + AHEAD < total)
+                lc_claim_line(to + done + AHEAD);
+            _mm256_storeu_si256((void *)(to + done), _mm256_loadu_si256((const void *)(source + at)));
+        }
+    }
+}
+
+void lc_push_blocks(const lc_push_t *push, void *to, const void *from, ptrdiff_t from_stride, size_t block,
+                    size_t count)
+{
+    if (push->kind == LC_PUSH_STREAM)
+        stream_blocks(to, from, from_stride, block, count);
+    else if (push->kind == LC_PUSH_STORE && block % sizeof(__m256i) == 0 && __builtin_cpu_supports("avx2"))
+        store_blocks(to, from, from_stride, block, count);
     else
         lc_copy_blocks(to, (ptrdiff_t)block, from, from_stride, block, count);
 }
@@ -96,13 +129,21 @@ void lc_push_choose(lc_push_t *push, lc_push_habit_t *habit, size_t bytes)
     (void)push, (void)habit, (void)bytes;
 }
 
-void lc_push_settle(const lc_push_t *push)
+bool lc_push_may_be_spared(lc_push_habit_t *habit)
+{
+    (void)habit;
+    return true;
+}
+
+void lc_push_stop_clock(const lc_push_t *push)
 {
     (void)push;
 }
 
-void lc_stream_blocks(void *to, const void *from, ptrdiff_t from_stride, size_t block, size_t count)
+void lc_push_blocks(const lc_push_t *push, void *to, const void *from, ptrdiff_t from_stride, size_t block,
+                    size_t count)
 {
+    (void)push;
     lc_copy_blocks(to, (ptrdiff_t)block, from, from_stride, block, count);
 }
 #endif
@@ -111,9 +152,7 @@ void lc_push(lc_push_habit_t *habit, void *to, const void *from, size_t bytes)
 {
     lc_push_t push;
     lc_push_begin(&push, habit, bytes);
-    if (push.streams)
-        lc_stream_blocks(to, from, 0, bytes, 1);
-    else if (bytes)
-        memcpy(to, from, bytes);
-    lc_push_end(&push);
+    lc_push_blocks(&push, to, from, 0, bytes, 1);
+    if (lc_push_end(&push))
+        lc_push_fence();
 }

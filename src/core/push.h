@@ -7,63 +7,79 @@
 #define LC_PUSH_H
 
 #include "comm.h"
-
-enum { LC_SHORTEST_STREAM = 2048 };
+#include "core/caches.h"
 
 /* What is known about pushes of about one size to one peer. Starts as zeros. */
 typedef struct {
     uint32_t turn, period;
-    float fastest[2]; /* nanoseconds a cache line, by `streams` */
+    float fastest[2]; /* nanoseconds a byte, by `streams` */
     bool streams;
-    bool pinned; /* `streams` stays as it is */
+    comm_way_t pinned; /* only COMM_WAY_STORE and COMM_WAY_STREAM pin it */
 } lc_push_habit_t;
 
+typedef enum { LC_PUSH_PLAIN, LC_PUSH_STORE, LC_PUSH_STREAM } lc_push_kind_t;
+
 typedef struct {
-    bool streams;
+    lc_push_kind_t kind;
     lc_push_habit_t *timed; /* or NULL */
     uint64_t began;
     size_t bytes;
 } lc_push_t;
 
-void lc_push_choose(lc_push_t *push, lc_push_habit_t *habit, size_t bytes);
-void lc_push_settle(const lc_push_t *push);
-
-/* Forgets what was known. */
-static inline void lc_push_pin(lc_push_habit_t *habit, bool pinned, bool streams)
+/* A shorter push doesn't repay the fence that streaming needs. */
+static inline bool lc_is_long_push(const lc_caches_t *caches, size_t bytes)
 {
-    *habit = (lc_push_habit_t){.pinned = pinned, .streams = streams};
+    return bytes >= caches->first / 16;
 }
 
-/* For a link whose pushes vary in size, up to 64 KiB. */
+/* For a link whose pushes vary in size. */
 typedef struct {
     lc_push_habit_t by_size[3];
 } lc_push_habits_t;
 
-static inline lc_push_habit_t *lc_habit_for(lc_push_habits_t *habits, size_t bytes)
+static inline lc_push_habit_t *lc_habit_for(lc_push_habits_t *habits, const lc_caches_t *caches, size_t bytes)
 {
-    return &habits->by_size[(bytes >= 8 << 10) + (bytes >= 32 << 10)];
+    int grade = (bytes >= caches->first / 4) + (bytes >= caches->first);
+    return lc_is_long_push(caches, bytes) ? &habits->by_size[grade] : NULL;
 }
 
-/* `habit` is NULL where the reader is this rank. */
+void lc_push_choose(lc_push_t *push, lc_push_habit_t *habit, size_t bytes);
+
+/* `habit` is NULL where the push is short, or the reader is this rank. */
 static inline void lc_push_begin(lc_push_t *push, lc_push_habit_t *habit, size_t bytes)
 {
-    push->streams = false;
+    push->kind = LC_PUSH_PLAIN;
     push->timed = NULL;
-    if (habit && bytes >= LC_SHORTEST_STREAM)
+    if (habit)
         lc_push_choose(push, habit, bytes);
 }
 
-/* `count` blocks into dense memory, within a push that streams. */
-void lc_stream_blocks(void *to, const void *from, ptrdiff_t from_stride, size_t block, size_t count);
+/* Whether the reader is near and no trial is due, so that it may as well read the source. That takes the push's turn.
+ */
+bool lc_push_may_be_spared(lc_push_habit_t *habit);
 
-/* Comes before the store that publishes the bytes. */
-static inline void lc_push_end(const lc_push_t *push)
+/* `count` blocks into dense memory. */
+void lc_push_blocks(const lc_push_t *push, void *to, const void *from, ptrdiff_t from_stride, size_t block,
+                    size_t count);
+
+void lc_push_stop_clock(const lc_push_t *push);
+
+/* Returns whether lc_push_fence must come before the store that publishes the bytes. One fence serves many pushes. */
+static inline bool lc_push_end(const lc_push_t *push)
 {
-    if (push->streams || push->timed)
-        lc_push_settle(push);
+    if (push->timed)
+        lc_push_stop_clock(push);
+    return push->kind == LC_PUSH_STREAM;
 }
 
-/* A whole push of contiguous bytes. */
+static inline void lc_push_fence(void)
+{
+#ifdef __x86_64__
+    __builtin_ia32_sfence();
+#endif
+}
+
+/* A whole push of contiguous bytes, with its fence. */
 void lc_push(lc_push_habit_t *habit, void *to, const void *from, size_t bytes);
 
 #endif

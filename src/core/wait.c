@@ -161,15 +161,6 @@ static int stall(lc_waiter_t *waiter, bool is_idle)
     return COMM_OK;
 }
 
-static inline void relax(void)
-{
-#if defined(__x86_64__)
-    __builtin_ia32_pause();
-#elif defined(__aarch64__)
-    __asm__ volatile("yield");
-#endif
-}
-
 int lc_wait_step(lc_waiter_t *waiter)
 {
     lc_engine_t *engine = waiter->comm->engine;
@@ -178,6 +169,6 @@ int lc_wait_step(lc_waiter_t *waiter)
     else if (++waiter->idle_steps > engine->spins)
         return stall(waiter, true);
     else
-        relax();
+        lc_relax();
     return ++waiter->steps % STEPS_BETWEEN_CLOCKS ? COMM_OK : stall(waiter, false);
 }

@@ -50,6 +50,16 @@ static inline lc_waiter_t lc_waiter(comm_t *comm, const char *call)
     return waiter;
 }
 
+/* Between two polls. */
+static inline void lc_relax(void)
+{
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}
+
 /* Makes progress, then spins, yields or sleeps. Fails on a timeout, a deadlock, or the end of `rank`. */
 int lc_wait_step(lc_waiter_t *waiter);
 

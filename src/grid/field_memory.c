@@ -30,6 +30,8 @@ int comm_memory_allocate(comm_t *comm, size_t bytes, void **memory)
         return lc_out_of_memory(comm, __func__);
     char *block = lc_shared_can_spare(comm, bytes) ? lc_shared_allocate(comm, bytes + 1, 1) : NULL;
     allocation->shared = block;
+    if (block) /* strided faces touch many pages */
+        lc_segment_use_huge_pages(&comm->engine->segment, block, bytes, true);
     block = block ? block : calloc(bytes + LC_LINE_BYTES, 1);
     if (!block) {
         free(allocation);
@@ -71,8 +73,10 @@ int comm_memory_free(comm_t *comm, void *memory)
     const comm_halo_t *user = lc_halo_using(comm, memory, allocation->bytes);
     if (user)
         return lc_halo_require_idle(user, __func__);
-    if (allocation->shared)
+    if (allocation->shared) {
+        lc_segment_use_huge_pages(&comm->engine->segment, allocation->block, allocation->bytes, false);
         lc_shared_release(comm, allocation->block);
+    }
     destroy(&allocation->handle);
     return COMM_OK;
 }

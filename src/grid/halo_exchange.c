@@ -43,7 +43,7 @@ static void send_message(comm_halo_t *halo, lc_halo_message_t *message)
     char *outbox = lc_lane_outbox(halo->lanes, message->lane);
     size_t copied = message->loan_count ? lc_loans_lend(halo, message) : message->bytes;
     lc_push_t push;
-    lc_push_begin(&push, halo->spec.send_buffers ? NULL : lc_lane_habit(halo->lanes, message->lane), copied);
+    lc_push_begin(&push, halo->spec.send_buffers ? NULL : lc_lane_habit(halo->lanes, message->lane, copied), copied);
     for (int p = message->parcels.first; p < message->parcels.first + message->parcels.count; p++) {
         const lc_parcel_t *parcel = &program->parcels[p];
         if (parcel->lent || !lc_is_selected(program, parcel->region))
@@ -51,7 +51,7 @@ static void send_message(comm_halo_t *halo, lc_halo_message_t *message)
         halo->buffers[lc_parcel_buffer(program, p)] = outbox + parcel->offset;
         run_span(halo, parcel->jobs, &push);
     }
-    lc_push_end(&push);
+    lc_lanes_end_push(halo->lanes, &push);
     lc_lane_send(halo->lanes, message->lane, NULL, message->bytes);
 }
 

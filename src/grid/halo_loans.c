@@ -145,7 +145,7 @@ void lc_loans_follow_ways(comm_halo_t *halo)
     for (int r = 0; r < halo->forward.region_count; r++) {
         lc_region_t *region = &halo->forward.regions[r];
         comm_way_t way = lc_halo_way_of(halo, region->faces);
-        region->borrows_own = halo->loans->own_offer[r] >= 0 && (way == COMM_WAY_ANY || way == COMM_WAY_LEND);
+        region->borrows_own = halo->loans->own_offer[r] >= 0 && way != COMM_WAY_STORE && way != COMM_WAY_STREAM;
     }
 }
 
@@ -169,10 +169,23 @@ int lc_loans_admit(comm_halo_t *halo, void *const *fields, const char *call)
 
 /* A loan costs a second trip between the cores, for the release. A face that fills little of the first cache is copied
  * in less time. */
-static bool prefers_lending(const comm_halo_t *halo, const lc_parcel_t *parcel)
+static bool is_large(const comm_halo_t *halo, size_t bytes)
+{
+    return bytes >= halo->comm->engine->caches.first / 8;
+}
+
+/* Lending beats ordinary stores, so a link that adapts lends instead of using them. */
+static bool is_near(comm_halo_t *halo, const lc_halo_message_t *message)
+{
+    lc_push_habit_t *habit = lc_lane_habit(halo->lanes, message->lane, message->bytes);
+    return !habit || (habit->pinned == COMM_WAY_ADAPT && halo->loans->shared && lc_push_may_be_spared(habit));
+}
+
+static bool prefers_lending(const comm_halo_t *halo, const lc_parcel_t *parcel, bool near)
 {
     comm_way_t way = lc_halo_way_of(halo, parcel->region);
-    return way == COMM_WAY_LEND || (way == COMM_WAY_ANY && parcel->bytes >= halo->comm->engine->caches.first / 8);
+    return way == COMM_WAY_LEND ||
+           (is_large(halo, parcel->bytes) && (way == COMM_WAY_ANY || (way == COMM_WAY_ADAPT && near)));
 }
 
 /* Writes only what has changed, which is usually nothing. */
@@ -197,11 +210,14 @@ size_t lc_loans_lend(comm_halo_t *halo, const lc_halo_message_t *message)
     if (receipt->lane < 0 || halo->spec.late_ghosts)
         return copied;
     loan_t *notes = lc_lane_note(halo->lanes, message->lane);
+    bool near = is_large(halo, message->bytes) && is_near(halo, message);
     for (int i = 0, o = receipt->first_offer; i < message->loan_count; i++, o++) {
         lc_parcel_t *parcel = &program->parcels[program->offers[o].parcel];
         if (!lc_is_selected(program, parcel->region))
             continue;
-        verdict_t verdict = !prefers_lending(halo, parcel) ? COPY_CHOSEN : halo->loans->shared ? LENT : NOT_SHARED;
+        verdict_t verdict = !prefers_lending(halo, parcel, near) ? COPY_CHOSEN
+                            : halo->loans->shared                ? LENT
+                                                                 : NOT_SHARED;
         write_note(halo, &notes[place_of(halo, i, 0)], &halo->loans->offered[place_of(halo, o, 0)], verdict);
         parcel->lent = verdict == LENT;
         copied -= parcel->lent ? parcel->bytes : 0;
@@ -251,7 +267,7 @@ int lc_loans_view(const comm_halo_t *halo, int field, int region, comm_view_t *v
 
 const char *lc_loans_reason(const comm_halo_t *halo, int region)
 {
-    static const char chosen[] = "the face is small, or the plan's way is to copy it";
+    static const char chosen[] = "the face is small, or the plan's way has it copied";
     const lc_region_t *self = &halo->forward.regions[region];
     if (self->unlendable)
         return self->unlendable;

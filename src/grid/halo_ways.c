@@ -10,7 +10,10 @@
 
 #include <stdlib.h>
 
-enum { WAYS = 3, ROUNDS = 5, WARM_UPS = 2, FEWEST_EXCHANGES = 2, MOST_EXCHANGES = 64 };
+enum { WAYS = 4, ROUNDS = 5, WARM_UPS = 2, FEWEST_EXCHANGES = 2, MOST_EXCHANGES = 64, EXCHANGES_TO_ADAPT = 8 };
+
+/* A fixed way must be this much faster than adapting, which also follows ranks that the system moves. */
+#define MARGIN 1.2
 
 typedef struct {
     comm_halo_t *twin;
@@ -30,9 +33,9 @@ static void pin_pushes(comm_halo_t *halo, const lc_program_t *program)
     for (int m = program->receive_count; m < program->message_count; m++) {
         const lc_halo_message_t *message = &program->messages[m];
         comm_way_t way = lc_halo_way_of(halo, program->parcels[message->parcels.first].region);
-        lc_push_habit_t *habit = lc_lane_habit(halo->lanes, message->lane);
+        lc_push_habit_t *habit = lc_lane_habit(halo->lanes, message->lane, message->capacity);
         if (habit)
-            lc_push_pin(habit, way == COMM_WAY_STORE || way == COMM_WAY_STREAM, way == COMM_WAY_STREAM);
+            habit->pinned = way;
     }
 }
 
@@ -160,7 +163,7 @@ static int ascending(const void *left, const void *right)
 /* Ways take turns, and each is judged by its median round on the slowest rank, which all ranks know. */
 static int choose_way(trial_t *trial, int d, comm_way_t *best)
 {
-    static const comm_way_t ways[] = {COMM_WAY_STORE, COMM_WAY_STREAM, COMM_WAY_LEND};
+    static const comm_way_t ways[] = {COMM_WAY_ADAPT, COMM_WAY_STORE, COMM_WAY_STREAM, COMM_WAY_LEND};
     comm_halo_t *twin = trial->twin;
     COMM_TRY(comm_halo_select(twin, COMM_FACE(d, -1) | COMM_FACE(d, +1)));
     timings_t timings = {.bytes = (double)keep_to_the_host(twin)};
@@ -169,6 +172,7 @@ static int choose_way(trial_t *trial, int d, comm_way_t *best)
         return COMM_OK;
     int count = twin->loans ? WAYS : WAYS - 1,
         exchanges = (int)fmin(MOST_EXCHANGES, FEWEST_EXCHANGES + 0x1p19 / timings.bytes);
+    COMM_TRY(time_way(trial, d, COMM_WAY_ADAPT, EXCHANGES_TO_ADAPT, &timings.rounds[0][0]));
     for (int round = 0; round < ROUNDS; round++)
         for (int w = 0; w < count; w++)
             COMM_TRY(time_way(trial, d, ways[w], exchanges, &timings.rounds[w][round]));
@@ -176,8 +180,9 @@ static int choose_way(trial_t *trial, int d, comm_way_t *best)
     double least = INFINITY;
     for (int w = 0; w < count; w++) {
         qsort(timings.rounds[w], ROUNDS, sizeof(double), ascending);
-        if (timings.rounds[w][ROUNDS / 2] < least) {
-            least = timings.rounds[w][ROUNDS / 2];
+        double cost = timings.rounds[w][ROUNDS / 2] * (ways[w] == COMM_WAY_ADAPT ? 1 : MARGIN);
+        if (cost < least) {
+            least = cost;
             *best = ways[w];
         }
     }

@@ -20,6 +20,11 @@
  * from it on, each member holds one byte for as long as it lives. */
 #define LIFE_LOCKS ((off_t)1 << 40)
 
+#define HUGE_PAGE ((size_t)2 << 20)
+#ifndef MADV_COLLAPSE
+#define MADV_COLLAPSE 25 /* Linux 6.1 */
+#endif
+
 enum { FIRST_NAP_NANOSECONDS = 50000 };
 
 static struct flock write_lock(off_t start, off_t length)
@@ -90,12 +95,24 @@ int lc_segment_map(lc_segment_t *segment)
             return errno;
         flags = MAP_SHARED;
     }
-    void *base = mmap(NULL, span_of(segment), PROT_READ | PROT_WRITE, flags | MAP_NORESERVE, segment->file, 0);
-    if (base == MAP_FAILED)
+    /* A huge page needs an address that is aligned as its place in the file is. */
+    size_t span = span_of(segment);
+    char *room = mmap(NULL, span + HUGE_PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (room == MAP_FAILED)
         return errno;
-    /* A core dump would fill in every hole, and a huge page per slice would cost 2 MiB a rank. */
-    madvise(base, span_of(segment), MADV_DONTDUMP);
-    madvise(base, span_of(segment), MADV_NOHUGEPAGE);
+    char *base = room + -(uintptr_t)room % HUGE_PAGE;
+    if (mmap(base, span, PROT_READ | PROT_WRITE, flags | MAP_NORESERVE | MAP_FIXED, segment->file, 0) == MAP_FAILED) {
+        int error = errno;
+        munmap(room, span + HUGE_PAGE);
+        return error;
+    }
+    if (base != room)
+        munmap(room, (size_t)(base - room));
+    munmap(base + span, HUGE_PAGE - (size_t)(base - room));
+    /* A core dump would fill in every hole, and a huge page per slice would cost 2 MiB a thread. */
+    madvise(base, span, MADV_DONTDUMP);
+    if (segment->file < 0)
+        madvise(base, span, MADV_NOHUGEPAGE);
     segment->base = base;
     return 0;
 }
@@ -116,6 +133,18 @@ int lc_segment_reserve(const lc_segment_t *segment, size_t offset, size_t bytes)
         if (errno != EINTR)
             return errno;
     return 0;
+}
+
+void lc_segment_use_huge_pages(const lc_segment_t *segment, char *memory, size_t bytes, bool huge)
+{
+    size_t head = -(uintptr_t)memory % HUGE_PAGE;
+    if (bytes < head + HUGE_PAGE)
+        return;
+    bytes = (bytes - head) / HUGE_PAGE * HUGE_PAGE;
+    if (segment->file < 0)
+        madvise(memory + head, bytes, huge ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+    else if (huge)
+        madvise(memory + head, bytes, MADV_COLLAPSE); /* which works where /dev/shm isn't mounted for them */
 }
 
 bool lc_segment_discard(const lc_segment_t *segment, size_t offset, size_t bytes)

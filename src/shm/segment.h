@@ -45,6 +45,9 @@ void lc_segment_close(lc_segment_t *segment);
 /* Backs pages with memory now, so that touching them can't raise SIGBUS later. */
 int lc_segment_reserve(const lc_segment_t *segment, size_t offset, size_t bytes);
 
+/* A wish, for the huge pages that fit within reserved memory. Withdraw it before the memory is given back. */
+void lc_segment_use_huge_pages(const lc_segment_t *segment, char *memory, size_t bytes, bool huge);
+
 /* Gives pages back; they read as zero afterwards. */
 bool lc_segment_discard(const lc_segment_t *segment, size_t offset, size_t bytes);
 
