@@ -131,6 +131,10 @@ struct comm_backend {
 
     /* For the watchdog: the oldest message from `peer` that no receive has matched. False if there is none. */
     bool (*probe)(comm_channel_t *channel, int peer, int *tag, size_t *bytes);
+
+    /* As `start`, for a send that would otherwise be packed first. It is used only within a host, with blocks and a
+     * count of at most INT_MAX: between hosts a packed message can travel while the rank computes. */
+    int (*start_strided)(comm_transfer_t *transfer, const comm_buffer_t *buffer);
 };
 
 /* Collective. As comm_init, but passes `native` to the backend's `open`. A backend in `options`, such as a wrapper,

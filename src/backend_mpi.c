@@ -9,8 +9,6 @@
 #include <mpi-ext.h>
 #endif
 
-enum { PIECE_BYTES = 1 << 30 };
-
 /* MPI buffers short sends without bound. So a receiver sends a receipt for every so many messages, and a sender that is
  * far ahead of its receipts sends synchronously, which any correct program allows. The core paces tag 0 itself, and
  * never uses the receipts' tag. A rank needs no receipts from itself, and MPICH 4.0 aborts over them. */
@@ -41,6 +39,7 @@ typedef struct {
         size_t bytes;
         char spill[3];
     } fence;
+    lc_mpi_vector_t vector;
 } transfer_t;
 
 /* MPI starts once in a process, so the record of who must end it is the process's too. */
@@ -214,18 +213,6 @@ static void trust_sizes(comm_transfer_t *transfer)
     ((transfer_t *)transfer)->may_overflow = false;
 }
 
-/* Counts are ints, so a longer message is one element of a type made for it. */
-static int make_long_type(size_t bytes, MPI_Datatype *type)
-{
-    MPI_Datatype parts[2] = {MPI_DATATYPE_NULL, MPI_BYTE};
-    int counts[2] = {(int)(bytes / PIECE_BYTES), (int)(bytes % PIECE_BYTES)};
-    MPI_Aint offsets[2] = {0, (MPI_Aint)(bytes - bytes % PIECE_BYTES)};
-    COMM_TRY(CHECKED(MPI_Type_contiguous, PIECE_BYTES, MPI_BYTE, &parts[0]));
-    int status = CHECKED(MPI_Type_create_struct, 2, counts, offsets, parts, type);
-    MPI_Type_free(&parts[0]);
-    return status == COMM_OK ? CHECKED(MPI_Type_commit, type) : status;
-}
-
 /* Open MPI's single-copy transport writes all of a message that is too long for a contiguous receive. So there a
  * receive ends in two scattered bytes of our own, which make it take a transport that stops at the end. One datatype
  * can't span device and host memory, so a GPU-aware build goes without. */
@@ -270,7 +257,7 @@ static int start(comm_transfer_t *transfer, void *data, size_t bytes)
     transfer_t *self = transfer;
     MPI_Datatype type = MPI_BYTE;
     if (bytes > INT_MAX)
-        COMM_TRY(make_long_type(bytes, &type));
+        COMM_TRY(lc_mpi_long_type(bytes, &type));
     int count = bytes > INT_MAX ? 1 : (int)bytes;
     self->result.done = false;
     int status = self->kind == SEND ? start_send(self, data, type, count)
@@ -280,6 +267,21 @@ static int start(comm_transfer_t *transfer, void *data, size_t bytes)
     if (bytes > INT_MAX)
         MPI_Type_free(&type);
     return status;
+}
+
+/* Within a host Open MPI packs straight into its shared buffers. MPICH's datatypes are slower than packing by hand. */
+#ifdef OPEN_MPI
+enum { SENDS_STRIDES = true };
+#else
+enum { SENDS_STRIDES = false };
+#endif
+
+static int start_strided(comm_transfer_t *transfer, const comm_buffer_t *buffer)
+{
+    transfer_t *self = transfer;
+    COMM_TRY(lc_mpi_vector_fit(&self->vector, buffer));
+    self->result.done = false;
+    return start_send(self, buffer->base, self->vector.type, 1);
 }
 
 static size_t bytes_of(const MPI_Status *status)
@@ -371,6 +373,7 @@ static bool release(comm_transfer_t *transfer)
     if (!done && self->kind != COLLECTIVE && self->request != MPI_REQUEST_NULL)
         MPI_Request_free(&self->request);
     remove_fence(self);
+    lc_mpi_vector_free(&self->vector);
     if (done || self->kind != RECEIVE || !FENCES_RECEIVES) /* else MPI may still write to the spill */
         free(self);
     return done;
@@ -427,7 +430,8 @@ const comm_backend_t *comm_backend_mpi(void)
                                            .trust_sizes = trust_sizes,
                                            .poke = poke,
                                            .collective = collective,
-                                           .probe = probe};
+                                           .probe = probe,
+                                           .start_strided = SENDS_STRIDES ? start_strided : NULL};
     return &backend;
 }
 

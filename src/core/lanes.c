@@ -32,7 +32,7 @@ void *lc_lane_note(const lc_lanes_t *lanes, int lane)
     return self->notes[(self->count + self->spec.is_send) & 1];
 }
 
-static void post(lc_lanes_t *lanes, lc_lane_t *lane, const void *data, size_t bytes)
+static void post(lc_lanes_t *lanes, lc_lane_t *lane, const comm_buffer_t *buffer, size_t bytes)
 {
     lane->bytes = bytes;
     lane->count++;
@@ -40,7 +40,7 @@ static void post(lc_lanes_t *lanes, lc_lane_t *lane, const void *data, size_t by
         lc_observe_lane(&lanes->sender, &lane->track, &lane->message, lane->spec.name,
                         (uint64_t)lanes->serial << 32 | lane->spec.id, bytes);
     if (!lane->direct) {
-        lc_message_start(&lane->message, comm_contiguous(data ? data : lane->slots[0], bytes));
+        lc_message_start(&lane->message, buffer ? *buffer : comm_contiguous(lane->slots[0], bytes));
     } else if (lane->status != COMM_ERR_PEER) {
         lane->status = COMM_OK;
         lane->pending = true;
@@ -54,12 +54,20 @@ static uint32_t slot_crc(const lc_lane_t *lane)
     return lc_buffer_crc(&slot, lane->bytes);
 }
 
-void lc_lane_send(lc_lanes_t *lanes, int lane, const void *data, size_t bytes)
+bool lc_lane_send_unpacked(lc_lanes_t *lanes, int lane, const comm_buffer_t *buffer)
 {
     lc_lane_t *self = &lanes->lanes[lane];
-    if (self->direct && data)
-        lc_push(lc_lane_habit(lanes, lane, bytes), lc_lane_outbox(lanes, lane), data, bytes);
-    post(lanes, self, data, bytes);
+    bool takes = !self->direct && (lc_is_dense(buffer) || (self->message.path == LC_PATH_TAGGED &&
+                                                           lc_tagged_takes_strides(&self->message, buffer)));
+    if (takes)
+        post(lanes, self, buffer, buffer->block * buffer->count);
+    return takes;
+}
+
+void lc_lane_send(lc_lanes_t *lanes, int lane, size_t bytes)
+{
+    lc_lane_t *self = &lanes->lanes[lane];
+    post(lanes, self, NULL, bytes);
     if (self->direct && lanes->comm->engine->settings.verify)
         self->seals[self->count & 1] = (lc_seal_t){.sequence = self->count, .crc = slot_crc(self)};
 }

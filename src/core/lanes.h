@@ -42,9 +42,12 @@ lc_push_habit_t *lc_lane_habit(lc_lanes_t *lanes, int lane, size_t bytes);
 /* Ends a push into an outbox. The next flush has its fence. */
 void lc_lanes_end_push(lc_lanes_t *lanes, const lc_push_t *push);
 
-/* Sends `bytes` from the outbox if `data` is NULL. Otherwise from `data`, which stays unchanged until the lane is done,
- * and which the backend takes with no copy. */
-void lc_lane_send(lc_lanes_t *lanes, int lane, const void *data, size_t bytes);
+/* Sends `bytes` from the outbox. */
+void lc_lane_send(lc_lanes_t *lanes, int lane, size_t bytes);
+
+/* Sends from `buffer` instead, which stays unchanged until the lane is done, if the backend takes it with no copy.
+ * Otherwise it does nothing, and returns false. */
+bool lc_lane_send_unpacked(lc_lanes_t *lanes, int lane, const comm_buffer_t *buffer);
 
 /* Gives up the inbox's contents, and expects `bytes`. Post receives before sends. */
 void lc_lane_receive(lc_lanes_t *lanes, int lane, size_t bytes);

@@ -175,8 +175,7 @@ static void wire_direct(comm_t *comm, lc_bundle_t *bundle, bool is_send)
         for (int half = 0; half < 2; half++, slot += slot_bytes(&lane->spec))
             lane->slots[half] = slot;
         if (lane->spec.rank != comm->rank)
-            lane->member = lc_segment_member(&comm->engine->segment,
-                                             comm->engine->places[lc_global_rank(comm, lane->spec.rank)].member);
+            lane->member = lc_shared_member(comm, lane->spec.rank);
         init_message(comm, lane, 0, 0);
     }
 }

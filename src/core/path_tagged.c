@@ -6,6 +6,7 @@
 #include "core/match.h"
 #include "core/paths.h"
 
+#include <limits.h>
 #include <stdlib.h>
 
 enum {
@@ -95,6 +96,15 @@ static bool is_staged(const lc_message_t *message)
            (!(message->flags & LC_SEND) && reports_sizes(message) && message->bytes < LC_SHORT_BYTES);
 }
 
+bool lc_tagged_takes_strides(const lc_message_t *send, const comm_buffer_t *buffer)
+{
+    const comm_t *comm = send->comm;
+    const lc_place_t *places = comm->engine->places;
+    return comm->engine->backend->start_strided && send->flags & LC_SEND && buffer->block && buffer->block <= INT_MAX &&
+           buffer->count <= INT_MAX &&
+           places[lc_global_rank(comm, send->rank)].host == places[comm_global_rank(comm)].host;
+}
+
 static lc_message_t *start_size_note(lc_message_t *message)
 {
     lc_message_t *note = lc_message_part(message, 0, LC_BACKEND_ONLY, LC_KEY_SIZE_NOTE);
@@ -132,7 +142,8 @@ void lc_tagged_start(lc_message_t *message)
     void *data = message->buffer.base;
     size_t bytes =
         !is_send && reports_sizes(message) && message->bytes < LC_SHORT_BYTES ? LC_SHORT_BYTES : message->bytes;
-    if (is_staged(message)) {
+    bool strided = !lc_is_dense(&message->buffer) && lc_tagged_takes_strides(message, &message->buffer);
+    if (is_staged(message) && !strided) {
         data = lc_message_staging(message, bytes);
         if (!data)
             return;
@@ -141,7 +152,8 @@ void lc_tagged_start(lc_message_t *message)
     }
     int status = extra->transfer ? COMM_OK : declare_transfer(message);
     if (status == COMM_OK)
-        status = engine->backend->start(extra->transfer, data, bytes);
+        status = strided ? engine->backend->start_strided(extra->transfer, &message->buffer)
+                         : engine->backend->start(extra->transfer, data, bytes);
     if (status != COMM_OK) {
         fail_in_backend(message, status);
         return;

@@ -119,6 +119,9 @@ int lc_tag_of(const comm_t *comm, lc_key_t key);
 /* The reverse; false for a tag that isn't a user's. */
 bool lc_key_of_tag(const comm_t *comm, int tag, lc_key_t *key);
 
+/* Whether the backend would take this buffer unpacked. */
+bool lc_tagged_takes_strides(const lc_message_t *send, const comm_buffer_t *buffer);
+
 void lc_tagged_start(lc_message_t *message);
 void lc_tagged_progress(lc_engine_t *engine);
 void lc_tagged_withdraw(lc_message_t *message);

@@ -33,9 +33,13 @@ void *lc_shared_at(const comm_t *comm, uint64_t offset)
     return comm->engine->segment.base + offset;
 }
 
+lc_member_t *lc_shared_member(const comm_t *comm, int rank)
+{
+    return lc_segment_member(&comm->engine->segment, comm->engine->places[lc_global_rank(comm, rank)].member);
+}
+
 void lc_shared_wake(const comm_t *comm, int rank)
 {
-    lc_engine_t *engine = comm->engine;
-    engine->activity++;
-    lc_member_wake(lc_segment_member(&engine->segment, engine->places[lc_global_rank(comm, rank)].member));
+    comm->engine->activity++;
+    lc_member_wake(lc_shared_member(comm, rank));
 }

@@ -3,6 +3,7 @@
 #define LC_SHARED_H
 
 #include "core/communicator.h"
+#include "shm/segment.h"
 
 /* Whether this rank and `rank` (maybe itself) share memory. The same on both ends, and for all pairs of a host. */
 bool lc_shares_memory(const comm_t *comm, int rank);
@@ -18,6 +19,9 @@ bool lc_shared_can_spare(const comm_t *comm, size_t bytes);
 /* Blocks are named to other ranks by offset, which is never 0. */
 uint64_t lc_shared_offset(const comm_t *comm, const void *block);
 void *lc_shared_at(const comm_t *comm, uint64_t offset);
+
+/* `rank` must share memory with this one. */
+lc_member_t *lc_shared_member(const comm_t *comm, int rank);
 
 /* Call after publishing something that `rank` may wait for. It costs one load unless that rank sleeps. */
 void lc_shared_wake(const comm_t *comm, int rank);

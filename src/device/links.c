@@ -8,7 +8,7 @@
 static void post(lc_links_t *links, const lc_device_link_t *link, int chunk, size_t bytes)
 {
     if (link->spec.is_send)
-        lc_lane_send(links->lanes, link->first_lane + chunk, NULL, bytes);
+        lc_lane_send(links->lanes, link->first_lane + chunk, bytes);
     else
         lc_lane_receive(links->lanes, link->first_lane + chunk, bytes);
 }

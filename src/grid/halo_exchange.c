@@ -36,9 +36,11 @@ static void send_message(comm_halo_t *halo, lc_halo_message_t *message)
     const lc_program_t *program = halo->running;
     message->pending = true;
     if (message->whole && message->route == COMM_ROUTE_BACKEND) {
-        const lc_job_end_t *from = &message->whole->from;
-        lc_lane_send(halo->lanes, message->lane, halo->buffers[from->buffer] + from->offset, message->bytes);
-        return;
+        const lc_job_t *job = message->whole;
+        comm_buffer_t face = comm_strided(halo->buffers[job->from.buffer] + job->from.offset, (size_t)job->run,
+                                          (size_t)job->extent[0], job->from.stride[0]);
+        if (lc_lane_send_unpacked(halo->lanes, message->lane, &face))
+            return;
     }
     char *outbox = lc_lane_outbox(halo->lanes, message->lane);
     size_t copied = message->loan_count ? lc_loans_lend(halo, message) : message->bytes;
@@ -52,7 +54,7 @@ static void send_message(comm_halo_t *halo, lc_halo_message_t *message)
         run_span(halo, parcel->jobs, &push);
     }
     lc_lanes_end_push(halo->lanes, &push);
-    lc_lane_send(halo->lanes, message->lane, NULL, message->bytes);
+    lc_lane_send(halo->lanes, message->lane, message->bytes);
 }
 
 /* Sends the messages whose earlier stages have arrived, and returns whether all are sent. */

@@ -335,7 +335,7 @@ static int start_release(comm_halo_t *halo)
         if (receipt->due && message->is_send)
             lc_lane_receive(loans->lanes, receipt->lane, 0);
         else if (receipt->due)
-            lc_lane_send(loans->lanes, receipt->lane, NULL, 0);
+            lc_lane_send(loans->lanes, receipt->lane, 0);
         any |= receipt->due;
     }
     if (any)

@@ -267,13 +267,15 @@ static int write_jobs(builder_t *builder)
     return COMM_OK;
 }
 
-/* The parcel's only job, if it copies the whole parcel from one run. */
-static const lc_job_t *whole_run(const lc_program_t *program, const lc_parcel_t *parcel)
+/* The parcel's only job, if it fills the whole parcel in order from runs at one stride. */
+static const lc_job_t *whole_row(const lc_program_t *program, const lc_parcel_t *parcel)
 {
     if (parcel->jobs.count != 1)
         return NULL;
     const lc_job_t *job = &program->list.jobs[parcel->jobs.first];
-    return job->from.format == LC_BYTES && (size_t)job->run == parcel->bytes ? job : NULL;
+    bool fills =
+        job->loops == 1 && job->to.stride[0] == job->run && (size_t)(job->run * job->extent[0]) == parcel->bytes;
+    return job->from.format == LC_BYTES && fills ? job : NULL;
 }
 
 void lc_program_select(lc_program_t *program, unsigned faces)
@@ -287,7 +289,7 @@ void lc_program_select(lc_program_t *program, unsigned faces)
             if (!lc_is_selected(program, parcel->region))
                 continue;
             parcel->offset = lc_align_line(message->bytes);
-            message->whole = parcel->offset == 0 ? whole_run(program, parcel) : NULL;
+            message->whole = parcel->offset == 0 ? whole_row(program, parcel) : NULL;
             message->bytes = parcel->offset + parcel->bytes;
         }
     }

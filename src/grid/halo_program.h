@@ -44,7 +44,7 @@ typedef struct {
     lc_span_t parcels;
     int loan_count;
     size_t bytes;          /* with the faces that are selected; 0 if the message is left out */
-    const lc_job_t *whole; /* its only job, if that is one plain run */
+    const lc_job_t *whole; /* its only job, if that copies runs at one stride */
     /* For the one who runs the program: */
     int lane;
     comm_route_kind_t route;

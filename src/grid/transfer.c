@@ -149,7 +149,7 @@ static int start_transfer(comm_request_t *request)
     for (int lane = transfer->receives; lane < transfer->lane_count; lane++) {
         if (!packs_first)
             COMM_TRY(pack(transfer, lane));
-        lc_lane_send(transfer->lanes, lane, NULL, transfer->bundles[lane].bytes);
+        lc_lane_send(transfer->lanes, lane, transfer->bundles[lane].bytes);
     }
     lc_lanes_flush(transfer->lanes);
     return packs_first ? COMM_OK : keep(transfer);

@@ -171,7 +171,7 @@ static int flip_a_bit_in_shared_memory(comm_t *comm, void *arg)
     COMM_TRY(lc_lanes_create(comm, "test", "quarks", &spec, 1, &lanes));
     if (spec.is_send) {
         char *outbox = memset(lc_lane_outbox(lanes, 0), 0, spec.capacity);
-        lc_lane_send(lanes, 0, NULL, spec.capacity);
+        lc_lane_send(lanes, 0, spec.capacity);
         outbox[5] ^= 1;
     } else {
         lc_lane_receive(lanes, 0, spec.capacity);

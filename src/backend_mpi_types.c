@@ -1,0 +1,37 @@
+/* Datatypes for messages that a count of bytes can't describe. */
+#include "backend_mpi.h"
+
+enum { PIECE_BYTES = 1 << 30 };
+
+int lc_mpi_long_type(size_t bytes, MPI_Datatype *type)
+{
+    MPI_Datatype parts[2] = {MPI_DATATYPE_NULL, MPI_BYTE};
+    int counts[2] = {(int)(bytes / PIECE_BYTES), (int)(bytes % PIECE_BYTES)};
+    MPI_Aint offsets[2] = {0, (MPI_Aint)(bytes - bytes % PIECE_BYTES)};
+    COMM_TRY(CHECKED(MPI_Type_contiguous, PIECE_BYTES, MPI_BYTE, &parts[0]));
+    int status = CHECKED(MPI_Type_create_struct, 2, counts, offsets, parts, type);
+    MPI_Type_free(&parts[0]);
+    return status == COMM_OK ? CHECKED(MPI_Type_commit, type) : status;
+}
+
+int lc_mpi_vector_fit(lc_mpi_vector_t *vector, const comm_buffer_t *buffer)
+{
+    const comm_buffer_t *shape = &vector->shape;
+    if (shape->count == buffer->count && shape->block == buffer->block && shape->stride == buffer->stride)
+        return COMM_OK;
+    lc_mpi_vector_free(vector);
+    COMM_TRY(CHECKED(MPI_Type_create_hvector, (int)buffer->count, (int)buffer->block, buffer->stride, MPI_BYTE,
+                     &vector->type));
+    vector->shape = *buffer;
+    int status = CHECKED(MPI_Type_commit, &vector->type);
+    if (status != COMM_OK)
+        lc_mpi_vector_free(vector);
+    return status;
+}
+
+void lc_mpi_vector_free(lc_mpi_vector_t *vector)
+{
+    if (vector->shape.count)
+        MPI_Type_free(&vector->type);
+    vector->shape.count = 0;
+}
