@@ -98,18 +98,15 @@ static bool peer_has_caught_up(const lc_lane_t *lane)
     return (int32_t)(atomic_load_explicit(lane->heard, memory_order_acquire) - lane->count) >= 0;
 }
 
-/* Starts the misses that come next, all at once: on what has arrived, or on a short outbox that the peer has just given
- * up. A long one may be streamed to, which wants it out of the caches. */
-static inline void look_ahead(const lc_lanes_t *lanes, const lc_lane_t *lane)
+/* Starts a short message's next misses, all at once: on what has arrived, or on the outbox that the peer has just given
+ * up. Along a long one the hardware fetches ahead by itself. */
+static inline void look_ahead(const lc_lane_t *lane)
 {
-    const lc_caches_t *caches = &lanes->comm->engine->caches;
-    if (!lane->spec.is_send) {
-        size_t bytes = lane->bytes < caches->first / 4 ? lane->bytes : caches->first / 4;
-        for (size_t at = 0; at < bytes; at += LC_LINE_BYTES)
-            __builtin_prefetch(lane->slots[lane->count & 1] + at);
-    } else if (!lc_is_long_push(caches, lane->bytes)) {
-        for (size_t at = 0; at < lane->bytes; at += LC_LINE_BYTES)
+    for (size_t at = 0; at < lane->bytes; at += LC_LINE_BYTES) {
+        if (lane->spec.is_send)
             lc_claim_line(lane->slots[~lane->count & 1] + at);
+        else
+            __builtin_prefetch(lane->slots[lane->count & 1] + at);
     }
 }
 
@@ -120,8 +117,8 @@ static inline bool is_done(lc_lanes_t *lanes, lc_lane_t *self)
     if (!peer_has_caught_up(self))
         return false;
     self->pending = false;
-    if (self->member)
-        look_ahead(lanes, self);
+    if (self->member && !lc_is_long_push(&lanes->comm->engine->caches, self->bytes))
+        look_ahead(self);
     lanes->comm->engine->activity++;
     if (lanes->comm->engine->settings.verify && !self->spec.is_send) {
         const lc_seal_t *seal = &self->seals[self->count & 1];

@@ -94,22 +94,15 @@ static void stream_blocks(char *to, const char *from, ptrdiff_t from_stride, siz
         lc_copy_blocks(to, (ptrdiff_t)block, from, from_stride, block, count);
 }
 
-/* Stores wait in order for their lines, so this asks the reader's core for them ahead of time. */
+/* The C library's string instructions are slower on lines that another core holds. */
 __attribute__((target("avx2"))) static void store_blocks(char *to, const char *from, ptrdiff_t from_stride,
                                                          size_t block, size_t count)
 {
-    enum { AHEAD = 16 * LC_LINE_BYTES };
-    size_t total = block * count, done = 0;
     for (size_t i = 0; i < count; i++) {
         const char *source = from + (ptrdiff_t)i * from_stride;
-        if (block <= LC_SHORT_BLOCK)
-            lc_fetch_ahead(source, from_stride, block);
-#pragma GCC unroll 2
-        for (size_t at = 0; at < block; at += sizeof(__m256i), done += sizeof(__m256i)) {
-            if (done % LC_LINE_BYTES == 0 && done + AHEAD < total)
-                lc_claim_line(to + done + AHEAD);
-            _mm256_storeu_si256((void *)(to + done), _mm256_loadu_si256((const void *)(source + at)));
-        }
+#pragma GCC unroll 4
+        for (size_t at = 0; at < block; at += sizeof(__m256i))
+            _mm256_storeu_si256((void *)(to + i * block + at), _mm256_loadu_si256((const void *)(source + at)));
     }
 }
 
@@ -118,7 +111,8 @@ void lc_push_blocks(const lc_push_t *push, void *to, const void *from, ptrdiff_t
 {
     if (push->kind == LC_PUSH_STREAM)
         stream_blocks(to, from, from_stride, block, count);
-    else if (push->kind == LC_PUSH_STORE && block % sizeof(__m256i) == 0 && __builtin_cpu_supports("avx2"))
+    else if (push->kind == LC_PUSH_STORE && block > LC_SHORT_BLOCK && block % sizeof(__m256i) == 0 &&
+             __builtin_cpu_supports("avx2"))
         store_blocks(to, from, from_stride, block, count);
     else
         lc_copy_blocks(to, (ptrdiff_t)block, from, from_stride, block, count);
