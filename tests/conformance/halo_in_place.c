@@ -99,7 +99,7 @@ CONFORMANCE(in_place, copies_only_where_it_must_and_says_why)
     check_exchange(&ring, ring.field, ring.above ? 1 : -1, ring.above ? NULL : "phase");
     close_ring(&ring);
 
-    for (comm_way_t way = COMM_WAY_ADAPT; way <= COMM_WAY_STREAM; way++) {
+    for (comm_way_t way = COMM_WAY_STORE; way <= COMM_WAY_STREAM; way++) {
         ring = open_ring(comm, LARGE, COMM_HALO(.ways = {way}));
         check_exchange(&ring, ring.field, 1, "way");
         close_ring(&ring);
@@ -308,7 +308,10 @@ CONFORMANCE(in_place, checking_mode_catches_a_write_before_the_release)
 CONFORMANCE(in_place, memory_is_zeroed_aligned_and_freed_once)
 {
     void *memory = NULL;
-    for (size_t bytes = 0; bytes < 1 << 23; bytes = bytes * 40 + 100) {
+    static const size_t sizes[] = {0,       100,    4100,
+                                   5 << 20, 100000, 5 << 20}; /* some in huge pages, and again in theirs */
+    for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++) {
+        size_t bytes = sizes[i];
         OK(comm_memory_allocate(comm, bytes, &memory));
         char *data = memory;
         CHECK((uintptr_t)data % 64 == 0 && (!bytes || (!data[0] && !memcmp(data, data + 1, bytes - 1))), "%zu", bytes);
@@ -322,6 +325,26 @@ CONFORMANCE(in_place, memory_is_zeroed_aligned_and_freed_once)
     CHECK(!memory, "a failure left an address");
 }
 
+static void check_rounds(const ring_t *ring, int rounds)
+{
+    comm_t *comm = ring->comm;
+    comm_way_t way = comm_halo_ways(ring->halo)[0];
+    for (int round = 1; round <= rounds; round++) {
+        comm_view_t view = exchange(ring, ring->field, round);
+        check_ghost(ring, &view, round, 1);
+        CHECK(!view.in_place || (way != COMM_WAY_STORE && way != COMM_WAY_STREAM), "way %d lent", way);
+        OK(comm_halo_release(ring->halo));
+    }
+}
+
+/* Long enough for two trials, between which each link lends or streams as it sees fit. */
+CONFORMANCE(in_place, links_that_adapt_bring_every_round)
+{
+    ring_t ring = open_ring(comm, LARGE / 16, COMM_HALO(.ways = {COMM_WAY_ADAPT}));
+    check_rounds(&ring, 80);
+    close_ring(&ring);
+}
+
 CONFORMANCE(in_place, all_ranks_agree_on_a_tuned_way_which_can_be_pinned)
 {
     ring_t ring = open_ring(comm, LARGE, COMM_HALO(.tune = true));
@@ -332,13 +355,12 @@ CONFORMANCE(in_place, all_ranks_agree_on_a_tuned_way_which_can_be_pinned)
     OK(comm_allreduce(comm, most, 3, COMM_INT32, COMM_MAX));
     CHECK(most[0] == -most[1], "ways from %d to %d", -most[1], most[0]);
     CHECK((way != COMM_WAY_ANY) == most[2], "way %d, with shared memory: %d", way, most[2]);
-    const char *cause = way == COMM_WAY_LEND ? NULL : "way";
-    check_exchange(&ring, ring.field, 1, cause);
+    check_rounds(&ring, 2);
     close_ring(&ring);
 
     ring = open_ring(comm, LARGE, COMM_HALO(.tune = true, .ways = {way}));
     CHECK(comm_halo_ways(ring.halo)[0] == way, "way %d became %d", way, comm_halo_ways(ring.halo)[0]);
-    check_exchange(&ring, ring.field, 1, cause);
+    check_rounds(&ring, 2);
     close_ring(&ring);
 }
 

@@ -24,6 +24,9 @@ case $ranks in
     prints err "^skipped halo: it needs (a build with MPI|2 ranks)"
     exits 1 bench halo
     has_ratios
+    exits 0 bench growth --csv
+    has_ratios
+    has_lines 4 "^growth,8\\^3,49152,(latcomm|in_place|create|sum),$number,\$"
     exits 0 bench EXACT_ARRAY --csv
     prints out '^row,case,bytes,way,microseconds,speedup$'
     has_lines 2 "^exact_array,[^,]+,80000,(latcomm|plain_loop),$number,$number\$"

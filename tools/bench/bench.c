@@ -45,6 +45,7 @@ static const struct row {
     {"halo_deep", NULL, 2, WITH_MPI(bench_halo_deep), "faces at depth 3"},
     {"halo_corners", NULL, 2, WITH_MPI(bench_halo_corners), "all 80 neighbours"},
     {"halo_fields", NULL, 2, WITH_MPI(bench_halo_fields), "12 fields in one plan"},
+    {"growth", NULL, 0, bench_growth, "a ring at tenfold faces, on any ranks; only if named"},
     {"device_pack", NULL, 1, WITH_CUDA(bench_device_pack), "two faces of 4 MiB and more, against cudaMemcpy"},
     {"device_halo", NULL, 1, WITH_CUDA(bench_device_halo), "8 faces of 8^4 sites, against a cudaMemcpy2DAsync each"},
     {"device_staged", NULL, 1, WITH_CUDA(bench_device_staged), "the staged route, against a pinned copy out and back"},
@@ -128,7 +129,7 @@ static bool can_run(const bench_t *bench, const struct row *row)
 static void print_ratios(const struct score *scores)
 {
     for (int i = 0; i < ROW_COUNT; i++) {
-        if (scores[i].cases == 0)
+        if (isinf(scores[i].worst) || scores[i].cases == 0) /* no baseline, or not run */
             continue;
         printf("ratio %s %.3f\n", rows[i].name,
                is_on_device(&rows[i]) ? scores[i].worst : exp(scores[i].log_sum / scores[i].cases));
@@ -156,7 +157,7 @@ static int run_rows(comm_t *comm, void *arg)
     struct score scores[ROW_COUNT] = {0};
     bool missed = false;
     for (int i = 0; i < ROW_COUNT; i++) {
-        if (choices->any_named ? !choices->named[i] : is_on_device(&rows[i]))
+        if (choices->any_named ? !choices->named[i] : is_on_device(&rows[i]) || rows[i].run == bench_growth)
             continue;
         if (!can_run(&bench, &rows[i])) {
             missed = missed || choices->named[i];

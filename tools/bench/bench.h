@@ -56,6 +56,21 @@ uint64_t sum_runs(const char *base, size_t count, size_t stride, size_t bytes);
 /* Fails unless the lines of `data` add up to `expected`. */
 void check_lines(const bench_t *bench, const void *data, size_t bytes, uint64_t expected);
 
+static inline double term_of(const bench_t *bench, uint64_t stamp)
+{
+    return (double)(int64_t)stamp + bench->rank;
+}
+
+static inline void check_sum(const bench_t *bench, double sum, uint64_t stamp)
+{
+    double expected = ((double)(int64_t)stamp + 0.5 * (bench->size - 1)) * bench->size;
+    if (sum != expected)
+        bench_fail(bench, "a sum is %.17g, not %.17g", sum, expected);
+}
+
+/* A step whose state is the bench_t. */
+void sum_by_latcomm(void *bench, uint64_t stamp);
+
 void bench_halo(bench_t *bench);
 void bench_halo_best(bench_t *bench);
 void bench_message(bench_t *bench);
@@ -70,6 +85,7 @@ void bench_halo_even_odd(bench_t *bench);
 void bench_halo_deep(bench_t *bench);
 void bench_halo_corners(bench_t *bench);
 void bench_halo_fields(bench_t *bench);
+void bench_growth(bench_t *bench);
 void bench_device_pack(bench_t *bench);
 void bench_device_halo(bench_t *bench);
 void bench_device_staged(bench_t *bench);

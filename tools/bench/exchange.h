@@ -63,8 +63,7 @@ MPI_Datatype region_datatype(const bench_t *bench, const scene_t *scene, const r
 /* Collective. Times one case, with latcomm's way running on `comm`. */
 void time_exchange(bench_t *bench, comm_t *comm, const char *title, const scene_t *scene);
 
-/* Steps of the allreduce row, whose state is the bench_t. */
-void sum_by_latcomm(void *bench, uint64_t stamp);
+/* As sum_by_latcomm. */
 void sum_by_mpi(void *bench, uint64_t stamp);
 
 #endif

@@ -9,28 +9,9 @@
 
 enum { MESSAGE_BYTES = 1024 };
 
-static double term(const bench_t *bench, uint64_t stamp)
-{
-    return (double)(int64_t)stamp + bench->rank;
-}
-
-static void check_sum(const bench_t *bench, double sum, uint64_t stamp)
-{
-    double expected = ((double)(int64_t)stamp + 0.5 * (bench->size - 1)) * bench->size;
-    if (sum != expected)
-        bench_fail(bench, "a sum is %.17g, not %.17g", sum, expected);
-}
-
-void sum_by_latcomm(void *bench, uint64_t stamp)
-{
-    double sum = term(bench, stamp);
-    must(bench, comm_allreduce(((bench_t *)bench)->comm, &sum, 1, COMM_DOUBLE, COMM_SUM));
-    check_sum(bench, sum, stamp);
-}
-
 void sum_by_mpi(void *bench, uint64_t stamp)
 {
-    double own = term(bench, stamp), sum = 0;
+    double own = term_of(bench, stamp), sum = 0;
     MPI_Allreduce(&own, &sum, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
     check_sum(bench, sum, stamp);
 }
@@ -39,7 +20,7 @@ void sum_by_mpi(void *bench, uint64_t stamp)
 static void sum_exactly(void *bench, uint64_t stamp)
 {
     comm_exact_t sum = {0};
-    must(bench, comm_exact_add(&sum, term(bench, stamp)));
+    must(bench, comm_exact_add(&sum, term_of(bench, stamp)));
     must(bench, comm_exact_allreduce(((bench_t *)bench)->comm, &sum, 1));
     check_sum(bench, comm_exact_double(&sum), stamp);
 }
@@ -108,7 +89,7 @@ static void swap_by_mpi_isend(void *state, uint64_t stamp)
 #ifdef BENCH_QMP
 static void sum_by_qmp(void *bench, uint64_t stamp)
 {
-    double sum = term(bench, stamp);
+    double sum = term_of(bench, stamp);
     QMP_sum_double(&sum);
     check_sum(bench, sum, stamp);
 }

@@ -65,6 +65,13 @@ void check_lines(const bench_t *bench, const void *data, size_t bytes, uint64_t 
         bench_fail(bench, "%zu bytes arrived stale or wrong", bytes);
 }
 
+void sum_by_latcomm(void *bench, uint64_t stamp)
+{
+    double sum = term_of(bench, stamp);
+    must(bench, comm_allreduce(((bench_t *)bench)->comm, &sum, 1, COMM_DOUBLE, COMM_SUM));
+    check_sum(bench, sum, stamp);
+}
+
 static double now(void)
 {
     struct timespec time;
@@ -127,6 +134,14 @@ static void print_heading(const way_t *ways)
     printf(" %8s\n", "speedup");
 }
 
+/* Ends a line. Without a baseline there is no speed-up. */
+static void print_speedup(double speedup, int width, int decimals)
+{
+    if (isfinite(speedup))
+        printf("%*.*f", width, decimals, speedup);
+    putchar('\n');
+}
+
 void compare_ways(bench_t *bench, const char *title, size_t bytes, const way_t *ways, void *state)
 {
     int count = 0;
@@ -145,16 +160,17 @@ void compare_ways(bench_t *bench, const char *title, size_t bytes, const way_t *
         return;
 
     if (bench->csv) {
-        for (int w = 0; w < count; w++)
-            printf("%s,%s,%zu,%s,%.4f,%.3f\n", bench->row, title, bytes, ways[w].name, microseconds[w],
-                   baseline / microseconds[w]);
+        for (int w = 0; w < count; w++) {
+            printf("%s,%s,%zu,%s,%.4f,", bench->row, title, bytes, ways[w].name, microseconds[w]);
+            print_speedup(baseline / microseconds[w], 0, 3);
+        }
     } else {
         if (bench->score.cases == 1)
             print_heading(ways);
         printf("%-18s %9zu", title, bytes);
         for (int w = 0; w < count; w++)
             printf(" %12.3f", microseconds[w]);
-        printf(" %8.2f\n", speedup);
+        print_speedup(speedup, 9, 2);
     }
     fflush(stdout);
 }
