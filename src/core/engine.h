@@ -54,6 +54,7 @@ struct lc_engine {
     uint64_t activity; /* rises whenever anything moves */
     lc_list_t busy_peers, tagged, streams, compounds, tasks;
     unsigned spins;    /* before a wait first yields */
+    unsigned slowdown; /* of a wait's intervals, where so many ranks share a core that their turns come seldom */
     bool pressed;      /* stalled: take in unmatched messages beyond the usual bound */
     lc_list_t started; /* messages, for the watchdog */
     lc_list_t lanes;

@@ -81,28 +81,30 @@ static int fill_card(comm_t *root, const char *call, card_t *card)
     return COMM_OK;
 }
 
-/* Spinning helps only while every rank on the machine can have a core. */
-static unsigned spins_allowed(const survey_t *survey)
+/* Rounded up. */
+static unsigned ranks_per_core(const survey_t *survey)
 {
     uint64_t cpus[CPU_WORDS] = {0};
-    int spare = 0;
+    int ranks = 0, cores = 0;
     for (int rank = 0; rank < survey->root->size; rank++) {
         if (survey->cards[rank].kernel != survey->cards[survey->root->rank].kernel)
             continue;
-        spare--;
+        ranks++;
         for (int i = 0; i < CPU_WORDS; i++)
             cpus[i] |= survey->cards[rank].cpus[i];
     }
     for (int i = 0; i < CPU_WORDS; i++)
-        spare += __builtin_popcountll(cpus[i]);
-    return spare >= 0 ? LC_MOST_SPINS : 0;
+        cores += __builtin_popcountll(cpus[i]);
+    return cores ? (unsigned)((ranks + cores - 1) / cores) : 1;
 }
 
 static void read_cards(const survey_t *survey)
 {
     lc_engine_t *engine = survey->root->engine;
     const card_t *mine = &survey->cards[survey->root->rank];
-    engine->spins = spins_allowed(survey);
+    unsigned crowd = ranks_per_core(survey);
+    engine->spins = crowd > 1 ? 0 : LC_MOST_SPINS; /* spinning helps only while every rank has a core */
+    engine->slowdown = (crowd + 3) / 4;
     for (int rank = 0; rank < survey->root->size; rank++) {
         const card_t *card = &survey->cards[rank];
         if (mine->pid_space && card->pid_space == mine->pid_space)

@@ -8,6 +8,8 @@
 
 #define CHECK_INTERVAL (20 * LC_MILLISECOND)
 #define COSTLY_YIELD LC_MILLISECOND
+#define SHORTEST_NAP (50 * LC_MICROSECOND)
+#define LONGEST_NAP (10 * LC_MILLISECOND)
 #define LONGEST_SLICE (10 * LC_MILLISECOND)
 
 enum { YIELDLESS_SPELLS = 32 }; /* times as long as the yield took */
@@ -114,7 +116,7 @@ static void yield(lc_engine_t *engine, uint64_t now, bool is_first)
     else
         sched_yield();
     uint64_t after = lc_now();
-    if (after - now > COSTLY_YIELD)
+    if (after - now > COSTLY_YIELD * engine->slowdown)
         engine->no_yields_until =
             after + YIELDLESS_SPELLS * (after - now < LONGEST_SLICE ? after - now : LONGEST_SLICE);
 }
@@ -127,17 +129,18 @@ static void rest(lc_engine_t *engine, const lc_waiter_t *waiter, uint64_t now)
     bool drives = polls && !engine->roster;
     /* Linux yields only within a session, and MPICH's launcher starts one per rank: crowded processes must sleep. */
     bool crowded = !engine->spins && !engine->roster;
-    if (idle < (crowded ? 10 * LC_MICROSECOND : (drives ? 20 : 1) * LC_MILLISECOND) &&
+    if (idle < (crowded ? 10 * LC_MICROSECOND : (drives ? 20 : engine->slowdown) * LC_MILLISECOND) &&
         (drives || now >= engine->no_yields_until)) {
         yield(engine, now, !idle);
         return;
     }
     if (press_on(engine))
         return;
+    uint64_t shortest = clamp(SHORTEST_NAP * engine->slowdown * engine->slowdown, 0, LONGEST_NAP);
     uint64_t nap = drives ? clamp(idle / 1024, LC_MICROSECOND, LC_MILLISECOND)
-                          : clamp(idle / (polls ? 8 : 2), 50 * LC_MICROSECOND, 10 * LC_MILLISECOND);
+                          : clamp(idle / (polls ? 8 : 2), shortest, LONGEST_NAP);
     if (engine->segment.base)
-        lc_member_sleep(lc_segment_member(&engine->segment, engine->segment.index), nap);
+        lc_member_sleep(lc_segment_member(&engine->segment, engine->segment.index), nap, shortest);
     else
         nanosleep(&(struct timespec){.tv_nsec = (long)nap}, NULL);
 }

@@ -25,8 +25,6 @@
 #define MADV_COLLAPSE 25 /* Linux 6.1 */
 #endif
 
-enum { FIRST_NAP_NANOSECONDS = 50000 };
-
 static struct flock write_lock(off_t start, off_t length)
 {
     return (struct flock){.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = start, .l_len = length};
@@ -161,12 +159,12 @@ bool lc_segment_member_lives(const lc_segment_t *segment, int index)
            life.l_type != F_UNLCK;
 }
 
-void lc_member_sleep(lc_member_t *self, uint64_t nanoseconds)
+void lc_member_sleep(lc_member_t *self, uint64_t nanoseconds, uint64_t first_nap)
 {
     /* A peer may have published just before it could see the flag. So the first nap is short, and the caller looks
      * again, with the flag up, before it sleeps long. */
-    if (!atomic_exchange(&self->asleep, 1) && nanoseconds > FIRST_NAP_NANOSECONDS)
-        nanoseconds = FIRST_NAP_NANOSECONDS;
+    if (!atomic_exchange(&self->asleep, 1) && nanoseconds > first_nap)
+        nanoseconds = first_nap;
     struct timespec nap = {.tv_nsec = (long)nanoseconds};
     syscall(SYS_futex, &self->asleep, FUTEX_WAIT, 1, &nap, NULL, 0);
 }

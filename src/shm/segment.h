@@ -59,7 +59,7 @@ static inline lc_member_t *lc_segment_member(const lc_segment_t *segment, int in
     return (lc_member_t *)(void *)(segment->base + (size_t)index * segment->slice_bytes);
 }
 
-void lc_member_sleep(lc_member_t *self, uint64_t nanoseconds);
+void lc_member_sleep(lc_member_t *self, uint64_t nanoseconds, uint64_t first_nap);
 void lc_member_rouse(lc_member_t *member);
 
 /* No fence, to keep publishing cheap: lc_member_sleep makes up for the wake-up that can be missed. */

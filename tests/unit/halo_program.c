@@ -118,7 +118,7 @@ Test(halo_program, a_plain_face_is_one_row_and_no_unpacking)
         const lc_job_t *job = &program.list.jobs[parcel->jobs.first];
         int dim = __builtin_ctz(parcel->region) / 2;
         cr_assert(job->loops == 1 && job->run == 96 << 3 * dim && job->run * job->extent[0] == 96 << 9);
-        cr_assert_eq(program.messages[m].whole != NULL, dim == 3);
+        cr_assert(program.messages[m].whole == job && (job->extent[0] == 1) == (dim == 3));
     }
     lc_program_free(&program);
 }
