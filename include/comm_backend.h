@@ -132,8 +132,10 @@ struct comm_backend {
     /* For the watchdog: the oldest message from `peer` that no receive has matched. False if there is none. */
     bool (*probe)(comm_channel_t *channel, int peer, int *tag, size_t *bytes);
 
-    /* As `start`, for a send that would otherwise be packed first. It is used only within a host, with blocks and a
-     * count of at most INT_MAX: between hosts a packed message can travel while the rank computes. */
+    /* As `start`, for a send that would otherwise be packed first. It is used only within a host: between hosts a
+     * packed message can travel while the rank computes. The buffer is host memory, its stride exceeds its block, and
+     * its block and count are from 1 to INT_MAX. `buffer` itself is valid only during the call. A wrapper that copies a
+     * vtable and replaces `start` must replace this too, or set it to NULL. */
     int (*start_strided)(comm_transfer_t *transfer, const comm_buffer_t *buffer);
 };
 

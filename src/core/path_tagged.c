@@ -100,8 +100,10 @@ bool lc_tagged_takes_strides(const lc_message_t *send, const comm_buffer_t *buff
 {
     const comm_t *comm = send->comm;
     const lc_place_t *places = comm->engine->places;
-    return comm->engine->backend->start_strided && send->flags & LC_SEND && buffer->block && buffer->block <= INT_MAX &&
-           buffer->count <= INT_MAX &&
+    /* Only blocks that rise with gaps: Open MPI, for one, sends the wrong bytes at a stride of -1. */
+    bool is_plain = buffer->block && buffer->block <= INT_MAX && buffer->count <= INT_MAX &&
+                    buffer->stride > (ptrdiff_t)buffer->block;
+    return comm->engine->backend->start_strided && send->flags & LC_SEND && is_plain &&
            places[lc_global_rank(comm, send->rank)].host == places[comm_global_rank(comm)].host;
 }
 

@@ -222,3 +222,16 @@ CONFORMANCE(message, large_strided_messages_cross_fragments_in_mid_block)
     }
     leave_pair(&pair);
 }
+
+/* Open MPI's datatypes take a stride of -1 to mean that there is none. */
+CONFORMANCE(message, sent_blocks_may_overlap_and_run_backwards)
+{
+    enum { BYTES = 24 };
+    pair_t pair;
+    if (!join_pair(comm, 16 * BYTES, &pair))
+        return;
+    for (size_t block = 1; block <= 4; block++)
+        for (ptrdiff_t stride = -5; stride <= 5; stride++)
+            transfer_shaped(&pair, BYTES, BYTES, (shape_t){block, stride}, (shape_t){0, 0});
+    leave_pair(&pair);
+}
