@@ -5,6 +5,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <time.h>
 
 static uint64_t bits_of(double value)
 {
@@ -70,6 +71,30 @@ CONFORMANCE(collective, a_reduce_scatter_in_place_may_send_blocks_that_overlap, 
     for (int64_t i = rank; i < rank + COUNT; i++)
         CHECK(data[i] == 2 * i, "element %d is %d", (int)i, (int)data[i]);
     free(data);
+}
+
+/* On one host two ranks have a cache line for comm_allreduce, which the general call and other collectives don't use.
+ * Runs of broadcasts outlast the board's ring of slots, and naps make the other rank give up on the line. */
+CONFORMANCE(collective, a_pair_sums_amid_other_calls, .ranks = 2)
+{
+    int rank = comm_rank(comm), rounds = strcmp(comm_backend_name(comm), "single") == 0 ? 4000 : 200;
+    uint64_t shared = 3, mine = 7 + (uint64_t)rank;
+    for (int i = 0; i < rounds; i++) {
+        for (int n = random_below(&shared, 8) ? 0 : random_below(&shared, 20), root = i % 2; n > 0; n--) {
+            int word = rank == root ? n : 0;
+            OK(comm_broadcast(comm, &word, sizeof word, root));
+            CHECK(word == n, "round %d: %d arrived, not %d", i, word, n);
+        }
+        if (random_below(&mine, 100) == 0)
+            nanosleep(&(struct timespec){.tv_nsec = 20000}, NULL);
+        double sum = 2 * i + rank;
+        if (random_below(&mine, 8))
+            OK(comm_allreduce(comm, &sum, 1, COMM_DOUBLE, COMM_SUM));
+        else
+            OK(comm_collective(comm, &COMM_COLLECTIVE(.kind = COMM_ALLREDUCE, .send = &sum, .recv = &sum, .count = 1,
+                                                      .type = COMM_DOUBLE)));
+        CHECK(sum == 4 * i + 1, "round %d: %g", i, sum);
+    }
 }
 
 CONFORMANCE(collective, teams_in_any_order)

@@ -9,7 +9,6 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 
 #define EXPECT(condition)                                                                                              \
     COMM_TRY((condition) ? COMM_OK : comm_fail(COMM_ERR_STATE, "line %d: %s", __LINE__, #condition))
@@ -237,33 +236,17 @@ Test(collective, the_board_notices_unequal_calls)
     run(COMM_OPTIONS(.ranks = 2), sum_unequal_counts, NULL);
 }
 
-/* Two ranks have a line of their own for comm_allreduce, which the general call and other collectives don't use. */
-static int sum_in_pairs(comm_t *comm, void *arg)
+static int sum_against_a_barrier(comm_t *comm, void *arg)
 {
     (void)arg;
-    uint64_t shared = 3, mine = 7 + (uint64_t)comm_rank(comm);
-    for (int i = 0; i < 20000; i++) {
-        double sum = 2 * i + comm_rank(comm);
-        for (int n = random_below(&shared, 8) ? 0 : random_below(&shared, 20), root = i % 2; n > 0; n--) {
-            int word = comm_rank(comm) == root ? n : 0;
-            COMM_TRY(comm_broadcast(comm, &word, sizeof word, root));
-            EXPECT(word == n);
-        }
-        if (random_below(&mine, 200) == 0)
-            nanosleep(&(struct timespec){.tv_nsec = 20000}, NULL);
-        COMM_TRY(random_below(&mine, 8)
-                     ? comm_allreduce(comm, &sum, 1, COMM_DOUBLE, COMM_SUM)
-                     : comm_collective(comm, &COMM_COLLECTIVE(.kind = COMM_ALLREDUCE, .send = &sum, .recv = &sum,
-                                                              .count = 1, .type = COMM_DOUBLE)));
-        EXPECT(sum == 4 * i + 1);
-    }
     double value = 1;
+    COMM_TRY(comm_allreduce(comm, &value, 1, COMM_DOUBLE, COMM_SUM));
     EXPECT((comm_rank(comm) ? comm_barrier(comm) : comm_allreduce(comm, &value, 1, COMM_DOUBLE, COMM_SUM)) ==
            COMM_ERR_MISMATCH);
     return COMM_OK;
 }
 
-Test(collective, a_pair_sums_amid_other_calls_and_notices_a_wrong_one)
+Test(collective, the_sum_of_a_pair_notices_another_call)
 {
-    run(COMM_OPTIONS(.ranks = 2), sum_in_pairs, NULL);
+    run(COMM_OPTIONS(.ranks = 2), sum_against_a_barrier, NULL);
 }
