@@ -41,6 +41,9 @@ void compare_ways(bench_t *bench, const char *title, size_t bytes, const way_t *
 __attribute__((format(printf, 2, 3), noreturn)) void bench_fail(const bench_t *bench, const char *format, ...);
 void *bench_allocate(const bench_t *bench, size_t bytes); /* zeroed, and aligned to a page */
 
+/* The same, but asks for huge pages as comm_memory_allocate does, so that a baseline's field is as fast to touch. */
+void *bench_allocate_huge(const bench_t *bench, size_t bytes);
+
 static inline void must(const bench_t *bench, int status)
 {
     if (status != COMM_OK)

@@ -336,7 +336,8 @@ void time_exchange(bench_t *bench, comm_t *comm, const char *title, const scene_
     exchange->bench = bench;
     geometry_create(bench, grid, scene, geometry);
     for (int field = 0; field < scene->fields; field++)
-        exchange->fields[field] = bench_allocate(bench, geometry->field_bytes);
+        exchange->fields[field] =
+            (scene->in_place ? bench_allocate_huge : bench_allocate)(bench, geometry->field_bytes);
     exchange->packed = bench_allocate(bench, geometry->ghost_bytes);
     exchange->ghosts = bench_allocate(bench, geometry->ghost_bytes);
 

@@ -4,6 +4,7 @@
 typedef struct {
     const bench_t *bench;
     comm_grid_t *grid;
+    int place; /* on the ring */
     comm_halo_t *copying, *in_place;
     void *field;
     size_t bytes; /* of a face, which is one site */
@@ -17,16 +18,24 @@ static comm_halo_t *create_plan(const ring_t *ring, comm_ghosts_t ghosts)
     return plan;
 }
 
+/* What the rank so many steps up the ring writes into one of its faces. */
+static uint64_t word_of(const ring_t *ring, uint64_t stamp, int steps, int side)
+{
+    int size = ring->bench->size, place = (ring->place + steps + size) % size;
+    return (stamp * (uint64_t)size + (uint64_t)place) * 2 + (side > 0);
+}
+
 static void exchange(const ring_t *ring, comm_halo_t *plan, uint64_t stamp)
 {
     const bench_t *bench = ring->bench;
-    write_lines(ring->field, 2 * ring->bytes, stamp);
+    for (int side = -1; side <= 1; side += 2)
+        write_lines((char *)ring->field + (side > 0) * ring->bytes, ring->bytes, word_of(ring, stamp, 0, side));
     must(bench, comm_halo_start(plan, ring->field));
     must(bench, comm_halo_wait(plan));
     for (int side = -1; side <= 1; side += 2) {
         comm_view_t view;
         must(bench, comm_halo_view(plan, 0, COMM_FACE(0, side), &view));
-        check_lines(bench, view.base, ring->bytes, ring->bytes / CACHE_LINE * stamp);
+        check_lines(bench, view.base, ring->bytes, ring->bytes / CACHE_LINE * word_of(ring, stamp, side, -side));
     }
     must(bench, comm_halo_release(plan));
 }
@@ -66,6 +75,7 @@ void bench_growth(bench_t *bench)
     enum { SITE_BYTES = 96, MOST_RANKS_FOR_LARGE_FACES = 8 };
     ring_t ring = {.bench = bench};
     must(bench, comm_grid_create(bench->comm, &COMM_GRID(.ndim = 1), &ring.grid));
+    ring.place = comm_grid_coords(ring.grid)[0];
     bench->round_seconds = 0.05; /* ranks may share cores */
     int count = bench->quick || bench->size > MOST_RANKS_FOR_LARGE_FACES ? 1 : (int)(sizeof faces / sizeof *faces);
     for (int i = 0; i < count; i++) {

@@ -6,9 +6,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <time.h>
 
-enum { ROUNDS = 9, FEWEST_ITERATIONS = 4, PAGE = 4096 };
+enum { ROUNDS = 9, FEWEST_ITERATIONS = 4, PAGE = 4096, HUGE_PAGE = 2 << 20 };
 
 void bench_fail(const bench_t *bench, const char *format, ...)
 {
@@ -26,6 +27,17 @@ void *bench_allocate(const bench_t *bench, size_t bytes)
     void *data = aligned_alloc(PAGE, (bytes / PAGE + 1) * PAGE);
     if (!data)
         bench_fail(bench, "out of memory for %zu bytes", bytes);
+    return memset(data, 0, bytes);
+}
+
+void *bench_allocate_huge(const bench_t *bench, size_t bytes)
+{
+    if (bytes < HUGE_PAGE)
+        return bench_allocate(bench, bytes);
+    void *data = aligned_alloc(HUGE_PAGE, (bytes / HUGE_PAGE + 1) * HUGE_PAGE);
+    if (!data)
+        bench_fail(bench, "out of memory for %zu bytes", bytes);
+    madvise(data, bytes, MADV_HUGEPAGE);
     return memset(data, 0, bytes);
 }
 
