@@ -15,9 +15,14 @@ enum { TRIAL_PUSHES = 4, SHORTEST_PERIOD = 64, LONGEST_PERIOD = 1024 };
 /* How many times faster streaming must be for the writer, to make up for the reader's trip to main memory. */
 #define STREAMING_HANDICAP 1.6F
 
+static bool streaming_wins(const lc_push_habit_t *habit)
+{
+    return habit->fastest[true] * STREAMING_HANDICAP < habit->fastest[false];
+}
+
 static void conclude_trial(lc_push_habit_t *habit)
 {
-    bool streams = habit->fastest[true] * STREAMING_HANDICAP < habit->fastest[false];
+    bool streams = streaming_wins(habit);
     bool confirmed = habit->period && streams == habit->streams;
     habit->period = !confirmed ? SHORTEST_PERIOD : habit->period < LONGEST_PERIOD ? 2 * habit->period : LONGEST_PERIOD;
     habit->streams = streams;
@@ -29,6 +34,15 @@ void lc_push_choose(lc_push_t *push, lc_push_habit_t *habit, size_t bytes)
         push->kind = habit->pinned == COMM_WAY_STREAM ? LC_PUSH_STREAM : LC_PUSH_STORE;
         return;
     }
+    if (habit->warm_ups < LC_WARM_UP_PUSHES) {
+        habit->warm_ups++;
+        push->kind = LC_PUSH_STORE;
+        return;
+    }
+    /* Streaming costs the same wherever the reader is, so it is seldom timed anew while stores beat it. */
+    if (habit->turn == TRIAL_PUSHES && habit->period && habit->period < LONGEST_PERIOD && !habit->streams &&
+        !streaming_wins(habit))
+        habit->turn = 2 * TRIAL_PUSHES;
     if (habit->turn == 2 * TRIAL_PUSHES)
         conclude_trial(habit);
     else if (habit->turn > 2 * TRIAL_PUSHES && habit->turn >= habit->period)

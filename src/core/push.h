@@ -9,11 +9,15 @@
 #include "comm.h"
 #include "core/caches.h"
 
+/* Fresh memory takes some passes to settle in the caches, and until then ordinary stores look slower than they are. */
+enum { LC_WARM_UP_PUSHES = 6, LC_PUSHES_TO_ADAPT = LC_WARM_UP_PUSHES + 8 };
+
 /* What is known about pushes of about one size to one peer. Starts as zeros. */
 typedef struct {
     uint32_t turn, period;
     float fastest[2]; /* nanoseconds a byte, by `streams` */
     bool streams;
+    uint8_t warm_ups;
     comm_way_t pinned; /* only COMM_WAY_STORE and COMM_WAY_STREAM pin it */
 } lc_push_habit_t;
 

@@ -10,7 +10,7 @@
 
 #include <stdlib.h>
 
-enum { WAYS = 4, ROUNDS = 5, WARM_UPS = 2, FEWEST_EXCHANGES = 2, MOST_EXCHANGES = 64, EXCHANGES_TO_ADAPT = 8 };
+enum { WAYS = 4, ROUNDS = 5, WARM_UPS = 2, FEWEST_EXCHANGES = 2, MOST_EXCHANGES = 64 };
 
 /* A fixed way must be this much faster than adapting, which also follows ranks that the system moves. */
 #define MARGIN 1.2
@@ -172,7 +172,7 @@ static int choose_way(trial_t *trial, int d, comm_way_t *best)
         return COMM_OK;
     int count = twin->loans ? WAYS : WAYS - 1,
         exchanges = (int)fmin(MOST_EXCHANGES, FEWEST_EXCHANGES + 0x1p19 / timings.bytes);
-    COMM_TRY(time_way(trial, d, COMM_WAY_ADAPT, EXCHANGES_TO_ADAPT, &timings.rounds[0][0]));
+    COMM_TRY(time_way(trial, d, COMM_WAY_ADAPT, LC_PUSHES_TO_ADAPT, &timings.rounds[0][0]));
     for (int round = 0; round < ROUNDS; round++)
         for (int w = 0; w < count; w++)
             COMM_TRY(time_way(trial, d, ways[w], exchanges, &timings.rounds[w][round]));
