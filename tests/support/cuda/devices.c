@@ -10,6 +10,7 @@ enum { PROCESSORS = 8 };
 
 pthread_mutex_t standin_lock = PTHREAD_MUTEX_INITIALIZER;
 _Thread_local standin_counts_t standin_counted;
+_Thread_local standin_machine_t standin_machine;
 
 static int gpu_count, keys[MOST_GPUS];
 static unsigned peers[MOST_GPUS];
@@ -75,6 +76,11 @@ standin_counts_t standin_counts(void)
     return standin_counted;
 }
 
+void standin_set_machine(standin_machine_t machine)
+{
+    standin_machine = machine;
+}
+
 bool standin_guards_memory(void)
 {
     return gpu_count > 0 && keys[gpu_count - 1] >= 0;
@@ -89,6 +95,8 @@ cudaError_t standin_enter(const char *function, call_kind_t kind)
     pthread_mutex_lock(&standin_lock);
     if (!self.started)
         standin_restart_thread(NULL);
+    if (standin_machine.old_driver)
+        return cudaErrorInsufficientDriver;
     if (self.visible_count == 0)
         return cudaErrorNoDevice;
     if (self.failing && (!*self.failing || strcmp(self.failing, function) == 0) && self.skipped-- == 0) {
@@ -172,6 +180,11 @@ static cudaError_t answer(int *result, int value)
     return cudaSuccess;
 }
 
+cudaError_t cudaDriverGetVersion(int *version)
+{
+    return answer(version, gpu_count == 0 ? 0 : standin_machine.old_driver ? 11040 : CUDART_VERSION);
+}
+
 cudaError_t cudaGetDeviceCount(int *count)
 {
     CALL(PLAIN, answer(count, self.visible_count));
@@ -210,8 +223,33 @@ cudaError_t cudaGetDeviceProperties(struct cudaDeviceProp *properties, int devic
 
 cudaError_t cudaDeviceGetAttribute(int *value, enum cudaDeviceAttr attribute, int device)
 {
-    CALL(PLAIN, attribute != cudaDevAttrMultiProcessorCount || check_device(device) ? cudaErrorInvalidValue
-                                                                                    : answer(value, PROCESSORS));
+    int known = attribute == cudaDevAttrMultiProcessorCount ? PROCESSORS : standin_machine.pageable_access;
+    CALL(PLAIN, check_device(device) ? cudaErrorInvalidDevice : answer(value, known));
+}
+
+cudaError_t cudaDeviceGetP2PAttribute(int *value, enum cudaDeviceP2PAttr attribute, int from, int to)
+{
+    (void)attribute;
+    CALL(PLAIN, check_device(from) || check_device(to) || from == to ? cudaErrorInvalidDevice
+                                                                     : answer(value, !standin_machine.pcie_peers));
+}
+
+/* No machine has this PCI domain, so these GPUs are near to no core. */
+static cudaError_t name_slot(char *address, int capacity, int device)
+{
+    TRY(check_device(device));
+    snprintf(address, (size_t)capacity, "FFFF:%02X:00.0", self.visible[device]);
+    return cudaSuccess;
+}
+
+cudaError_t cudaDeviceGetPCIBusId(char *address, int capacity, int device)
+{
+    CALL(PLAIN, name_slot(address, capacity, device));
+}
+
+cudaError_t cudaDeviceGetStreamPriorityRange(int *least, int *greatest)
+{
+    CALL(PLAIN, (*least = 0, answer(greatest, HIGHEST_PRIORITY)));
 }
 
 cudaError_t cudaDeviceCanAccessPeer(int *can, int device, int peer)

@@ -9,14 +9,36 @@ static cudaError_t spoil(cudaGraph_t capture, cudaError_t error)
     return error;
 }
 
+static _Thread_local enum cudaStreamCaptureMode thread_mode;
+
+cudaError_t cudaThreadExchangeStreamCaptureMode(enum cudaStreamCaptureMode *mode)
+{
+    enum cudaStreamCaptureMode before = thread_mode;
+    thread_mode = *mode;
+    *mode = before;
+    return cudaSuccess;
+}
+
+static bool forbids_unsafe_calls(cudaGraph_t capture)
+{
+    if (pthread_equal(capture->thread, pthread_self()))
+        return capture->mode != cudaStreamCaptureModeRelaxed && thread_mode != cudaStreamCaptureModeRelaxed;
+    return capture->mode == cudaStreamCaptureModeGlobal && thread_mode == cudaStreamCaptureModeGlobal;
+}
+
 cudaError_t standin_refuse_in_capture(void)
 {
-    for (cudaStream_t stream = standin_streams; stream; stream = stream->next) {
-        cudaGraph_t capture = stream->capture;
-        if (capture && (pthread_equal(capture->thread, pthread_self()) ? capture->mode != cudaStreamCaptureModeRelaxed
-                                                                       : capture->mode == cudaStreamCaptureModeGlobal))
-            return spoil(capture, cudaErrorStreamCaptureUnsupported);
-    }
+    for (cudaStream_t stream = standin_streams; stream; stream = stream->next)
+        if (stream->capture && forbids_unsafe_calls(stream->capture))
+            return spoil(stream->capture, cudaErrorStreamCaptureUnsupported);
+    return cudaSuccess;
+}
+
+cudaError_t standin_refuse_device_sync(void)
+{
+    for (cudaStream_t stream = standin_streams; stream; stream = stream->next)
+        if (stream->capture && stream->gpu == standin_gpu())
+            return spoil(stream->capture, cudaErrorStreamCaptureUnsupported);
     return cudaSuccess;
 }
 
@@ -145,7 +167,8 @@ cudaError_t cudaGraphInstantiate(cudaGraphExec_t *executable, cudaGraph_t graph,
 static cudaError_t replay(cudaGraphExec_t executable, cudaStream_t stream)
 {
     for (const work_t *work = executable->first; work; work = work->next)
-        TRY(standin_submit(stream, standin_work(work, work->data)));
+        TRY(work->kind == RECORD ? standin_record(work->arg, stream)
+                                 : standin_submit(stream, standin_work(work, work->data)));
     return cudaSuccess;
 }
 

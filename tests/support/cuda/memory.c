@@ -78,6 +78,10 @@ static cudaError_t map(origin_t origin, size_t bytes, int file, void **pointer)
         return cudaErrorMemoryAllocation;
     }
     char *end = start + mapped_bytes(bytes) - PAGE;
+    if (origin == OPENED && standin_machine.loses_ipc_writes &&
+        mmap(start + PAGE, round_up(bytes, PAGE), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_FIXED, file, PAGE) ==
+            MAP_FAILED)
+        standin_die("no private mapping for device memory");
     allocation_t *allocation =
         add((allocation_t){NULL, origin, end - round_up(bytes, ALIGNMENT), bytes, (void *)start, file, 0});
     if (origin != OPENED) {

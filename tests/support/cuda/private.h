@@ -7,7 +7,7 @@
 
 #include <pthread.h>
 
-enum { MOST_GPUS = 8, MOST_FORKS = 32 };
+enum { MOST_GPUS = 8, MOST_FORKS = 32, MOST_QUEUES = 32, HIGHEST_PRIORITY = -5 };
 
 typedef enum { PLAIN = 0, UNSAFE_IN_CAPTURE = 1, WAITS = 2 | UNSAFE_IN_CAPTURE } call_kind_t;
 
@@ -29,6 +29,7 @@ cudaError_t standin_leave(cudaError_t error);
 
 extern pthread_mutex_t standin_lock;
 extern _Thread_local standin_counts_t standin_counted;
+extern _Thread_local standin_machine_t standin_machine;
 
 __attribute__((noreturn)) void standin_die(const char *why);
 __attribute__((returns_nonnull)) void *standin_allocate(size_t bytes);
@@ -41,7 +42,7 @@ unsigned standin_reach(int gpu);
 void standin_permit(unsigned gpus);
 
 typedef struct work {
-    enum { KERNEL, COPY, FILL, HOST_FUNCTION, WAIT, STAMP } kind;
+    enum { KERNEL, COPY, FILL, HOST_FUNCTION, WAIT, STAMP, RECORD } kind;
     struct work *next;
     unsigned reach; /* the GPUs whose memory it may touch */
     const comm_host_kernel_t *kernel;
@@ -54,6 +55,7 @@ typedef struct work {
     void *arg;
     cudaStream_t awaited;
     uint64_t ticket;
+    uint64_t turn; /* in its hardware queue */
     size_t data_bytes;
     _Alignas(16) char data[]; /* a kernel's argument, or a copy of pageable memory */
 } work_t;
@@ -70,9 +72,16 @@ struct CUgraph_st {
     bool spoiled;
 };
 
+typedef struct {
+    uint64_t submitted, started;
+    int streams;
+    pthread_cond_t advanced;
+} hardware_queue_t;
+
 struct CUstream_st {
     struct CUstream_st *next;
-    int gpu;
+    hardware_queue_t *hardware;
+    int gpu, priority;
     bool alive, blocking, legacy;
     work_t *first, **end;
     uint64_t submitted, completed, random;
@@ -101,8 +110,10 @@ uint64_t standin_random(uint64_t *state);
 cudaError_t standin_submit(cudaStream_t stream, work_t *work);
 void standin_await(cudaStream_t stream, uint64_t ticket);
 void standin_drain_gpu(int gpu);
+cudaError_t standin_record(cudaEvent_t event, cudaStream_t stream);
 
 cudaError_t standin_refuse_in_capture(void);
+cudaError_t standin_refuse_device_sync(void);
 cudaError_t standin_refuse_legacy(cudaStream_t stream);
 cudaError_t standin_wait_in_capture(cudaStream_t stream, cudaEvent_t event);
 

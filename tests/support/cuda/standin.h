@@ -2,13 +2,16 @@
  * CUDA_VISIBLE_DEVICES picks some. It is strict where CUDA's documentation is:
  *  - Each stream is a thread. Its work is delayed at random, from the seed STANDIN_SEED. The legacy stream and blocking
  *    streams wait for each other.
+ *  - A GPU's streams share 8 hardware queues, or CUDA_DEVICE_MAX_CONNECTIONS of them. Work in one queue starts in the
+ *    order of its submission, so work that can't start yet holds up other streams.
  *  - Device memory starts as garbage. The host faults on it, and so does a kernel of another device without peer
  *    access, if the processor has protection keys.
  *  - Freeing, and the first launch of a kernel that wasn't loaded, wait for all of the device's work.
  *  - A copy from pageable memory, or on the device, may return before it has happened.
  *  - An IPC handle names the start of an allocation from cudaMalloc, works in other processes only, and dies with the
  *    allocation. Freeing memory that another process has open aborts.
- *  - Calls that a capture forbids fail and spoil it, and a capture must join the streams that it forked.
+ *  - Calls that a capture forbids fail and spoil it, and a capture must join the streams that it forked. No thread may
+ *    synchronise a device while any of its streams is being captured.
  * A graph runs its nodes one after another, in the order of their capture. */
 #ifndef STANDIN_H
 #define STANDIN_H
@@ -24,13 +27,26 @@
 bool standin_fail(const char *function, long skipped, cudaError_t error);
 
 typedef struct {
-    long launches; /* of kernels */
+    long launches;        /* of kernels */
+    long urgent_launches; /* those on a stream of the highest priority */
+    long kernel_loads;    /* requests to load a kernel */
+    long legacy_uses;     /* calls that name the legacy default stream */
     long copies, pageable_copies;
     long waits; /* calls that wait for the device or ask whether it has finished */
     long allocations, calls;
 } standin_counts_t;
 
 standin_counts_t standin_counts(void);
+
+/* Machines other than the default one, which has a new driver, NVLink and no access to pageable memory. */
+typedef struct {
+    bool old_driver;       /* the runtime refuses every call */
+    bool pageable_access;  /* kernels can use memory from malloc, as on GH200 */
+    bool pcie_peers;       /* there are no native atomics between GPUs */
+    bool loses_ipc_writes; /* what kernels write to another process's memory never arrives, as behind a bad IOMMU */
+} standin_machine_t;
+
+void standin_set_machine(standin_machine_t machine);
 
 /* As if the thread were new, and CUDA_VISIBLE_DEVICES were `list`. NULL gives the variable back its say. */
 void standin_restart_thread(const char *list);

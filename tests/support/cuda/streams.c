@@ -35,6 +35,37 @@ void standin_drain_gpu(int gpu)
     free(tickets);
 }
 
+/* A new stream gets the hardware queue that the fewest others have. */
+static hardware_queue_t *assign_queue(int gpu)
+{
+    static hardware_queue_t queues[MOST_GPUS][MOST_QUEUES];
+    static long count;
+    if (!count) {
+        const char *text = getenv("CUDA_DEVICE_MAX_CONNECTIONS");
+        count = text ? strtol(text, NULL, 10) : 8;
+        if (count < 1 || count > MOST_QUEUES)
+            standin_die("CUDA_DEVICE_MAX_CONNECTIONS must be from 1 to 32");
+        for (int i = 0; i < MOST_GPUS * MOST_QUEUES; i++)
+            pthread_cond_init(&queues[i / MOST_QUEUES][i % MOST_QUEUES].advanced, NULL);
+    }
+    hardware_queue_t *emptiest = queues[gpu];
+    for (long i = 1; i < count; i++)
+        if (queues[gpu][i].streams < emptiest->streams)
+            emptiest = &queues[gpu][i];
+    emptiest->streams++;
+    return emptiest;
+}
+
+static void take_turn(hardware_queue_t *hardware, const work_t *work)
+{
+    while (hardware->started != work->turn)
+        pthread_cond_wait(&hardware->advanced, &standin_lock);
+    if (work->kind == WAIT)
+        standin_await(work->awaited, work->ticket);
+    hardware->started++;
+    pthread_cond_broadcast(&hardware->advanced);
+}
+
 static void *serve(void *arg)
 {
     cudaStream_t stream = arg;
@@ -43,11 +74,10 @@ static void *serve(void *arg)
         while (!stream->first)
             pthread_cond_wait(&stream->has_work, &standin_lock);
         work_t *work = stream->first;
-        if (work->kind == WAIT) {
-            standin_await(work->awaited, work->ticket);
-        } else if (work->kind == STAMP) {
+        take_turn(stream->hardware, work);
+        if (work->kind == STAMP) {
             ((cudaEvent_t)work->arg)->nanoseconds = comm_nanoseconds();
-        } else {
+        } else if (work->kind != WAIT) {
             pthread_mutex_unlock(&standin_lock);
             if (standin_random(&stream->random) % ONE_DELAY_IN == 0) {
                 long delay = (long)(standin_random(&stream->random) % LONGEST_DELAY_NANOSECONDS);
@@ -86,6 +116,8 @@ static cudaStream_t open_stream(bool blocking)
         standin_streams = stream;
     }
     stream->gpu = standin_gpu();
+    stream->hardware = assign_queue(stream->gpu);
+    stream->priority = 0;
     stream->alive = true;
     stream->blocking = blocking;
     return stream;
@@ -99,6 +131,7 @@ cudaStream_t standin_stream(cudaStream_t given)
             standin_die("a destroyed stream was used");
         return given;
     }
+    standin_counted.legacy_uses++;
     if (!legacy[standin_gpu()]) {
         legacy[standin_gpu()] = open_stream(false);
         legacy[standin_gpu()]->legacy = true;
@@ -121,6 +154,7 @@ static void queue(cudaStream_t stream, work_t *work)
     *stream->end = work;
     stream->end = &work->next;
     stream->submitted++;
+    work->turn = stream->hardware->submitted++;
     pthread_cond_signal(&stream->has_work);
 }
 
@@ -157,20 +191,26 @@ cudaError_t standin_submit(cudaStream_t stream, work_t *work)
     return error;
 }
 
-static cudaError_t create_stream(cudaStream_t *stream, unsigned flags)
+static cudaError_t create_stream(cudaStream_t *stream, unsigned flags, int priority)
 {
     *stream = open_stream(flags != cudaStreamNonBlocking);
+    (*stream)->priority = priority;
     return cudaSuccess;
 }
 
 cudaError_t cudaStreamCreate(cudaStream_t *stream)
 {
-    CALL(PLAIN, create_stream(stream, cudaStreamDefault));
+    CALL(PLAIN, create_stream(stream, cudaStreamDefault, 0));
 }
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t *stream, unsigned flags)
 {
-    CALL(PLAIN, create_stream(stream, flags));
+    CALL(PLAIN, create_stream(stream, flags, 0));
+}
+
+cudaError_t cudaStreamCreateWithPriority(cudaStream_t *stream, unsigned flags, int priority)
+{
+    CALL(PLAIN, create_stream(stream, flags, priority));
 }
 
 static cudaError_t destroy_stream(cudaStream_t stream)
@@ -178,6 +218,7 @@ static cudaError_t destroy_stream(cudaStream_t stream)
     if (stream->legacy || stream->capture)
         return cudaErrorInvalidResourceHandle;
     stream->alive = false;
+    stream->hardware->streams--;
     return cudaSuccess;
 }
 
@@ -213,9 +254,16 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream)
     CALL(WAITS, reach_end(standin_stream(stream), true));
 }
 
+static cudaError_t synchronize_device(void)
+{
+    TRY(standin_refuse_device_sync());
+    standin_drain_gpu(standin_gpu());
+    return cudaSuccess;
+}
+
 cudaError_t cudaDeviceSynchronize(void)
 {
-    CALL(WAITS, (standin_drain_gpu(standin_gpu()), cudaSuccess));
+    CALL(WAITS, synchronize_device());
 }
 
 static cudaError_t wait_for_event(cudaStream_t stream, cudaEvent_t event)
@@ -263,7 +311,7 @@ cudaError_t cudaEventDestroy(cudaEvent_t event)
     CALL(PLAIN, event ? destroy_event(event) : cudaErrorInvalidResourceHandle);
 }
 
-static cudaError_t record(cudaEvent_t event, cudaStream_t stream)
+cudaError_t standin_record(cudaEvent_t event, cudaStream_t stream)
 {
     if (!event || event->gpu != stream->gpu)
         return cudaErrorInvalidResourceHandle;
@@ -282,7 +330,19 @@ static cudaError_t record(cudaEvent_t event, cudaStream_t stream)
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream)
 {
-    CALL(PLAIN, record(event, standin_stream(stream)));
+    CALL(PLAIN, standin_record(event, standin_stream(stream)));
+}
+
+/* An external record is a node of the graph, and records the event anew at each launch. */
+static cudaError_t record_externally(cudaEvent_t event, cudaStream_t stream)
+{
+    return stream->capture ? standin_submit(stream, standin_work(&(work_t){.kind = RECORD, .arg = event}, NULL))
+                           : cudaErrorIllegalState;
+}
+
+cudaError_t cudaEventRecordWithFlags(cudaEvent_t event, cudaStream_t stream, unsigned flags)
+{
+    CALL(PLAIN, (flags == cudaEventRecordExternal ? record_externally : standin_record)(event, standin_stream(stream)));
 }
 
 cudaError_t cudaEventQuery(cudaEvent_t event)

@@ -92,6 +92,7 @@ static cudaError_t load(const void *kernel)
 cudaError_t cudaFuncGetAttributes(struct cudaFuncAttributes *attributes, const void *kernel)
 {
     attributes->maxThreadsPerBlock = MOST_THREADS;
+    standin_counted.kernel_loads++;
     CALL(PLAIN, load(kernel));
 }
 
@@ -107,6 +108,7 @@ static cudaError_t launch(const comm_host_kernel_t *kernel, dim3 grid, dim3 bloc
         return cudaErrorInvalidResourceHandle;
     TRY(load(kernel));
     standin_counted.launches++;
+    standin_counted.urgent_launches += stream->priority == HIGHEST_PRIORITY;
     work_t work = {KERNEL,
                    .reach = standin_reach(stream->gpu),
                    .kernel = kernel,
