@@ -10,11 +10,12 @@ else()
   set(by_default OFF)
 endif()
 option(COMM_CUDA "Take device pointers; needs CUDA Toolkit 12 or 13" ${by_default})
-set(COMM_CUDA_ARCHITECTURES 80 90 CACHE STRING "GPUs to compile for; later ones run the PTX of the last")
+set(COMM_CUDA_ARCHITECTURES "" CACHE STRING "GPUs to compile for, such as 80;90. Default: all that nvcc has, from 70")
 
 include_directories(src/kernel) # how all kernels in this tree are written; it is not installed
 
 set(COMM_HAS_DEVICE OFF)
+set(COMM_HAS_NCCL OFF)
 set(COMM_CUDA_RUNTIME "")
 if(COMM_CUDA_STANDIN)
   set(COMM_CUDA OFF)
@@ -26,7 +27,9 @@ if(COMM_CUDA_STANDIN)
     PRIVATE include)
   target_compile_definitions(cuda_standin INTERFACE COMM_CUDA_STANDIN)
   target_link_libraries(cuda_standin PRIVATE Threads::Threads)
-  target_link_options(cuda_standin INTERFACE LINKER:--undefined=cuPointerGetAttribute) # latcomm's reference is weak
+  # latcomm's references to the driver and to NCCL are weak, and wouldn't pull them out of an archive.
+  target_link_options(cuda_standin INTERFACE LINKER:--undefined=cuPointerGetAttribute,--undefined=ncclGetUniqueId)
+  set(COMM_HAS_NCCL ON)
   set(COMM_CUDA_RUNTIME cuda_standin)
 elseif(COMM_CUDA)
   if(NOT COMM_NVCC)
@@ -41,6 +44,24 @@ elseif(COMM_CUDA)
   set(COMM_HAS_DEVICE ON)
   # Static, so that programs start on hosts that have no CUDA at all.
   set(COMM_CUDA_RUNTIME CUDA::cudart_static)
+
+  # Only the header is needed, since NCCL is loaded at run time.
+  find_path(COMM_NCCL_INCLUDE_DIR nccl.h HINTS ${NCCL_ROOT} ENV NCCL_ROOT ENV NCCL_HOME ${CUDAToolkit_INCLUDE_DIRS}
+    PATH_SUFFIXES include DOC "Where nccl.h is")
+  if(COMM_NCCL_INCLUDE_DIR)
+    set(COMM_HAS_NCCL ON)
+    set_source_files_properties(src/device/nccl_library.c PROPERTIES COMPILE_OPTIONS "-idirafter;${COMM_NCCL_INCLUDE_DIR}")
+  else()
+    message(STATUS "There is no nccl.h, so COMM_NCCL=1 will fall back to other routes; NCCL_ROOT says where to look")
+  endif()
+
+  execute_process(COMMAND ${COMM_NVCC} --list-gpu-code OUTPUT_VARIABLE listed COMMAND_ERROR_IS_FATAL ANY)
+  string(REGEX MATCHALL "[0-9]+" COMM_ALL_ARCHITECTURES "${listed}")
+  list(FILTER COMM_ALL_ARCHITECTURES EXCLUDE REGEX "^[1-6][0-9]$")
+  list(SORT COMM_ALL_ARCHITECTURES COMPARE NATURAL)
+  if(NOT COMM_CUDA_ARCHITECTURES)
+    set(COMM_CUDA_ARCHITECTURES ${COMM_ALL_ARCHITECTURES})
+  endif()
 endif()
 
 # comm_add_kernels(OBJECTS FILE...) compiles .cu files that are written with comm_kernel.h, and sets OBJECTS to what a
@@ -51,8 +72,10 @@ function(comm_add_kernels result)
   foreach(architecture IN LISTS COMM_CUDA_ARCHITECTURES)
     list(APPEND flags -gencode=arch=compute_${architecture},code=sm_${architecture})
   endforeach()
-  list(GET COMM_CUDA_ARCHITECTURES -1 newest)
-  list(APPEND flags -gencode=arch=compute_${newest},code=compute_${newest})
+  if(COMM_CUDA) # later GPUs compile the PTX of the last architecture as they load it
+    list(GET COMM_CUDA_ARCHITECTURES -1 newest)
+    list(APPEND flags -gencode=arch=compute_${newest},code=compute_${newest} --threads=0)
+  endif()
   if(COMM_WERROR)
     list(APPEND flags -Werror=all-warnings -Xcompiler=-Werror)
   endif()

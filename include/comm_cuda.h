@@ -1,7 +1,16 @@
-/* GPUs: which one each rank has, and halo exchanges in the order of a stream. docs/cuda.md is the guide.
+/* GPUs: which one each rank has, and exchanges, messages and sums in the order of a stream. docs/cuda.md is the guide.
  *
  * Device and managed pointers need none of this: calls in comm.h take them as they are. Such a call follows the work
  * that was queued on the legacy default stream, as cudaMemcpy does, and its wait returns with the data in place.
+ *
+ * Failures on the GPU. A kernel that waits for another rank gives up after the timeout, or after ten minutes if none is
+ * set, and within a second if that rank has ended. CUDA itself reports nothing then. Every later start, wait or test of
+ * that plan or sum fails, and it can only be freed. If none of those has told of the failure yet, then the next
+ * comm_cuda_synchronize, exact sum, copy to the host or free does.
+ *
+ * NCCL. With COMM_NCCL=1, plans and the sums declared here use NCCL wherever kernels can't write to the peer. All ranks
+ * must then start those plans and sums in one order, and capture and replay them alike. Checking mode reports a breach
+ * of the order. NCCL needs a GPU for each rank; without that the other routes serve, and give this as their reason.
  *
  * These functions exist in every build. Without CUDA no rank has a GPU. */
 #ifndef COMM_CUDA_H
@@ -26,8 +35,12 @@ typedef struct {
     uint64_t reserved[4];
 } comm_cuda_device_t;
 
+/* Whether `pointer` is device or managed memory. It never starts CUDA, and is false in a build without it. */
+COMM_API bool comm_cuda_is_device_memory(const void *pointer);
+
 /* The GPU of any rank. When a family starts, a rank keeps the device that its thread has already used or chosen.
- * Otherwise it gets, and makes current, visible device number comm_host_rank modulo their count. */
+ * Otherwise a host's ranks are spread evenly over the visible devices, each to one near its cores if it is bound to
+ * some, and else to number comm_host_rank modulo their count. That device becomes the current one. */
 COMM_API int comm_cuda_device(const comm_t *comm, int rank, comm_cuda_device_t *device);
 
 /* Collective over the family's first communicator. Moves this rank to another device, and makes that current. Refused
@@ -40,18 +53,39 @@ COMM_API int comm_cuda_route(const comm_t *comm, int peer, comm_route_t *route);
 
 /* From now on the plan's exchanges are ordered by `stream`, which may be NULL for the legacy default stream. A start
  * follows the work that is queued there. Work that is queued after a wait, or after a test that reports completion,
- * sees the ghosts; the host waits only for messages on the staged and GPU-aware routes. Refused during an exchange.
- * Ordering a new stream after the old one is up to the caller. */
+ * sees the ghosts. The host waits only for messages on the staged and GPU-aware routes, and with COMM_STAGED until the
+ * neighbours have queued their stages. Refused during an exchange. Ordering a new stream after the old one is up to the
+ * caller. */
 COMM_API int comm_cuda_halo_set_stream(comm_halo_t *halo, comm_stream_t stream);
 
-/* Waits on the host for the plan's stream. A wait on the device gives up after the timeout, or after ten minutes if
- * none is set: this call, or else a later start or wait, then returns COMM_ERR_TIMEOUT, and the plan can only be freed.
- */
+/* Waits on the host for the plan's stream, and returns the plan's failure if it has had one. */
 COMM_API int comm_cuda_halo_synchronize(comm_halo_t *halo);
 
 /* Whether a start with its wait can be captured in a CUDA graph, on this rank and with the faces now selected. If not,
  * *reason says why; `reason` may be NULL. A graph may be replayed any number of times while the plan lives, also
  * between ordinary exchanges on the same stream. Thread ranks that share a GPU must capture the same exchanges. */
 COMM_API bool comm_cuda_halo_can_capture(const comm_halo_t *halo, const char **reason);
+
+/* From now on a message, a sum declared below, or every member of a group is ordered by `stream` in the same way, and
+ * leaves the legacy default stream alone. A start never waits for the GPU. Work that is queued after the wait sees what
+ * was received, and may overwrite what was sent. A message's buffer may also be pinned host memory that kernels use.
+ *
+ * The host passes a message on once the stream has reached its start, and does so only within latcomm's waits and
+ * tests. So the wait for a message blocks until both ends' streams have got that far. Refused while it is started. */
+COMM_API int comm_cuda_request_set_stream(comm_request_t *request, comm_stream_t stream);
+
+/* As comm_cuda_halo_can_capture. Sums can be captured unless they are staged, and messages never. */
+COMM_API bool comm_cuda_request_can_capture(const comm_request_t *request, const char **reason);
+
+/* Collective. An allreduce from device memory into device memory, ordered by `stream`, with the bits that
+ * comm_allreduce gives. `send` and `recv` are equal or don't overlap. The start queues the sending and the wait queues
+ * the combining, and the host waits for neither on the device, IPC and NCCL routes. comm_request_route names the route.
+ * It is staged through the host for 8-bit and 16-bit integers, locations, products of complex numbers, and where all
+ * ranks' arrays together exceed 64 MiB. */
+COMM_API int comm_cuda_declare_allreduce(comm_t *comm, const void *send, void *recv, size_t count, comm_type_t type,
+                                         comm_op_t op, comm_stream_t stream, comm_request_t **request);
+
+/* As cudaStreamSynchronize, but keeps the family's messages moving meanwhile, and reports a failure on the GPU. */
+COMM_API int comm_cuda_synchronize(comm_t *comm, comm_stream_t stream);
 
 #endif

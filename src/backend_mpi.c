@@ -88,19 +88,6 @@ static int ensure_running(const comm_backend_open_t *how)
     return COMM_OK;
 }
 
-/* Only where the MPI itself says so: any other would read a device pointer as the host's. */
-static bool is_gpu_aware(void)
-{
-#if defined(MPIX_CUDA_AWARE_SUPPORT) && MPIX_CUDA_AWARE_SUPPORT
-    return MPIX_Query_cuda_support();
-#elif defined(MPIX_GPU_SUPPORT_CUDA)
-    int supported = 0;
-    return MPIX_GPU_query_support(MPIX_GPU_SUPPORT_CUDA, &supported) == MPI_SUCCESS && supported;
-#else
-    return false;
-#endif
-}
-
 static int open_mpi(const comm_backend_open_t *how, comm_channel_t **channel, comm_backend_limits_t *limits)
 {
     COMM_TRY(ensure_running(how));
@@ -112,7 +99,7 @@ static int open_mpi(const comm_backend_open_t *how, comm_channel_t **channel, co
     COMM_TRY(CHECKED(MPI_Comm_dup, given, &comm));
     MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_TAG_UB, &tag_bound, &has_bound);
     *limits = (comm_backend_limits_t){
-        .largest_message = SIZE_MAX, .tags = 32768, .splits_alone = true, .device_pointers = is_gpu_aware()};
+        .largest_message = SIZE_MAX, .tags = 32768, .splits_alone = true, .device_pointers = lc_mpi_is_gpu_aware()};
     if (has_bound)
         limits->tags = *tag_bound == INT_MAX ? INT_MAX : *tag_bound + 1;
     MPI_Comm_rank(comm, &limits->rank);

@@ -17,6 +17,9 @@ static inline int checked(int code, const char *function)
 
 #define CHECKED(function, ...) checked(function(__VA_ARGS__), #function)
 
+/* True only where the running MPI is known to take device pointers. Any other would read them as host memory. */
+bool lc_mpi_is_gpu_aware(void);
+
 /* Counts are ints, so a longer message is one element of this type. The caller frees it. */
 int lc_mpi_long_type(size_t bytes, MPI_Datatype *type);
 

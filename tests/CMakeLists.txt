@@ -54,3 +54,8 @@ add_subdirectory(lattice)
 add_subdirectory(tools)
 add_subdirectory(faults)
 add_subdirectory(fuzz)
+
+# What scripts/test-gpu runs.
+if(COMM_HAS_DEVICE)
+  add_custom_target(gpu_programs DEPENDS conformance_gpu lattice latcomm_command $<TARGET_NAME_IF_EXISTS:qmp_device>)
+endif()

@@ -10,7 +10,8 @@ target_link_libraries(latcomm_command PRIVATE latcomm::latcomm latcomm_arguments
 add_subdirectory(trace)
 
 if(COMM_HAS_DEVICE)
-  target_sources(latcomm_command PRIVATE bench/device.c)
+  comm_add_kernels(kernels bench/device_kernels.cu)
+  target_sources(latcomm_command PRIVATE bench/device.c bench/device_exact.c ${kernels})
   target_compile_definitions(latcomm_command PRIVATE BENCH_DEVICE)
 endif()
 

@@ -3,8 +3,6 @@
 
 #include <stdlib.h>
 
-enum { BY_NODE, FORWARD, BACKWARD };
-
 struct QMP_msghandle_struct {
     QMP_msghandle_t first; /* of the messages that it stands for: itself, unless it is a multiple */
     QMP_msghandle_t next;  /* within its multiple */

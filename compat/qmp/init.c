@@ -8,11 +8,11 @@
 
 lc_qmp_state_t lc_qmp = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
-/* The GPU stays off, since a program chooses its own only after QMP has started. COMM_QMP_PLAIN is for when another
- * latcomm runs above this one, and the settings are meant for that. */
+/* The GPU is taken on demand, since a program chooses its own only after QMP has started. COMM_QMP_PLAIN is for when
+ * another latcomm runs above this one, and the settings are meant for that. */
 static comm_options_t options_for_layer(void)
 {
-    comm_options_t options = COMM_OPTIONS(.multithreaded = lc_qmp.threaded, .gpu = COMM_OFF);
+    comm_options_t options = COMM_OPTIONS(.multithreaded = lc_qmp.threaded, .gpu_on_demand = COMM_ON);
     const char *plain = getenv("COMM_QMP_PLAIN");
     if (!plain || !*plain || strcmp(plain, "0") == 0)
         return options;

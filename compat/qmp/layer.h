@@ -2,7 +2,7 @@
 #ifndef LC_QMP_LAYER_H
 #define LC_QMP_LAYER_H
 
-#include "comm.h"
+#include "comm_cuda.h"
 #include "qmp.h"
 
 #include <pthread.h>

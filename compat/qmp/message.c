@@ -50,7 +50,7 @@ bool lc_qmp_message_declare(const char *call, lc_qmp_message_t *message, QMP_msg
 {
     const lc_qmp_run_t *run = memory->runs;
     message->started = false;
-    message->may_be_left = needs_copy(message, memory->bytes);
+    message->may_be_left = needs_copy(message, memory->bytes) && !comm_cuda_is_device_memory(memory->base);
     message->base = memory->base;
     message->offset = run->offset;
     message->is_empty = !memory->bytes;
@@ -98,13 +98,51 @@ static void release(lc_qmp_message_t *message)
     lc_qmp_comm_release(message->comm);
 }
 
+/* Only latcomm can touch device memory, so each run is copied as a message from this node to itself. */
+static void copy_on_device(const char *call, const lc_qmp_message_t *message, size_t bytes)
+{
+    comm_t *comm = message->comm->messages;
+    char *dense = message->staging;
+    for (const lc_qmp_run_t *run = message->memory->runs; bytes; run++) {
+        size_t part = run->block * run->count < bytes ? run->block * run->count : bytes;
+        comm_buffer_t spread = comm_strided(message->base + run->offset, run->block, run->count, run->stride);
+        comm_buffer_t packed = comm_contiguous(dense, part);
+        comm_request_t *ends[2];
+        lc_qmp_check(
+            call, comm_declare_recv(comm, message->is_send ? packed : spread, comm_rank(comm), LOCAL_COPY, &ends[0]));
+        lc_qmp_check(
+            call, comm_declare_send(comm, message->is_send ? spread : packed, comm_rank(comm), LOCAL_COPY, &ends[1]));
+        lc_qmp_check(call, comm_request_allow_short(ends[0]));
+        for (int i = 0; i < 2; i++)
+            lc_qmp_check(call, comm_start(ends[i]));
+        for (int i = 0; i < 2; i++) {
+            lc_qmp_check(call, comm_wait(ends[i]));
+            comm_request_free(ends[i]);
+        }
+        dense += part;
+        bytes -= part;
+    }
+}
+
+/* Between the program's memory and `staging`, in the direction that the message goes. */
+static void copy_staged(const char *call, const lc_qmp_message_t *message, size_t bytes)
+{
+    QMP_msgmem_t memory = message->memory;
+    if (comm_cuda_is_device_memory(message->base + memory->runs->offset))
+        copy_on_device(call, message, bytes);
+    else if (message->is_send)
+        lc_qmp_gather(message->staging, message->base, memory->runs, memory->run_count);
+    else
+        lc_qmp_scatter(message->base, memory->runs, message->staging, bytes);
+}
+
 static void finish(const char *call, lc_qmp_message_t *message)
 {
     message->started = false;
     if (message->staging && !message->is_send) {
         size_t bytes = 0;
         lc_qmp_check(call, comm_request_received(message->request, &bytes));
-        lc_qmp_scatter(message->base, message->memory->runs, message->staging, bytes);
+        copy_staged(call, message, bytes);
     }
 }
 
@@ -164,7 +202,7 @@ void lc_qmp_message_start(const char *call, lc_qmp_message_t *message)
     if (!message->base && !message->is_empty)
         lc_qmp_die(call, "the message's address is NULL");
     if (message->staging && message->is_send && message->request)
-        lc_qmp_gather(message->staging, message->base, message->memory->runs, message->memory->run_count);
+        copy_staged(call, message, message->memory->bytes);
     lc_qmp_check(call, comm_start(message->request));
     message->started = true;
     message->awaited_since = 0;

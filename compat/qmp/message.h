@@ -4,6 +4,9 @@
 
 #include "memory.h"
 
+/* QMP matches messages in these three queues, which are latcomm's tags. The last tag is for copies within a node. */
+enum { BY_NODE, FORWARD, BACKWARD, LOCAL_COPY };
+
 typedef struct lc_qmp_message {
     comm_request_t *request; /* NULL once QMP has ended */
     bool is_send;

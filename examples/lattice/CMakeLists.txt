@@ -12,7 +12,7 @@ target_link_libraries(lattice_common PUBLIC lattice_serial latcomm::latcomm latc
 
 if(COMM_HAS_DEVICE)
   comm_add_kernels(kernels device_kernels.cu)
-  target_sources(lattice_common PRIVATE device_cuda.c ${kernels})
+  target_sources(lattice_common PRIVATE device_cuda.c device_graph.c ${kernels})
 else()
   target_sources(lattice_common PRIVATE device_no_cuda.c)
 endif()

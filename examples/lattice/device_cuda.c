@@ -1,47 +1,9 @@
 /* The solver on a GPU. All of an iteration is queued on one stream, and the host waits only for its two sums. */
-#include "device_kernels.h"
-#include "solver.h"
-
-#include <comm_backend.h>
-#include <comm_cuda_exact.h>
-
-enum { THREADS = 128, MOST_ARRAYS = 24 };
-
-typedef struct device {
-    cudaStream_t stream;
-    comm_cuda_exact_t *adder;
-    bool norm_queued;
-    comm_exact_t norm; /* of what `combine` last wrote, once that is no longer queued */
-    stencil_t stencil;
-    site_list_t face[NDIM][SIDES], interior, boundary;
-    int32_t largest_face;
-    spinor_t *x, *b;
-    void *arrays[MOST_ARRAYS];
-    int array_count;
-} device_t;
-
-static int cuda_status(const char *doing, cudaError_t error)
-{
-    if (error == cudaSuccess)
-        return COMM_OK;
-    return comm_fail(COMM_ERR_DEVICE, "CUDA failed while %s: %s", doing, cudaGetErrorString(error));
-}
+#include "device.h"
 
 static size_t field_bytes(const solver_t *solver)
 {
     return (size_t)solver->wilson.geometry->sites * sizeof(spinor_t);
-}
-
-static unsigned blocks_for(int32_t sites)
-{
-    return (unsigned)(((int64_t)sites + THREADS - 1) / THREADS);
-}
-
-static int launch(const device_t *device, const void *kernel, unsigned blocks, const void *args)
-{
-    if (blocks == 0)
-        return COMM_OK;
-    return cuda_status("launching a kernel", comm_kernel_launch(kernel, blocks, THREADS, args, device->stream));
 }
 
 static int copy(const device_t *device, void *to, const void *from, size_t bytes)
@@ -134,6 +96,7 @@ static int solve(solver_t *solver, spinor_t *x, const spinor_t *b, solve_report_
 static void release(solver_t *solver)
 {
     device_t *device = solver->device;
+    graph_free(device);
     comm_cuda_exact_free(device->adder);
     for (int i = 0; i < device->array_count; i++)
         cudaFree(device->arrays[i]);
@@ -181,6 +144,7 @@ static void upload(job_t *job, solver_t *solver)
     for (size_t i = 0; i < sizeof fields / sizeof *fields; i++)
         *fields[i] = device_array(job, device, NULL, field_bytes(solver));
     solver->site_norms = device_array(job, device, NULL, sites * sizeof(double));
+    device->scalars = device_array(job, device, NULL, sizeof *device->scalars);
 }
 
 /* Kernels are loaded now. Loading one at its first launch waits for the whole GPU, where a rank that shares it may
@@ -188,7 +152,8 @@ static void upload(job_t *job, solver_t *solver)
 static int open_stream(solver_t *solver)
 {
     device_t *device = solver->device;
-    const void *kernels[] = {project_kernel(), apply_kernel(), combine_kernel()};
+    const void *kernels[] = {project_kernel(), apply_kernel(),   combine_kernel(),
+                             turn_kernel(),    descend_kernel(), count_kernel()};
     struct cudaFuncAttributes attributes;
     for (size_t i = 0; i < sizeof kernels / sizeof *kernels; i++)
         COMM_TRY(cuda_status("loading a kernel", cudaFuncGetAttributes(&attributes, kernels[i])));
@@ -224,8 +189,11 @@ int device_attach(job_t *job, solver_t *solver)
     COMM_TRY(job_agree(job));
     *device = (device_t){0};
     solver->device = device;
-    solver->processor = &gpu;
+    device->processor = gpu;
+    device->processor.iterate = solver->options->graph ? graph_iterate : NULL;
+    solver->processor = &device->processor;
     COMM_TRY(job_check(job, open_stream(solver)));
     upload(job, solver);
-    return job_agree(job);
+    COMM_TRY(job_agree(job));
+    return solver->options->graph ? graph_create(job, solver) : COMM_OK;
 }

@@ -23,6 +23,14 @@ typedef struct {
     spinor_t *out;
 } apply_args_t;
 
+/* The scalars of an iteration that stays on the GPU. */
+typedef struct {
+    double r2, p2; /* the squared norms of the residual and of the direction */
+    double previous_r2, goal;
+    int iterations, most_iterations;
+    bool is_over; /* further iterations then change nothing */
+} scalars_t;
+
 /* out = x + a y, with the norms of its sites unless `norms` is NULL. */
 typedef struct {
     spinor_t *out;
@@ -31,6 +39,19 @@ typedef struct {
     double *norms;
     int32_t sites;
 } combine_args_t;
+
+typedef struct {
+    scalars_t *scalars;
+    spinor_t *x, *residual, *direction;
+    const spinor_t *product;
+    double *norms;
+    int32_t sites;
+} iteration_args_t;
+
+/* The three parts of an iteration between its operators and sums. The last takes one thread. */
+COMM_DECLARE_KERNEL(turn_kernel);
+COMM_DECLARE_KERNEL(descend_kernel);
+COMM_DECLARE_KERNEL(count_kernel);
 
 COMM_DECLARE_KERNEL(project_kernel);
 COMM_DECLARE_KERNEL(apply_kernel);

@@ -21,6 +21,7 @@ const char options_usage[] =
     "        --pipelined                 overlap each global sum with a halo exchange\n"
     "        --halo faster|copy|in-place  how ghosts arrive (default: time both, and take the faster)\n"
     "        --device                    solve on each rank's GPU\n"
+    "        --graph                     with --device: replay whole iterations as a CUDA graph\n"
     "        --split X,Y,Z,T             share the 12 sources among so many sub-grids\n"
     "\n"
     "Results go to standard output, and are the same bytes on every grid and backend.";
@@ -39,6 +40,7 @@ enum {
     PIPELINED,
     HALO,
     DEVICE,
+    GRAPH,
     SPLIT,
     BETA,
     SWEEPS,
@@ -68,6 +70,7 @@ static const struct {
     [PIPELINED] = {"--pipelined", PION, 0, true},
     [HALO] = {"--halo", PION, 0, false},
     [DEVICE] = {"--device", PION, 0, true},
+    [GRAPH] = {"--graph", PION, 0, true},
     [SPLIT] = {"--split", PION, 0, false},
     [BETA] = {"--beta", GENERATE, GENERATE, false},
     [SWEEPS] = {"--sweeps", GENERATE, GENERATE, false},
@@ -171,6 +174,7 @@ static bool parse_flags(const words_t *words, options_t *options, problem_t *pro
     options->file = words->file;
     options->out = words->values[OUT];
     options->device = words->values[DEVICE] != NULL;
+    options->graph = words->values[GRAPH] != NULL;
     options->pipelined = words->values[PIPELINED] != NULL;
     return true;
 }
@@ -195,6 +199,8 @@ static bool check_physics(const words_t *words, const options_t *options, proble
 {
     if (options->tolerance <= 0 || options->tolerance >= 1)
         return REFUSE(problem, "--tolerance must lie between 0 and 1, not at %s", words->values[TOLERANCE]);
+    if (options->graph && !options->device)
+        return REFUSE(problem, "--graph replays kernels on a GPU, so it needs --device");
     if (options->device && options->halo == HALO_IN_PLACE)
         return REFUSE(problem, "--halo in-place is for fields on the host, so not with --device");
     if (options->beta < 0 || options->beta > 1e12)

@@ -23,7 +23,7 @@ typedef struct {
     int split[NDIM];
     int sub_grids;
     double kappa, tolerance;
-    bool periodic_time, pipelined, device;
+    bool periodic_time, pipelined, device, graph;
     halo_choice_t halo;
     int max_iterations;
     double beta;

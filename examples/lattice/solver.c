@@ -22,8 +22,11 @@ int solver_create(job_t *job, const options_t *options, const geometry_t *geomet
 void solver_free(solver_t *solver)
 {
     comm_request_free(solver->declared_sum);
+    /* A graph goes before the plan that it holds, and a plan before the fields that it may be lending. */
+    if (solver->device)
+        solver->processor->release(solver);
     wilson_free(&solver->wilson);
-    if (solver->processor && solver->processor->release)
+    if (!solver->device && solver->processor)
         solver->processor->release(solver);
 }
 
@@ -80,6 +83,8 @@ static int iterate(solver_t *solver, spinor_t *x, double goal, int *iterations)
     spinor_t *r = solver->residual, *p = solver->direction, *product = solver->product;
     const processor_t *processor = solver->processor;
     COMM_TRY(processor->clear(solver, p));
+    if (processor->iterate)
+        return processor->iterate(solver, x, goal, iterations);
     for (double previous_r2 = INFINITY; *iterations < solver->options->max_iterations; ++*iterations) {
         double r2 = 0, p2 = 0;
         COMM_TRY(apply_and_measure(solver, WILSON_M_DAGGER, r, &r2));

@@ -22,7 +22,9 @@ typedef struct {
     int (*add_norms)(solver_t *solver, comm_exact_t *sum);       /* of the sites that `combine` last wrote */
     int (*apply)(solver_t *solver, int sign, spinor_t *out, const spinor_t *in);
     int (*solve)(solver_t *solver, spinor_t *x, const spinor_t *b, solve_report_t *report); /* the host's x and b */
-    void (*release)(solver_t *solver);                                                      /* may be NULL */
+    /* May be NULL. Runs the iterations by itself, from a zero direction, as solver.c does with the slots above. */
+    int (*iterate)(solver_t *solver, spinor_t *x, double goal, int *iterations);
+    void (*release)(solver_t *solver);
     bool queues_work; /* `apply` returns before it is done */
 } processor_t;
 

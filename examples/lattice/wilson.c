@@ -43,8 +43,9 @@ int wilson_create(job_t *job, const geometry_t *geometry, const site_links_t *li
     for (int32_t site = 0; site < geometry->sites; site++)
         connect_site(wilson, site, &neighbors[site]);
 
-    comm_halo_options_t plan = COMM_HALO(.site_bytes = sizeof(half_spinor_t), .send_buffers = true,
-                                         .name = "half spinors", .device = options->device);
+    comm_halo_options_t plan =
+        COMM_HALO(.site_bytes = sizeof(half_spinor_t), .send_buffers = true, .name = "half spinors",
+                  .device = options->device, .ghosts = options->graph ? COMM_GHOSTS_FIXED : COMM_GHOSTS_ALTERNATING);
     COMM_TRY(job_check(job, comm_halo_create(geometry->grid, &plan, &wilson->halo)));
     return comm_halo_select(wilson->halo, partitioned_faces);
 }

@@ -109,7 +109,8 @@ typedef enum {
     COMM_ROUTE_DEVICE,    /* a kernel writes to the GPU of a rank in this process */
     COMM_ROUTE_IPC,       /* or of another process on this host, through CUDA IPC */
     COMM_ROUTE_GPU_AWARE, /* the backend takes it as it is */
-    COMM_ROUTE_STAGED     /* through pinned host memory, and then one of the host's routes */
+    COMM_ROUTE_STAGED,    /* through pinned host memory, and then one of the host's routes */
+    COMM_ROUTE_NCCL       /* NCCL, where it was asked for */
 } comm_route_kind_t;
 
 /* How bytes reach a peer. Both ends always choose the same route. */
@@ -118,7 +119,7 @@ typedef struct {
     const char *reason; /* why no faster route is used, or ""; valid as long as the communicator */
 } comm_route_t;
 
-/* "none", "self", "shm", "backend", "device", "ipc", "gpu-aware" or "staged". */
+/* "none", "self", "shm", "backend", "device", "ipc", "gpu-aware", "staged" or "nccl". */
 COMM_API const char *comm_route_name(comm_route_kind_t kind);
 
 #endif

@@ -36,6 +36,14 @@ typedef struct {
     comm_switch_t gpu_aware;   /* COMM_GPU_AWARE: COMM_ROUTE_GPU_AWARE, if the backend says that it can */
     comm_switch_t stats;       /* COMM_STATS: keep the counters of trace.h, and log a table of them at the end */
     const char *trace;         /* COMM_TRACE: a directory to record into, or "" for none */
+    comm_switch_t nccl;        /* COMM_NCCL: COMM_ROUTE_NCCL for plans and sums on the GPU; off by default */
+    /* COMM_FORCE_GPU_AWARE: give the backend device pointers although it doesn't say that it takes them. Open MPI
+     * before version 5 can't say. The program crashes if the backend in fact reads them as host memory. */
+    comm_switch_t force_gpu_aware;
+    /* COMM_GPU_ON_DEMAND: leave CUDA alone at the start. The rank takes its thread's current device when a call first
+     * gets a device pointer. Its plans and sums are staged until comm_cuda_use_device is called. */
+    comm_switch_t gpu_on_demand;
+    int unused; /* leave it 0 */
 } comm_options_t;
 
 #define COMM_OPTIONS(...) ((comm_options_t){.size = sizeof(comm_options_t), __VA_ARGS__})

@@ -16,7 +16,9 @@
  *              until the plan's next start. With COMM_GHOSTS_IN_PLACE, fields stay unwritten until comm_halo_release
  *              returns, and a ghost is valid until that or comm_halo_start_release is called.
  * Progress.    Once its neighbours have started, a rank's wait finishes even while they are outside latcomm, with the
- *              backend's exceptions in message.h. COMM_STAGED alone needs them in some latcomm wait or test. */
+ *              backend's exceptions in message.h. They must be in some latcomm wait or test only for
+ *              COMM_STAGED, and for device memory on the staged and GPU-aware routes: there the host passes each face
+ *              on once the GPU has packed it. */
 #ifndef COMM_HALO_H
 #define COMM_HALO_H
 
@@ -126,7 +128,9 @@ typedef struct {
     /* Fields, ghosts and send buffers are on the GPU. A plan without this moves there for good at its first device
      * pointer: its own ghosts are then new ones, and all its messages are staged. */
     bool device;
-    const char *name; /* for reports */
+    const char *name;   /* for reports */
+    comm_switch_t nccl; /* with `device`: takes the place of the family's COMM_NCCL for this plan */
+    int unused;         /* leave it 0 */
 } comm_halo_options_t;
 
 #define COMM_HALO(...) ((comm_halo_options_t){.size = sizeof(comm_halo_options_t), __VA_ARGS__})

@@ -1,98 +1,34 @@
-/* Exact sums of device arrays. A kernel adds up the limbs, and the host takes the carries and rounds. */
+/* Exact sums of device arrays. A kernel adds up the limbs, and the host takes them over when it collects. */
+#include "collective/adder_cuda.h"
+
 #include "collective/adder.h"
-#include "collective/adder_kernel.h"
 #include "collective/exact_limbs.h"
-#include "comm_cuda_exact.h"
-#include "device/gpu.h"
-#include "device/pointer.h"
+#include "device/driver.h"
+#include "device/monitor.h"
 
 #include <stdlib.h>
 
-enum {
-    MOST_PENDING = LC_EXACT_MAX_LOAD / 2,
-    TERMS_PER_BLOCK = 16 * LC_ADDER_THREADS,
-    MOST_BLOCKS = 1024,
-    TOTALS_BYTES = LC_ADDER_COPIES * sizeof(lc_adder_total_t)
-};
+/* As many as can run at once. Further blocks would only add to the work of merging. */
+enum { BLOCKS_PER_PROCESSOR = 4 };
 
-struct comm_cuda_exact {
-    lc_handle_t handle; /* its `comm` is NULL in an adder that serves one call */
-    cudaStream_t stream;
-    cudaEvent_t copied;
-    lc_adder_total_t *totals, *host_totals;
-    size_t pending; /* terms in `totals` */
-    bool spoiled;   /* a failure lost terms */
-    comm_exact_t taken;
-};
-
-static int launch(comm_cuda_exact_t *adder, const char *call, const lc_exact_source_t *source, size_t first,
-                  size_t count)
+static int launch(const comm_t *comm, const char *call, const lc_adder_args_t *args, int processors,
+                  cudaStream_t stream)
 {
-    const comm_t *comm = adder->handle.comm;
-    lc_adder_args_t args = {.source = *source, .first = first, .end = first + count, .totals = adder->totals};
-    size_t blocks = (count - 1) / TERMS_PER_BLOCK + 1;
-    if (adder->pending == 0)
-        LC_CUDA(comm, call, cudaMemsetAsync(adder->totals, 0, TOTALS_BYTES, adder->stream));
-    adder->pending += count;
-    LC_CUDA(comm, call,
-            comm_kernel_launch(lc_adder_kernel(), blocks < MOST_BLOCKS ? (unsigned)blocks : MOST_BLOCKS,
-                               LC_ADDER_THREADS, &args, adder->stream));
-    LC_CUDA(comm, call,
-            cudaMemcpyAsync(adder->host_totals, adder->totals, TOTALS_BYTES, cudaMemcpyDeviceToHost, adder->stream));
-    LC_CUDA(comm, call, cudaEventRecord(adder->copied, adder->stream));
-    return COMM_OK;
+    size_t count = args->source.count, most = (size_t)processors * BLOCKS_PER_PROCESSOR;
+    size_t blocks = count ? (count - 1) / (LC_ADDER_THREADS * LC_ADDER_BATCH) + 1 : 1;
+    blocks = blocks < most ? blocks : most + count / LC_ADDER_MOST_BLOCK_TERMS;
+    return lc_cuda_status(comm, call,
+                          comm_kernel_launch(lc_adder_kernel(), (unsigned)blocks, LC_ADDER_THREADS, args, stream),
+                          "cudaLaunchKernel");
 }
 
-/* Moves the pending terms to `taken`. */
-static int take(comm_cuda_exact_t *adder, const char *call)
+static int merge_total(comm_exact_t *sum, const lc_adder_total_t *total)
 {
-    if (adder->pending == 0)
-        return COMM_OK;
-    if (adder->handle.comm)
-        COMM_TRY(lc_gpu_await(adder->handle.comm, call, adder->copied, NULL, NULL));
-    else
-        LC_CUDA(NULL, call, cudaEventSynchronize(adder->copied));
-    comm_exact_t *taken = &adder->taken;
-    for (const lc_adder_total_t *total = adder->host_totals; total < adder->host_totals + LC_ADDER_COPIES; total++) {
-        taken->flags |= (int64_t)total->flags;
-        for (int limb = 0; limb < COMM_EXACT_LIMBS; limb++)
-            taken->limbs[limb] += (int64_t)total->limbs[limb];
-    }
-    lc_exact_widen(taken, 0, COMM_EXACT_LIMBS);
-    lc_exact_carry(taken);
-    adder->pending = 0;
-    return COMM_OK;
-}
-
-static int add_source(comm_cuda_exact_t *adder, const char *call, const lc_exact_source_t *source)
-{
-    for (size_t first = 0, count; first < source->count; first += count) {
-        count = source->count - first < MOST_PENDING ? source->count - first : MOST_PENDING;
-        if (adder->pending + count > MOST_PENDING)
-            COMM_TRY(take(adder, call));
-        COMM_TRY(launch(adder, call, source, first, count));
-    }
-    return COMM_OK;
-}
-
-static int open_adder(comm_cuda_exact_t *adder, const char *call)
-{
-    const comm_t *comm = adder->handle.comm;
-    void *totals = NULL;
-    LC_CUDA(comm, call, cudaMalloc(&totals, TOTALS_BYTES));
-    adder->totals = totals;
-    LC_CUDA(comm, call, cudaEventCreateWithFlags(&adder->copied, cudaEventDisableTiming));
-    return lc_gpu_preload(comm, call, lc_adder_kernel());
-}
-
-static void close_adder(comm_cuda_exact_t *adder)
-{
-    if (adder->pending > 0) /* a copy to `host_totals` may be on its way */
-        lc_cuda_worked(cudaStreamSynchronize(adder->stream));
-    if (adder->copied)
-        lc_cuda_worked(cudaEventDestroy(adder->copied));
-    if (adder->totals)
-        lc_cuda_worked(cudaFree(adder->totals));
+    comm_exact_t taken = {.flags = (int64_t)total->flags};
+    memcpy(taken.limbs, total->limbs, sizeof taken.limbs);
+    lc_exact_widen(&taken, 0, COMM_EXACT_LIMBS);
+    lc_exact_carry(&taken);
+    return comm_exact_merge(sum, &taken);
 }
 
 static int check_device(const comm_t *comm, const char *call, const char *name, const void *array)
@@ -117,14 +53,14 @@ static int check_devices(const comm_t *comm, const char *call, const lc_exact_so
 
 bool lc_exact_on_device(const lc_exact_source_t *source)
 {
-    return lc_is_device_pointer(source->x) || (source->y != source->x && lc_is_device_pointer(source->y));
+    return comm_cuda_is_device_memory(source->x) || (source->y != source->x && comm_cuda_is_device_memory(source->y));
 }
 
 /* In a dot of a device array with one of the host's, the latter is copied over. */
 static int upload(const char *call, lc_exact_source_t *source, void **copy)
 {
-    const void **array = lc_is_device_pointer(source->x) ? &source->y : &source->x;
-    if (lc_is_device_pointer(*array))
+    const void **array = comm_cuda_is_device_memory(source->x) ? &source->y : &source->x;
+    if (comm_cuda_is_device_memory(*array))
         return COMM_OK;
     size_t bytes = source->count * (source->is_float ? sizeof(float) : sizeof(double));
     LC_CUDA(NULL, call, cudaMalloc(copy, bytes));
@@ -133,34 +69,57 @@ static int upload(const char *call, lc_exact_source_t *source, void **copy)
     return COMM_OK;
 }
 
-static int add_once(comm_cuda_exact_t *adder, const char *call, lc_exact_source_t source, void **copy)
+/* memory[0] and memory[1] are for the caller to free. */
+static int add_once(const char *call, comm_exact_t *sum, lc_exact_source_t source, void **memory)
 {
-    COMM_TRY(upload(call, &source, copy));
+    int device = 0, processors = 0;
+    lc_adder_total_t total;
+    COMM_TRY(upload(call, &source, &memory[0]));
     COMM_TRY(check_devices(NULL, call, &source));
-    COMM_TRY(open_adder(adder, call));
-    COMM_TRY(add_source(adder, call, &source));
-    return take(adder, call);
+    LC_CUDA(NULL, call, cudaGetDevice(&device));
+    LC_CUDA(NULL, call, cudaDeviceGetAttribute(&processors, cudaDevAttrMultiProcessorCount, device));
+    LC_CUDA(NULL, call, cudaMalloc(&memory[1], sizeof(lc_adder_state_t)));
+    lc_adder_args_t args = {source, memory[1], NULL};
+    LC_CUDA(NULL, call, cudaMemsetAsync(args.state, 0, sizeof *args.state, cudaStreamLegacy));
+    COMM_TRY(launch(NULL, call, &args, processors, cudaStreamLegacy));
+    LC_CUDA(NULL, call, cudaMemcpy(&total, &args.state->total, sizeof total, cudaMemcpyDeviceToHost));
+    return merge_total(sum, &total);
 }
 
 int lc_exact_add_on_device(const char *call, comm_exact_t *sum, const lc_exact_source_t *source)
 {
-    lc_adder_total_t host_totals[LC_ADDER_COPIES];
-    comm_cuda_exact_t adder = {.stream = cudaStreamLegacy, .host_totals = host_totals};
-    void *copy = NULL;
-    int status = add_once(&adder, call, *source, &copy);
-    close_adder(&adder);
-    if (copy)
-        lc_cuda_worked(cudaFree(copy));
-    return status == COMM_OK ? comm_exact_merge(sum, &adder.taken) : status;
+    void *memory[2] = {NULL, NULL};
+    int status = add_once(call, sum, *source, memory);
+    for (int i = 0; i < 2; i++)
+        if (memory[i])
+            lc_cuda_worked(cudaFree(memory[i]));
+    return status;
 }
 
 static void destroy(lc_handle_t *handle)
 {
     comm_cuda_exact_t *adder = LC_CONTAINER(handle, comm_cuda_exact_t, handle);
-    close_adder(adder);
-    handle->comm->gpu_memory->give_pinned(handle->comm, adder->host_totals, TOTALS_BYTES);
+    if (adder->last_use)
+        lc_cuda_worked(LC_BESIDE_CAPTURE(cudaEventSynchronize(adder->last_use)));
+    lc_gpu_close_event(adder->last_use);
+    if (adder->state) /* this waits for what no event follows: the launches of a graph, and the emptying */
+        lc_cuda_worked(LC_BESIDE_CAPTURE(cudaFree(adder->state)));
+    lc_gpu_memory.give_pinned(handle->comm, adder->copy, sizeof *adder->copy);
     lc_handle_remove(handle);
     free(adder);
+}
+
+static int open_adder(comm_t *comm, const char *call, comm_cuda_exact_t *adder)
+{
+    void *pinned = NULL, *state = NULL;
+    COMM_TRY(lc_gpu_memory.take_pinned(comm, call, sizeof *adder->copy, &pinned));
+    adder->copy = pinned;
+    LC_CUDA(comm, call, cudaMalloc(&state, sizeof *adder->state));
+    adder->state = state;
+    COMM_TRY(lc_gpu_open_event(comm, call, &adder->last_use));
+    COMM_TRY(lc_gpu_preload(comm, call, lc_adder_kernel()));
+    LC_CUDA(comm, call, cudaMemsetAsync(state, 0, sizeof *adder->state, lc_gpu(comm)->stream));
+    return lc_gpu_drain(comm, call, lc_gpu(comm)->stream);
 }
 
 int comm_cuda_exact_create(comm_t *comm, comm_stream_t stream, comm_cuda_exact_t **adder)
@@ -174,11 +133,7 @@ int comm_cuda_exact_create(comm_t *comm, comm_stream_t stream, comm_cuda_exact_t
         return lc_out_of_memory(comm, __func__);
     lc_handle_add(comm, &made->handle, "exact adder", destroy);
     made->stream = stream ? stream : cudaStreamLegacy;
-    void *pinned = NULL;
-    int status = comm->gpu_memory->take_pinned(comm, __func__, TOTALS_BYTES, &pinned);
-    made->host_totals = pinned;
-    if (status == COMM_OK)
-        status = open_adder(made, __func__);
+    int status = open_adder(comm, __func__, made);
     if (status == COMM_OK)
         *adder = made;
     else
@@ -188,12 +143,14 @@ int comm_cuda_exact_create(comm_t *comm, comm_stream_t stream, comm_cuda_exact_t
 
 int comm_cuda_exact_free(comm_cuda_exact_t *adder)
 {
+    if (adder && adder->requests)
+        return lc_fail(adder->handle.comm, COMM_ERR_STATE, __func__, "a request uses this adder; free that first");
     if (adder)
         destroy(&adder->handle);
     return COMM_OK;
 }
 
-static int check_usable(const comm_cuda_exact_t *adder, const char *call)
+int lc_adder_check(const comm_cuda_exact_t *adder, const char *call)
 {
     LC_REQUIRE(NULL, call, adder);
     if (adder->spoiled)
@@ -201,13 +158,17 @@ static int check_usable(const comm_cuda_exact_t *adder, const char *call)
     return COMM_OK;
 }
 
-/* The host counts the terms, so it must see every launch. */
-static int refuse_capture(const comm_cuda_exact_t *adder, const char *call)
+static int queue_terms(comm_cuda_exact_t *adder, const char *call, const lc_exact_source_t *source)
 {
-    enum cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
-    LC_CUDA(adder->handle.comm, call, cudaStreamIsCapturing(adder->stream, &capture));
-    if (capture != cudaStreamCaptureStatusNone)
-        return lc_fail(adder->handle.comm, COMM_ERR_STATE, call, "an exact sum can't be captured in a CUDA graph");
+    const comm_t *comm = adder->handle.comm;
+    bool captured = false;
+    COMM_TRY(lc_gpu_is_capturing(comm, call, adder->stream, &captured));
+    lc_adder_args_t args = {*source, adder->state, captured ? NULL : adder->copy};
+    COMM_TRY(launch(comm, call, &args, lc_gpu(comm)->processors, adder->stream));
+    adder->holds_terms |= !captured;
+    adder->in_graph |= captured;
+    if (!captured)
+        LC_CUDA(comm, call, cudaEventRecord(adder->last_use, adder->stream));
     return COMM_OK;
 }
 
@@ -215,7 +176,7 @@ int comm_cuda_exact_add(comm_cuda_exact_t *adder, comm_terms_t terms, comm_type_
                         size_t count)
 {
     static const lc_exact_form_t forms[] = {LC_EXACT_ARRAY, LC_EXACT_DOT, LC_EXACT_DOT_IMAG};
-    COMM_TRY(check_usable(adder, __func__));
+    COMM_TRY(lc_adder_check(adder, __func__));
     const comm_t *comm = adder->handle.comm;
     if ((unsigned)terms > COMM_TERMS_DOT_IMAG)
         return lc_fail(comm, COMM_ERR_ARGUMENT, __func__, "%d is not a comm_terms_t", (int)terms);
@@ -229,17 +190,30 @@ int comm_cuda_exact_add(comm_cuda_exact_t *adder, comm_terms_t terms, comm_type_
     COMM_TRY(lc_exact_check_source(comm, __func__, &source));
     COMM_TRY(lc_gpu_require(comm, __func__));
     COMM_TRY(check_devices(comm, __func__, &source));
-    COMM_TRY(refuse_capture(adder, __func__));
-    int status = add_source(adder, __func__, &source);
+    int status = queue_terms(adder, __func__, &source);
     adder->spoiled = status != COMM_OK;
     return status;
 }
 
 int comm_cuda_exact_collect(comm_cuda_exact_t *adder, comm_exact_t *sum)
 {
-    COMM_TRY(check_usable(adder, __func__));
-    LC_REQUIRE(adder->handle.comm, __func__, sum);
-    COMM_TRY(take(adder, __func__));
-    COMM_TRY(comm_exact_merge(sum, &adder->taken));
-    return comm_exact_clear(&adder->taken);
+    COMM_TRY(lc_adder_check(adder, __func__));
+    comm_t *comm = adder->handle.comm;
+    LC_REQUIRE(comm, __func__, sum);
+    COMM_TRY(lc_exact_check(comm, __func__, "sum", sum));
+    if (!adder->holds_terms && !adder->in_graph)
+        return lc_monitor_check(comm, __func__);
+    bool captured = false;
+    COMM_TRY(lc_gpu_is_capturing(comm, __func__, adder->stream, &captured));
+    if (captured)
+        return lc_fail(comm, COMM_ERR_STATE, __func__,
+                       "collecting waits on the host, so it can't be captured; comm_cuda_declare_exact_allreduce can");
+    if (adder->in_graph) /* a launch with no terms renews the copy */
+        COMM_TRY(queue_terms(adder, __func__, &(lc_exact_source_t){0}));
+    COMM_TRY(lc_gpu_await(comm, __func__, adder->last_use));
+    /* The terms may have been computed from ghosts that never came. */
+    COMM_TRY(lc_monitor_check(comm, __func__));
+    LC_CUDA(comm, __func__, cudaMemsetAsync(&adder->state->total, 0, sizeof adder->state->total, adder->stream));
+    adder->holds_terms = false;
+    return merge_total(sum, adder->copy);
 }

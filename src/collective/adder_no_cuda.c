@@ -43,3 +43,21 @@ int comm_cuda_exact_collect(comm_cuda_exact_t *adder, comm_exact_t *sum)
     (void)sum;
     return lc_without_cuda(NULL, __func__);
 }
+
+int comm_cuda_declare_exact_allreduce(comm_t *comm, comm_cuda_exact_t *const *adders, int count, comm_type_t type,
+                                      void *results, comm_request_t **request)
+{
+    (void)adders, (void)count, (void)type, (void)results;
+    if (request)
+        *request = NULL;
+    return lc_without_cuda(comm, __func__);
+}
+
+int comm_cuda_declare_allreduce(comm_t *comm, const void *send, void *recv, size_t count, comm_type_t type,
+                                comm_op_t op, comm_stream_t stream, comm_request_t **request)
+{
+    (void)send, (void)recv, (void)count, (void)type, (void)op, (void)stream;
+    if (request)
+        *request = NULL;
+    return lc_without_cuda(comm, __func__);
+}

@@ -5,13 +5,9 @@
 
 #include <stdlib.h>
 
-enum {
-    WORDS_PER_SUM = LC_EXACT_FLAG_BITS + COMM_EXACT_LIMBS,
-    RECORD_WORDS = LC_RECORD_BYTES / sizeof(int32_t),
-    MAX_SUMS = INT32_MAX
-};
+enum { RECORD_WORDS = LC_RECORD_BYTES / sizeof(int32_t), MAX_SUMS = INT32_MAX };
 
-_Static_assert(sizeof(comm_exact_t) == WORDS_PER_SUM * sizeof(int64_t), "one counter per flag replaces the header");
+_Static_assert(sizeof(comm_exact_t) == LC_WORDS_PER_SUM * sizeof(int64_t), "one counter per flag replaces the header");
 
 static int check_sums(const comm_t *comm, const char *call, const comm_exact_t *sums, size_t count)
 {
@@ -56,7 +52,7 @@ static void from_integers(comm_exact_t *sums, size_t count)
 
 static comm_collective_t integer_allreduce(comm_exact_t *sums, size_t count)
 {
-    return COMM_COLLECTIVE(.kind = COMM_ALLREDUCE, .send = sums, .recv = sums, .count = count * WORDS_PER_SUM,
+    return COMM_COLLECTIVE(.kind = COMM_ALLREDUCE, .send = sums, .recv = sums, .count = count * LC_WORDS_PER_SUM,
                            .type = COMM_INT64, .op = COMM_SUM);
 }
 
@@ -199,8 +195,8 @@ int comm_declare_exact_allreduce(comm_t *comm, comm_exact_t *sums, size_t count,
     comm_request_t *integers = NULL;
     int status = lc_declare_collective(comm, __func__, mine, &what, &integers);
     if (status == COMM_ERR_MISMATCH)
-        lc_set_error(comm, __func__, "count is %zu here, and each sum travels as %d x int64 (%s)", count, WORDS_PER_SUM,
-                     comm_error());
+        lc_set_error(comm, __func__, "count is %zu here, and each sum travels as %d x int64 (%s)", count,
+                     LC_WORDS_PER_SUM, comm_error());
     if (status != COMM_OK || mine != COMM_OK) {
         free(declared);
         return status;

@@ -5,7 +5,7 @@
 #ifndef LC_EXACT_TERM_H
 #define LC_EXACT_TERM_H
 
-#include <stdint.h>
+#include "comm/exact.h"
 
 #ifdef __CUDACC__
 #define LC_EXACT_INLINE static inline __host__ __device__
@@ -29,6 +29,9 @@ enum {
     LC_EXACT_ORDINARY = 8, /* finite, and not -0 */
     LC_EXACT_FLAG_BITS = 4
 };
+
+/* Between ranks a sum travels as integers that can be added: a count for each flag, and then its limbs. */
+enum { LC_WORDS_PER_SUM = LC_EXACT_FLAG_BITS + COMM_EXACT_LIMBS };
 
 /* value * 2^(position - 1074). The value is 0 for zeros, infinities and NaN. */
 typedef struct {

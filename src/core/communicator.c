@@ -117,3 +117,8 @@ bool lc_verifying(const comm_t *comm)
 {
     return comm->engine->settings.verify;
 }
+
+bool lc_wants_nccl(const comm_t *comm)
+{
+    return comm->engine->settings.nccl;
+}

@@ -29,7 +29,8 @@ struct comm {
     int live_handles;
     lc_handle_t handle;
     struct lc_collectives *collectives;     /* belongs to src/collective */
-    const struct lc_gpu_memory *gpu_memory; /* NULL if this rank has no GPU */
+    const struct lc_gpu_memory *gpu_memory; /* NULL if no pointer can be device memory */
+    struct lc_nccl *nccl;                   /* belongs to src/device */
 };
 
 static inline int lc_global_rank(const comm_t *comm, int rank)
@@ -45,5 +46,6 @@ int lc_rack_of(const comm_t *comm, int rank);
 
 bool lc_loopback_everywhere(const comm_t *comm);
 bool lc_verifying(const comm_t *comm);
+bool lc_wants_nccl(const comm_t *comm);
 
 #endif

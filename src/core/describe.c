@@ -3,7 +3,8 @@
 
 const char *comm_route_name(comm_route_kind_t kind)
 {
-    static const char *const names[] = {"none", "self", "shm", "backend", "device", "ipc", "gpu-aware", "staged"};
+    static const char *const names[] = {"none", "self",      "shm",    "backend", "device",
+                                        "ipc",  "gpu-aware", "staged", "nccl"};
     return (size_t)kind < sizeof names / sizeof *names ? names[kind] : "unknown";
 }
 

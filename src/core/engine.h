@@ -95,7 +95,8 @@ struct lc_engine {
     char (*host_names)[LC_HOST_NAME_BYTES];
     int host_count;
     int pretended_host;
-    struct lc_gpu *gpu; /* belongs to src/device; NULL if no rank has a GPU */
+    int deferred_messages; /* that wait for a CUDA stream */
+    struct lc_gpu *gpu;    /* belongs to src/device; NULL if no rank has a GPU */
 };
 
 /* The first communicator of a new family, with no hosts or shared memory yet. It takes over `channel` on success. */

@@ -2,6 +2,7 @@
 #ifndef LC_GPU_MEMORY_H
 #define LC_GPU_MEMORY_H
 
+#include "comm_cuda.h"
 #include "core/communicator.h"
 
 /* Runs of `run` bytes within nested loops, of which 0 is the innermost. */
@@ -9,7 +10,10 @@ typedef struct {
     size_t run;
     int loops;
     int64_t extent[COMM_MAX_DIMS], to_stride[COMM_MAX_DIMS], from_stride[COMM_MAX_DIMS];
+    bool from_peer; /* the source is another rank's memory, which this rank's kernels are known to reach */
 } lc_nest_t;
+
+struct lc_user_message;
 
 typedef struct lc_gpu_memory {
     /* Whether it is device or managed memory. */
@@ -19,8 +23,13 @@ typedef struct lc_gpu_memory {
     void (*give_pinned)(comm_t *comm, void *memory, size_t bytes);
     /* Between device or pinned memory. It follows the legacy default stream, and returns when the copy is done. */
     int (*copy)(comm_t *comm, const char *call, void *to, const void *from, const lc_nest_t *nest);
-    /* Waits for the legacy default stream. */
-    int (*settle)(comm_t *comm, const char *call);
+
+    /* These do the GPU's part for a user's message: see src/device/message.c. */
+    int (*start_message)(struct lc_user_message *message);
+    int (*finish_message)(struct lc_user_message *message, const char *call);
+    void (*release_message)(struct lc_user_message *message);
+    comm_route_t (*message_route)(const struct lc_user_message *message);
+    int (*set_message_stream)(struct lc_user_message *message, comm_stream_t stream, bool dry_run, const char *call);
 } lc_gpu_memory_t;
 
 /* One branch where the rank has no GPU. */

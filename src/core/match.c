@@ -47,9 +47,17 @@ static void receive_whole(lc_message_t *receive, const comm_buffer_t *data, size
     lc_message_complete(receive, fits ? COMM_OK : COMM_ERR_LENGTH);
 }
 
+static void receive_reference(lc_message_t *receive, size_t bytes, uint64_t reference)
+{
+    receive->reference = reference;
+    lc_message_complete(receive, lc_fits(receive, bytes) ? COMM_OK : COMM_ERR_LENGTH);
+}
+
 static void hand_over(lc_message_t *receive, lc_arrival_t *arrival)
 {
-    if (arrival->announced) {
+    if (arrival->reference) {
+        receive_reference(receive, arrival->bytes, arrival->reference);
+    } else if (arrival->announced) {
         lc_large_announced(receive, arrival->bytes);
     } else {
         comm_buffer_t data = comm_contiguous(arrival->data, arrival->bytes);
@@ -126,13 +134,21 @@ bool lc_deliver(lc_engine_t *engine, lc_peer_t *peer, lc_key_t key, const comm_b
     return arrival;
 }
 
-bool lc_announce(lc_engine_t *engine, lc_peer_t *peer, lc_key_t key, size_t bytes)
+bool lc_announce(lc_engine_t *engine, lc_peer_t *peer, lc_key_t key, size_t bytes, uint64_t reference)
 {
     lc_message_t *receive = lc_find_message(&peer->posted, key);
-    if (!receive)
-        return keep(engine, peer, key, bytes, true);
-    lc_match_unpost(receive);
-    lc_large_announced(receive, bytes);
+    if (!receive) {
+        lc_arrival_t *arrival = keep(engine, peer, key, bytes, true);
+        if (arrival)
+            arrival->reference = reference;
+        return arrival;
+    }
+    if (reference) {
+        receive_reference(take_posted(peer, key), bytes, reference);
+    } else {
+        lc_match_unpost(receive);
+        lc_large_announced(receive, bytes);
+    }
     return true;
 }
 

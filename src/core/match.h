@@ -8,8 +8,9 @@ typedef struct lc_arrival {
     lc_list_t link;
     lc_key_t key;
     size_t bytes;
-    size_t stored;       /* 0 if `announced` */
-    bool announced;      /* only its size has come; the body takes the backend */
+    size_t stored;  /* 0 if `announced` */
+    bool announced; /* only its size has come; the body takes the backend, or is at `reference` */
+    uint64_t reference;
     lc_inflow_t *inflow; /* while it is incomplete */
     _Alignas(16) char data[];
 } lc_arrival_t;
@@ -57,8 +58,8 @@ bool lc_match_is_swamped(const lc_engine_t *engine, const lc_peer_t *peer);
 /* A message that is all there. */
 bool lc_deliver(lc_engine_t *engine, lc_peer_t *peer, lc_key_t key, const comm_buffer_t *data, size_t bytes);
 
-/* The size of a message whose body takes the backend. */
-bool lc_announce(lc_engine_t *engine, lc_peer_t *peer, lc_key_t key, size_t bytes);
+/* The size of a message whose body takes the backend if `reference` is 0, and is else for the receiver to fetch. */
+bool lc_announce(lc_engine_t *engine, lc_peer_t *peer, lc_key_t key, size_t bytes, uint64_t reference);
 
 /* A message that comes in pieces. With `dense`, lc_inflow_space gives a place for each. */
 bool lc_inflow_begin(lc_engine_t *engine, lc_peer_t *peer, lc_inflow_t *inflow, lc_key_t key, size_t total, bool dense);

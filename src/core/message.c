@@ -36,6 +36,7 @@ void lc_message_init(lc_message_t *message, comm_t *comm, unsigned flags, int ra
     message->comm = comm;
     message->peer = NULL;
     message->bytes = message->sent_bytes = 0;
+    message->reference = 0;
     message->label = label;
     message->rank = rank;
     message->status = COMM_OK;
@@ -77,12 +78,13 @@ static void count_if_off_host(const lc_message_t *message)
         engine->messages_off_host++;
 }
 
-void lc_message_start(lc_message_t *message, comm_buffer_t buffer)
+static inline void start(lc_message_t *message, comm_buffer_t buffer, uint64_t reference)
 {
     lc_engine_t *engine = message->comm->engine;
     message->buffer = buffer;
     message->bytes = buffer.block * buffer.count;
     message->moved = 0;
+    message->reference = reference;
     message->status = COMM_OK;
     message->active = true;
     if (message->extra && message->extra->failure) {
@@ -110,6 +112,16 @@ void lc_message_start(lc_message_t *message, comm_buffer_t buffer)
     engine->activity++;
     if (message->active)
         lc_list_append(&engine->started, &message->active_link);
+}
+
+void lc_message_start(lc_message_t *message, comm_buffer_t buffer)
+{
+    start(message, buffer, 0);
+}
+
+void lc_message_send_reference(lc_message_t *message, comm_buffer_t buffer, uint64_t reference)
+{
+    start(message, buffer, reference);
 }
 
 int lc_message_wait(lc_message_t *message, const char *call)

@@ -40,8 +40,9 @@ typedef struct lc_message {
     size_t bytes;
     size_t sent_bytes; /* of the matching send, or SIZE_MAX if only known to be more */
     size_t moved;
-    const char *label; /* what reports call it */
-    int rank;          /* the peer's, in comm */
+    uint64_t reference; /* see lc_message_send_reference; 0 for a message that carries its bytes */
+    const char *label;  /* what reports call it */
+    int rank;           /* the peer's, in comm */
     int status;
     uint8_t flags;
     uint8_t path; /* an lc_path_t */
@@ -58,6 +59,10 @@ void lc_message_displace(lc_message_t *message, const int *displacement, int ndi
 
 /* The buffer may differ from start to start. A failure shows in lc_message_result. */
 void lc_message_start(lc_message_t *message, comm_buffer_t buffer);
+
+/* Sends only the size of `buffer` and a nonzero `reference`, which tells the receiver where to fetch the bytes. The
+ * matching receive completes with its buffer untouched and its `reference` set. Only for peers that share memory. */
+void lc_message_send_reference(lc_message_t *message, comm_buffer_t buffer, uint64_t reference);
 
 /* Changes within lc_progress and lc_wait_step, and within the start of any message. */
 static inline bool lc_message_done(const lc_message_t *message)

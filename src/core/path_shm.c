@@ -72,9 +72,10 @@ static bool push(lc_engine_t *engine, lc_message_t *send)
         lc_cell_t *cell = lc_link_vacant(ring, &engine->staging);
         if (!cell)
             return false;
-        if (lc_is_large(send->key, send->bytes)) {
+        if (send->reference || lc_is_large(send->key, send->bytes)) {
             cell->kind = CELL_ANNOUNCEMENT;
             cell->total = send->bytes;
+            cell->block = send->reference;
             more = false;
         } else if (!fill(engine, send, cell, &more)) {
             return false;
@@ -84,7 +85,7 @@ static bool push(lc_engine_t *engine, lc_message_t *send)
         engine->activity++;
     }
     lc_list_remove(&send->link);
-    if (lc_is_large(send->key, send->bytes))
+    if (lc_is_large(send->key, send->bytes) && !send->reference)
         lc_large_send_body(send);
     else
         lc_message_complete(send, COMM_OK);
@@ -98,7 +99,7 @@ static bool take(lc_engine_t *engine, lc_peer_t *peer, const lc_cell_t *cell)
     if (cell->kind != CELL_MORE && peer->inflow.open)
         lc_inflow_fail(engine, peer, &peer->inflow, COMM_ERR_PEER); /* its sender gave up half way */
     if (cell->kind == CELL_ANNOUNCEMENT)
-        return lc_announce(engine, peer, key, cell->total);
+        return lc_announce(engine, peer, key, cell->total, cell->block);
     comm_buffer_t data = comm_contiguous(lc_link_data(&peer->ring, cell), cell->bytes);
     if (cell->kind == CELL_WHOLE)
         return lc_deliver(engine, peer, key, &data, cell->bytes);

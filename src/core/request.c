@@ -56,10 +56,16 @@ static inline int await(comm_request_t *request, const char *call)
     return finish(request, call);
 }
 
+static int late_failure(comm_request_t *request, bool frees, const char *call)
+{
+    return request->class->late_failure ? request->class->late_failure(request, frees, call) : COMM_OK;
+}
+
 int comm_wait(comm_request_t *request)
 {
     LC_REQUIRE(NULL, __func__, request);
-    return request->started ? OBSERVE(request, LC_WAIT, await(request, __func__)) : COMM_OK;
+    return request->started ? OBSERVE(request, LC_WAIT, await(request, __func__))
+                            : late_failure(request, false, __func__);
 }
 
 static inline int test(comm_request_t *request, bool *done, const char *call)
@@ -76,7 +82,8 @@ int comm_test(comm_request_t *request, bool *done)
     LC_REQUIRE(NULL, __func__, request);
     LC_REQUIRE(request->handle.comm, __func__, done);
     *done = true;
-    return request->started ? OBSERVE(request, LC_TEST, test(request, done, __func__)) : COMM_OK;
+    return request->started ? OBSERVE(request, LC_TEST, test(request, done, __func__))
+                            : late_failure(request, false, __func__);
 }
 
 int comm_request_free(comm_request_t *request)
@@ -89,6 +96,51 @@ int comm_request_free(comm_request_t *request)
     if (request->groups)
         return lc_fail(request->handle.comm, COMM_ERR_STATE, __func__, "this %s is in a group; free the group first",
                        request->class->kind);
+    int status = late_failure(request, true, __func__);
     destroy_handle(&request->handle);
+    return status;
+}
+
+int comm_request_route(const comm_request_t *request, comm_route_t *route)
+{
+    LC_REQUIRE(NULL, __func__, request);
+    if (!request->class->route)
+        return lc_fail(request->handle.comm, COMM_ERR_ARGUMENT, __func__, "the request is a %s, not a message",
+                       request->class->kind);
+    LC_REQUIRE(request->handle.comm, __func__, route);
+    *route = request->class->route(request);
     return COMM_OK;
+}
+
+int lc_request_set_stream(comm_request_t *request, comm_stream_t stream, bool dry_run, const char *call)
+{
+    if (!request->class->set_stream)
+        return lc_fail(request->handle.comm, COMM_ERR_UNSUPPORTED, call,
+                       "this %s can't be ordered by a stream; messages can, and sums from comm_cuda_declare_allreduce",
+                       request->class->kind);
+    if (request->started)
+        return lc_fail(request->handle.comm, COMM_ERR_STATE, call, "this %s is started; wait for it first",
+                       request->class->kind);
+    return request->class->set_stream(request, stream, dry_run, call);
+}
+
+int comm_cuda_request_set_stream(comm_request_t *request, comm_stream_t stream)
+{
+    LC_REQUIRE(NULL, __func__, request);
+    COMM_TRY(lc_request_set_stream(request, stream, true, __func__));
+    return lc_request_set_stream(request, stream, false, __func__);
+}
+
+const char *lc_request_obstacle_to_capture(const comm_request_t *request)
+{
+    return request->class->obstacle_to_capture ? request->class->obstacle_to_capture(request)
+                                               : "the host drives messages and ordinary collectives";
+}
+
+bool comm_cuda_request_can_capture(const comm_request_t *request, const char **reason)
+{
+    const char *obstacle = request ? lc_request_obstacle_to_capture(request) : "the request is NULL";
+    if (reason)
+        *reason = obstacle ? obstacle : "";
+    return !obstacle;
 }

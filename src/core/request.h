@@ -2,6 +2,7 @@
 #ifndef LC_REQUEST_H
 #define LC_REQUEST_H
 
+#include "comm_cuda.h"
 #include "core/observe.h"
 #include "core/wait.h"
 
@@ -15,6 +16,16 @@ typedef struct {
     int (*finish)(comm_request_t *request, const char *call);
     /* Frees the whole object, started or not. */
     void (*destroy)(comm_request_t *request);
+
+    /* The slots below may be NULL. */
+    comm_route_t (*route)(const comm_request_t *request);
+    /* With `dry_run`, it only checks that the request could be ordered by a stream. */
+    int (*set_stream)(comm_request_t *request, comm_stream_t stream, bool dry_run, const char *call);
+    /* Why it can't be captured in a CUDA graph, or NULL if it can. */
+    const char *(*obstacle_to_capture)(const comm_request_t *request);
+    /* A failure on the GPU that came to light after the last wait. With `frees`, it first waits until no kernel uses
+     * the request, and leaves out a failure that some call has already returned. */
+    int (*late_failure)(comm_request_t *request, bool frees, const char *call);
 } lc_request_class_t;
 
 struct comm_request {
@@ -29,6 +40,26 @@ void lc_request_init(comm_request_t *request, const lc_request_class_t *class, c
 
 /* Takes the outcome of a request that is done. */
 int lc_request_finish(comm_request_t *request, const char *call);
+
+/* As the slots of these names, for any request. */
+int lc_request_set_stream(comm_request_t *request, comm_stream_t stream, bool dry_run, const char *call);
+const char *lc_request_obstacle_to_capture(const comm_request_t *request);
+
+/* A send or a receive that the user declared. */
+typedef struct lc_user_message {
+    comm_request_t request;
+    comm_buffer_t buffer;
+    bool moves; /* false beyond an open edge */
+    bool withholds;
+    bool on_device;
+    bool deferred; /* it is started, but `message` isn't yet: a CUDA stream, or an earlier message, comes first */
+    void *held;
+    struct lc_device_message *device; /* belongs to src/device; NULL until it has to do with a GPU */
+    lc_message_t message;
+} lc_user_message_t;
+
+/* Starts `message` on the user's own buffer, which is host memory. */
+void lc_user_message_post(lc_user_message_t *self);
 
 typedef struct {
     unsigned flags; /* as for lc_message_init */

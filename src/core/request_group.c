@@ -72,7 +72,30 @@ static void destroy_group(comm_request_t *request)
     lc_pool_give(&request->handle.comm->engine->pool, group, group_bytes(group->count));
 }
 
-static const lc_request_class_t group_class = {"group", start_group, group_done, finish_group, destroy_group};
+static int set_stream(comm_request_t *request, comm_stream_t stream, bool dry_run, const char *call)
+{
+    const group_t *group = (group_t *)request;
+    for (int i = 0; i < group->count; i++)
+        COMM_TRY(lc_request_set_stream(group->members[i], stream, dry_run, call));
+    return COMM_OK;
+}
+
+static const char *obstacle_to_capture(const comm_request_t *request)
+{
+    const group_t *group = (const group_t *)request;
+    const char *obstacle = NULL;
+    for (int i = 0; i < group->count && !obstacle; i++)
+        obstacle = lc_request_obstacle_to_capture(group->members[i]);
+    return obstacle;
+}
+
+static const lc_request_class_t group_class = {.kind = "group",
+                                               .start = start_group,
+                                               .done = group_done,
+                                               .finish = finish_group,
+                                               .destroy = destroy_group,
+                                               .set_stream = set_stream,
+                                               .obstacle_to_capture = obstacle_to_capture};
 
 /* Calls `visit` on every request under `request`; stops at one for which it returns false. */
 static bool all_within(comm_request_t *request, bool (*visit)(comm_request_t *))

@@ -1,47 +1,46 @@
 /* A user's sends and receives. */
-#include "core/device_buffer.h"
+#include "core/gpu_memory.h"
 #include "core/paths.h"
 #include "core/request.h"
 #include "core/withhold.h"
 
 #include <stdlib.h>
 
-typedef struct {
-    comm_request_t request;
-    comm_buffer_t buffer;
-    bool moves; /* false beyond an open edge */
-    bool withholds;
-    bool on_device;
-    void *held;
-    void *pinned;
-    lc_message_t message;
-} message_request_t;
+void lc_user_message_post(lc_user_message_t *self)
+{
+    lc_message_start(&self->message,
+                     self->withholds ? lc_withhold(&self->message, self->buffer, &self->held) : self->buffer);
+}
 
 static int start_message(comm_request_t *request)
 {
-    message_request_t *self = (message_request_t *)request;
-    if (self->on_device)
-        COMM_TRY(lc_device_buffer_start(&self->message, &self->buffer, &self->pinned));
-    else if (self->moves)
-        lc_message_start(&self->message,
-                         self->withholds ? lc_withhold(&self->message, self->buffer, &self->held) : self->buffer);
-    if (LC_OBSERVING(request->handle.comm) && self->moves)
+    lc_user_message_t *self = (lc_user_message_t *)request;
+    comm_t *comm = request->handle.comm;
+    if (!self->moves)
+        return COMM_OK;
+    /* A message in host memory must not overtake one with the same key that waits for its stream. */
+    if (comm->gpu_memory && (self->on_device || self->device || comm->engine->deferred_messages))
+        COMM_TRY(comm->gpu_memory->start_message(self));
+    else
+        lc_user_message_post(self);
+    if (LC_OBSERVING(comm))
         lc_observe_message(&self->message);
     return COMM_OK;
 }
 
 static bool message_done(comm_request_t *request)
 {
-    return lc_message_done(&((message_request_t *)request)->message);
+    const lc_user_message_t *self = (lc_user_message_t *)request;
+    return lc_message_done(&self->message) && !self->deferred;
 }
 
 static int finish_message(comm_request_t *request, const char *call)
 {
-    message_request_t *self = (message_request_t *)request;
+    lc_user_message_t *self = (lc_user_message_t *)request;
+    if (self->device || self->message.reference)
+        COMM_TRY(request->handle.comm->gpu_memory->finish_message(self, call));
     COMM_TRY(lc_message_result(&self->message, call));
-    if (self->on_device)
-        return lc_device_buffer_finish(&self->message, &self->buffer, self->pinned, call);
-    if (!self->withholds)
+    if (!self->withholds || self->on_device || self->message.reference)
         return COMM_OK;
     if (self->held)
         lc_hand_over_withheld(&self->message, &self->buffer, self->held);
@@ -52,17 +51,38 @@ static int finish_message(comm_request_t *request, const char *call)
 
 static void destroy_message(comm_request_t *request)
 {
-    message_request_t *self = (message_request_t *)request;
+    lc_user_message_t *self = (lc_user_message_t *)request;
     lc_message_destroy(&self->message);
     if (self->held)
         free(self->held);
-    if (self->pinned)
-        lc_device_buffer_release(request->handle.comm, &self->buffer, self->pinned);
+    if (self->device)
+        request->handle.comm->gpu_memory->release_message(self);
     lc_pool_give(&request->handle.comm->engine->pool, self, sizeof *self);
 }
 
-static const lc_request_class_t send_class = {"send", start_message, message_done, finish_message, destroy_message};
-static const lc_request_class_t recv_class = {"receive", start_message, message_done, finish_message, destroy_message};
+static comm_route_t route_of(const comm_request_t *request)
+{
+    const lc_user_message_t *self = (const lc_user_message_t *)request;
+    return self->on_device ? request->handle.comm->gpu_memory->message_route(self)
+           : self->moves   ? lc_message_route(&self->message, self->buffer.block * self->buffer.count)
+                           : (comm_route_t){COMM_ROUTE_NONE, "there is no rank at the other end"};
+}
+
+static int set_stream(comm_request_t *request, comm_stream_t stream, bool dry_run, const char *call)
+{
+    const comm_t *comm = request->handle.comm;
+    if (!comm->gpu_memory)
+        return lc_fail(comm, COMM_ERR_UNSUPPORTED, call, "this rank has no GPU");
+    return comm->gpu_memory->set_message_stream((lc_user_message_t *)request, stream, dry_run, call);
+}
+
+#define MESSAGE_CLASS(name)                                                                                            \
+    {                                                                                                                  \
+        .kind = (name), .start = start_message, .done = message_done, .finish = finish_message,                        \
+        .destroy = destroy_message, .route = route_of, .set_stream = set_stream                                        \
+    }
+
+static const lc_request_class_t send_class = MESSAGE_CLASS("send"), recv_class = MESSAGE_CLASS("receive");
 
 static int check_buffer(const comm_t *comm, const char *call, const comm_buffer_t *buffer, bool is_send)
 {
@@ -92,13 +112,15 @@ int lc_declare_message(comm_t *comm, const char *call, const lc_message_spec_t *
         return lc_fail(comm, COMM_ERR_ARGUMENT, call, "tag is %d, but tags start at 0", spec->tag);
     COMM_TRY(check_buffer(comm, call, &spec->buffer, spec->flags & LC_SEND));
 
-    message_request_t *self = lc_pool_take(&comm->engine->pool, sizeof *self);
+    lc_user_message_t *self = lc_pool_take(&comm->engine->pool, sizeof *self);
     if (!self)
         return lc_out_of_memory(comm, call);
     lc_request_init(&self->request, spec->flags & LC_SEND ? &send_class : &recv_class, comm);
     self->buffer = spec->buffer;
     self->withholds = lc_withholds(comm);
-    self->held = self->pinned = NULL;
+    self->held = NULL;
+    self->device = NULL;
+    self->deferred = false;
     self->moves = spec->peer != COMM_NO_RANK;
     self->on_device = lc_on_device(comm, spec->buffer.base) && self->moves;
     lc_message_init(&self->message, comm, spec->flags, self->moves ? spec->peer : comm->rank, LC_SPACE_USER,
@@ -119,7 +141,7 @@ int comm_declare_recv(comm_t *comm, comm_buffer_t buffer, int peer, int tag, com
     return lc_declare_message(comm, __func__, &(lc_message_spec_t){LC_RECV, buffer, peer, tag, NULL, 0}, request);
 }
 
-enum { ANY_MESSAGE = 0, ONLY_RECEIVE = 1, ONLY_IDLE = 2 };
+enum { ONLY_RECEIVE = 1, ONLY_IDLE = 2 };
 
 static int require_message(const comm_request_t *request, const char *call, int needs)
 {
@@ -136,7 +158,7 @@ static int require_message(const comm_request_t *request, const char *call, int 
 int comm_request_rebind(comm_request_t *request, const void *base)
 {
     COMM_TRY(require_message(request, __func__, ONLY_IDLE));
-    message_request_t *self = (message_request_t *)request;
+    lc_user_message_t *self = (lc_user_message_t *)request;
     comm_buffer_t buffer = self->buffer;
     buffer.base = (void *)base;
     COMM_TRY(check_buffer(request->handle.comm, __func__, &buffer, request->class == &send_class));
@@ -148,7 +170,7 @@ int comm_request_rebind(comm_request_t *request, const void *base)
 int comm_request_allow_short(comm_request_t *request)
 {
     COMM_TRY(require_message(request, __func__, ONLY_RECEIVE | ONLY_IDLE));
-    ((message_request_t *)request)->message.flags |= LC_ALLOW_SHORT;
+    ((lc_user_message_t *)request)->message.flags |= LC_ALLOW_SHORT;
     return COMM_OK;
 }
 
@@ -156,18 +178,7 @@ int comm_request_received(const comm_request_t *request, size_t *bytes)
 {
     COMM_TRY(require_message(request, __func__, ONLY_RECEIVE | ONLY_IDLE));
     LC_REQUIRE(request->handle.comm, __func__, bytes);
-    *bytes = ((const message_request_t *)request)->message.sent_bytes;
-    return COMM_OK;
-}
-
-int comm_request_route(const comm_request_t *request, comm_route_t *route)
-{
-    COMM_TRY(require_message(request, __func__, ANY_MESSAGE));
-    LC_REQUIRE(request->handle.comm, __func__, route);
-    const message_request_t *self = (const message_request_t *)request;
-    *route = self->on_device ? lc_device_buffer_route(&self->message, &self->buffer)
-             : self->moves   ? lc_message_route(&self->message, self->buffer.block * self->buffer.count)
-                             : (comm_route_t){COMM_ROUTE_NONE, "there is no rank at the other end"};
+    *bytes = ((const lc_user_message_t *)request)->message.sent_bytes;
     return COMM_OK;
 }
 

@@ -173,6 +173,11 @@ int lc_settings_read(const comm_t *comm, const char *call, const comm_options_t 
     COMM_TRY(read_switch(caller, "COMM_DEVICE_COPY", "device_copy", options->device_copy, &settings->device_copy));
     COMM_TRY(read_switch(caller, "COMM_CUDA_IPC", "cuda_ipc", options->cuda_ipc, &settings->cuda_ipc));
     COMM_TRY(read_switch(caller, "COMM_GPU_AWARE", "gpu_aware", options->gpu_aware, &settings->gpu_aware));
+    COMM_TRY(read_switch(caller, "COMM_FORCE_GPU_AWARE", "force_gpu_aware", options->force_gpu_aware,
+                         &settings->force_gpu_aware));
+    COMM_TRY(
+        read_switch(caller, "COMM_GPU_ON_DEMAND", "gpu_on_demand", options->gpu_on_demand, &settings->gpu_on_demand));
+    COMM_TRY(read_switch(caller, "COMM_NCCL", "nccl", options->nccl, &settings->nccl));
     COMM_TRY(read_switch(caller, "COMM_STATS", "stats", options->stats, &settings->stats));
     COMM_TRY(read_trace(caller, options->trace, settings->trace));
     COMM_TRY(read_count(caller, "COMM_RANKS_PER_HOST", "ranks_per_host", options->ranks_per_host, INT_MAX,

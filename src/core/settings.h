@@ -8,7 +8,7 @@ enum { LC_TRACE_PATH_BYTES = 4000 };
 
 typedef struct {
     bool shm, loopback, verify, stats;
-    bool gpu, device_copy, cuda_ipc, gpu_aware;
+    bool gpu, device_copy, cuda_ipc, gpu_aware, force_gpu_aware, gpu_on_demand, nccl;
     int ranks, ranks_per_host; /* 0 if not set */
     uint64_t rack;             /* a hash of the label */
     double timeout;            /* 0 if not set */

@@ -42,6 +42,13 @@ static const char *sign_of_end(lc_engine_t *engine, int global_rank)
     return lives ? NULL : died;
 }
 
+bool lc_peer_is_gone(const lc_engine_t *engine, int global_rank)
+{
+    const lc_place_t *place = &engine->places[global_rank];
+    return atomic_load(&lc_segment_member(&engine->segment, place->member)->ended) ||
+           !lc_segment_member_lives(&engine->segment, place->member) || !process_lives(place->pid);
+}
+
 const char *lc_peer_fate(lc_engine_t *engine, int global_rank, uint64_t now)
 {
     if (global_rank == engine->root->rank)

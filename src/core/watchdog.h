@@ -15,6 +15,9 @@ void lc_watchdog_fail_orphans(lc_engine_t *engine, uint64_t now);
 /* "has ended" or "has died" once nothing more can come from this global rank; else NULL. */
 const char *lc_peer_fate(lc_engine_t *engine, int global_rank, uint64_t now);
 
+/* Whether this global rank, which shares memory with this one, has ended or died. Any thread may ask. */
+bool lc_peer_is_gone(const lc_engine_t *engine, int global_rank);
+
 /* Appends a line for each message that has come from `rank`, and that no receive has matched. */
 void lc_list_unmatched(comm_t *comm, int rank, char *text, size_t capacity);
 

@@ -3,33 +3,35 @@
 #include "core/agree.h"
 #include "core/engine.h"
 #include "core/shared.h"
+#include "device/copy_kernel.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
-/* An IPC handle exposes the whole 2 MiB page around a smaller allocation, other allocations included. */
-#define IPC_GRANULE ((size_t)2 << 20)
-
-enum { SWAP_TAG = 0x6770, LAST_CHANCE_MILLISECONDS = 2000 };
+enum { SWAP_TAG = 0x6770, LAST_CHANCE_MILLISECONDS = 2000, PROBE_TOKEN = 0x70726f62 };
 
 struct lc_block {
     char *base;
+    uint32_t *probes;  /* after the user's bytes: a word for each rank of the host to write */
     atomic_int *users; /* windows on it, counted in the host's shared memory; NULL if there was never one */
     lc_list_t link;
 };
 
 typedef struct {
-    cudaIpcMemHandle_t handle;
-    char *base;
+    lc_export_t export;
     uint64_t users; /* an offset in shared memory; 0 if nothing is on offer */
+    size_t probe;   /* the offset of the word that this peer may write */
 } offer_t;
 
-typedef enum { OPENED, NOT_OFFERED, NO_PEER_ACCESS, NO_IPC } verdict_t;
+/* From good to bad: the worse of the two ends' verdicts holds for both. */
+typedef enum { OPENED, UNPROVEN, NOT_OFFERED, NO_PEER_ACCESS, NO_IPC, FAILED_PROBE } verdict_t;
 
-static const char *const reasons[] = {[NOT_OFFERED] = "one end couldn't export its device memory",
-                                      [NO_PEER_ACCESS] = "there is no peer access between the GPUs",
-                                      [NO_IPC] = "cudaIpcOpenMemHandle failed at one end"};
+static const char *const reasons[] = {
+    [NOT_OFFERED] = "one end couldn't export its device memory",
+    [NO_PEER_ACCESS] = "there is no peer access between the GPUs",
+    [NO_IPC] = "cudaIpcOpenMemHandle failed at one end",
+    [FAILED_PROBE] = "the GPUs have no native atomics between them, and a trial write didn't arrive"};
 
 static bool has_ipc_peers(const comm_t *comm)
 {
@@ -42,9 +44,11 @@ static bool has_ipc_peers(const comm_t *comm)
 static int allocate(comm_t *comm, const char *call, size_t bytes, lc_block_t *block)
 {
     void *base = NULL;
-    size_t granule = has_ipc_peers(comm) ? IPC_GRANULE : 1;
-    LC_CUDA(comm, call, cudaMalloc(&base, bytes ? (bytes + granule - 1) / granule * granule : granule));
+    size_t granule = has_ipc_peers(comm) ? LC_IPC_GRANULE : 1, probes_at = bytes + (-bytes & 3);
+    bytes = probes_at + (size_t)comm->host_size * sizeof *block->probes;
+    LC_CUDA(comm, call, cudaMalloc(&base, (bytes + granule - 1) / granule * granule));
     block->base = base;
+    block->probes = (uint32_t *)(void *)(block->base + probes_at);
     LC_CUDA(comm, call, cudaMemsetAsync(base, 0, bytes, lc_gpu(comm)->stream));
     return lc_gpu_drain(comm, call, lc_gpu(comm)->stream);
 }
@@ -86,7 +90,7 @@ void lc_blocks_reap(comm_t *comm, bool is_last_chance)
         for (; naps > 0 && block->users && atomic_load(block->users); naps--)
             nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
         if (!block->users || atomic_load(block->users) == 0) {
-            lc_cuda_worked(cudaFree(block->base));
+            lc_cuda_worked(LC_BESIDE_CAPTURE(cudaFree(block->base)));
             lc_shared_release(comm, block->users);
         } else if (!is_last_chance) {
             continue;
@@ -124,67 +128,133 @@ static bool is_direct(comm_route_t route)
     return route.kind == COMM_ROUTE_DEVICE || route.kind == COMM_ROUTE_IPC;
 }
 
-static void make_offer(comm_t *comm, lc_block_t *block, const lc_window_t *window, offer_t *offer)
+static void make_offer(comm_t *comm, lc_block_t *block, const lc_window_t *window, int index, offer_t *offer)
 {
     if (!block->users)
         block->users = lc_shared_allocate(comm, sizeof *block->users, 1);
-    if (!block->users ||
-        (window->route.kind == COMM_ROUTE_IPC && !lc_cuda_worked(cudaIpcGetMemHandle(&offer->handle, block->base))))
+    if (!block->users || (window->route.kind == COMM_ROUTE_IPC &&
+                          !lc_cuda_worked(cudaIpcGetMemHandle(&offer->export.handle, block->base))))
         return;
     atomic_fetch_add(block->users, 1);
-    offer->base = block->base;
+    offer->export.base = block->base;
     offer->users = lc_shared_offset(comm, block->users);
+    offer->probe = (size_t)((char *)&block->probes[index] - block->base);
 }
 
-static bool enable_peer_access(const comm_t *comm, int rank)
+static bool is_same_gpu(const comm_t *comm, const lc_gpu_owner_t *owner)
 {
-    if (rank == comm->rank || lc_gpu_is_shared_with(comm, rank))
+    return memcmp(&lc_gpu(comm)->self.uuid, &owner->uuid, sizeof owner->uuid) == 0;
+}
+
+char *lc_map_export(const comm_t *comm, const lc_gpu_owner_t *owner, comm_route_kind_t route, const lc_export_t *export)
+{
+    void *base = NULL;
+    if (route == COMM_ROUTE_IPC)
+        return lc_cuda_worked(
+                   LC_BESIDE_CAPTURE(cudaIpcOpenMemHandle(&base, export->handle, cudaIpcMemLazyEnablePeerAccess)))
+                   ? base
+                   : NULL;
+    cudaError_t error =
+        is_same_gpu(comm, owner) ? cudaSuccess : LC_BESIDE_CAPTURE(cudaDeviceEnablePeerAccess(owner->ordinal, 0));
+    return lc_cuda_worked(error) || error == cudaErrorPeerAccessAlreadyEnabled ? export->base : NULL;
+}
+
+void lc_unmap_export(comm_route_kind_t route, char *base)
+{
+    if (base && route == COMM_ROUTE_IPC)
+        lc_cuda_worked(LC_BESIDE_CAPTURE(cudaIpcCloseMemHandle(base)));
+}
+
+/* Only with native atomics does CUDA promise that one GPU's release store meets another's acquire load. */
+static bool has_native_atomics(const comm_t *comm, const lc_gpu_owner_t *owner)
+{
+    if (is_same_gpu(comm, owner))
         return true;
-    cudaError_t error = cudaDeviceEnablePeerAccess(lc_gpu(comm)->owners[lc_global_rank(comm, rank)].ordinal, 0);
-    return lc_cuda_worked(error) || error == cudaErrorPeerAccessAlreadyEnabled;
+    int native = 0, ordinal = lc_gpu_ordinal_of(&owner->uuid);
+    return ordinal >= 0 &&
+           lc_cuda_worked(cudaDeviceGetP2PAttribute(&native, cudaDevP2PAttrNativeAtomicSupported,
+                                                    lc_gpu(comm)->self.ordinal, ordinal)) &&
+           native;
 }
 
 static verdict_t take_offer(comm_t *comm, lc_window_t *window, const offer_t *offer)
 {
     if (!offer->users)
         return NOT_OFFERED;
+    const lc_gpu_owner_t *owner = &lc_gpu(comm)->owners[lc_global_rank(comm, window->rank)];
     window->users = lc_shared_at(comm, offer->users);
-    void *base = offer->base;
-    if (window->route.kind == COMM_ROUTE_DEVICE && !enable_peer_access(comm, window->rank))
-        return NO_PEER_ACCESS;
-    if (window->route.kind == COMM_ROUTE_IPC &&
-        !lc_cuda_worked(cudaIpcOpenMemHandle(&base, offer->handle, cudaIpcMemLazyEnablePeerAccess)))
-        return NO_IPC;
-    window->base = base;
-    return OPENED;
+    window->base = lc_map_export(comm, owner, window->route.kind, &offer->export);
+    if (!window->base)
+        return window->route.kind == COMM_ROUTE_DEVICE ? NO_PEER_ACCESS : NO_IPC;
+    return has_native_atomics(comm, owner) ? OPENED : UNPROVEN;
 }
 
-/* The second half of `offers` and of `verdicts` is the peers'. */
-static int negotiate(comm_t *comm, const char *call, lc_block_t *block, lc_window_t *windows, int count, int *ranks,
-                     offer_t *offers, verdict_t *verdicts)
+static bool pass_word(comm_t *comm, const char *call, lc_word_args_t args)
 {
-    int tried = 0;
-    for (lc_window_t *window = windows; window < windows + count; window++) {
-        if (!is_direct(window->route))
+    cudaStream_t stream = lc_gpu(comm)->stream;
+    return lc_cuda_worked(comm_kernel_launch(lc_word_kernel(), 1, 1, &args, stream)) &&
+           lc_gpu_drain(comm, call, stream) == COMM_OK;
+}
+
+static verdict_t read_probe(comm_t *comm, const char *call, const uint32_t *probe)
+{
+    void *seen = NULL;
+    bool arrived = lc_gpu_memory.take_pinned(comm, call, sizeof *probe, &seen) == COMM_OK &&
+                   pass_word(comm, call, (lc_word_args_t){.to = seen, .from = probe}) &&
+                   *(uint32_t *)seen == PROBE_TOKEN;
+    lc_gpu_memory.give_pinned(comm, seen, sizeof *probe);
+    return arrived ? OPENED : FAILED_PROBE;
+}
+
+/* The peers that kernels may be able to reach. The second half of `offers` and of `verdicts` is theirs. */
+typedef struct {
+    int count;
+    int *ranks;
+    lc_window_t **windows;
+    offer_t *offers;
+    verdict_t *verdicts;
+} candidates_t;
+
+static int agree_on_verdicts(comm_t *comm, const char *call, const candidates_t *peers)
+{
+    verdict_t *mine = peers->verdicts, *theirs = mine + peers->count;
+    COMM_TRY(lc_swap_with_peers(comm, call, peers->ranks, peers->count, mine, theirs, sizeof *mine));
+    for (int i = 0; i < peers->count; i++)
+        mine[i] = mine[i] > theirs[i] ? mine[i] : theirs[i];
+    return COMM_OK;
+}
+
+/* Where CUDA promises nothing, each end writes a word to the other, which then looks for it. */
+static int probe(comm_t *comm, const char *call, const lc_block_t *block, const candidates_t *peers)
+{
+    for (int i = 0; i < peers->count; i++) {
+        if (peers->verdicts[i] != UNPROVEN)
             continue;
-        make_offer(comm, block, window, &offers[tried]);
-        ranks[tried++] = window->rank;
+        void *word = peers->windows[i]->base + peers->offers[peers->count + i].probe;
+        if (!pass_word(comm, call, (lc_word_args_t){.to = word, .value = PROBE_TOKEN}))
+            peers->verdicts[i] = FAILED_PROBE;
     }
-    COMM_TRY(lc_swap_with_peers(comm, call, ranks, tried, offers, offers + count, sizeof *offers));
-    for (int w = 0, i = 0; w < count; w++)
-        if (is_direct(windows[w].route)) {
-            verdicts[i] = take_offer(comm, &windows[w], &offers[count + i]);
-            i++;
-        }
-    COMM_TRY(lc_swap_with_peers(comm, call, ranks, tried, verdicts, verdicts + count, sizeof *verdicts));
-    for (int w = 0, i = 0; w < count; w++) {
-        if (!is_direct(windows[w].route))
-            continue;
-        verdict_t worse = verdicts[i] > verdicts[count + i] ? verdicts[i] : verdicts[count + i];
-        i++;
-        if (worse != OPENED) {
-            lc_windows_close(&windows[w], 1);
-            windows[w].route = (comm_route_t){COMM_ROUTE_STAGED, reasons[worse]};
+    COMM_TRY(agree_on_verdicts(comm, call, peers));
+    for (int i = 0; i < peers->count; i++)
+        if (peers->verdicts[i] == UNPROVEN)
+            peers->verdicts[i] = read_probe(comm, call, &block->probes[i]);
+    return agree_on_verdicts(comm, call, peers);
+}
+
+static int negotiate(comm_t *comm, const char *call, lc_block_t *block, const candidates_t *peers)
+{
+    offer_t *theirs = peers->offers + peers->count;
+    for (int i = 0; i < peers->count; i++)
+        make_offer(comm, block, peers->windows[i], i, &peers->offers[i]);
+    COMM_TRY(lc_swap_with_peers(comm, call, peers->ranks, peers->count, peers->offers, theirs, sizeof *theirs));
+    for (int i = 0; i < peers->count; i++)
+        peers->verdicts[i] = take_offer(comm, peers->windows[i], &theirs[i]);
+    COMM_TRY(agree_on_verdicts(comm, call, peers));
+    COMM_TRY(probe(comm, call, block, peers));
+    for (int i = 0; i < peers->count; i++) {
+        if (peers->verdicts[i] != OPENED) {
+            lc_windows_close(peers->windows[i], 1);
+            peers->windows[i]->route = (comm_route_t){COMM_ROUTE_STAGED, reasons[peers->verdicts[i]]};
         }
     }
     return COMM_OK;
@@ -192,16 +262,22 @@ static int negotiate(comm_t *comm, const char *call, lc_block_t *block, lc_windo
 
 int lc_windows_open(comm_t *comm, const char *call, lc_block_t *block, lc_window_t *windows, int count)
 {
-    for (int i = 0; i < count; i++)
+    size_t room = (size_t)count + 1;
+    candidates_t peers = {0, calloc(room, sizeof(int)), calloc(room, sizeof(lc_window_t *)),
+                          calloc(2 * room, sizeof(offer_t)), calloc(2 * room, sizeof(verdict_t))};
+    bool allocated = peers.ranks && peers.windows && peers.offers && peers.verdicts;
+    for (int i = 0; i < count; i++) {
         windows[i] = (lc_window_t){.rank = windows[i].rank, .route = lc_gpu_route(comm, windows[i].rank)};
-    int *ranks = calloc((size_t)count + 1, sizeof *ranks);
-    offer_t *offers = calloc(2 * (size_t)count + 1, sizeof *offers);
-    verdict_t *verdicts = calloc(2 * (size_t)count + 1, sizeof *verdicts);
-    int status = ranks && offers && verdicts ? negotiate(comm, call, block, windows, count, ranks, offers, verdicts)
-                                             : lc_out_of_memory(comm, call);
-    free(ranks);
-    free(offers);
-    free(verdicts);
+        if (allocated && is_direct(windows[i].route)) {
+            peers.ranks[peers.count] = windows[i].rank;
+            peers.windows[peers.count++] = &windows[i];
+        }
+    }
+    int status = allocated ? negotiate(comm, call, block, &peers) : lc_out_of_memory(comm, call);
+    free(peers.ranks);
+    free(peers.windows);
+    free(peers.offers);
+    free(peers.verdicts);
     return status;
 }
 
@@ -209,8 +285,7 @@ void lc_windows_close(lc_window_t *windows, int count)
 {
     for (int i = 0; i < count; i++) {
         lc_window_t *window = &windows[i];
-        if (window->base && window->route.kind == COMM_ROUTE_IPC)
-            lc_cuda_worked(cudaIpcCloseMemHandle(window->base));
+        lc_unmap_export(window->route.kind, window->base);
         if (window->users)
             atomic_fetch_sub(window->users, 1);
         window->base = NULL;

@@ -17,6 +17,20 @@ typedef struct {
     atomic_int *users;
 } lc_window_t;
 
+/* How another rank can map an allocation. */
+typedef struct {
+    cudaIpcMemHandle_t handle; /* for another process */
+    char *base;                /* for a thread of the same one */
+} lc_export_t;
+
+/* An IPC handle exposes the whole page of this size around a smaller allocation, other allocations included. */
+#define LC_IPC_GRANULE ((size_t)2 << 20)
+
+/* Maps the memory of `owner` by COMM_ROUTE_DEVICE or COMM_ROUTE_IPC. Returns NULL if that fails. */
+char *lc_map_export(const comm_t *comm, const lc_gpu_owner_t *owner, comm_route_kind_t route,
+                    const lc_export_t *export);
+void lc_unmap_export(comm_route_kind_t route, char *base);
+
 /* Zeroed, and aligned to 256 bytes. */
 int lc_block_create(comm_t *comm, const char *call, size_t bytes, lc_block_t **block);
 char *lc_block_base(const lc_block_t *block);

@@ -1,4 +1,4 @@
-/* One strided copy, a tile to a block. */
+/* Kernels that only move data: a strided copy, and a single word. */
 #ifndef LC_COPY_KERNEL_H
 #define LC_COPY_KERNEL_H
 
@@ -10,6 +10,17 @@ typedef struct {
     lc_walk_t walk;
 } lc_copy_args_t;
 
+/* A block for each tile. */
 COMM_DECLARE_KERNEL(lc_copy_kernel);
+
+typedef struct {
+    uint32_t *to;
+    const uint32_t *from; /* NULL to store `value` instead */
+    uint32_t value;
+    bool adds_time; /* ORs the GPU's clock into the value, so that each replay of a graph stores another */
+} lc_word_args_t;
+
+/* One thread, which loads and stores as the kernels of a plan do with their counters. */
+COMM_DECLARE_KERNEL(lc_word_kernel);
 
 #endif

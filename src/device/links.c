@@ -1,9 +1,25 @@
 /* The host's part in an exchange on links. */
 #include "device/links.h"
 
-#include "core/engine.h"
+#include "device/copy_kernel.h"
 
-#include <sched.h>
+#include <stdio.h>
+
+void lc_links_start(lc_links_t *links)
+{
+    links->is_under_way = true;
+    if (links->order) {
+        lc_order_check_start(links->order);
+        links->pending++;
+    }
+}
+
+int lc_links_mark(lc_links_t *links, const char *call, cudaStream_t stream)
+{
+    if (links->outward)
+        LC_CUDA(links->comm, call, cudaEventRecord(links->event, stream));
+    return COMM_OK;
+}
 
 static void post(lc_links_t *links, const lc_device_link_t *link, int chunk, size_t bytes)
 {
@@ -13,10 +29,10 @@ static void post(lc_links_t *links, const lc_device_link_t *link, int chunk, siz
         lc_lane_receive(links->lanes, link->first_lane + chunk, bytes);
 }
 
-static int begin_staged(lc_links_t *links, const char *call, lc_device_link_t *link, cudaEvent_t ready)
+static int begin_staged(lc_links_t *links, const char *call, lc_device_link_t *link)
 {
     comm_t *comm = links->comm;
-    LC_CUDA(comm, call, cudaStreamWaitEvent(link->spec.is_send ? links->outward : links->inward, ready, 0));
+    LC_CUDA(comm, call, cudaStreamWaitEvent(link->spec.is_send ? links->outward : links->inward, links->event, 0));
     for (int c = 0; c < link->chunks; c++) {
         size_t bytes = lc_link_chunk_bytes(link, link->bytes, c);
         if (!link->spec.is_send) {
@@ -32,26 +48,79 @@ static int begin_staged(lc_links_t *links, const char *call, lc_device_link_t *l
     return COMM_OK;
 }
 
-int lc_link_begin(lc_links_t *links, const char *call, lc_device_link_t *link, size_t bytes, cudaEvent_t ready,
-                  bool captured)
+int lc_link_begin(lc_links_t *links, const char *call, lc_device_link_t *link, size_t bytes)
 {
     link->exchanges++;
-    if (link->direct && (!link->meets || captured))
+    link->bytes = bytes;
+    if (!lc_link_needs_host(link) && (!link->handshakes || links->captured))
         return COMM_OK;
     link->pending = true;
     links->pending++;
-    link->bytes = bytes;
     link->chunks = link->direct ? 1 : (int)((bytes - 1) / link->chunk_bytes + 1);
     link->issued = 0;
     if (link->route.kind == COMM_ROUTE_STAGED)
-        return begin_staged(links, call, link, ready);
+        return begin_staged(links, call, link);
     if (link->direct) {
         post(links, link, link->issued++, 0);
         return COMM_OK;
     }
-    /* A later stage records `ready` again, so the link keeps its own note of this moment. */
-    LC_CUDA(links->comm, call, cudaStreamWaitEvent(links->outward, ready, 0));
+    /* A later stage records the links' event again, so the link keeps its own note of this moment. */
+    LC_CUDA(links->comm, call, cudaStreamWaitEvent(links->outward, links->event, 0));
     LC_CUDA(links->comm, call, cudaEventRecord(link->events[0], links->outward));
+    return COMM_OK;
+}
+
+static int tell_monitor(const lc_links_t *links, const char *call, bool in_nccl)
+{
+    lc_word_args_t args = {.to = &links->signals.alarms->in_nccl, .value = in_nccl, .adds_time = in_nccl};
+    return lc_cuda_status(links->comm, call, comm_kernel_launch(lc_word_kernel(), 1, 1, &args, links->outward),
+                          "cudaLaunchKernel");
+}
+
+int lc_links_run_nccl(lc_links_t *links, const char *call, const lc_nccl_op_t *ops, int count, bool connects)
+{
+    if (count == 0)
+        return COMM_OK;
+    if (!connects)
+        LC_CUDA(links->comm, call, cudaStreamWaitEvent(links->outward, links->event, 0));
+    COMM_TRY(tell_monitor(links, call, true));
+    COMM_TRY((connects ? lc_nccl_connect : lc_nccl_queue)(links->comm, call, ops, count, links->outward));
+    COMM_TRY(tell_monitor(links, call, false));
+    links->awaits_nccl = !connects;
+    if (!connects)
+        return COMM_OK;
+    COMM_TRY(lc_gpu_drain(links->comm, call, links->outward));
+    return lc_links_check(links, false, call);
+}
+
+/* NCCL has no tags, and matches two ranks' messages in their order. The order of links is the same at both ends. */
+int lc_links_queue_nccl(lc_links_t *links, const char *call)
+{
+    int count = 0;
+    for (lc_device_link_t *link = links->links; links->nccl && link < links->links + links->count; link++) {
+        if (link->route.kind == COMM_ROUTE_NCCL && link->bytes)
+            links->nccl_ops[count++] =
+                lc_nccl_message(link->spec.is_send, link->slots[0], link->bytes, link->spec.rank);
+        link->bytes = 0;
+    }
+    return lc_links_run_nccl(links, call, links->nccl_ops, count, false);
+}
+
+int lc_links_join(lc_links_t *links, const char *call, cudaStream_t stream)
+{
+    if (links->awaits_nccl)
+        COMM_TRY(lc_gpu_follow(links->comm, call, stream, links->outward, links->event));
+    links->awaits_nccl = false;
+    return COMM_OK;
+}
+
+/* An external record is a node of the graph, so that each replay records the event anew. */
+int lc_links_end(lc_links_t *links, const char *call, cudaStream_t stream)
+{
+    LC_CUDA(links->comm, call,
+            cudaEventRecordWithFlags(links->last_use, stream,
+                                     links->captured ? cudaEventRecordExternal : cudaEventRecordDefault));
+    links->is_under_way = false;
     return COMM_OK;
 }
 
@@ -61,21 +130,17 @@ typedef struct {
     bool awaits_gpu;
 } round_t;
 
-/* Not an error, but the end of a link's turn. */
-enum { NOT_YET = 1 };
-
 static int poll_event(round_t *round, cudaEvent_t event)
 {
-    cudaError_t state = cudaEventQuery(event);
-    if (state != cudaErrorNotReady)
-        return lc_cuda_status(round->links->comm, round->call, state, "cudaEventQuery");
-    round->awaits_gpu = true;
-    return NOT_YET;
+    int status = lc_gpu_poll(round->links->comm, round->call, event);
+    round->awaits_gpu |= status == LC_NOT_YET;
+    return status;
 }
 
 static int poll_lane(const round_t *round, int lane)
 {
-    return lc_lane_done(round->links->lanes, lane) ? lc_lane_result(round->links->lanes, lane, round->call) : NOT_YET;
+    return lc_lane_done(round->links->lanes, lane) ? lc_lane_result(round->links->lanes, lane, round->call)
+                                                   : LC_NOT_YET;
 }
 
 /* Each chunk goes to the GPU as it arrives. */
@@ -110,6 +175,10 @@ static int advance_other(round_t *round, lc_device_link_t *link)
 int lc_links_advance(lc_links_t *links, const char *call)
 {
     round_t round = {links, call, false};
+    if (links->order && lc_order_check_ends(links->order)) {
+        links->pending--;
+        COMM_TRY(lc_order_check_result(links->order, call));
+    }
     for (lc_device_link_t *link = links->links; links->pending && link < links->links + links->count; link++) {
         if (!link->pending)
             continue;
@@ -117,14 +186,53 @@ int lc_links_advance(lc_links_t *links, const char *call)
         int status = unstages ? advance_staged_receive(&round, link) : advance_other(&round, link);
         if (status < 0)
             return status;
-        link->pending = status == NOT_YET;
+        link->pending = status == LC_NOT_YET;
         links->pending -= !link->pending;
     }
     lc_lanes_flush(links->lanes);
-    /* While the GPU works the rank is neither deadlocked nor free to sleep, since nothing would wake it. */
-    if (round.awaits_gpu) {
-        links->comm->engine->activity++;
-        sched_yield();
-    }
+    if (round.awaits_gpu)
+        lc_gpu_stay_awake(links->comm);
     return COMM_OK;
+}
+
+int lc_links_fail(lc_links_t *links, int status)
+{
+    if (status != COMM_OK && links->status == COMM_OK) {
+        links->status = status;
+        lc_append(links->error, sizeof links->error, "%s", comm_error());
+    }
+    return status;
+}
+
+int lc_links_report(lc_links_t *links, int status)
+{
+    links->reported |= status != COMM_OK;
+    return lc_links_fail(links, status);
+}
+
+static int find_failure(const lc_links_t *links, const char *call)
+{
+    const lc_alarms_t *alarms = links->signals.alarms;
+    uint32_t failed = comm_load_acquire(&alarms->failed_link);
+    if (failed == 0)
+        return links->nccl ? lc_nccl_check(links->comm, call) : COMM_OK;
+    const lc_device_link_t *link = &links->links[failed - 1];
+    bool ended = comm_load_acquire(&alarms->give_up[failed - 1]);
+    char cause[64] = "that rank has ended";
+    if (!ended)
+        snprintf(cause, sizeof cause, "timed out after %g s", (double)links->signals.timeout * 1e-9);
+    return lc_fail(links->comm, ended ? COMM_ERR_PEER : COMM_ERR_TIMEOUT, call,
+                   "%s, %s: the GPU waited for its %s rank %d on %s, route %s: %s", links->label, link->spec.name,
+                   link->spec.is_send ? "send to" : "receive from", link->spec.rank,
+                   comm_host_name(links->comm, link->spec.rank), comm_route_name(link->route.kind), cause);
+}
+
+int lc_links_check(lc_links_t *links, bool once, const char *call)
+{
+    if (links->status == COMM_OK)
+        lc_links_fail(links, find_failure(links, call));
+    if (links->status == COMM_OK || (once && links->reported))
+        return COMM_OK;
+    links->reported = true;
+    return comm_fail(links->status, "%s", links->error);
 }

@@ -1,27 +1,29 @@
 /* Links: lanes between buffers in device memory.
  *
  * On a direct link the sender's kernel writes one of the receiver's two slots, and kernels at both ends keep the
- * counters that core/lanes.h describes, so the host has no part in it. Other links travel on host lanes, which the
- * calls below drive: as they are if the backend is GPU-aware, and else in chunks through pinned memory. */
+ * counters that core/lanes.h describes, so the host has no part in it. NCCL's links need no host either. All others
+ * travel on host lanes, which the calls below drive: as they are if the backend is GPU-aware, and else in chunks
+ * through pinned memory. */
 #ifndef LC_DEVICE_LINKS_H
 #define LC_DEVICE_LINKS_H
 
 #include "core/lanes.h"
 #include "device/block.h"
+#include "device/nccl.h"
+#include "device/signals.h"
 
-enum { LC_MOST_CHUNKS = 16 };
+enum { LC_MOST_CHUNKS = 4 };
 
 typedef struct {
     lc_lane_spec_t spec;
     comm_route_t route;
     bool direct;
-    /* Its ends are threads of a process in which some ranks share a GPU. A kernel that waits can hold up a sharer's
-     * launch, and through a chain of neighbours the one that it waits for. So the ends meet on an empty host lane, and
-     * a wait is queued only once the peer's start is. */
-    bool meets;
-    char *slots[2];                 /* exchange n uses slots[n % 2] */
-    uint32_t *count, *heard, *told; /* in device memory, if it is direct */
-    uint32_t exchanges;             /* as *count, until a graph is replayed */
+    /* The two hosts also exchange an empty message, and a kernel that waits is queued only once the peer's sending
+     * kernel is. That is needed wherever a waiting kernel could hold up work that the peer depends on. */
+    bool handshakes;
+    char *slots[2];     /* exchange n uses slots[n % 2] */
+    lc_flag_t flag;     /* if it is direct */
+    uint32_t exchanges; /* as *flag.count, until a graph is replayed */
 
     int first_lane, lane_count;
     size_t chunk_bytes;
@@ -29,41 +31,102 @@ typedef struct {
     void *registered[LC_MOST_CHUNKS][2];
 
     bool pending; /* the host still has work on this exchange */
-    size_t bytes;
+    size_t bytes; /* of this exchange; for NCCL, only until it has been queued */
     int chunks, issued;
 } lc_device_link_t;
 
-typedef struct {
+/* The links of one plan or sum. */
+typedef struct lc_links {
     comm_t *comm;
+    const char *label;
     lc_lanes_t *lanes;
     lc_block_t *inboxes, *outboxes;
     lc_window_t *windows;
     int window_count;
-    cudaStream_t outward, inward; /* apart, so that copies run both ways at once */
+    cudaStream_t outward, inward; /* apart, so that copies run both ways at once; NCCL uses the first */
+    cudaEvent_t event;            /* for ordering one stream after another */
+    cudaEvent_t last_use;         /* follows the latest exchange */
     bool needs_host, shares_gpu;
-    int pending;
+    lc_signals_t signals;
+
+    lc_nccl_t *nccl;         /* NULL unless the links use NCCL, which all ranks' then do */
+    lc_nccl_op_t *nccl_ops;  /* room for one for each link */
+    bool awaits_nccl;        /* `outward` has operations that no other stream has waited for */
+    lc_order_check_t *order; /* in checking mode, if NCCL was asked for */
+
+    bool captured;     /* this exchange is being captured in a graph */
+    bool is_under_way; /* from lc_links_start to lc_links_end */
+    int pending;       /* links that are, and the check of the order */
+
+    int status; /* the first failure, after which the links can only be destroyed */
+    bool reported;
+    char error[LC_ERROR_BYTES];
+    struct { /* belongs to device/monitor.c */
+        lc_list_t link;
+        uint32_t in_nccl;
+        uint64_t since;
+    } watch;
+
     int count;
     lc_device_link_t links[];
 } lc_links_t;
 
+typedef struct {
+    const char *label; /* must outlive the links */
+    bool in_stages;    /* some sends depend on earlier receives */
+    bool wants_nccl;   /* the same on all ranks */
+} lc_links_options_t;
+
 /* As lc_lanes_create. The specs of each direction are sorted by rank and id. `status` is the caller's so far. */
-int lc_links_create(comm_t *comm, const char *call, const char *label, const lc_lane_spec_t *specs, int count,
-                    int status, lc_links_t **links);
+int lc_links_create(comm_t *comm, const char *call, const lc_links_options_t *options, const lc_lane_spec_t *specs,
+                    int count, int status, lc_links_t **links);
+
+/* Collective, for an empty set of links that will carry NCCL's collectives. If NCCL can't be used, links->nccl stays
+ * NULL and *reason says why. */
+int lc_links_open_nccl(lc_links_t *links, const char *call, const char **reason);
 
 /* Local. Stages through lanes that were made for the host, and takes them over if it succeeds. */
-int lc_links_adopt(comm_t *comm, const char *call, lc_lanes_t *lanes, const lc_lane_spec_t *specs, int count,
-                   lc_links_t **links);
+int lc_links_adopt(comm_t *comm, const char *call, const char *label, lc_lanes_t *lanes, const lc_lane_spec_t *specs,
+                   int count, lc_links_t **links);
 
-/* Once no kernel uses them. */
+/* Waits until no kernel uses the links. It comes before freeing anything else that those kernels use. */
+void lc_links_quiesce(lc_links_t *links);
+
+/* After lc_links_quiesce. Both do nothing for NULL. */
 void lc_links_destroy(lc_links_t *links);
 
-/* The host's part of an exchange. The outbox is full, or the inbox free, once
- * `ready` has happened, which may be NULL unless `needs_host`. In a capture the ends don't meet. */
-int lc_link_begin(lc_links_t *links, const char *call, lc_device_link_t *link, size_t bytes, cudaEvent_t ready,
-                  bool captured);
-
-/* Never blocks. Call it after beginning, and until `pending` is 0. */
+/* An exchange has these steps:
+ *  - lc_links_start, once `captured` is set;
+ *  - for each link that takes part, lc_link_begin, after the kernel that fills its outbox or frees its inbox has been
+ *    queued on some stream and lc_links_mark has been called for that stream; then lc_links_queue_nccl;
+ *  - lc_links_advance, which never blocks, until `pending` is 0;
+ *  - lc_links_join, before a kernel that reads inboxes;
+ *  - lc_links_end, after the last kernel. */
+void lc_links_start(lc_links_t *links);
+int lc_links_mark(lc_links_t *links, const char *call, cudaStream_t stream);
+int lc_link_begin(lc_links_t *links, const char *call, lc_device_link_t *link, size_t bytes);
+int lc_links_queue_nccl(lc_links_t *links, const char *call);
 int lc_links_advance(lc_links_t *links, const char *call);
+int lc_links_join(lc_links_t *links, const char *call, cudaStream_t stream);
+int lc_links_end(lc_links_t *links, const char *call, cudaStream_t stream);
+
+/* Queues these operations in place of the links' own. With `connects` it is collective, and waits for them. */
+int lc_links_run_nccl(lc_links_t *links, const char *call, const lc_nccl_op_t *ops, int count, bool connects);
+
+/* Passes `status` on. If it is a failure the two ends' counters can't be trusted any more, so it is kept for good. */
+int lc_links_fail(lc_links_t *links, int status);
+
+/* The same for a status that is about to be returned to the user. */
+int lc_links_report(lc_links_t *links, int status);
+
+/* Returns the links' failure, whether the host or a kernel found it. With `once`, only if no call has returned it yet.
+ */
+int lc_links_check(lc_links_t *links, bool once, const char *call);
+
+static inline bool lc_link_needs_host(const lc_device_link_t *link)
+{
+    return !link->direct && link->route.kind != COMM_ROUTE_NCCL;
+}
 
 static inline size_t lc_link_chunk_bytes(const lc_device_link_t *link, size_t total, int chunk)
 {

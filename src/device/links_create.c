@@ -1,13 +1,16 @@
 /* Giving each link its route and its memory. */
 #include "core/agree.h"
 #include "device/links.h"
+#include "device/monitor.h"
 
 #include <stdlib.h>
+#include <string.h>
 
-#define SMALLEST_CHUNK ((size_t)256 << 10)
+/* Each chunk costs two copies and an event to queue, which take as long as moving a few hundred KiB. */
+#define SMALLEST_CHUNK ((size_t)1 << 20)
 
 /* A link's counters, which its own GPU and its peer write, lie on different lines before its slots. */
-enum { LINE = 128, COUNTER_BYTES = 2 * LINE };
+enum { LINE = 128, COUNTER_BYTES = 2 * LINE, TALLY_BYTES = 2 * LINE };
 
 static size_t round_up(size_t bytes, size_t unit)
 {
@@ -24,13 +27,15 @@ static bool stays(const lc_links_t *links, const lc_device_link_t *link)
     return link->spec.rank == links->comm->rank && !link->spec.loopback;
 }
 
-static lc_links_t *make_links(comm_t *comm, const lc_lane_spec_t *specs, int count)
+static lc_links_t *make_links(comm_t *comm, const char *label, const lc_lane_spec_t *specs, int count)
 {
     lc_links_t *links = calloc(1, sizeof *links + (size_t)count * sizeof(lc_device_link_t));
     if (!links)
         return NULL;
     links->comm = comm;
+    links->label = label;
     links->count = count;
+    lc_list_init(&links->watch.link);
     for (int i = 0; i < count; i++)
         links->links[i].spec = specs[i];
     return links;
@@ -44,10 +49,28 @@ static lc_window_t *window_to(const lc_links_t *links, int rank)
     return window;
 }
 
+static size_t alarm_bytes(const lc_links_t *links)
+{
+    return sizeof(lc_alarms_t) + (size_t)links->count * sizeof(uint32_t);
+}
+
+/* Makes the block of inboxes, which starts with the tally, and the rest of what every set of links has. */
+static int make_basics(lc_links_t *links, const char *call, size_t inbox_bytes)
+{
+    comm_t *comm = links->comm;
+    void *alarms = NULL;
+    COMM_TRY(lc_block_create(comm, call, inbox_bytes, &links->inboxes));
+    COMM_TRY(lc_gpu_memory.take_pinned(comm, call, alarm_bytes(links), &alarms));
+    links->signals = (lc_signals_t){(void *)lc_block_base(links->inboxes), memset(alarms, 0, alarm_bytes(links)),
+                                    lc_gpu_patience_nanoseconds(comm)};
+    COMM_TRY(lc_gpu_open_event(comm, call, &links->event));
+    return lc_gpu_open_event(comm, call, &links->last_use);
+}
+
 /* offsets[i] becomes the place of link i in the block that peers will see. */
 static int make_inboxes(lc_links_t *links, const char *call, int *ranks, size_t *offsets)
 {
-    size_t bytes = 0;
+    size_t bytes = TALLY_BYTES;
     for (int i = 0; i < links->count; i++) {
         const lc_device_link_t *link = &links->links[i];
         ranks[i] = link->spec.rank;
@@ -56,7 +79,7 @@ static int make_inboxes(lc_links_t *links, const char *call, int *ranks, size_t 
         if (!stays(links, link) && window_to(links, ranks[i]) == links->windows + links->window_count)
             links->windows[links->window_count++].rank = ranks[i];
     }
-    return lc_block_create(links->comm, call, bytes, &links->inboxes);
+    return make_basics(links, call, bytes);
 }
 
 /* Swapping paired items in order, but a peer's nth receive is this rank's nth send. */
@@ -86,15 +109,23 @@ static void wire(lc_links_t *links, lc_device_link_t *link, size_t my_offset, si
         return;
     }
     char *theirs = window->base + their_offset;
-    link->count = (uint32_t *)(void *)mine;
-    link->heard = (uint32_t *)(void *)(mine + LINE);
-    link->told = (uint32_t *)(void *)(theirs + LINE);
+    link->flag =
+        (lc_flag_t){(void *)mine, (void *)(mine + LINE), (void *)(theirs + LINE), (uint32_t)(link - links->links)};
     link->slots[0] = (link->spec.is_send ? theirs : mine) + COUNTER_BYTES;
     link->slots[1] = link->slots[0] + slot_bytes(link);
-    if (link->spec.rank == links->comm->rank)
-        return;
-    links->shares_gpu = lc_gpu_sharers(links->comm, links->comm->rank) > 1;
-    link->meets = link->route.kind == COMM_ROUTE_DEVICE && lc_gpu_threads_share(links->comm);
+    if (link->spec.rank != links->comm->rank)
+        links->shares_gpu = lc_gpu_sharers(links->comm, links->comm->rank) > 1;
+}
+
+/* Where ranks of one process share a GPU, a waiting kernel can hold up a sharer's launch, and through a chain of
+ * neighbours the one that it waits for. A later stage that waits can hold up the first stage of another plan, which the
+ * peer may have started first; with NCCL, all ranks start their plans in one order. */
+static void choose_handshakes(lc_links_t *links, bool in_stages)
+{
+    bool threads_share = links->window_count && lc_gpu_threads_share(links->comm);
+    for (lc_device_link_t *link = links->links; link < links->links + links->count; link++)
+        link->handshakes = link->direct && link->spec.rank != links->comm->rank && !links->nccl &&
+                           (in_stages || (link->route.kind == COMM_ROUTE_DEVICE && threads_share));
 }
 
 /* Device memory for the links that have none yet, and streams for copies. */
@@ -104,21 +135,23 @@ static int equip(lc_links_t *links, const char *call)
     size_t bytes = 0;
     for (const lc_device_link_t *link = links->links; link < links->links + links->count; link++) {
         bytes += link->slots[0] ? 0 : slot_bytes(link);
-        links->needs_host |= !link->direct;
+        links->needs_host |= lc_link_needs_host(link);
     }
-    if (!links->needs_host)
+    if (!links->needs_host && !links->nccl)
         return COMM_OK;
     COMM_TRY(lc_block_create(comm, call, bytes, &links->outboxes));
-    LC_CUDA(comm, call, cudaStreamCreateWithFlags(&links->outward, cudaStreamNonBlocking));
-    LC_CUDA(comm, call, cudaStreamCreateWithFlags(&links->inward, cudaStreamNonBlocking));
+    if (links->needs_host) {
+        COMM_TRY(lc_gpu_open_stream(comm, call, &links->outward));
+        COMM_TRY(lc_gpu_open_stream(comm, call, &links->inward));
+    }
     char *next = lc_block_base(links->outboxes);
     for (lc_device_link_t *link = links->links; link < links->links + links->count; link++) {
         if (!link->slots[0]) {
             link->slots[0] = link->slots[1] = next;
             next += slot_bytes(link);
         }
-        for (int c = 0; !link->direct && c < (link->spec.is_send ? link->lane_count : 1); c++)
-            LC_CUDA(comm, call, cudaEventCreateWithFlags(&link->events[c], cudaEventDisableTiming));
+        for (int c = 0; lc_link_needs_host(link) && c < (link->spec.is_send ? link->lane_count : 1); c++)
+            COMM_TRY(lc_gpu_open_event(comm, call, &link->events[c]));
     }
     return COMM_OK;
 }
@@ -127,13 +160,13 @@ static int count_lanes(lc_links_t *links)
 {
     int lanes = 0;
     for (lc_device_link_t *link = links->links; link < links->links + links->count; link++) {
-        size_t share = round_up(link->spec.capacity / LC_MOST_CHUNKS + 1, LC_PAGE_BYTES);
-        link->chunk_bytes = link->route.kind == COMM_ROUTE_GPU_AWARE ? link->spec.capacity + 1
-                            : share > SMALLEST_CHUNK                 ? share
-                                                                     : SMALLEST_CHUNK;
+        size_t capacity = link->spec.capacity,
+               chunks = link->route.kind == COMM_ROUTE_STAGED ? capacity / SMALLEST_CHUNK : 1;
+        chunks = chunks < 1 ? 1 : chunks > LC_MOST_CHUNKS ? LC_MOST_CHUNKS : chunks;
+        link->chunk_bytes = round_up(capacity / chunks + (capacity % chunks != 0 || capacity == 0), LC_PAGE_BYTES);
         link->first_lane = lanes;
-        link->lane_count =
-            link->direct ? link->meets : (int)(round_up(link->spec.capacity, link->chunk_bytes) / link->chunk_bytes);
+        link->lane_count = lc_link_needs_host(link) ? (int)(round_up(capacity, link->chunk_bytes) / link->chunk_bytes)
+                                                    : link->handshakes;
         lanes += link->lane_count;
     }
     return lanes;
@@ -170,7 +203,7 @@ static void pin_lanes(lc_links_t *links, lc_device_link_t *link)
     }
 }
 
-static int open_lanes(lc_links_t *links, const char *call, const char *label, int status)
+static int open_lanes(lc_links_t *links, const char *call, int status)
 {
     int count = status == COMM_OK ? count_lanes(links) : 0;
     lc_lane_spec_t *specs = calloc((size_t)count + 1, sizeof *specs);
@@ -180,7 +213,7 @@ static int open_lanes(lc_links_t *links, const char *call, const char *label, in
         describe_lanes(&links->links[i], specs);
     status = lc_agree(links->comm, call, status);
     if (status == COMM_OK)
-        status = lc_lanes_create(links->comm, call, label, specs, count, &links->lanes);
+        status = lc_lanes_create(links->comm, call, links->label, specs, count, &links->lanes);
     for (int i = 0; status == COMM_OK && i < links->count; i++)
         pin_lanes(links, &links->links[i]);
     free(specs);
@@ -197,10 +230,66 @@ static int connect_ends(lc_links_t *links, const char *call, const int *ranks, s
     return COMM_OK;
 }
 
-int lc_links_create(comm_t *comm, const char *call, const char *label, const lc_lane_spec_t *specs, int count,
-                    int status, lc_links_t **links)
+int lc_links_open_nccl(lc_links_t *links, const char *call, const char **reason)
 {
-    lc_links_t *made = make_links(comm, specs, count);
+    comm_t *comm = links->comm;
+    lc_nccl_t *nccl = NULL;
+    COMM_TRY(lc_nccl_open(comm, call, &nccl, reason));
+    if (!nccl)
+        return COMM_OK;
+    links->nccl_ops = calloc((size_t)links->count + 1, sizeof *links->nccl_ops);
+    int status = links->nccl_ops ? lc_gpu_open_stream(comm, call, &links->outward) : lc_out_of_memory(comm, call);
+    lc_monitor_remove(links);
+    links->nccl = nccl;
+    return lc_agree(comm, call, status == COMM_OK ? lc_monitor_add(links, call) : status);
+}
+
+/* Collective. If any rank has a link that isn't direct, NCCL takes all such links. */
+static int try_nccl(lc_links_t *links, const char *call, int status)
+{
+    comm_t *comm = links->comm;
+    uint32_t is_needed = 0;
+    for (int i = 0; i < links->count; i++)
+        is_needed |= !links->links[i].direct;
+    COMM_TRY(lc_agree_among(comm, call, NULL, comm->size, comm->rank, status, &is_needed));
+    if (lc_verifying(comm))
+        return lc_order_check_create(comm, call, links->label, &links->order);
+    const char *reason = "";
+    if (is_needed)
+        COMM_TRY(lc_links_open_nccl(links, call, &reason));
+    for (lc_device_link_t *link = links->links; link < links->links + links->count; link++)
+        if (!link->direct)
+            link->route = links->nccl ? (comm_route_t){COMM_ROUTE_NCCL, link->route.reason}
+                                      : (comm_route_t){link->route.kind, reason};
+    return COMM_OK;
+}
+
+/* NCCL connects two ranks at their first message, and blocks until both are there. Outboxes still hold zeros. */
+static int connect_nccl(lc_links_t *links, const char *call)
+{
+    int count = 0;
+    for (const lc_device_link_t *link = links->links; link < links->links + links->count; link++)
+        if (link->route.kind == COMM_ROUTE_NCCL && link->spec.capacity)
+            links->nccl_ops[count++] =
+                lc_nccl_message(link->spec.is_send, link->slots[0], link->spec.capacity, link->spec.rank);
+    return lc_agree(links->comm, call, lc_links_run_nccl(links, call, links->nccl_ops, count, true));
+}
+
+static int open_routes(lc_links_t *links, const char *call, const lc_links_options_t *options, int status)
+{
+    if (status == COMM_OK)
+        status = lc_monitor_add(links, call);
+    if (options->wants_nccl)
+        status = try_nccl(links, call, status);
+    choose_handshakes(links, options->in_stages);
+    COMM_TRY(open_lanes(links, call, status));
+    return links->nccl ? connect_nccl(links, call) : COMM_OK;
+}
+
+int lc_links_create(comm_t *comm, const char *call, const lc_links_options_t *options, const lc_lane_spec_t *specs,
+                    int count, int status, lc_links_t **links)
+{
+    lc_links_t *made = make_links(comm, options->label, specs, count);
     int *ranks = calloc((size_t)count + 1, sizeof *ranks);
     size_t *offsets = calloc(2 * (size_t)count + 1, sizeof *offsets);
     if (made)
@@ -210,7 +299,7 @@ int lc_links_create(comm_t *comm, const char *call, const char *label, const lc_
         status = allocated ? make_inboxes(made, call, ranks, offsets) : lc_out_of_memory(comm, call);
     status = lc_agree(comm, call, status);
     if (status == COMM_OK && allocated)
-        status = open_lanes(made, call, label, connect_ends(made, call, ranks, offsets));
+        status = open_routes(made, call, options, connect_ends(made, call, ranks, offsets));
     free(ranks);
     free(offsets);
     *links = status == COMM_OK ? made : NULL;
@@ -219,10 +308,10 @@ int lc_links_create(comm_t *comm, const char *call, const char *label, const lc_
     return status;
 }
 
-int lc_links_adopt(comm_t *comm, const char *call, lc_lanes_t *lanes, const lc_lane_spec_t *specs, int count,
-                   lc_links_t **links)
+int lc_links_adopt(comm_t *comm, const char *call, const char *label, lc_lanes_t *lanes, const lc_lane_spec_t *specs,
+                   int count, lc_links_t **links)
 {
-    lc_links_t *made = make_links(comm, specs, count);
+    lc_links_t *made = make_links(comm, label, specs, count);
     if (!made)
         return lc_out_of_memory(comm, call);
     for (int i = 0; i < count; i++) {
@@ -232,7 +321,11 @@ int lc_links_adopt(comm_t *comm, const char *call, lc_lanes_t *lanes, const lc_l
         link->lane_count = 1;
         link->chunk_bytes = link->spec.capacity + 1;
     }
-    int status = equip(made, call);
+    int status = make_basics(made, call, TALLY_BYTES);
+    if (status == COMM_OK)
+        status = equip(made, call);
+    if (status == COMM_OK)
+        status = lc_monitor_add(made, call);
     if (status != COMM_OK) {
         lc_links_destroy(made);
         return status;
@@ -242,25 +335,47 @@ int lc_links_adopt(comm_t *comm, const char *call, lc_lanes_t *lanes, const lc_l
     return COMM_OK;
 }
 
+void lc_links_quiesce(lc_links_t *links)
+{
+    if (!links)
+        return;
+    if (!links->is_under_way && links->status == COMM_OK) {
+        lc_cuda_worked(LC_BESIDE_CAPTURE(cudaEventSynchronize(links->last_use)));
+        return;
+    }
+    /* No event follows an exchange that was cut short, and the user's stream may be gone. */
+    for (int link = 0; link < links->count; link++)
+        comm_store_release(&links->signals.alarms->give_up[link], 1);
+    if (links->nccl && links->is_under_way)
+        lc_nccl_abort(links->nccl, COMM_ERR_STATE, "the %s was freed in mid-exchange", links->label);
+    lc_cuda_worked(cudaDeviceSynchronize());
+}
+
 void lc_links_destroy(lc_links_t *links)
 {
     if (!links)
         return;
+    lc_monitor_remove(links);
     for (const lc_device_link_t *link = links->links; link < links->links + links->count; link++) {
         for (int c = 0; c < LC_MOST_CHUNKS; c++) {
-            if (link->events[c])
-                lc_cuda_worked(cudaEventDestroy(link->events[c]));
+            lc_gpu_close_event(link->events[c]);
             for (int s = 0; s < 2; s++)
                 if (link->registered[c][s])
-                    lc_cuda_worked(cudaHostUnregister(link->registered[c][s]));
+                    lc_cuda_worked(LC_BESIDE_CAPTURE(cudaHostUnregister(link->registered[c][s])));
         }
     }
+    lc_order_check_destroy(links->order);
+    lc_gpu_close_event(links->event);
+    lc_gpu_close_event(links->last_use);
+    if (links->signals.alarms)
+        lc_gpu_memory.give_pinned(links->comm, links->signals.alarms, alarm_bytes(links));
     lc_lanes_destroy(links->lanes);
     lc_gpu_close_stream(links->outward);
     lc_gpu_close_stream(links->inward);
     lc_windows_close(links->windows, links->window_count);
     lc_block_destroy(links->comm, links->inboxes);
     lc_block_destroy(links->comm, links->outboxes);
+    free(links->nccl_ops);
     free(links->windows);
     free(links);
 }

@@ -1,15 +1,10 @@
 /* Telling device memory from the host's, and copying it through pinned memory. */
 #include "device/copy_kernel.h"
-#include "device/gpu.h"
+#include "device/driver.h"
+#include "device/message.h"
+#include "device/monitor.h"
 
 enum { SMALLEST_CLASS = 12 };
-
-static bool holds(const void *pointer)
-{
-    struct cudaPointerAttributes attributes;
-    return lc_cuda_worked(cudaPointerGetAttributes(&attributes, pointer)) &&
-           (attributes.type == cudaMemoryTypeDevice || attributes.type == cudaMemoryTypeManaged);
-}
 
 int lc_gpu_admit(const comm_t *comm, const char *call, const void *pointer, enum cudaMemoryType *type)
 {
@@ -17,9 +12,19 @@ int lc_gpu_admit(const comm_t *comm, const char *call, const void *pointer, enum
     LC_CUDA(comm, call, cudaPointerGetAttributes(&attributes, pointer));
     if (type)
         *type = attributes.type;
-    if (attributes.type == cudaMemoryTypeDevice && attributes.device != lc_gpu(comm)->ordinal)
+    if (attributes.type == cudaMemoryTypeDevice && attributes.device != lc_gpu(comm)->self.ordinal)
         return lc_fail(comm, COMM_ERR_ARGUMENT, call, "%p is on device %d, but this rank's is %d", pointer,
-                       attributes.device, lc_gpu(comm)->ordinal);
+                       attributes.device, lc_gpu(comm)->self.ordinal);
+    return COMM_OK;
+}
+
+int lc_gpu_admit_to_kernels(const comm_t *comm, const char *call, const char *user, const void *pointer)
+{
+    enum cudaMemoryType type = cudaMemoryTypeUnregistered;
+    COMM_TRY(lc_gpu_admit(comm, call, pointer, &type));
+    if (type == cudaMemoryTypeUnregistered && !lc_gpu(comm)->reaches_pageable)
+        return lc_fail(comm, COMM_ERR_ARGUMENT, call, "the %s is on the GPU, but %p is host memory that isn't pinned",
+                       user, pointer);
     return COMM_OK;
 }
 
@@ -30,6 +35,8 @@ static int order_of(size_t bytes)
 
 static int take_pinned(comm_t *comm, const char *call, size_t bytes, void **memory)
 {
+    if (!lc_gpu(comm))
+        COMM_TRY(lc_gpu_require(comm, call));
     lc_gpu_t *gpu = lc_gpu(comm);
     int order = order_of(bytes);
     bool pooled = order < LC_PINNED_CLASSES;
@@ -54,7 +61,7 @@ static void give_pinned(comm_t *comm, void *memory, size_t bytes)
         *(void **)memory = gpu->pinned[order];
         gpu->pinned[order] = memory;
     } else if (memory) {
-        lc_cuda_worked(cudaFreeHost(memory));
+        lc_cuda_worked(LC_BESIDE_CAPTURE(cudaFreeHost(memory)));
     }
 }
 
@@ -64,14 +71,14 @@ void lc_gpu_free_pinned(lc_gpu_t *gpu)
         while (gpu->pinned[order]) {
             void *memory = gpu->pinned[order];
             gpu->pinned[order] = *(void **)memory;
-            lc_cuda_worked(cudaFreeHost(memory));
+            lc_cuda_worked(LC_BESIDE_CAPTURE(cudaFreeHost(memory)));
         }
     }
 }
 
-static int copy(comm_t *comm, const char *call, void *to, const void *from, const lc_nest_t *nest)
+int lc_gpu_queue_copy(comm_t *comm, const char *call, void *to, const void *from, const lc_nest_t *nest,
+                      cudaStream_t stream)
 {
-    const lc_gpu_t *gpu = lc_gpu(comm);
     int64_t run = (int64_t)nest->run;
     for (int i = 0; i < nest->loops; i++)
         run = nest->extent[i] ? run : 0;
@@ -86,24 +93,34 @@ static int copy(comm_t *comm, const char *call, void *to, const void *from, cons
     for (int i = inner; i < nest->loops; i++)
         lc_walk_add(&args.walk, nest->extent[i], nest->to_stride[i], nest->from_stride[i]);
 
-    COMM_TRY(lc_gpu_require(comm, call));
-    if (args.walk.loops > 1) {
-        COMM_TRY(lc_gpu_admit(comm, call, to, NULL));
-        COMM_TRY(lc_gpu_admit(comm, call, from, NULL));
+    if (args.walk.loops == 1) {
+        LC_CUDA(comm, call, cudaMemcpyAsync(to, from, (size_t)run, cudaMemcpyDefault, stream));
+        return COMM_OK;
     }
-    LC_CUDA(comm, call, cudaEventRecord(gpu->event, cudaStreamLegacy));
-    LC_CUDA(comm, call, cudaStreamWaitEvent(gpu->stream, gpu->event, 0));
+    COMM_TRY(lc_gpu_admit(comm, call, to, NULL));
+    if (!nest->from_peer)
+        COMM_TRY(lc_gpu_admit(comm, call, from, NULL));
     unsigned tiles = (unsigned)((args.walk.count - 1) / LC_TILE_BYTES + 1);
-    if (args.walk.loops == 1)
-        LC_CUDA(comm, call, cudaMemcpyAsync(to, from, (size_t)run, cudaMemcpyDefault, gpu->stream));
-    else
-        LC_CUDA(comm, call, comm_kernel_launch(lc_copy_kernel(), tiles, LC_TILE_THREADS, &args, gpu->stream));
-    return lc_gpu_drain(comm, call, gpu->stream);
+    LC_CUDA(comm, call, comm_kernel_launch(lc_copy_kernel(), tiles, LC_TILE_THREADS, &args, stream));
+    return COMM_OK;
 }
 
-static int settle(comm_t *comm, const char *call)
+static int copy(comm_t *comm, const char *call, void *to, const void *from, const lc_nest_t *nest)
 {
-    return lc_gpu_drain(comm, call, cudaStreamLegacy);
+    COMM_TRY(lc_gpu_require(comm, call));
+    const lc_gpu_t *gpu = lc_gpu(comm);
+    COMM_TRY(lc_gpu_follow(comm, call, gpu->stream, cudaStreamLegacy, gpu->event));
+    COMM_TRY(lc_gpu_queue_copy(comm, call, to, from, nest, gpu->stream));
+    COMM_TRY(lc_gpu_drain(comm, call, gpu->stream));
+    return lc_monitor_check(comm, call);
 }
 
-const lc_gpu_memory_t lc_gpu_memory = {holds, take_pinned, give_pinned, copy, settle};
+const lc_gpu_memory_t lc_gpu_memory = {.holds = comm_cuda_is_device_memory,
+                                       .take_pinned = take_pinned,
+                                       .give_pinned = give_pinned,
+                                       .copy = copy,
+                                       .start_message = lc_device_message_start,
+                                       .finish_message = lc_device_message_finish,
+                                       .release_message = lc_device_message_release,
+                                       .message_route = lc_device_message_route,
+                                       .set_message_stream = lc_device_message_set_stream};

@@ -29,6 +29,26 @@ int lc_gpu_sharers(const comm_t *comm, int rank)
     return sharers;
 }
 
+int lc_gpu_first_user(const comm_t *comm, const cudaUUID_t *uuid)
+{
+    for (int rank = 0; rank < comm->engine->root->size; rank++)
+        if (same_gpu(&(lc_gpu_owner_t){.uuid = *uuid}, &comm->engine->gpu->owners[rank]))
+            return rank;
+    return COMM_NO_RANK;
+}
+
+int lc_gpu_ordinal_of(const cudaUUID_t *uuid)
+{
+    int count = 0;
+    struct cudaDeviceProp properties;
+    lc_cuda_worked(cudaGetDeviceCount(&count));
+    for (int ordinal = 0; ordinal < count; ordinal++)
+        if (lc_cuda_worked(cudaGetDeviceProperties(&properties, ordinal)) &&
+            memcmp(&properties.uuid, uuid, sizeof *uuid) == 0)
+            return ordinal;
+    return -1;
+}
+
 bool lc_gpu_threads_share(const comm_t *comm)
 {
     const lc_gpu_owner_t *first = comm->engine->gpu->owners, *end = first + comm->engine->root->size;
@@ -40,28 +60,34 @@ bool lc_gpu_threads_share(const comm_t *comm)
     return false;
 }
 
-comm_route_t lc_gpu_route(const comm_t *comm, int rank)
+comm_route_t lc_gpu_route_on_host(const lc_gpu_owner_t *me, const lc_gpu_owner_t *peer)
 {
-    const lc_gpu_owner_t *me = owner_of(comm, comm->rank), *peer = owner_of(comm, rank);
-    if (peer->ordinal < 0)
-        return (comm_route_t){COMM_ROUTE_STAGED, "the peer has no GPU"};
-    if (lc_verifying(comm))
-        return (comm_route_t){COMM_ROUTE_STAGED, "checking mode reads every message on the host"};
-    if (!lc_shares_memory(comm, rank)) {
-        bool away = comm->hosts[rank] != comm->hosts[comm->rank];
-        if (me->gpu_aware && peer->gpu_aware)
-            return (comm_route_t){COMM_ROUTE_GPU_AWARE,
-                                  away ? "the peer is on another host" : comm->engine->no_shm_reason};
-        return (comm_route_t){COMM_ROUTE_STAGED, comm->engine->limits.device_pointers
-                                                     ? "no memory is shared, and COMM_GPU_AWARE is off at one end"
-                                                     : "no memory is shared, and the backend isn't GPU-aware"};
-    }
     if (me->process == peer->process)
         return me->device_copy && peer->device_copy
                    ? (comm_route_t){COMM_ROUTE_DEVICE, ""}
                    : (comm_route_t){COMM_ROUTE_STAGED, "COMM_DEVICE_COPY is off at one end"};
     return me->ipc && peer->ipc ? (comm_route_t){COMM_ROUTE_IPC, ""}
                                 : (comm_route_t){COMM_ROUTE_STAGED, "COMM_CUDA_IPC is off at one end"};
+}
+
+comm_route_t lc_gpu_route(const comm_t *comm, int rank)
+{
+    const lc_gpu_owner_t *me = owner_of(comm, comm->rank), *peer = owner_of(comm, rank);
+    if (me->ordinal < 0)
+        return (comm_route_t){COMM_ROUTE_STAGED, "this rank took its GPU on demand; call comm_cuda_use_device"};
+    if (peer->ordinal < 0)
+        return (comm_route_t){COMM_ROUTE_STAGED, "the peer has no GPU"};
+    if (lc_verifying(comm))
+        return (comm_route_t){COMM_ROUTE_STAGED, "checking mode reads every message on the host"};
+    if (lc_shares_memory(comm, rank))
+        return lc_gpu_route_on_host(me, peer);
+    bool away = comm->hosts[rank] != comm->hosts[comm->rank];
+    if (me->gpu_aware && peer->gpu_aware)
+        return (comm_route_t){COMM_ROUTE_GPU_AWARE, away ? "the peer is on another host" : comm->engine->no_shm_reason};
+    return (comm_route_t){COMM_ROUTE_STAGED,
+                          comm->engine->limits.device_pointers || me->gpu_aware
+                              ? "no memory is shared, and COMM_GPU_AWARE is off at one end"
+                              : "no memory is shared, and the backend isn't GPU-aware, or can't say"};
 }
 
 int comm_cuda_route(const comm_t *comm, int peer, comm_route_t *route)
@@ -79,17 +105,10 @@ static int find_peer_access(const comm_t *comm, const char *call, int rank, comm
     *access = same_gpu(me, peer) ? COMM_PEER_ACCESS_YES : COMM_PEER_ACCESS_NO;
     if (same_gpu(me, peer) || me->ordinal < 0 || comm->hosts[rank] != comm->hosts[comm->rank])
         return COMM_OK;
-    *access = COMM_PEER_ACCESS_UNKNOWN;
-    int count = 0, can = 0;
-    LC_CUDA(comm, call, cudaGetDeviceCount(&count));
-    for (int ordinal = 0; ordinal < count; ordinal++) {
-        struct cudaDeviceProp properties;
-        LC_CUDA(comm, call, cudaGetDeviceProperties(&properties, ordinal));
-        if (memcmp(&properties.uuid, &peer->uuid, sizeof peer->uuid) != 0)
-            continue;
+    int ordinal = lc_gpu_ordinal_of(&peer->uuid), can = 0;
+    if (ordinal >= 0)
         LC_CUDA(comm, call, cudaDeviceCanAccessPeer(&can, me->ordinal, ordinal));
-        *access = can ? COMM_PEER_ACCESS_YES : COMM_PEER_ACCESS_NO;
-    }
+    *access = ordinal < 0 ? COMM_PEER_ACCESS_UNKNOWN : can ? COMM_PEER_ACCESS_YES : COMM_PEER_ACCESS_NO;
     return COMM_OK;
 }
 

@@ -27,10 +27,57 @@ int lc_cuda_status(const comm_t *comm, const char *call, cudaError_t error, cons
                    cudaGetErrorName(error));
 }
 
+int lc_gpu_open_stream(const comm_t *comm, const char *call, cudaStream_t *stream)
+{
+    LC_CUDA(comm, call, cudaStreamCreateWithPriority(stream, cudaStreamNonBlocking, lc_gpu(comm)->highest_priority));
+    return COMM_OK;
+}
+
+int lc_gpu_open_event(const comm_t *comm, const char *call, cudaEvent_t *event)
+{
+    LC_CUDA(comm, call, cudaEventCreateWithFlags(event, cudaEventDisableTiming));
+    return COMM_OK;
+}
+
 void lc_gpu_close_stream(cudaStream_t stream)
 {
     if (stream)
         lc_cuda_worked(cudaStreamDestroy(stream));
+}
+
+void lc_gpu_close_event(cudaEvent_t event)
+{
+    if (event)
+        lc_cuda_worked(cudaEventDestroy(event));
+}
+
+int lc_gpu_follow(const comm_t *comm, const char *call, cudaStream_t stream, cudaStream_t leader, cudaEvent_t event)
+{
+    LC_CUDA(comm, call, cudaEventRecord(event, leader));
+    LC_CUDA(comm, call, cudaStreamWaitEvent(stream, event, 0));
+    return COMM_OK;
+}
+
+int lc_gpu_is_capturing(const comm_t *comm, const char *call, cudaStream_t stream, bool *capturing)
+{
+    enum cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+    if (stream != cudaStreamLegacy)
+        LC_CUDA(comm, call, cudaStreamIsCapturing(stream, &capture));
+    *capturing = capture != cudaStreamCaptureStatusNone;
+    return COMM_OK;
+}
+
+int lc_gpu_poll(const comm_t *comm, const char *call, cudaEvent_t event)
+{
+    cudaError_t state = LC_BESIDE_CAPTURE(cudaEventQuery(event));
+    return state == cudaErrorNotReady ? LC_NOT_YET : lc_cuda_status(comm, call, state, "cudaEventQuery");
+}
+
+void lc_gpu_stay_awake(const comm_t *comm)
+{
+    comm->engine->activity++;
+    if (!comm->engine->spins)
+        sched_yield();
 }
 
 int lc_gpu_preload(const comm_t *comm, const char *call, const void *kernel)
@@ -40,26 +87,30 @@ int lc_gpu_preload(const comm_t *comm, const char *call, const void *kernel)
     return COMM_OK;
 }
 
-int lc_gpu_await(comm_t *comm, const char *call, cudaEvent_t event, void (*idle)(void *arg), void *arg)
+int lc_gpu_await(comm_t *comm, const char *call, cudaEvent_t event)
 {
-    cudaError_t state;
-    for (uint64_t polls = 0; (state = cudaEventQuery(event)) == cudaErrorNotReady; polls++) {
+    int status;
+    for (uint64_t polls = 0; (status = lc_gpu_poll(comm, call, event)) == LC_NOT_YET; polls++) {
         lc_progress(comm);
-        if (polls > POLLS_BEFORE_NAPS) {
-            if (idle)
-                idle(arg);
+        if (polls > POLLS_BEFORE_NAPS)
             nanosleep(&(struct timespec){.tv_nsec = NAP_NANOSECONDS}, NULL);
-        } else if (polls > comm->engine->spins / 16) {
+        else if (polls > comm->engine->spins / 16)
             sched_yield();
-        }
     }
-    return lc_cuda_status(comm, call, state, "cudaEventQuery");
+    return status;
 }
 
 int lc_gpu_drain(comm_t *comm, const char *call, cudaStream_t stream)
 {
     LC_CUDA(comm, call, cudaEventRecord(lc_gpu(comm)->event, stream));
-    return lc_gpu_await(comm, call, lc_gpu(comm)->event, NULL, NULL);
+    return lc_gpu_await(comm, call, lc_gpu(comm)->event);
+}
+
+int lc_gpu_copy_now(comm_t *comm, const char *call, void *to, const void *from, size_t bytes)
+{
+    COMM_TRY(lc_gpu_require(comm, call));
+    LC_CUDA(comm, call, cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, lc_gpu(comm)->stream));
+    return lc_gpu_drain(comm, call, lc_gpu(comm)->stream);
 }
 
 uint64_t lc_gpu_patience_nanoseconds(const comm_t *comm)

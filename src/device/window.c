@@ -130,14 +130,6 @@ static comm_window_peer_t describe_peer(const comm_t *comm, const comm_window_t 
                                 .taken = counts + window->device.slots};
 }
 
-/* On the library's own stream, which waits for none of the user's. */
-static int copy(comm_t *comm, const char *call, void *to, const void *from, size_t bytes)
-{
-    COMM_TRY(lc_gpu_require(comm, call));
-    LC_CUDA(comm, call, cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, lc_gpu(comm)->stream));
-    return lc_gpu_drain(comm, call, lc_gpu(comm)->stream);
-}
-
 static int publish(comm_t *comm, const char *call, const comm_window_options_t *options, comm_window_t *window)
 {
     char *base = lc_block_base(window->block);
@@ -148,13 +140,13 @@ static int publish(comm_t *comm, const char *call, const comm_window_options_t *
                                             .peers = (const void *)(base + window->layout.peers),
                                             .barriers_passed = words_at(base, window->layout.barriers_passed),
                                             .fault = (void *)(base + window->layout.fault)};
-    COMM_TRY(copy(comm, call, base, &window->device, sizeof window->device));
+    COMM_TRY(lc_gpu_copy_now(comm, call, base, &window->device, sizeof window->device));
     comm_window_peer_t *peers = malloc((size_t)comm->size * sizeof *peers);
     if (!peers)
         return lc_out_of_memory(comm, call);
     for (int rank = 0; rank < comm->size; rank++)
         peers[rank] = describe_peer(comm, window, rank);
-    int status = copy(comm, call, base + window->layout.peers, peers, (size_t)comm->size * sizeof *peers);
+    int status = lc_gpu_copy_now(comm, call, base + window->layout.peers, peers, (size_t)comm->size * sizeof *peers);
     free(peers);
     return status;
 }
@@ -242,9 +234,9 @@ int comm_window_check(comm_window_t *window)
 {
     LC_REQUIRE(NULL, __func__, window);
     comm_window_fault_t fault, none = {0};
-    COMM_TRY(copy(window->handle.comm, __func__, &fault, window->device.fault, sizeof fault));
+    COMM_TRY(lc_gpu_copy_now(window->handle.comm, __func__, &fault, window->device.fault, sizeof fault));
     if (!fault.call)
         return COMM_OK;
-    COMM_TRY(copy(window->handle.comm, __func__, window->device.fault, &none, sizeof none));
+    COMM_TRY(lc_gpu_copy_now(window->handle.comm, __func__, window->device.fault, &none, sizeof none));
     return explain(window, __func__, &fault);
 }

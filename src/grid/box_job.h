@@ -35,6 +35,9 @@ enum {
     LC_FIXED_LIMIT = 32767 /* stands for the scale */
 };
 
+/* A scale from here up belongs to a site that has an infinity or a NaN. */
+#define LC_INFINITE_SCALE 0x7ff00000U
+
 typedef enum { LC_BYTES, LC_FLOAT, LC_DOUBLE, LC_FIXED16 } lc_format_t;
 
 typedef struct {
@@ -134,7 +137,7 @@ LC_JOB_FUNCTION uint32_t lc_cell_scale(const lc_job_t *job, lc_format_t format, 
 
 LC_JOB_FUNCTION double lc_scale_value(uint32_t scale)
 {
-    uint64_t bits = (uint64_t)(scale < 0x7ff00000U ? scale : 0x7ff80000U) << 32;
+    uint64_t bits = (uint64_t)(scale < LC_INFINITE_SCALE ? scale : 0x7ff80000U) << 32;
     double value;
     memcpy(&value, &bits, 8);
     return value;
@@ -154,6 +157,26 @@ LC_JOB_FUNCTION void lc_rotate_run(const lc_job_t *job, lc_format_t to_format, c
     }
 }
 
+/* Component `c` of a cell. `factor` scales what is loaded, unless the phase is complex. */
+LC_JOB_FUNCTION void lc_convert_run(const lc_job_t *job, lc_format_t to_format, char *to, lc_format_t from_format,
+                                    const char *from, int64_t c, double factor, double gain)
+{
+    const int64_t run = job->run;
+    if (job->phase[1] != 0) {
+        lc_rotate_run(job, to_format, to, from_format, from, c * run & 1, gain);
+    } else if (job->adds) {
+        for (int64_t i = 0; i < run; i++) {
+            double value = LC_PRODUCT(lc_load_number(from_format, from, i), factor);
+            lc_store_number(to_format, to, i, lc_load_number(to_format, to, i) + value);
+        }
+    } else {
+        for (int64_t i = 0; i < run; i++) {
+            double value = LC_PRODUCT(lc_load_number(from_format, from, i), factor);
+            lc_store_number(to_format, to, i, to_format == LC_FIXED16 ? LC_PRODUCT(value, gain) : value);
+        }
+    }
+}
+
 /* One cell of a job that isn't a plain copy; `to` may be `from`. The formats are the job's, passed apart so that a
  * caller can have this compiled for each pair. */
 LC_JOB_FUNCTION void lc_convert_cell(const lc_job_t *job, lc_format_t to_format, char *to, lc_format_t from_format,
@@ -166,7 +189,7 @@ LC_JOB_FUNCTION void lc_convert_cell(const lc_job_t *job, lc_format_t to_format,
         scale = lc_cell_scale(job, from_format, from);
         memcpy(to, &scale, LC_SCALE_BYTES);
         to += LC_SCALE_BYTES;
-        if (scale >= 0x7ff00000U) {
+        if (scale >= LC_INFINITE_SCALE) {
             memset(to, 0, (size_t)(job->components * run * 2));
             return;
         }
@@ -177,21 +200,8 @@ LC_JOB_FUNCTION void lc_convert_cell(const lc_job_t *job, lc_format_t to_format,
         from += LC_SCALE_BYTES;
         factor = lc_scale_value(scale) / LC_FIXED_LIMIT;
     }
-    for (int64_t c = 0; c < job->components; c++, from += job->from.component_stride, to += job->to.component_stride) {
-        if (job->phase[1] != 0) {
-            lc_rotate_run(job, to_format, to, from_format, from, c * run & 1, gain);
-        } else if (job->adds) {
-            for (int64_t i = 0; i < run; i++) {
-                double value = LC_PRODUCT(lc_load_number(from_format, from, i), factor);
-                lc_store_number(to_format, to, i, lc_load_number(to_format, to, i) + value);
-            }
-        } else {
-            for (int64_t i = 0; i < run; i++) {
-                double value = LC_PRODUCT(lc_load_number(from_format, from, i), factor);
-                lc_store_number(to_format, to, i, to_format == LC_FIXED16 ? LC_PRODUCT(value, gain) : value);
-            }
-        }
-    }
+    for (int64_t c = 0; c < job->components; c++, from += job->from.component_stride, to += job->to.component_stride)
+        lc_convert_run(job, to_format, to, from_format, from, c, factor, gain);
 }
 
 #endif

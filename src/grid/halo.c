@@ -264,6 +264,7 @@ int comm_halo_free(comm_halo_t *halo)
     if (!halo)
         return COMM_OK;
     COMM_TRY(lc_halo_require_idle(halo, __func__));
+    int status = halo->driver ? halo->driver->quiesce(halo, __func__) : COMM_OK;
     destroy(&halo->handle);
-    return COMM_OK;
+    return status;
 }

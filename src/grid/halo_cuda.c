@@ -5,21 +5,9 @@
 
 #include <stdlib.h>
 
-enum { TALLY_BYTES = 256 };
-
-static size_t alarm_bytes(const comm_halo_t *halo)
-{
-    return ((size_t)halo->lane_count + 1) * sizeof(uint32_t);
-}
-
 static int admit(const comm_halo_t *halo, const char *call, const void *pointer)
 {
-    enum cudaMemoryType type = cudaMemoryTypeUnregistered;
-    COMM_TRY(lc_gpu_admit(halo->comm, call, pointer, &type));
-    if (type == cudaMemoryTypeUnregistered)
-        return lc_fail(halo->comm, COMM_ERR_ARGUMENT, call,
-                       "the %s is on the GPU, but %p is host memory that isn't pinned", halo->label, pointer);
-    return COMM_OK;
+    return lc_gpu_admit_to_kernels(halo->comm, call, halo->label, pointer);
 }
 
 static char *outbox(const comm_halo_t *halo, int lane)
@@ -33,25 +21,29 @@ static comm_route_t route(const comm_halo_t *halo, int lane)
     return halo->device->links->links[lane].route;
 }
 
+static int check(comm_halo_t *halo, const char *call)
+{
+    return lc_links_check(halo->device->links, false, call);
+}
+
+static int quiesce(comm_halo_t *halo, const char *call)
+{
+    if (halo->device->links->status == COMM_OK)
+        lc_links_quiesce(halo->device->links);
+    return lc_links_check(halo->device->links, true, call);
+}
+
 static void destroy(comm_halo_t *halo)
 {
     lc_halo_device_t *device = halo->device;
     if (!device)
         return;
-    for (int lane = 0; (halo->running || device->status != COMM_OK) && lane < halo->lane_count; lane++)
-        comm_store_release(&device->args.alarms[lane + 1], 1);
-    /* The user's stream may be gone, and graphs may run on any. */
-    if (device->memory)
-        lc_cuda_worked(cudaDeviceSynchronize());
+    lc_links_quiesce(device->links);
     lc_halo_free_scripts(halo);
     lc_links_destroy(device->links);
     lc_block_destroy(halo->comm, device->memory);
-    if (device->args.alarms)
-        lc_gpu_memory.give_pinned(halo->comm, device->args.alarms, alarm_bytes(halo));
     lc_gpu_close_stream(device->own);
     lc_gpu_close_stream(device->side);
-    if (device->event)
-        lc_cuda_worked(cudaEventDestroy(device->event));
     free(device);
     halo->device = NULL;
     halo->driver = NULL;
@@ -65,6 +57,8 @@ static const lc_halo_driver_t driver = {.admit = admit,
                                         .copy = lc_halo_device_copy,
                                         .outbox = outbox,
                                         .route = route,
+                                        .quiesce = quiesce,
+                                        .check = check,
                                         .destroy = destroy};
 
 /* All but links and scripts. It points the plan's own ghosts and send buffers at device memory. */
@@ -77,25 +71,17 @@ static int equip(comm_halo_t *halo, const char *call)
         return lc_out_of_memory(comm, call);
     halo->driver = &driver;
     COMM_TRY(lc_gpu_preload(comm, call, lc_step_kernel()));
+    COMM_TRY(lc_gpu_preload(comm, call, lc_converting_step_kernel()));
     COMM_TRY(lc_gpu_preload(comm, call, lc_table_kernel()));
-    LC_CUDA(comm, call, cudaStreamCreateWithFlags(&device->own, cudaStreamNonBlocking));
-    if (halo->spec.schedule == COMM_STAGED)
-        LC_CUDA(comm, call, cudaStreamCreateWithFlags(&device->side, cudaStreamNonBlocking));
-    LC_CUDA(comm, call, cudaEventCreateWithFlags(&device->event, cudaEventDisableTiming));
+    COMM_TRY(lc_gpu_open_stream(comm, call, &device->own));
     device->stream = device->own;
-
-    void *alarms = NULL;
-    COMM_TRY(lc_gpu_memory.take_pinned(comm, call, alarm_bytes(halo), &alarms));
-    device->args.alarms = memset(alarms, 0, alarm_bytes(halo));
-    device->args.patience = lc_gpu_patience_nanoseconds(comm);
 
     int given_regions = halo->spec.ghosts == COMM_GHOSTS_USER ? halo->forward.region_count : 0;
     device->given_count = lc_ghost_buffer(&halo->forward, given_regions, 0);
-    size_t head = TALLY_BYTES + lc_align_line((size_t)device->given_count * sizeof(char *));
+    size_t head = lc_align_line((size_t)device->given_count * sizeof(char *));
     COMM_TRY(lc_block_create(comm, call, head + lc_halo_share_out(halo, NULL), &device->memory));
     char *base = lc_block_base(device->memory);
-    device->args.tally = (void *)base;
-    device->args.table = device->given_count > LC_INLINE_POINTERS ? (void *)(base + TALLY_BYTES) : NULL;
+    device->args.table = device->given_count > LC_INLINE_POINTERS ? (void *)base : NULL;
     lc_halo_share_out(halo, base + head);
     return COMM_OK;
 }
@@ -104,7 +90,8 @@ int lc_halo_open_on_device(comm_halo_t *halo, const char *call)
 {
     lc_links_t *links = NULL;
     int status = equip(halo, call);
-    COMM_TRY(lc_links_create(halo->comm, call, halo->label, halo->lane_specs, halo->lane_count, status, &links));
+    lc_links_options_t options = {halo->label, halo->spec.schedule == COMM_STAGED, halo->spec.nccl};
+    COMM_TRY(lc_links_create(halo->comm, call, &options, halo->lane_specs, halo->lane_count, status, &links));
     halo->device->links = links;
     return lc_agree(halo->comm, call, lc_halo_choose_scripts(halo, call));
 }
@@ -115,7 +102,8 @@ static int try_moving(comm_halo_t *halo, const char *call)
     for (int b = halo->spec.field_count; b < halo->device->given_count; b++)
         if (halo->buffers[b])
             COMM_TRY(admit(halo, call, halo->buffers[b]));
-    COMM_TRY(lc_links_adopt(halo->comm, call, halo->lanes, halo->lane_specs, halo->lane_count, &halo->device->links));
+    COMM_TRY(lc_links_adopt(halo->comm, call, halo->label, halo->lanes, halo->lane_specs, halo->lane_count,
+                            &halo->device->links));
     return lc_halo_choose_scripts(halo, call);
 }
 
@@ -144,6 +132,9 @@ int comm_cuda_halo_set_stream(comm_halo_t *halo, comm_stream_t stream)
     COMM_TRY(lc_halo_require_idle(halo, __func__));
     if (!halo->device)
         COMM_TRY(lc_halo_move_to_device(halo, __func__));
+    /* Each stream takes up one of the GPU's few hardware queues. */
+    lc_gpu_close_stream(halo->device->own);
+    halo->device->own = NULL;
     halo->device->ordered = true;
     halo->device->stream = stream ? stream : cudaStreamLegacy;
     return COMM_OK;
@@ -156,8 +147,12 @@ static const char *obstacle_to_capture(const comm_halo_t *halo)
     const lc_program_t *programs[] = {&halo->forward, &halo->reverse};
     for (int p = 0; p < 2; p++)
         for (int m = 0; m < programs[p]->message_count; m++)
-            if (programs[p]->messages[m].bytes && !halo->device->links->links[programs[p]->messages[m].lane].direct)
-                return "the host drives some of its messages, which are staged or take the backend";
+            if (programs[p]->messages[m].bytes &&
+                lc_link_needs_host(&halo->device->links->links[programs[p]->messages[m].lane]))
+                return "the host drives some of its messages, which are staged or take the backend; between hosts, "
+                       "COMM_NCCL=1 avoids that";
+    if (halo->device->links->order)
+        return "checking mode compares the order of starts on the host";
     for (int r = 0; r < halo->forward.region_count; r++)
         if (halo->forward.regions[r].ghosts.parcel >= 0 || halo->forward.regions[r].send_buffers.parcel >= 0)
             return "its ghosts alternate between two addresses; use COMM_GHOSTS_FIXED";

@@ -18,6 +18,10 @@ typedef struct lc_halo_driver {
     int (*copy)(comm_halo_t *halo, void *to, const void *from, size_t bytes, const char *call);
     char *(*outbox)(const comm_halo_t *halo, int lane);
     comm_route_t (*route)(const comm_halo_t *halo, int lane);
+    /* Waits until no kernel uses the plan, and returns a failure on the GPU that no call has returned yet. */
+    int (*quiesce)(comm_halo_t *halo, const char *call);
+    /* Returns the plan's failure, if it has had one. */
+    int (*check)(comm_halo_t *halo, const char *call);
     void (*destroy)(comm_halo_t *halo);
 } lc_halo_driver_t;
 

@@ -241,10 +241,16 @@ static int finish(comm_halo_t *halo, const char *call)
     return status != COMM_OK ? status : outcome(halo, call);
 }
 
+/* A wait on a stream returns before the GPU knows how the exchange went, so a later call may be the first to tell. */
+static int late_failure(comm_halo_t *halo, const char *call)
+{
+    return halo->driver ? halo->driver->check(halo, call) : COMM_OK;
+}
+
 int comm_halo_wait(comm_halo_t *halo)
 {
     LC_REQUIRE(NULL, __func__, halo);
-    return halo->running ? OBSERVE(halo, LC_WAIT, finish(halo, __func__)) : COMM_OK;
+    return halo->running ? OBSERVE(halo, LC_WAIT, finish(halo, __func__)) : late_failure(halo, __func__);
 }
 
 static int test(comm_halo_t *halo, bool *done, const char *call)
@@ -263,7 +269,7 @@ int comm_halo_test(comm_halo_t *halo, bool *done)
     LC_REQUIRE(NULL, __func__, halo);
     LC_REQUIRE(halo->comm, __func__, done);
     *done = true;
-    return halo->running ? OBSERVE(halo, LC_TEST, test(halo, done, __func__)) : COMM_OK;
+    return halo->running ? OBSERVE(halo, LC_TEST, test(halo, done, __func__)) : late_failure(halo, __func__);
 }
 
 static int check_faces(const comm_halo_t *halo, unsigned faces, const char *call)
@@ -279,7 +285,7 @@ int comm_halo_wait_faces(comm_halo_t *halo, unsigned faces)
     LC_REQUIRE(NULL, __func__, halo);
     COMM_TRY(check_faces(halo, faces, __func__));
     if (!halo->running)
-        return COMM_OK;
+        return late_failure(halo, __func__);
     faces = halo->running == &halo->reverse ? COMM_ALL_FACES : faces;
     if (halo->driver)
         return OBSERVE(halo, LC_WAIT, halo->driver->wait_faces(halo, faces, __func__));

@@ -1,67 +1,37 @@
 /* Running a halo plan's scripts on a stream.
  *
- * A start is one launch, which never waits. Later stages run on a side stream, so that plans can be started in any
- * order, and a wait is one more launch. */
-#include "core/watchdog.h"
+ * A start is one launch, which never waits, and a wait is one more. Large faces and later stages run on a side stream,
+ * so that they hold up neither the user's next kernel nor another plan's start. */
 #include "grid/halo_cuda.h"
-
-#include <stdio.h>
 
 static lc_device_link_t *link_of(const comm_halo_t *halo, const lc_halo_message_t *message)
 {
     return &halo->device->links->links[message->lane];
 }
 
-/* After a failure of CUDA or of a peer, the two ends' counters can't be trusted. */
-static int break_plan(comm_halo_t *halo, int status)
+static void stop_advancing(comm_halo_t *halo)
 {
-    lc_halo_device_t *device = halo->device;
-    if (status == COMM_OK)
-        return COMM_OK;
-    if (device->status == COMM_OK) {
-        device->status = status;
-        lc_append(device->error, sizeof device->error, "%s", comm_error());
-    }
     if (halo->staging)
         lc_task_remove(&halo->task);
     halo->staging = false;
-    return status;
+}
+
+/* For a status that is about to be returned to the user. */
+static int break_plan(comm_halo_t *halo, int status)
+{
+    if (status != COMM_OK)
+        stop_advancing(halo);
+    return lc_links_report(halo->device->links, status);
 }
 
 static int check_health(comm_halo_t *halo, const char *call)
 {
-    const lc_halo_device_t *device = halo->device;
-    if (device->status != COMM_OK)
-        return comm_fail(device->status, "%s", device->error);
-    uint32_t alarm = comm_load_acquire(device->args.alarms);
-    if (alarm == 0)
-        return COMM_OK;
-    const lc_device_link_t *link = &device->links->links[alarm - 1];
-    bool ended = comm_load_acquire(&device->args.alarms[alarm]);
-    char cause[64] = "that rank has ended";
-    if (!ended)
-        snprintf(cause, sizeof cause, "timed out after %g s", (double)device->args.patience * 1e-9);
-    return break_plan(halo,
-                      lc_fail(halo->comm, ended ? COMM_ERR_PEER : COMM_ERR_TIMEOUT, call,
-                              "%s, %s: the GPU waited for its %s rank %d on %s, route %s: %s", halo->label,
-                              link->spec.name, link->spec.is_send ? "send to" : "receive from", link->spec.rank,
-                              comm_host_name(halo->comm, link->spec.rank), comm_route_name(link->route.kind), cause));
-}
-
-/* Tells waiting kernels of peers that will never answer. */
-static void notice_ends(void *arg)
-{
-    const comm_halo_t *halo = arg;
-    for (int lane = 0; lane < halo->lane_count; lane++)
-        if (lc_peer_fate(halo->comm->engine, lc_global_rank(halo->comm, halo->lane_specs[lane].rank), lc_now()))
-            comm_store_release(&halo->device->args.alarms[lane + 1], 1);
+    return break_plan(halo, lc_links_check(halo->device->links, false, call));
 }
 
 static int follow(comm_halo_t *halo, const char *call, cudaStream_t stream, cudaStream_t leader)
 {
-    LC_CUDA(halo->comm, call, cudaEventRecord(halo->device->event, leader));
-    LC_CUDA(halo->comm, call, cudaStreamWaitEvent(stream, halo->device->event, 0));
-    return COMM_OK;
+    return lc_gpu_follow(halo->comm, call, stream, leader, halo->device->links->event);
 }
 
 static int follow_user(comm_halo_t *halo, const char *call)
@@ -71,8 +41,7 @@ static int follow_user(comm_halo_t *halo, const char *call)
 
 static int await_stream(comm_halo_t *halo, const char *call)
 {
-    LC_CUDA(halo->comm, call, cudaEventRecord(halo->device->event, halo->device->stream));
-    COMM_TRY(lc_gpu_await(halo->comm, call, halo->device->event, notice_ends, halo));
+    COMM_TRY(lc_gpu_drain(halo->comm, call, halo->device->stream));
     return check_health(halo, call);
 }
 
@@ -91,6 +60,7 @@ static int launch(comm_halo_t *halo, const char *call, const lc_step_t *step, cu
         COMM_TRY(launch(halo, call, &(lc_step_t){.watches = step->watches}, stream));
         return launch(halo, call, &(lc_step_t){.tiles = step->tiles, .tells = step->tells}, stream);
     }
+    args->signals = device->links->signals;
     args->jobs = script->jobs;
     args->job_of_tile = script->job_of_tile;
     args->first_tile = (uint32_t)step->tiles.first;
@@ -100,7 +70,8 @@ static int launch(comm_halo_t *halo, const char *call, const lc_step_t *step, cu
     args->tells = script->flags + step->tells.first;
     args->tell_count = (uint32_t)step->tells.count;
     args->ordered = script == device->reverse && args->tiles && step->tiles.first >= script->end.tiles.first;
-    cudaError_t error = comm_kernel_launch(lc_step_kernel(), args->tiles + !args->tiles, LC_TILE_THREADS, args, stream);
+    cudaError_t error = comm_kernel_launch(args->tiles ? script->kernel : lc_step_kernel(), args->tiles + !args->tiles,
+                                           LC_TILE_THREADS, args, stream);
     return lc_cuda_status(halo->comm, call, error, "cudaLaunchKernel");
 }
 
@@ -126,15 +97,16 @@ static int run_sends(comm_halo_t *halo, const char *call, cudaStream_t stream)
     lc_halo_device_t *device = halo->device;
     const lc_program_t *program = device->script->program;
     const lc_step_t *step = &device->script->sends[device->next_send++];
+    if (step->stage > 0)
+        COMM_TRY(lc_links_join(device->links, call, stream));
     COMM_TRY(launch(halo, call, step, stream));
-    if (device->links->needs_host)
-        LC_CUDA(halo->comm, call, cudaEventRecord(device->event, stream));
+    if (step->kinds & LC_OTHER_LINKS)
+        COMM_TRY(lc_links_mark(device->links, call, stream));
     for (const lc_halo_message_t *message = program->messages; message < program->messages + program->message_count;
          message++)
-        if (message->bytes && (message->is_send ? message->stage : 0) == step->stage)
-            COMM_TRY(lc_link_begin(device->links, call, link_of(halo, message), message->bytes, device->event,
-                                   device->captured));
-    return COMM_OK;
+        if (lc_step_posts(step, message, link_of(halo, message)))
+            COMM_TRY(lc_link_begin(device->links, call, link_of(halo, message), message->bytes));
+    return lc_links_queue_nccl(device->links, call);
 }
 
 static bool next_stage_is_ready(const comm_halo_t *halo)
@@ -164,21 +136,17 @@ static int advance(comm_halo_t *halo, const char *call)
 static void advance_task(lc_task_t *task)
 {
     comm_halo_t *halo = LC_CONTAINER(task, comm_halo_t, task);
-    if (break_plan(halo, advance(halo, "comm_halo_wait")) == COMM_OK && !halo->device->links->pending) {
-        halo->staging = false;
-        lc_task_remove(task);
-    }
+    if (lc_links_fail(halo->device->links, advance(halo, "comm_halo_wait")) != COMM_OK || !halo->device->links->pending)
+        stop_advancing(halo);
 }
 
 static int note_capture(comm_halo_t *halo, const char *call)
 {
     lc_halo_device_t *device = halo->device;
-    enum cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
     const char *obstacle = NULL;
-    if (device->ordered && device->stream != cudaStreamLegacy)
-        LC_CUDA(halo->comm, call, cudaStreamIsCapturing(device->stream, &capture));
-    device->captured = capture != cudaStreamCaptureStatusNone;
-    if (device->captured && !comm_cuda_halo_can_capture(halo, &obstacle))
+    if (device->ordered)
+        COMM_TRY(lc_gpu_is_capturing(halo->comm, call, device->stream, &device->links->captured));
+    if (device->links->captured && !comm_cuda_halo_can_capture(halo, &obstacle))
         return lc_fail(halo->comm, COMM_ERR_STATE, call, "the %s can't be captured: %s", halo->label, obstacle);
     return COMM_OK;
 }
@@ -186,11 +154,13 @@ static int note_capture(comm_halo_t *halo, const char *call)
 static int begin(comm_halo_t *halo, const char *call)
 {
     lc_halo_device_t *device = halo->device;
+    lc_links_start(device->links);
     COMM_TRY(follow_user(halo, call));
     COMM_TRY(pass_pointers(halo, call));
-    COMM_TRY(run_sends(halo, call, device->stream));
-    device->joined = device->script->send_count == 1;
-    if (!device->joined)
+    if (!device->script->is_large)
+        COMM_TRY(run_sends(halo, call, device->stream));
+    device->forked = device->next_send < device->script->send_count;
+    if (device->forked)
         COMM_TRY(follow(halo, call, device->side, device->stream));
     return advance(halo, call);
 }
@@ -260,9 +230,10 @@ static int unpack(comm_halo_t *halo, unsigned faces, const char *call)
     lc_halo_device_t *device = halo->device;
     lc_program_t *program = halo->running;
     COMM_TRY(check_health(halo, call));
-    if (!device->joined)
+    if (device->forked)
         COMM_TRY(follow(halo, call, device->stream, device->side));
-    device->joined = true;
+    device->forked = false;
+    COMM_TRY(lc_links_join(device->links, call, device->stream));
     if (program == &halo->reverse)
         COMM_TRY(follow_user(halo, call));
     bool whole = faces == COMM_ALL_FACES;
@@ -294,26 +265,23 @@ int lc_halo_device_wait_faces(comm_halo_t *halo, unsigned faces, const char *cal
 static int close_exchange(comm_halo_t *halo, bool *done, const char *call)
 {
     lc_halo_device_t *device = halo->device;
-    if (!device->closing)
+    if (!device->closing) {
         COMM_TRY(unpack(halo, COMM_ALL_FACES, call));
+        COMM_TRY(lc_links_end(device->links, call, device->stream));
+    }
     device->closing = true;
     if (device->ordered)
         return COMM_OK;
-    if (!done)
-        return await_stream(halo, call);
-    cudaError_t state = cudaStreamQuery(device->own);
-    *done = state != cudaErrorNotReady;
-    if (!*done) {
-        notice_ends(halo);
-        return COMM_OK;
-    }
-    COMM_TRY(lc_cuda_status(halo->comm, call, state, "cudaStreamQuery"));
-    return check_health(halo, call);
+    cudaEvent_t end = device->links->last_use;
+    int status = done ? lc_gpu_poll(halo->comm, call, end) : lc_gpu_await(halo->comm, call, end);
+    if (done)
+        *done = status != LC_NOT_YET;
+    return status == LC_NOT_YET ? COMM_OK : status != COMM_OK ? status : check_health(halo, call);
 }
 
 int lc_halo_device_finish(comm_halo_t *halo, bool *done, const char *call)
 {
-    if (done && !halo->device->captured)
+    if (done && !halo->device->links->captured)
         lc_progress(halo->comm);
     if (done && halo->staging) {
         *done = false;
@@ -328,8 +296,10 @@ int lc_halo_device_finish(comm_halo_t *halo, bool *done, const char *call)
 
 int lc_halo_device_copy(comm_halo_t *halo, void *to, const void *from, size_t bytes, const char *call)
 {
+    COMM_TRY(note_capture(halo, call));
     COMM_TRY(follow_user(halo, call));
     LC_CUDA(halo->comm, call, cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, halo->device->stream));
+    COMM_TRY(lc_links_end(halo->device->links, call, halo->device->stream));
     return halo->device->ordered ? COMM_OK : await_stream(halo, call);
 }
 

@@ -208,6 +208,11 @@ static int read_modes(comm_halo_t *halo, const comm_halo_options_t *options)
     spec->schedule = options->schedule;
     spec->send_buffers = options->send_buffers;
     spec->device = options->device;
+    COMM_TRY(check_range(halo, "nccl", -1, options->nccl, COMM_DEFAULT, COMM_OFF));
+    if (options->nccl == COMM_ON && !options->device)
+        return refuse(halo, "nccl is on, which needs device");
+    spec->nccl =
+        options->device && (options->nccl == COMM_DEFAULT ? lc_wants_nccl(halo->comm) : options->nccl == COMM_ON);
     halo->reversible = options->reversible;
     if (options->name)
         snprintf(halo->label, sizeof halo->label, "halo plan \"%.80s\"", options->name);
@@ -248,8 +253,9 @@ static int agree_on_plan(const comm_halo_t *halo)
                                      {"send_buffers", -1, spec->send_buffers},
                                      {"reversible", -1, halo->reversible},
                                      {"device", -1, spec->device},
+                                     {"nccl", -1, spec->nccl},
                                      {"tune", -1, halo->tunes}};
-    int count = 9;
+    int count = 10;
     for (int d = 0; d < spec->geometry.ndim; d++) {
         const comm_boundary_t *boundary = &spec->geometry.boundary[d];
         int64_t bits[2];

@@ -15,7 +15,7 @@ typedef struct {
     comm_parity_t parity;
     comm_ghosts_t ghosts;
     comm_schedule_t schedule;
-    bool send_buffers, device;
+    bool send_buffers, device, nccl;
     bool in_place;    /* `ghosts` then says where those go that aren't lent */
     bool late_ghosts; /* no ghost is written before its wait */
 } lc_halo_spec_t;

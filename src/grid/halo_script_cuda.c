@@ -6,6 +6,9 @@
 
 enum { POISON_BYTES = 256 };
 
+/* Forking a stream and joining it again takes a few microseconds, in which this much crosses NVLink or PCIe. */
+#define LARGE_START ((size_t)512 << 10)
+
 typedef struct {
     const comm_halo_t *halo;
     const lc_program_t *program;
@@ -15,39 +18,9 @@ typedef struct {
     lc_flag_t *flags;
     char *poison;
     uint64_t job_count, tile_count, flag_count;
+    bool converts;
     uint64_t piece_start; /* the first tile of the latest piece */
 } writer_t;
-
-/* Cuts a run whose numbers don't depend on their site into cells of up to 16 bytes. */
-static void split_run(lc_device_job_t *made)
-{
-    lc_job_t *cell = &made->cell;
-    int64_t to_bytes = lc_format_bytes(cell->to.format), from_bytes = lc_format_bytes(cell->from.format);
-    if (cell->components > 1 || cell->to.format == LC_FIXED16 || cell->from.format == LC_FIXED16)
-        return;
-    int64_t numbers = 16 / (to_bytes > from_bytes ? to_bytes : from_bytes);
-    while (cell->run % numbers)
-        numbers /= 2;
-    lc_walk_add(&made->walk, cell->run / numbers, numbers * to_bytes, numbers * from_bytes);
-    cell->run = numbers;
-}
-
-uint64_t lc_device_job_init(lc_device_job_t *made, const lc_job_t *job, bool poisons)
-{
-    *made = (lc_device_job_t){.to = {.offset = job->to.offset, .given = -1},
-                              .from = {.offset = poisons ? 0 : job->from.offset, .given = -1},
-                              .converts = job->from.format != LC_BYTES && !poisons,
-                              .cell = *job};
-    if (made->converts) {
-        split_run(made);
-    } else {
-        lc_walk_add(&made->walk, job->run * lc_format_bytes(job->to.format), 1, !poisons);
-        lc_walk_add(&made->walk, job->components, job->to.component_stride, 0);
-    }
-    for (int i = 0; i < job->loops; i++)
-        lc_walk_add(&made->walk, job->extent[i], job->to.stride[i], poisons ? 0 : job->from.stride[i]);
-    return (made->walk.count - 1) / (made->converts ? LC_TILE_CELLS : LC_TILE_BYTES) + 1;
-}
 
 static void locate(const writer_t *writer, int buffer, lc_address_t *address)
 {
@@ -63,7 +36,7 @@ static void locate(const writer_t *writer, int buffer, lc_address_t *address)
         const lc_device_link_t *link = &device->links->links[message->lane];
         address->slots[0] = link->slots[message->is_send];
         address->slots[1] = link->slots[!message->is_send];
-        address->count = link->count;
+        address->count = link->flag.count;
         address->offset += (int64_t)writer->program->parcels[parcel].offset;
     }
 }
@@ -74,6 +47,7 @@ static void add_jobs(writer_t *writer, lc_span_t span, bool poisons)
         const lc_job_t *job = &writer->program->list.jobs[j];
         lc_device_job_t made;
         uint64_t tiles = lc_device_job_init(&made, job, poisons);
+        writer->converts |= made.kind != LC_JOB_COPY;
         if (job->opens_piece)
             writer->piece_start = writer->tile_count;
         made.first_tile = (uint32_t)writer->tile_count;
@@ -99,7 +73,7 @@ static void add_flag(writer_t *writer, const lc_halo_message_t *message)
     if (!link->direct || message->bytes == 0)
         return;
     if (writer->flags)
-        writer->flags[writer->flag_count] = (lc_flag_t){link->count, link->heard, link->told, (uint32_t)message->lane};
+        writer->flags[writer->flag_count] = link->flag;
     writer->flag_count++;
 }
 
@@ -108,45 +82,66 @@ static lc_span_t span_since(uint64_t first, uint64_t end)
     return (lc_span_t){(int)first, (int)(end - first)};
 }
 
-/* The first step also posts the receives, and does what needs no message. Returns whether the stage sends anything. */
-static bool write_sends(writer_t *writer, int stage, lc_step_t *step)
+/* Fills in a step whose stage and kinds are set. The first stage's direct step also does what needs no message.
+ * Returns whether the step is needed. */
+static bool write_sends(writer_t *writer, lc_step_t *step)
 {
     const lc_program_t *program = writer->program;
     uint64_t first_tile = writer->tile_count, first_flag = writer->flag_count;
-    bool sends = false;
+    bool posts = false, is_main = step->stage == 0 && step->kinds & LC_DIRECT_LINKS;
     for (int m = 0; m < program->message_count; m++) {
         const lc_halo_message_t *message = &program->messages[m];
-        if ((message->is_send ? message->stage : 0) != stage)
+        if (!lc_step_posts(step, message, &writer->halo->device->links->links[message->lane]))
             continue;
         add_flag(writer, message);
-        sends |= message->bytes != 0;
+        posts = true;
         for (int p = message->parcels.first; p < message->parcels.first + message->parcels.count; p++)
             if (message->is_send && lc_is_selected(program, program->parcels[p].region))
                 add_jobs(writer, program->parcels[p].jobs, false);
     }
-    for (int r = 0; r < program->region_count && stage == 0; r++) {
+    for (int r = 0; r < program->region_count && is_main; r++) {
         if (!lc_is_selected(program, program->regions[r].faces))
             continue;
         add_jobs(writer, program->regions[r].local, false);
         if (writer->halo->spec.late_ghosts && program == &writer->halo->forward)
             add_jobs(writer, program->regions[r].finish, true);
     }
-    step->stage = stage;
     step->tiles = span_since(first_tile, writer->tile_count);
     step->tells = span_since(first_flag, writer->flag_count);
     first_flag = writer->flag_count;
-    for (int m = 0; m < program->receive_count && program->messages[m].stage < stage; m++)
+    for (int m = 0; m < program->receive_count && program->messages[m].stage < step->stage; m++)
         add_flag(writer, &program->messages[m]);
     step->watches = span_since(first_flag, writer->flag_count);
-    return sends;
+    return posts || is_main;
+}
+
+static void add_sends(writer_t *writer, lc_script_t *script, int stage, unsigned kinds)
+{
+    lc_step_t step = {.stage = stage, .kinds = kinds};
+    if (write_sends(writer, &step))
+        script->sends[script->send_count++] = step;
+}
+
+/* A copy within the rank runs at the speed of its GPU's memory, and would gain nothing beside another kernel. */
+static bool has_large_start(const comm_halo_t *halo, const lc_program_t *program)
+{
+    size_t bytes = 0;
+    for (int m = program->receive_count; m < program->message_count; m++) {
+        const lc_device_link_t *link = &halo->device->links->links[program->messages[m].lane];
+        if (program->messages[m].stage == 0 && link->spec.rank != halo->comm->rank)
+            bytes += program->messages[m].bytes;
+    }
+    return bytes >= LARGE_START;
 }
 
 static void write_script(writer_t *writer, lc_script_t *script)
 {
     const lc_program_t *program = writer->program;
     script->send_count = 0;
+    if (script->is_large)
+        add_sends(writer, script, 0, LC_OTHER_LINKS);
     for (int stage = 0; stage < COMM_MAX_DIMS; stage++)
-        script->send_count += write_sends(writer, stage, &script->sends[script->send_count]) || stage == 0;
+        add_sends(writer, script, stage, stage == 0 && script->is_large ? LC_DIRECT_LINKS : LC_ALL_LINKS);
     uint64_t first_finish = writer->tile_count;
     for (int r = 0; r < program->region_count; r++) {
         const lc_region_t *region = &program->regions[r];
@@ -166,16 +161,14 @@ static void write_script(writer_t *writer, lc_script_t *script)
     script->end.watches = span_since(first_flag, writer->flag_count);
 }
 
-static int upload(comm_t *comm, const char *call, void *to, const void *from, size_t bytes)
-{
-    LC_CUDA(comm, call, cudaMemcpyAsync(to, from, bytes, cudaMemcpyHostToDevice, lc_gpu(comm)->stream));
-    return lc_gpu_drain(comm, call, lc_gpu(comm)->stream);
-}
-
 static int make_tables(const comm_halo_t *halo, const char *call, lc_script_t *script)
 {
     writer_t sizes = {.halo = halo, .program = script->program};
+    script->is_large = has_large_start(halo, script->program);
     write_script(&sizes, script);
+    script->kernel = sizes.converts ? lc_converting_step_kernel() : lc_step_kernel();
+    if (!halo->device->side && (script->is_large || script->send_count > 1))
+        COMM_TRY(lc_gpu_open_stream(halo->comm, call, &halo->device->side));
     if (sizes.tile_count > INT_MAX)
         return lc_fail(halo->comm, COMM_ERR_ARGUMENT, call, "the %s moves more than one kernel can", halo->label);
     size_t flags_at = POISON_BYTES + sizes.job_count * sizeof(lc_device_job_t);
@@ -196,7 +189,7 @@ static int make_tables(const comm_halo_t *halo, const char *call, lc_script_t *s
     script->jobs = (void *)(base + POISON_BYTES);
     script->flags = (void *)(base + flags_at);
     script->job_of_tile = (void *)(base + tiles_at);
-    int status = upload(halo->comm, call, base, image, bytes);
+    int status = lc_gpu_copy_now(halo->comm, call, base, image, bytes);
     free(image);
     return status;
 }

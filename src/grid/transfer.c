@@ -197,8 +197,11 @@ static void destroy_transfer(comm_request_t *request)
     discard(request->handle.comm, transfer);
 }
 
-static const lc_request_class_t transfer_class = {"redistribution", start_transfer, transfer_done, finish_transfer,
-                                                  destroy_transfer};
+static const lc_request_class_t transfer_class = {.kind = "redistribution",
+                                                  .start = start_transfer,
+                                                  .done = transfer_done,
+                                                  .finish = finish_transfer,
+                                                  .destroy = destroy_transfer};
 
 /* Copies a list to `room`, and gives each peer in it a lane. Returns the bundle that stays on this rank. */
 static bundle_t add_lanes(transfer_t *transfer, int own_rank, const lc_parcels_t *list, lc_parcel_t *room, bool is_send,

@@ -63,6 +63,8 @@ int lc_family_open(lc_opening_t *opening, comm_t **comm)
     lc_append(settings_error, sizeof settings_error, "%s", comm_error());
     opening->failure_is_shared = false;
     opening->how.shared = opening->roster ? lc_roster_backend_state(opening->roster) : NULL;
+    /* Some MPIs make a context on device 0 as they start, which would pass for the user's choice. */
+    opening->chosen_device = lc_gpu_chosen(&opening->settings);
     comm_channel_t *channel = NULL;
     comm_backend_limits_t limits = {0};
     int status = opening->options.backend->open(&opening->how, &channel, &limits);
@@ -87,6 +89,7 @@ static int join_others(const lc_opening_t *opening, comm_t *root)
                          {"COMM_LOOPBACK", -1, settings->loopback},
                          {"COMM_RANKS_PER_HOST", -1, settings->ranks_per_host},
                          {"COMM_VERIFY", -1, settings->verify},
+                         {"COMM_NCCL", -1, settings->nccl},
                          {"COMM_STATS", -1, settings->stats},
                          {"whether COMM_TRACE is set", -1, *settings->trace != 0}};
     int status = opening->status;
@@ -95,7 +98,7 @@ static int join_others(const lc_opening_t *opening, comm_t *root)
     COMM_TRY(lc_agree_on(root, opening->call, status, terms, sizeof terms / sizeof *terms));
     root->engine->settings.verify = settings->verify; /* it changes the protocol, so only once all agree */
     COMM_TRY(lc_hosts_discover(root, opening->call));
-    COMM_TRY(lc_gpu_attach(root, opening->call));
+    COMM_TRY(lc_gpu_attach(root, opening->call, opening->chosen_device, opening->is_clone));
     COMM_TRY(lc_collectives_attach(root, opening->call));
     return lc_observer_attach(root, opening->call);
 }

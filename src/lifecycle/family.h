@@ -12,6 +12,7 @@ typedef struct {
     int status; /* of reading those, with comm_error(); a failure is told to all ranks */
     comm_backend_open_t how;
     lc_roster_t *roster; /* thread ranks */
+    int chosen_device;   /* the GPU that the thread had before the backend opened, or -1 */
     bool is_clone;
     comm_t *parent;     /* a clone's */
     int pretended_host; /* a clone's, unless it pretends anew */

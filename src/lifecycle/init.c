@@ -1,6 +1,7 @@
 /* Families for a program that owns main. */
 #include "core/agree.h"
 #include "core/channel.h"
+#include "device/attach.h"
 #include "lifecycle/family.h"
 #include "trace/attach.h"
 
@@ -110,6 +111,9 @@ static int prepare_clone(comm_t *comm, const comm_options_t *given, lc_opening_t
     options.device_copy = inherited(options.device_copy, parent->device_copy);
     options.cuda_ipc = inherited(options.cuda_ipc, parent->cuda_ipc);
     options.gpu_aware = inherited(options.gpu_aware, parent->gpu_aware);
+    options.force_gpu_aware = inherited(options.force_gpu_aware, parent->force_gpu_aware);
+    options.gpu_on_demand = inherited(options.gpu_on_demand, parent->gpu_on_demand);
+    options.nccl = inherited(options.nccl, parent->nccl);
     options.stats = inherited(options.stats, parent->stats);
     options.trace = options.trace ? options.trace : parent->trace;
     COMM_TRY(lc_opening_prepare(opening, "comm_clone", &options, engine->given_backend));
@@ -129,6 +133,7 @@ static int prepare_clone(comm_t *comm, const comm_options_t *given, lc_opening_t
     opening->how.rank = engine->thread;
     opening->is_clone = true;
     opening->parent = comm;
+    opening->chosen_device = lc_gpu_chosen(settings);
     return opening->status;
 }
 

@@ -4,6 +4,7 @@
 #include "core/channel.h"
 #include "core/engine.h"
 #include "core/hosts.h"
+#include "device/attach.h"
 
 #include <stdlib.h>
 
@@ -12,6 +13,7 @@ static void destroy(comm_t *comm)
     if (!comm)
         return;
     lc_collectives_detach(comm);
+    lc_gpu_forget(comm);
     if (comm->channel)
         comm->engine->backend->close(comm->channel);
     free(comm->global_ranks);

@@ -16,6 +16,7 @@ typedef struct {
     _Alignas(LC_APART) atomic_uint asleep;
     atomic_uint ended;
     _Atomic uint64_t proof;
+    _Atomic uint64_t device_pool; /* the offset of its record of device memory that peers may read, or 0 */
 } lc_member_t;
 
 typedef struct {

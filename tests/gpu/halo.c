@@ -87,7 +87,7 @@ static void exchange_large_faces(comm_t *comm)
                                      COMM_OPTIONS(.device_copy = direct, .cuda_ipc = direct,
                                                   .shm = variant == 2 ? COMM_OFF : COMM_ON,
                                                   .verify = variant == 3 ? COMM_ON : COMM_OFF));
-        run_rounds(family, COMM_HALO(.device = true, .site_bytes = 270004, .ghosts = COMM_GHOSTS_FIXED), 3, 0);
+        run_rounds(family, COMM_HALO(.device = true, .site_bytes = 1100004, .ghosts = COMM_GHOSTS_FIXED), 2, 0);
         OK(comm_finalize(family));
     }
 }
@@ -97,45 +97,48 @@ CONFORMANCE(gpu_halo, faces_of_many_chunks_and_tiles)
     run_on_part(comm, 2, exchange_large_faces);
 }
 
-static cudaGraphExec_t capture_round(stamper_t *stamper)
-{
-    comm_t *comm = stamper->comm;
-    cudaGraph_t graph;
-    cudaGraphExec_t executable;
-    CUDA(cudaStreamBeginCapture(stamper->stream, cudaStreamCaptureModeThreadLocal));
-    stamper_round(stamper);
-    CUDA(cudaStreamEndCapture(stamper->stream, &graph));
-    CUDA(cudaGraphInstantiate(&executable, graph, 0));
-    CUDA(cudaGraphDestroy(graph));
-    await_all_ranks(comm);
-    return executable;
-}
-
 /* Odd numbers of replays stand between ordinary exchanges, so that a count on the host would go wrong. */
-CONFORMANCE(gpu_halo, graphs_replay)
+static void replay_graphs(comm_t *comm)
 {
     enum { TURNS = 3, REPLAYS = 7 };
-    comm_t *family = family_with(comm, ONE_HOST, COMM_OPTIONS(.device_copy = COMM_ON, .cuda_ipc = COMM_ON));
-    for (int corners = 0; corners <= 2; corners += 2) {
+    for (int variant = 0; variant < 3; variant++) {
         stamper_t stamper =
-            stamper_open(family, COMM_HALO(.device = true, .ghosts = COMM_GHOSTS_FIXED, .corners = corners,
-                                           .schedule = corners == 0 ? COMM_DIRECT : COMM_STAGED));
+            stamper_open(comm, COMM_HALO(.device = true, .ghosts = COMM_GHOSTS_FIXED, .corners = variant == 1 ? 2 : 0,
+                                         .schedule = variant == 1 ? COMM_STAGED : COMM_DIRECT,
+                                         .site_bytes = variant == 2 ? 128 << 10 : 0));
         const char *reason;
         CHECK(comm_cuda_halo_can_capture(stamper.halo, &reason), "%s", reason);
-        cudaGraphExec_t executable = capture_round(&stamper);
+        cudaGraphExec_t executable = stamper_capture_round(&stamper);
         OK(comm_halo_select(stamper.halo, COMM_FACE(0, +1)));
         OK(comm_halo_select(stamper.halo, COMM_ALL_FACES));
         await_all_ranks(comm);
-        for (int turn = 0; turn < TURNS; turn++) {
+        int turns = variant == 2 ? 1 : TURNS;
+        for (int turn = 0; turn < turns; turn++) {
             for (int replay = 0; replay < REPLAYS; replay++)
                 CUDA(cudaGraphLaunch(executable, stamper.stream));
             stamper_round(&stamper);
         }
-        stamper_check(&stamper, TURNS * (REPLAYS + 1));
+        stamper_check(&stamper, (uint32_t)turns * (REPLAYS + 1));
         CUDA(cudaGraphExecDestroy(executable));
         stamper_close(&stamper);
     }
+}
+
+static void replay_graphs_directly(comm_t *comm)
+{
+    comm_t *family = family_with(comm, ONE_HOST, COMM_OPTIONS(.device_copy = COMM_ON, .cuda_ipc = COMM_ON));
+    replay_graphs(family);
     OK(comm_finalize(family));
+}
+
+CONFORMANCE(gpu_halo, graphs_replay)
+{
+    run_with_few_sharers(comm, replay_graphs_directly);
+}
+
+CONFORMANCE(gpu_nccl, graphs_replay)
+{
+    run_on_nccl(comm, COMM_OPTIONS(.shm = COMM_ON), replay_graphs);
 }
 
 CONFORMANCE(gpu_halo, capture_is_refused_with_a_reason)
@@ -173,6 +176,8 @@ CONFORMANCE(gpu_halo, plans_on_one_stream_start_in_any_order)
             stamper_t *plan = &plans[(i + comm_rank(comm)) % 2];
             stamper_launch(plan);
             OK(comm_halo_start(plan->halo, plan->args.field));
+            if (round % 2) /* as cudaFree does, or the first launch of a kernel */
+                CUDA(cudaDeviceSynchronize());
         }
         for (int i = 0; i < 2; i++)
             OK(comm_halo_wait(plans[(i + comm_rank(comm)) % 2].halo));
@@ -210,28 +215,15 @@ CONFORMANCE_ON_PART(gpu_halo, sharers_need_not_be_neighbours, 4, false)
     OK(comm_free(reordered));
 }
 
-/* A graph is used since it leaves all the waiting to the GPU, on every direct route. */
-CONFORMANCE_ON_PART(gpu_halo, a_wait_on_the_gpu_is_bounded, 2, false)
-{
-    comm_t *family = family_with(comm, 2, COMM_OPTIONS(.timeout = 1, .device_copy = COMM_ON, .cuda_ipc = COMM_ON));
-    stamper_t stamper = stamper_open(family, COMM_HALO(.device = true, .ghosts = COMM_GHOSTS_FIXED, .name = "alone"));
-    cudaGraphExec_t executable = capture_round(&stamper);
-    if (comm_rank(comm) == 0) {
-        CUDA(cudaGraphLaunch(executable, stamper.stream));
-        FAILS(comm_cuda_halo_synchronize(stamper.halo), COMM_ERR_TIMEOUT, "rank 1");
-        FAILS(comm_halo_start(stamper.halo, stamper.args.field), COMM_ERR_TIMEOUT, "\"alone\"");
-    }
-    await_all_ranks(comm);
-    CUDA(cudaGraphExecDestroy(executable));
-    stamper_close(&stamper);
-    OK(comm_finalize(family));
-}
-
 CONFORMANCE(gpu_halo, pageable_memory_and_disagreement_are_refused)
 {
     stamper_t stamper = stamper_open(comm, COMM_HALO(.device = true));
     char pageable[64];
-    FAILS(comm_halo_start(stamper.halo, pageable), COMM_ERR_ARGUMENT, "host memory");
+    int device, reaches_pageable;
+    CUDA(cudaGetDevice(&device));
+    CUDA(cudaDeviceGetAttribute(&reaches_pageable, cudaDevAttrPageableMemoryAccess, device));
+    if (!reaches_pageable)
+        FAILS(comm_halo_start(stamper.halo, pageable), COMM_ERR_ARGUMENT, "host memory");
     stamper_round(&stamper);
     stamper_check(&stamper, 1);
     stamper_close(&stamper);

@@ -197,3 +197,14 @@ CONFORMANCE(gpu_halo, many_random_plans_match_the_host, .slow = true)
 {
     play_seeds(comm, 1000000 * (uint64_t)comm_size(comm), 600 / comm_size(comm));
 }
+
+static void compare_on_nccl(comm_t *comm)
+{
+    for (uint64_t seed = 1000; seed < 1012; seed++)
+        play(comm, seed);
+}
+
+CONFORMANCE(gpu_nccl, random_plans_match_the_host)
+{
+    run_on_nccl(comm, COMM_OPTIONS(.shm = COMM_ON), compare_on_nccl);
+}

@@ -2,6 +2,8 @@
 
 #include "device_memory.h"
 
+#include <stdio.h>
+
 int stamper_try_open(stamper_t *stamper, comm_t *comm, comm_halo_options_t options)
 {
     int across = comm_size(comm) % 2 ? 1 : 2;
@@ -34,7 +36,7 @@ stamper_t stamper_open(comm_t *comm, comm_halo_options_t options)
     CUDA(cudaMalloc(&field, 2 * sizeof(uint32_t) * stamper.args.face_words));
     stamper.args.field = field;
     stamper.args.state = copied_to_device(comm, &(stamp_state_t){0}, sizeof(stamp_state_t));
-    CUDA(cudaStreamCreateWithFlags(&stamper.stream, cudaStreamNonBlocking));
+    stamper.stream = new_stream(comm);
     OK(comm_cuda_halo_set_stream(stamper.halo, stamper.stream));
     await_all_ranks(comm);
     return stamper;
@@ -104,4 +106,86 @@ void run_on_part(comm_t *comm, int ranks, void (*run)(comm_t *comm))
     if (part)
         run(part);
     OK(comm_free(part));
+}
+
+static int ranks_with_own_gpus(const comm_t *comm)
+{
+    for (int rank = 1; rank < comm_size(comm); rank++) {
+        comm_cuda_device_t mine, other;
+        OK(comm_cuda_device(comm, rank, &mine));
+        for (int before = 0; before < rank; before++) {
+            OK(comm_cuda_device(comm, before, &other));
+            if (strcmp(mine.uuid, other.uuid) == 0)
+                return rank;
+        }
+    }
+    return comm_size(comm);
+}
+
+void run_with_few_sharers(comm_t *comm, void (*run)(comm_t *comm))
+{
+    run_on_part(comm, 2 * ranks_with_own_gpus(comm), run);
+}
+
+void run_on_nccl(comm_t *comm, comm_options_t options, void (*run)(comm_t *comm))
+{
+    comm_t *part;
+    OK(comm_split(comm, comm_rank(comm) < ranks_with_own_gpus(comm) ? 0 : COMM_NO_COLOR, 0, &part));
+    if (!part)
+        return;
+    options.nccl = options.loopback = COMM_ON;
+    options.device_copy = options.gpu_aware = COMM_OFF;
+    comm_t *family = family_with(part, 1, options);
+    stamper_t trial;
+    OK(stamper_try_open(&trial, family, COMM_HALO(.device = true)));
+    comm_route_t route = stamper_route(&trial, 0);
+    stamper_close(&trial);
+    if (!strstr(route.reason, "can't load NCCL"))
+        run(family);
+    else if (comm_rank(comm) == 0)
+        printf("skipped %s: %s\n", conformance_current, route.reason);
+    OK(comm_finalize(family));
+    OK(comm_free(part));
+}
+
+void ignore_warning(const char *line, void *arg)
+{
+    (void)line, (void)arg;
+}
+
+cudaStream_t new_stream(const comm_t *comm)
+{
+    cudaStream_t stream;
+    CUDA(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+    return stream;
+}
+
+static void sleep_a_little(void *unused)
+{
+    (void)unused;
+    nanosleep(&(struct timespec){.tv_nsec = 2000000}, NULL);
+}
+
+void delay_stream(const comm_t *comm, cudaStream_t stream)
+{
+    CUDA(cudaLaunchHostFunc(stream, sleep_a_little, NULL));
+}
+
+cudaGraphExec_t end_capture(comm_t *comm, cudaStream_t stream)
+{
+    cudaGraph_t graph;
+    cudaGraphExec_t executable;
+    CUDA(cudaStreamEndCapture(stream, &graph));
+    CUDA(cudaGraphInstantiate(&executable, graph, 0));
+    CUDA(cudaGraphDestroy(graph));
+    await_all_ranks(comm);
+    return executable;
+}
+
+cudaGraphExec_t stamper_capture_round(stamper_t *stamper)
+{
+    comm_t *comm = stamper->comm;
+    CUDA(cudaStreamBeginCapture(stamper->stream, cudaStreamCaptureModeThreadLocal));
+    stamper_round(stamper);
+    return end_capture(comm, stamper->stream);
 }

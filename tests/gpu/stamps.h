@@ -49,6 +49,29 @@ comm_t *family_with(comm_t *comm, int ranks_per_host, comm_options_t options);
 
 void run_on_part(comm_t *comm, int ranks, void (*run)(comm_t *comm));
 
+/* Runs on a family of as many ranks as have a GPU each, in which NCCL carries everything. Without NCCL it says that it
+ * skipped. `options` may set more. */
+void run_on_nccl(comm_t *comm, comm_options_t options, void (*run)(comm_t *comm));
+
+/* Runs on as many ranks as leave at most two on a GPU. Threads that share one and replay graphs need a hardware queue
+ * for each stream, and by default there are eight. */
+void run_with_few_sharers(comm_t *comm, void (*run)(comm_t *comm));
+
+/* Captures one round, and then waits for all ranks. */
+cudaGraphExec_t stamper_capture_round(stamper_t *stamper);
+
+/* For comm_options_t.log. */
+void ignore_warning(const char *line, void *arg);
+
+/* A stream that neither waits for the legacy one nor makes it wait. */
+cudaStream_t new_stream(const comm_t *comm);
+
+/* Holds up what is queued next on the stream. */
+void delay_stream(const comm_t *comm, cudaStream_t stream);
+
+/* Ends the capture of `stream`, and waits for all ranks. */
+cudaGraphExec_t end_capture(comm_t *comm, cudaStream_t stream);
+
 /* A case for the first so many ranks. They are a split, since not every backend can clone a team. */
 #define CONFORMANCE_ON_PART(suite, title, count, is_slow)                                                              \
     static void title(comm_t *comm);                                                                                   \

@@ -10,6 +10,8 @@ typedef struct {
     void *device, *host;
 } transfer_t;
 
+enum { SAYS_SO, SWITCHED_OFF, SAYS_NOTHING, FORCED, CASES };
+
 static _Thread_local int device_transfers;
 
 static void copy_at_once(void *to, const void *from, size_t bytes)
@@ -77,7 +79,7 @@ static bool release(comm_transfer_t *transfer)
 static int exchange(comm_t *comm, void *arg)
 {
     enum { BYTES = 16 << 10 };
-    bool aware = *(comm_switch_t *)arg == COMM_ON;
+    bool aware = *(int *)arg == SAYS_SO || *(int *)arg == FORCED;
     comm_route_kind_t expected = aware ? COMM_ROUTE_GPU_AWARE : COMM_ROUTE_STAGED;
     stamper_t stamper = stamper_open(comm, COMM_HALO(.device = true, .corners = 2, .schedule = COMM_STAGED));
     CHECK(stamper_route(&stamper, 0).kind == expected, "%s", stamper_route(&stamper, 0).reason);
@@ -99,6 +101,20 @@ static int exchange(comm_t *comm, void *arg)
     char *copy = copied_to_host(comm, device, BYTES);
     CHECK(memcmp(copy, data, BYTES) == 0 && route.kind == expected && device_transfers == aware, "%s", route.reason);
     free(copy);
+
+    /* On a stream, the backend must not see the buffer before the stream has written or cleared it. */
+    cudaStream_t stream = new_stream(comm);
+    request = comm_rank(comm) ? declared_recv(comm, buffer, 0, 0) : declared_send(comm, buffer, 1, 0);
+    OK(comm_cuda_request_set_stream(request, stream));
+    delay_stream(comm, stream);
+    CUDA(cudaMemsetAsync(device, comm_rank(comm) ? 0 : UNTOUCHED, BYTES, stream));
+    OK(comm_start(request));
+    finish_request(comm, request);
+    OK(comm_cuda_synchronize(comm, stream));
+    copy = copied_to_host(comm, device, BYTES);
+    CHECK(is_untouched((unsigned char *)copy, BYTES) && device_transfers == 2 * aware, "on a stream");
+    CUDA(cudaStreamDestroy(stream));
+    free(copy);
     free(data);
     CUDA(cudaFree(device));
     return 0;
@@ -107,21 +123,23 @@ static int exchange(comm_t *comm, void *arg)
 static void *run_job(void *arg)
 {
     comm_backend_t backend = *comm_backend_single();
-    backend.open = open_aware;
+    backend.open = *(int *)arg < SAYS_NOTHING ? open_aware : backend.open;
     backend.declare = declare;
     backend.start = start;
     backend.test = test;
     backend.cancel = cancel;
     backend.release = release;
     backend.collective = NULL;
-    comm_options_t options = COMM_OPTIONS(.backend = &backend, .ranks = 2, .ranks_per_host = 1, .verify = COMM_OFF,
-                                          .gpu_aware = *(comm_switch_t *)arg);
+    comm_options_t options =
+        COMM_OPTIONS(.backend = &backend, .ranks = 2, .ranks_per_host = 1, .verify = COMM_OFF,
+                     .gpu_aware = *(int *)arg == SWITCHED_OFF ? COMM_OFF : COMM_ON,
+                     .force_gpu_aware = *(int *)arg == FORCED ? COMM_ON : COMM_OFF, .log = ignore_warning);
     return comm_run(NULL, NULL, &options, exchange, arg) == 0 ? arg : NULL;
 }
 
-CONFORMANCE(gpu_standin, a_gpu_aware_backend_gets_device_pointers_unless_switched_off, .ranks = 1)
+CONFORMANCE(gpu_standin, a_backend_gets_device_pointers_if_it_says_so_or_is_forced, .ranks = 1)
 {
-    for (comm_switch_t choice = COMM_ON; choice <= COMM_OFF; choice++) {
+    for (int choice = 0; choice < CASES; choice++) {
         pthread_t thread;
         void *outcome = NULL;
         CHECK(pthread_create(&thread, NULL, run_job, &choice) == 0 && pthread_join(thread, &outcome) == 0 && outcome,

@@ -61,16 +61,16 @@ CONFORMANCE_ON_PART(gpu_standin, waiting_blocks_leave_processors_free, 1, false)
     OK(comm_finalize(family));
 }
 
-CONFORMANCE_ON_PART(gpu_standin, staging_is_in_chunks_and_needs_no_blocking_copy, 1, false)
+CONFORMANCE_ON_PART(gpu_standin, staging_is_in_few_chunks_and_needs_no_blocking_copy, 1, false)
 {
     comm_t *family = family_with(comm, 1, COMM_OPTIONS(.device_copy = COMM_OFF));
-    stamper_t stamper = stamper_open(family, COMM_HALO(.device = true, .site_bytes = 512 << 10));
+    stamper_t stamper = stamper_open(family, COMM_HALO(.device = true, .site_bytes = 3 * MIB / 2));
     stamper_launch(&stamper);
     standin_counts_t before = standin_counts();
     OK(comm_halo_start(stamper.halo, stamper.args.field));
     OK(comm_halo_wait(stamper.halo));
     standin_counts_t after = standin_counts();
-    CHECK(after.copies - before.copies == STAMP_FACES * 4 * 2, "%ld copies", after.copies - before.copies);
+    CHECK(after.copies - before.copies == STAMP_FACES * 3 * 2, "%ld copies", after.copies - before.copies);
     CHECK(after.pageable_copies == before.pageable_copies, "the lanes aren't pinned");
     stamper_check(&stamper, 1);
     stamper_close(&stamper);
@@ -174,8 +174,9 @@ CONFORMANCE(gpu_standin, a_choice_of_device_is_respected)
 /* Each call that rank 0 makes fails in turn, but for its polls, whose number varies. */
 CONFORMANCE(gpu_standin, a_creation_that_fails_does_so_everywhere)
 {
-    static const char *const calls[] = {"cudaMalloc",    "cudaStreamCreateWithFlags", "cudaEventCreateWithFlags",
-                                        "cudaHostAlloc", "cudaMemcpyAsync",           "cudaFuncGetAttributes"};
+    static const char *const calls[] = {
+        "cudaMalloc",      "cudaStreamCreateWithPriority", "cudaEventCreateWithFlags", "cudaHostAlloc",
+        "cudaMemcpyAsync", "cudaFuncGetAttributes"};
     size_t before = live_bytes(comm);
     comm_t *family = family_with(comm, 2, COMM_OPTIONS(.device_copy = comm_size(comm) > 2 ? COMM_ON : COMM_OFF));
     for (int c = 0; c < COUNT_OF(calls); c++) {

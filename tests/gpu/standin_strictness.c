@@ -4,6 +4,7 @@
 
 #include <semaphore.h>
 #include <stdio.h>
+#include <time.h>
 #include <unistd.h>
 
 #define REFUSED(call, error) CHECK((call) == (error) && cudaGetLastError() == (error), "%s", #error)
@@ -91,4 +92,28 @@ CONFORMANCE(gpu_standin, a_capture_forbids_calls_and_loose_ends, .ranks = 1)
     CUDA(cudaStreamDestroy(stream));
     CUDA(cudaStreamDestroy(fork));
     CUDA(cudaFree(device));
+}
+
+CONFORMANCE(gpu_standin, work_that_cannot_start_holds_up_its_hardware_queue, .ranks = 1)
+{
+    enum { STREAMS = 40 };
+    sem_t gate;
+    sem_init(&gate, 0, 0);
+    cudaStream_t streams[STREAMS];
+    char *device = copied_to_device(comm, (char[STREAMS]){0}, STREAMS);
+    for (int i = 0; i < STREAMS; i++)
+        CUDA(cudaStreamCreateWithFlags(&streams[i], cudaStreamNonBlocking));
+    CUDA(cudaLaunchHostFunc(streams[0], await_semaphore, &gate));
+    for (int i = 0; i < STREAMS; i++)
+        CUDA(cudaMemsetAsync(device + i, 1, 1, streams[i]));
+    CUDA(cudaStreamSynchronize(streams[1]));
+    nanosleep(&(struct timespec){.tv_nsec = 50000000}, NULL);
+    int held = 0;
+    for (int i = 1; i < STREAMS; i++)
+        held += cudaStreamQuery(streams[i]) == cudaErrorNotReady;
+    CHECK(held > 0, "every stream had a queue of its own");
+    sem_post(&gate);
+    CUDA(cudaFree(device));
+    for (int i = 0; i < STREAMS; i++)
+        CUDA(cudaStreamDestroy(streams[i]));
 }

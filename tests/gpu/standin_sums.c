@@ -13,9 +13,13 @@ static bool was_reported(const comm_t *comm, int status)
     return happened;
 }
 
-static const char *const functions[] = {"cudaMalloc",       "cudaMemsetAsync",       "cudaMemcpyAsync",
-                                        "cudaLaunchKernel", "cudaEventRecord",       "cudaEventQuery",
-                                        "cudaGetDevice",    "cudaFuncGetAttributes", "cudaEventSynchronize"};
+static const char *const functions[] = {"cudaMalloc",
+                                        "cudaMemsetAsync",
+                                        "cudaMemcpy",
+                                        "cudaLaunchKernel",
+                                        "cudaGetDevice",
+                                        "cudaDeviceGetAttribute",
+                                        "cudaPointerGetAttributes"};
 
 CONFORMANCE(device_sums, a_failed_exact_sum_adds_nothing, .ranks = 1)
 {
@@ -29,7 +33,7 @@ CONFORMANCE(device_sums, a_failed_exact_sum_adds_nothing, .ranks = 1)
         failures += happened;
         CHECK(happened == (status != COMM_OK) && comm_exact_double(&sum) == (happened ? 0 : 7), "%s", functions[i]);
     }
-    CHECK(failures >= 7, "only %d calls failed", failures);
+    CHECK(failures == COUNT_OF(functions), "only %d calls failed", failures);
     CUDA(cudaFree(x));
 }
 

@@ -175,7 +175,7 @@ CONFORMANCE(device_sums, exact_sums_have_the_bits_of_the_host, .ranks = 1)
     static const struct {
         size_t count;
         int exponents;
-    } cases[] = {{1, 4}, {257, 4}, {3001, 250}, {3001, 1000}, {3001, 2040}, {40001, 100}};
+    } cases[] = {{1, 4}, {257, 4}, {3001, 250}, {3001, 1000}, {3001, 2040}, {40001, 100}, {40001, 10}};
     for (int i = 0; i < COUNT_OF(cases); i++) {
         double *x = random_doubles(comm, cases[i].count, cases[i].exponents, 7 + (uint64_t)i);
         double *y = random_doubles(comm, cases[i].count, cases[i].exponents, 70 + (uint64_t)i);
@@ -183,6 +183,27 @@ CONFORMANCE(device_sums, exact_sums_have_the_bits_of_the_host, .ranks = 1)
         free(x);
         free(y);
     }
+}
+
+/* Equal terms of the largest size fill a thread's bins fastest, and rising ones make it move them again and again. */
+CONFORMANCE(device_sums, exact_sums_of_long_arrays, .ranks = 1)
+{
+    int device, processors;
+    CUDA(cudaGetDevice(&device));
+    CUDA(cudaDeviceGetAttribute(&processors, cudaDevAttrMultiProcessorCount, device));
+    size_t count = (size_t)processors * 4 * 256 * 600;
+    double *x = conformance_allocate(comm, count * sizeof *x);
+    for (int rises = 0; rises < 2; rises++) {
+        for (size_t i = 0; i < count; i++)
+            x[i] = rises            ? ldexp(-0x1.fffffffffffffp0, (int)(i * 2040 / count) - 1040)
+                   : i < count / 16 ? 0x1p-15
+                                    : 0x1.fffffffffffffp-10;
+        double *on_device = copied_to_device(comm, x, count * sizeof *x);
+        check_same_sum(comm, sum_in_form(comm, 0, on_device, NULL, count), sum_in_form(comm, 0, x, NULL, count),
+                       "a long array");
+        CUDA(cudaFree(on_device));
+    }
+    free(x);
 }
 
 CONFORMANCE(device_sums, exact_sums_of_special_values, .ranks = 1)

@@ -13,7 +13,7 @@ function(lattice_test name script)
   endif()
   set(environment "")
   if("gpu" IN_LIST test_LABELS)
-    set(environment STANDIN_GPUS=2)
+    set(environment STANDIN_GPUS=2 STANDIN=$<$<BOOL:${COMM_CUDA_STANDIN}>:1>)
   endif()
   comm_add_test(NAME lattice/${name} COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/${script}.sh ${test_ARGUMENTS}
     ENVIRONMENT LATTICE=$<TARGET_FILE:${test_PROGRAM}> FIXTURE=$<TARGET_FILE:lattice_fixture> ${environment}

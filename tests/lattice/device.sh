@@ -29,8 +29,18 @@ check 2,1,1,1 "${small[@]}" --pipelined
 COMM_SHM=0 check 1,1,1,2 "${small[@]}"
 check 1,2,1,1 "${small[@]}" --split 1,2,1,1
 
+check 1,1,1,1 "${small[@]}" --graph
+COMM_LOOPBACK=1 check 1,1,1,1 "${small[@]}" --graph
+COMM_LOOPBACK=1 COMM_DEVICE_COPY=0 COMM_NCCL=1 check 1,1,1,1 "${small[@]}" --graph
+COMM_SHM=1 check 2,1,1,1 "${small[@]}" --graph
+if [[ ${STANDIN-} ]]; then COMM_SHM=0 COMM_NCCL=1 check 1,1,1,2 "${small[@]}" --graph; fi
+COMM_RANKS_PER_HOST=1 refused '--graph needs routes.*COMM_NCCL' 2 "${small[@]}" --device --graph
+refused 'needs --device' 1 "${small[@]}" --graph
+
 # The last residual is computed afresh, after a norm that was never used.
 refused 'did not converge in 2 iterations' 1 "${small[@]}" --max-iterations 2
 grep '^lattice' err >host
-refused 'did not converge in 2 iterations' 1 "${small[@]}" --max-iterations 2 --device
-grep -qxFf host err || fail "$last_run gave another residual than the host"
+for graph in '' --graph; do
+    refused 'did not converge in 2 iterations' 1 "${small[@]}" --max-iterations 2 --device $graph
+    grep -qxFf host err || fail "$last_run gave another residual than the host"
+done

@@ -39,6 +39,13 @@ if(NOT COMM_QMP_COMPAT)
 endif()
 
 target_include_directories(qmp_cases PRIVATE ${PROJECT_SOURCE_DIR}/compat/qmp)
+if(COMM_HAS_DEVICE)
+  # From the objects, since a shared libqmp would have a stand-in for CUDA of its own.
+  add_executable(qmp_device main.c device.c $<TARGET_OBJECTS:qmp_objects>)
+  target_include_directories(qmp_device PRIVATE ${PROJECT_SOURCE_DIR}/compat/qmp)
+  target_link_libraries(qmp_device PRIVATE latcomm::latcomm)
+  comm_add_test(NAME qmp/latcomm/device RANKS 2 COMMAND qmp_device device ENVIRONMENT STANDIN_GPUS=2 LABELS gpu)
+endif()
 if(COMM_LAUNCHER)
   comm_add_test(NAME qmp/latcomm/backend RANKS 2 COMMAND qmp_cases ENVIRONMENT COMM_QMP_PLAIN=1)
   comm_add_test(NAME qmp/latcomm/threaded RANKS 2 COMMAND qmp_cases ENVIRONMENT QMP_CASES_THREADED=1)

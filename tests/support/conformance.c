@@ -10,12 +10,13 @@
 #include <stdlib.h>
 
 static const char usage[] =
-    "usage: conformance [--ranks N | --processes N] [--restricted | --few-tags] [--slow] [PATTERN...]\n"
+    "usage: conformance [--ranks N | --processes N] [--restricted | --few-tags] [--slow] [--after CASE] [PATTERN...]\n"
     "A pattern is part of a case's name (suite/title), or a shell wildcard for all of it.\n";
 
 typedef struct {
     int ranks;
     bool slow;
+    const char *after; /* only the cases whose names come after this one */
     char **patterns;
     int pattern_count;
 } selection_t;
@@ -36,7 +37,7 @@ static bool is_selected(const conformance_case_t *test, const selection_t *selec
     bool matches = selection->pattern_count == 0;
     for (int i = 0; i < selection->pattern_count; i++)
         matches |= strstr(test->name, selection->patterns[i]) || fnmatch(selection->patterns[i], test->name, 0) == 0;
-    return matches && test->slow == selection->slow;
+    return matches && test->slow == selection->slow && strcmp(test->name, selection->after) > 0;
 }
 
 static bool is_skipped(const comm_t *comm, const conformance_case_t *test, char *reason, size_t size)
@@ -103,12 +104,15 @@ static int run_cases(comm_t *comm, void *arg)
 
 int main(int argc, char **argv)
 {
-    static const struct option flags[] = {
-        {"ranks", required_argument, NULL, 'n'}, {"processes", required_argument, NULL, 'p'},
-        {"restricted", no_argument, NULL, 'r'},  {"few-tags", no_argument, NULL, 'f'},
-        {"slow", no_argument, NULL, 's'},        {0}};
+    static const struct option flags[] = {{"ranks", required_argument, NULL, 'n'},
+                                          {"processes", required_argument, NULL, 'p'},
+                                          {"restricted", no_argument, NULL, 'r'},
+                                          {"few-tags", no_argument, NULL, 'f'},
+                                          {"slow", no_argument, NULL, 's'},
+                                          {"after", required_argument, NULL, 'a'},
+                                          {0}};
     comm_options_t options = COMM_OPTIONS(.ranks = 0);
-    selection_t selection = {0};
+    selection_t selection = {.after = ""};
     int processes = 0;
     for (int flag; (flag = getopt_long(argc, argv, "", flags, NULL)) != -1;) {
         char *end = NULL;
@@ -122,6 +126,8 @@ int main(int argc, char **argv)
             options.backend = few_tags_backend();
         else if (flag == 's')
             selection.slow = true;
+        else if (flag == 'a')
+            selection.after = optarg;
         if (flag == '?' || processes > MOST_PROCESSES || (end && (*end || selection.ranks < 1))) {
             fputs(usage, stderr);
             return 2;
@@ -133,7 +139,7 @@ int main(int argc, char **argv)
     const conformance_case_t *first = cases;
     while (first && !is_selected(first, &selection))
         first = first->next;
-    if (!first) {
+    if (!first && !*selection.after) {
         fputs("conformance: no case matches\n", stderr);
         return 2;
     }

@@ -49,6 +49,9 @@ static const struct row {
     {"device_pack", NULL, 1, WITH_CUDA(bench_device_pack), "two faces of 4 MiB and more, against cudaMemcpy"},
     {"device_halo", NULL, 1, WITH_CUDA(bench_device_halo), "8 faces of 8^4 sites, against a cudaMemcpy2DAsync each"},
     {"device_staged", NULL, 1, WITH_CUDA(bench_device_staged), "the staged route, against a pinned copy out and back"},
+    {"device_exact", NULL, 1, WITH_CUDA(bench_device_exact),
+     "an exact norm of 10^7 doubles, against a plain reduction"},
+    {"device_wire", NULL, 1, WITH_CUDA(bench_device_wire), "an exchange in 16 bits, against an exact one"},
 };
 
 enum { ROW_COUNT = sizeof rows / sizeof *rows };

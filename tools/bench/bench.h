@@ -71,6 +71,9 @@ static inline void check_sum(const bench_t *bench, double sum, uint64_t stamp)
         bench_fail(bench, "a sum is %.17g, not %.17g", sum, expected);
 }
 
+/* The same seeded ones on every call. */
+void fill_with_normal_deviates(double *terms, size_t count);
+
 /* A step whose state is the bench_t. */
 void sum_by_latcomm(void *bench, uint64_t stamp);
 
@@ -92,6 +95,8 @@ void bench_growth(bench_t *bench);
 void bench_device_pack(bench_t *bench);
 void bench_device_halo(bench_t *bench);
 void bench_device_staged(bench_t *bench);
+void bench_device_exact(bench_t *bench);
+void bench_device_wire(bench_t *bench);
 
 void bench_describe_device(const bench_t *bench, int ordinal);
 

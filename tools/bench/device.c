@@ -1,9 +1,8 @@
 /* The rows on a GPU: one rank, looped back. Writing and reading a field from the host would take far longer than an
  * exchange, so each way is checked word by word before and after it is timed, not within. */
-#include "bench.h"
+#include "device.h"
 
-#include <comm_cuda.h>
-#include <cuda_runtime_api.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -16,17 +15,10 @@ typedef struct {
     size_t moved_bytes; /* in all faces */
     char *field, *copies, *pinned;
     comm_grid_t *grid;
-    comm_halo_t *plan, *captured_plan;
+    comm_halo_t *plan, *captured_plan, *rounding_plan;
     cudaStream_t stream;
     cudaGraphExec_t graph;
 } exchange_t;
-
-#define CUDA(exchange, call)                                                                                           \
-    do {                                                                                                               \
-        cudaError_t cuda_error = (call);                                                                               \
-        if (cuda_error != cudaSuccess)                                                                                 \
-            bench_fail((exchange)->bench, "%s: %s", #call, cudaGetErrorString(cuda_error));                            \
-    } while (0)
 
 /* What fills the ghosts on one side: `rows` runs of `width` bytes, `pitch` apart. */
 typedef struct {
@@ -54,21 +46,31 @@ static face_t face_of(const exchange_t *exchange, int index)
                     .region = COMM_FACE(dim, side)};
 }
 
+static void run_plan(const exchange_t *exchange, comm_halo_t *plan)
+{
+    must(exchange->bench, comm_halo_start(plan, exchange->field));
+    must(exchange->bench, comm_halo_wait(plan));
+    CUDA(exchange->bench, cudaStreamSynchronize(exchange->stream));
+}
+
 static void plan_step(void *state, uint64_t stamp)
 {
-    const exchange_t *exchange = state;
     (void)stamp;
-    must(exchange->bench, comm_halo_start(exchange->plan, exchange->field));
-    must(exchange->bench, comm_halo_wait(exchange->plan));
-    CUDA(exchange, cudaStreamSynchronize(exchange->stream));
+    run_plan(state, ((const exchange_t *)state)->plan);
+}
+
+static void rounding_step(void *state, uint64_t stamp)
+{
+    (void)stamp;
+    run_plan(state, ((const exchange_t *)state)->rounding_plan);
 }
 
 static void graph_step(void *state, uint64_t stamp)
 {
     const exchange_t *exchange = state;
     (void)stamp;
-    CUDA(exchange, cudaGraphLaunch(exchange->graph, exchange->stream));
-    CUDA(exchange, cudaStreamSynchronize(exchange->stream));
+    CUDA(exchange->bench, cudaGraphLaunch(exchange->graph, exchange->stream));
+    CUDA(exchange->bench, cudaStreamSynchronize(exchange->stream));
 }
 
 static void memcpy_2d_step(void *state, uint64_t stamp)
@@ -77,18 +79,19 @@ static void memcpy_2d_step(void *state, uint64_t stamp)
     (void)stamp;
     for (int i = 0; i < face_count(exchange); i++) {
         face_t face = face_of(exchange, i);
-        CUDA(exchange, cudaMemcpy2DAsync(face.copy, face.width, exchange->field + face.start, face.pitch, face.width,
-                                         face.rows, cudaMemcpyDeviceToDevice, exchange->stream));
+        CUDA(exchange->bench, cudaMemcpy2DAsync(face.copy, face.width, exchange->field + face.start, face.pitch,
+                                                face.width, face.rows, cudaMemcpyDeviceToDevice, exchange->stream));
     }
-    CUDA(exchange, cudaStreamSynchronize(exchange->stream));
+    CUDA(exchange->bench, cudaStreamSynchronize(exchange->stream));
 }
 
 static void memcpy_step(void *state, uint64_t stamp)
 {
     const exchange_t *exchange = state;
     (void)stamp;
-    CUDA(exchange, cudaMemcpy(exchange->copies, exchange->field, exchange->moved_bytes, cudaMemcpyDeviceToDevice));
-    CUDA(exchange, cudaStreamSynchronize(NULL)); /* between device buffers, cudaMemcpy doesn't wait */
+    CUDA(exchange->bench,
+         cudaMemcpy(exchange->copies, exchange->field, exchange->moved_bytes, cudaMemcpyDeviceToDevice));
+    CUDA(exchange->bench, cudaStreamSynchronize(NULL)); /* between device buffers, cudaMemcpy doesn't wait */
 }
 
 static void pinned_step(void *state, uint64_t stamp)
@@ -96,41 +99,46 @@ static void pinned_step(void *state, uint64_t stamp)
     const exchange_t *exchange = state;
     (void)stamp;
     size_t bytes = exchange->moved_bytes;
-    CUDA(exchange, cudaMemcpyAsync(exchange->pinned, exchange->field, bytes, cudaMemcpyDeviceToHost, exchange->stream));
-    CUDA(exchange,
+    CUDA(exchange->bench,
+         cudaMemcpyAsync(exchange->pinned, exchange->field, bytes, cudaMemcpyDeviceToHost, exchange->stream));
+    CUDA(exchange->bench,
          cudaMemcpyAsync(exchange->copies, exchange->pinned, bytes, cudaMemcpyHostToDevice, exchange->stream));
-    CUDA(exchange, cudaStreamSynchronize(exchange->stream));
+    CUDA(exchange->bench, cudaStreamSynchronize(exchange->stream));
 }
 
-static uint64_t word_at(uint64_t stamp, size_t offset)
+/* From 1 to 2, and far enough from its neighbours and from earlier stamps' to tell them apart in 16 bits. */
+static double word_at(uint64_t stamp, size_t offset)
 {
-    return stamp << 32 ^ offset;
+    return 1 + (double)(((stamp << 32 ^ offset) * 0x9e3779b97f4a7c15U) >> 12) * 0x1p-52;
 }
 
-static void check_face(const exchange_t *exchange, const way_t *way, int index, uint64_t stamp, uint64_t *words)
+static void check_face(const exchange_t *exchange, const way_t *way, int index, uint64_t stamp, double *words)
 {
     face_t face = face_of(exchange, index);
-    const void *arrived = face.copy;
-    if (way->step == plan_step || way->step == graph_step)
-        arrived = comm_halo_ghost(way->step == plan_step ? exchange->plan : exchange->captured_plan, 0, face.region);
-    else if (way->step != memcpy_2d_step)
+    const comm_halo_t *plan = way->step == plan_step       ? exchange->plan
+                              : way->step == graph_step    ? exchange->captured_plan
+                              : way->step == rounding_step ? exchange->rounding_plan
+                                                           : NULL;
+    const void *arrived = plan ? comm_halo_ghost(plan, 0, face.region) : face.copy;
+    if (!plan && way->step != memcpy_2d_step)
         face = (face_t){.start = (size_t)index * exchange->face_bytes, .width = exchange->face_bytes, .rows = 1};
-    CUDA(exchange, cudaMemcpy(words, arrived, exchange->face_bytes, cudaMemcpyDeviceToHost));
+    double tolerance = way->step == rounding_step ? 2.0 / 65000 : 0;
+    CUDA(exchange->bench, cudaMemcpy(words, arrived, exchange->face_bytes, cudaMemcpyDeviceToHost));
     for (size_t row = 0; row < face.rows; row++)
         for (size_t at = 0; at < face.width; at += sizeof *words)
-            if (*words++ != word_at(stamp, face.start + row * face.pitch + at))
+            if (!(fabs(*words++ - word_at(stamp, face.start + row * face.pitch + at)) <= tolerance))
                 bench_fail(exchange->bench, "%s: face %d arrived stale or wrong", way->name, index);
 }
 
 static void check_ways(exchange_t *exchange, const way_t *ways)
 {
-    uint64_t *words = bench_allocate(exchange->bench, exchange->field_bytes);
+    double *words = bench_allocate(exchange->bench, exchange->field_bytes);
     for (const way_t *way = ways; way->name; way++) {
         uint64_t stamp = ++exchange->bench->stamp;
         for (size_t i = 0; i < exchange->field_bytes / sizeof *words; i++)
             words[i] = word_at(stamp, i * sizeof *words);
-        CUDA(exchange, cudaMemcpy(exchange->field, words, exchange->field_bytes, cudaMemcpyHostToDevice));
-        CUDA(exchange, cudaDeviceSynchronize());
+        CUDA(exchange->bench, cudaMemcpy(exchange->field, words, exchange->field_bytes, cudaMemcpyHostToDevice));
+        CUDA(exchange->bench, cudaDeviceSynchronize());
         way->step(exchange, stamp);
         for (int i = 0; i < face_count(exchange); i++)
             check_face(exchange, way, i, stamp, words);
@@ -138,9 +146,11 @@ static void check_ways(exchange_t *exchange, const way_t *ways)
     free(words);
 }
 
-static comm_halo_t *make_plan(const exchange_t *exchange, comm_ghosts_t ghosts, comm_route_kind_t expected)
+static comm_halo_t *make_plan(const exchange_t *exchange, comm_ghosts_t ghosts, comm_wire_t wire,
+                              comm_route_kind_t expected)
 {
-    comm_halo_options_t options = COMM_HALO(.site_bytes = exchange->site_bytes, .ghosts = ghosts, .device = true);
+    comm_field_t field = COMM_FIELD(.site_bytes = exchange->site_bytes, .type = COMM_DOUBLE, .wire = wire);
+    comm_halo_options_t options = COMM_HALO(.fields = &field, .ghosts = ghosts, .device = true);
     for (int d = 0; d < DIMS; d++) {
         options.local[d] = exchange->extent;
         options.depths[d][0] = options.depths[d][1] = d >= exchange->first_dim && d < exchange->end_dim;
@@ -159,12 +169,12 @@ static comm_halo_t *make_plan(const exchange_t *exchange, comm_ghosts_t ghosts, 
 static char *device_memory(const exchange_t *exchange, size_t bytes)
 {
     void *memory = NULL;
-    CUDA(exchange, cudaMalloc(&memory, bytes));
+    CUDA(exchange->bench, cudaMalloc(&memory, bytes));
     return memory;
 }
 
 static exchange_t open_exchange(bench_t *bench, comm_t *comm, int extent, size_t site_bytes, int dim,
-                                comm_route_kind_t route)
+                                comm_ghosts_t ghosts, comm_route_kind_t route)
 {
     exchange_t exchange = {.bench = bench,
                            .extent = bench->quick ? 4 : extent,
@@ -177,9 +187,9 @@ static exchange_t open_exchange(bench_t *bench, comm_t *comm, int extent, size_t
     exchange.moved_bytes = exchange.face_bytes * (size_t)face_count(&exchange);
     exchange.field = device_memory(&exchange, exchange.field_bytes);
     exchange.copies = device_memory(&exchange, exchange.moved_bytes);
-    CUDA(&exchange, cudaStreamCreateWithFlags(&exchange.stream, cudaStreamNonBlocking));
+    CUDA(exchange.bench, cudaStreamCreateWithFlags(&exchange.stream, cudaStreamNonBlocking));
     must(bench, comm_grid_create(comm, &COMM_GRID(.ndim = DIMS, .loopback = {true, true, true, true}), &exchange.grid));
-    exchange.plan = make_plan(&exchange, COMM_GHOSTS_ALTERNATING, route);
+    exchange.plan = make_plan(&exchange, ghosts, COMM_WIRE_EXACT, route);
     return exchange;
 }
 
@@ -192,15 +202,16 @@ static void time_and_close(exchange_t *exchange, const way_t *ways)
     compare_ways(exchange->bench, title, exchange->face_bytes, ways, exchange);
     check_ways(exchange, ways);
     if (exchange->graph)
-        CUDA(exchange, cudaGraphExecDestroy(exchange->graph));
+        CUDA(exchange->bench, cudaGraphExecDestroy(exchange->graph));
     must(exchange->bench, comm_halo_free(exchange->captured_plan));
+    must(exchange->bench, comm_halo_free(exchange->rounding_plan));
     must(exchange->bench, comm_halo_free(exchange->plan));
     must(exchange->bench, comm_grid_free(exchange->grid));
-    CUDA(exchange, cudaStreamDestroy(exchange->stream));
-    CUDA(exchange, cudaFree(exchange->field));
-    CUDA(exchange, cudaFree(exchange->copies));
+    CUDA(exchange->bench, cudaStreamDestroy(exchange->stream));
+    CUDA(exchange->bench, cudaFree(exchange->field));
+    CUDA(exchange->bench, cudaFree(exchange->copies));
     if (exchange->pinned)
-        CUDA(exchange, cudaFreeHost(exchange->pinned));
+        CUDA(exchange->bench, cudaFreeHost(exchange->pinned));
 }
 
 /* At 32^4 sites, faces of 4, 6 and 12 MiB. */
@@ -211,32 +222,34 @@ void bench_device_pack(bench_t *bench)
 {
     static const way_t ways[] = {{"latcomm", OURS, plan_step}, {"memcpy", BASELINE, memcpy_step}, {0}};
     for (int i = 0; i < LARGE_CASES * DIMS; i++) {
-        exchange_t exchange =
-            open_exchange(bench, bench->comm, LARGE_EXTENT, large_sites[i / DIMS], i % DIMS, COMM_ROUTE_DEVICE);
+        exchange_t exchange = open_exchange(bench, bench->comm, LARGE_EXTENT, large_sites[i / DIMS], i % DIMS,
+                                            COMM_GHOSTS_ALTERNATING, COMM_ROUTE_DEVICE);
         time_and_close(&exchange, ways);
     }
 }
 
 static void capture(exchange_t *exchange)
 {
-    comm_halo_t *plan = exchange->captured_plan = make_plan(exchange, COMM_GHOSTS_FIXED, COMM_ROUTE_DEVICE);
+    comm_halo_t *plan = exchange->captured_plan =
+        make_plan(exchange, COMM_GHOSTS_FIXED, COMM_WIRE_EXACT, COMM_ROUTE_DEVICE);
     const char *reason = "";
     if (!comm_cuda_halo_can_capture(plan, &reason))
         bench_fail(exchange->bench, "the plan can't be captured: %s", reason);
     cudaGraph_t graph;
-    CUDA(exchange, cudaStreamBeginCapture(exchange->stream, cudaStreamCaptureModeThreadLocal));
+    CUDA(exchange->bench, cudaStreamBeginCapture(exchange->stream, cudaStreamCaptureModeThreadLocal));
     must(exchange->bench, comm_halo_start(plan, exchange->field));
     must(exchange->bench, comm_halo_wait(plan));
-    CUDA(exchange, cudaStreamEndCapture(exchange->stream, &graph));
-    CUDA(exchange, cudaGraphInstantiate(&exchange->graph, graph, 0));
-    CUDA(exchange, cudaGraphDestroy(graph));
+    CUDA(exchange->bench, cudaStreamEndCapture(exchange->stream, &graph));
+    CUDA(exchange->bench, cudaGraphInstantiate(&exchange->graph, graph, 0));
+    CUDA(exchange->bench, cudaGraphDestroy(graph));
 }
 
 void bench_device_halo(bench_t *bench)
 {
     static const way_t ways[] = {
         {"latcomm", OURS, plan_step}, {"graph", PEER, graph_step}, {"memcpy_2d", BASELINE, memcpy_2d_step}, {0}};
-    exchange_t exchange = open_exchange(bench, bench->comm, 8, 96, EVERY_DIM, COMM_ROUTE_DEVICE);
+    exchange_t exchange =
+        open_exchange(bench, bench->comm, 8, 96, EVERY_DIM, COMM_GHOSTS_ALTERNATING, COMM_ROUTE_DEVICE);
     capture(&exchange);
     time_and_close(&exchange, ways);
     bench->score.graph_microseconds = bench->microseconds[1];
@@ -250,13 +263,27 @@ void bench_device_staged(bench_t *bench)
          comm_clone(bench->comm, &COMM_OPTIONS(.device_copy = COMM_OFF, .cuda_ipc = COMM_OFF, .gpu_aware = COMM_OFF),
                     &staging));
     for (int i = 0; i < LARGE_CASES; i++) {
-        exchange_t exchange = open_exchange(bench, staging, LARGE_EXTENT, large_sites[i], DIMS - 1, COMM_ROUTE_STAGED);
+        exchange_t exchange = open_exchange(bench, staging, LARGE_EXTENT, large_sites[i], DIMS - 1,
+                                            COMM_GHOSTS_ALTERNATING, COMM_ROUTE_STAGED);
         void *pinned = NULL;
-        CUDA(&exchange, cudaMallocHost(&pinned, exchange.moved_bytes));
+        CUDA(exchange.bench, cudaMallocHost(&pinned, exchange.moved_bytes));
         exchange.pinned = pinned;
         time_and_close(&exchange, ways);
     }
     must(bench, comm_finalize(staging));
+}
+
+/* Both plans have fixed ghosts, and so pack and unpack. With alternating ones an exact plan would skip the unpacking.
+ */
+void bench_device_wire(bench_t *bench)
+{
+    static const way_t ways[] = {{"fixed16", OURS, rounding_step}, {"exact", BASELINE, plan_step}, {0}};
+    for (int i = 0; i < 2 * LARGE_CASES; i++) {
+        exchange_t exchange = open_exchange(bench, bench->comm, LARGE_EXTENT, large_sites[i / 2], i % 2 * (DIMS - 1),
+                                            COMM_GHOSTS_FIXED, COMM_ROUTE_DEVICE);
+        exchange.rounding_plan = make_plan(&exchange, COMM_GHOSTS_FIXED, COMM_WIRE_FIXED16, COMM_ROUTE_DEVICE);
+        time_and_close(&exchange, ways);
+    }
 }
 
 void bench_describe_device(const bench_t *bench, int ordinal)
@@ -264,5 +291,8 @@ void bench_describe_device(const bench_t *bench, int ordinal)
     struct cudaDeviceProp properties;
     if (cudaGetDeviceProperties(&properties, ordinal) != cudaSuccess)
         bench_fail(bench, "cudaGetDeviceProperties failed");
-    fprintf(stderr, "device %d: %s\n", ordinal, properties.name);
+    int driver = 0;
+    CUDA(bench, cudaDriverGetVersion(&driver));
+    fprintf(stderr, "device %d: %s, with a driver for CUDA %d.%d and the runtime of %d.%d\n", ordinal, properties.name,
+            driver / 1000, driver % 1000 / 10, CUDART_VERSION / 1000, CUDART_VERSION % 1000 / 10);
 }

@@ -40,17 +40,23 @@ static void loop_step(void *state, uint64_t stamp)
         bench_fail(array->bench, "the plain sum is %.17g, far from %.17g", sum, expected);
 }
 
+void fill_with_normal_deviates(double *terms, size_t count)
+{
+    unsigned short seed[3] = {1, 2, 3};
+    for (size_t i = 0; i < count; i++) {
+        double radius = sqrt(-2 * log(1 - erand48(seed)));
+        terms[i] = radius * cos(2 * M_PI * erand48(seed));
+    }
+}
+
 static void time_sums(bench_t *bench)
 {
     static const way_t ways[] = {{"latcomm", OURS, exact_step}, {"plain_loop", BASELINE, loop_step}, {0}};
     array_t array = {.bench = bench, .count = bench->quick ? 10000 : 1000000};
     array.terms = bench_allocate(bench, array.count * sizeof *array.terms);
-    unsigned short seed[3] = {1, 2, 3};
-    for (size_t i = 1; i < array.count; i++) {
-        double radius = sqrt(-2 * log(1 - erand48(seed)));
-        array.terms[i] = radius * cos(2 * M_PI * erand48(seed));
+    fill_with_normal_deviates(array.terms + 1, array.count - 1);
+    for (size_t i = 1; i < array.count; i++)
         must(bench, comm_exact_add(&array.rest, array.terms[i]));
-    }
     bench->round_seconds = 0.03;
     compare_ways(bench, "normal deviates", array.count * sizeof *array.terms, ways, &array);
     free(array.terms);

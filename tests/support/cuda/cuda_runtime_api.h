@@ -13,12 +13,12 @@
     X(cudaErrorMemoryAllocation, 2)                                                                                    \
     X(cudaErrorInvalidConfiguration, 9)                                                                                \
     X(cudaErrorInvalidPitchValue, 12)                                                                                  \
-    X(cudaErrorInsufficientDriver, 35) \
+    X(cudaErrorInsufficientDriver, 35)                                                                                 \
     X(cudaErrorNoDevice, 100)                                                                                          \
     X(cudaErrorInvalidDevice, 101)                                                                                     \
     X(cudaErrorDeviceUninitialized, 201)                                                                               \
     X(cudaErrorMapBufferObjectFailed, 205)                                                                             \
-    X(cudaErrorNoKernelImageForDevice, 209) \
+    X(cudaErrorNoKernelImageForDevice, 209)                                                                            \
     X(cudaErrorPeerAccessUnsupported, 217)                                                                             \
     X(cudaErrorInvalidResourceHandle, 400)                                                                             \
     X(cudaErrorIllegalState, 401)                                                                                      \
@@ -97,10 +97,7 @@ enum cudaDeviceAttr { cudaDevAttrMultiProcessorCount = 16, cudaDevAttrPageableMe
 
 enum cudaDeviceP2PAttr { cudaDevP2PAttrNativeAtomicSupported = 3 };
 
-enum cudaDriverEntryPointQueryResult { cudaDriverEntryPointSuccess };
-
 enum {
-    cudaEnableDefault = 0,
     cudaStreamDefault = 0,
     cudaStreamNonBlocking = 1,
     cudaEventDisableTiming = 2,
@@ -133,8 +130,6 @@ cudaError_t cudaDeviceGetStreamPriorityRange(int *least, int *greatest);
 cudaError_t cudaDeviceCanAccessPeer(int *can, int device, int peer);
 cudaError_t cudaDeviceEnablePeerAccess(int peer, unsigned flags);
 cudaError_t cudaDeviceSynchronize(void);
-cudaError_t cudaGetDriverEntryPointByVersion(const char *symbol, void **function, unsigned version,
-                                             unsigned long long flags, enum cudaDriverEntryPointQueryResult *result);
 
 cudaError_t cudaMalloc(void **pointer, size_t bytes);
 cudaError_t cudaMallocAsync(void **pointer, size_t bytes, cudaStream_t stream);

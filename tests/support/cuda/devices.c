@@ -270,23 +270,7 @@ cudaError_t cudaDeviceEnablePeerAccess(int peer, unsigned flags)
     CALL(UNSAFE_IN_CAPTURE, flags ? cudaErrorInvalidValue : enable_peer(peer));
 }
 
-static int get_current_context(void **context)
+bool standin_has_context(void)
 {
-    *context = self.has_context ? &self : NULL;
-    return 0;
-}
-
-static cudaError_t find_entry(const char *symbol, void **function)
-{
-    int (*entry)(void **) = strcmp(symbol, "cuCtxGetCurrent") == 0 ? get_current_context : NULL;
-    memcpy(function, &entry, sizeof entry);
-    return cudaSuccess;
-}
-
-cudaError_t cudaGetDriverEntryPointByVersion(const char *symbol, void **function, unsigned version,
-                                             unsigned long long flags, enum cudaDriverEntryPointQueryResult *result)
-{
-    if (result)
-        *result = cudaDriverEntryPointSuccess;
-    CALL(PLAIN, flags || version > CUDART_VERSION ? cudaErrorInvalidValue : find_entry(symbol, function));
+    return self.has_context;
 }

@@ -1,9 +1,16 @@
-/* The one function that latcomm takes from the driver's library. Like the real one, it makes no context. */
+/* The functions that latcomm takes from the driver's library. Like the real ones, they make no context. */
 #include "private.h"
 
 enum { MEMORY_TYPE = 2, HOST_MEMORY = 1, DEVICE_MEMORY = 2 };
 
 int cuPointerGetAttribute(void *value, int attribute, unsigned long long pointer);
+int cuCtxGetCurrent(void **context);
+
+int cuCtxGetCurrent(void **context)
+{
+    *context = standin_has_context() ? &standin_lock : NULL;
+    return cudaSuccess;
+}
 
 int cuPointerGetAttribute(void *value, int attribute, unsigned long long pointer)
 {

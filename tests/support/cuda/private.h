@@ -36,6 +36,7 @@ __attribute__((returns_nonnull)) void *standin_allocate(size_t bytes);
 
 /* GPUs are numbered physically here. */
 int standin_gpu(void);
+bool standin_has_context(void);
 int standin_ordinal(int gpu); /* -1 if it is hidden from this thread */
 int standin_key(int gpu);     /* its protection key, or -1 */
 unsigned standin_reach(int gpu);

@@ -67,7 +67,7 @@ void standin_execute(const work_t *work, uint64_t *random)
     if (work->kind == KERNEL)
         run_kernel(work, random);
     else if (work->kind == HOST_FUNCTION)
-        work->function(work->arg);
+        work->function(work->data_bytes ? (void *)work->data : work->arg);
     else if (work->kind == FILL)
         memset(work->to, work->value, work->width);
     for (size_t row = 0; work->kind == COPY && row < work->height; row++)

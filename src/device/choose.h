@@ -1,0 +1,20 @@
+/* Spreading a host's ranks over its GPUs. */
+#ifndef LC_DEVICE_CHOOSE_H
+#define LC_DEVICE_CHOOSE_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum { LC_MOST_DEVICES = 64 };
+
+/* Returns the device of rank number `rank` among `ranks`. Bit d of near[r] is set if device d is near the cores of rank
+ * r. Every device gets as many ranks as any other, give or take one: sharing a GPU costs more than a far one does. */
+int lc_choose_device(const uint64_t *near, int ranks, int rank, int devices);
+
+/* Whether this thread may run on any core of `mask`, which is hexadecimal with commas, as Linux prints one. */
+bool lc_runs_on_any_of(const char *mask);
+
+/* Whether it may run on a core next to the PCI device at this address. False if Linux doesn't say. */
+bool lc_runs_near(const char *pci_address);
+
+#endif

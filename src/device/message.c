@@ -1,0 +1,393 @@
+/* A user's message whose buffer is device memory, or that is ordered by a stream.
+ *
+ * Declaring has no handshake, so the peer may hold either kind of memory, and matching is done as for the host's
+ * messages. The bytes go through the sender's pool within a host, as they are on a GPU-aware backend, and otherwise
+ * through pinned memory. A start that has to wait for its stream is deferred, and posted from a round of progress. */
+#include "device/message.h"
+
+#include "core/copy.h"
+#include "core/match.h"
+#include "core/paths.h"
+#include "device/monitor.h"
+#include "device/send_pool.h"
+
+#include <stdlib.h>
+
+typedef struct lc_device_message {
+    lc_user_message_t *owner;
+    cudaStream_t stream; /* NULL unless the user gave one */
+    void *pinned;
+    uint64_t reference;  /* of a send's slot in the pool, until it is posted */
+    struct moment *wait; /* what a deferred message waits for; NULL if only for earlier messages */
+    lc_list_t link;
+} lc_device_message_t;
+
+/* A point on a stream, and what may be reused once the stream has passed it. */
+typedef struct moment {
+    lc_list_t link;
+    cudaEvent_t event;
+    void *pinned;
+    size_t pinned_bytes;
+    uint64_t reference;
+    int sender;
+} moment_t;
+
+typedef struct lc_device_messages {
+    comm_t *root;
+    lc_send_pool_t *pool;    /* NULL without shared memory */
+    lc_list_t deferred;      /* messages, in the order of their starts */
+    lc_list_t coming, spare; /* moments */
+    lc_task_t task;          /* registered while a message is deferred or a moment is coming */
+} messages_t;
+
+static comm_t *comm_of(const lc_user_message_t *self)
+{
+    return self->request.handle.comm;
+}
+
+static messages_t *messages_of(const lc_user_message_t *self)
+{
+    return lc_gpu(comm_of(self))->messages;
+}
+
+static size_t bytes_of(const lc_user_message_t *self)
+{
+    return self->buffer.block * self->buffer.count;
+}
+
+static int peer_of(const lc_user_message_t *self)
+{
+    return lc_global_rank(comm_of(self), self->message.rank);
+}
+
+static bool is_send(const lc_user_message_t *self)
+{
+    return self->message.flags & LC_SEND;
+}
+
+/* NULL if the backend takes the buffer as it is. */
+static const char *why_not_gpu_aware(const lc_user_message_t *self)
+{
+    const lc_engine_t *engine = comm_of(self)->engine;
+    return self->message.path != LC_PATH_TAGGED ? "the backend doesn't carry it as it is"
+           : !engine->settings.gpu_aware        ? "COMM_GPU_AWARE is off"
+           : !engine->gpu->self.gpu_aware       ? "the backend isn't GPU-aware, or can't say"
+           : !lc_is_dense(&self->buffer) || bytes_of(self) < LC_SHORT_BYTES ? "it is strided or short"
+                                                                            : NULL;
+}
+
+comm_route_t lc_device_message_route(const lc_user_message_t *self)
+{
+    const comm_t *root = comm_of(self)->engine->root;
+    if (self->message.path == LC_PATH_SHM)
+        return is_send(self) ? lc_send_pool_route(root, root->rank, peer_of(self))
+                             : lc_send_pool_route(root, peer_of(self), root->rank);
+    const char *reason = why_not_gpu_aware(self);
+    return reason ? (comm_route_t){COMM_ROUTE_STAGED, reason} : (comm_route_t){COMM_ROUTE_GPU_AWARE, ""};
+}
+
+static void post(lc_user_message_t *self)
+{
+    lc_device_message_t *device = self->device;
+    if (!self->on_device)
+        lc_user_message_post(self);
+    else if (device->reference)
+        lc_message_send_reference(&self->message, self->buffer, device->reference);
+    else
+        lc_message_start(&self->message,
+                         why_not_gpu_aware(self) ? comm_contiguous(device->pinned, bytes_of(self)) : self->buffer);
+    device->reference = 0;
+}
+
+/* Whether a message that was deferred before `end` has the same peer, direction and key. */
+static bool has_predecessor(const messages_t *messages, const lc_user_message_t *self, const lc_list_t *end)
+{
+    for (const lc_list_t *node = messages->deferred.next; node != end; node = node->next) {
+        const lc_user_message_t *other = LC_CONTAINER(node, lc_device_message_t, link)->owner;
+        if (lc_same_key(other->message.key, self->message.key) && other->message.rank == self->message.rank &&
+            is_send(other) == is_send(self))
+            return true;
+    }
+    return false;
+}
+
+static void recycle(messages_t *messages, moment_t *moment)
+{
+    lc_gpu_memory.give_pinned(messages->root, moment->pinned, moment->pinned_bytes);
+    if (moment->reference)
+        lc_send_pool_release(messages->pool, moment->sender, moment->reference);
+    lc_list_remove(&moment->link);
+    lc_list_append(&messages->spare, &moment->link);
+}
+
+static void end_deferral(messages_t *messages, lc_device_message_t *device)
+{
+    if (device->wait)
+        recycle(messages, device->wait);
+    device->wait = NULL;
+    device->owner->deferred = false;
+    lc_list_remove(&device->link);
+    messages->root->engine->deferred_messages--;
+}
+
+static void advance(lc_task_t *task)
+{
+    messages_t *messages = LC_CONTAINER(task, messages_t, task);
+    LC_LIST_EACH (node, &messages->deferred) {
+        lc_device_message_t *device = LC_CONTAINER(node, lc_device_message_t, link);
+        int status = device->wait ? lc_gpu_poll(messages->root, "comm_wait", device->wait->event) : COMM_OK;
+        if (status == LC_NOT_YET || has_predecessor(messages, device->owner, node))
+            continue;
+        end_deferral(messages, device);
+        if (status == COMM_OK)
+            post(device->owner);
+        else
+            lc_message_fail(&device->owner->message, status, "%s", comm_error());
+    }
+    LC_LIST_EACH (node, &messages->coming)
+        if (lc_gpu_poll(messages->root, "comm_wait", LC_CONTAINER(node, moment_t, link)->event) != LC_NOT_YET)
+            recycle(messages, LC_CONTAINER(node, moment_t, link));
+    if (!lc_list_empty(&messages->deferred))
+        lc_gpu_stay_awake(messages->root);
+    else if (lc_list_empty(&messages->coming))
+        lc_task_remove(task);
+}
+
+static void keep_advancing(messages_t *messages)
+{
+    if (lc_list_empty(&messages->task.link))
+        lc_task_add(messages->root, &messages->task);
+}
+
+/* Marks the present end of a stream. The moment is in no list. */
+static int mark(messages_t *messages, const char *call, cudaStream_t stream, moment_t **marked)
+{
+    if (lc_list_empty(&messages->spare)) {
+        moment_t *made = calloc(1, sizeof *made);
+        if (!made)
+            return lc_out_of_memory(messages->root, call);
+        lc_list_append(&messages->spare, &made->link);
+    }
+    moment_t *moment = LC_CONTAINER(messages->spare.next, moment_t, link);
+    if (!moment->event)
+        COMM_TRY(lc_gpu_open_event(messages->root, call, &moment->event));
+    LC_CUDA(messages->root, call, cudaEventRecord(moment->event, stream));
+    lc_list_remove(&moment->link);
+    *moment = (moment_t){.link = moment->link, .event = moment->event};
+    *marked = moment;
+    return COMM_OK;
+}
+
+/* Gives the message, and the family, their state for the GPU. */
+static int equip(lc_user_message_t *self, const char *call)
+{
+    comm_t *comm = comm_of(self);
+    lc_gpu_t *gpu = lc_gpu(comm);
+    if (!gpu->messages) {
+        messages_t *made = gpu->messages = calloc(1, sizeof *made);
+        if (!made)
+            return lc_out_of_memory(comm, call);
+        *made = (messages_t){.root = comm->engine->root, .task.advance = advance};
+        lc_list_t *lists[] = {&made->deferred, &made->coming, &made->spare, &made->task.link};
+        for (size_t i = 0; i < sizeof lists / sizeof(lc_list_t *); i++)
+            lc_list_init(lists[i]);
+        made->pool = comm->engine->segment.base ? lc_send_pool_create(made->root) : NULL;
+    }
+    if (!self->device) {
+        self->device = lc_pool_take(&comm->engine->pool, sizeof *self->device);
+        if (!self->device)
+            return lc_out_of_memory(comm, call);
+        *self->device = (lc_device_message_t){.owner = self};
+    }
+    return COMM_OK;
+}
+
+static bool may_use_pool(const lc_user_message_t *self)
+{
+    return self->message.path == LC_PATH_SHM && messages_of(self)->pool;
+}
+
+/* The stream for a message's copies. Without one of the user's it is the library's, after the legacy default stream. */
+static int choose_stream(const lc_user_message_t *self, const char *call, cudaStream_t *stream)
+{
+    const lc_gpu_t *gpu = lc_gpu(comm_of(self));
+    *stream = self->device->stream ? self->device->stream : gpu->stream;
+    return self->device->stream ? COMM_OK
+                                : lc_gpu_follow(comm_of(self), call, gpu->stream, cudaStreamLegacy, gpu->event);
+}
+
+static int take_pinned(const lc_user_message_t *self, const char *call)
+{
+    return self->device->pinned ? COMM_OK
+                                : lc_gpu_memory.take_pinned(comm_of(self), call, bytes_of(self), &self->device->pinned);
+}
+
+static int pack(lc_user_message_t *self, const char *call, cudaStream_t stream)
+{
+    lc_device_message_t *device = self->device;
+    lc_send_pool_t *pool = messages_of(self)->pool;
+    const comm_buffer_t *buffer = &self->buffer;
+    if (may_use_pool(self) && bytes_of(self) && !device->reference)
+        device->reference = lc_send_pool_take(pool, peer_of(self), bytes_of(self));
+    if (!device->reference)
+        COMM_TRY(take_pinned(self, call));
+    void *packed = device->reference ? lc_send_pool_address(pool, comm_global_rank(comm_of(self)), device->reference)
+                                     : device->pinned;
+    lc_nest_t nest = {buffer->block, 1, {(int64_t)buffer->count}, {(int64_t)buffer->block}, {buffer->stride}, false};
+    return lc_gpu_queue_copy(comm_of(self), call, packed, buffer->base, &nest, stream);
+}
+
+/* Does what must come before the message is posted, or on the user's stream queues it and sets `wait`. */
+static int prepare(lc_user_message_t *self, const char *call)
+{
+    comm_t *comm = comm_of(self);
+    lc_device_message_t *device = self->device;
+    bool captured = false, copies = self->on_device && why_not_gpu_aware(self);
+    COMM_TRY(lc_gpu_require(comm, call));
+    if (device->stream)
+        COMM_TRY(lc_gpu_is_capturing(comm, call, device->stream, &captured));
+    if (captured)
+        return lc_fail(comm, COMM_ERR_STATE, call, "a message can't be captured in a CUDA graph; a halo plan can");
+    if (copies && !is_send(self))
+        return take_pinned(self, call);
+    cudaStream_t stream;
+    COMM_TRY(choose_stream(self, call, &stream));
+    if (copies)
+        COMM_TRY(pack(self, call, stream));
+    if (device->stream)
+        return mark(messages_of(self), call, stream, &device->wait);
+    COMM_TRY(lc_gpu_drain(comm, call, stream));
+    return lc_monitor_check(comm, call);
+}
+
+int lc_device_message_start(lc_user_message_t *self)
+{
+    static const char call[] = "comm_start";
+    if (!lc_gpu(comm_of(self)))
+        COMM_TRY(lc_gpu_require(comm_of(self), call));
+    COMM_TRY(equip(self, call));
+    messages_t *messages = messages_of(self);
+    if (!lc_list_empty(&messages->coming))
+        advance(&messages->task); /* so that memory is reused rather than allocated */
+    if (self->on_device || self->device->stream)
+        COMM_TRY(prepare(self, call));
+    if (!self->device->wait && !has_predecessor(messages, self, &messages->deferred)) {
+        post(self);
+        return COMM_OK;
+    }
+    self->deferred = true;
+    self->message.bytes = bytes_of(self);
+    self->message.reference = 0;
+    lc_list_append(&messages->deferred, &self->device->link);
+    messages->root->engine->deferred_messages++;
+    keep_advancing(messages);
+    return COMM_OK;
+}
+
+/* Spreads the bytes that arrived, which may end within a block, over a buffer in device memory. */
+static int unpack(const lc_user_message_t *self, const char *call, const char *packed, cudaStream_t stream)
+{
+    const comm_buffer_t *buffer = &self->buffer;
+    size_t blocks = self->message.sent_bytes / buffer->block, rest = self->message.sent_bytes % buffer->block;
+    lc_nest_t nest = {buffer->block, 1, {(int64_t)blocks}, {buffer->stride}, {(int64_t)buffer->block}, true};
+    COMM_TRY(lc_gpu_queue_copy(comm_of(self), call, buffer->base, packed, &nest, stream));
+    return lc_gpu_queue_copy(comm_of(self), call, (char *)buffer->base + (ptrdiff_t)blocks * buffer->stride,
+                             packed + blocks * buffer->block, &(lc_nest_t){.run = rest}, stream);
+}
+
+static int fetch_to_host(const lc_user_message_t *self, const char *call, const char *packed)
+{
+    comm_t *comm = comm_of(self);
+    size_t bytes = self->message.sent_bytes;
+    COMM_TRY(take_pinned(self, call));
+    COMM_TRY(lc_gpu_copy_now(comm, call, self->device->pinned, packed, bytes));
+    lc_unpack(&self->buffer, 0, self->device->pinned, bytes);
+    return COMM_OK;
+}
+
+/* Sets *later if the copy is only queued, to the moment after it. */
+static int deliver(lc_user_message_t *self, const char *call, moment_t **later)
+{
+    comm_t *comm = comm_of(self);
+    COMM_TRY(lc_gpu_require(comm, call));
+    COMM_TRY(equip(self, call));
+    uint64_t reference = self->message.reference;
+    const char *packed =
+        reference ? lc_send_pool_address(messages_of(self)->pool, peer_of(self), reference) : self->device->pinned;
+    if (!self->on_device)
+        return fetch_to_host(self, call, packed);
+    if (may_use_pool(self))
+        lc_send_pool_map(messages_of(self)->pool, peer_of(self));
+    cudaStream_t stream;
+    COMM_TRY(choose_stream(self, call, &stream));
+    COMM_TRY(unpack(self, call, packed, stream));
+    return self->device->stream ? mark(messages_of(self), call, stream, later) : lc_gpu_drain(comm, call, stream);
+}
+
+int lc_device_message_finish(lc_user_message_t *self, const char *call)
+{
+    const lc_message_t *message = &self->message;
+    if (is_send(self))
+        return COMM_OK;
+    bool copies = message->reference || (self->on_device && why_not_gpu_aware(self));
+    moment_t *later = NULL;
+    int status = copies && message->status == COMM_OK && message->sent_bytes ? deliver(self, call, &later) : COMM_OK;
+    messages_t *messages = messages_of(self);
+    if (!later) {
+        if (message->reference)
+            lc_send_pool_release(messages->pool, peer_of(self), message->reference);
+        return status;
+    }
+    later->sender = peer_of(self);
+    later->reference = message->reference;
+    if (!message->reference) {
+        later->pinned = self->device->pinned;
+        later->pinned_bytes = bytes_of(self);
+        self->device->pinned = NULL;
+    }
+    lc_list_append(&messages->coming, &later->link);
+    keep_advancing(messages);
+    return status;
+}
+
+void lc_device_message_release(lc_user_message_t *self)
+{
+    comm_t *comm = comm_of(self);
+    lc_device_message_t *device = self->device;
+    if (device->wait) /* its pack may still be running */
+        lc_cuda_worked(LC_BESIDE_CAPTURE(cudaEventSynchronize(device->wait->event)));
+    if (self->deferred)
+        end_deferral(messages_of(self), device);
+    if (device->reference)
+        lc_send_pool_release(messages_of(self)->pool, comm_global_rank(comm), device->reference);
+    lc_gpu_memory.give_pinned(comm, device->pinned, bytes_of(self));
+    lc_pool_give(&comm->engine->pool, device, sizeof *device);
+}
+
+int lc_device_message_set_stream(lc_user_message_t *self, comm_stream_t stream, bool dry_run, const char *call)
+{
+    COMM_TRY(lc_gpu_require(comm_of(self), call));
+    COMM_TRY(equip(self, call));
+    if (!dry_run)
+        self->device->stream = stream ? stream : cudaStreamLegacy;
+    return COMM_OK;
+}
+
+void lc_device_messages_close(comm_t *root)
+{
+    messages_t *messages = root->engine->gpu->messages;
+    if (!messages)
+        return;
+    lc_task_remove(&messages->task);
+    LC_LIST_EACH (node, &messages->coming) {
+        lc_cuda_worked(LC_BESIDE_CAPTURE(cudaEventSynchronize(LC_CONTAINER(node, moment_t, link)->event)));
+        recycle(messages, LC_CONTAINER(node, moment_t, link));
+    }
+    LC_LIST_EACH (node, &messages->spare) {
+        lc_gpu_close_event(LC_CONTAINER(node, moment_t, link)->event);
+        free(LC_CONTAINER(node, moment_t, link));
+    }
+    lc_send_pool_destroy(messages->pool);
+    free(messages);
+    root->engine->gpu->messages = NULL;
+}

@@ -1,0 +1,20 @@
+/* The slots of lc_gpu_memory_t that serve a user's messages. */
+#ifndef LC_DEVICE_MESSAGE_H
+#define LC_DEVICE_MESSAGE_H
+
+#include "core/request.h"
+#include "device/gpu.h"
+
+int lc_device_message_start(lc_user_message_t *self);
+
+/* Called however the message went. */
+int lc_device_message_finish(lc_user_message_t *self, const char *call);
+
+void lc_device_message_release(lc_user_message_t *self);
+comm_route_t lc_device_message_route(const lc_user_message_t *self);
+int lc_device_message_set_stream(lc_user_message_t *self, comm_stream_t stream, bool dry_run, const char *call);
+
+/* Once the family has no message left. */
+void lc_device_messages_close(comm_t *root);
+
+#endif

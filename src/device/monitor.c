@@ -1,0 +1,163 @@
+#include "device/monitor.h"
+
+#include "core/thread.h"
+#include "core/watchdog.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define INTERVAL (100 * LC_MILLISECOND)
+
+typedef struct lc_monitor {
+    pthread_mutex_t lock; /* guards changes to `links`, and the thread's reading of them */
+    pthread_cond_t stopping;
+    pthread_t thread;
+    bool runs, stops;
+    lc_list_t links;
+    struct {
+        uint64_t looked_at;
+        bool is_gone;
+    } peers[]; /* by member of the host, so that each is looked at once a round */
+} lc_monitor_t;
+
+static bool has_remote_end(const lc_links_t *links, const lc_device_link_t *link)
+{
+    return link->direct && link->spec.rank != links->comm->rank;
+}
+
+static void look_for_ends(lc_monitor_t *monitor, const lc_links_t *links, uint64_t now)
+{
+    const lc_engine_t *engine = links->comm->engine;
+    for (int i = 0; i < links->count; i++) {
+        if (!has_remote_end(links, &links->links[i]))
+            continue;
+        int rank = lc_global_rank(links->comm, links->links[i].spec.rank), member = engine->places[rank].member;
+        if (monitor->peers[member].looked_at != now)
+            monitor->peers[member].is_gone = lc_peer_is_gone(engine, rank);
+        monitor->peers[member].looked_at = now;
+        if (monitor->peers[member].is_gone)
+            comm_store_release(&links->signals.alarms->give_up[i], 1);
+    }
+}
+
+static void look_at_nccl(lc_links_t *links, uint64_t now)
+{
+    uint32_t in_nccl = comm_load_acquire(&links->signals.alarms->in_nccl);
+    if (in_nccl != links->watch.in_nccl)
+        links->watch.since = now;
+    links->watch.in_nccl = in_nccl;
+    if (in_nccl == 0)
+        return;
+    lc_nccl_look_for_errors(links->nccl, links->label);
+    if (now - links->watch.since > links->signals.timeout)
+        lc_nccl_abort(links->nccl, COMM_ERR_TIMEOUT,
+                      "%s, route nccl: timed out after %g s; a rank has stopped, or starts its plans and sums in "
+                      "another order, which COMM_VERIFY=1 would show",
+                      links->label, (double)links->signals.timeout * 1e-9);
+}
+
+static void *watch(void *arg)
+{
+    lc_monitor_t *monitor = arg;
+    pthread_mutex_lock(&monitor->lock);
+    while (!monitor->stops) {
+        uint64_t now = lc_now(), next = now + INTERVAL;
+        LC_LIST_EACH (node, &monitor->links) {
+            lc_links_t *links = LC_CONTAINER(node, lc_links_t, watch.link);
+            look_for_ends(monitor, links, now);
+            if (links->nccl)
+                look_at_nccl(links, now);
+        }
+        struct timespec deadline = {(time_t)(next / LC_SECOND), (long)(next % LC_SECOND)};
+        pthread_cond_timedwait(&monitor->stopping, &monitor->lock, &deadline);
+    }
+    pthread_mutex_unlock(&monitor->lock);
+    return NULL;
+}
+
+static lc_monitor_t *make_monitor(const comm_t *comm)
+{
+    lc_monitor_t *monitor = calloc(1, sizeof *monitor + (size_t)comm->engine->segment.members * sizeof *monitor->peers);
+    if (!monitor)
+        return NULL;
+    pthread_condattr_t attributes;
+    pthread_condattr_init(&attributes);
+    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+    pthread_cond_init(&monitor->stopping, &attributes);
+    pthread_condattr_destroy(&attributes);
+    pthread_mutex_init(&monitor->lock, NULL);
+    lc_list_init(&monitor->links);
+    return monitor;
+}
+
+int lc_monitor_add(lc_links_t *links, const char *call)
+{
+    lc_gpu_t *gpu = lc_gpu(links->comm);
+    lc_monitor_t *monitor = gpu->monitor = gpu->monitor ? gpu->monitor : make_monitor(links->comm);
+    if (!monitor)
+        return lc_out_of_memory(links->comm, call);
+    bool needs_thread = links->nccl;
+    for (int i = 0; i < links->count; i++)
+        needs_thread |= has_remote_end(links, &links->links[i]);
+    if (needs_thread && !monitor->runs) {
+        int error = lc_thread_start(&monitor->thread, watch, monitor);
+        if (error)
+            return lc_fail(links->comm, COMM_ERR_SYSTEM, call, "can't start a thread: %s", strerror(error));
+        monitor->runs = true;
+    }
+    pthread_mutex_lock(&monitor->lock);
+    lc_list_append(&monitor->links, &links->watch.link);
+    pthread_mutex_unlock(&monitor->lock);
+    return COMM_OK;
+}
+
+void lc_monitor_remove(lc_links_t *links)
+{
+    if (lc_list_empty(&links->watch.link))
+        return;
+    lc_monitor_t *monitor = lc_gpu(links->comm)->monitor;
+    pthread_mutex_lock(&monitor->lock);
+    lc_list_remove(&links->watch.link);
+    pthread_mutex_unlock(&monitor->lock);
+}
+
+int lc_monitor_check(const comm_t *comm, const char *call)
+{
+    lc_monitor_t *monitor = lc_gpu(comm)->monitor;
+    if (!monitor)
+        return COMM_OK;
+    LC_LIST_EACH (node, &monitor->links)
+        COMM_TRY(lc_links_check(LC_CONTAINER(node, lc_links_t, watch.link), true, call));
+    return COMM_OK;
+}
+
+void lc_monitor_close(lc_gpu_t *gpu)
+{
+    lc_monitor_t *monitor = gpu->monitor;
+    if (!monitor)
+        return;
+    pthread_mutex_lock(&monitor->lock);
+    monitor->stops = true;
+    pthread_cond_signal(&monitor->stopping);
+    pthread_mutex_unlock(&monitor->lock);
+    if (monitor->runs)
+        pthread_join(monitor->thread, NULL);
+    pthread_cond_destroy(&monitor->stopping);
+    pthread_mutex_destroy(&monitor->lock);
+    free(monitor);
+    gpu->monitor = NULL;
+}
+
+int comm_cuda_synchronize(comm_t *comm, comm_stream_t stream)
+{
+    LC_REQUIRE(NULL, __func__, comm);
+    COMM_TRY(lc_gpu_require(comm, __func__));
+    bool captured = false;
+    stream = stream ? stream : cudaStreamLegacy;
+    COMM_TRY(lc_gpu_is_capturing(comm, __func__, stream, &captured));
+    if (captured)
+        return lc_fail(comm, COMM_ERR_STATE, __func__, "the stream is being captured, so there is nothing to wait for");
+    COMM_TRY(lc_gpu_drain(comm, __func__, stream));
+    return lc_monitor_check(comm, __func__);
+}

@@ -1,0 +1,22 @@
+/* Watches over a family's links while the rank itself may be blocked in CUDA, or doing something else altogether.
+ *
+ * A thread looks ten times a second. It tells waiting kernels of peers that have ended, and aborts NCCL after an error
+ * or a timeout, since NCCL's kernels would wait for ever. It runs only once some links have a peer to wait for. */
+#ifndef LC_DEVICE_MONITOR_H
+#define LC_DEVICE_MONITOR_H
+
+#include "device/links.h"
+
+/* The links' `direct` and `nccl` must not change until they are removed. */
+int lc_monitor_add(lc_links_t *links, const char *call);
+
+/* Does nothing for links that weren't added. */
+void lc_monitor_remove(lc_links_t *links);
+
+/* Returns a failure of any of the family's links that no call has returned yet. The rank has a GPU. */
+int lc_monitor_check(const comm_t *comm, const char *call);
+
+/* Once no links are left. */
+void lc_monitor_close(lc_gpu_t *gpu);
+
+#endif

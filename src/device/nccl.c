@@ -1,0 +1,308 @@
+/* NCCL's nonblocking mode starts a thread for every group, which would cost more than a small exchange. So the
+ * communicator is a blocking one, and the few calls that wait for other ranks run on a helper thread, which the rank
+ * can leave behind after a timeout. */
+#include "device/nccl.h"
+
+#include "core/agree.h"
+#include "core/clock.h"
+#include "core/thread.h"
+#include "core/wait.h"
+
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define LONGEST_END (5 * LC_SECOND)
+
+enum { TEXT_BYTES = 320, NAP_NANOSECONDS = 200000 };
+
+struct lc_nccl {
+    atomic_int holders;   /* the communicator, and each helper that is running */
+    pthread_mutex_t lock; /* NCCL allows one thread at a time in a communicator */
+    lc_nccl_library_t *library;
+    int device, rank, size;
+    lc_nccl_id_t id;
+    bool is_open;
+    char reason[TEXT_BYTES]; /* why it isn't, once that has been tried */
+
+    atomic_flag has_ended; /* set by whoever aborts or destroys it */
+    atomic_int status;     /* stored after `failure` */
+    char failure[TEXT_BYTES];
+};
+
+typedef struct helper {
+    lc_nccl_t *nccl;
+    const char *(*work)(struct helper *helper);
+    const char *error;
+    atomic_bool done;
+    atomic_int holders; /* the thread, and whoever waits for it */
+    cudaStream_t stream;
+    int count;
+    lc_nccl_op_t ops[];
+} helper_t;
+
+static void let_go(lc_nccl_t *nccl)
+{
+    if (atomic_fetch_sub(&nccl->holders, 1) > 1)
+        return;
+    pthread_mutex_destroy(&nccl->lock);
+    free(nccl->library);
+    free(nccl);
+}
+
+static void let_go_of_helper(helper_t *helper)
+{
+    if (helper && atomic_fetch_sub(&helper->holders, 1) == 1)
+        free(helper);
+}
+
+static void *help(void *arg)
+{
+    helper_t *helper = arg;
+    enum cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
+    cudaThreadExchangeStreamCaptureMode(&mode);
+    cudaError_t error = cudaSetDevice(helper->nccl->device);
+    helper->error = error == cudaSuccess ? helper->work(helper) : cudaGetErrorString(error);
+    let_go(helper->nccl);
+    atomic_store(&helper->done, true);
+    let_go_of_helper(helper);
+    return NULL;
+}
+
+/* NULL if there is no memory or no thread for it. */
+static helper_t *start_helper(lc_nccl_t *nccl, const char *(*work)(helper_t *), const lc_nccl_op_t *ops, int count,
+                              cudaStream_t stream)
+{
+    helper_t *helper = malloc(sizeof *helper + (size_t)count * sizeof *ops);
+    if (!helper)
+        return NULL;
+    *helper = (helper_t){.nccl = nccl, .work = work, .holders = 2, .stream = stream, .count = count};
+    if (count)
+        memcpy(helper->ops, ops, (size_t)count * sizeof *ops);
+    pthread_t thread;
+    atomic_fetch_add(&nccl->holders, 1);
+    if (lc_thread_start(&thread, help, helper) != 0) {
+        atomic_fetch_sub(&nccl->holders, 1);
+        free(helper);
+        return NULL;
+    }
+    pthread_detach(thread);
+    return helper;
+}
+
+static void nap(void)
+{
+    nanosleep(&(struct timespec){.tv_nsec = NAP_NANOSECONDS}, NULL);
+}
+
+static int await_helper(comm_t *comm, const char *call, helper_t *helper, const char *doing)
+{
+    if (!helper)
+        return lc_fail(comm, COMM_ERR_SYSTEM, call, "can't start a thread for NCCL");
+    uint64_t timeout = lc_gpu_patience_nanoseconds(comm), began = lc_now();
+    for (; !atomic_load(&helper->done) && lc_now() - began < timeout; nap()) {
+        lc_progress(comm);
+        lc_gpu_stay_awake(comm);
+    }
+    int status =
+        !atomic_load(&helper->done)
+            ? lc_fail(comm, COMM_ERR_TIMEOUT, call, "NCCL timed out after %g s while %s; NCCL_DEBUG=INFO shows where",
+                      (double)timeout * 1e-9, doing)
+        : helper->error ? lc_fail(comm, COMM_ERR_DEVICE, call, "NCCL failed while %s: %s", doing, helper->error)
+                        : COMM_OK;
+    let_go_of_helper(helper);
+    return status;
+}
+
+static const char *initialize(helper_t *helper)
+{
+    lc_nccl_t *nccl = helper->nccl;
+    return lc_nccl_init(nccl->library, &nccl->id, nccl->rank, nccl->size);
+}
+
+static int by_uuid(const void *left, const void *right)
+{
+    return memcmp(left, right, sizeof(cudaUUID_t));
+}
+
+static int check_one_gpu_each(const comm_t *comm, const char *call)
+{
+    cudaUUID_t *uuids = malloc((size_t)comm->size * sizeof *uuids);
+    if (!uuids)
+        return lc_out_of_memory(comm, call);
+    for (int rank = 0; rank < comm->size; rank++)
+        uuids[rank] = lc_gpu(comm)->owners[lc_global_rank(comm, rank)].uuid;
+    qsort(uuids, (size_t)comm->size, sizeof *uuids, by_uuid);
+    bool shared = false;
+    for (int rank = 1; rank < comm->size; rank++)
+        shared |= by_uuid(&uuids[rank - 1], &uuids[rank]) == 0;
+    free(uuids);
+    if (lc_gpu(comm)->owners[comm_global_rank(comm)].ordinal < 0)
+        return comm_fail(COMM_ERR_UNSUPPORTED, "NCCL needs comm_cuda_use_device, since rank %d took its GPU on demand",
+                         comm->rank);
+    return shared ? comm_fail(COMM_ERR_UNSUPPORTED, "NCCL needs a GPU for each rank, but some ranks share one")
+                  : COMM_OK;
+}
+
+static int load(const comm_t *comm, const char *call, lc_nccl_t *nccl)
+{
+    COMM_TRY(check_one_gpu_each(comm, call));
+    const char *error = lc_nccl_load(&nccl->library);
+    if (!error && comm->rank == 0)
+        error = lc_nccl_draw_id(nccl->library, &nccl->id);
+    return error ? comm_fail(COMM_ERR_UNSUPPORTED, "rank %d can't load NCCL: %s", comm->rank, error) : COMM_OK;
+}
+
+/* All ranks but the first hold zeros. */
+static void merge_ids(void *into, const void *from)
+{
+    for (size_t i = 0; i < sizeof(lc_nccl_id_t); i++)
+        ((unsigned char *)into)[i] |= ((const unsigned char *)from)[i];
+}
+
+static int join_others(comm_t *comm, const char *call, lc_nccl_t *nccl)
+{
+    COMM_TRY(lc_agree(comm, call, load(comm, call, nccl)));
+    lc_nccl_id_t scratch;
+    COMM_TRY(lc_fold_all(comm, call, &nccl->id, &scratch, sizeof scratch, merge_ids));
+    int status = await_helper(comm, call, start_helper(nccl, initialize, NULL, 0, NULL), "starting");
+    nccl->is_open = status == COMM_OK;
+    return lc_agree(comm, call, status);
+}
+
+static int make(comm_t *comm, const char *call)
+{
+    lc_nccl_t *nccl = calloc(1, sizeof *nccl);
+    if (!nccl)
+        return lc_agree(comm, call, lc_out_of_memory(comm, call));
+    *nccl = (lc_nccl_t){.holders = 1,
+                        .lock = PTHREAD_MUTEX_INITIALIZER,
+                        .device = lc_gpu(comm)->self.ordinal,
+                        .rank = comm->rank,
+                        .size = comm->size,
+                        .has_ended = ATOMIC_FLAG_INIT};
+    comm->nccl = nccl;
+    int status = lc_agree(comm, call, COMM_OK);
+    if (status == COMM_OK)
+        status = join_others(comm, call, nccl);
+    if (status == COMM_OK)
+        return COMM_OK;
+    lc_append(nccl->reason, sizeof nccl->reason, "%s", comm_error());
+    if (nccl->is_open)
+        lc_nccl_abort(nccl, status, "%s", comm_error());
+    nccl->is_open = false;
+    if (status == COMM_ERR_UNSUPPORTED || status == COMM_ERR_DEVICE)
+        return COMM_OK;
+    lc_nccl_close(comm);
+    return status;
+}
+
+int lc_nccl_open(comm_t *comm, const char *call, lc_nccl_t **nccl, const char **reason)
+{
+    *nccl = NULL;
+    if (!comm->nccl)
+        COMM_TRY(make(comm, call));
+    *reason = comm->nccl->reason;
+    if (!comm->nccl->is_open)
+        return COMM_OK;
+    COMM_TRY(lc_agree(comm, call, lc_nccl_check(comm, call)));
+    *nccl = comm->nccl;
+    return COMM_OK;
+}
+
+static const char *queue(lc_nccl_t *nccl, const lc_nccl_op_t *ops, int count, cudaStream_t stream)
+{
+    pthread_mutex_lock(&nccl->lock);
+    const char *error =
+        atomic_load(&nccl->status) ? "it was aborted" : lc_nccl_group(nccl->library, ops, count, stream);
+    pthread_mutex_unlock(&nccl->lock);
+    return error;
+}
+
+int lc_nccl_queue(comm_t *comm, const char *call, const lc_nccl_op_t *ops, int count, cudaStream_t stream)
+{
+    const char *error = queue(comm->nccl, ops, count, stream);
+    if (!error)
+        return COMM_OK;
+    COMM_TRY(lc_nccl_check(comm, call));
+    lc_nccl_abort(comm->nccl, COMM_ERR_DEVICE, "NCCL failed to queue an operation: %s", error);
+    return lc_fail(comm, COMM_ERR_DEVICE, call, "NCCL failed to queue an operation: %s", error);
+}
+
+static const char *connect_peers(helper_t *helper)
+{
+    return queue(helper->nccl, helper->ops, helper->count, helper->stream);
+}
+
+int lc_nccl_connect(comm_t *comm, const char *call, const lc_nccl_op_t *ops, int count, cudaStream_t stream)
+{
+    int status = await_helper(comm, call, start_helper(comm->nccl, connect_peers, ops, count, stream), "connecting");
+    if (status != COMM_OK)
+        lc_nccl_abort(comm->nccl, status, "%s", comm_error());
+    return status;
+}
+
+int lc_nccl_check(const comm_t *comm, const char *call)
+{
+    int status = atomic_load(&comm->nccl->status);
+    return status == COMM_OK ? COMM_OK : lc_fail(comm, status, call, "%s", comm->nccl->failure);
+}
+
+/* A call that still holds the lock after a second is stuck in NCCL, and only the abort can release it. */
+static const char *abort_communicator(helper_t *helper)
+{
+    lc_nccl_t *nccl = helper->nccl;
+    bool locked = false;
+    for (uint64_t began = lc_now();
+         !(locked = pthread_mutex_trylock(&nccl->lock) == 0) && lc_now() - began < LC_SECOND;)
+        nap();
+    if (locked) /* later calls see the status, and stay out */
+        pthread_mutex_unlock(&nccl->lock);
+    lc_nccl_end(nccl->library, true);
+    return NULL;
+}
+
+void lc_nccl_abort(lc_nccl_t *nccl, int status, const char *format, ...)
+{
+    if (atomic_flag_test_and_set(&nccl->has_ended))
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(nccl->failure, sizeof nccl->failure, format, arguments);
+    va_end(arguments);
+    atomic_store(&nccl->status, status);
+    let_go_of_helper(start_helper(nccl, abort_communicator, NULL, 0, NULL));
+}
+
+void lc_nccl_look_for_errors(lc_nccl_t *nccl, const char *label)
+{
+    if (pthread_mutex_trylock(&nccl->lock) != 0)
+        return;
+    const char *error = atomic_load(&nccl->status) ? NULL : lc_nccl_asynchronous_error(nccl->library);
+    pthread_mutex_unlock(&nccl->lock);
+    if (error)
+        lc_nccl_abort(nccl, COMM_ERR_DEVICE, "%s, route nccl: NCCL reported \"%s\"; NCCL_DEBUG=WARN says more", label,
+                      error);
+}
+
+static const char *destroy_communicator(helper_t *helper)
+{
+    lc_nccl_end(helper->nccl->library, false);
+    return NULL;
+}
+
+void lc_nccl_close(comm_t *comm)
+{
+    lc_nccl_t *nccl = comm->nccl;
+    if (!nccl)
+        return;
+    bool was_opened = nccl->is_open || atomic_load(&nccl->status);
+    if (nccl->is_open && !atomic_flag_test_and_set(&nccl->has_ended))
+        let_go_of_helper(start_helper(nccl, destroy_communicator, NULL, 0, NULL));
+    for (uint64_t began = lc_now(); was_opened && atomic_load(&nccl->holders) > 1 && lc_now() - began < LONGEST_END;)
+        nap();
+    let_go(nccl);
+    comm->nccl = NULL;
+}

@@ -1,0 +1,47 @@
+/* A communicator's NCCL communicator, which is made when a plan or a sum first needs it. */
+#ifndef LC_DEVICE_NCCL_H
+#define LC_DEVICE_NCCL_H
+
+#include "device/nccl_library.h"
+
+typedef struct lc_nccl lc_nccl_t;
+
+static inline lc_nccl_op_t lc_nccl_message(bool is_send, void *buffer, size_t bytes, int peer)
+{
+    return (lc_nccl_op_t){is_send ? LC_NCCL_SEND : LC_NCCL_RECEIVE, buffer, buffer, bytes, peer};
+}
+
+/* Collective. Where NCCL can't be used, all ranks get NULL and a reason that lasts as long as `comm`. */
+int lc_nccl_open(comm_t *comm, const char *call, lc_nccl_t **nccl, const char **reason);
+
+/* Local, once no links use it. */
+void lc_nccl_close(comm_t *comm);
+
+/* Queues the operations on `stream` as one group. Their connections must exist. */
+int lc_nccl_queue(comm_t *comm, const char *call, const lc_nccl_op_t *ops, int count, cudaStream_t stream);
+
+/* The same for operations that may have to connect first, which blocks until the peers do so too. */
+int lc_nccl_connect(comm_t *comm, const char *call, const lc_nccl_op_t *ops, int count, cudaStream_t stream);
+
+/* Returns the failure for which the communicator was aborted, if it was. */
+int lc_nccl_check(const comm_t *comm, const char *call);
+
+/* Any thread may call the next two, and neither blocks. Aborting ends NCCL's kernels, and only the first cause is kept.
+ */
+__attribute__((format(printf, 3, 4))) void lc_nccl_abort(lc_nccl_t *nccl, int status, const char *format, ...);
+void lc_nccl_look_for_errors(lc_nccl_t *nccl, const char *label);
+
+/* Checking mode stages everything, but still checks that all ranks start their plans and sums in the one order that
+ * NCCL would need. At each start a rank tells the next rank what it started, and compares with the previous one's. */
+typedef struct lc_order_check lc_order_check_t;
+
+/* All ranks create their checks in the same order. */
+int lc_order_check_create(comm_t *comm, const char *call, const char *label, lc_order_check_t **check);
+void lc_order_check_destroy(lc_order_check_t *check);
+void lc_order_check_start(lc_order_check_t *check);
+
+/* Returns true once for each start, when the result is ready. */
+bool lc_order_check_ends(lc_order_check_t *check);
+int lc_order_check_result(const lc_order_check_t *check, const char *call);
+
+#endif

@@ -1,0 +1,36 @@
+/* The calls that latcomm makes into NCCL, which it loads at run time. Each returns NULL, or NCCL's words for an error.
+ */
+#ifndef LC_DEVICE_NCCL_LIBRARY_H
+#define LC_DEVICE_NCCL_LIBRARY_H
+
+#include "device/gpu.h"
+
+typedef struct {
+    enum { LC_NCCL_SEND, LC_NCCL_RECEIVE, LC_NCCL_ALLGATHER, LC_NCCL_SUM_INT64 } kind;
+    const void *send;
+    void *receive;
+    size_t bytes; /* of one rank */
+    int peer;
+} lc_nccl_op_t;
+
+typedef struct {
+    char bytes[128];
+} lc_nccl_id_t;
+
+typedef struct lc_nccl_library lc_nccl_library_t;
+
+/* The text of an error lasts only until the next call of the dynamic linker. Release *library with free(). */
+const char *lc_nccl_load(lc_nccl_library_t **library);
+
+const char *lc_nccl_draw_id(const lc_nccl_library_t *library, lc_nccl_id_t *id);
+
+/* Blocks until all ranks have called it. `library` then holds the communicator that the calls below use. */
+const char *lc_nccl_init(lc_nccl_library_t *library, const lc_nccl_id_t *id, int rank, int size);
+
+const char *lc_nccl_group(const lc_nccl_library_t *library, const lc_nccl_op_t *ops, int count, cudaStream_t stream);
+const char *lc_nccl_asynchronous_error(const lc_nccl_library_t *library);
+
+/* Blocks while a graph holds any of the communicator's operations. */
+void lc_nccl_end(const lc_nccl_library_t *library, bool aborts);
+
+#endif

@@ -1,0 +1,68 @@
+/* Checking mode's test of the order in which ranks start what NCCL would carry. */
+#include "core/message.h"
+#include "device/nccl.h"
+
+#include <stdlib.h>
+
+enum { ORDER_TAG = 200 }; /* among the tags of blocking collectives, which use only the first few */
+
+typedef struct {
+    uint32_t serial;
+    char label[100];
+} started_t;
+
+struct lc_order_check {
+    started_t mine, theirs;
+    lc_message_t send, receive;
+    bool is_under_way;
+};
+
+int lc_order_check_create(comm_t *comm, const char *call, const char *label, lc_order_check_t **check)
+{
+    static const char name[] = "the check of NCCL's order";
+    lc_order_check_t *made = *check = calloc(1, sizeof *made);
+    if (!made)
+        return lc_out_of_memory(comm, call);
+    made->mine.serial = comm->lanes_made;
+    lc_append(made->mine.label, sizeof made->mine.label, "%s", label);
+    lc_message_init(&made->send, comm, LC_SEND, (comm->rank + 1) % comm->size, LC_SPACE_BLOCKING, ORDER_TAG, name);
+    lc_message_init(&made->receive, comm, LC_RECV, (comm->rank + comm->size - 1) % comm->size, LC_SPACE_BLOCKING,
+                    ORDER_TAG, name);
+    return COMM_OK;
+}
+
+void lc_order_check_destroy(lc_order_check_t *check)
+{
+    if (!check)
+        return;
+    lc_message_destroy(&check->send);
+    lc_message_destroy(&check->receive);
+    free(check);
+}
+
+void lc_order_check_start(lc_order_check_t *check)
+{
+    lc_message_start(&check->receive, comm_contiguous(&check->theirs, sizeof check->theirs));
+    lc_message_start(&check->send, comm_contiguous(&check->mine, sizeof check->mine));
+    check->is_under_way = true;
+}
+
+bool lc_order_check_ends(lc_order_check_t *check)
+{
+    bool ends = check->is_under_way && lc_message_done(&check->send) && lc_message_done(&check->receive);
+    check->is_under_way &= !ends;
+    return ends;
+}
+
+int lc_order_check_result(const lc_order_check_t *check, const char *call)
+{
+    COMM_TRY(lc_message_result(&check->send, call));
+    COMM_TRY(lc_message_result(&check->receive, call));
+    if (check->mine.serial == check->theirs.serial)
+        return COMM_OK;
+    return lc_fail(
+        check->send.comm, COMM_ERR_MISMATCH, call,
+        "NCCL needs all ranks to start their plans and sums in one order, but this rank started the %s where "
+        "rank %d started another, the %s",
+        check->mine.label, check->receive.rank, check->theirs.label);
+}

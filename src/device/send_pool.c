@@ -1,0 +1,241 @@
+#include "device/send_pool.h"
+
+#include "core/engine.h"
+#include "core/shared.h"
+#include "core/wait.h"
+#include "core/watchdog.h"
+#include "device/block.h"
+
+#include <stdlib.h>
+#include <time.h>
+
+#define MOST_POOL_BYTES ((size_t)2 << 30)
+
+enum { MOST_BLOCKS = 16, MOST_SLOTS = 4096, SMALLEST_SLOT = 256, LAST_CHANCE_MILLISECONDS = 2000 };
+
+/* A reference holds a slot's number plus one, above that its block's, and above that its offset. */
+enum { SLOT_BITS = 16, BLOCK_BITS = 8 };
+
+enum { REFUSED = -1 };
+
+/* The part of a pool that lies in shared memory. It stays until the family ends, since peers may look at any time. */
+typedef struct {
+    lc_gpu_owner_t owner;
+    atomic_bool closed;
+    atomic_int users; /* peers that have mapped blocks */
+    atomic_int block_count;
+    lc_export_t blocks[MOST_BLOCKS];
+    atomic_bool busy[MOST_SLOTS];
+    atomic_int mapped[]; /* by member of the host: how many blocks it has mapped, or REFUSED */
+} record_t;
+
+typedef struct {
+    record_t *record; /* NULL until this rank counts among its users */
+    comm_route_kind_t route;
+    char *bases[MOST_BLOCKS];
+} mapping_t;
+
+struct lc_send_pool {
+    comm_t *root;
+    record_t *record; /* NULL until the first send */
+    bool is_full;     /* an allocation failed, and isn't tried again */
+    size_t total_bytes, last_bytes, last_used;
+    int slot_count;
+    struct {
+        uint64_t reference;
+        size_t bytes;
+        int peer;
+    } slots[MOST_SLOTS];
+    mapping_t mappings[]; /* by member */
+};
+
+static int member_of(const comm_t *root, int rank)
+{
+    return root->engine->places[rank].member;
+}
+
+static record_t *record_of(const comm_t *root, int rank)
+{
+    uint64_t offset = atomic_load(&lc_shared_member(root, rank)->device_pool);
+    return offset ? lc_shared_at(root, offset) : NULL;
+}
+
+static int block_of(uint64_t reference)
+{
+    return (int)(reference >> SLOT_BITS & ((1 << BLOCK_BITS) - 1));
+}
+
+lc_send_pool_t *lc_send_pool_create(comm_t *root)
+{
+    lc_send_pool_t *pool = calloc(1, sizeof *pool + (size_t)root->engine->segment.members * sizeof(mapping_t));
+    if (pool)
+        pool->root = root;
+    return pool;
+}
+
+static bool publish(lc_send_pool_t *pool)
+{
+    comm_t *root = pool->root;
+    pool->record =
+        lc_shared_allocate(root, sizeof(record_t) + (size_t)root->engine->segment.members * sizeof(atomic_int), 1);
+    if (!pool->record)
+        return false;
+    pool->record->owner = lc_gpu(root)->self;
+    atomic_store(&lc_shared_member(root, root->rank)->device_pool, lc_shared_offset(root, pool->record));
+    return true;
+}
+
+/* Each block is at least as large as all before it, so that a few serve any pattern of messages. */
+static bool add_block(lc_send_pool_t *pool, size_t slot_bytes)
+{
+    record_t *record = pool->record;
+    int count = atomic_load(&record->block_count);
+    size_t bytes = slot_bytes > pool->total_bytes ? slot_bytes : pool->total_bytes;
+    bytes += -bytes & (LC_IPC_GRANULE - 1);
+    if (pool->is_full || count == MOST_BLOCKS || pool->total_bytes + bytes > MOST_POOL_BYTES)
+        return false;
+    void *base = NULL;
+    pool->is_full = !lc_cuda_worked(LC_BESIDE_CAPTURE(cudaMalloc(&base, bytes)));
+    if (pool->is_full)
+        return false;
+    /* If this fails, so will the mapping of the handle, and only threads of this process use the pool. */
+    lc_cuda_worked(LC_BESIDE_CAPTURE(cudaIpcGetMemHandle(&record->blocks[count].handle, base)));
+    record->blocks[count].base = base;
+    atomic_store(&record->block_count, count + 1);
+    pool->total_bytes += pool->last_bytes = bytes;
+    pool->last_used = 0;
+    return true;
+}
+
+static int add_slot(lc_send_pool_t *pool, size_t bytes)
+{
+    if (pool->slot_count == MOST_SLOTS || (pool->last_used + bytes > pool->last_bytes && !add_block(pool, bytes)))
+        return -1;
+    uint64_t block = (uint64_t)atomic_load(&pool->record->block_count) - 1;
+    int slot = pool->slot_count++;
+    pool->slots[slot].reference = ((uint64_t)pool->last_used << BLOCK_BITS | block) << SLOT_BITS | (uint64_t)(slot + 1);
+    pool->slots[slot].bytes = bytes;
+    pool->last_used += bytes;
+    return slot;
+}
+
+static size_t size_class(size_t bytes)
+{
+    return bytes <= SMALLEST_SLOT ? SMALLEST_SLOT : (size_t)1 << (64 - __builtin_clzll(bytes - 1));
+}
+
+uint64_t lc_send_pool_take(lc_send_pool_t *pool, int peer, size_t bytes)
+{
+    const lc_gpu_owner_t *me = &lc_gpu(pool->root)->self;
+    bool may_export = pool->root->engine->roster || peer == pool->root->rank ? me->device_copy : me->ipc;
+    if (!may_export || bytes > MOST_POOL_BYTES || (!pool->record && !publish(pool)))
+        return 0;
+    int mapped = atomic_load(&pool->record->mapped[member_of(pool->root, peer)]), slot = 0;
+    if (mapped == REFUSED)
+        return 0;
+    bytes = size_class(bytes);
+    while (slot < pool->slot_count && (pool->slots[slot].bytes != bytes || atomic_load(&pool->record->busy[slot])))
+        slot++;
+    if (slot == pool->slot_count)
+        slot = add_slot(pool, bytes);
+    if (slot < 0 || block_of(pool->slots[slot].reference) >= mapped)
+        return 0;
+    pool->slots[slot].peer = peer;
+    atomic_store(&pool->record->busy[slot], true);
+    return pool->slots[slot].reference;
+}
+
+void lc_send_pool_map(lc_send_pool_t *pool, int peer)
+{
+    const comm_t *root = pool->root;
+    mapping_t *mapping = &pool->mappings[member_of(root, peer)];
+    record_t *record = record_of(root, peer);
+    if (!record)
+        return;
+    atomic_int *note = &record->mapped[member_of(root, root->rank)];
+    int mapped = atomic_load(note), listed = atomic_load(&record->block_count);
+    if (mapped == REFUSED || mapped == listed)
+        return;
+    if (!mapping->record) {
+        mapping->record = record;
+        mapping->route = lc_gpu_route_on_host(&lc_gpu(root)->self, &record->owner).kind;
+        atomic_fetch_add(&record->users, 1);
+    }
+    /* The owner closes first and then counts its users, so it has either seen this one or is seen to be closed. */
+    bool works = mapping->route != COMM_ROUTE_STAGED && !atomic_load(&record->closed);
+    for (; works && mapped < listed; mapped++)
+        works = (mapping->bases[mapped] = lc_map_export(root, &record->owner, mapping->route, &record->blocks[mapped]));
+    atomic_store(note, works ? mapped : REFUSED);
+}
+
+char *lc_send_pool_address(const lc_send_pool_t *pool, int owner, uint64_t reference)
+{
+    int block = block_of(reference);
+    char *base = owner == pool->root->rank ? pool->record->blocks[block].base
+                                           : pool->mappings[member_of(pool->root, owner)].bases[block];
+    return base + (reference >> (SLOT_BITS + BLOCK_BITS));
+}
+
+void lc_send_pool_release(const lc_send_pool_t *pool, int owner, uint64_t reference)
+{
+    record_t *record = owner == pool->root->rank ? pool->record : pool->mappings[member_of(pool->root, owner)].record;
+    atomic_store(&record->busy[(reference & ((1 << SLOT_BITS) - 1)) - 1], false);
+}
+
+comm_route_t lc_send_pool_route(const comm_t *root, int sender, int receiver)
+{
+    const record_t *record = record_of(root, sender);
+    int mapped = record ? atomic_load(&record->mapped[member_of(root, receiver)]) : 0;
+    if (mapped == REFUSED)
+        return (comm_route_t){COMM_ROUTE_STAGED,
+                              "the receiver can't map the sender's device memory, or its route is off"};
+    if (mapped == 0)
+        return (comm_route_t){
+            COMM_ROUTE_STAGED,
+            "the receiver maps the sender's device memory after a first message, unless the route is off"};
+    return (comm_route_t){root->engine->roster || sender == receiver ? COMM_ROUTE_DEVICE : COMM_ROUTE_IPC, ""};
+}
+
+/* A send is complete before its bytes are fetched, so its rank may end first. */
+static void await_receivers(const lc_send_pool_t *pool)
+{
+    lc_waiter_t waiter = lc_waiter(pool->root, "comm_finalize");
+    for (int slot = 0; slot < pool->slot_count; slot++)
+        while (atomic_load(&pool->record->busy[slot]) &&
+               atomic_load(&pool->record->mapped[member_of(pool->root, pool->slots[slot].peer)]) != REFUSED &&
+               !lc_peer_is_gone(pool->root->engine, pool->slots[slot].peer))
+            if (lc_wait_step(&waiter) != COMM_OK)
+                return;
+}
+
+static void free_blocks(const lc_send_pool_t *pool)
+{
+    record_t *record = pool->record;
+    atomic_store(&record->closed, true);
+    atomic_store(&lc_shared_member(pool->root, pool->root->rank)->device_pool, 0);
+    for (int naps = LAST_CHANCE_MILLISECONDS; naps > 0 && atomic_load(&record->users); naps--)
+        nanosleep(&(struct timespec){.tv_nsec = LC_MILLISECOND}, NULL);
+    /* Memory that a peer still has mapped is left to the end of the process. */
+    for (int block = 0; block < atomic_load(&record->block_count) && !atomic_load(&record->users); block++)
+        lc_cuda_worked(LC_BESIDE_CAPTURE(cudaFree(record->blocks[block].base)));
+}
+
+void lc_send_pool_destroy(lc_send_pool_t *pool)
+{
+    if (!pool)
+        return;
+    for (mapping_t *mapping = pool->mappings; mapping < pool->mappings + pool->root->engine->segment.members;
+         mapping++) {
+        for (int block = 0; block < MOST_BLOCKS; block++)
+            lc_unmap_export(mapping->route, mapping->bases[block]);
+        if (mapping->record) {
+            atomic_store(&mapping->record->mapped[member_of(pool->root, pool->root->rank)], REFUSED);
+            atomic_fetch_sub(&mapping->record->users, 1);
+        }
+    }
+    if (pool->record) {
+        await_receivers(pool);
+        free_blocks(pool);
+    }
+    free(pool);
+}
