@@ -36,12 +36,10 @@ typedef struct {
 #define ATOMIC_ADD(at, value) atomicAdd(at, value)
 #define ATOMIC_OR(at, value) atomicOr(at, value)
 #define PRODUCT(a, b) __dmul_rn(a, b)
-#define RARELY_CALLED static __device__ __noinline__
 #else
 #define ATOMIC_ADD(at, value) __atomic_fetch_add(at, value, __ATOMIC_RELAXED)
 #define ATOMIC_OR(at, value) __atomic_fetch_or(at, value, __ATOMIC_RELAXED)
 #define PRODUCT(a, b) ((a) * (b))
-#define RARELY_CALLED static
 #endif
 
 typedef unsigned __attribute__((may_alias)) half_t;
@@ -75,7 +73,7 @@ COMM_BODY void add_to_limb(lc_adder_total_t *lane, int limb, int64_t value)
         ATOMIC_ADD(&halves[1], high);
 }
 
-RARELY_CALLED void add_as_integers(lc_adder_total_t *lane, double value)
+COMM_RARE_BODY void add_as_integers(lc_adder_total_t *lane, double value)
 {
     lc_exact_term_t term = lc_exact_of_double_bits(bits_of(value));
     lc_exact_digits_t split = lc_exact_digits(term);
@@ -89,7 +87,7 @@ COMM_BODY uint64_t bias_of(int limb)
     return (uint64_t)(LC_EXACT_DIGIT_BITS * limb + 1) << 52 | (uint64_t)1 << 51;
 }
 
-RARELY_CALLED void flush_bin(lc_adder_total_t *lane, int limb, double bin)
+COMM_RARE_BODY void flush_bin(lc_adder_total_t *lane, int limb, double bin)
 {
     int64_t value = (int64_t)(bits_of(bin) - bias_of(limb));
     add_to_limb(lane, limb, value & UINT32_MAX);

@@ -45,40 +45,60 @@ static inline void lc_walk_add(lc_walk_t *walk, int64_t extent, int64_t to_strid
     walk->loop[walk->loops++] = loop;
 }
 
+/* Takes one loop's digit off an index, and adds what it stands for to the offsets. */
+COMM_BODY void lc_walk_step(const lc_loop_t *loop, uint64_t *index, int64_t *to, int64_t *from)
+{
+#ifdef __CUDACC__
+    uint64_t outer = (__umul64hi(*index, loop->magic) + *index) >> loop->shift;
+#else
+    uint64_t outer = ((uint64_t)((lc_wide_t)*index * loop->magic >> 64) + *index) >> loop->shift;
+#endif
+    int64_t step = (int64_t)(*index - outer * loop->extent);
+    *to += step * loop->to_stride;
+    *from += step * loop->from_stride;
+    *index = outer;
+}
+
+/* Turns `count` indices into offsets, reading each loop only once. `count` is a constant, and the indices are spoiled.
+ */
+COMM_BODY void lc_walk_locate_all(const lc_walk_t *walk, int count, uint64_t *indices, int64_t *to, int64_t *from)
+{
+    const lc_loop_t *last = walk->loop + walk->loops - 1;
+    COMM_UNROLL for (int i = 0; i < count; i++) to[i] = from[i] = 0;
+    COMM_NO_UNROLL for (const lc_loop_t *loop = walk->loop; loop < last; loop++)
+    {
+        COMM_UNROLL for (int i = 0; i < count; i++) lc_walk_step(loop, &indices[i], &to[i], &from[i]);
+    }
+    COMM_UNROLL for (int i = 0; i < count; i++)
+    {
+        to[i] += (int64_t)indices[i] * last->to_stride;
+        from[i] += (int64_t)indices[i] * last->from_stride;
+    }
+}
+
 COMM_BODY void lc_walk_locate(const lc_walk_t *walk, uint64_t index, int64_t *to, int64_t *from)
 {
-    const lc_loop_t *loop = walk->loop;
-    *to = *from = 0;
-    for (; loop < walk->loop + walk->loops - 1; loop++) {
-#ifdef __CUDACC__
-        uint64_t outer = (__umul64hi(index, loop->magic) + index) >> loop->shift;
-#else
-        uint64_t outer = ((uint64_t)((lc_wide_t)index * loop->magic >> 64) + index) >> loop->shift;
-#endif
-        int64_t step = (int64_t)(index - outer * loop->extent);
-        *to += step * loop->to_stride;
-        *from += step * loop->from_stride;
-        index = outer;
-    }
-    *to += (int64_t)index * loop->to_stride;
-    *from += (int64_t)index * loop->from_stride;
+    lc_walk_locate_all(walk, 1, &index, to, from);
 }
 
 /* Typed, so that each is one instruction on a GPU and the sanitizer checks its alignment on the host. */
 #define LC_DEFINE_TILE_COPY(name, unit_t)                                                                              \
     COMM_BODY void name(const lc_walk_t *walk, char *to, const char *from, uint64_t first, unsigned thread)            \
     {                                                                                                                  \
-        const uint64_t step = LC_TILE_THREADS * sizeof(unit_t);                                                        \
-        const uint64_t end = first + LC_TILE_BYTES < walk->count ? first + LC_TILE_BYTES : walk->count;                \
-        for (uint64_t at = first + thread * sizeof(unit_t); at < end; at += LC_IN_FLIGHT * step) {                     \
+        const uint32_t step = LC_TILE_THREADS * sizeof(unit_t);                                                        \
+        const uint32_t end =                                                                                           \
+            walk->count - first < LC_TILE_BYTES ? (uint32_t)(walk->count - first) : LC_TILE_BYTES + 0U;                \
+        COMM_NO_UNROLL for (uint32_t at = thread * (uint32_t)sizeof(unit_t); at < end; at += LC_IN_FLIGHT * step)      \
+        {                                                                                                              \
             unit_t values[LC_IN_FLIGHT];                                                                               \
-            int64_t targets[LC_IN_FLIGHT], source;                                                                     \
-            COMM_UNROLL for (int i = 0; i < LC_IN_FLIGHT; i++)                                                         \
-            {                                                                                                          \
-                lc_walk_locate(walk, at + i * step < end ? at + i * step : at, &targets[i], &source);                  \
-                values[i] = *(const unit_t *)(const void *)(from + source);                                            \
-            }                                                                                                          \
-            COMM_UNROLL for (int i = 0; i < LC_IN_FLIGHT; i++)                                                         \
+            uint64_t indices[LC_IN_FLIGHT];                                                                            \
+            int64_t targets[LC_IN_FLIGHT], sources[LC_IN_FLIGHT];                                                      \
+            COMM_UNROLL for (uint32_t i = 0; i < LC_IN_FLIGHT; i++) indices[i] =                                       \
+                first + (at + i * step < end ? at + i * step : at);                                                    \
+            lc_walk_locate_all(walk, LC_IN_FLIGHT, indices, targets, sources);                                         \
+            COMM_UNROLL for (uint32_t i = 0; i < LC_IN_FLIGHT; i++) values[i] =                                        \
+                *(const unit_t *)(const void *)(from + sources[i]);                                                    \
+            COMM_UNROLL for (uint32_t i = 0; i < LC_IN_FLIGHT; i++)                                                    \
             {                                                                                                          \
                 if (at + i * step < end)                                                                               \
                     *(unit_t *)(void *)(to + targets[i]) = values[i];                                                  \

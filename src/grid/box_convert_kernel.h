@@ -28,15 +28,23 @@ COMM_BODY lc_job_t lc_short_job(const lc_job_t *job, int numbers)
     cell.run = numbers;
     cell.components = 1;
     cell.to.component_stride = cell.from.component_stride = 0;
+    cell.in_registers = true;
     cell.adds = job->adds;
     cell.phase[0] = job->phase[0];
     cell.phase[1] = job->phase[1];
     return cell;
 }
 
+/* For cells that have no aligned vectors. Inlined, it would take registers from those that do. */
+COMM_RARE_BODY void lc_convert_numbers(const lc_job_t *job, char *to, const char *from)
+{
+    lc_convert_cell(job, job->to.format, to, job->from.format, from);
+}
+
 COMM_BODY void lc_move_vectors(void *to, const void *from, int count)
 {
-    COMM_UNROLL for (int i = 0; i < count; i++)((lc_bytes16_t *)to)[i] = ((const lc_bytes16_t *)from)[i];
+    lc_bytes16_t *targets = (lc_bytes16_t *)to;
+    COMM_UNROLL for (int i = 0; i < count; i++) targets[i] = ((const lc_bytes16_t *)from)[i];
 }
 
 /* One aligned cell whose narrower end is 16 bytes. */
@@ -50,7 +58,7 @@ COMM_BODY void lc_convert_vectors(const lc_job_t *job, lc_format_t to_format, ch
     lc_move_vectors(source, from, numbers * (int)lc_format_bytes(from_format) / 16);
     if (cell.adds)
         lc_move_vectors(target, to, to_count);
-    lc_convert_cell(&cell, to_format, (char *)target, from_format, (const char *)source);
+    lc_convert_run(&cell, to_format, (char *)target, from_format, (const char *)source, 0, cell.phase[0], 1);
     lc_move_vectors(to, target, to_count);
 }
 
@@ -67,7 +75,7 @@ COMM_BODY void lc_convert_tile(lc_tile_t tile, unsigned thread)
         char *to = tile.to + to_offset;
         const char *from = tile.from + from_offset;
         if (!has_vectors || ((uintptr_t)to | (uintptr_t)from) % 16)
-            lc_convert_cell(cell, to_format, to, from_format, from);
+            lc_convert_numbers(cell, to, from);
         else if (from_format == LC_DOUBLE && to_format == LC_DOUBLE)
             lc_convert_vectors(cell, LC_DOUBLE, to, LC_DOUBLE, from);
         else if (from_format == LC_DOUBLE)
@@ -188,7 +196,7 @@ COMM_BODY void lc_encode_tile(lc_tile_t tile, lc_encoder_t *encoder, unsigned th
     uint32_t *words = (uint32_t *)(void *)(lc_image_of(tile, encoder) + site.number * job->wire_bytes);
     if (!site.has_vectors) {
         if (site.share == 0)
-            lc_convert_cell(&job->cell, LC_FIXED16, (char *)words, job->cell.from.format, site.from);
+            lc_convert_numbers(&job->cell, (char *)words, site.from);
         return;
     }
     uint32_t scale = 0;
@@ -269,7 +277,7 @@ COMM_BODY void lc_decode_tile(lc_tile_t tile, unsigned thread)
     else if (site.has_vectors)
         lc_decode_share(tile.job, LC_FLOAT, site);
     else if (site.exists && site.share == 0)
-        lc_convert_cell(cell, cell->to.format, site.to, LC_FIXED16, site.from);
+        lc_convert_numbers(cell, site.to, site.from);
 }
 
 #endif

@@ -17,16 +17,18 @@
 #ifdef __CUDA_ARCH__
 #define LC_PRODUCT(a, b) __dmul_rn(a, b)
 /* A GPU copies byte by byte unless it is told of the alignment. */
-#define LC_LOAD(value, at)                                                                                             \
-    ((uintptr_t)(at) % sizeof(value) ? memcpy(&(value), at, sizeof(value))                                             \
-                                     : memcpy(&(value), __builtin_assume_aligned(at, sizeof(value)), sizeof(value)))
-#define LC_STORE(at, value)                                                                                            \
-    ((uintptr_t)(at) % sizeof(value) ? memcpy(at, &(value), sizeof(value))                                             \
-                                     : memcpy(__builtin_assume_aligned(at, sizeof(value)), &(value), sizeof(value)))
+#define LC_LOAD(job, value, at)                                                                                        \
+    ((job)->in_registers || (uintptr_t)(at) % sizeof(value)                                                            \
+         ? memcpy(&(value), at, sizeof(value))                                                                         \
+         : memcpy(&(value), __builtin_assume_aligned(at, sizeof(value)), sizeof(value)))
+#define LC_STORE(job, at, value)                                                                                       \
+    ((job)->in_registers || (uintptr_t)(at) % sizeof(value)                                                            \
+         ? memcpy(at, &(value), sizeof(value))                                                                         \
+         : memcpy(__builtin_assume_aligned(at, sizeof(value)), &(value), sizeof(value)))
 #else
 #define LC_PRODUCT(a, b) ((a) * (b))
-#define LC_LOAD(value, at) memcpy(&(value), at, sizeof(value))
-#define LC_STORE(at, value) memcpy(at, &(value), sizeof(value))
+#define LC_LOAD(job, value, at) ((void)(job), memcpy(&(value), at, sizeof(value)))
+#define LC_STORE(job, at, value) ((void)(job), memcpy(at, &(value), sizeof(value)))
 #endif
 
 enum {
@@ -55,9 +57,10 @@ typedef struct {
     lc_job_end_t from, to;
     int64_t run, components;
     int64_t extent[LC_JOB_LOOPS];
-    int32_t loops;    /* at least 1 */
-    bool adds;        /* to what is there; such a job has no phase */
-    bool opens_piece; /* the jobs from here to the next such one write different memory */
+    int32_t loops;     /* at least 1 */
+    bool adds;         /* to what is there; such a job has no phase */
+    bool opens_piece;  /* the jobs from here to the next such one write different memory */
+    bool in_registers; /* a kernel has copied both ends there, where taking an address would cost a trip to memory */
     double phase[2];
 } lc_job_t;
 
@@ -66,33 +69,33 @@ LC_JOB_FUNCTION int64_t lc_format_bytes(lc_format_t format)
     return format == LC_DOUBLE ? 8 : format == LC_FLOAT ? 4 : format == LC_FIXED16 ? 2 : 1;
 }
 
-LC_JOB_FUNCTION double lc_load_number(lc_format_t format, const char *run, int64_t index)
+LC_JOB_FUNCTION double lc_load_number(const lc_job_t *job, lc_format_t format, const char *run, int64_t index)
 {
     double wide;
     float narrow;
     int16_t fixed;
     if (format == LC_DOUBLE) {
-        LC_LOAD(wide, run + index * 8);
+        LC_LOAD(job, wide, run + index * 8);
         return wide;
     }
     if (format == LC_FLOAT) {
-        LC_LOAD(narrow, run + index * 4);
+        LC_LOAD(job, narrow, run + index * 4);
         return narrow;
     }
-    LC_LOAD(fixed, run + index * 2);
+    LC_LOAD(job, fixed, run + index * 2);
     return fixed;
 }
 
-LC_JOB_FUNCTION void lc_store_number(lc_format_t format, char *run, int64_t index, double value)
+LC_JOB_FUNCTION void lc_store_number(const lc_job_t *job, lc_format_t format, char *run, int64_t index, double value)
 {
     if (format == LC_DOUBLE) {
-        LC_STORE(run + index * 8, value);
+        LC_STORE(job, run + index * 8, value);
     } else if (format == LC_FLOAT) {
         float narrow = (float)value;
-        LC_STORE(run + index * 4, narrow);
+        LC_STORE(job, run + index * 4, narrow);
     } else {
         int16_t fixed = (int16_t)(value + copysign(0.5, value));
-        LC_STORE(run + index * 2, fixed);
+        LC_STORE(job, run + index * 2, fixed);
     }
 }
 
@@ -100,9 +103,9 @@ LC_JOB_FUNCTION void lc_store_number(lc_format_t format, char *run, int64_t inde
 LC_JOB_FUNCTION void lc_load_complex(const lc_job_t *job, lc_format_t format, const char *run, int64_t index,
                                      double *re, double *im)
 {
-    double x = lc_load_number(format, run, index);
-    double y = index + 1 < job->run ? lc_load_number(format, run, index + 1)
-                                    : lc_load_number(format, run + job->from.component_stride, 0);
+    double x = lc_load_number(job, format, run, index);
+    double y = index + 1 < job->run ? lc_load_number(job, format, run, index + 1)
+                                    : lc_load_number(job, format, run + job->from.component_stride, 0);
     *re = LC_PRODUCT(x, job->phase[0]) - LC_PRODUCT(y, job->phase[1]);
     *im = LC_PRODUCT(x, job->phase[1]) + LC_PRODUCT(y, job->phase[0]);
 }
@@ -123,7 +126,7 @@ LC_JOB_FUNCTION uint32_t lc_cell_scale(const lc_job_t *job, lc_format_t format, 
     for (int64_t c = 0; c < job->components; c++, from += job->from.component_stride) {
         if (job->phase[1] == 0) {
             for (int64_t i = 0; i < job->run; i++)
-                scale = lc_larger_scale(scale, LC_PRODUCT(lc_load_number(format, from, i), job->phase[0]));
+                scale = lc_larger_scale(scale, LC_PRODUCT(lc_load_number(job, format, from, i), job->phase[0]));
             continue;
         }
         for (int64_t i = c * job->run & 1; i < job->run; i += 2) {
@@ -151,8 +154,8 @@ LC_JOB_FUNCTION void lc_rotate_run(const lc_job_t *job, lc_format_t to_format, c
         double re, im;
         lc_load_complex(job, from_format, from, i, &re, &im);
         bool together = i + 1 < job->run;
-        lc_store_number(to_format, to, i, to_format == LC_FIXED16 ? LC_PRODUCT(re, gain) : re);
-        lc_store_number(to_format, together ? to : to + job->to.component_stride, together ? i + 1 : 0,
+        lc_store_number(job, to_format, to, i, to_format == LC_FIXED16 ? LC_PRODUCT(re, gain) : re);
+        lc_store_number(job, to_format, together ? to : to + job->to.component_stride, together ? i + 1 : 0,
                         to_format == LC_FIXED16 ? LC_PRODUCT(im, gain) : im);
     }
 }
@@ -166,13 +169,13 @@ LC_JOB_FUNCTION void lc_convert_run(const lc_job_t *job, lc_format_t to_format, 
         lc_rotate_run(job, to_format, to, from_format, from, c * run & 1, gain);
     } else if (job->adds) {
         for (int64_t i = 0; i < run; i++) {
-            double value = LC_PRODUCT(lc_load_number(from_format, from, i), factor);
-            lc_store_number(to_format, to, i, lc_load_number(to_format, to, i) + value);
+            double value = LC_PRODUCT(lc_load_number(job, from_format, from, i), factor);
+            lc_store_number(job, to_format, to, i, lc_load_number(job, to_format, to, i) + value);
         }
     } else {
         for (int64_t i = 0; i < run; i++) {
-            double value = LC_PRODUCT(lc_load_number(from_format, from, i), factor);
-            lc_store_number(to_format, to, i, to_format == LC_FIXED16 ? LC_PRODUCT(value, gain) : value);
+            double value = LC_PRODUCT(lc_load_number(job, from_format, from, i), factor);
+            lc_store_number(job, to_format, to, i, to_format == LC_FIXED16 ? LC_PRODUCT(value, gain) : value);
         }
     }
 }

@@ -1,3 +1,4 @@
+#define COMM_LAUNCH_BOUNDS LC_TILE_THREADS, 4 /* with fewer blocks on a processor, too few loads are in flight */
 #include "grid/box_convert_kernel.h"
 
 /* The phases of a launch. A kernel that only copies has no use for the two in the middle. */
@@ -104,6 +105,8 @@ COMM_BODY void converting_step(const lc_step_args_t *args, comm_thread_t self)
         synchronize(args, self.phase, self);
 }
 
+#undef COMM_LAUNCH_BOUNDS
+#define COMM_LAUNCH_BOUNDS LC_TILE_THREADS, 3 /* with the registers of four it would spill */
 COMM_KERNEL(lc_converting_step_kernel, converting_step, lc_step_args_t, sizeof(converting_block_t), PHASES)
 
 COMM_BODY void store_pointer(const lc_step_args_t *args, comm_thread_t self)

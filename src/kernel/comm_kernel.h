@@ -45,10 +45,19 @@ static inline cudaError_t comm_kernel_launch(const void *kernel, unsigned blocks
 #ifdef __CUDACC__
 
 #define COMM_BODY static __device__ __forceinline__
+#define COMM_RARE_BODY static __device__ __noinline__
 #define COMM_UNROLL _Pragma("unroll")
+#define COMM_NO_UNROLL _Pragma("unroll 1")
+
+/* A file may define this first, as the arguments of __launch_bounds__ for all its kernels. */
+#ifdef COMM_LAUNCH_BOUNDS
+#define COMM_GLOBAL __global__ __launch_bounds__(COMM_LAUNCH_BOUNDS)
+#else
+#define COMM_GLOBAL __global__
+#endif
 
 #define COMM_KERNEL(name, body, args_t, shared_bytes, phases)                                                          \
-    static __global__ void name##_entry(const __grid_constant__ args_t args)                                           \
+    static COMM_GLOBAL void name##_entry(const __grid_constant__ args_t args)                                          \
     {                                                                                                                  \
         __shared__ uint4 shared[(shared_bytes) / 16 + 1];                                                              \
         COMM_UNROLL for (int phase = 0; phase < ((phases) ? (phases) : 1); phase++)                                    \
@@ -106,7 +115,9 @@ COMM_BODY void comm_pause(void)
 #include <pthread.h>
 
 #define COMM_BODY static inline __attribute__((always_inline))
+#define COMM_RARE_BODY static
 #define COMM_UNROLL
+#define COMM_NO_UNROLL
 
 /* What stands for a kernel where a C compiler builds it. */
 typedef struct {
