@@ -1,7 +1,7 @@
 /* Ranks as threads of one process. Each has a mailbox; whichever end of a message comes second copies it. */
+#include "base/hash.h"
+#include "base/list.h"
 #include "comm_backend.h"
-#include "core/hash.h"
-#include "core/list.h"
 
 #include <limits.h>
 #include <pthread.h>

@@ -28,8 +28,8 @@ endforeach()
 
 # Exact sums must not depend on the build's -fno-fast-math. These objects take the place of the library's own.
 if(COMM_BACKEND STREQUAL "single")
-  file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/collective/exact*.c)
-  list(FILTER sources EXCLUDE REGEX "/exact_reduce\\.c$")
+  set(sources accumulator.c array.c avx2.c avx512.c portable.c)
+  list(TRANSFORM sources PREPEND ${PROJECT_SOURCE_DIR}/src/exact/)
   add_library(exact_fast_math OBJECT ${sources})
   target_compile_options(exact_fast_math PRIVATE -ffast-math -ffp-contract=fast)
   target_link_libraries(exact_fast_math PRIVATE test_support)

@@ -1,9 +1,9 @@
 #include "collective/attach.h"
 
+#include "bootstrap/agree.h"
+#include "bootstrap/native.h"
 #include "collective/state.h"
-#include "core/agree.h"
-#include "core/engine.h"
-#include "core/native.h"
+#include "core/family.h"
 #include "core/shared.h"
 
 #include <stdio.h>

@@ -3,7 +3,7 @@
 #define LC_BOARD_PRIVATE_H
 
 #include "collective/board.h"
-#include "core/engine.h"
+#include "core/family.h"
 #include "core/shared.h"
 
 #include <limits.h>

@@ -2,7 +2,7 @@
 #ifndef LC_COLLECTIVE_H
 #define LC_COLLECTIVE_H
 
-#include "core/request.h"
+#include "message/request.h"
 
 /* As comm_collective; `what` is of this library's size. */
 int lc_collective(comm_t *comm, const char *call, const comm_collective_t *what);

@@ -1,7 +1,7 @@
 /* Collectives as requests. Each has a tag of its own, so they may start in any order. */
+#include "bootstrap/agree.h"
 #include "collective/staging.h"
 #include "collective/state.h"
-#include "core/agree.h"
 
 #include <stdlib.h>
 

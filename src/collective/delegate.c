@@ -1,6 +1,6 @@
 /* Hands an operation to the backend's own collective, where the result can't vary and the sizes fit an int. */
 #include "collective/group.h"
-#include "core/engine.h"
+#include "core/family.h"
 
 #include <limits.h>
 

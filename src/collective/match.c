@@ -1,6 +1,6 @@
 /* What ranks find out about one another's arguments before a collective runs. */
+#include "bootstrap/agree.h"
 #include "collective/state.h"
-#include "core/agree.h"
 
 #include <limits.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 #include "collective/schedule.h"
 
-#include "core/copy.h"
-#include "core/native.h"
+#include "base/copy.h"
+#include "bootstrap/native.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -4,7 +4,7 @@
 #define LC_COLLECTIVE_STAGING_H
 
 #include "collective/describe.h"
-#include "core/gpu_memory.h"
+#include "message/gpu_memory.h"
 
 typedef struct {
     char *device, *pinned; /* NULL unless this side is on the device */

@@ -1,7 +1,7 @@
 /* What a communicator can be asked, and the handles that hang from it. */
 #include "core/communicator.h"
 
-#include "core/engine.h"
+#include "core/family.h"
 #include "core/observe.h"
 
 #include <stdlib.h>

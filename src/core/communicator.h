@@ -2,9 +2,9 @@
 #ifndef LC_COMMUNICATOR_H
 #define LC_COMMUNICATOR_H
 
+#include "base/list.h"
 #include "comm_backend.h"
 #include "core/error.h"
-#include "core/list.h"
 
 typedef struct lc_engine lc_engine_t;
 

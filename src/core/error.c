@@ -1,6 +1,6 @@
 #include "core/error.h"
 
-#include "core/engine.h"
+#include "core/family.h"
 
 #include <stdarg.h>
 #include <stdio.h>

@@ -2,7 +2,7 @@
 #ifndef LC_OBSERVE_H
 #define LC_OBSERVE_H
 
-#include "core/message.h"
+#include "message/message.h"
 
 typedef struct lc_observer lc_observer_t;
 typedef struct lc_post lc_post_t;

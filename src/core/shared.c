@@ -1,6 +1,6 @@
 #include "core/shared.h"
 
-#include "core/engine.h"
+#include "core/family.h"
 
 bool lc_shares_memory(const comm_t *comm, int rank)
 {

@@ -1,7 +1,7 @@
 #include "core/wait.h"
 
-#include "core/paths.h"
 #include "core/watchdog.h"
+#include "path/paths.h"
 
 #include <sched.h>
 #include <sys/resource.h>

@@ -1,7 +1,7 @@
 #include "core/watchdog.h"
 
-#include "core/match.h"
-#include "core/paths.h"
+#include "message/match.h"
+#include "path/paths.h"
 
 #include <errno.h>
 #include <poll.h>

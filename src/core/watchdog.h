@@ -2,8 +2,8 @@
 #ifndef LC_WATCHDOG_H
 #define LC_WATCHDOG_H
 
-#include "core/clock.h"
-#include "core/engine.h"
+#include "base/clock.h"
+#include "core/family.h"
 #include "core/wait.h"
 
 /* Called at intervals, after a round of progress. */

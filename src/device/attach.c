@@ -1,9 +1,9 @@
 /* Giving each rank of a family its GPU, and taking it away at the end. */
 #include "device/attach.h"
 
-#include "core/agree.h"
-#include "core/engine.h"
-#include "core/hash.h"
+#include "base/hash.h"
+#include "bootstrap/agree.h"
+#include "core/family.h"
 #include "device/block.h"
 #include "device/choose.h"
 #include "device/copy_kernel.h"

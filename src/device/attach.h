@@ -2,8 +2,8 @@
 #ifndef LC_DEVICE_ATTACH_H
 #define LC_DEVICE_ATTACH_H
 
+#include "base/settings.h"
 #include "core/communicator.h"
-#include "core/settings.h"
 
 /* The device that the calling thread has already chosen or used, or -1. */
 int lc_gpu_chosen(const lc_settings_t *settings);

@@ -1,7 +1,7 @@
 #include "device/block.h"
 
-#include "core/agree.h"
-#include "core/engine.h"
+#include "bootstrap/agree.h"
+#include "core/family.h"
 #include "core/shared.h"
 #include "device/copy_kernel.h"
 

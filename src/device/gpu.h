@@ -3,7 +3,7 @@
 #define LC_GPU_H
 
 #include "comm_cuda.h"
-#include "core/gpu_memory.h"
+#include "message/gpu_memory.h"
 
 #include <cuda_runtime_api.h>
 

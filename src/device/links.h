@@ -7,10 +7,10 @@
 #ifndef LC_DEVICE_LINKS_H
 #define LC_DEVICE_LINKS_H
 
-#include "core/lanes.h"
 #include "device/block.h"
 #include "device/nccl.h"
 #include "device/signals.h"
+#include "lane/lanes.h"
 
 enum { LC_MOST_CHUNKS = 4 };
 

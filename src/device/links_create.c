@@ -1,5 +1,5 @@
 /* Giving each link its route and its memory. */
-#include "core/agree.h"
+#include "bootstrap/agree.h"
 #include "device/links.h"
 #include "device/monitor.h"
 

@@ -5,11 +5,11 @@
  * through pinned memory. A start that has to wait for its stream is deferred, and posted from a round of progress. */
 #include "device/message.h"
 
-#include "core/copy.h"
-#include "core/match.h"
-#include "core/paths.h"
+#include "base/copy.h"
 #include "device/monitor.h"
 #include "device/send_pool.h"
+#include "message/match.h"
+#include "path/paths.h"
 
 #include <stdlib.h>
 

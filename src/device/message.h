@@ -2,8 +2,8 @@
 #ifndef LC_DEVICE_MESSAGE_H
 #define LC_DEVICE_MESSAGE_H
 
-#include "core/request.h"
 #include "device/gpu.h"
+#include "message/request.h"
 
 int lc_device_message_start(lc_user_message_t *self);
 

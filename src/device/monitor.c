@@ -1,6 +1,6 @@
 #include "device/monitor.h"
 
-#include "core/thread.h"
+#include "base/thread.h"
 #include "core/watchdog.h"
 
 #include <pthread.h>

@@ -3,9 +3,9 @@
  * can leave behind after a timeout. */
 #include "device/nccl.h"
 
-#include "core/agree.h"
-#include "core/clock.h"
-#include "core/thread.h"
+#include "base/clock.h"
+#include "base/thread.h"
+#include "bootstrap/agree.h"
 #include "core/wait.h"
 
 #include <stdarg.h>

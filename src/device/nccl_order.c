@@ -1,6 +1,6 @@
 /* Checking mode's test of the order in which ranks start what NCCL would carry. */
-#include "core/message.h"
 #include "device/nccl.h"
+#include "message/message.h"
 
 #include <stdlib.h>
 

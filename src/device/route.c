@@ -1,5 +1,5 @@
 /* Which GPUs the other ranks have, and how device memory gets to them. */
-#include "core/engine.h"
+#include "core/family.h"
 #include "core/shared.h"
 #include "device/attach.h"
 #include "device/gpu.h"

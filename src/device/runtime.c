@@ -1,5 +1,5 @@
 /* Calling the CUDA runtime: its errors, and waiting for it. */
-#include "core/engine.h"
+#include "core/family.h"
 #include "core/wait.h"
 #include "device/gpu.h"
 

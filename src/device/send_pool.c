@@ -1,6 +1,6 @@
 #include "device/send_pool.h"
 
-#include "core/engine.h"
+#include "core/family.h"
 #include "core/shared.h"
 #include "core/wait.h"
 #include "core/watchdog.h"

@@ -1,7 +1,7 @@
 /* Windows. Each rank has one block, which all the team's kernels map. */
 #include "comm_window.h"
 
-#include "core/agree.h"
+#include "bootstrap/agree.h"
 #include "device/block.h"
 
 #include <stdlib.h>

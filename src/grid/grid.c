@@ -2,9 +2,9 @@
  * with a user's map or hosts whose ranks interleave, two tables translate. */
 #include "grid/grid.h"
 
-#include "core/agree.h"
-#include "core/request.h"
+#include "bootstrap/agree.h"
 #include "grid/placement.h"
+#include "message/request.h"
 
 #include <stdlib.h>
 #include <string.h>

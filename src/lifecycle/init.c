@@ -1,8 +1,8 @@
 /* Families for a program that owns main. */
-#include "core/agree.h"
-#include "core/channel.h"
+#include "bootstrap/agree.h"
+#include "bootstrap/channel.h"
 #include "device/attach.h"
-#include "lifecycle/family.h"
+#include "lifecycle/opening.h"
 #include "trace/attach.h"
 
 #include <stdlib.h>

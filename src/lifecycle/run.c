@@ -1,6 +1,6 @@
 /* comm_run: one call of the user's function per rank, and one exit code and message for the job. */
-#include "core/agree.h"
-#include "lifecycle/family.h"
+#include "bootstrap/agree.h"
+#include "lifecycle/opening.h"
 #include "trace/attach.h"
 
 #include <pthread.h>

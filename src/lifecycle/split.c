@@ -1,9 +1,9 @@
 /* Communicators of some of another's ranks. */
+#include "bootstrap/agree.h"
+#include "bootstrap/channel.h"
+#include "bootstrap/hosts.h"
 #include "collective/attach.h"
-#include "core/agree.h"
-#include "core/channel.h"
-#include "core/engine.h"
-#include "core/hosts.h"
+#include "core/family.h"
 #include "device/attach.h"
 
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 #include "trace/attach.h"
 
-#include "core/agree.h"
+#include "bootstrap/agree.h"
 #include "trace/observer.h"
 #include "trace/ranges.h"
 

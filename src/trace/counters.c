@@ -1,5 +1,5 @@
 /* Counters by name, and the public calls on them and on regions. */
-#include "core/hash.h"
+#include "base/hash.h"
 #include "trace/observer.h"
 #include "trace/ranges.h"
 

@@ -1,6 +1,6 @@
 /* Following requests, plans and their messages from start to wait. */
-#include "core/hash.h"
-#include "core/paths.h"
+#include "base/hash.h"
+#include "path/paths.h"
 #include "trace/observer.h"
 #include "trace/ranges.h"
 

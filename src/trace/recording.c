@@ -1,5 +1,5 @@
 /* A recording's directory and lines. docs/profiling.md gives the format. */
-#include "core/agree.h"
+#include "bootstrap/agree.h"
 #include "trace/observer.h"
 
 #include <errno.h>

@@ -1,7 +1,7 @@
 /* Collectives with bad or unequal arguments. */
 #include "collective_trial.h"
 #include "conformance.h"
-#include "core/engine.h"
+#include "core/family.h"
 
 #include <stdlib.h>
 

@@ -1,5 +1,5 @@
 /* What the watchdog says, what checking mode and shuffling catch, and how far a sender may run ahead. */
-#include "core/engine.h"
+#include "core/family.h"
 #include "traffic.h"
 
 #include <math.h>

@@ -1,7 +1,7 @@
 /* Ghosts that are their owner's sites: where they are used, how long they last, and what misuse gets. */
 #include "halo_scenario.h"
 
-#include "core/engine.h"
+#include "core/family.h"
 
 #include <stdlib.h>
 #include <time.h>

@@ -1,7 +1,7 @@
 #include "halo_scenario.h"
 
 #include "core/shared.h"
-#include "core/withhold.h"
+#include "message/deferred_delivery.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* hosts CASE: processes under the real conditions of containers and crashes. */
 #include "backends.h"
-#include "core/engine.h"
+#include "core/family.h"
 #include "stamps.h"
 
 #include <errno.h>

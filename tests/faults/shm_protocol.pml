@@ -1,4 +1,4 @@
-/* The shared-memory protocols: a ring (src/shm/ring.h) and a lane (src/core/lanes.c), each carrying one-way traffic,
+/* The shared-memory protocols: a ring (src/shm/ring.h) and a lane (src/lane/lanes.c), each carrying one-way traffic,
  * with the sleeping and waking of src/shm/segment.c. The one-host board reuses slots as the ring does.
  *
  * Publishing has no fence, so a counter's store may be overtaken by the load of the peer's `asleep` flag. The model

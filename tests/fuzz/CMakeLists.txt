@@ -18,7 +18,7 @@ set(run bash ${CMAKE_CURRENT_SOURCE_DIR}/gauge_header.sh $<TARGET_FILE:fuzz_gaug
 comm_add_test(NAME fuzz/gauge_header COMMAND ${run} 40000 LABELS fuzz)
 comm_add_test(NAME fuzz/gauge_header_long COMMAND ${run} 3000000 LABELS fuzz slow TIMEOUT 1800)
 
-comm_add_fuzzer(settings ${PROJECT_SOURCE_DIR}/src/core/settings.c)
+comm_add_fuzzer(settings ${PROJECT_SOURCE_DIR}/src/base/settings.c)
 target_link_libraries(fuzz_settings PRIVATE test_support)
 set(run fuzz_settings -seed=1 -max_len=5000 -timeout=20 -verbosity=0 -print_final_stats=1)
 comm_add_test(NAME fuzz/settings COMMAND ${run} -runs=40000 LABELS fuzz)

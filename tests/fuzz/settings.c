@@ -1,5 +1,5 @@
 /* Each line of the input is the value of one COMM_* variable. They give sane settings, or an error that names one. */
-#include "core/settings.h"
+#include "base/settings.h"
 #include "comm_backend.h"
 
 #include <stdlib.h>

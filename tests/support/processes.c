@@ -1,8 +1,8 @@
 /* Ranks as processes, with no MPI: every two are joined by a socket pair that keeps packets whole. */
 #include "backends.h"
 
+#include "base/hash.h"
 #include "conformance.h"
-#include "core/hash.h"
 
 #include <errno.h>
 #include <signal.h>

@@ -2,8 +2,8 @@
 #include "collective/state.h"
 #include "collective_trial.h"
 #include "conformance.h"
-#include "core/engine.h"
-#include "core/message.h"
+#include "core/family.h"
+#include "message/message.h"
 
 #include <criterion/criterion.h>
 #include <stdatomic.h>

@@ -14,7 +14,7 @@
 #define LANES 8
 #define TARGET
 #define IN_REGISTER "+m"
-#include "collective/exact_kernel.h"
+#include "exact/vector_body.h"
 
 #ifdef __x86_64__
 #include <xmmintrin.h>

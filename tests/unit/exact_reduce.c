@@ -1,6 +1,6 @@
 /* Exact reductions in set-ups that the conformance runner doesn't control. */
 #include "conformance.h"
-#include "core/message.h"
+#include "message/message.h"
 
 #include <criterion/criterion.h>
 #include <math.h>

@@ -1,6 +1,6 @@
 /* Faults that need thread ranks, or a backend that misbehaves. */
-#include "core/lanes.h"
 #include "core/watchdog.h"
+#include "lane/lanes.h"
 #include "traffic.h"
 
 #include <criterion/criterion.h>

@@ -1,5 +1,5 @@
 /* The planner alone, with no communicator. */
-#include "grid/halo_program.h"
+#include "halo/program.h"
 
 #include <criterion/criterion.h>
 #include <stdlib.h>

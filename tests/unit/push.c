@@ -1,5 +1,5 @@
 /* Copies to a peer: every kind gives the same bytes, and a link's habit follows its trials. */
-#include "core/push.h"
+#include "base/peer_copy.h"
 
 #include "conformance.h"
 

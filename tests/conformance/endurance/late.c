@@ -1,6 +1,6 @@
 /* A blocking collective that times out. It leaves messages behind in MPI, so it has a job to itself. */
 #include "conformance.h"
-#include "core/engine.h"
+#include "core/family.h"
 
 /* Rank 1 comes only after rank 0 has given up. The timeout is set from inside, so that it can hit nothing else. */
 static void come_too_late(comm_t *comm, comm_t *hasty)

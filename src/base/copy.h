@@ -1,0 +1,34 @@
+/* Copies between strided and dense memory. */
+#ifndef LC_COPY_H
+#define LC_COPY_H
+
+#include "base/peer_copy.h"
+
+static inline bool lc_is_dense(const comm_buffer_t *buffer)
+{
+    return buffer->count <= 1 || buffer->stride == (ptrdiff_t)buffer->block;
+}
+
+enum { LC_SHORT_BLOCK = 3 * LC_LINE_BYTES };
+
+/* Hardware prefetchers lose track of short blocks that lie far apart. */
+static inline void lc_fetch_ahead(const char *from, ptrdiff_t stride, size_t block)
+{
+    enum { BLOCKS_AHEAD = 12 };
+    const char *ahead = (const char *)((uintptr_t)from + BLOCKS_AHEAD * (uintptr_t)stride); /* maybe past the end */
+    __builtin_prefetch(ahead);
+    __builtin_prefetch((const char *)((uintptr_t)ahead + block - 1));
+}
+
+/* `count` blocks of `block` bytes. Source and destination don't overlap. */
+void lc_copy_blocks(void *to, ptrdiff_t to_stride, const void *from, ptrdiff_t from_stride, size_t block, size_t count);
+
+/* Bytes `offset` to `offset + bytes` of a buffer, counted as if it were dense. */
+void lc_pack(void *to, const comm_buffer_t *from, size_t offset, size_t bytes);
+void lc_pack_for_peer(const lc_push_t *push, void *to, const comm_buffer_t *from, size_t offset, size_t bytes);
+void lc_unpack(const comm_buffer_t *to, size_t offset, const void *from, size_t bytes);
+
+/* The first `bytes` of one buffer into another of any shape. */
+void lc_copy_buffer(const comm_buffer_t *to, const comm_buffer_t *from, size_t bytes);
+
+#endif

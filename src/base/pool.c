@@ -1,0 +1,72 @@
+#include "base/pool.h"
+
+#include <stdlib.h>
+
+enum { PAGE = 4096, SMALLEST_LOG = 6, LARGEST = 1 << (SMALLEST_LOG + LC_POOL_GRADES - 1) };
+
+#ifndef __has_feature
+#define __has_feature(feature) 0 /* NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+#endif
+
+/* Under AddressSanitizer nothing is kept, or a use after free would go unseen. */
+#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
+enum { MOST_IDLE = 0 };
+#else
+enum { MOST_IDLE = 32 << 20 };
+#endif
+
+typedef struct lc_pooled {
+    struct lc_pooled *next;
+} lc_pooled_t;
+
+static int grade_of(size_t bytes)
+{
+    return bytes <= 1 << SMALLEST_LOG ? 0 : 64 - __builtin_clzll(bytes - 1) - SMALLEST_LOG;
+}
+
+static size_t grade_bytes(int grade)
+{
+    return (size_t)1 << (grade + SMALLEST_LOG);
+}
+
+/* Copies are slower into memory that starts a little way into a page. */
+static void *allocate(size_t bytes)
+{
+    return bytes < PAGE ? malloc(bytes) : aligned_alloc(PAGE, (bytes + PAGE - 1) / PAGE * PAGE);
+}
+
+void *lc_pool_take(lc_pool_t *pool, size_t bytes)
+{
+    if (bytes > LARGEST)
+        return allocate(bytes);
+    int grade = grade_of(bytes);
+    lc_pooled_t *memory = pool->idle[grade];
+    if (!memory)
+        return allocate(grade_bytes(grade));
+    pool->idle[grade] = memory->next;
+    pool->idle_bytes -= grade_bytes(grade);
+    return memory;
+}
+
+void lc_pool_give(lc_pool_t *pool, void *memory, size_t bytes)
+{
+    if (!memory || bytes > LARGEST || pool->idle_bytes + 1 > MOST_IDLE) {
+        free(memory);
+        return;
+    }
+    int grade = grade_of(bytes);
+    lc_pooled_t *pooled = memory;
+    pooled->next = pool->idle[grade];
+    pool->idle[grade] = pooled;
+    pool->idle_bytes += grade_bytes(grade);
+}
+
+void lc_pool_destroy(lc_pool_t *pool)
+{
+    for (int grade = 0; grade < LC_POOL_GRADES; grade++)
+        while (pool->idle[grade]) {
+            lc_pooled_t *memory = pool->idle[grade];
+            pool->idle[grade] = memory->next;
+            free(memory);
+        }
+}

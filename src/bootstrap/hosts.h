@@ -1,0 +1,18 @@
+/* Finding out which ranks share a host, and setting up their shared memory. */
+#ifndef LC_HOSTS_H
+#define LC_HOSTS_H
+
+#include "core/family.h"
+
+/* Collective over a new family. Where shared memory can't be had, all ranks of that host do without, and know why. */
+int lc_hosts_discover(comm_t *root, const char *call);
+
+/* Tells the host that this rank will send nothing more. */
+void lc_hosts_announce_end(lc_engine_t *engine);
+
+void lc_hosts_leave(lc_engine_t *engine);
+
+/* Sets a communicator's `hosts` and the counts beside it. False if out of memory. */
+bool lc_hosts_number(comm_t *comm);
+
+#endif

@@ -1,0 +1,2 @@
+comm_sources(
+  agree.c channel.c hosts.c)

@@ -1,0 +1,186 @@
+/* Along each dimension the ranks' blocks are repeated without end: block k belongs to coordinate k mod ranks. A piece
+ * is where one block's ghosts meet another block, and crosses the boundary as often as their repetitions lie apart. */
+#include "box/box.h"
+
+#include <stdlib.h>
+
+typedef struct {
+    int64_t low, high; /* `high` is one past the end */
+} range_t;
+
+typedef struct {
+    const lc_geometry_t *geometry;
+    int split;
+    int order[COMM_MAX_DIMS]; /* shifted dimensions first, since their wraps move the others */
+    int wraps[COMM_MAX_DIMS];
+    lc_piece_t piece;
+    int (*visit)(const lc_piece_t *piece, void *arg);
+    void *arg;
+} search_t;
+
+bool lc_region_exists(const lc_geometry_t *geometry, unsigned region)
+{
+    int outside = 0;
+    for (int d = 0; d < geometry->ndim; d++) {
+        unsigned faces = region >> 2 * d & 3;
+        if (faces == 3 || (faces && geometry->depths[d][faces - 1] == 0))
+            return false;
+        outside += faces != 0;
+    }
+    return region >> 2 * geometry->ndim == 0 && outside >= 1 && outside <= geometry->corners;
+}
+
+int lc_parity_at(const lc_geometry_t *geometry, const int *x)
+{
+    unsigned sum = 0;
+    for (int d = 0; d < geometry->ndim; d++)
+        sum += (unsigned)(geometry->cuts[d][geometry->coords[d]] + x[d]);
+    return (int)(sum & 1);
+}
+
+bool lc_boundary_shifts(const comm_boundary_t *boundary)
+{
+    for (int d = 0; d < COMM_MAX_DIMS; d++)
+        if (boundary->shift[d])
+            return true;
+    return false;
+}
+
+static int64_t floor_divide(int64_t value, int64_t by)
+{
+    return value / by - (value % by < 0);
+}
+
+static int coordinate_of(const lc_geometry_t *geometry, int d, int64_t block)
+{
+    return (int)(block - floor_divide(block, geometry->ranks[d]) * geometry->ranks[d]);
+}
+
+static int64_t block_start(const lc_geometry_t *geometry, int d, int64_t block)
+{
+    const int *cuts = geometry->cuts[d];
+    return floor_divide(block, geometry->ranks[d]) * cuts[geometry->ranks[d]] + cuts[coordinate_of(geometry, d, block)];
+}
+
+static int64_t block_at(const lc_geometry_t *geometry, int d, int64_t x)
+{
+    const int *cuts = geometry->cuts[d];
+    int low = 0, high = geometry->ranks[d];
+    int64_t wraps = floor_divide(x, cuts[high]);
+    x -= wraps * cuts[high];
+    while (high - low > 1) {
+        int middle = low + (high - low) / 2;
+        *(cuts[middle] <= x ? &low : &high) = middle;
+    }
+    return wraps * geometry->ranks[d] + low;
+}
+
+/* The sites below, in or above a block. */
+static range_t sites_at(const lc_geometry_t *geometry, int d, int64_t block, int side)
+{
+    int64_t low = block_start(geometry, d, block), high = block_start(geometry, d, block + 1);
+    if (side < 0)
+        return (range_t){low - geometry->depths[d][0], low};
+    return side > 0 ? (range_t){high, high + geometry->depths[d][1]} : (range_t){low, high};
+}
+
+lc_box_t lc_region_box(const lc_geometry_t *geometry, unsigned region)
+{
+    lc_box_t box = {0};
+    for (int d = 0; d < geometry->ndim; d++) {
+        const int *cut = &geometry->cuts[d][geometry->coords[d]];
+        int side = lc_region_side(region, d), local = cut[1] - cut[0];
+        box.extent[d] = side ? geometry->depths[d][side > 0] : local;
+        box.origin[d] = side < 0 ? -box.extent[d] : side * local;
+    }
+    box.parity = lc_parity_at(geometry, box.origin);
+    return box;
+}
+
+lc_box_t lc_padded_box(const lc_geometry_t *geometry)
+{
+    lc_box_t box = lc_region_box(geometry, 0);
+    for (int d = 0; d < geometry->ndim; d++) {
+        box.origin[d] = -geometry->depths[d][0];
+        box.extent[d] += geometry->depths[d][0] + geometry->depths[d][1];
+    }
+    box.parity = lc_parity_at(geometry, box.origin);
+    return box;
+}
+
+/* The blocks whose ghosts on `side`, moved by `shift`, reach into this rank's block. */
+static range_t receiving_blocks(const lc_geometry_t *geometry, int d, int side, int64_t shift)
+{
+    range_t mine = sites_at(geometry, d, geometry->coords[d], 0);
+    int64_t first = block_at(geometry, d, mine.low - shift - (side > 0 ? geometry->depths[d][1] : 0));
+    int64_t last = block_at(geometry, d, mine.high - 1 - shift + (side < 0 ? geometry->depths[d][0] : 0));
+    return (range_t){first + (side < 0), last + (side <= 0)};
+}
+
+static range_t owning_blocks(const lc_geometry_t *geometry, int d, int side, int64_t shift)
+{
+    range_t ghosts = sites_at(geometry, d, geometry->coords[d], side);
+    return (range_t){block_at(geometry, d, ghosts.low + shift), block_at(geometry, d, ghosts.high - 1 + shift) + 1};
+}
+
+static int finish_piece(search_t *search)
+{
+    const lc_geometry_t *geometry = search->geometry;
+    lc_piece_t *piece = &search->piece;
+    double re = 1, im = 0;
+    piece->ghosts.parity = 0;
+    for (int d = 0; d < geometry->ndim; d++) {
+        const double *phase = geometry->boundary[d].phase;
+        double turn = search->wraps[d] < 0 ? -phase[1] : phase[1];
+        for (int left = abs(search->wraps[d]); left > 0; left--) {
+            double next = re * phase[0] - im * turn;
+            im = re * turn + im * phase[0];
+            re = next;
+        }
+        piece->ghosts.parity ^= (geometry->cuts[d][piece->owner[d]] + piece->source[d]) & 1;
+    }
+    piece->phase[0] = re;
+    piece->phase[1] = im;
+    return search->visit(piece, search->arg);
+}
+
+static int search_from(search_t *search, int level)
+{
+    const lc_geometry_t *geometry = search->geometry;
+    if (level == geometry->ndim || level == COMM_MAX_DIMS)
+        return finish_piece(search);
+
+    lc_piece_t *piece = &search->piece;
+    int d = search->order[level], side = lc_region_side(piece->region, d);
+    int64_t shift = 0;
+    for (int i = 0; i < level; i++)
+        shift += (int64_t)search->wraps[search->order[i]] * geometry->boundary[search->order[i]].shift[d];
+    bool receives = d < search->split;
+    range_t others = (receives ? owning_blocks : receiving_blocks)(geometry, d, side, shift);
+    for (int64_t other = others.low; other < others.high; other++) {
+        int64_t receiver = receives ? geometry->coords[d] : other, owner = receives ? other : geometry->coords[d];
+        search->wraps[d] = (int)(floor_divide(owner, geometry->ranks[d]) - floor_divide(receiver, geometry->ranks[d]));
+        if (search->wraps[d] && geometry->boundary[d].open)
+            continue;
+        range_t ghosts = sites_at(geometry, d, receiver, side), sites = sites_at(geometry, d, owner, 0);
+        int64_t low = ghosts.low + shift > sites.low ? ghosts.low + shift : sites.low;
+        int64_t high = ghosts.high + shift < sites.high ? ghosts.high + shift : sites.high;
+        piece->receiver[d] = coordinate_of(geometry, d, receiver);
+        piece->owner[d] = coordinate_of(geometry, d, owner);
+        piece->ghosts.origin[d] = (int)(low - shift - block_start(geometry, d, receiver));
+        piece->ghosts.extent[d] = (int)(high - low);
+        piece->source[d] = (int)(low - sites.low);
+        COMM_TRY(search_from(search, level + 1));
+    }
+    return COMM_OK;
+}
+
+int lc_visit_pieces(const lc_geometry_t *geometry, unsigned region, int split,
+                    int (*visit)(const lc_piece_t *piece, void *arg), void *arg)
+{
+    search_t search = {.geometry = geometry, .split = split, .piece.region = region, .visit = visit, .arg = arg};
+    int front = 0, back = geometry->ndim;
+    for (int d = 0; d < geometry->ndim; d++)
+        search.order[lc_boundary_shifts(&geometry->boundary[d]) ? front++ : --back] = d;
+    return search_from(&search, 0);
+}

@@ -1,0 +1,117 @@
+#define COMM_LAUNCH_BOUNDS LC_TILE_THREADS, 4 /* with fewer blocks on a processor, too few loads are in flight */
+#include "box/convert_kernel.h"
+
+/* The phases of a launch. A kernel that only copies has no use for the two in the middle. */
+enum { AWAIT, WORK, ENCODE, STORE, COUNT, SIGNAL, PHASES, COPYING_PHASES = PHASES - 2 };
+
+typedef struct {
+    uint32_t ticket;
+    bool is_last;
+} block_t;
+
+typedef struct {
+    block_t block;
+    lc_tile_t to_encode; /* its job is NULL in a tile of any other kind */
+    lc_encoder_t encoder;
+} converting_block_t;
+
+/* Tiles are handed out in order to blocks that are running, so those that one waits for are sure to finish. */
+COMM_BODY uint32_t await_turn(const lc_step_args_t *args)
+{
+    uint32_t ticket = comm_fetch_add(&args->signals.tally->tickets, 1);
+    uint32_t after = args->jobs[args->job_of_tile[args->first_tile + ticket]].after - args->first_tile;
+    while (comm_load_acquire(&args->signals.tally->done) < after)
+        comm_pause();
+    return ticket;
+}
+
+COMM_BODY char *resolve(const lc_step_args_t *args, const lc_address_t *address)
+{
+    if (address->given >= 0)
+        return (args->table ? args->table[address->given] : args->given[address->given]) + address->offset;
+    return address->slots[address->count ? *address->count & 1 : 0] + address->offset;
+}
+
+COMM_BODY lc_tile_t tile_of(const lc_step_args_t *args, comm_thread_t self)
+{
+    uint32_t number = args->first_tile + (args->ordered ? ((const block_t *)self.shared)->ticket : self.block);
+    const lc_device_job_t *job = &args->jobs[args->job_of_tile[number]];
+    lc_tile_t tile = {job, resolve(args, &job->to), resolve(args, &job->from), number - job->first_tile};
+    return tile;
+}
+
+/* The phases before and after the work. */
+COMM_BODY void synchronize(const lc_step_args_t *args, int phase, comm_thread_t self)
+{
+    block_t *block = (block_t *)self.shared;
+    bool counts = args->tell_count || args->ordered;
+    if (phase == AWAIT) {
+        lc_await_peers(&args->signals, args->watches, args->watch_count, self);
+        if (self.thread == 0 && args->ordered)
+            block->ticket = await_turn(args);
+    } else if (phase == COUNT && counts && self.thread == 0) {
+        block->is_last = lc_is_last_block(&args->signals, self);
+    } else if (phase == SIGNAL && counts && block->is_last) {
+        lc_signal_peers(&args->signals, args->tells, args->tell_count, self);
+    }
+}
+
+COMM_BODY void copying_step(const lc_step_args_t *args, comm_thread_t self)
+{
+    int phase = self.phase <= WORK ? self.phase : self.phase + PHASES - COPYING_PHASES;
+    if (phase != WORK) {
+        synchronize(args, phase, self);
+    } else if (args->tiles) {
+        bool broken = lc_is_broken(&args->signals);
+        lc_tile_t tile = tile_of(args, self);
+        if (!broken)
+            lc_copy_tile(&tile.job->walk, tile.to, tile.from, tile.index, self.thread);
+    }
+}
+
+COMM_KERNEL(lc_step_kernel, copying_step, lc_step_args_t, sizeof(block_t), COPYING_PHASES)
+
+COMM_BODY void work(const lc_step_args_t *args, converting_block_t *block, comm_thread_t self)
+{
+    bool broken = lc_is_broken(&args->signals);
+    lc_tile_t tile = tile_of(args, self);
+    lc_job_kind_t kind = tile.job->kind;
+    if (self.thread == 0) {
+        block->to_encode = tile;
+        block->to_encode.job = kind == LC_JOB_ENCODE && !broken ? tile.job : NULL;
+    }
+    if (broken)
+        return;
+    if (kind == LC_JOB_COPY)
+        lc_copy_tile(&tile.job->walk, tile.to, tile.from, tile.index, self.thread);
+    else if (kind == LC_JOB_CONVERT)
+        lc_convert_tile(tile, self.thread);
+    else if (kind == LC_JOB_ENCODE)
+        lc_measure_tile(tile, &block->encoder, self.thread);
+    else
+        lc_decode_tile(tile, self.thread);
+}
+
+COMM_BODY void converting_step(const lc_step_args_t *args, comm_thread_t self)
+{
+    converting_block_t *block = (converting_block_t *)self.shared;
+    if (self.phase == WORK)
+        work(args, block, self);
+    else if (self.phase == ENCODE && block->to_encode.job)
+        lc_encode_tile(block->to_encode, &block->encoder, self.thread);
+    else if (self.phase == STORE && block->to_encode.job)
+        lc_store_tile(block->to_encode, &block->encoder, self.thread);
+    else
+        synchronize(args, self.phase, self);
+}
+
+#undef COMM_LAUNCH_BOUNDS
+#define COMM_LAUNCH_BOUNDS LC_TILE_THREADS, 3 /* with the registers of four it would spill */
+COMM_KERNEL(lc_converting_step_kernel, converting_step, lc_step_args_t, sizeof(converting_block_t), PHASES)
+
+COMM_BODY void store_pointer(const lc_step_args_t *args, comm_thread_t self)
+{
+    args->table[self.thread] = args->given[self.thread];
+}
+
+COMM_KERNEL(lc_table_kernel, store_pointer, lc_step_args_t, 0, 1)

@@ -1,0 +1,68 @@
+/* The kernels of a halo plan. One launch waits for links, runs any number of jobs, and then signals to links' peers. */
+#ifndef LC_BOX_KERNEL_H
+#define LC_BOX_KERNEL_H
+
+#include "box/job.h"
+#include "device/signals.h"
+#include "device/walk.h"
+
+enum {
+    LC_INLINE_POINTERS = 64,
+    LC_TILE_CELLS = LC_TILE_THREADS * LC_IN_FLIGHT,
+    LC_SITE_THREADS = 4, /* share a site in the 16-bit format */
+    LC_TILE_SITES = LC_TILE_THREADS / LC_SITE_THREADS,
+    LC_ENCODED_BYTES = 12 << 10 /* the most that a tile of such sites may take on the wire */
+};
+
+typedef struct {
+    char *slots[2];        /* by the parity of *count */
+    const uint32_t *count; /* NULL where there is one slot */
+    int64_t offset;
+    int32_t given; /* an index into the user's pointers, which takes the place of the slots; or -1 */
+} lc_address_t;
+
+typedef enum {
+    LC_JOB_COPY,    /* a tile is LC_TILE_BYTES */
+    LC_JOB_CONVERT, /* a tile is LC_TILE_CELLS cells, a thread to a cell */
+    LC_JOB_ENCODE,  /* sites into the 16-bit format, by way of shared memory */
+    LC_JOB_DECODE   /* sites out of it */
+} lc_job_kind_t;
+
+/* A block runs one tile of a job. */
+typedef struct {
+    lc_address_t to, from;
+    uint32_t first_tile;
+    uint32_t after; /* where jobs add: the tiles before this one must be done */
+    lc_job_kind_t kind;
+    /* For the 16-bit format: */
+    uint32_t tile_sites, wire_bytes; /* the latter of one site */
+    uint32_t vectors;                /* of 16 bytes in a site's component in the field; 0 if those aren't whole */
+    bool is_dense;                   /* the sites follow one another on the wire */
+    lc_walk_t walk;
+    lc_job_t cell;
+} lc_device_job_t;
+
+typedef struct {
+    const lc_device_job_t *jobs;
+    const uint32_t *job_of_tile;
+    const lc_flag_t *watches, *tells;
+    uint32_t first_tile, tiles, watch_count, tell_count;
+    bool ordered;
+    lc_signals_t signals;
+    char **table; /* the user's pointers, if `given` can't hold them */
+    char *given[LC_INLINE_POINTERS];
+} lc_step_args_t;
+
+/* One block a tile, but at least one, of LC_TILE_THREADS threads. The first kernel runs only LC_JOB_COPY, and so needs
+ * far fewer registers. */
+COMM_DECLARE_KERNEL(lc_step_kernel);
+COMM_DECLARE_KERNEL(lc_converting_step_kernel);
+
+/* Stores given[i] in table[i], with a thread for each. Unlike a copy from the host, a graph replays it as it was. */
+COMM_DECLARE_KERNEL(lc_table_kernel);
+
+/* Fills in all but the addresses' buffers, and returns the number of tiles. A job that `poisons` writes the 16 bytes
+ * at its source all over the destination. */
+uint64_t lc_device_job_init(lc_device_job_t *made, const lc_job_t *job, bool poisons);
+
+#endif

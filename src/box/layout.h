@@ -1,0 +1,61 @@
+/* How boxes of a field lie in memory, and the jobs that move one between two layouts. Fields here have their
+ * component_bytes and batch filled in. */
+#ifndef LC_BOX_LAYOUT_H
+#define LC_BOX_LAYOUT_H
+
+#include "box/box.h"
+#include "box/job.h"
+
+/* Arrays are refused from this size on, which keeps every sum and product of a plan's sizes within 64 bits. */
+#define LC_MAX_ARRAY_BYTES 0x1p48
+
+static inline size_t lc_align_line(size_t bytes)
+{
+    return (bytes + 63) & ~(size_t)63;
+}
+
+/* The user's array, with no base. Its `bytes` is SIZE_MAX if it is too large. */
+comm_view_t lc_field_view(const comm_field_t *field, const lc_box_t *box, int ndim);
+
+/* How many of that array's bytes lie below its base, because of negative strides. */
+size_t lc_reach_below(const comm_view_t *view, const comm_field_t *field);
+
+/* A ghost or a send buffer. */
+comm_view_t lc_dense_view(const comm_field_t *field, comm_parity_t parity, const lc_box_t *box, int ndim);
+
+/* A box in flight: with COMM_WIRE_EXACT, the same as lc_dense_view. */
+comm_view_t lc_wire_view(const comm_field_t *field, comm_parity_t parity, const lc_box_t *box, int ndim);
+
+/* Cuts a view down to the sites from `at` on, which it then calls `box`. Returns how far its base must move. */
+ptrdiff_t lc_narrow_view(comm_view_t *view, const int *at, const lc_box_t *box);
+
+typedef struct {
+    comm_view_t view;
+    int buffer;
+    size_t offset; /* of the view's base in the buffer */
+    const int *at; /* the origin of the box that moves, in the view's coordinates */
+    bool in_flight;
+} lc_box_place_t;
+
+typedef struct {
+    const comm_field_t *field;
+    comm_parity_t parity;
+    const int *extent;
+    lc_box_place_t from, to;
+    double phase[2];
+    bool adds;
+} lc_move_t;
+
+typedef struct {
+    lc_job_t *jobs;
+    int count, capacity;
+} lc_job_list_t;
+
+/* These return COMM_ERR_MEMORY without a message. */
+int lc_add_move(lc_job_list_t *list, const lc_move_t *move);
+int lc_add_box_copy(lc_job_list_t *list, int to, size_t to_offset, int from, size_t from_offset, size_t bytes);
+
+/* `items` with room for more than `count`, or NULL, leaving them as they were. */
+void *lc_make_room(void *items, size_t item_bytes, int count, int *capacity);
+
+#endif

@@ -1,0 +1,132 @@
+#include "box/run.h"
+
+#include "base/caches.h"
+#include "base/copy.h"
+
+/* A row is a job's innermost loop. */
+typedef void (*row_t)(const lc_job_t *job, char *to, const char *from);
+
+static void copy_row(const lc_job_t *job, char *to, const char *from)
+{
+    lc_copy_blocks(to, job->to.stride[0], from, job->from.stride[0], (size_t)job->run, (size_t)job->extent[0]);
+}
+
+static void stream_row(const lc_job_t *job, char *to, const char *from)
+{
+    static const lc_push_t push = {.kind = LC_PUSH_STREAM};
+    lc_push_blocks(&push, to, from, job->from.stride[0], (size_t)job->run, (size_t)job->extent[0]);
+}
+
+static void store_row(const lc_job_t *job, char *to, const char *from)
+{
+    static const lc_push_t push = {.kind = LC_PUSH_STORE};
+    lc_push_blocks(&push, to, from, job->from.stride[0], (size_t)job->run, (size_t)job->extent[0]);
+}
+
+static void poison_row(const lc_job_t *job, char *to, const char *from)
+{
+    (void)from;
+    for (int64_t i = 0; i < job->extent[0]; i++)
+        for (int64_t c = 0; c < job->components; c++)
+            memset(to + i * job->to.stride[0] + c * job->to.component_stride, 0xff,
+                   (size_t)(job->run * lc_format_bytes(job->to.format)));
+}
+
+static void dirty_row(const lc_job_t *job, char *to, const char *from)
+{
+    (void)from;
+    for (int64_t i = 0; i < job->extent[0]; i++)
+        for (int64_t at = 0; at < job->run; at += LC_LINE_BYTES)
+            *(volatile char *)(to + i * job->to.stride[0] + at) = 0;
+}
+
+static void fetch_row(const lc_job_t *job, char *to, const char *from)
+{
+    (void)to;
+    for (int64_t i = 0; i < job->extent[0]; i++)
+        for (int64_t at = 0; at < job->run; at += LC_LINE_BYTES)
+            (void)*(const volatile char *)(from + i * job->from.stride[0] + at);
+}
+
+LC_JOB_FUNCTION void convert_cells(const lc_job_t *job, lc_format_t to_format, char *to, lc_format_t from_format,
+                                   const char *from)
+{
+    for (int64_t i = 0; i < job->extent[0]; i++)
+        lc_convert_cell(job, to_format, to + i * job->to.stride[0], from_format, from + i * job->from.stride[0]);
+}
+
+LC_JOB_FUNCTION void convert_cells_from(const lc_job_t *job, char *to, lc_format_t from_format, const char *from)
+{
+    if (job->to.format == LC_DOUBLE)
+        convert_cells(job, LC_DOUBLE, to, from_format, from);
+    else if (job->to.format == LC_FLOAT)
+        convert_cells(job, LC_FLOAT, to, from_format, from);
+    else if (from_format != LC_FIXED16)
+        convert_cells(job, LC_FIXED16, to, from_format, from);
+}
+
+static void convert_row(const lc_job_t *job, char *to, const char *from)
+{
+    if (job->from.format == LC_DOUBLE)
+        convert_cells_from(job, to, LC_DOUBLE, from);
+    else if (job->from.format == LC_FLOAT)
+        convert_cells_from(job, to, LC_FLOAT, from);
+    else
+        convert_cells_from(job, to, LC_FIXED16, from);
+}
+
+static void run_loop(const lc_job_t *job, int loop, row_t row, char *to, const char *from)
+{
+    for (int64_t i = 0; i < job->extent[loop]; i++) {
+        if (loop == 1)
+            row(job, to + i * job->to.stride[1], from + i * job->from.stride[1]);
+        else
+            run_loop(job, loop - 1, row, to + i * job->to.stride[loop], from + i * job->from.stride[loop]);
+    }
+}
+
+LC_JOB_FUNCTION void run_rows(const lc_job_t *job, row_t row, char *to, const char *from)
+{
+    if (job->loops == 1)
+        row(job, to, from);
+    else
+        run_loop(job, job->loops - 1, row, to, from);
+}
+
+void lc_run_jobs(const lc_job_t *jobs, int count, char *const *buffers, const lc_push_t *push)
+{
+    for (int i = 0; i < count; i++) {
+        const lc_job_t *job = &jobs[i];
+        char *to = buffers[job->to.buffer] + job->to.offset;
+        const char *from = buffers[job->from.buffer] + job->from.offset;
+        if (job->from.format != LC_BYTES)
+            run_rows(job, convert_row, to, from);
+        else if (push && push->kind != LC_PUSH_PLAIN && job->to.stride[0] == job->run)
+            run_rows(job, push->kind == LC_PUSH_STREAM ? stream_row : store_row, to, from);
+        else
+            run_rows(job, copy_row, to, from);
+    }
+}
+
+void lc_poison_jobs(const lc_job_t *jobs, int count, char *const *buffers)
+{
+    for (int i = 0; i < count; i++) {
+        lc_job_t job = jobs[i];
+        job.from = job.to; /* the source has no address yet */
+        char *to = buffers[job.to.buffer] + job.to.offset;
+        run_rows(&job, poison_row, to, to);
+    }
+}
+
+void lc_touch_sources(const lc_job_t *jobs, int count, char *base, bool writes)
+{
+    for (int i = 0; i < count; i++) {
+        lc_job_t job = jobs[i];
+        job.to = job.from;
+        job.run *= lc_format_bytes(job.from.format);
+        for (int64_t c = 0; c < job.components; c++) {
+            char *first = base + job.from.offset + c * job.from.component_stride;
+            run_rows(&job, writes ? dirty_row : fetch_row, first, first);
+        }
+    }
+}

@@ -1,0 +1,17 @@
+/* Runs copy jobs on the host. */
+#ifndef LC_BOX_RUN_H
+#define LC_BOX_RUN_H
+
+#include "base/peer_copy.h"
+#include "box/job.h"
+
+/* In order. `push` is NULL unless the result goes into an outbox. */
+void lc_run_jobs(const lc_job_t *jobs, int count, char *const *buffers, const lc_push_t *push);
+
+/* Fills all that the jobs would write with bytes that are a NaN as float and as double. */
+void lc_poison_jobs(const lc_job_t *jobs, int count, char *const *buffers);
+
+/* Writes 0 to, or reads, a byte in each cache line that the jobs would copy from the buffer at `base`. */
+void lc_touch_sources(const lc_job_t *jobs, int count, char *base, bool writes);
+
+#endif

@@ -1,0 +1,64 @@
+/* Cutting a job into the tiles that a kernel's blocks run. */
+#include "box/box_kernel.h"
+
+/* Cuts a run whose numbers don't depend on their site into cells, of which the narrower end is up to 16 bytes. */
+static void split_run(lc_device_job_t *made)
+{
+    lc_job_t *cell = &made->cell;
+    int64_t to_bytes = lc_format_bytes(cell->to.format), from_bytes = lc_format_bytes(cell->from.format);
+    if (cell->components > 1)
+        return;
+    int64_t numbers = 16 / (to_bytes < from_bytes ? to_bytes : from_bytes);
+    while (cell->run % numbers)
+        numbers /= 2;
+    lc_walk_add(&made->walk, cell->run / numbers, numbers * to_bytes, numbers * from_bytes);
+    cell->run = numbers;
+}
+
+static bool is_dense(const lc_job_t *job, int64_t site_bytes)
+{
+    for (int i = 0; i < job->loops; site_bytes *= job->extent[i++])
+        if (job->extent[i] > 1 && job->to.stride[i] != site_bytes)
+            return false;
+    return true;
+}
+
+/* Sites that are too large for shared memory stay LC_JOB_CONVERT. */
+static void choose_16_bit_tiles(lc_device_job_t *made)
+{
+    const lc_job_t *job = &made->cell;
+    bool encodes = job->to.format == LC_FIXED16;
+    const lc_job_end_t *field = encodes ? &job->from : &job->to;
+    int64_t wire_bytes = LC_SCALE_BYTES + (job->run * job->components + 1) / 2 * 4;
+    int64_t run_bytes = job->run * lc_format_bytes(field->format), fitting = LC_ENCODED_BYTES / wire_bytes;
+    if (job->to.format == job->from.format || fitting == 0)
+        return;
+    made->kind = encodes ? LC_JOB_ENCODE : LC_JOB_DECODE;
+    made->wire_bytes = (uint32_t)wire_bytes;
+    made->tile_sites = (uint32_t)(encodes && fitting < LC_TILE_SITES ? fitting : LC_TILE_SITES);
+    made->vectors =
+        run_bytes % 16 || (job->components > 1 && field->component_stride % 16) ? 0 : (uint32_t)(run_bytes / 16);
+    made->is_dense = encodes && is_dense(job, wire_bytes);
+}
+
+uint64_t lc_device_job_init(lc_device_job_t *made, const lc_job_t *job, bool poisons)
+{
+    *made = (lc_device_job_t){.to = {.offset = job->to.offset, .given = -1},
+                              .from = {.offset = poisons ? 0 : job->from.offset, .given = -1},
+                              .kind = job->from.format == LC_BYTES || poisons ? LC_JOB_COPY : LC_JOB_CONVERT,
+                              .cell = *job};
+    if (made->kind == LC_JOB_COPY) {
+        lc_walk_add(&made->walk, job->run * lc_format_bytes(job->to.format), 1, !poisons);
+        lc_walk_add(&made->walk, job->components, job->to.component_stride, 0);
+    } else if (job->to.format == LC_FIXED16 || job->from.format == LC_FIXED16) {
+        choose_16_bit_tiles(made);
+    } else {
+        split_run(made);
+    }
+    for (int i = 0; i < job->loops; i++)
+        lc_walk_add(&made->walk, job->extent[i], job->to.stride[i], poisons ? 0 : job->from.stride[i]);
+    uint64_t per_tile = made->kind == LC_JOB_COPY      ? LC_TILE_BYTES
+                        : made->kind == LC_JOB_CONVERT ? LC_TILE_CELLS
+                                                       : made->tile_sites;
+    return (made->walk.count - 1) / per_tile + 1;
+}

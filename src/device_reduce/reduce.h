@@ -1,0 +1,37 @@
+/* An allreduce, or exact sums, from device memory into device memory in the order of a stream.
+ *
+ * The same two kernels serve three routes. On direct links every rank posts to every other, and combines all arrays.
+ * With NCCL it posts to one buffer, which NCCL gathers, or for exact sums adds up. Otherwise it posts to pinned memory,
+ * and a collective of the host's combines that. */
+#ifndef LC_REDUCE_CUDA_H
+#define LC_REDUCE_CUDA_H
+
+#include "device/links.h"
+#include "device_reduce/reduce_kernel.h"
+#include "exact/adder_cuda.h"
+#include "message/request.h"
+
+typedef struct {
+    comm_request_t request;
+    comm_route_t route;
+    cudaStream_t stream;
+    lc_links_t *links; /* empty unless the route is direct */
+    lc_block_t *memory;
+    size_t bytes; /* of one rank's array */
+    lc_reduce_args_t post, combine;
+    comm_cuda_exact_t **adders;
+    int adder_count;
+    lc_nccl_op_t nccl_op;
+
+    /* The staged route: */
+    char *pinned;
+    comm_request_t *on_host;
+    cudaEvent_t posted;
+    enum { LC_HOST_IDLE, LC_HOST_AWAITS_GPU, LC_HOST_COMBINES } host_state;
+
+    lc_task_t task; /* registered while the host has a part to do */
+} lc_reduction_t;
+
+extern const lc_request_class_t lc_device_allreduce_class, lc_device_exact_allreduce_class;
+
+#endif

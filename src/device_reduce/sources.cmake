@@ -1,0 +1,2 @@
+comm_sources(
+  DEVICE create.c reduce.c reduce_kernel.cu)

@@ -1,0 +1,274 @@
+/* Each thread keeps four doubles, called bins, that stand for four neighbouring limbs. A bin has a large bias, so
+ * adding a term to it keeps just the bits of that limb and above, and what was rounded off goes on to the next bin.
+ * That is exact, and takes a dozen additions. The rare bits that no bin holds go to the limbs in shared memory as
+ * integers. Integer adds commute, so the order of threads can't change the sum. */
+#include "exact/adder_kernel.h"
+#include "exact/term.h"
+
+#include <string.h>
+
+enum {
+    BINS = 4,
+    WARP = 32,
+    HIGHEST_TOP = 63,       /* the bias of any higher limb would overflow */
+    BATCHES_PER_FLUSH = 64, /* the top bin takes terms of 41 bits, and has room for 50 */
+    BLOCK_BATCH = LC_ADDER_THREADS * LC_ADDER_BATCH
+};
+
+enum { CLEAR, ADD, MERGE_LANES, PASS_ON, COUNT, COLLECT, PUBLISH, PHASES };
+
+#define SIGN_BIT ((uint64_t)1 << 63)
+
+typedef struct {
+    double bins[BINS]; /* bin k stands for limb `top` - k */
+    int top, batches;
+    int limit;         /* terms fit while their exponent field is at most this; -1 before the first */
+    uint64_t ordinary; /* 0 while all terms have been -0 */
+} window_t;
+
+/* Each lane of a warp has limbs of its own, so that a warp's atomics never meet. */
+typedef struct {
+    lc_adder_total_t lanes[WARP], merged;
+    bool is_last;
+} block_t;
+
+#ifdef __CUDACC__
+#define ATOMIC_ADD(at, value) atomicAdd(at, value)
+#define ATOMIC_OR(at, value) atomicOr(at, value)
+#define PRODUCT(a, b) __dmul_rn(a, b)
+#else
+#define ATOMIC_ADD(at, value) __atomic_fetch_add(at, value, __ATOMIC_RELAXED)
+#define ATOMIC_OR(at, value) __atomic_fetch_or(at, value, __ATOMIC_RELAXED)
+#define PRODUCT(a, b) ((a) * (b))
+#endif
+
+typedef unsigned __attribute__((may_alias)) half_t;
+
+COMM_BODY uint64_t bits_of(double value)
+{
+    uint64_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+COMM_BODY double with_bits(uint64_t bits)
+{
+    double value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+COMM_BODY int exponent_of(double value)
+{
+    return (int)(bits_of(value) >> 52) & 0x7ff;
+}
+
+/* Shared memory has an instruction for adding 32 bits, whereas 64 would take a loop of compare-and-swap. */
+COMM_BODY void add_to_limb(lc_adder_total_t *lane, int limb, int64_t value)
+{
+    half_t *halves = (half_t *)&lane->limbs[limb];
+    unsigned low = (unsigned)value;
+    unsigned high = (unsigned)((uint64_t)value >> 32) + (low && ATOMIC_ADD(&halves[0], low) + low < low);
+    if (high)
+        ATOMIC_ADD(&halves[1], high);
+}
+
+COMM_RARE_BODY void add_as_integers(lc_adder_total_t *lane, double value)
+{
+    lc_exact_term_t term = lc_exact_of_double_bits(bits_of(value));
+    lc_exact_digits_t split = lc_exact_digits(term);
+    ATOMIC_OR((half_t *)&lane->flags, (unsigned)term.flags);
+    COMM_UNROLL for (int i = 0; i < LC_EXACT_TERM_LIMBS; i++) add_to_limb(lane, split.first + i, split.digits[i]);
+}
+
+/* 1.5 times a power of two, whose last bit is worth 1 in this limb. */
+COMM_BODY uint64_t bias_of(int limb)
+{
+    return (uint64_t)(LC_EXACT_DIGIT_BITS * limb + 1) << 52 | (uint64_t)1 << 51;
+}
+
+COMM_RARE_BODY void flush_bin(lc_adder_total_t *lane, int limb, double bin)
+{
+    int64_t value = (int64_t)(bits_of(bin) - bias_of(limb));
+    add_to_limb(lane, limb, value & UINT32_MAX);
+    add_to_limb(lane, limb + 1, value >> LC_EXACT_DIGIT_BITS);
+}
+
+COMM_BODY void flush(const window_t *window, lc_adder_total_t *lane)
+{
+    COMM_UNROLL for (int k = 0; k < BINS; k++) if (window->limit >= 0)
+        flush_bin(lane, window->top - k, window->bins[k]);
+}
+
+/* A term with this exponent gets at most 36 of the top bin's 41 bits, which leaves room for somewhat larger ones. */
+COMM_BODY void move_window(window_t *window, lc_adder_total_t *lane, int exponent)
+{
+    flush(window, lane);
+    int top = (exponent + 16 + LC_EXACT_DIGIT_BITS - 1) / LC_EXACT_DIGIT_BITS;
+    window->top = top < BINS - 1 ? BINS - 1 : top > HIGHEST_TOP ? HIGHEST_TOP : top;
+    window->limit = LC_EXACT_DIGIT_BITS * window->top - 11;
+    window->batches = 0;
+    COMM_UNROLL for (int k = 0; k < BINS; k++) window->bins[k] = with_bits(bias_of(window->top - k));
+}
+
+COMM_BODY void add_batch(window_t *window, lc_adder_total_t *lane, double *terms)
+{
+    uint32_t largest = 0;
+    COMM_UNROLL for (int i = 0; i < LC_ADDER_BATCH; i++)
+    {
+        uint32_t upper = (uint32_t)(bits_of(terms[i]) >> 32) & INT32_MAX;
+        largest = upper > largest ? upper : largest;
+        window->ordinary |= bits_of(terms[i]) ^ SIGN_BIT;
+    }
+    int exponent = (int)(largest >> 20);
+    if (exponent > window->limit || window->batches == BATCHES_PER_FLUSH) {
+        move_window(window, lane, exponent);
+        COMM_UNROLL for (int i = 0; i < LC_ADDER_BATCH; i++) if (exponent_of(terms[i]) > window->limit)
+        {
+            add_as_integers(lane, terms[i]);
+            terms[i] = 0;
+        }
+    }
+    window->batches++;
+    uint64_t left_over = 0;
+    COMM_UNROLL for (int i = 0; i < LC_ADDER_BATCH; i++)
+    {
+        COMM_UNROLL for (int k = 0; k < BINS; k++)
+        {
+            double sum = window->bins[k] + terms[i];
+            terms[i] -= sum - window->bins[k];
+            window->bins[k] = sum;
+        }
+        left_over |= bits_of(terms[i]);
+    }
+    if (left_over & ~SIGN_BIT) {
+        COMM_UNROLL for (int i = 0; i < LC_ADDER_BATCH; i++) if (terms[i] != 0) add_as_integers(lane, terms[i]);
+    }
+}
+
+COMM_BODY double real_at(const void *array, bool is_float, ptrdiff_t index)
+{
+    return is_float ? (double)((const float *)array)[index] : ((const double *)array)[index];
+}
+
+COMM_BODY double term_at(const lc_exact_source_t *source, lc_exact_form_t form, bool is_float, bool is_norm,
+                         size_t index)
+{
+    double x =
+        real_at(source->x, is_float, form == LC_EXACT_STRIDED ? (ptrdiff_t)index * source->stride : (ptrdiff_t)index);
+    if (form == LC_EXACT_DOT)
+        return PRODUCT(x, is_norm ? x : real_at(source->y, is_float, (ptrdiff_t)index));
+    if (form == LC_EXACT_DOT_IMAG)
+        return with_bits(bits_of(PRODUCT(x, real_at(source->y, is_float, (ptrdiff_t)(index ^ 1)))) ^ (uint64_t)index
+                                                                                                         << 63);
+    return x;
+}
+
+/* The last three arguments are constants, so that each kind of term gets a loop of its own. */
+COMM_BODY void load_batch(const lc_exact_source_t *source, size_t first, double *terms, lc_exact_form_t form,
+                          bool is_float, bool is_norm)
+{
+    if (first + BLOCK_BATCH - LC_ADDER_THREADS < source->count) {
+        COMM_UNROLL for (size_t i = 0; i < LC_ADDER_BATCH; i++) terms[i] =
+            term_at(source, form, is_float, is_norm, first + i * LC_ADDER_THREADS);
+        return;
+    }
+    /* Beside at least one real term, -0 changes nothing. */
+    COMM_UNROLL for (size_t i = 0; i < LC_ADDER_BATCH; i++)
+    {
+        size_t index = first + i * LC_ADDER_THREADS;
+        terms[i] = index < source->count ? term_at(source, form, is_float, is_norm, index) : with_bits(SIGN_BIT);
+    }
+}
+
+COMM_BODY void load_any_batch(const lc_exact_source_t *source, size_t first, double *terms, bool is_float)
+{
+    if (source->form == LC_EXACT_DOT && source->x == source->y)
+        load_batch(source, first, terms, LC_EXACT_DOT, is_float, true);
+    else if (source->form == LC_EXACT_DOT)
+        load_batch(source, first, terms, LC_EXACT_DOT, is_float, false);
+    else if (source->form == LC_EXACT_ARRAY)
+        load_batch(source, first, terms, LC_EXACT_ARRAY, is_float, false);
+    else if (source->form == LC_EXACT_DOT_IMAG)
+        load_batch(source, first, terms, LC_EXACT_DOT_IMAG, is_float, false);
+    else
+        load_batch(source, first, terms, LC_EXACT_STRIDED, is_float, false);
+}
+
+COMM_BODY void add_share(const lc_exact_source_t *source, comm_thread_t self, lc_adder_total_t *lane)
+{
+    window_t window = {{0, 0, 0, 0}, 0, 0, -1, 0};
+    for (size_t first = (size_t)self.block * BLOCK_BATCH + self.thread; first < source->count;
+         first += (size_t)self.blocks * BLOCK_BATCH) {
+        double terms[LC_ADDER_BATCH];
+        if (source->is_float)
+            load_any_batch(source, first, terms, true);
+        else
+            load_any_batch(source, first, terms, false);
+        add_batch(&window, lane, terms);
+    }
+    flush(&window, lane);
+    if (window.limit >= 0)
+        ATOMIC_OR((half_t *)&lane->flags, window.ordinary ? LC_EXACT_ORDINARY : LC_EXACT_MINUS_ZERO);
+}
+
+/* From here on a total is a row of words, the flags and then the limbs, and thread i looks after word i. */
+typedef unsigned long long word_t;
+enum { WORDS = 1 + COMM_EXACT_LIMBS };
+
+COMM_BODY word_t merge(word_t one, word_t other, unsigned word)
+{
+    return word ? one + other : one | other;
+}
+
+/* One step of carrying, which all limbs take at once. The top limb has nowhere to carry to. */
+COMM_BODY word_t carried(const word_t *words, unsigned word)
+{
+    int64_t own = (int64_t)words[word], below = word > 1 ? (int64_t)words[word - 1] : 0;
+    return (word_t)((word == 0 || word == WORDS - 1 ? own : (int32_t)own) +
+                    ((below - (int32_t)below) >> LC_EXACT_DIGIT_BITS));
+}
+
+COMM_BODY void pass_on_word(const lc_adder_args_t *args, block_t *block, int phase, unsigned word)
+{
+    word_t *merged = (word_t *)&block->merged, *total = (word_t *)&args->state->total;
+    word_t *this_launch = (word_t *)&args->state->this_launch;
+    if (phase == MERGE_LANES) {
+        word_t sum = 0;
+        COMM_UNROLL for (int lane = 0; lane < WARP; lane++) sum =
+            merge(sum, ((const word_t *)&block->lanes[lane])[word], word);
+        merged[word] = sum;
+    } else if (phase == PASS_ON) {
+        word_t value = carried(merged, word);
+        if (value && word)
+            ATOMIC_ADD(&this_launch[word], value);
+        else if (value)
+            ATOMIC_OR(&this_launch[word], value);
+    } else if (phase == COLLECT && block->is_last) {
+        merged[word] = merge(total[word], ((const volatile word_t *)this_launch)[word], word);
+        this_launch[word] = 0;
+    } else if (phase == PUBLISH && block->is_last) {
+        total[word] = carried(merged, word);
+        if (args->copy)
+            ((word_t *)args->copy)[word] = carried(merged, word);
+    }
+}
+
+COMM_BODY void add_terms(const lc_adder_args_t *args, comm_thread_t self)
+{
+    block_t *block = (block_t *)self.shared;
+    if (self.phase == CLEAR) {
+        for (unsigned word = self.thread; word < WARP * WORDS; word += LC_ADDER_THREADS)
+            ((word_t *)self.shared)[word] = 0;
+    } else if (self.phase == ADD) {
+        add_share(&args->source, self, &block->lanes[self.thread % WARP]);
+    } else if (self.phase == COUNT && self.thread == 0) {
+        block->is_last = self.blocks == 1 || comm_fetch_add(&args->state->blocks_done, 1) == self.blocks - 1;
+        if (block->is_last)
+            args->state->blocks_done = 0;
+    } else if (self.thread < WORDS) {
+        pass_on_word(args, block, self.phase, self.thread);
+    }
+}
+
+COMM_KERNEL(lc_adder_kernel, add_terms, lc_adder_args_t, sizeof(block_t), PHASES)

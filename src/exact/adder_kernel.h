@@ -1,0 +1,34 @@
+/* The kernel that adds terms to an exact accumulator in device memory. */
+#ifndef LC_ADDER_KERNEL_H
+#define LC_ADDER_KERNEL_H
+
+#include "comm_kernel.h"
+#include "exact/vector.h"
+
+enum {
+    LC_ADDER_THREADS = 256,
+    LC_ADDER_BATCH = 8,                 /* terms that a thread loads before it adds any */
+    LC_ADDER_MOST_BLOCK_TERMS = 1 << 28 /* more in one block could overflow its limbs */
+};
+
+/* Limbs as in comm_exact_t. They wrap as two's complement. */
+typedef struct {
+    unsigned long long flags, limbs[COMM_EXACT_LIMBS];
+} lc_adder_total_t;
+
+/* In device memory, and zero at first. Between launches, only `total` is other than zero, and none of its limbs exceeds
+ * 2^32 in magnitude. So nobody needs to count terms, which the host couldn't do for a graph. */
+typedef struct {
+    lc_adder_total_t total, this_launch;
+    uint32_t blocks_done;
+} lc_adder_state_t;
+
+typedef struct {
+    lc_exact_source_t source;
+    lc_adder_state_t *state;
+    lc_adder_total_t *copy; /* pinned memory that gets the new total too, or NULL */
+} lc_adder_args_t;
+
+COMM_DECLARE_KERNEL(lc_adder_kernel);
+
+#endif

@@ -1,0 +1,300 @@
+/* The body of every vector path. It defines add_terms(), for a file that first defines:
+ *
+ *   LANES                        doubles per vector
+ *   TARGET                       the attribute that enables its instructions
+ *   IN_REGISTER                  the asm constraint for a vector that is read and written
+ *   MAX_WORDS, MIN_WORDS (a, b)  optionally, instructions for the maximum and minimum of signed 32-bit lanes
+ *
+ * Terms are staged a block at a time, which finds the highest and lowest bit that any of them has. That span is cut
+ * into levels of 52 bits. Adding 1.5 * 2^52 of a level's units to a term rounds it to a whole number of them, which
+ * then stands in the low bits of the result, where integer adds collect it. What the rounding left over is exact, and
+ * goes to the next level. So the accumulator itself is touched once per level and block, not once per term. */
+#include "exact/limbs.h"
+#include "exact/vector.h"
+
+#include <float.h>
+
+_Static_assert(FLT_EVAL_METHOD != 2, "exact sums need doubles to be computed as doubles");
+
+#define KERNEL static inline __attribute__((always_inline)) TARGET
+
+#ifdef __clang__
+#define UNROLLED_FOR _Pragma("unroll") for
+#else
+#define UNROLLED_FOR _Pragma("GCC unroll 8") for
+#endif
+
+/* Hides where a value came from, so that -ffast-math can neither regroup nor fuse across it. */
+#define OPAQUE(value) __asm__("" : IN_REGISTER(value))
+
+enum {
+    BLOCK = 512,               /* at most 2^11, or a level's total could overflow */
+    GROUP = LANES > 2 ? 2 : 4, /* vectors per step, whose chains of dependent adds overlap */
+    STEP = GROUP * LANES,
+    LINE = 8, /* doubles per cache line */
+    LEVEL_BITS = 52,
+    PASS_LEVELS = 4,      /* as many as registers hold */
+    MAX_LEVELS = 16,      /* beyond this, term by term is faster */
+    MAX_POSITION = 2044,  /* above it, a level's rounding could overflow */
+    MIN_VECTOR_TERMS = 16 /* no less than STEP */
+};
+
+typedef double doubles_t __attribute__((vector_size(8 * LANES)));
+typedef uint64_t bits_t __attribute__((vector_size(8 * LANES)));
+typedef int32_t words_t __attribute__((vector_size(8 * LANES)));
+
+#ifndef MAX_WORDS
+#define MAX_WORDS(a, b) ((b) ^ (((a) ^ (b)) & ((a) > (b))))
+#define MIN_WORDS(a, b) ((b) ^ (((a) ^ (b)) & ((a) < (b))))
+#endif
+
+#define SIGN_BIT ((uint64_t)1 << 63)
+
+/* Only the upper word of each lane counts. `least` holds magnitude - 1 with the sign bit flipped, which orders the
+ * terms as their magnitudes do, except that zeros come last and are the only ones that aren't negative. */
+typedef struct {
+    words_t most, least;
+} extremes_t;
+
+typedef struct {
+    doubles_t terms[BLOCK / LANES];
+    size_t count; /* a multiple of STEP */
+    bool all_zero;
+    int top;              /* every magnitude is below 2^51 units of this position */
+    int bottom;           /* no term has a bit below this position */
+    const char *ahead[2]; /* the next block's inputs, fetched while this one is summed */
+    size_t ahead_step;
+} block_t;
+
+KERNEL double element(const void *array, ptrdiff_t index, bool is_float)
+{
+    return is_float ? (double)((const float *)array)[index] : ((const double *)array)[index];
+}
+
+KERNEL uint64_t term_bits(const lc_exact_source_t *source, size_t index)
+{
+    ptrdiff_t at = (ptrdiff_t)index, partner = source->form == LC_EXACT_DOT_IMAG ? at ^ 1 : at;
+    if (source->form == LC_EXACT_ARRAY || source->form == LC_EXACT_STRIDED)
+        return lc_double_bits(element(source->x, at * source->stride, source->is_float));
+    double product = element(source->x, at, source->is_float) * element(source->y, partner, source->is_float);
+    return lc_double_bits(product) ^ (partner < at ? SIGN_BIT : 0);
+}
+
+/* Written by lanes, which compilers turn into one load, conversion or shuffle where there is one. */
+KERNEL void load(doubles_t *vector, const void *array, size_t index, ptrdiff_t stride, int swap, bool is_float)
+{
+    double lanes[LANES];
+    UNROLLED_FOR (int lane = 0; lane < LANES; lane++)
+        lanes[lane] = element(array, ((ptrdiff_t)index + (lane ^ swap)) * stride, is_float);
+    memcpy(vector, lanes, sizeof lanes);
+}
+
+KERNEL void load_terms(doubles_t *terms, const lc_exact_source_t *source, size_t index, lc_exact_form_t form,
+                       bool is_float)
+{
+    load(terms, source->x, index, form == LC_EXACT_STRIDED ? source->stride : 1, 0, is_float);
+    if (form == LC_EXACT_DOT || form == LC_EXACT_DOT_IMAG) {
+        doubles_t factors;
+        load(&factors, source->y, index, 1, form == LC_EXACT_DOT_IMAG, is_float);
+        *terms *= factors;
+    }
+    OPAQUE(*terms);
+    if (form == LC_EXACT_DOT_IMAG) {
+        bits_t odd_signs = {0};
+        UNROLLED_FOR (int lane = 1; lane < LANES; lane += 2)
+            odd_signs[lane] = SIGN_BIT;
+        *terms = (doubles_t)((bits_t)*terms ^ odd_signs);
+    }
+}
+
+KERNEL void begin_extremes(extremes_t *extremes)
+{
+    extremes->most = (words_t){0};
+    extremes->least = extremes->most + INT32_MAX;
+}
+
+KERNEL void note_extremes(extremes_t *extremes, const doubles_t *terms)
+{
+    bits_t magnitudes = (bits_t)*terms & ~SIGN_BIT;
+    extremes->most = (words_t)MAX_WORDS(extremes->most, (words_t)magnitudes);
+    extremes->least = (words_t)MIN_WORDS(extremes->least, (words_t)(magnitudes + ~SIGN_BIT));
+}
+
+KERNEL void set_span(block_t *block, const extremes_t *extremes)
+{
+    int64_t most = 0, least = INT64_MAX;
+    UNROLLED_FOR (int lane = 0; lane < LANES; lane++) {
+        int64_t high = (int64_t)((bits_t)extremes->most)[lane], low = (int64_t)((bits_t)extremes->least)[lane];
+        most = high > most ? high : most;
+        least = low < least ? low : least;
+    }
+    int least_exponent = (int)(((uint64_t)least ^ SIGN_BIT) >> 52);
+    block->all_zero = least >= 0;
+    block->top = (int)(most >> 52) + 1;
+    block->bottom = least_exponent > 0 ? least_exponent - 1 : 0;
+}
+
+KERNEL void stage_as(block_t *block, const lc_exact_source_t *given, size_t first, lc_exact_form_t form, bool is_float)
+{
+    const lc_exact_source_t source = *given;
+    const size_t vectors = block->count / LANES;
+    extremes_t extremes;
+    begin_extremes(&extremes);
+    for (size_t at = 0; at < vectors; at += GROUP) {
+        UNROLLED_FOR (size_t i = 0; i < GROUP; i++) {
+            doubles_t terms;
+            load_terms(&terms, &source, first + (at + i) * LANES, form, is_float);
+            block->terms[at + i] = terms;
+            note_extremes(&extremes, &terms);
+        }
+    }
+    set_span(block, &extremes);
+}
+
+KERNEL void stage_form(block_t *block, const lc_exact_source_t *source, size_t first, bool is_float)
+{
+    if (source->form == LC_EXACT_ARRAY)
+        stage_as(block, source, first, LC_EXACT_ARRAY, is_float);
+    else if (source->form == LC_EXACT_STRIDED)
+        stage_as(block, source, first, LC_EXACT_STRIDED, is_float);
+    else if (source->form == LC_EXACT_DOT)
+        stage_as(block, source, first, LC_EXACT_DOT, is_float);
+    else
+        stage_as(block, source, first, LC_EXACT_DOT_IMAG, is_float);
+}
+
+KERNEL void stage(block_t *block, const lc_exact_source_t *source, size_t first)
+{
+    if (source->is_float)
+        stage_form(block, source, first, true);
+    else
+        stage_form(block, source, first, false);
+
+    size_t next = first + block->count, size = source->is_float ? sizeof(float) : sizeof(double);
+    bool fetch = source->form != LC_EXACT_STRIDED && source->count - next >= block->count;
+    block->ahead[0] = (const char *)source->x + (fetch ? next * size : 0);
+    block->ahead[1] = (const char *)source->y + (fetch ? next * size : 0);
+    block->ahead_step = fetch ? LINE * size : 0;
+}
+
+KERNEL int level_position(const block_t *block, int level)
+{
+    int position = block->top - level * LEVEL_BITS;
+    return position > 0 ? position : 0;
+}
+
+/* 1.5 * 2^52 units of the position. */
+KERNEL uint64_t offset_bits(int position)
+{
+    return (uint64_t)(position + 1) << 52 | (uint64_t)1 << 51;
+}
+
+/* Rounds the terms to one level, adds them to its total, and leaves the remainders in their place. */
+KERNEL void extract(doubles_t *terms, bits_t *total, const doubles_t *offset)
+{
+    doubles_t shifted = *terms + *offset;
+    OPAQUE(shifted);
+    *total += (bits_t)shifted;
+    doubles_t taken = shifted - *offset;
+    OPAQUE(taken);
+    *terms -= taken;
+    OPAQUE(*terms);
+}
+
+KERNEL void add_level(comm_exact_t *sum, const bits_t *total, int position, size_t count)
+{
+    uint64_t units = 0 - count * offset_bits(position);
+    UNROLLED_FOR (int lane = 0; lane < LANES; lane++)
+        units += (*total)[lane];
+    lc_exact_add_term(sum, (lc_exact_term_t){(int64_t)units, position, LC_EXACT_ORDINARY});
+}
+
+/* Moves the block's top levels into the sum. With `keep`, the remainders become the block. */
+KERNEL void add_levels(comm_exact_t *sum, block_t *block, int levels, bool keep)
+{
+    const size_t count = block->count, step = block->ahead_step;
+    const char *x = block->ahead[0], *y = block->ahead[1];
+    doubles_t offsets[PASS_LEVELS];
+    bits_t totals[PASS_LEVELS];
+    extremes_t extremes;
+    begin_extremes(&extremes);
+    UNROLLED_FOR (int level = 0; level < levels; level++) {
+        totals[level] = (bits_t){0};
+        offsets[level] = (doubles_t)(totals[level] + offset_bits(level_position(block, level)));
+    }
+    for (size_t at = 0; at < count / LANES; at += GROUP) {
+        doubles_t terms[GROUP];
+        UNROLLED_FOR (int line = 0; line < STEP; line += LINE, x += step, y += step) {
+            __builtin_prefetch(x);
+            __builtin_prefetch(y);
+        }
+        UNROLLED_FOR (size_t i = 0; i < GROUP; i++)
+            terms[i] = block->terms[at + i];
+        UNROLLED_FOR (int level = 0; level < levels; level++) {
+            UNROLLED_FOR (size_t i = 0; i < GROUP; i++)
+                extract(&terms[i], &totals[level], &offsets[level]);
+        }
+        if (!keep)
+            continue;
+        UNROLLED_FOR (size_t i = 0; i < GROUP; i++) {
+            block->terms[at + i] = terms[i];
+            note_extremes(&extremes, &terms[i]);
+        }
+    }
+    UNROLLED_FOR (int level = 0; level < levels; level++)
+        add_level(sum, &totals[level], level_position(block, level), count);
+    if (keep)
+        set_span(block, &extremes);
+}
+
+KERNEL void add_staged_term(comm_exact_t *sum, const block_t *block, size_t index)
+{
+    uint64_t bits;
+    memcpy(&bits, (const char *)block->terms + index * sizeof bits, sizeof bits);
+    lc_exact_add_term(sum, lc_exact_of_double_bits(bits));
+}
+
+KERNEL int levels_needed(const block_t *block)
+{
+    return 1 + (block->top - block->bottom + LEVEL_BITS - 1) / LEVEL_BITS;
+}
+
+KERNEL void add_block(comm_exact_t *sum, block_t *block)
+{
+    if (block->all_zero) { /* only their signs can matter */
+        for (size_t i = 0; i < block->count && !(sum->flags & LC_EXACT_ORDINARY); i++)
+            add_staged_term(sum, block, i);
+        return;
+    }
+    if (block->top > MAX_POSITION || levels_needed(block) > MAX_LEVELS) { /* infinities and NaN come here too */
+        for (size_t i = 0; i < block->count; i++)
+            add_staged_term(sum, block, i);
+        return;
+    }
+    while (levels_needed(block) > PASS_LEVELS) {
+        add_levels(sum, block, PASS_LEVELS, true);
+        if (block->all_zero)
+            return;
+    }
+    if (levels_needed(block) <= 2)
+        add_levels(sum, block, 2, false);
+    else if (levels_needed(block) == 3)
+        add_levels(sum, block, 3, false);
+    else
+        add_levels(sum, block, PASS_LEVELS, false);
+}
+
+static TARGET void add_terms(comm_exact_t *sum, const lc_exact_source_t *source)
+{
+    block_t block;
+    size_t done = 0;
+    while (source->count - done >= MIN_VECTOR_TERMS) {
+        size_t left = source->count - done;
+        block.count = left < BLOCK ? left - left % STEP : BLOCK;
+        stage(&block, source, done);
+        add_block(sum, &block);
+        done += block.count;
+    }
+    for (; done < source->count; done++)
+        lc_exact_add_term(sum, lc_exact_of_double_bits(term_bits(source, done)));
+}

@@ -1,0 +1,2 @@
+comm_sources(
+  grid.c numbering.c placement.c)

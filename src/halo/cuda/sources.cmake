@@ -1,0 +1,2 @@
+comm_sources(
+  DEVICE exchange.c launch_table.c plan.c)

@@ -1,0 +1,82 @@
+#include "halo/field_memory.h"
+
+#include "core/family.h"
+#include "core/shared.h"
+#include "halo/halo.h"
+
+#include <stdlib.h>
+
+/* Finalize calls this in any state, so a neighbour may still be reading a shared block. That goes with the segment. */
+static void destroy(lc_handle_t *handle)
+{
+    lc_allocation_t *allocation = LC_CONTAINER(handle, lc_allocation_t, handle);
+    if (!allocation->shared)
+        free(allocation->block);
+    lc_list_remove(&allocation->link);
+    lc_handle_remove(handle);
+    free(allocation);
+}
+
+int comm_memory_allocate(comm_t *comm, size_t bytes, void **memory)
+{
+    if (memory)
+        *memory = NULL;
+    LC_REQUIRE(NULL, __func__, comm);
+    LC_REQUIRE(comm, __func__, memory);
+    if ((double)bytes >= LC_MAX_ARRAY_BYTES)
+        return lc_fail(comm, COMM_ERR_ARGUMENT, __func__, "%zu bytes are over the limit of 2^48", bytes);
+    lc_allocation_t *allocation = malloc(sizeof *allocation);
+    if (!allocation)
+        return lc_out_of_memory(comm, __func__);
+    char *block = lc_shared_can_spare(comm, bytes) ? lc_shared_allocate(comm, bytes + 1, 1) : NULL;
+    allocation->shared = block;
+    if (block) /* strided faces touch many pages */
+        lc_segment_use_huge_pages(&comm->engine->segment, block, bytes, true);
+    block = block ? block : calloc(bytes + LC_LINE_BYTES, 1);
+    if (!block) {
+        free(allocation);
+        return lc_fail(comm, COMM_ERR_MEMORY, __func__, "out of memory for %zu bytes", bytes);
+    }
+    allocation->block = block;
+    allocation->bytes = bytes;
+    *memory = allocation->memory = block + -(uintptr_t)block % LC_LINE_BYTES;
+    lc_list_append(&comm->engine->allocations, &allocation->link);
+    lc_handle_add(comm, &allocation->handle, "field memory", destroy);
+    return COMM_OK;
+}
+
+lc_allocation_t *lc_allocation_at(const comm_t *comm, const void *address)
+{
+    lc_list_t *all = &comm->engine->allocations;
+    for (lc_list_t *node = all->previous; node != all; node = node->previous) {
+        lc_allocation_t *allocation = LC_CONTAINER(node, lc_allocation_t, link);
+        if (address != allocation->memory && (uintptr_t)address - (uintptr_t)allocation->memory >= allocation->bytes)
+            continue;
+        if (node != all->previous) {
+            lc_list_remove(node);
+            lc_list_append(all, node);
+        }
+        return allocation;
+    }
+    return NULL;
+}
+
+int comm_memory_free(comm_t *comm, void *memory)
+{
+    if (!memory)
+        return COMM_OK;
+    LC_REQUIRE(NULL, __func__, comm);
+    lc_allocation_t *allocation = lc_allocation_at(comm, memory);
+    if (!allocation || allocation->memory != memory)
+        return lc_fail(comm, COMM_ERR_ARGUMENT, __func__,
+                       "%p isn't from comm_memory_allocate on this family, or was freed already", memory);
+    const comm_halo_t *user = lc_halo_using(comm, memory, allocation->bytes);
+    if (user)
+        return lc_halo_require_idle(user, __func__);
+    if (allocation->shared) {
+        lc_segment_use_huge_pages(&comm->engine->segment, allocation->block, allocation->bytes, false);
+        lc_shared_release(comm, allocation->block);
+    }
+    destroy(&allocation->handle);
+    return COMM_OK;
+}

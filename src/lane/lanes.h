@@ -1,0 +1,74 @@
+/* Lanes: one-way links of a fixed capacity, agreed once, on which plans exchange with no matching and one copy.
+ *
+ * Within a host a lane's outbox is the receiver's inbox. It has two slots, and a send is done once the receiver has
+ * posted the same exchange, which frees the other slot: so an outbox may always be written while its lane is idle.
+ * Lanes count their own exchanges, and any subset may be used at a time, as long as both ends do the same. */
+#ifndef LC_LANES_H
+#define LC_LANES_H
+
+#include "base/peer_copy.h"
+#include "core/communicator.h"
+
+typedef struct lc_lanes lc_lanes_t;
+
+typedef struct {
+    bool is_send;
+    bool loopback; /* if `rank` is this rank: take the real route; the same on both ends */
+    int rank;
+    uint32_t id;         /* the same on both ends, and unique per rank and direction */
+    size_t capacity;     /* the same on both ends */
+    size_t note_bytes;   /* see lc_lane_note; the same on both ends */
+    char name[24];       /* for reports: "+x", "(1,0,-1,0)" */
+    bool whole_pages;    /* its slots share no page, so that they can be pinned; the same on both ends */
+    void *device_memory; /* serves as its slot, if the backend carries it as it is */
+} lc_lane_spec_t;
+
+enum { LC_PAGE_BYTES = 4096 };
+
+/* Collective, and fails on all ranks or none. Lane i is specs[i]. Ends that don't pair up are COMM_ERR_MISMATCH
+ * where both ranks list each other. `label` is copied. */
+int lc_lanes_create(comm_t *comm, const char *call, const char *label, const lc_lane_spec_t *specs, int count,
+                    lc_lanes_t **lanes);
+
+/* Local, in any state. */
+void lc_lanes_destroy(lc_lanes_t *lanes);
+
+/* Where an idle send lane's next message is written, aligned to 64 bytes. It changes from exchange to exchange. */
+void *lc_lane_outbox(lc_lanes_t *lanes, int lane);
+
+/* What a send lane knows of pushes of `bytes`; NULL if they need no habit. */
+lc_push_habit_t *lc_lane_habit(lc_lanes_t *lanes, int lane, size_t bytes);
+
+/* Ends a push into an outbox. The next flush has its fence. */
+void lc_lanes_end_push(lc_lanes_t *lanes, const lc_push_t *push);
+
+/* Sends `bytes` from the outbox. */
+void lc_lane_send(lc_lanes_t *lanes, int lane, size_t bytes);
+
+/* Sends from `buffer` instead, which stays unchanged until the lane is done, if the backend takes it with no copy.
+ * Otherwise it does nothing, and returns false. */
+bool lc_lane_send_unpacked(lc_lanes_t *lanes, int lane, const comm_buffer_t *buffer);
+
+/* Gives up the inbox's contents, and expects `bytes`. Post receives before sends. */
+void lc_lane_receive(lc_lanes_t *lanes, int lane, size_t bytes);
+
+/* Tells peers on this host of all sends and receives since the last flush. Required before waiting. */
+void lc_lanes_flush(lc_lanes_t *lanes);
+
+/* Whether the lane is idle again, well or badly. Poll it around lc_wait_step or lc_progress. */
+bool lc_lane_done(lc_lanes_t *lanes, int lane);
+
+/* The status of a lane that is done; sets comm_error() if it failed. */
+int lc_lane_result(lc_lanes_t *lanes, int lane, const char *call);
+
+/* What a receive lane got, aligned to 64 bytes. It may be changed, and is valid until the lane's next receive. */
+void *lc_lane_inbox(lc_lanes_t *lanes, int lane);
+
+/* Memory beside the outbox of a send lane, or the inbox of a receive lane, that the sender writes and that goes with
+ * the message. It starts as zeros and keeps its contents, so what hasn't changed stays in the receiver's cache. Only
+ * for lanes in shared memory. */
+void *lc_lane_note(const lc_lanes_t *lanes, int lane);
+
+comm_route_t lc_lane_route(const lc_lanes_t *lanes, int lane);
+
+#endif

@@ -1,0 +1,51 @@
+/* Shared by the making of lanes and their use. */
+#ifndef LC_LANES_PRIVATE_H
+#define LC_LANES_PRIVATE_H
+
+#include "core/observe.h"
+#include "lane/lanes.h"
+#include "path/paths.h"
+
+typedef struct {
+    /* Each end counts its exchanges, and stores its count in memory of the other's. */
+    uint32_t count;
+    bool pending;
+    bool direct; /* the sender writes the receiver's slots; else `message` carries slots[0] */
+    int status;
+    atomic_uint *heard, *told;
+    char *slots[2], *notes[2];
+    lc_member_t *member; /* to wake; NULL if the peer is this rank */
+    lc_seal_t *seals;    /* one per slot */
+    lc_push_habit_t habit;
+    size_t bytes;
+    const char *fate;
+    uint32_t found_crc;
+    lc_message_t message;
+    lc_lane_spec_t spec;
+    char label[128];
+    lc_track_t track;
+} lc_lane_t;
+
+/* The lanes between this rank and one peer. */
+typedef struct {
+    lc_lane_t **lanes; /* receives by id, then sends by id */
+    int receives, sends;
+    char *mine, *theirs; /* counters, seals and inboxes */
+    bool is_private;     /* `mine` is from malloc */
+} lc_bundle_t;
+
+struct lc_lanes {
+    comm_t *comm;
+    lc_list_t link;
+    lc_lane_t **untold;
+    int untold_count;
+    bool needs_fence;
+    lc_lane_t **sorted;
+    lc_bundle_t *bundles;
+    int bundle_count, count;
+    uint32_t serial; /* among the communicator's, and the same on all its ranks */
+    lc_sender_t sender;
+    lc_lane_t lanes[];
+};
+
+#endif

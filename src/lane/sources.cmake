@@ -1,0 +1,2 @@
+comm_sources(
+  lanes.c lanes_create.c)

@@ -1,0 +1,2 @@
+comm_sources(
+  init.c opening.c run.c split.c)

@@ -1,0 +1,268 @@
+/* The life of a message: choosing its path, starting it, and taking it apart. */
+#include "core/wait.h"
+#include "message/match.h"
+#include "path/paths.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static lc_path_t plain_path(const lc_message_t *message)
+{
+    const lc_engine_t *engine = message->comm->engine;
+    bool shares =
+        !(message->flags & LC_BACKEND_ONLY) && engine->places[lc_global_rank(message->comm, message->rank)].member >= 0;
+    if (message->rank == message->comm->rank &&
+        (!(message->flags & LC_LOOPBACK) || (!shares && engine->limits.cannot_send_to_self)))
+        return LC_PATH_SELF;
+    if (shares)
+        return LC_PATH_SHM;
+    return lc_tag_of(message->comm, message->key) >= 0 ? LC_PATH_TAGGED : LC_PATH_ENVELOPE;
+}
+
+static void choose_path(lc_message_t *message)
+{
+    bool sealed = message->comm->engine->settings.verify && !(message->flags & LC_UNSEALED);
+    message->path = (uint8_t)(sealed ? LC_PATH_SEALED : plain_path(message));
+}
+
+void lc_message_init(lc_message_t *message, comm_t *comm, unsigned flags, int rank, lc_space_t space, uint32_t tag,
+                     const char *label)
+{
+    lc_list_init(&message->link);
+    lc_list_init(&message->active_link);
+    message->key = (lc_key_t){(uint64_t)space << LC_DISPLACEMENT_BITS, tag, comm->context};
+    message->comm = comm;
+    message->peer = NULL;
+    message->bytes = message->sent_bytes = 0;
+    message->reference = 0;
+    message->label = label;
+    message->rank = rank;
+    message->status = COMM_OK;
+    message->flags = (uint8_t)flags;
+    message->active = false;
+    message->extra = NULL;
+    choose_path(message);
+}
+
+uint64_t lc_displacement_digits(const int *displacement, int ndim)
+{
+    uint64_t digits = 0;
+    for (int dim = ndim - 1; dim >= 0; dim--)
+        digits = digits * LC_DISPLACEMENT_BASE +
+                 (uint64_t)((displacement[dim] + LC_DISPLACEMENT_BASE) % LC_DISPLACEMENT_BASE);
+    return digits;
+}
+
+void lc_message_displace(lc_message_t *message, const int *displacement, int ndim)
+{
+    message->key.path |= lc_displacement_digits(displacement, ndim);
+    choose_path(message);
+}
+
+void lc_key_displacement(lc_key_t key, int displacement[COMM_MAX_DIMS])
+{
+    uint64_t digits = key.path & (((uint64_t)1 << LC_DISPLACEMENT_BITS) - 1);
+    for (int dim = 0; dim < COMM_MAX_DIMS; dim++, digits /= LC_DISPLACEMENT_BASE) {
+        int digit = (int)(digits % LC_DISPLACEMENT_BASE);
+        displacement[dim] = digit > COMM_MAX_DISPLACEMENT ? digit - LC_DISPLACEMENT_BASE : digit;
+    }
+}
+
+static void count_if_off_host(const lc_message_t *message)
+{
+    lc_engine_t *engine = message->comm->engine;
+    if (message->flags & LC_SEND && !(message->key.context & ~LC_LAST_CONTEXT) &&
+        engine->places[message->peer->rank].host != engine->places[engine->root->rank].host)
+        engine->messages_off_host++;
+}
+
+static inline void start(lc_message_t *message, comm_buffer_t buffer, uint64_t reference)
+{
+    lc_engine_t *engine = message->comm->engine;
+    message->buffer = buffer;
+    message->bytes = buffer.block * buffer.count;
+    message->moved = 0;
+    message->reference = reference;
+    message->status = COMM_OK;
+    message->active = true;
+    if (message->extra && message->extra->failure) {
+        free(message->extra->failure);
+        message->extra->failure = NULL;
+    }
+    if (!message->peer) {
+        message->peer = lc_peer(engine, lc_global_rank(message->comm, message->rank));
+        if (!message->peer) {
+            lc_message_complete(message, COMM_ERR_MEMORY);
+            return;
+        }
+    }
+    lc_shuffle(engine);
+    if (message->path == LC_PATH_SHM) {
+        lc_shm_start(message);
+    } else if (message->path == LC_PATH_SELF) {
+        lc_self_start(message);
+    } else if (message->path == LC_PATH_SEALED) {
+        lc_sealed_start(message);
+    } else {
+        count_if_off_host(message);
+        (message->path == LC_PATH_TAGGED ? lc_tagged_start : lc_envelope_start)(message);
+    }
+    engine->activity++;
+    if (message->active)
+        lc_list_append(&engine->started, &message->active_link);
+}
+
+void lc_message_start(lc_message_t *message, comm_buffer_t buffer)
+{
+    start(message, buffer, 0);
+}
+
+void lc_message_send_reference(lc_message_t *message, comm_buffer_t buffer, uint64_t reference)
+{
+    start(message, buffer, reference);
+}
+
+int lc_message_wait(lc_message_t *message, const char *call)
+{
+    lc_waiter_t waiter = lc_waiter(message->comm, call);
+    while (message->active)
+        COMM_TRY(lc_wait_step(&waiter));
+    return lc_message_result(message, call);
+}
+
+void lc_message_abandon(lc_message_t *message, int status)
+{
+    if (message->path == LC_PATH_TAGGED)
+        lc_tagged_withdraw(message);
+    else if (message->path == LC_PATH_ENVELOPE)
+        lc_envelope_withdraw(message);
+    else
+        lc_shm_withdraw(message);
+    if (message->extra) {
+        lc_list_remove(&message->extra->compound_link);
+        for (int i = 0; i < message->extra->part_count; i++)
+            if (message->extra->parts[i].active)
+                lc_message_abandon(&message->extra->parts[i], status);
+    }
+    lc_message_complete(message, status);
+}
+
+void lc_message_destroy(lc_message_t *message)
+{
+    if (message->active)
+        lc_message_abandon(message, COMM_ERR_STATE);
+    lc_message_extra_t *extra = message->extra;
+    if (!extra)
+        return;
+    lc_engine_t *engine = message->comm->engine;
+    for (int i = 0; i < extra->part_count; i++)
+        lc_message_destroy(&extra->parts[i]);
+    if (extra->transfer)
+        engine->backend->release(extra->transfer);
+    free(extra->failure);
+    lc_pool_give(&engine->pool, extra->staging, extra->staging_bytes);
+    lc_pool_give(&engine->pool, extra, sizeof *extra);
+    message->extra = NULL;
+}
+
+lc_message_extra_t *lc_message_extra(lc_message_t *message)
+{
+    if (message->extra)
+        return message->extra;
+    lc_message_extra_t *extra = lc_pool_take(&message->comm->engine->pool, sizeof *extra);
+    if (!extra) {
+        lc_message_complete(message, COMM_ERR_MEMORY);
+        return NULL;
+    }
+    *extra = (lc_message_extra_t){.owner = message};
+    lc_list_init(&extra->compound_link);
+    return message->extra = extra;
+}
+
+char *lc_message_staging(lc_message_t *message, size_t bytes)
+{
+    lc_message_extra_t *extra = lc_message_extra(message);
+    if (!extra)
+        return NULL;
+    if (!extra->staging || extra->staging_bytes < bytes) {
+        lc_pool_t *pool = &message->comm->engine->pool;
+        lc_pool_give(pool, extra->staging, extra->staging_bytes);
+        extra->staging = lc_pool_take(pool, bytes);
+        extra->staging_bytes = bytes;
+        if (!extra->staging)
+            lc_message_complete(message, COMM_ERR_MEMORY);
+    }
+    return extra->staging;
+}
+
+void lc_message_forsake_staging(lc_message_t *message)
+{
+    if (message->extra)
+        message->extra->staging = NULL;
+}
+
+void lc_message_fail(lc_message_t *message, int status, const char *format, ...)
+{
+    lc_message_extra_t *extra = lc_message_extra(message);
+    if (extra && !extra->failure) {
+        va_list arguments;
+        va_start(arguments, format);
+        if (vasprintf(&extra->failure, format, arguments) < 0)
+            extra->failure = NULL;
+        va_end(arguments);
+    }
+    lc_message_complete(message, status);
+}
+
+lc_message_t *lc_message_part(lc_message_t *owner, int index, unsigned flags, uint32_t mark)
+{
+    lc_message_t *part = &owner->extra->parts[index];
+    if (index == owner->extra->part_count) {
+        owner->extra->part_count++;
+        lc_message_init(part, owner->comm, (owner->flags & ~LC_ALLOW_SHORT) | flags | LC_UNSEALED, owner->rank,
+                        LC_SPACE_USER, 0, owner->label);
+        part->key = owner->key;
+        part->key.context |= mark;
+        choose_path(part);
+    }
+    return part;
+}
+
+void lc_compound_watch(lc_message_t *owner, void (*advance)(lc_message_t *owner))
+{
+    owner->extra->advance = advance;
+    lc_list_append(&owner->comm->engine->compounds, &owner->extra->compound_link);
+}
+
+void lc_compound_complete(lc_message_t *owner, const lc_message_t *part, int status)
+{
+    lc_list_remove(&owner->extra->compound_link);
+    if (part->status != COMM_OK && part->extra && part->extra->failure)
+        lc_message_fail(owner, part->status, "%s", part->extra->failure);
+    else
+        lc_message_complete(owner, part->status != COMM_OK ? part->status : status);
+}
+
+comm_route_t lc_message_route(const lc_message_t *message, size_t bytes)
+{
+    const lc_engine_t *engine = message->comm->engine;
+    const lc_place_t *place = &engine->places[lc_global_rank(message->comm, message->rank)];
+    lc_path_t path = plain_path(message);
+    if (path == LC_PATH_SELF)
+        return (comm_route_t){COMM_ROUTE_SELF, message->flags & LC_LOOPBACK ? "the backend can't loop back" : ""};
+    if (path == LC_PATH_SHM && !lc_is_large(message->key, bytes))
+        return (comm_route_t){COMM_ROUTE_SHM, ""};
+    if (path == LC_PATH_SHM)
+        return (comm_route_t){COMM_ROUTE_BACKEND, "the message is over COMM_SHM_MESSAGE_LIMIT"};
+    if (place->host != engine->places[engine->root->rank].host)
+        return (comm_route_t){COMM_ROUTE_BACKEND, "the peer is on another host"};
+    return (comm_route_t){COMM_ROUTE_BACKEND,
+                          place->member >= 0 ? "there is no room in shared memory" : engine->no_shm_reason};
+}
+
+uint64_t lc_messages_off_host(const comm_t *comm)
+{
+    return comm->engine->messages_off_host;
+}

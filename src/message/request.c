@@ -1,0 +1,146 @@
+/* The states of a request, for every kind. */
+#include "message/request.h"
+
+static void destroy_handle(lc_handle_t *handle)
+{
+    comm_request_t *request = LC_CONTAINER(handle, comm_request_t, handle);
+    lc_handle_remove(handle);
+    request->class->destroy(request);
+}
+
+void lc_request_init(comm_request_t *request, const lc_request_class_t *class, comm_t *comm)
+{
+    request->class = class;
+    request->started = false;
+    request->marked = false;
+    request->groups = 0;
+    request->watch = (lc_watch_t){0};
+    lc_handle_add(comm, &request->handle, class->kind, destroy_handle);
+}
+
+#define OBSERVE(request, verb, call)                                                                                   \
+    LC_OBSERVE((request)->handle.comm, &(request)->watch, (request)->class->kind, verb, call, (request)->started)
+
+static inline int start(comm_request_t *request)
+{
+    COMM_TRY(request->class->start(request));
+    request->started = true;
+    return COMM_OK;
+}
+
+int comm_start(comm_request_t *request)
+{
+    LC_REQUIRE(NULL, __func__, request);
+    if (request->started)
+        return lc_fail(request->handle.comm, COMM_ERR_STATE, __func__,
+                       "this %s is already started; wait for it before starting it again", request->class->kind);
+    return OBSERVE(request, LC_START, start(request));
+}
+
+static inline int finish(comm_request_t *request, const char *call)
+{
+    request->started = false;
+    return request->class->finish(request, call);
+}
+
+int lc_request_finish(comm_request_t *request, const char *call)
+{
+    return OBSERVE(request, LC_WAIT, finish(request, call));
+}
+
+static inline int await(comm_request_t *request, const char *call)
+{
+    lc_waiter_t waiter = lc_waiter(request->handle.comm, call);
+    while (!request->class->done(request))
+        COMM_TRY(lc_wait_step(&waiter));
+    return finish(request, call);
+}
+
+static int late_failure(comm_request_t *request, bool frees, const char *call)
+{
+    return request->class->late_failure ? request->class->late_failure(request, frees, call) : COMM_OK;
+}
+
+int comm_wait(comm_request_t *request)
+{
+    LC_REQUIRE(NULL, __func__, request);
+    return request->started ? OBSERVE(request, LC_WAIT, await(request, __func__))
+                            : late_failure(request, false, __func__);
+}
+
+static inline int test(comm_request_t *request, bool *done, const char *call)
+{
+    if (!request->class->done(request)) {
+        lc_progress(request->handle.comm);
+        *done = request->class->done(request);
+    }
+    return *done ? finish(request, call) : COMM_OK;
+}
+
+int comm_test(comm_request_t *request, bool *done)
+{
+    LC_REQUIRE(NULL, __func__, request);
+    LC_REQUIRE(request->handle.comm, __func__, done);
+    *done = true;
+    return request->started ? OBSERVE(request, LC_TEST, test(request, done, __func__))
+                            : late_failure(request, false, __func__);
+}
+
+int comm_request_free(comm_request_t *request)
+{
+    if (!request)
+        return COMM_OK;
+    if (request->started)
+        return lc_fail(request->handle.comm, COMM_ERR_STATE, __func__,
+                       "this %s is started; wait for it before freeing it", request->class->kind);
+    if (request->groups)
+        return lc_fail(request->handle.comm, COMM_ERR_STATE, __func__, "this %s is in a group; free the group first",
+                       request->class->kind);
+    int status = late_failure(request, true, __func__);
+    destroy_handle(&request->handle);
+    return status;
+}
+
+int comm_request_route(const comm_request_t *request, comm_route_t *route)
+{
+    LC_REQUIRE(NULL, __func__, request);
+    if (!request->class->route)
+        return lc_fail(request->handle.comm, COMM_ERR_ARGUMENT, __func__, "the request is a %s, not a message",
+                       request->class->kind);
+    LC_REQUIRE(request->handle.comm, __func__, route);
+    *route = request->class->route(request);
+    return COMM_OK;
+}
+
+int lc_request_set_stream(comm_request_t *request, comm_stream_t stream, bool dry_run, const char *call)
+{
+    if (!request->class->set_stream)
+        return lc_fail(request->handle.comm, COMM_ERR_UNSUPPORTED, call,
+                       "this %s can't be ordered by a stream; messages can, and sums from comm_cuda_declare_allreduce",
+                       request->class->kind);
+    if (request->started)
+        return lc_fail(request->handle.comm, COMM_ERR_STATE, call, "this %s is started; wait for it first",
+                       request->class->kind);
+    return request->class->set_stream(request, stream, dry_run, call);
+}
+
+int comm_cuda_request_set_stream(comm_request_t *request, comm_stream_t stream)
+{
+    LC_REQUIRE(NULL, __func__, request);
+    COMM_TRY(lc_request_set_stream(request, stream, true, __func__));
+    return lc_request_set_stream(request, stream, false, __func__);
+}
+
+const char *lc_request_obstacle_to_capture(const comm_request_t *request)
+{
+    return request->class->obstacle_to_capture ? request->class->obstacle_to_capture(request)
+                                               : "the host drives messages and ordinary collectives";
+}
+
+bool comm_cuda_request_can_capture(const comm_request_t *request, const char **reason)
+{
+    const char *obstacle = request ? lc_request_obstacle_to_capture(request) : "the request is NULL";
+    if (reason)
+        *reason = obstacle ? obstacle : "";
+    return !obstacle;
+}

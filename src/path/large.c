@@ -1,0 +1,67 @@
+/* A large message within a host. Its size goes through the ring, which keeps it in order with small messages of the
+ * same key, and its body through the backend, which can finish it while one end is outside latcomm. */
+#include "base/copy.h"
+#include "message/match.h"
+#include "path/paths.h"
+
+static lc_message_t *body_of(lc_message_t *message)
+{
+    return lc_message_part(message, 0, LC_BACKEND_ONLY | LC_ALLOW_SHORT, LC_KEY_BODY);
+}
+
+static void await_body(lc_message_t *message)
+{
+    lc_message_t *body = body_of(message);
+    if (body->active)
+        return;
+    bool fits = message->flags & LC_SEND || lc_fits(message, message->sent_bytes);
+    lc_compound_complete(message, body, fits ? COMM_OK : COMM_ERR_LENGTH);
+}
+
+void lc_large_send_body(lc_message_t *send)
+{
+    if (!lc_message_extra(send))
+        return;
+    lc_message_start(body_of(send), send->buffer);
+    lc_compound_watch(send, await_body);
+}
+
+/* `moved` says here whether the body's receive is started. */
+void lc_large_expect_body(lc_message_t *receive)
+{
+    if (receive->flags & LC_ALLOW_SHORT || lc_find_message(&receive->peer->posted, receive->key) ||
+        !lc_message_extra(receive))
+        return;
+    lc_message_t *body = body_of(receive);
+    if (body->path != LC_PATH_TAGGED || lc_find_arrival(receive->peer, body->key))
+        return;
+    lc_message_start(body, receive->buffer);
+    receive->moved = 1;
+}
+
+void lc_large_announced(lc_message_t *receive, size_t bytes)
+{
+    if (!lc_message_extra(receive))
+        return;
+    receive->sent_bytes = bytes;
+    if (!receive->moved)
+        lc_message_start(body_of(receive), receive->buffer);
+    lc_compound_watch(receive, await_body);
+}
+
+/* A small message has matched. The receive that was started early for a body may have caught the next message's. */
+void lc_large_not_needed(lc_message_t *receive)
+{
+    if (receive->path != LC_PATH_SHM || !receive->moved)
+        return;
+    lc_message_t *body = body_of(receive);
+    if (body->active && lc_tagged_cancel(body))
+        return;
+    bool whole = body->status == COMM_OK;
+    lc_arrival_t *caught =
+        lc_arrival_create(receive->comm->engine, receive->peer, body->key, whole ? body->sent_bytes : 0, false);
+    if (caught && whole)
+        lc_pack(caught->data, &body->buffer, 0, caught->bytes);
+    else if (caught)
+        caught->bytes = SIZE_MAX;
+}

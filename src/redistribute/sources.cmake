@@ -1,0 +1,2 @@
+comm_sources(
+  redistribute.c tiling.c transfer.c)

@@ -1,0 +1,2 @@
+comm_sources(
+  heap.c ring.c segment.c)
