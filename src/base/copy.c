@@ -44,25 +44,25 @@ void lc_copy_blocks(void *to, ptrdiff_t to_stride, const void *from, ptrdiff_t f
         copy_short_blocks(to, to_stride, from, from_stride, block, count, 4);
 }
 
-/* Unpacks if `push` is NULL. */
-static inline void move_blocks(const lc_push_t *push, char *dense, char *strided, ptrdiff_t stride, size_t block,
+/* Unpacks if `copy` is NULL. */
+static inline void move_blocks(const lc_peer_copy_t *copy, char *dense, char *strided, ptrdiff_t stride, size_t block,
                                size_t count)
 {
-    if (!push)
+    if (!copy)
         lc_copy_blocks(strided, stride, dense, (ptrdiff_t)block, block, count);
-    else if (push->kind == LC_PUSH_PLAIN)
+    else if (copy->kind == LC_STORE_PLAIN)
         lc_copy_blocks(dense, (ptrdiff_t)block, strided, stride, block, count);
     else
-        lc_push_blocks(push, dense, strided, stride, block, count);
+        lc_peer_copy_blocks(copy, dense, strided, stride, block, count);
 }
 
-static inline void move_range(const lc_push_t *push, char *dense, const comm_buffer_t *buffer, size_t offset,
+static inline void move_range(const lc_peer_copy_t *copy, char *dense, const comm_buffer_t *buffer, size_t offset,
                               size_t bytes)
 {
     if (!bytes)
         return;
     if (lc_is_dense(buffer)) {
-        move_blocks(push, dense, (char *)buffer->base + offset, 0, bytes, 1);
+        move_blocks(copy, dense, (char *)buffer->base + offset, 0, bytes, 1);
         return;
     }
     while (bytes) {
@@ -70,7 +70,7 @@ static inline void move_range(const lc_push_t *push, char *dense, const comm_buf
         char *strided = (char *)buffer->base + (ptrdiff_t)(offset / buffer->block) * buffer->stride + within;
         size_t block = buffer->block - within < bytes ? buffer->block - within : bytes;
         size_t count = block == buffer->block ? bytes / block : 1;
-        move_blocks(push, dense, strided, buffer->stride, block, count);
+        move_blocks(copy, dense, strided, buffer->stride, block, count);
         dense += block * count;
         offset += block * count;
         bytes -= block * count;
@@ -79,12 +79,12 @@ static inline void move_range(const lc_push_t *push, char *dense, const comm_buf
 
 void lc_pack(void *to, const comm_buffer_t *from, size_t offset, size_t bytes)
 {
-    move_range(&(const lc_push_t){.kind = LC_PUSH_PLAIN}, to, from, offset, bytes);
+    move_range(&(const lc_peer_copy_t){.kind = LC_STORE_PLAIN}, to, from, offset, bytes);
 }
 
-void lc_pack_for_peer(const lc_push_t *push, void *to, const comm_buffer_t *from, size_t offset, size_t bytes)
+void lc_pack_for_peer(const lc_peer_copy_t *copy, void *to, const comm_buffer_t *from, size_t offset, size_t bytes)
 {
-    move_range(push, to, from, offset, bytes);
+    move_range(copy, to, from, offset, bytes);
 }
 
 void lc_unpack(const comm_buffer_t *to, size_t offset, const void *from, size_t bytes)

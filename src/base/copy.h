@@ -25,7 +25,7 @@ void lc_copy_blocks(void *to, ptrdiff_t to_stride, const void *from, ptrdiff_t f
 
 /* Bytes `offset` to `offset + bytes` of a buffer, counted as if it were dense. */
 void lc_pack(void *to, const comm_buffer_t *from, size_t offset, size_t bytes);
-void lc_pack_for_peer(const lc_push_t *push, void *to, const comm_buffer_t *from, size_t offset, size_t bytes);
+void lc_pack_for_peer(const lc_peer_copy_t *copy, void *to, const comm_buffer_t *from, size_t offset, size_t bytes);
 void lc_unpack(const comm_buffer_t *to, size_t offset, const void *from, size_t bytes);
 
 /* The first `bytes` of one buffer into another of any shape. */

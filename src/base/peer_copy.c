@@ -9,71 +9,73 @@
 #ifdef __x86_64__
 #include <immintrin.h>
 
-/* Two slots alternate, so a way's first two pushes meet what the other way left in the caches. */
-enum { TRIAL_PUSHES = 4, SHORTEST_PERIOD = 64, LONGEST_PERIOD = 1024 };
+/* Two slots alternate, so a way's first two copies meet what the other way left in the caches. */
+enum { TRIAL_COPIES = 4, SHORTEST_PERIOD = 64, LONGEST_PERIOD = 1024 };
 
 /* How many times faster streaming must be for the writer, to make up for the reader's trip to main memory. */
 #define STREAMING_HANDICAP 1.6F
 
-static bool streaming_wins(const lc_push_habit_t *habit)
+static bool streaming_wins(const lc_store_policy_t *policy)
 {
-    return habit->fastest[true] * STREAMING_HANDICAP < habit->fastest[false];
+    return policy->fastest[true] * STREAMING_HANDICAP < policy->fastest[false];
 }
 
-static void conclude_trial(lc_push_habit_t *habit)
+static void conclude_trial(lc_store_policy_t *policy)
 {
-    bool streams = streaming_wins(habit);
-    bool confirmed = habit->period && streams == habit->streams;
-    habit->period = !confirmed ? SHORTEST_PERIOD : habit->period < LONGEST_PERIOD ? 2 * habit->period : LONGEST_PERIOD;
-    habit->streams = streams;
+    bool streams = streaming_wins(policy);
+    bool confirmed = policy->period && streams == policy->streams;
+    policy->period = !confirmed                        ? SHORTEST_PERIOD
+                     : policy->period < LONGEST_PERIOD ? 2 * policy->period
+                                                       : LONGEST_PERIOD;
+    policy->streams = streams;
 }
 
-void lc_push_choose(lc_push_t *push, lc_push_habit_t *habit, size_t bytes)
+void lc_peer_copy_choose(lc_peer_copy_t *copy, lc_store_policy_t *policy, size_t bytes)
 {
-    if (habit->pinned == COMM_WAY_STORE || habit->pinned == COMM_WAY_STREAM) {
-        push->kind = habit->pinned == COMM_WAY_STREAM ? LC_PUSH_STREAM : LC_PUSH_STORE;
+    if (policy->pinned == COMM_WAY_STORE || policy->pinned == COMM_WAY_STREAM) {
+        copy->kind = policy->pinned == COMM_WAY_STREAM ? LC_STORE_STREAMING : LC_STORE_CACHED;
         return;
     }
-    if (habit->warm_ups < LC_WARM_UP_PUSHES) {
-        habit->warm_ups++;
-        push->kind = LC_PUSH_STORE;
+    if (policy->warm_ups < LC_WARM_UP_COPIES) {
+        policy->warm_ups++;
+        copy->kind = LC_STORE_CACHED;
         return;
     }
     /* Streaming costs the same wherever the reader is, so it is seldom timed anew while stores beat it. */
-    if (habit->turn == TRIAL_PUSHES && habit->period && habit->period < LONGEST_PERIOD && !habit->streams &&
-        !streaming_wins(habit))
-        habit->turn = 2 * TRIAL_PUSHES;
-    if (habit->turn == 2 * TRIAL_PUSHES)
-        conclude_trial(habit);
-    else if (habit->turn > 2 * TRIAL_PUSHES && habit->turn >= habit->period)
-        habit->turn = 0;
-    uint32_t turn = habit->turn++;
-    bool streams = turn / TRIAL_PUSHES == 1 ? !habit->streams : habit->streams;
-    push->kind = streams ? LC_PUSH_STREAM : LC_PUSH_STORE;
-    if (turn >= 2 * TRIAL_PUSHES)
+    if (policy->turn == TRIAL_COPIES && policy->period && policy->period < LONGEST_PERIOD && !policy->streams &&
+        !streaming_wins(policy))
+        policy->turn = 2 * TRIAL_COPIES;
+    if (policy->turn == 2 * TRIAL_COPIES)
+        conclude_trial(policy);
+    else if (policy->turn > 2 * TRIAL_COPIES && policy->turn >= policy->period)
+        policy->turn = 0;
+    uint32_t turn = policy->turn++;
+    bool streams = turn / TRIAL_COPIES == 1 ? !policy->streams : policy->streams;
+    copy->kind = streams ? LC_STORE_STREAMING : LC_STORE_CACHED;
+    if (turn >= 2 * TRIAL_COPIES)
         return;
-    if (turn % TRIAL_PUSHES == 0) {
-        habit->fastest[streams] = INFINITY;
-    } else if (turn % TRIAL_PUSHES >= 2) {
-        _mm_mfence(); /* earlier pushes aren't this one's cost */
-        push->timed = habit;
-        push->bytes = bytes;
-        push->began = lc_now();
+    if (turn % TRIAL_COPIES == 0) {
+        policy->fastest[streams] = INFINITY;
+    } else if (turn % TRIAL_COPIES >= 2) {
+        _mm_mfence(); /* earlier copies aren't this one's cost */
+        copy->timed = policy;
+        copy->bytes = bytes;
+        copy->began = lc_now();
     }
 }
 
-bool lc_push_may_be_spared(lc_push_habit_t *habit)
+bool lc_store_policy_allows_lending(lc_store_policy_t *policy)
 {
-    bool spared = !habit->streams && habit->turn > 2 * TRIAL_PUSHES && habit->turn < habit->period;
-    habit->turn += spared;
+    bool spared = !policy->streams && policy->turn > 2 * TRIAL_COPIES && policy->turn < policy->period;
+    policy->turn += spared;
     return spared;
 }
 
-void lc_push_stop_clock(const lc_push_t *push)
+void lc_peer_copy_stop_clock(const lc_peer_copy_t *copy)
 {
     _mm_mfence();
-    float *fastest = &push->timed->fastest[push->kind == LC_PUSH_STREAM];
-    float took = (float)(lc_now() - push->began) / (float)push->bytes;
+    float *fastest = &copy->timed->fastest[copy->kind == LC_STORE_STREAMING];
+    float took = (float)(lc_now() - copy->began) / (float)copy->bytes;
     *fastest = took < *fastest ? took : *fastest;
 }
 
@@ -120,47 +122,47 @@ __attribute__((target("avx2"))) static void store_blocks(char *to, const char *f
     }
 }
 
-void lc_push_blocks(const lc_push_t *push, void *to, const void *from, ptrdiff_t from_stride, size_t block,
-                    size_t count)
+void lc_peer_copy_blocks(const lc_peer_copy_t *copy, void *to, const void *from, ptrdiff_t from_stride, size_t block,
+                         size_t count)
 {
-    if (push->kind == LC_PUSH_STREAM)
+    if (copy->kind == LC_STORE_STREAMING)
         stream_blocks(to, from, from_stride, block, count);
-    else if (push->kind == LC_PUSH_STORE && block > LC_SHORT_BLOCK && block % sizeof(__m256i) == 0 &&
+    else if (copy->kind == LC_STORE_CACHED && block > LC_SHORT_BLOCK && block % sizeof(__m256i) == 0 &&
              __builtin_cpu_supports("avx2"))
         store_blocks(to, from, from_stride, block, count);
     else
         lc_copy_blocks(to, (ptrdiff_t)block, from, from_stride, block, count);
 }
 #else
-void lc_push_choose(lc_push_t *push, lc_push_habit_t *habit, size_t bytes)
+void lc_peer_copy_choose(lc_peer_copy_t *copy, lc_store_policy_t *policy, size_t bytes)
 {
-    (void)push, (void)habit, (void)bytes;
+    (void)copy, (void)policy, (void)bytes;
 }
 
-bool lc_push_may_be_spared(lc_push_habit_t *habit)
+bool lc_store_policy_allows_lending(lc_store_policy_t *policy)
 {
-    (void)habit;
+    (void)policy;
     return true;
 }
 
-void lc_push_stop_clock(const lc_push_t *push)
+void lc_peer_copy_stop_clock(const lc_peer_copy_t *copy)
 {
-    (void)push;
+    (void)copy;
 }
 
-void lc_push_blocks(const lc_push_t *push, void *to, const void *from, ptrdiff_t from_stride, size_t block,
-                    size_t count)
+void lc_peer_copy_blocks(const lc_peer_copy_t *copy, void *to, const void *from, ptrdiff_t from_stride, size_t block,
+                         size_t count)
 {
-    (void)push;
+    (void)copy;
     lc_copy_blocks(to, (ptrdiff_t)block, from, from_stride, block, count);
 }
 #endif
 
-void lc_push(lc_push_habit_t *habit, void *to, const void *from, size_t bytes)
+void lc_copy_to_peer(lc_store_policy_t *policy, void *to, const void *from, size_t bytes)
 {
-    lc_push_t push;
-    lc_push_begin(&push, habit, bytes);
-    lc_push_blocks(&push, to, from, 0, bytes, 1);
-    if (lc_push_end(&push))
-        lc_push_fence();
+    lc_peer_copy_t copy;
+    lc_peer_copy_begin(&copy, policy, bytes);
+    lc_peer_copy_blocks(&copy, to, from, 0, bytes, 1);
+    if (lc_peer_copy_end(&copy))
+        lc_store_fence();
 }

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-enum { PAGE = 4096, SMALLEST_LOG = 6, LARGEST = 1 << (SMALLEST_LOG + LC_POOL_GRADES - 1) };
+enum { PAGE = 4096, SMALLEST_LOG = 6, LARGEST = 1 << (SMALLEST_LOG + LC_POOL_SIZE_CLASSES - 1) };
 
 #ifndef __has_feature
 #define __has_feature(feature) 0 /* NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
@@ -19,14 +19,14 @@ typedef struct lc_pooled {
     struct lc_pooled *next;
 } lc_pooled_t;
 
-static int grade_of(size_t bytes)
+static int size_class_of(size_t bytes)
 {
     return bytes <= 1 << SMALLEST_LOG ? 0 : 64 - __builtin_clzll(bytes - 1) - SMALLEST_LOG;
 }
 
-static size_t grade_bytes(int grade)
+static size_t class_bytes(int size_class)
 {
-    return (size_t)1 << (grade + SMALLEST_LOG);
+    return (size_t)1 << (size_class + SMALLEST_LOG);
 }
 
 /* Copies are slower into memory that starts a little way into a page. */
@@ -39,12 +39,12 @@ void *lc_pool_take(lc_pool_t *pool, size_t bytes)
 {
     if (bytes > LARGEST)
         return allocate(bytes);
-    int grade = grade_of(bytes);
-    lc_pooled_t *memory = pool->idle[grade];
+    int size_class = size_class_of(bytes);
+    lc_pooled_t *memory = pool->idle[size_class];
     if (!memory)
-        return allocate(grade_bytes(grade));
-    pool->idle[grade] = memory->next;
-    pool->idle_bytes -= grade_bytes(grade);
+        return allocate(class_bytes(size_class));
+    pool->idle[size_class] = memory->next;
+    pool->idle_bytes -= class_bytes(size_class);
     return memory;
 }
 
@@ -54,19 +54,19 @@ void lc_pool_give(lc_pool_t *pool, void *memory, size_t bytes)
         free(memory);
         return;
     }
-    int grade = grade_of(bytes);
+    int size_class = size_class_of(bytes);
     lc_pooled_t *pooled = memory;
-    pooled->next = pool->idle[grade];
-    pool->idle[grade] = pooled;
-    pool->idle_bytes += grade_bytes(grade);
+    pooled->next = pool->idle[size_class];
+    pool->idle[size_class] = pooled;
+    pool->idle_bytes += class_bytes(size_class);
 }
 
 void lc_pool_destroy(lc_pool_t *pool)
 {
-    for (int grade = 0; grade < LC_POOL_GRADES; grade++)
-        while (pool->idle[grade]) {
-            lc_pooled_t *memory = pool->idle[grade];
-            pool->idle[grade] = memory->next;
+    for (int size_class = 0; size_class < LC_POOL_SIZE_CLASSES; size_class++)
+        while (pool->idle[size_class]) {
+            lc_pooled_t *memory = pool->idle[size_class];
+            pool->idle[size_class] = memory->next;
             free(memory);
         }
 }

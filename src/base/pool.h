@@ -4,10 +4,10 @@
 
 #include <stddef.h>
 
-enum { LC_POOL_GRADES = 18 };
+enum { LC_POOL_SIZE_CLASSES = 18 };
 
 typedef struct {
-    struct lc_pooled *idle[LC_POOL_GRADES];
+    struct lc_pooled *idle[LC_POOL_SIZE_CLASSES];
     size_t idle_bytes;
 } lc_pool_t;
 

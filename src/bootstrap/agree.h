@@ -13,17 +13,17 @@ int lc_setup_wait(lc_message_t *message, const char *call);
  */
 int lc_agree(comm_t *comm, const char *call, int status);
 
-enum { LC_MAX_TERMS = 128 };
+enum { LC_MAX_AGREED_VALUES = 128 };
 
 typedef struct {
     const char *name; /* "depth" */
     int index;        /* printed as name[index], unless negative */
     int64_t value;
-} lc_term_t;
+} lc_agreed_value_t;
 
 /* As lc_agree; then COMM_ERR_MISMATCH on all ranks, naming the first term whose values differ and two ranks that hold
  * them. `count` is the same on all ranks that pass COMM_OK. */
-int lc_agree_on(comm_t *comm, const char *call, int status, const lc_term_t *terms, int count);
+int lc_agree_on(comm_t *comm, const char *call, int status, const lc_agreed_value_t *values, int count);
 
 /* As lc_agree, among `members` alone, which must be one list on all, with this rank at `index`.
  * Replaces *highest by its maximum. */

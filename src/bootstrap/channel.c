@@ -8,27 +8,27 @@
 int lc_context_agree(comm_t *comm, const char *call, const int *members, int count, int index, int status,
                      uint32_t *context)
 {
-    *context = comm->engine->next_context;
+    *context = comm->family->next_context;
     COMM_TRY(lc_agree_among(comm, call, members, members ? count : comm->size, members ? index : comm->rank, status,
                             context));
     if (*context > LC_LAST_CONTEXT)
         return lc_fail(comm, COMM_ERR_UNSUPPORTED, call, "a family can make %u communicators in all", LC_LAST_CONTEXT);
-    comm->engine->next_context = *context + 1;
+    comm->family->next_context = *context + 1;
     return COMM_OK;
 }
 
 int lc_channel_split(comm_t *comm, const char *call, const comm_backend_split_t *how, bool whole,
                      comm_channel_t **channel)
 {
-    lc_engine_t *engine = comm->engine;
+    lc_family_t *family = comm->family;
     *channel = NULL;
-    if (!comm->channel || (!whole && !engine->limits.splits_alone)) {
-        lc_set_error(comm, call, "the %s backend has no communicator of its own for this team", engine->backend->name);
+    if (!comm->channel || (!whole && !family->limits.splits_alone)) {
+        lc_set_error(comm, call, "the %s backend has no communicator of its own for this team", family->backend->name);
         return COMM_OK;
     }
     int status = COMM_OK;
-    if (how->count || !engine->limits.splits_alone)
-        status = engine->backend->split(comm->channel, how, channel);
+    if (how->count || !family->limits.splits_alone)
+        status = family->backend->split(comm->channel, how, channel);
     if (status != COMM_OK)
         lc_set_error(comm, call, "%s", comm_error());
     uint32_t unused = 0;
@@ -38,13 +38,13 @@ int lc_channel_split(comm_t *comm, const char *call, const comm_backend_split_t 
         lc_native_close(comm, *channel);
         *channel = NULL;
     }
-    return engine->agreed ? COMM_OK : status;
+    return family->agreed ? COMM_OK : status;
 }
 
 int lc_native_open(comm_t *comm, const char *call, const int *members, int count, comm_channel_t **channel)
 {
     *channel = NULL;
-    if (!comm->engine->backend->collective)
+    if (!comm->family->backend->collective)
         return COMM_OK;
     comm_backend_split_t how = {.color = 1, .members = members};
     for (int i = 0; i < count; i++)
@@ -57,12 +57,12 @@ int lc_native_open(comm_t *comm, const char *call, const int *members, int count
 void lc_native_close(comm_t *comm, comm_channel_t *channel)
 {
     if (channel)
-        comm->engine->backend->close(channel);
+        comm->family->backend->close(channel);
 }
 
 int lc_native_run(comm_t *comm, const char *call, comm_channel_t *channel, const comm_backend_collective_t *what)
 {
-    const comm_backend_t *backend = comm->engine->backend;
+    const comm_backend_t *backend = comm->family->backend;
     comm_transfer_t *transfer = NULL;
     int status = backend->collective(channel, what, &transfer);
     lc_waiter_t waiter = lc_waiter(comm, call);

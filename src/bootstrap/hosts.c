@@ -60,12 +60,12 @@ static uint64_t boot_identity(void)
 
 static int fill_card(comm_t *root, const char *call, card_t *card)
 {
-    lc_engine_t *engine = root->engine;
-    *card = (card_t){.rack = engine->settings.rack, .shuffle = engine->settings.shuffle, .thread = engine->thread};
+    lc_family_t *family = root->family;
+    *card = (card_t){.rack = family->settings.rack, .shuffle = family->settings.shuffle, .thread = family->thread};
     if (getrandom(card->nonce, sizeof card->nonce, 0) != sizeof card->nonce ||
         gethostname(card->name, sizeof card->name - 1) != 0)
         return lc_fail(root, COMM_ERR_SYSTEM, call, "can't get random bytes and the host name: %s", strerror(errno));
-    if (!engine->roster) {
+    if (!family->registry) {
         struct stat shm, pids;
         uint64_t boot = boot_identity();
         card->kernel = boot ? boot : lc_hash_text(0, card->name, strlen(card->name));
@@ -75,7 +75,7 @@ static int fill_card(comm_t *root, const char *call, card_t *card)
         card->likely_host = lc_hash_value(lc_hash_text(card->kernel, card->name, strlen(card->name)),
                                           stat("/dev/shm", &shm) == 0 ? shm.st_dev : 0);
     }
-    card->likely_host = lc_hash_value(card->likely_host, (uint64_t)engine->pretended_host);
+    card->likely_host = lc_hash_value(card->likely_host, (uint64_t)family->pretended_host);
     if (sched_getaffinity(0, sizeof card->cpus, (cpu_set_t *)card->cpus) != 0)
         memset(card->cpus, 0xff, sizeof card->cpus);
     return COMM_OK;
@@ -100,17 +100,17 @@ static unsigned ranks_per_core(const survey_t *survey)
 
 static void read_cards(const survey_t *survey)
 {
-    lc_engine_t *engine = survey->root->engine;
+    lc_family_t *family = survey->root->family;
     const card_t *mine = &survey->cards[survey->root->rank];
     unsigned crowd = ranks_per_core(survey);
-    engine->spins = crowd > 1 ? 0 : LC_MOST_SPINS; /* spinning helps only while every rank has a core */
-    engine->slowdown = (crowd + 3) / 4;
+    family->spins = crowd > 1 ? 0 : LC_MOST_SPINS; /* spinning helps only while every rank has a core */
+    family->slowdown = (crowd + 3) / 4;
     for (int rank = 0; rank < survey->root->size; rank++) {
         const card_t *card = &survey->cards[rank];
         if (mine->pid_space && card->pid_space == mine->pid_space)
-            engine->places[rank].pid = card->pid;
-        if (!engine->settings.shuffle) /* it changes how plans are laid out, so one rank's seed serves all */
-            engine->settings.shuffle = card->shuffle;
+            family->places[rank].pid = card->pid;
+        if (!family->settings.shuffle) /* it changes how plans are laid out, so one rank's seed serves all */
+            family->settings.shuffle = card->shuffle;
     }
 }
 
@@ -139,51 +139,51 @@ static int number_keys(const survey_t *survey)
 
 static bool record_names(const survey_t *survey)
 {
-    lc_engine_t *engine = survey->root->engine;
+    lc_family_t *family = survey->root->family;
     for (int rank = 0; rank < survey->root->size; rank++)
         survey->keyed[rank].key = lc_hash_text(0, survey->cards[rank].name, strlen(survey->cards[rank].name));
-    engine->host_names = calloc((size_t)number_keys(survey) + 1, LC_HOST_NAME_BYTES);
-    for (int rank = 0; engine->host_names && rank < survey->root->size; rank++) {
-        engine->places[rank].name = survey->first[rank];
-        engine->places[rank].thread = survey->cards[rank].thread;
-        memcpy(engine->host_names[survey->first[rank]], survey->cards[rank].name, LC_HOST_NAME_BYTES);
+    family->host_names = calloc((size_t)number_keys(survey) + 1, LC_HOST_NAME_BYTES);
+    for (int rank = 0; family->host_names && rank < survey->root->size; rank++) {
+        family->places[rank].name = survey->first[rank];
+        family->places[rank].thread = survey->cards[rank].thread;
+        memcpy(family->host_names[survey->first[rank]], survey->cards[rank].name, LC_HOST_NAME_BYTES);
     }
-    return engine->host_names;
+    return family->host_names;
 }
 
 static void record_hosts(const survey_t *survey)
 {
-    lc_engine_t *engine = survey->root->engine;
+    lc_family_t *family = survey->root->family;
     int size = survey->root->size;
     for (int rank = 0; rank < size; rank++)
         survey->keyed[rank].key = survey->steps[rank].host;
-    engine->host_count = number_keys(survey);
+    family->host_count = number_keys(survey);
     for (int rank = 0; rank < size; rank++)
-        engine->places[rank].host = survey->first[rank];
+        family->places[rank].host = survey->first[rank];
 
     /* A host takes its lowest rank's label. */
     for (int rank = size - 1; rank >= 0; rank--)
-        survey->first[engine->places[rank].host] = rank;
+        survey->first[family->places[rank].host] = rank;
     for (int rank = 0; rank < size; rank++)
-        survey->keyed[rank].key = survey->cards[survey->first[engine->places[rank].host]].rack;
+        survey->keyed[rank].key = survey->cards[survey->first[family->places[rank].host]].rack;
     number_keys(survey);
     for (int rank = 0; rank < size; rank++)
-        engine->places[rank].rack = survey->first[rank];
+        family->places[rank].rack = survey->first[rank];
 }
 
-static bool is_local(const lc_engine_t *engine, int rank)
+static bool is_local(const lc_family_t *family, int rank)
 {
-    return engine->places[rank].host == engine->places[engine->root->rank].host;
+    return family->places[rank].host == family->places[family->root->rank].host;
 }
 
 /* Shares how a step went. If it failed anywhere on this host, sets the reason for doing without shared memory. */
 static int compare_notes(const survey_t *survey, const char *action, int error)
 {
-    lc_engine_t *engine = survey->root->engine;
+    lc_family_t *family = survey->root->family;
     COMM_TRY(lc_gather_all(survey->root, survey->call, &(step_t){.error = error}, survey->steps, sizeof(step_t)));
-    for (int rank = 0; rank < survey->root->size && !*engine->no_shm_reason; rank++)
-        if (is_local(engine, rank) && survey->steps[rank].error)
-            lc_append(engine->no_shm_reason, sizeof engine->no_shm_reason, "rank %d can't %s shared memory: %s", rank,
+    for (int rank = 0; rank < survey->root->size && !*family->no_shm_reason; rank++)
+        if (is_local(family, rank) && survey->steps[rank].error)
+            lc_append(family->no_shm_reason, sizeof family->no_shm_reason, "rank %d can't %s shared memory: %s", rank,
                       action, strerror(survey->steps[rank].error));
     return COMM_OK;
 }
@@ -208,17 +208,17 @@ static void join_lookalikes(const survey_t *survey)
 /* Ranks that opened the same file are a host. */
 static int meet_in_file(const survey_t *survey)
 {
-    lc_engine_t *engine = survey->root->engine;
+    lc_family_t *family = survey->root->family;
     step_t step = {survey->cards[survey->root->rank].likely_host, lc_segment_affordable_span(), 0, 0};
-    if (!engine->roster) {
+    if (!family->registry) {
         int leader = 0;
-        step.error = lc_segment_join(&engine->segment, survey->cards[0].nonce, engine->pretended_host,
+        step.error = lc_segment_join(&family->segment, survey->cards[0].nonce, family->pretended_host,
                                      survey->root->rank, &leader);
         if (!step.error)
             step.host = (uint64_t)leader;
     }
     int status = lc_gather_all(survey->root, survey->call, &step, survey->steps, sizeof step);
-    lc_segment_remove_name(&engine->segment);
+    lc_segment_remove_name(&family->segment);
     if (status == COMM_OK)
         join_lookalikes(survey);
     return status;
@@ -231,14 +231,14 @@ static uint64_t proof_of(const survey_t *survey, int rank)
 
 static int map_slice(const survey_t *survey)
 {
-    lc_engine_t *engine = survey->root->engine;
-    lc_segment_t *segment = &engine->segment;
+    lc_family_t *family = survey->root->family;
+    lc_segment_t *segment = &family->segment;
     size_t span = SIZE_MAX;
     for (int rank = 0; rank < survey->root->size; rank++) {
-        if (!is_local(engine, rank))
+        if (!is_local(family, rank))
             continue;
         if (survey->steps[rank].error) {
-            lc_append(engine->no_shm_reason, sizeof engine->no_shm_reason, "rank %d can't open a file in /dev/shm: %s",
+            lc_append(family->no_shm_reason, sizeof family->no_shm_reason, "rank %d can't open a file in /dev/shm: %s",
                       rank, strerror(survey->steps[rank].error));
             return 0;
         }
@@ -250,42 +250,42 @@ static int map_slice(const survey_t *survey)
     size_t rings = lc_rings_bytes(segment->members);
     if (segment->slice_bytes < rings)
         return ENOMEM;
-    uint64_t key = lc_hash_value(survey->cards[0].nonce[0], (uint64_t)engine->pretended_host);
-    int error = engine->roster ? lc_roster_map(engine->roster, key, segment) : lc_segment_map(segment);
+    uint64_t key = lc_hash_value(survey->cards[0].nonce[0], (uint64_t)family->pretended_host);
+    int error = family->registry ? lc_registry_map(family->registry, key, segment) : lc_segment_map(segment);
     if (!error)
         error = lc_segment_reserve(segment, (size_t)segment->index * segment->slice_bytes, rings);
     if (error)
         return error;
-    lc_heap_init(&engine->heap, segment, rings);
+    lc_heap_init(&family->heap, segment, rings);
     atomic_store(&lc_segment_member(segment, segment->index)->proof, proof_of(survey, survey->root->rank));
-    return lc_staging_init(&engine->staging, &engine->heap) ? 0 : ENOSPC;
+    return lc_bounce_pool_init(&family->staging, &family->heap) ? 0 : ENOSPC;
 }
 
 static int check_proofs(const survey_t *survey)
 {
-    lc_engine_t *engine = survey->root->engine;
-    for (int rank = 0, member = 0; !*engine->no_shm_reason && rank < survey->root->size; rank++)
-        if (is_local(engine, rank) &&
-            atomic_load(&lc_segment_member(&engine->segment, member++)->proof) != proof_of(survey, rank))
+    lc_family_t *family = survey->root->family;
+    for (int rank = 0, member = 0; !*family->no_shm_reason && rank < survey->root->size; rank++)
+        if (is_local(family, rank) &&
+            atomic_load(&lc_segment_member(&family->segment, member++)->proof) != proof_of(survey, rank))
             return EXDEV;
     return 0;
 }
 
 static int share_memory(const survey_t *survey)
 {
-    lc_engine_t *engine = survey->root->engine;
+    lc_family_t *family = survey->root->family;
     COMM_TRY(compare_notes(survey, "reserve", map_slice(survey)));
     COMM_TRY(compare_notes(survey, "see the others'", check_proofs(survey)));
-    if (*engine->no_shm_reason) {
-        lc_hosts_leave(engine);
+    if (*family->no_shm_reason) {
+        lc_hosts_leave(family);
         return COMM_OK;
     }
     for (int rank = 0, member = 0; rank < survey->root->size; rank++) {
-        if (!is_local(engine, rank))
+        if (!is_local(family, rank))
             continue;
-        engine->places[rank].member = member++;
-        if (engine->peers[rank])
-            lc_link_init(&engine->peers[rank]->ring, &engine->segment, engine->places[rank].member);
+        family->places[rank].member = member++;
+        if (family->peers[rank])
+            lc_ring_pair_init(&family->peers[rank]->ring, &family->segment, family->places[rank].member);
     }
     return COMM_OK;
 }
@@ -293,19 +293,19 @@ static int share_memory(const survey_t *survey)
 static int conduct(const survey_t *survey, const card_t *card)
 {
     comm_t *root = survey->root;
-    lc_engine_t *engine = root->engine;
+    lc_family_t *family = root->family;
     COMM_TRY(lc_gather_all(root, survey->call, card, survey->cards, sizeof *card));
     read_cards(survey);
-    if (engine->settings.shm)
+    if (family->settings.shm)
         COMM_TRY(meet_in_file(survey));
     else
         for (int rank = 0; rank < root->size; rank++)
             survey->steps[rank].host = survey->cards[rank].likely_host;
     record_hosts(survey);
-    if (engine->settings.shm)
+    if (family->settings.shm)
         COMM_TRY(share_memory(survey));
     else
-        lc_append(engine->no_shm_reason, sizeof engine->no_shm_reason, "shared memory is switched off (COMM_SHM)");
+        lc_append(family->no_shm_reason, sizeof family->no_shm_reason, "shared memory is switched off (COMM_SHM)");
     bool recorded = record_names(survey) && lc_hosts_number(root);
     return lc_agree(root, survey->call, recorded ? COMM_OK : lc_out_of_memory(root, survey->call));
 }
@@ -331,35 +331,35 @@ int lc_hosts_discover(comm_t *root, const char *call)
     return status;
 }
 
-void lc_hosts_announce_end(lc_engine_t *engine)
+void lc_hosts_announce_end(lc_family_t *family)
 {
-    if (engine->places[engine->root->rank].member >= 0)
-        atomic_store(&lc_segment_member(&engine->segment, engine->segment.index)->ended, 1);
+    if (family->places[family->root->rank].member >= 0)
+        atomic_store(&lc_segment_member(&family->segment, family->segment.index)->ended, 1);
 }
 
-void lc_hosts_leave(lc_engine_t *engine)
+void lc_hosts_leave(lc_family_t *family)
 {
-    lc_staging_destroy(&engine->staging);
-    lc_heap_destroy(&engine->heap);
-    if (engine->roster && engine->segment.base)
-        lc_roster_unmap(engine->roster, &engine->segment);
-    lc_segment_close(&engine->segment);
+    lc_bounce_pool_destroy(&family->staging);
+    lc_heap_destroy(&family->heap);
+    if (family->registry && family->segment.base)
+        lc_registry_unmap(family->registry, &family->segment);
+    lc_segment_close(&family->segment);
 }
 
 bool lc_hosts_number(comm_t *comm)
 {
-    const lc_engine_t *engine = comm->engine;
-    int *number_after = calloc((size_t)engine->host_count, sizeof(int)); /* 0 until the host is met */
+    const lc_family_t *family = comm->family;
+    int *number_after = calloc((size_t)family->host_count, sizeof(int)); /* 0 until the host is met */
     comm->hosts = malloc((size_t)comm->size * sizeof(int));
     bool allocated = number_after && comm->hosts;
     for (int rank = 0; allocated && rank < comm->size; rank++) {
         int global = lc_global_rank(comm, rank);
-        int *number = &number_after[engine->places[global].host];
+        int *number = &number_after[family->places[global].host];
         if (!*number)
             *number = ++comm->host_count;
         comm->hosts[rank] = *number - 1;
-        comm->host_size += is_local(engine, global);
-        comm->host_rank += is_local(engine, global) && rank < comm->rank;
+        comm->host_size += is_local(family, global);
+        comm->host_rank += is_local(family, global) && rank < comm->rank;
     }
     free(number_after);
     return allocated;

@@ -8,9 +8,9 @@
 int lc_hosts_discover(comm_t *root, const char *call);
 
 /* Tells the host that this rank will send nothing more. */
-void lc_hosts_announce_end(lc_engine_t *engine);
+void lc_hosts_announce_end(lc_family_t *family);
 
-void lc_hosts_leave(lc_engine_t *engine);
+void lc_hosts_leave(lc_family_t *family);
 
 /* Sets a communicator's `hosts` and the counts beside it. False if out of memory. */
 bool lc_hosts_number(comm_t *comm);

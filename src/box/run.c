@@ -13,14 +13,14 @@ static void copy_row(const lc_job_t *job, char *to, const char *from)
 
 static void stream_row(const lc_job_t *job, char *to, const char *from)
 {
-    static const lc_push_t push = {.kind = LC_PUSH_STREAM};
-    lc_push_blocks(&push, to, from, job->from.stride[0], (size_t)job->run, (size_t)job->extent[0]);
+    static const lc_peer_copy_t push = {.kind = LC_STORE_STREAMING};
+    lc_peer_copy_blocks(&push, to, from, job->from.stride[0], (size_t)job->run, (size_t)job->extent[0]);
 }
 
 static void store_row(const lc_job_t *job, char *to, const char *from)
 {
-    static const lc_push_t push = {.kind = LC_PUSH_STORE};
-    lc_push_blocks(&push, to, from, job->from.stride[0], (size_t)job->run, (size_t)job->extent[0]);
+    static const lc_peer_copy_t push = {.kind = LC_STORE_CACHED};
+    lc_peer_copy_blocks(&push, to, from, job->from.stride[0], (size_t)job->run, (size_t)job->extent[0]);
 }
 
 static void poison_row(const lc_job_t *job, char *to, const char *from)
@@ -93,7 +93,7 @@ LC_JOB_FUNCTION void run_rows(const lc_job_t *job, row_t row, char *to, const ch
         run_loop(job, job->loops - 1, row, to, from);
 }
 
-void lc_run_jobs(const lc_job_t *jobs, int count, char *const *buffers, const lc_push_t *push)
+void lc_run_jobs(const lc_job_t *jobs, int count, char *const *buffers, const lc_peer_copy_t *push)
 {
     for (int i = 0; i < count; i++) {
         const lc_job_t *job = &jobs[i];
@@ -101,8 +101,8 @@ void lc_run_jobs(const lc_job_t *jobs, int count, char *const *buffers, const lc
         const char *from = buffers[job->from.buffer] + job->from.offset;
         if (job->from.format != LC_BYTES)
             run_rows(job, convert_row, to, from);
-        else if (push && push->kind != LC_PUSH_PLAIN && job->to.stride[0] == job->run)
-            run_rows(job, push->kind == LC_PUSH_STREAM ? stream_row : store_row, to, from);
+        else if (push && push->kind != LC_STORE_PLAIN && job->to.stride[0] == job->run)
+            run_rows(job, push->kind == LC_STORE_STREAMING ? stream_row : store_row, to, from);
         else
             run_rows(job, copy_row, to, from);
     }

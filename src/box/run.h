@@ -6,7 +6,7 @@
 #include "box/job.h"
 
 /* In order. `push` is NULL unless the result goes into an outbox. */
-void lc_run_jobs(const lc_job_t *jobs, int count, char *const *buffers, const lc_push_t *push);
+void lc_run_jobs(const lc_job_t *jobs, int count, char *const *buffers, const lc_peer_copy_t *push);
 
 /* Fills all that the jobs would write with bytes that are a NaN as float and as double. */
 void lc_poison_jobs(const lc_job_t *jobs, int count, char *const *buffers);

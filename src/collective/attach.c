@@ -93,7 +93,7 @@ void lc_collectives_detach(comm_t *comm)
             lc_native_close(comm, state->levels.groups[i].channel);
     }
     /* MPI goes on with a collective or a send whose wait timed out, so their scratch memory is never freed. */
-    if (state->out_of_step && !comm->engine->roster)
+    if (state->out_of_step && !lc_has_thread_ranks(comm))
         state->blocking.buffers.count = state->sendrecv.buffers.count = 0;
     lc_schedule_release(&state->blocking);
     lc_schedule_release(&state->survey);

@@ -43,7 +43,7 @@ struct lc_board {
         uint64_t round;
         int reader;
     } posted[SLOTS];
-    lc_push_habits_t habits;
+    lc_store_policies_t policies;
     const char **parts;
     char *scratch;
     uint64_t left[]; /* by member: a round that it is known to have left */
@@ -110,7 +110,7 @@ static inline void publish(lc_board_t *board, slot_t *slot, size_t bytes, int re
 static inline void write_record(lc_board_t *board, char *to, const void *from, size_t bytes)
 {
     if (bytes > LC_RECORD_LINE_BYTES)
-        lc_push(lc_habit_for(&board->habits, &board->comm->engine->caches, bytes), to, from, bytes);
+        lc_copy_to_peer(lc_store_policy_for(&board->policies, lc_caches_of(board->comm), bytes), to, from, bytes);
     else if (bytes)
         memcpy(to, from, bytes);
 }

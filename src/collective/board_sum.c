@@ -68,9 +68,9 @@ static inline int sum_in_pair(lc_board_t *board, double *value)
     mine->term = *value;
     atomic_store_explicit(&mine->round, ++board->round, memory_order_release);
     lc_member_wake(board->partner);
-    board->comm->engine->activity++;
+    lc_note_activity(board->comm);
     double term = 0;
-    for (unsigned polls = board->comm->engine->spins / 16; !take_term(cells[other], board->round, &term); polls--) {
+    for (unsigned polls = lc_spins(board->comm) / 16; !take_term(cells[other], board->round, &term); polls--) {
         if (polls == 0) {
             COMM_TRY(await_term(board, cells[other], *value, &term));
             break;

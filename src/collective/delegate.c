@@ -135,7 +135,7 @@ bool lc_plan_native(lc_schedule_t *schedule, const lc_group_t *group, const lc_o
     comm_backend_collective_t what = {.kind = kinds[kind], .root = operation->root};
     if (operation->reducer && !describe_reduction(operation->reducer, &what))
         return false;
-    if (schedule->comm->engine->settings.timeout > 0)
+    if (lc_settings(schedule->comm)->timeout > 0)
         plan_on_copies(schedule, group, operation, what);
     else
         plan_on_buffers(schedule, group, operation, what);

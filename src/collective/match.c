@@ -88,9 +88,9 @@ int lc_match(comm_t *comm, const char *call, int status, const comm_collective_t
     static const char *const names[TERMS] = {"declared", "kind", "root",          "count",
                                              "type",     "op",   "element_bytes", "checksum of counts"};
     signature_t signature = status == COMM_OK ? signature_of(comm, what, declares) : (signature_t){{0}};
-    lc_term_t terms[TERMS];
+    lc_agreed_value_t terms[TERMS];
     for (int i = 0; i < TERMS; i++)
-        terms[i] = (lc_term_t){names[i], -1, signature.terms[i]};
+        terms[i] = (lc_agreed_value_t){names[i], -1, signature.terms[i]};
     status = lc_agree_on(comm, call, status, terms, TERMS);
     if (status == COMM_ERR_MISMATCH)
         name_mismatch(comm, call, &signature);

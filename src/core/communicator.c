@@ -11,7 +11,7 @@ void lc_handle_add(comm_t *comm, lc_handle_t *handle, const char *kind, void (*d
     handle->comm = comm;
     handle->kind = kind;
     handle->destroy = destroy;
-    lc_list_append(&comm->engine->handles, &handle->link);
+    lc_list_append(&comm->family->handles, &handle->link);
     comm->live_handles++;
 }
 
@@ -28,7 +28,7 @@ static bool has_rank(const comm_t *comm, int rank)
 
 static const lc_place_t *place_of(const comm_t *comm, int rank)
 {
-    return &comm->engine->places[lc_global_rank(comm, rank)];
+    return &comm->family->places[lc_global_rank(comm, rank)];
 }
 
 int comm_version(void)
@@ -48,7 +48,7 @@ int comm_size(const comm_t *comm)
 
 int comm_global_rank(const comm_t *comm)
 {
-    return comm ? comm->engine->root->rank : -1;
+    return comm ? comm->family->root->rank : -1;
 }
 
 int comm_host_count(const comm_t *comm)
@@ -73,17 +73,17 @@ int comm_host_size(const comm_t *comm)
 
 const char *comm_host_name(const comm_t *comm, int rank)
 {
-    return has_rank(comm, rank) ? comm->engine->host_names[place_of(comm, rank)->name] : NULL;
+    return has_rank(comm, rank) ? comm->family->host_names[place_of(comm, rank)->name] : NULL;
 }
 
 const char *comm_backend_name(const comm_t *comm)
 {
-    return comm ? comm->engine->backend->name : NULL;
+    return comm ? comm->family->backend->name : NULL;
 }
 
 int comm_translate(const comm_t *from, int rank, const comm_t *to)
 {
-    if (!has_rank(from, rank) || !to || from->engine != to->engine)
+    if (!has_rank(from, rank) || !to || from->family != to->family)
         return COMM_NO_RANK;
     int global = lc_global_rank(from, rank);
     if (!to->global_ranks)
@@ -99,7 +99,7 @@ void comm_abort(const comm_t *comm, int exit_code)
     if (comm && comm->observer)
         lc_observe_abort(comm->observer);
     if (comm)
-        comm->engine->backend->abort(comm->engine->root->channel, exit_code);
+        comm->family->backend->abort(comm->family->root->channel, exit_code);
     _Exit(exit_code);
 }
 
@@ -110,15 +110,15 @@ int lc_rack_of(const comm_t *comm, int rank)
 
 bool lc_loopback_everywhere(const comm_t *comm)
 {
-    return comm->engine->settings.loopback;
+    return comm->family->settings.loopback;
 }
 
 bool lc_verifying(const comm_t *comm)
 {
-    return comm->engine->settings.verify;
+    return comm->family->settings.verify;
 }
 
 bool lc_wants_nccl(const comm_t *comm)
 {
-    return comm->engine->settings.nccl;
+    return comm->family->settings.nccl;
 }

@@ -6,7 +6,7 @@
 #include "comm_backend.h"
 #include "core/error.h"
 
-typedef struct lc_engine lc_engine_t;
+typedef struct lc_family lc_family_t;
 
 /* Embedded in everything that a user must free, so that comm_finalize can name and free what was left. */
 typedef struct lc_handle {
@@ -17,7 +17,7 @@ typedef struct lc_handle {
 } lc_handle_t;
 
 struct comm {
-    lc_engine_t *engine;          /* the family's */
+    lc_family_t *family;          /* the family's */
     struct lc_observer *observer; /* the family's; NULL unless it counts or records */
     int rank, size;
     int *global_ranks; /* by rank; NULL in the family's first communicator */

@@ -69,7 +69,7 @@ void lc_log(const comm_t *comm, const char *format, ...)
     va_start(arguments, format);
     append_list(text, sizeof text, format, arguments);
     va_end(arguments);
-    lc_settings_log(&comm->engine->settings, text);
+    lc_settings_log(&comm->family->settings, text);
 }
 
 static bool is_struct_size(size_t size)

@@ -8,35 +8,36 @@
 #include <string.h>
 #include <time.h>
 
-comm_t *lc_engine_create(const comm_backend_t *backend, comm_channel_t *channel, const comm_backend_limits_t *limits)
+comm_t *lc_family_create(const comm_backend_t *backend, comm_channel_t *channel, const comm_backend_limits_t *limits)
 {
-    lc_engine_t *engine = calloc(1, sizeof *engine);
+    lc_family_t *family = calloc(1, sizeof *family);
     comm_t *root = calloc(1, sizeof *root);
     lc_peer_t **peers = calloc((size_t)limits->size, sizeof(lc_peer_t *));
     lc_place_t *places = calloc((size_t)limits->size, sizeof *places);
-    if (!engine || !root || !peers || !places) {
-        free(engine);
+    if (!family || !root || !peers || !places) {
+        free(family);
         free(root);
         free(peers);
         free(places);
         return NULL;
     }
-    *root = (comm_t){.engine = engine, .rank = limits->rank, .size = limits->size, .channel = channel};
-    *engine = (lc_engine_t){.peers = peers,
+    *root = (comm_t){.family = family, .rank = limits->rank, .size = limits->size, .channel = channel};
+    *family = (lc_family_t){.peers = peers,
                             .places = places,
                             .caches = lc_caches(),
                             .slowdown = 1,
                             .segment.file = -1,
-                            .backend = &engine->slots,
+                            .backend = &family->slots,
                             .given_backend = backend,
                             .limits = *limits,
                             .root = root,
                             .next_context = 1};
-    memcpy(&engine->slots, backend, backend->size < sizeof *backend ? backend->size : sizeof *backend);
-    engine->backend_matches =
-        limits->tags >= LC_FEWEST_TAGS && limits->largest_message == SIZE_MAX && engine->slots.cancel;
-    lc_list_t *lists[] = {&engine->busy_peers, &engine->tagged, &engine->streams, &engine->compounds,  &engine->tasks,
-                          &engine->started,    &engine->lanes,  &engine->handles, &engine->allocations};
+    memcpy(&family->slots, backend, backend->size < sizeof *backend ? backend->size : sizeof *backend);
+    family->backend_matches =
+        limits->tags >= LC_FEWEST_TAGS && limits->largest_message == SIZE_MAX && family->slots.cancel;
+    lc_list_t *lists[] = {&family->busy_peers, &family->tagged,  &family->connections,
+                          &family->compounds,  &family->tasks,   &family->started,
+                          &family->lanes,      &family->handles, &family->allocations};
     for (size_t i = 0; i < sizeof lists / sizeof(lc_list_t *); i++)
         lc_list_init(lists[i]);
     for (int rank = 0; rank < limits->size; rank++)
@@ -44,7 +45,7 @@ comm_t *lc_engine_create(const comm_backend_t *backend, comm_channel_t *channel,
     return root;
 }
 
-lc_peer_t *lc_peer_create(lc_engine_t *engine, int global_rank)
+lc_peer_t *lc_peer_create(lc_family_t *family, int global_rank)
 {
     lc_peer_t *peer = calloc(1, sizeof *peer);
     if (!peer)
@@ -54,42 +55,42 @@ lc_peer_t *lc_peer_create(lc_engine_t *engine, int global_rank)
     lc_list_init(&peer->arrived);
     lc_list_init(&peer->unsent);
     lc_list_init(&peer->busy_link);
-    if (engine->places[global_rank].member >= 0)
-        lc_link_init(&peer->ring, &engine->segment, engine->places[global_rank].member);
-    return engine->peers[global_rank] = peer;
+    if (family->places[global_rank].member >= 0)
+        lc_ring_pair_init(&peer->ring, &family->segment, family->places[global_rank].member);
+    return family->peers[global_rank] = peer;
 }
 
-static void destroy_peer(lc_engine_t *engine, lc_peer_t *peer)
+static void destroy_peer(lc_family_t *family, lc_peer_t *peer)
 {
-    lc_stream_destroy(engine, peer);
-    lc_inflow_fail(engine, peer, &peer->inflow, COMM_ERR_STATE);
+    lc_connection_destroy(family, peer);
+    lc_reassembly_fail(family, peer, &peer->reassembly, COMM_ERR_STATE);
     LC_LIST_EACH (node, &peer->arrived)
-        lc_arrival_free(engine, peer, LC_CONTAINER(node, lc_arrival_t, link));
-    free(peer->seals);
+        lc_unexpected_free(family, peer, LC_CONTAINER(node, lc_unexpected_t, link));
+    free(peer->checksums);
     free(peer);
 }
 
-void lc_engine_destroy(lc_engine_t *engine)
+void lc_family_destroy(lc_family_t *family)
 {
-    for (int rank = 0; rank < engine->root->size; rank++)
-        if (engine->peers[rank])
-            destroy_peer(engine, engine->peers[rank]);
-    if (engine->root->channel)
-        engine->backend->close(engine->root->channel);
-    lc_pool_destroy(&engine->pool);
-    free(engine->host_names);
-    free(engine->places);
-    free(engine->peers);
-    free(engine->root->hosts);
-    free(engine->root);
-    free(engine);
+    for (int rank = 0; rank < family->root->size; rank++)
+        if (family->peers[rank])
+            destroy_peer(family, family->peers[rank]);
+    if (family->root->channel)
+        family->backend->close(family->root->channel);
+    lc_pool_destroy(&family->pool);
+    free(family->host_names);
+    free(family->places);
+    free(family->peers);
+    free(family->root->hosts);
+    free(family->root);
+    free(family);
 }
 
-void lc_shuffle_pause(lc_engine_t *engine)
+void lc_shuffle_pause(lc_family_t *family)
 {
     enum { ONE_IN = 4, LONGEST_NANOSECONDS = 200000 };
-    engine->shuffle_state =
-        lc_hash_value(engine->shuffle_state + (uint64_t)engine->root->rank, engine->settings.shuffle);
-    if (engine->shuffle_state % ONE_IN == 0)
-        nanosleep(&(struct timespec){.tv_nsec = (long)(engine->shuffle_state / ONE_IN % LONGEST_NANOSECONDS)}, NULL);
+    family->shuffle_state =
+        lc_hash_value(family->shuffle_state + (uint64_t)family->root->rank, family->settings.shuffle);
+    if (family->shuffle_state % ONE_IN == 0)
+        nanosleep(&(struct timespec){.tv_nsec = (long)(family->shuffle_state / ONE_IN % LONGEST_NANOSECONDS)}, NULL);
 }

@@ -1,6 +1,6 @@
 /* What a family of communicators shares on one rank: the routes, the queues and the handles. */
-#ifndef LC_ENGINE_H
-#define LC_ENGINE_H
+#ifndef LC_FAMILY_H
+#define LC_FAMILY_H
 
 #include "base/caches.h"
 #include "base/peer_copy.h"
@@ -15,10 +15,11 @@ enum { LC_HOST_NAME_BYTES = 72 };
 /* A message on its way in through a stream. */
 typedef struct {
     bool open;
-    lc_message_t *message;      /* the receive that matched, if any */
-    struct lc_arrival *arrival; /* where the bytes go if not straight to `message`; with neither, they are dropped */
+    lc_message_t *message; /* the receive that matched, if any */
+    struct lc_unexpected
+        *unexpected; /* where the bytes go if not straight to `message`; with neither, they are dropped */
     size_t offset, total;
-} lc_inflow_t;
+} lc_reassembly_t;
 
 /* Made when first needed, so that memory grows with the neighbours. */
 typedef struct lc_peer {
@@ -32,27 +33,27 @@ typedef struct lc_peer {
     uint64_t looked_at; /* when `sign` was last sought */
     const char *sign;   /* of its end, or NULL */
 
-    lc_link_t ring;
-    lc_push_habits_t habits;
-    lc_inflow_t inflow;
+    lc_ring_pair_t ring;
+    lc_store_policies_t policies;
+    lc_reassembly_t reassembly;
     int listeners; /* receives in `posted` that the ring feeds */
     lc_list_t busy_link;
 
-    struct lc_stream *stream; /* of envelopes */
-    struct lc_seals *seals;   /* checking mode's */
+    struct lc_connection *connection; /* of envelopes */
+    struct lc_checksums *checksums;   /* checking mode's */
 } lc_peer_t;
 
 typedef struct {
     int host, rack;
     int member; /* place in this rank's segment, or -1 */
     int name;   /* index into host_names */
-    int thread; /* place in the roster */
+    int thread; /* place in the registry */
     int pid;    /* if it is another process that this one can see, else 0 */
 } lc_place_t;
 
-struct lc_engine {
+struct lc_family {
     uint64_t activity; /* rises whenever anything moves */
-    lc_list_t busy_peers, tagged, streams, compounds, tasks;
+    lc_list_t busy_peers, tagged, connections, compounds, tasks;
     unsigned spins;    /* before a wait first yields */
     unsigned slowdown; /* of a wait's intervals, where so many ranks share a core that their turns come seldom */
     bool pressed;      /* stalled: take in unmatched messages beyond the usual bound */
@@ -71,15 +72,15 @@ struct lc_engine {
 
     lc_segment_t segment;
     lc_heap_t heap;
-    lc_staging_t staging;
+    lc_bounce_pool_t staging;
     char no_shm_reason[160];
 
     const comm_backend_t *backend; /* `slots` */
     const comm_backend_t *given_backend;
     comm_backend_t slots; /* a copy, with NULL for those that the given one is too old to have */
     comm_backend_limits_t limits;
-    bool backend_matches; /* it has the tags and the length reports for direct receives */
-    lc_roster_t *roster;  /* thread ranks only */
+    bool backend_matches;    /* it has the tags and the length reports for direct receives */
+    lc_registry_t *registry; /* thread ranks only */
     int thread;
     bool leads_thread;   /* the family that comm_run made for this thread */
     bool retired;        /* this rank has told the others of its end */
@@ -95,31 +96,90 @@ struct lc_engine {
     char (*host_names)[LC_HOST_NAME_BYTES];
     int host_count;
     int pretended_host;
-    int deferred_messages; /* that wait for a CUDA stream */
-    struct lc_gpu *gpu;    /* belongs to src/device; NULL if no rank has a GPU */
+    int messages_on_streams; /* that wait for a CUDA stream */
+    struct lc_gpu *gpu;      /* belongs to src/device; NULL if no rank has a GPU */
 };
 
 /* The first communicator of a new family, with no hosts or shared memory yet. It takes over `channel` on success. */
-comm_t *lc_engine_create(const comm_backend_t *backend, comm_channel_t *channel, const comm_backend_limits_t *limits);
+comm_t *lc_family_create(const comm_backend_t *backend, comm_channel_t *channel, const comm_backend_limits_t *limits);
 
 /* Once no handle or message is left. Closes the root's channel, unless that was set to NULL. */
-void lc_engine_destroy(lc_engine_t *engine);
+void lc_family_destroy(lc_family_t *family);
 
-/* NULL if out of memory. */
-lc_peer_t *lc_peer_create(lc_engine_t *engine, int global_rank);
-
-static inline lc_peer_t *lc_peer(lc_engine_t *engine, int global_rank)
+static inline comm_t *lc_root(const comm_t *comm)
 {
-    return engine->peers[global_rank] ? engine->peers[global_rank] : lc_peer_create(engine, global_rank);
+    return comm->family->root;
 }
 
-void lc_shuffle_pause(lc_engine_t *engine);
+static inline lc_settings_t *lc_settings(const comm_t *comm)
+{
+    return &comm->family->settings;
+}
+
+static inline const lc_caches_t *lc_caches_of(const comm_t *comm)
+{
+    return &comm->family->caches;
+}
+
+static inline lc_pool_t *lc_pool(const comm_t *comm)
+{
+    return &comm->family->pool;
+}
+
+static inline const comm_backend_limits_t *lc_backend_limits(const comm_t *comm)
+{
+    return &comm->family->limits;
+}
+
+static inline bool lc_has_thread_ranks(const comm_t *comm)
+{
+    return comm->family->registry;
+}
+
+/* Its `base` is NULL if this rank has no shared memory. */
+static inline const lc_segment_t *lc_segment(const comm_t *comm)
+{
+    return &comm->family->segment;
+}
+
+static inline const char *lc_no_shm_reason(const comm_t *comm)
+{
+    return comm->family->no_shm_reason;
+}
+
+/* The index of a rank's slice in this rank's segment, or -1 if the two share no memory. */
+static inline int lc_member_index(const lc_family_t *family, int global_rank)
+{
+    return family->places[global_rank].member;
+}
+
+/* Tells waits that something has moved, so that they neither sleep nor suspect a deadlock. */
+static inline void lc_note_activity(const comm_t *comm)
+{
+    comm->family->activity++;
+}
+
+/* How often a wait polls before it first yields; 0 where ranks share cores. */
+static inline unsigned lc_spins(const comm_t *comm)
+{
+    return comm->family->spins;
+}
+
+/* NULL if out of memory. */
+lc_peer_t *lc_peer_create(lc_family_t *family, int global_rank);
+
+static inline lc_peer_t *lc_peer(lc_family_t *family, int global_rank)
+{
+    return family->peers[global_rank] ? family->peers[global_rank] : lc_peer_create(family, global_rank);
+}
+
+void lc_shuffle_pause(lc_family_t *family);
 
 /* Comes before anything is delivered. */
-static inline void lc_shuffle(lc_engine_t *engine)
+static inline void lc_shuffle(lc_family_t *family)
 {
-    if (engine->settings.shuffle)
-        lc_shuffle_pause(engine);
+    if (family->settings.shuffle)
+        lc_shuffle_pause(family);
 }
 
 #endif

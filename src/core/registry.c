@@ -24,7 +24,7 @@ typedef struct mapping {
     lc_segment_t segment;
 } mapping_t;
 
-struct lc_roster {
+struct lc_registry {
     pthread_mutex_t lock;
     const comm_backend_t *backend;
     void *backend_state;
@@ -36,9 +36,9 @@ struct lc_roster {
     seat_t seats[];
 };
 
-int lc_roster_create(const char *call, const comm_backend_t *backend, int ranks, lc_roster_t **roster)
+int lc_registry_create(const char *call, const comm_backend_t *backend, int ranks, lc_registry_t **registry)
 {
-    lc_roster_t *made = calloc(1, sizeof *made + (size_t)ranks * sizeof(seat_t));
+    lc_registry_t *made = calloc(1, sizeof *made + (size_t)ranks * sizeof(seat_t));
     if (!made)
         return lc_out_of_memory(NULL, call);
     int status = backend->prepare(ranks, &made->backend_state);
@@ -50,68 +50,68 @@ int lc_roster_create(const char *call, const comm_backend_t *backend, int ranks,
     made->backend = backend;
     made->holders = 1;
     made->ranks = made->running = ranks;
-    *roster = made;
+    *registry = made;
     return COMM_OK;
 }
 
-static int add_under_lock(lc_roster_t *roster, int *count, int change)
+static int add_under_lock(lc_registry_t *registry, int *count, int change)
 {
-    pthread_mutex_lock(&roster->lock);
+    pthread_mutex_lock(&registry->lock);
     int sum = *count += change;
-    pthread_mutex_unlock(&roster->lock);
+    pthread_mutex_unlock(&registry->lock);
     return sum;
 }
 
-void lc_roster_hold(lc_roster_t *roster)
+void lc_registry_hold(lc_registry_t *registry)
 {
-    add_under_lock(roster, &roster->holders, 1);
+    add_under_lock(registry, &registry->holders, 1);
 }
 
-void lc_roster_release(lc_roster_t *roster)
+void lc_registry_release(lc_registry_t *registry)
 {
-    if (!roster || add_under_lock(roster, &roster->holders, -1))
+    if (!registry || add_under_lock(registry, &registry->holders, -1))
         return;
-    roster->backend->dispose(roster->backend_state);
-    pthread_mutex_destroy(&roster->lock);
-    free(roster);
+    registry->backend->dispose(registry->backend_state);
+    pthread_mutex_destroy(&registry->lock);
+    free(registry);
 }
 
-void *lc_roster_backend_state(const lc_roster_t *roster)
+void *lc_registry_backend_state(const lc_registry_t *registry)
 {
-    return roster->backend_state;
+    return registry->backend_state;
 }
 
-void lc_roster_count_clone(lc_roster_t *roster, int change)
+void lc_registry_count_clone(lc_registry_t *registry, int change)
 {
-    add_under_lock(roster, &roster->clones, change);
+    add_under_lock(registry, &registry->clones, change);
 }
 
-static void start_counting_anew(lc_roster_t *roster)
+static void start_counting_anew(lc_registry_t *registry)
 {
-    roster->generation++;
-    roster->still = 0;
+    registry->generation++;
+    registry->still = 0;
 }
 
-void lc_roster_end(lc_roster_t *roster, int thread)
+void lc_registry_end(lc_registry_t *registry, int thread)
 {
-    pthread_mutex_lock(&roster->lock);
-    roster->running -= !roster->seats[thread].ended;
-    roster->seats[thread].ended = true;
-    start_counting_anew(roster);
-    pthread_mutex_unlock(&roster->lock);
+    pthread_mutex_lock(&registry->lock);
+    registry->running -= !registry->seats[thread].ended;
+    registry->seats[thread].ended = true;
+    start_counting_anew(registry);
+    pthread_mutex_unlock(&registry->lock);
 }
 
-bool lc_roster_has_ended(lc_roster_t *roster, int thread)
+bool lc_registry_has_ended(lc_registry_t *registry, int thread)
 {
-    pthread_mutex_lock(&roster->lock);
-    bool ended = roster->seats[thread].ended;
-    pthread_mutex_unlock(&roster->lock);
+    pthread_mutex_lock(&registry->lock);
+    bool ended = registry->seats[thread].ended;
+    pthread_mutex_unlock(&registry->lock);
     return ended;
 }
 
-static int find_or_map(lc_roster_t *roster, uint64_t key, lc_segment_t *segment)
+static int find_or_map(lc_registry_t *registry, uint64_t key, lc_segment_t *segment)
 {
-    mapping_t *mapping = roster->mappings;
+    mapping_t *mapping = registry->mappings;
     while (mapping && mapping->key != key)
         mapping = mapping->next;
     if (!mapping) {
@@ -121,26 +121,26 @@ static int find_or_map(lc_roster_t *roster, uint64_t key, lc_segment_t *segment)
             free(mapping);
             return error;
         }
-        *mapping = (mapping_t){roster->mappings, key, 0, *segment};
-        roster->mappings = mapping;
+        *mapping = (mapping_t){registry->mappings, key, 0, *segment};
+        registry->mappings = mapping;
     }
     mapping->users++;
     segment->base = mapping->segment.base;
     return 0;
 }
 
-int lc_roster_map(lc_roster_t *roster, uint64_t key, lc_segment_t *segment)
+int lc_registry_map(lc_registry_t *registry, uint64_t key, lc_segment_t *segment)
 {
-    pthread_mutex_lock(&roster->lock);
-    int error = find_or_map(roster, key, segment);
-    pthread_mutex_unlock(&roster->lock);
+    pthread_mutex_lock(&registry->lock);
+    int error = find_or_map(registry, key, segment);
+    pthread_mutex_unlock(&registry->lock);
     return error;
 }
 
-void lc_roster_unmap(lc_roster_t *roster, lc_segment_t *segment)
+void lc_registry_unmap(lc_registry_t *registry, lc_segment_t *segment)
 {
-    pthread_mutex_lock(&roster->lock);
-    mapping_t **place = &roster->mappings;
+    pthread_mutex_lock(&registry->lock);
+    mapping_t **place = &registry->mappings;
     while (*place && (*place)->segment.base != segment->base)
         place = &(*place)->next;
     mapping_t *mapping = *place;
@@ -150,42 +150,42 @@ void lc_roster_unmap(lc_roster_t *roster, lc_segment_t *segment)
         free(mapping);
     }
     segment->base = NULL;
-    pthread_mutex_unlock(&roster->lock);
+    pthread_mutex_unlock(&registry->lock);
 }
 
-static void declare_deadlock(lc_roster_t *roster)
+static void declare_deadlock(lc_registry_t *registry)
 {
-    roster->verdict[0] = '\0';
-    for (int thread = 0; thread < roster->ranks; thread++) {
-        seat_t *seat = &roster->seats[thread];
+    registry->verdict[0] = '\0';
+    for (int thread = 0; thread < registry->ranks; thread++) {
+        seat_t *seat = &registry->seats[thread];
         seat->deadlocked = !seat->ended;
-        lc_append(roster->verdict, sizeof roster->verdict, "\n  rank %d %s", thread,
+        lc_append(registry->verdict, sizeof registry->verdict, "\n  rank %d %s", thread,
                   seat->ended ? "has returned" : seat->line);
     }
-    start_counting_anew(roster);
+    start_counting_anew(registry);
 }
 
-bool lc_roster_stands_still(lc_roster_t *roster, int thread, bool moved, const char *line, char *report,
-                            size_t capacity)
+bool lc_registry_stands_still(lc_registry_t *registry, int thread, bool moved, const char *line, char *report,
+                              size_t capacity)
 {
-    seat_t *seat = &roster->seats[thread];
-    pthread_mutex_lock(&roster->lock);
-    if (moved || roster->clones) {
+    seat_t *seat = &registry->seats[thread];
+    pthread_mutex_lock(&registry->lock);
+    if (moved || registry->clones) {
         seat->deadlocked = false;
-        start_counting_anew(roster);
+        start_counting_anew(registry);
     }
-    if (seat->generation != roster->generation) {
-        seat->generation = roster->generation;
+    if (seat->generation != registry->generation) {
+        seat->generation = registry->generation;
         seat->still_calls = 0;
     } else if (++seat->still_calls == STILL_CALLS) {
         (void)snprintf(seat->line, sizeof seat->line, "%s", line);
-        if (++roster->still == roster->running)
-            declare_deadlock(roster);
+        if (++registry->still == registry->running)
+            declare_deadlock(registry);
     }
     bool deadlocked = seat->deadlocked;
     seat->deadlocked = false;
     if (deadlocked)
-        lc_append(report, capacity, "%s", roster->verdict);
-    pthread_mutex_unlock(&roster->lock);
+        lc_append(report, capacity, "%s", registry->verdict);
+    pthread_mutex_unlock(&registry->lock);
     return deadlocked;
 }

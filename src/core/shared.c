@@ -4,42 +4,42 @@
 
 bool lc_shares_memory(const comm_t *comm, int rank)
 {
-    return comm->engine->places[lc_global_rank(comm, rank)].member >= 0;
+    return comm->family->places[lc_global_rank(comm, rank)].member >= 0;
 }
 
 void *lc_shared_allocate(comm_t *comm, size_t bytes, int holders)
 {
-    return comm->engine->segment.base ? lc_heap_allocate(&comm->engine->heap, bytes, holders) : NULL;
+    return comm->family->segment.base ? lc_heap_allocate(&comm->family->heap, bytes, holders) : NULL;
 }
 
 void lc_shared_release(comm_t *comm, void *block)
 {
     if (block)
-        lc_heap_release(&comm->engine->heap, block);
+        lc_heap_release(&comm->family->heap, block);
 }
 
 bool lc_shared_can_spare(const comm_t *comm, size_t bytes)
 {
-    return comm->engine->segment.base && lc_heap_can_spare(&comm->engine->heap, bytes);
+    return comm->family->segment.base && lc_heap_can_spare(&comm->family->heap, bytes);
 }
 
 uint64_t lc_shared_offset(const comm_t *comm, const void *block)
 {
-    return (uint64_t)((const char *)block - comm->engine->segment.base);
+    return (uint64_t)((const char *)block - comm->family->segment.base);
 }
 
 void *lc_shared_at(const comm_t *comm, uint64_t offset)
 {
-    return comm->engine->segment.base + offset;
+    return comm->family->segment.base + offset;
 }
 
 lc_member_t *lc_shared_member(const comm_t *comm, int rank)
 {
-    return lc_segment_member(&comm->engine->segment, comm->engine->places[lc_global_rank(comm, rank)].member);
+    return lc_segment_member(&comm->family->segment, comm->family->places[lc_global_rank(comm, rank)].member);
 }
 
 void lc_shared_wake(const comm_t *comm, int rank)
 {
-    comm->engine->activity++;
+    comm->family->activity++;
     lc_member_wake(lc_shared_member(comm, rank));
 }

@@ -17,7 +17,7 @@ enum { STEPS_BETWEEN_CLOCKS = 4096, IDLE_TESTS_BETWEEN_CLOCKS = 32, IDLE_TESTS_B
 
 void lc_task_add(comm_t *comm, lc_task_t *task)
 {
-    lc_list_append(&comm->engine->tasks, &task->link);
+    lc_list_append(&comm->family->tasks, &task->link);
 }
 
 void lc_task_remove(lc_task_t *task)
@@ -25,65 +25,65 @@ void lc_task_remove(lc_task_t *task)
     lc_list_remove(&task->link);
 }
 
-static bool uses_backend(const lc_engine_t *engine)
+static bool uses_backend(const lc_family_t *family)
 {
-    return !lc_list_empty(&engine->tagged) || !lc_list_empty(&engine->streams);
+    return !lc_list_empty(&family->tagged) || !lc_list_empty(&family->connections);
 }
 
 /* Whether anything moved. */
-static inline bool make_progress(lc_engine_t *engine)
+static inline bool make_progress(lc_family_t *family)
 {
-    uint64_t before = engine->activity;
-    if (!lc_list_empty(&engine->busy_peers))
-        lc_shm_progress(engine);
-    if (uses_backend(engine)) {
-        lc_tagged_progress(engine);
-        lc_envelope_progress(engine);
+    uint64_t before = family->activity;
+    if (!lc_list_empty(&family->busy_peers))
+        lc_shm_progress(family);
+    if (uses_backend(family)) {
+        lc_tagged_progress(family);
+        lc_envelope_progress(family);
     }
-    LC_LIST_EACH (node, &engine->compounds) {
+    LC_LIST_EACH (node, &family->compounds) {
         lc_message_extra_t *extra = LC_CONTAINER(node, lc_message_extra_t, compound_link);
         extra->advance(extra->owner);
     }
-    LC_LIST_EACH (node, &engine->tasks)
+    LC_LIST_EACH (node, &family->tasks)
         LC_CONTAINER(node, lc_task_t, link)->advance(LC_CONTAINER(node, lc_task_t, link));
-    return engine->activity != before;
+    return family->activity != before;
 }
 
-static void poke_backend(lc_engine_t *engine)
+static void poke_backend(lc_family_t *family)
 {
-    if (engine->backend->poke && !uses_backend(engine))
-        engine->backend->poke(engine->root->channel);
+    if (family->backend->poke && !uses_backend(family))
+        family->backend->poke(family->root->channel);
 }
 
 /* Messages that were left with a sender who is far ahead may stand before the one that is needed. */
-static bool press_on(lc_engine_t *engine)
+static bool press_on(lc_family_t *family)
 {
-    engine->pressed = true;
-    bool moved = make_progress(engine);
-    engine->pressed = false;
+    family->pressed = true;
+    bool moved = make_progress(family);
+    family->pressed = false;
     return moved;
 }
 
 /* For a rank that only ever tests. */
-static void look_around(lc_engine_t *engine)
+static void look_around(lc_family_t *family)
 {
     uint64_t now = lc_now();
-    bool is_due = now - engine->orphans_sought_at >= CHECK_INTERVAL;
-    if (!is_due && engine->idle_tests % IDLE_TESTS_BETWEEN_POKES)
+    bool is_due = now - family->orphans_sought_at >= CHECK_INTERVAL;
+    if (!is_due && family->idle_tests % IDLE_TESTS_BETWEEN_POKES)
         return;
-    poke_backend(engine);
-    if (!press_on(engine) && is_due)
-        lc_watchdog_fail_orphans(engine, now);
+    poke_backend(family);
+    if (!press_on(family) && is_due)
+        lc_watchdog_fail_orphans(family, now);
 }
 
 void lc_progress(comm_t *comm)
 {
-    lc_engine_t *engine = comm->engine;
-    if (make_progress(engine))
+    lc_family_t *family = comm->family;
+    if (make_progress(family))
         return;
-    if (++engine->idle_tests % IDLE_TESTS_BETWEEN_CLOCKS == 0)
-        look_around(engine);
-    if (!engine->spins)
+    if (++family->idle_tests % IDLE_TESTS_BETWEEN_CLOCKS == 0)
+        look_around(family);
+    if (!family->spins)
         sched_yield();
 }
 
@@ -100,76 +100,76 @@ static long times_preempted(void)
 }
 
 /* If the first yield hands the core to another thread, the spin only kept that one waiting, and it may be the peer. */
-static void yield_and_adapt(lc_engine_t *engine)
+static void yield_and_adapt(lc_family_t *family)
 {
     long before = times_preempted();
     sched_yield();
     bool shares_core = times_preempted() != before;
-    engine->spins = (unsigned)clamp(shares_core ? engine->spins / 4 : engine->spins * 4, FEWEST_SPINS, LC_MOST_SPINS);
+    family->spins = (unsigned)clamp(shares_core ? family->spins / 4 : family->spins * 4, FEWEST_SPINS, LC_MOST_SPINS);
 }
 
 /* A busy stranger keeps the core for a whole time slice after a yield, whereas a rank that is woken gets it back. */
-static void yield(lc_engine_t *engine, uint64_t now, bool is_first)
+static void yield(lc_family_t *family, uint64_t now, bool is_first)
 {
-    if (engine->spins && is_first)
-        yield_and_adapt(engine);
+    if (family->spins && is_first)
+        yield_and_adapt(family);
     else
         sched_yield();
     uint64_t after = lc_now();
-    if (after - now > COSTLY_YIELD * engine->slowdown)
-        engine->no_yields_until =
+    if (after - now > COSTLY_YIELD * family->slowdown)
+        family->no_yields_until =
             after + YIELDLESS_SPELLS * (after - now < LONGEST_SLICE ? after - now : LONGEST_SLICE);
 }
 
-static void rest(lc_engine_t *engine, const lc_waiter_t *waiter, uint64_t now)
+static void rest(lc_family_t *family, const lc_waiter_t *waiter, uint64_t now)
 {
     uint64_t idle = now - waiter->stall.idle_since;
     /* Nothing wakes a rank for the backend, and MPI moves a long message only while it is polled. */
-    bool polls = uses_backend(engine) || waiter->polls_backend;
-    bool drives = polls && !engine->roster;
+    bool polls = uses_backend(family) || waiter->polls_backend;
+    bool drives = polls && !family->registry;
     /* Linux yields only within a session, and MPICH's launcher starts one per rank: crowded processes must sleep. */
-    bool crowded = !engine->spins && !engine->roster;
-    if (idle < (crowded ? 10 * LC_MICROSECOND : (drives ? 20 : engine->slowdown) * LC_MILLISECOND) &&
-        (drives || now >= engine->no_yields_until)) {
-        yield(engine, now, !idle);
+    bool crowded = !family->spins && !family->registry;
+    if (idle < (crowded ? 10 * LC_MICROSECOND : (drives ? 20 : family->slowdown) * LC_MILLISECOND) &&
+        (drives || now >= family->no_yields_until)) {
+        yield(family, now, !idle);
         return;
     }
-    if (press_on(engine))
+    if (press_on(family))
         return;
-    uint64_t shortest = clamp(SHORTEST_NAP * engine->slowdown * engine->slowdown, 0, LONGEST_NAP);
+    uint64_t shortest = clamp(SHORTEST_NAP * family->slowdown * family->slowdown, 0, LONGEST_NAP);
     uint64_t nap = drives ? clamp(idle / 1024, LC_MICROSECOND, LC_MILLISECOND)
                           : clamp(idle / (polls ? 8 : 2), shortest, LONGEST_NAP);
-    if (engine->segment.base)
-        lc_member_sleep(lc_segment_member(&engine->segment, engine->segment.index), nap, shortest);
+    if (family->segment.base)
+        lc_member_sleep(lc_segment_member(&family->segment, family->segment.index), nap, shortest);
     else
         nanosleep(&(struct timespec){.tv_nsec = (long)nap}, NULL);
 }
 
 static int stall(lc_waiter_t *waiter, bool is_idle)
 {
-    lc_engine_t *engine = waiter->comm->engine;
+    lc_family_t *family = waiter->comm->family;
     uint64_t now = lc_now();
     if (!waiter->stall.began)
         waiter->stall = (struct lc_stall){.began = now, .checked = now, .idle_since = now};
-    if (waiter->idle_steps <= engine->spins + 1)
+    if (waiter->idle_steps <= family->spins + 1)
         waiter->stall.idle_since = now;
     if (now - waiter->stall.checked >= CHECK_INTERVAL) {
         waiter->stall.checked = now;
-        return press_on(engine) && is_idle ? COMM_OK : lc_watchdog_check(waiter, now);
+        return press_on(family) && is_idle ? COMM_OK : lc_watchdog_check(waiter, now);
     }
     if (is_idle) {
-        poke_backend(engine);
-        rest(engine, waiter, now);
+        poke_backend(family);
+        rest(family, waiter, now);
     }
     return COMM_OK;
 }
 
 int lc_wait_step(lc_waiter_t *waiter)
 {
-    lc_engine_t *engine = waiter->comm->engine;
-    if (make_progress(engine))
+    lc_family_t *family = waiter->comm->family;
+    if (make_progress(family))
         waiter->idle_steps = 0;
-    else if (++waiter->idle_steps > engine->spins)
+    else if (++waiter->idle_steps > family->spins)
         return stall(waiter, true);
     else
         lc_relax();

@@ -27,76 +27,76 @@ static bool process_lives(int pid)
     return !exited;
 }
 
-static const char *sign_of_end(lc_engine_t *engine, int global_rank)
+static const char *sign_of_end(lc_family_t *family, int global_rank)
 {
-    const lc_place_t *place = &engine->places[global_rank];
-    if (engine->roster && lc_roster_has_ended(engine->roster, place->thread))
+    const lc_place_t *place = &family->places[global_rank];
+    if (family->registry && lc_registry_has_ended(family->registry, place->thread))
         return "has ended";
     if (place->member < 0)
         return process_lives(place->pid) ? NULL : died;
     /* In this order, because a rank that ends well sets its flag before it lets go of its lock. A child that it
      * forked may still hold that. */
-    bool lives = lc_segment_member_lives(&engine->segment, place->member) && process_lives(place->pid);
-    if (atomic_load(&lc_segment_member(&engine->segment, place->member)->ended))
-        return engine->exiting ? NULL : "has ended";
+    bool lives = lc_segment_member_lives(&family->segment, place->member) && process_lives(place->pid);
+    if (atomic_load(&lc_segment_member(&family->segment, place->member)->ended))
+        return family->exiting ? NULL : "has ended";
     return lives ? NULL : died;
 }
 
-bool lc_peer_is_gone(const lc_engine_t *engine, int global_rank)
+bool lc_peer_is_gone(const lc_family_t *family, int global_rank)
 {
-    const lc_place_t *place = &engine->places[global_rank];
-    return atomic_load(&lc_segment_member(&engine->segment, place->member)->ended) ||
-           !lc_segment_member_lives(&engine->segment, place->member) || !process_lives(place->pid);
+    const lc_place_t *place = &family->places[global_rank];
+    return atomic_load(&lc_segment_member(&family->segment, place->member)->ended) ||
+           !lc_segment_member_lives(&family->segment, place->member) || !process_lives(place->pid);
 }
 
-const char *lc_peer_fate(lc_engine_t *engine, int global_rank, uint64_t now)
+const char *lc_peer_fate(lc_family_t *family, int global_rank, uint64_t now)
 {
-    if (global_rank == engine->root->rank)
+    if (global_rank == family->root->rank)
         return NULL;
-    lc_peer_t *peer = lc_peer(engine, global_rank);
+    lc_peer_t *peer = lc_peer(family, global_rank);
     if (!peer)
-        return sign_of_end(engine, global_rank);
+        return sign_of_end(family, global_rank);
     if (peer->looked_at != now) /* once for all the messages of one peer */
-        peer->sign = sign_of_end(engine, global_rank);
+        peer->sign = sign_of_end(family, global_rank);
     peer->looked_at = now;
     if (!peer->sign)
         return NULL;
     /* What the peer sent last may still be on its way: wait until things have stood still for a while. Traffic with
      * others may never let them, and nothing is owed to a peer that died. */
-    if (!peer->end_seen || peer->activity_at_end != engine->activity) {
+    if (!peer->end_seen || peer->activity_at_end != family->activity) {
         peer->still_since = now;
-        peer->activity_at_end = engine->activity;
+        peer->activity_at_end = family->activity;
     }
     if (!peer->end_seen)
         peer->end_seen = now;
-    if (now - peer->still_since < (engine->roster ? 10 : 250) * LC_MILLISECOND &&
+    if (now - peer->still_since < (family->registry ? 10 : 250) * LC_MILLISECOND &&
         (peer->sign != died || now - peer->end_seen < LC_SECOND))
         return NULL;
-    engine->lost_a_peer = true;
+    family->lost_a_peer = true;
     return peer->sign;
 }
 
-void lc_watchdog_fail_orphans(lc_engine_t *engine, uint64_t now)
+void lc_watchdog_fail_orphans(lc_family_t *family, uint64_t now)
 {
-    uint64_t activity = engine->activity;
-    engine->orphans_sought_at = now;
-    for (lc_list_t *node = engine->started.previous; node != &engine->started;) {
+    uint64_t activity = family->activity;
+    family->orphans_sought_at = now;
+    for (lc_list_t *node = family->started.previous; node != &family->started;) {
         lc_message_t *message = LC_CONTAINER(node, lc_message_t, active_link);
-        const char *fate = lc_peer_fate(engine, message->peer->rank, now);
+        const char *fate = lc_peer_fate(family, message->peer->rank, now);
         if (!fate) {
             node = node->previous;
             continue;
         }
         lc_message_abandon(message, COMM_ERR_PEER);
         lc_message_fail(message, COMM_ERR_PEER, "that rank %s", fate);
-        engine->activity = activity; /* or the next orphan would seem to have news */
-        node = engine->started.previous;
+        family->activity = activity; /* or the next orphan would seem to have news */
+        node = family->started.previous;
     }
-    lc_lanes_fail_orphans(engine, now);
-    LC_LIST_EACH (node, &engine->streams) {
-        lc_peer_t *peer = lc_stream_peer(node);
-        if (lc_peer_fate(engine, peer->rank, now))
-            lc_stream_break(engine, peer, COMM_ERR_PEER);
+    lc_lanes_fail_orphans(family, now);
+    LC_LIST_EACH (node, &family->connections) {
+        lc_peer_t *peer = lc_connection_peer(node);
+        if (lc_peer_fate(family, peer->rank, now))
+            lc_connection_break(family, peer, COMM_ERR_PEER);
     }
 }
 
@@ -122,11 +122,11 @@ static void add_stray(strays_t *strays, lc_key_t key, size_t bytes)
 static void probe_backend(strays_t *strays)
 {
     comm_t *comm = strays->comm;
-    const comm_backend_t *backend = comm->engine->backend;
+    const comm_backend_t *backend = comm->family->backend;
     int tag = 0;
     size_t bytes = 0;
     lc_key_t key;
-    if (!comm->engine->backend_matches || !backend->probe || !comm->channel ||
+    if (!comm->family->backend_matches || !backend->probe || !comm->channel ||
         !backend->probe(comm->channel, strays->rank, &tag, &bytes))
         return;
     if (tag == LC_ENVELOPE_TAG)
@@ -141,11 +141,12 @@ static void probe_backend(strays_t *strays)
 void lc_list_unmatched(comm_t *comm, int rank, char *text, size_t capacity)
 {
     strays_t strays = {comm, rank, 0, text, capacity};
-    lc_peer_t *peer = lc_peer(comm->engine, lc_global_rank(comm, rank));
+    lc_peer_t *peer = lc_peer(comm->family, lc_global_rank(comm, rank));
     if (!peer)
         return;
     LC_LIST_EACH (node, &peer->arrived)
-        add_stray(&strays, LC_CONTAINER(node, lc_arrival_t, link)->key, LC_CONTAINER(node, lc_arrival_t, link)->bytes);
+        add_stray(&strays, LC_CONTAINER(node, lc_unexpected_t, link)->key,
+                  LC_CONTAINER(node, lc_unexpected_t, link)->bytes);
     lc_key_t key;
     size_t bytes = 0;
     for (uint32_t cursor = 0; lc_shm_next_unread(peer, &cursor, &key, &bytes);)
@@ -167,7 +168,7 @@ static void describe_native(const lc_waiter_t *waiter, char *text, size_t capaci
 
 static void list_pending(const lc_waiter_t *waiter, bool in_full, char *text, size_t capacity)
 {
-    lc_engine_t *engine = waiter->comm->engine;
+    lc_family_t *family = waiter->comm->family;
     const char *separator = in_full ? "\n  " : "; ";
     if (waiter->rank != COMM_NO_RANK)
         lc_append(text, capacity, "%scollective: the part of rank %d on %s, route shm", separator, waiter->rank,
@@ -178,11 +179,11 @@ static void list_pending(const lc_waiter_t *waiter, bool in_full, char *text, si
         lc_append(text, capacity, "%s", separator);
         describe_native(waiter, text, capacity);
     }
-    int count = lc_lanes_list_pending(engine, separator, MOST_LISTED, in_full, text, capacity);
+    int count = lc_lanes_list_pending(family, separator, MOST_LISTED, in_full, text, capacity);
     const lc_peer_t *last_peer = NULL;
-    LC_LIST_EACH (node, &engine->started) {
+    LC_LIST_EACH (node, &family->started) {
         const lc_message_t *message = LC_CONTAINER(node, lc_message_t, active_link);
-        if (message->flags & LC_UNSEALED || count++ >= MOST_LISTED)
+        if (message->flags & LC_UNCHECKED || count++ >= MOST_LISTED)
             continue;
         lc_append(text, capacity, "%s", separator);
         lc_message_describe(message, text, capacity);
@@ -193,26 +194,26 @@ static void list_pending(const lc_waiter_t *waiter, bool in_full, char *text, si
     }
     if (count > MOST_LISTED)
         lc_append(text, capacity, "%sand %d more", separator, count - MOST_LISTED);
-    if (!engine->retired || count)
+    if (!family->retired || count)
         return;
-    LC_LIST_EACH (node, &engine->streams)
+    LC_LIST_EACH (node, &family->connections)
         lc_append(text, capacity, "%ssends that global rank %d has yet to receive, route backend", separator,
-                  lc_stream_peer(node)->rank);
+                  lc_connection_peer(node)->rank);
 }
 
 static int check_deadlock(lc_waiter_t *waiter)
 {
-    lc_engine_t *engine = waiter->comm->engine;
-    bool moved = !waiter->stall.watched || waiter->stall.activity != engine->activity;
+    lc_family_t *family = waiter->comm->family;
+    bool moved = !waiter->stall.watched || waiter->stall.activity != family->activity;
     waiter->stall.watched = true;
-    waiter->stall.activity = engine->activity;
+    waiter->stall.activity = family->activity;
     /* A short timeout will end this wait soon, and the rank may then go on. */
-    if (engine->settings.timeout > 0 && engine->settings.timeout <= 1)
+    if (family->settings.timeout > 0 && family->settings.timeout <= 1)
         moved = true;
     char line[LC_ERROR_BYTES] = "", report[LC_ERROR_BYTES] = "";
     lc_append(line, sizeof line, "is in %s", waiter->call);
     list_pending(waiter, false, line, sizeof line);
-    if (!lc_roster_stands_still(engine->roster, engine->thread, moved, line, report, sizeof report))
+    if (!lc_registry_stands_still(family->registry, family->thread, moved, line, report, sizeof report))
         return COMM_OK;
     line[0] = '\0';
     list_pending(waiter, true, line, sizeof line);
@@ -223,18 +224,18 @@ static int check_deadlock(lc_waiter_t *waiter)
 
 int lc_watchdog_check(lc_waiter_t *waiter, uint64_t now)
 {
-    lc_engine_t *engine = waiter->comm->engine;
-    lc_watchdog_fail_orphans(engine, now);
+    lc_family_t *family = waiter->comm->family;
+    lc_watchdog_fail_orphans(family, now);
     const char *fate =
-        waiter->rank == COMM_NO_RANK ? NULL : lc_peer_fate(engine, lc_global_rank(waiter->comm, waiter->rank), now);
+        waiter->rank == COMM_NO_RANK ? NULL : lc_peer_fate(family, lc_global_rank(waiter->comm, waiter->rank), now);
     if (fate)
         return lc_fail(waiter->comm, COMM_ERR_PEER, waiter->call, "it needs rank %d on %s, but that rank %s",
                        waiter->rank, comm_host_name(waiter->comm, waiter->rank), fate);
 
     uint64_t waited = now - waiter->stall.began;
-    double timeout = engine->settings.timeout;
+    double timeout = family->settings.timeout;
     bool expired = timeout > 0 && (double)waited >= timeout * (double)LC_SECOND;
-    if (expired || (timeout == 0 && waited >= REPORT_AFTER && !waiter->stall.reported && !engine->exiting)) {
+    if (expired || (timeout == 0 && waited >= REPORT_AFTER && !waiter->stall.reported && !family->exiting)) {
         char pending[LC_ERROR_BYTES] = "";
         list_pending(waiter, true, pending, sizeof pending);
         if (expired)
@@ -243,5 +244,5 @@ int lc_watchdog_check(lc_waiter_t *waiter, uint64_t now)
         waiter->stall.reported = true;
         lc_log(waiter->comm, "%s has waited for five minutes, and goes on. Pending:%s", waiter->call, pending);
     }
-    return engine->roster && engine->leads_thread && !engine->retired ? check_deadlock(waiter) : COMM_OK;
+    return family->registry && family->leads_thread && !family->retired ? check_deadlock(waiter) : COMM_OK;
 }

@@ -19,14 +19,14 @@
 
 lc_gpu_t *lc_gpu(const comm_t *comm)
 {
-    lc_gpu_t *gpu = comm->engine->gpu;
+    lc_gpu_t *gpu = comm->family->gpu;
     return gpu && gpu->self.ordinal >= 0 ? gpu : NULL;
 }
 
 static int visible_devices(const comm_t *comm)
 {
     int count = 0;
-    return comm->engine->settings.gpu && lc_cuda_worked(cudaGetDeviceCount(&count)) ? count : 0;
+    return lc_settings(comm)->gpu && lc_cuda_worked(cudaGetDeviceCount(&count)) ? count : 0;
 }
 
 /* 0 if there is no driver. */
@@ -38,7 +38,7 @@ static int driver_version(void)
 
 static const char *why_no_gpu(const comm_t *comm, char *text, size_t capacity)
 {
-    if (!comm->engine->settings.gpu)
+    if (!lc_settings(comm)->gpu)
         return "COMM_GPU is off";
     int count = 0, driver = driver_version();
     cudaError_t error = cudaGetDeviceCount(&count);
@@ -56,22 +56,23 @@ int lc_gpu_chosen(const lc_settings_t *settings)
     return looks && lc_thread_has_context() && lc_cuda_worked(cudaGetDevice(&ordinal)) ? ordinal : -1;
 }
 
-static lc_gpu_owner_t owner_without_gpu(const lc_engine_t *engine)
+static lc_gpu_owner_t owner_without_gpu(const comm_t *root)
 {
     lc_gpu_owner_t me;
     memset(&me, 0, sizeof me);
     /* Processes in different containers may have one id, but not the same random bytes from the kernel. */
     me.process = lc_hash_text((uint64_t)getpid(), (const char *)getauxval(AT_RANDOM), 16);
     me.ordinal = -1;
-    me.device_copy = engine->settings.device_copy;
-    me.ipc = engine->settings.cuda_ipc;
-    me.gpu_aware = engine->settings.gpu_aware && (engine->limits.device_pointers || engine->settings.force_gpu_aware);
+    me.device_copy = lc_settings(root)->device_copy;
+    me.ipc = lc_settings(root)->cuda_ipc;
+    me.gpu_aware = lc_settings(root)->gpu_aware &&
+                   (lc_backend_limits(root)->device_pointers || lc_settings(root)->force_gpu_aware);
     return me;
 }
 
 static void close_device(comm_t *root)
 {
-    lc_gpu_t *gpu = root->engine->gpu;
+    lc_gpu_t *gpu = root->family->gpu;
     lc_device_messages_close(root);
     lc_nccl_close(root);
     lc_monitor_close(gpu);
@@ -87,7 +88,7 @@ static void close_device(comm_t *root)
 
 static int open_device(const comm_t *comm, const char *call, int ordinal)
 {
-    lc_gpu_t *gpu = comm->engine->gpu;
+    lc_gpu_t *gpu = comm->family->gpu;
     struct cudaDeviceProp properties;
     int least_priority = 0, pageable = 0;
     LC_CUDA(comm, call, cudaGetDeviceProperties(&properties, ordinal));
@@ -103,7 +104,7 @@ static int open_device(const comm_t *comm, const char *call, int ordinal)
 /* Collective. `ordinal` is -1 for no GPU. */
 static int take_device(comm_t *root, const char *call, int ordinal, bool is_current)
 {
-    lc_gpu_t *gpu = root->engine->gpu;
+    lc_gpu_t *gpu = root->family->gpu;
     int status =
         ordinal < 0 || is_current ? COMM_OK : lc_cuda_status(root, call, cudaSetDevice(ordinal), "cudaSetDevice");
     if (ordinal >= 0 && status == COMM_OK)
@@ -172,11 +173,11 @@ static void warn_of_idle_device(const comm_t *root, int count)
 
 static bool make_state(comm_t *root)
 {
-    lc_gpu_t *gpu = root->engine->gpu = calloc(1, sizeof *gpu);
+    lc_gpu_t *gpu = root->family->gpu = calloc(1, sizeof *gpu);
     if (!gpu)
         return false;
     lc_list_init(&gpu->retired);
-    gpu->self = owner_without_gpu(root->engine);
+    gpu->self = owner_without_gpu(root);
     gpu->owners = calloc((size_t)root->size, sizeof *gpu->owners);
     for (int rank = 0; gpu->owners && rank < root->size; rank++)
         gpu->owners[rank].ordinal = -1;
@@ -199,7 +200,7 @@ static bool has_unusable_driver(const comm_t *root, bool warns)
 
 int lc_gpu_attach(comm_t *root, const char *call, int chosen, bool is_clone)
 {
-    const lc_settings_t *settings = &root->engine->settings;
+    const lc_settings_t *settings = lc_settings(root);
     int count = settings->gpu_on_demand ? 0 : visible_devices(root);
     bool watches_pointers = settings->gpu && count == 0 &&
                             (settings->gpu_on_demand ? driver_version() > 0 : has_unusable_driver(root, !is_clone));
@@ -231,26 +232,26 @@ void lc_gpu_forget(comm_t *comm)
 
 void lc_gpu_detach(comm_t *root)
 {
-    lc_gpu_t *gpu = root->engine->gpu;
+    lc_gpu_t *gpu = root->family->gpu;
     if (!gpu)
         return;
     close_device(root);
     free(gpu->owners);
     free(gpu);
-    root->engine->gpu = NULL;
+    root->family->gpu = NULL;
     root->gpu_memory = NULL;
 }
 
 static int check_move(const comm_t *comm, const char *call, int ordinal)
 {
     int count = visible_devices(comm);
-    if (comm != comm->engine->root)
+    if (comm != lc_root(comm))
         return lc_fail(comm, COMM_ERR_ARGUMENT, call, "this is a split or a team, not the family's first communicator");
     if (ordinal < 0 || ordinal >= count)
         return lc_fail(comm, COMM_ERR_ARGUMENT, call, "there is no device %d: this rank sees %d", ordinal, count);
-    if (!lc_list_empty(&comm->engine->handles))
+    if (!lc_list_empty(&comm->family->handles))
         return lc_fail(comm, COMM_ERR_STATE, call, "a %s is alive; choose the device before making handles",
-                       LC_CONTAINER(comm->engine->handles.next, lc_handle_t, link)->kind);
+                       LC_CONTAINER(comm->family->handles.next, lc_handle_t, link)->kind);
     return COMM_OK;
 }
 
@@ -283,8 +284,8 @@ static int refuse_without_gpu(const comm_t *comm, const char *call)
 
 int lc_gpu_require(const comm_t *comm, const char *call)
 {
-    lc_gpu_t *gpu = comm->engine->gpu;
-    if (!lc_gpu(comm) && !(gpu && comm->engine->settings.gpu_on_demand && visible_devices(comm)))
+    lc_gpu_t *gpu = comm->family->gpu;
+    if (!lc_gpu(comm) && !(gpu && lc_settings(comm)->gpu_on_demand && visible_devices(comm)))
         return refuse_without_gpu(comm, call);
     int current = 0;
     LC_CUDA(comm, call, cudaGetDevice(&current));

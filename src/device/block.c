@@ -78,14 +78,14 @@ void lc_block_destroy(comm_t *comm, lc_block_t *block)
 {
     if (!block)
         return;
-    lc_list_append(&comm->engine->gpu->retired, &block->link);
+    lc_list_append(&comm->family->gpu->retired, &block->link);
     lc_blocks_reap(comm, false);
 }
 
 void lc_blocks_reap(comm_t *comm, bool is_last_chance)
 {
     int naps = is_last_chance ? LAST_CHANCE_MILLISECONDS : 0;
-    LC_LIST_EACH (node, &comm->engine->gpu->retired) {
+    LC_LIST_EACH (node, &comm->family->gpu->retired) {
         lc_block_t *block = LC_CONTAINER(node, lc_block_t, link);
         for (; naps > 0 && block->users && atomic_load(block->users); naps--)
             nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);

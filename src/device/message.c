@@ -68,17 +68,17 @@ static bool is_send(const lc_user_message_t *self)
 /* NULL if the backend takes the buffer as it is. */
 static const char *why_not_gpu_aware(const lc_user_message_t *self)
 {
-    const lc_engine_t *engine = comm_of(self)->engine;
+    const lc_family_t *family = comm_of(self)->family;
     return self->message.path != LC_PATH_TAGGED ? "the backend doesn't carry it as it is"
-           : !engine->settings.gpu_aware        ? "COMM_GPU_AWARE is off"
-           : !engine->gpu->self.gpu_aware       ? "the backend isn't GPU-aware, or can't say"
+           : !family->settings.gpu_aware        ? "COMM_GPU_AWARE is off"
+           : !family->gpu->self.gpu_aware       ? "the backend isn't GPU-aware, or can't say"
            : !lc_is_dense(&self->buffer) || bytes_of(self) < LC_SHORT_BYTES ? "it is strided or short"
                                                                             : NULL;
 }
 
 comm_route_t lc_device_message_route(const lc_user_message_t *self)
 {
-    const comm_t *root = comm_of(self)->engine->root;
+    const comm_t *root = lc_root(comm_of(self));
     if (self->message.path == LC_PATH_SHM)
         return is_send(self) ? lc_send_pool_route(root, root->rank, peer_of(self))
                              : lc_send_pool_route(root, peer_of(self), root->rank);
@@ -125,9 +125,9 @@ static void end_deferral(messages_t *messages, lc_device_message_t *device)
     if (device->wait)
         recycle(messages, device->wait);
     device->wait = NULL;
-    device->owner->deferred = false;
+    device->owner->awaits_stream = false;
     lc_list_remove(&device->link);
-    messages->root->engine->deferred_messages--;
+    messages->root->family->messages_on_streams--;
 }
 
 static void advance(lc_task_t *task)
@@ -187,14 +187,14 @@ static int equip(lc_user_message_t *self, const char *call)
         messages_t *made = gpu->messages = calloc(1, sizeof *made);
         if (!made)
             return lc_out_of_memory(comm, call);
-        *made = (messages_t){.root = comm->engine->root, .task.advance = advance};
+        *made = (messages_t){.root = lc_root(comm), .task.advance = advance};
         lc_list_t *lists[] = {&made->deferred, &made->coming, &made->spare, &made->task.link};
         for (size_t i = 0; i < sizeof lists / sizeof(lc_list_t *); i++)
             lc_list_init(lists[i]);
-        made->pool = comm->engine->segment.base ? lc_send_pool_create(made->root) : NULL;
+        made->pool = lc_segment(comm)->base ? lc_send_pool_create(made->root) : NULL;
     }
     if (!self->device) {
-        self->device = lc_pool_take(&comm->engine->pool, sizeof *self->device);
+        self->device = lc_pool_take(lc_pool(comm), sizeof *self->device);
         if (!self->device)
             return lc_out_of_memory(comm, call);
         *self->device = (lc_device_message_t){.owner = self};
@@ -275,11 +275,11 @@ int lc_device_message_start(lc_user_message_t *self)
         post(self);
         return COMM_OK;
     }
-    self->deferred = true;
+    self->awaits_stream = true;
     self->message.bytes = bytes_of(self);
     self->message.reference = 0;
     lc_list_append(&messages->deferred, &self->device->link);
-    messages->root->engine->deferred_messages++;
+    messages->root->family->messages_on_streams++;
     keep_advancing(messages);
     return COMM_OK;
 }
@@ -356,12 +356,12 @@ void lc_device_message_release(lc_user_message_t *self)
     lc_device_message_t *device = self->device;
     if (device->wait) /* its pack may still be running */
         lc_cuda_worked(LC_BESIDE_CAPTURE(cudaEventSynchronize(device->wait->event)));
-    if (self->deferred)
+    if (self->awaits_stream)
         end_deferral(messages_of(self), device);
     if (device->reference)
         lc_send_pool_release(messages_of(self)->pool, comm_global_rank(comm), device->reference);
     lc_gpu_memory.give_pinned(comm, device->pinned, bytes_of(self));
-    lc_pool_give(&comm->engine->pool, device, sizeof *device);
+    lc_pool_give(lc_pool(comm), device, sizeof *device);
 }
 
 int lc_device_message_set_stream(lc_user_message_t *self, comm_stream_t stream, bool dry_run, const char *call)
@@ -375,7 +375,7 @@ int lc_device_message_set_stream(lc_user_message_t *self, comm_stream_t stream, 
 
 void lc_device_messages_close(comm_t *root)
 {
-    messages_t *messages = root->engine->gpu->messages;
+    messages_t *messages = root->family->gpu->messages;
     if (!messages)
         return;
     lc_task_remove(&messages->task);
@@ -389,5 +389,5 @@ void lc_device_messages_close(comm_t *root)
     }
     lc_send_pool_destroy(messages->pool);
     free(messages);
-    root->engine->gpu->messages = NULL;
+    root->family->gpu->messages = NULL;
 }

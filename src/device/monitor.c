@@ -28,13 +28,13 @@ static bool has_remote_end(const lc_links_t *links, const lc_device_link_t *link
 
 static void look_for_ends(lc_monitor_t *monitor, const lc_links_t *links, uint64_t now)
 {
-    const lc_engine_t *engine = links->comm->engine;
+    const lc_family_t *family = links->comm->family;
     for (int i = 0; i < links->count; i++) {
         if (!has_remote_end(links, &links->links[i]))
             continue;
-        int rank = lc_global_rank(links->comm, links->links[i].spec.rank), member = engine->places[rank].member;
+        int rank = lc_global_rank(links->comm, links->links[i].spec.rank), member = lc_member_index(family, rank);
         if (monitor->peers[member].looked_at != now)
-            monitor->peers[member].is_gone = lc_peer_is_gone(engine, rank);
+            monitor->peers[member].is_gone = lc_peer_is_gone(family, rank);
         monitor->peers[member].looked_at = now;
         if (monitor->peers[member].is_gone)
             comm_store_release(&links->signals.alarms->give_up[i], 1);
@@ -78,7 +78,7 @@ static void *watch(void *arg)
 
 static lc_monitor_t *make_monitor(const comm_t *comm)
 {
-    lc_monitor_t *monitor = calloc(1, sizeof *monitor + (size_t)comm->engine->segment.members * sizeof *monitor->peers);
+    lc_monitor_t *monitor = calloc(1, sizeof *monitor + (size_t)lc_segment(comm)->members * sizeof *monitor->peers);
     if (!monitor)
         return NULL;
     pthread_condattr_t attributes;

@@ -8,7 +8,7 @@
 
 static const lc_gpu_owner_t *owner_of(const comm_t *comm, int rank)
 {
-    return &comm->engine->gpu->owners[lc_global_rank(comm, rank)];
+    return &comm->family->gpu->owners[lc_global_rank(comm, rank)];
 }
 
 static bool same_gpu(const lc_gpu_owner_t *a, const lc_gpu_owner_t *b)
@@ -24,15 +24,15 @@ bool lc_gpu_is_shared_with(const comm_t *comm, int rank)
 int lc_gpu_sharers(const comm_t *comm, int rank)
 {
     int sharers = 0;
-    for (int other = 0; other < comm->engine->root->size; other++)
-        sharers += same_gpu(owner_of(comm, rank), &comm->engine->gpu->owners[other]);
+    for (int other = 0; other < lc_root(comm)->size; other++)
+        sharers += same_gpu(owner_of(comm, rank), &comm->family->gpu->owners[other]);
     return sharers;
 }
 
 int lc_gpu_first_user(const comm_t *comm, const cudaUUID_t *uuid)
 {
-    for (int rank = 0; rank < comm->engine->root->size; rank++)
-        if (same_gpu(&(lc_gpu_owner_t){.uuid = *uuid}, &comm->engine->gpu->owners[rank]))
+    for (int rank = 0; rank < lc_root(comm)->size; rank++)
+        if (same_gpu(&(lc_gpu_owner_t){.uuid = *uuid}, &comm->family->gpu->owners[rank]))
             return rank;
     return COMM_NO_RANK;
 }
@@ -51,7 +51,7 @@ int lc_gpu_ordinal_of(const cudaUUID_t *uuid)
 
 bool lc_gpu_threads_share(const comm_t *comm)
 {
-    const lc_gpu_owner_t *first = comm->engine->gpu->owners, *end = first + comm->engine->root->size;
+    const lc_gpu_owner_t *first = comm->family->gpu->owners, *end = first + lc_root(comm)->size;
     uint64_t process = owner_of(comm, comm->rank)->process;
     for (const lc_gpu_owner_t *a = first; a < end; a++)
         for (const lc_gpu_owner_t *b = a + 1; a->process == process && b < end; b++)
@@ -83,9 +83,9 @@ comm_route_t lc_gpu_route(const comm_t *comm, int rank)
         return lc_gpu_route_on_host(me, peer);
     bool away = comm->hosts[rank] != comm->hosts[comm->rank];
     if (me->gpu_aware && peer->gpu_aware)
-        return (comm_route_t){COMM_ROUTE_GPU_AWARE, away ? "the peer is on another host" : comm->engine->no_shm_reason};
+        return (comm_route_t){COMM_ROUTE_GPU_AWARE, away ? "the peer is on another host" : lc_no_shm_reason(comm)};
     return (comm_route_t){COMM_ROUTE_STAGED,
-                          comm->engine->limits.device_pointers || me->gpu_aware
+                          lc_backend_limits(comm)->device_pointers || me->gpu_aware
                               ? "no memory is shared, and COMM_GPU_AWARE is off at one end"
                               : "no memory is shared, and the backend isn't GPU-aware, or can't say"};
 }
@@ -116,7 +116,7 @@ int comm_cuda_device(const comm_t *comm, int rank, comm_cuda_device_t *device)
 {
     COMM_TRY(lc_check_device_query(comm, __func__, rank, device));
     *device = (comm_cuda_device_t){.ordinal = -1};
-    if (!comm->engine->gpu || owner_of(comm, rank)->ordinal < 0)
+    if (!comm->family->gpu || owner_of(comm, rank)->ordinal < 0)
         return COMM_OK;
     const lc_gpu_owner_t *owner = owner_of(comm, rank);
     device->ordinal = owner->ordinal;

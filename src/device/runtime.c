@@ -75,8 +75,8 @@ int lc_gpu_poll(const comm_t *comm, const char *call, cudaEvent_t event)
 
 void lc_gpu_stay_awake(const comm_t *comm)
 {
-    comm->engine->activity++;
-    if (!comm->engine->spins)
+    lc_note_activity(comm);
+    if (!lc_spins(comm))
         sched_yield();
 }
 
@@ -94,7 +94,7 @@ int lc_gpu_await(comm_t *comm, const char *call, cudaEvent_t event)
         lc_progress(comm);
         if (polls > POLLS_BEFORE_NAPS)
             nanosleep(&(struct timespec){.tv_nsec = NAP_NANOSECONDS}, NULL);
-        else if (polls > comm->engine->spins / 16)
+        else if (polls > lc_spins(comm) / 16)
             sched_yield();
     }
     return status;
@@ -115,6 +115,6 @@ int lc_gpu_copy_now(comm_t *comm, const char *call, void *to, const void *from, 
 
 uint64_t lc_gpu_patience_nanoseconds(const comm_t *comm)
 {
-    double seconds = comm->engine->settings.timeout;
+    double seconds = lc_settings(comm)->timeout;
     return (uint64_t)((seconds > 0 ? seconds : DEFAULT_PATIENCE_SECONDS) * 1e9);
 }

@@ -51,7 +51,7 @@ struct lc_send_pool {
 
 static int member_of(const comm_t *root, int rank)
 {
-    return root->engine->places[rank].member;
+    return lc_member_index(root->family, rank);
 }
 
 static record_t *record_of(const comm_t *root, int rank)
@@ -67,7 +67,7 @@ static int block_of(uint64_t reference)
 
 lc_send_pool_t *lc_send_pool_create(comm_t *root)
 {
-    lc_send_pool_t *pool = calloc(1, sizeof *pool + (size_t)root->engine->segment.members * sizeof(mapping_t));
+    lc_send_pool_t *pool = calloc(1, sizeof *pool + (size_t)lc_segment(root)->members * sizeof(mapping_t));
     if (pool)
         pool->root = root;
     return pool;
@@ -77,7 +77,7 @@ static bool publish(lc_send_pool_t *pool)
 {
     comm_t *root = pool->root;
     pool->record =
-        lc_shared_allocate(root, sizeof(record_t) + (size_t)root->engine->segment.members * sizeof(atomic_int), 1);
+        lc_shared_allocate(root, sizeof(record_t) + (size_t)lc_segment(root)->members * sizeof(atomic_int), 1);
     if (!pool->record)
         return false;
     pool->record->owner = lc_gpu(root)->self;
@@ -127,7 +127,7 @@ static size_t size_class(size_t bytes)
 uint64_t lc_send_pool_take(lc_send_pool_t *pool, int peer, size_t bytes)
 {
     const lc_gpu_owner_t *me = &lc_gpu(pool->root)->self;
-    bool may_export = pool->root->engine->roster || peer == pool->root->rank ? me->device_copy : me->ipc;
+    bool may_export = lc_has_thread_ranks(pool->root) || peer == pool->root->rank ? me->device_copy : me->ipc;
     if (!may_export || bytes > MOST_POOL_BYTES || (!pool->record && !publish(pool)))
         return 0;
     int mapped = atomic_load(&pool->record->mapped[member_of(pool->root, peer)]), slot = 0;
@@ -193,7 +193,7 @@ comm_route_t lc_send_pool_route(const comm_t *root, int sender, int receiver)
         return (comm_route_t){
             COMM_ROUTE_STAGED,
             "the receiver maps the sender's device memory after a first message, unless the route is off"};
-    return (comm_route_t){root->engine->roster || sender == receiver ? COMM_ROUTE_DEVICE : COMM_ROUTE_IPC, ""};
+    return (comm_route_t){lc_has_thread_ranks(root) || sender == receiver ? COMM_ROUTE_DEVICE : COMM_ROUTE_IPC, ""};
 }
 
 /* A send is complete before its bytes are fetched, so its rank may end first. */
@@ -203,7 +203,7 @@ static void await_receivers(const lc_send_pool_t *pool)
     for (int slot = 0; slot < pool->slot_count; slot++)
         while (atomic_load(&pool->record->busy[slot]) &&
                atomic_load(&pool->record->mapped[member_of(pool->root, pool->slots[slot].peer)]) != REFUSED &&
-               !lc_peer_is_gone(pool->root->engine, pool->slots[slot].peer))
+               !lc_peer_is_gone(pool->root->family, pool->slots[slot].peer))
             if (lc_wait_step(&waiter) != COMM_OK)
                 return;
 }
@@ -224,8 +224,7 @@ void lc_send_pool_destroy(lc_send_pool_t *pool)
 {
     if (!pool)
         return;
-    for (mapping_t *mapping = pool->mappings; mapping < pool->mappings + pool->root->engine->segment.members;
-         mapping++) {
+    for (mapping_t *mapping = pool->mappings; mapping < pool->mappings + lc_segment(pool->root)->members; mapping++) {
         for (int block = 0; block < MOST_BLOCKS; block++)
             lc_unmap_export(mapping->route, mapping->bases[block]);
         if (mapping->record) {

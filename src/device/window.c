@@ -170,7 +170,7 @@ int comm_window_create(comm_t *team, const comm_window_options_t *options, comm_
                       : lc_fail(team, COMM_ERR_ARGUMENT, __func__, "window is NULL");
     if (mine == COMM_OK)
         mine = allocate(team, __func__, &chosen, &made);
-    int status = lc_agree_on(team, __func__, mine, &(lc_term_t){"slots", -1, chosen.slots}, 1);
+    int status = lc_agree_on(team, __func__, mine, &(lc_agreed_value_t){"slots", -1, chosen.slots}, 1);
     if (status == COMM_OK && mine == COMM_OK)
         status = connect_team(team, __func__, &chosen, made);
     if (status != COMM_OK || mine != COMM_OK) {

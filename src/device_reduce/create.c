@@ -169,7 +169,7 @@ static int declare(comm_t *comm, const char *call, int status, lc_reduction_t *s
     status = lc_match(comm, call, status, what, true);
     if (status == COMM_OK)
         status = lc_agree_on(comm, call, COMM_OK,
-                             &(lc_term_t){"the number of exact sums", -1, self ? self->adder_count : 0}, 1);
+                             &(lc_agreed_value_t){"the number of exact sums", -1, self ? self->adder_count : 0}, 1);
     if (status == COMM_OK && self)
         status = connect_ranks(comm, call, self, *what);
     if (status == COMM_OK && self && request) {
@@ -257,7 +257,7 @@ static int read_adders(comm_t *comm, const char *call, comm_cuda_exact_t *const 
         return lc_out_of_memory(comm, call);
     for (int i = 0; i < count; i++) {
         const char *fault = !adders[i]                                       ? "is NULL"
-                            : adders[i]->handle.comm->engine != comm->engine ? "is of another family"
+                            : adders[i]->handle.comm->family != comm->family ? "is of another family"
                             : adders[i]->stream != adders[0]->stream         ? "has another stream than adders[0]"
                                                                              : NULL;
         for (int before = 0; before < i && !fault; before++)

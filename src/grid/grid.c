@@ -147,15 +147,15 @@ static int64_t numbering_checksum(const comm_grid_t *grid)
 
 static int agree_on_grid(const comm_grid_t *grid, const char *call, int status)
 {
-    lc_term_t terms[3 + 4 * COMM_MAX_DIMS] = {{"ndim", -1, grid->placement.ndim}, {"order", -1, grid->order}};
+    lc_agreed_value_t terms[3 + 4 * COMM_MAX_DIMS] = {{"ndim", -1, grid->placement.ndim}, {"order", -1, grid->order}};
     int count = 2;
     for (int d = 0; d < COMM_MAX_DIMS; d++) {
-        terms[count++] = (lc_term_t){"lattice", d, grid->lattice[d]};
-        terms[count++] = (lc_term_t){"dims", d, grid->placement.dims[d]};
-        terms[count++] = (lc_term_t){"open", d, grid->open[d]};
-        terms[count++] = (lc_term_t){"loopback", d, grid->loopback[d]};
+        terms[count++] = (lc_agreed_value_t){"lattice", d, grid->lattice[d]};
+        terms[count++] = (lc_agreed_value_t){"dims", d, grid->placement.dims[d]};
+        terms[count++] = (lc_agreed_value_t){"open", d, grid->open[d]};
+        terms[count++] = (lc_agreed_value_t){"loopback", d, grid->loopback[d]};
     }
-    terms[count++] = (lc_term_t){"the checksum of the map rank_of", -1, status ? 0 : numbering_checksum(grid)};
+    terms[count++] = (lc_agreed_value_t){"the checksum of the map rank_of", -1, status ? 0 : numbering_checksum(grid)};
     return lc_agree_on(grid->comm, call, status, terms, count);
 }
 
@@ -221,9 +221,9 @@ int comm_grid_split(comm_grid_t *grid, const int *parts, comm_grid_t **sub_grid,
     if (!made)
         return lc_agree_on(comm, __func__, lc_out_of_memory(comm, __func__), NULL, 0);
     int status = cut(grid, __func__, parts, made);
-    lc_term_t terms[COMM_MAX_DIMS];
+    lc_agreed_value_t terms[COMM_MAX_DIMS];
     for (int d = 0; d < grid->placement.ndim; d++)
-        terms[d] = (lc_term_t){"parts", d, status ? 0 : parts[d]};
+        terms[d] = (lc_agreed_value_t){"parts", d, status ? 0 : parts[d]};
     status = lc_agree_on(comm, __func__, status, terms, grid->placement.ndim);
     if (status == COMM_OK)
         status = comm_split(comm, made->index, lc_place_rank(&made->placement, made->order, made->coords), &made->comm);

@@ -6,7 +6,7 @@
 
 #define OBSERVE(halo, verb, call) LC_OBSERVE((halo)->comm, &(halo)->watch, (halo)->label, verb, call, (halo)->running)
 
-static inline void run_span(const comm_halo_t *halo, lc_span_t span, const lc_push_t *push)
+static inline void run_span(const comm_halo_t *halo, lc_span_t span, const lc_peer_copy_t *push)
 {
     if (span.count)
         lc_run_jobs(&halo->running->list.jobs[span.first], span.count, halo->buffers, push);
@@ -44,8 +44,9 @@ static void send_message(comm_halo_t *halo, lc_halo_message_t *message)
     }
     char *outbox = lc_lane_outbox(halo->lanes, message->lane);
     size_t copied = message->loan_count ? lc_loans_lend(halo, message) : message->bytes;
-    lc_push_t push;
-    lc_push_begin(&push, halo->spec.send_buffers ? NULL : lc_lane_habit(halo->lanes, message->lane, copied), copied);
+    lc_peer_copy_t push;
+    lc_peer_copy_begin(&push, halo->spec.send_buffers ? NULL : lc_lane_store_policy(halo->lanes, message->lane, copied),
+                       copied);
     for (int p = message->parcels.first; p < message->parcels.first + message->parcels.count; p++) {
         const lc_parcel_t *parcel = &program->parcels[p];
         if (parcel->lent || !lc_is_selected(program, parcel->region))
@@ -53,7 +54,7 @@ static void send_message(comm_halo_t *halo, lc_halo_message_t *message)
         halo->buffers[lc_parcel_buffer(program, p)] = outbox + parcel->offset;
         run_span(halo, parcel->jobs, &push);
     }
-    lc_lanes_end_push(halo->lanes, &push);
+    lc_lanes_end_copy(halo->lanes, &push);
     lc_lane_send(halo->lanes, message->lane, message->bytes);
 }
 

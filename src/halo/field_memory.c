@@ -31,7 +31,7 @@ int comm_memory_allocate(comm_t *comm, size_t bytes, void **memory)
     char *block = lc_shared_can_spare(comm, bytes) ? lc_shared_allocate(comm, bytes + 1, 1) : NULL;
     allocation->shared = block;
     if (block) /* strided faces touch many pages */
-        lc_segment_use_huge_pages(&comm->engine->segment, block, bytes, true);
+        lc_segment_use_huge_pages(lc_segment(comm), block, bytes, true);
     block = block ? block : calloc(bytes + LC_LINE_BYTES, 1);
     if (!block) {
         free(allocation);
@@ -40,14 +40,14 @@ int comm_memory_allocate(comm_t *comm, size_t bytes, void **memory)
     allocation->block = block;
     allocation->bytes = bytes;
     *memory = allocation->memory = block + -(uintptr_t)block % LC_LINE_BYTES;
-    lc_list_append(&comm->engine->allocations, &allocation->link);
+    lc_list_append(&comm->family->allocations, &allocation->link);
     lc_handle_add(comm, &allocation->handle, "field memory", destroy);
     return COMM_OK;
 }
 
 lc_allocation_t *lc_allocation_at(const comm_t *comm, const void *address)
 {
-    lc_list_t *all = &comm->engine->allocations;
+    lc_list_t *all = &comm->family->allocations;
     for (lc_list_t *node = all->previous; node != all; node = node->previous) {
         lc_allocation_t *allocation = LC_CONTAINER(node, lc_allocation_t, link);
         if (address != allocation->memory && (uintptr_t)address - (uintptr_t)allocation->memory >= allocation->bytes)
@@ -74,7 +74,7 @@ int comm_memory_free(comm_t *comm, void *memory)
     if (user)
         return lc_halo_require_idle(user, __func__);
     if (allocation->shared) {
-        lc_segment_use_huge_pages(&comm->engine->segment, allocation->block, allocation->bytes, false);
+        lc_segment_use_huge_pages(lc_segment(comm), allocation->block, allocation->bytes, false);
         lc_shared_release(comm, allocation->block);
     }
     destroy(&allocation->handle);

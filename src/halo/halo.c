@@ -152,7 +152,7 @@ static int describe_lane(const comm_halo_t *halo, lc_halo_message_t *message, la
 {
     *use =
         (lane_use_t){{message->is_send, message->loopback, .id = message->id, .capacity = message->capacity}, message};
-    use->spec.note_bytes = lc_loans_note_bytes(halo, message);
+    use->spec.descriptor_bytes = lc_loans_note_bytes(halo, message);
     /* Either end names the direction in which its peer lies. */
     unsigned region = message->id >> 1;
     if (halo->spec.schedule == COMM_DIRECT)
@@ -238,7 +238,7 @@ int comm_halo_create(comm_grid_t *grid, const comm_halo_options_t *options, comm
 
 const comm_halo_t *lc_halo_using(const comm_t *comm, const char *memory, size_t bytes)
 {
-    LC_LIST_EACH (node, &comm->engine->handles) {
+    LC_LIST_EACH (node, &comm->family->handles) {
         const lc_handle_t *handle = LC_CONTAINER(node, lc_handle_t, link);
         if (handle->destroy != destroy)
             continue;

@@ -98,7 +98,7 @@ static int list_receipts(const comm_halo_t *halo, receipt_t *receipts, lc_lane_s
         lc_lane_spec_t *spec = &specs[receipts[m].lane];
         *spec = halo->lane_specs[message->lane];
         spec->is_send = !message->is_send;
-        spec->capacity = spec->note_bytes = 0;
+        spec->capacity = spec->descriptor_bytes = 0;
     }
     return count;
 }
@@ -171,14 +171,15 @@ int lc_loans_admit(comm_halo_t *halo, void *const *fields, const char *call)
  * in less time. */
 static bool is_large(const comm_halo_t *halo, size_t bytes)
 {
-    return bytes >= halo->comm->engine->caches.first / 8;
+    return bytes >= lc_caches_of(halo->comm)->first / 8;
 }
 
 /* Lending beats ordinary stores, so a link that adapts lends instead of using them. */
 static bool is_near(comm_halo_t *halo, const lc_halo_message_t *message)
 {
-    lc_push_habit_t *habit = lc_lane_habit(halo->lanes, message->lane, message->bytes);
-    return !habit || (habit->pinned == COMM_WAY_ADAPT && halo->loans->shared && lc_push_may_be_spared(habit));
+    lc_store_policy_t *policy = lc_lane_store_policy(halo->lanes, message->lane, message->bytes);
+    return !policy ||
+           (policy->pinned == COMM_WAY_ADAPT && halo->loans->shared && lc_store_policy_allows_lending(policy));
 }
 
 static bool prefers_lending(const comm_halo_t *halo, const lc_parcel_t *parcel, bool near)
@@ -209,7 +210,7 @@ size_t lc_loans_lend(comm_halo_t *halo, const lc_halo_message_t *message)
     size_t copied = message->bytes;
     if (receipt->lane < 0 || halo->spec.late_ghosts)
         return copied;
-    loan_t *notes = lc_lane_note(halo->lanes, message->lane);
+    loan_t *notes = lc_lane_descriptor(halo->lanes, message->lane);
     bool near = is_large(halo, message->bytes) && is_near(halo, message);
     for (int i = 0, o = receipt->first_offer; i < message->loan_count; i++, o++) {
         lc_parcel_t *parcel = &program->parcels[program->offers[o].parcel];
@@ -231,7 +232,7 @@ static const loan_t *note_for(const comm_halo_t *halo, int p)
     const lc_parcel_t *parcel = p < 0 ? NULL : &halo->forward.parcels[p];
     if (!parcel || parcel->loan < 0 || halo->loans->receipts[parcel->message].lane < 0)
         return NULL;
-    const loan_t *notes = lc_lane_note(halo->lanes, halo->forward.messages[parcel->message].lane);
+    const loan_t *notes = lc_lane_descriptor(halo->lanes, halo->forward.messages[parcel->message].lane);
     return &notes[place_of(halo, parcel->loan, 0)];
 }
 

@@ -245,50 +245,52 @@ static int agree_on_plan(const comm_halo_t *halo)
     static const char *const shift_names[] = {"boundary[0].shift", "boundary[1].shift", "boundary[2].shift",
                                               "boundary[3].shift", "boundary[4].shift", "boundary[5].shift"};
     const lc_halo_spec_t *spec = &halo->spec;
-    lc_term_t terms[LC_MAX_TERMS] = {{"field_count", -1, spec->field_count},
-                                     {"corners", -1, spec->geometry.corners},
-                                     {"parity", -1, spec->parity},
-                                     {"ghosts", -1, spec->ghosts},
-                                     {"schedule", -1, spec->schedule},
-                                     {"send_buffers", -1, spec->send_buffers},
-                                     {"reversible", -1, halo->reversible},
-                                     {"device", -1, spec->device},
-                                     {"nccl", -1, spec->nccl},
-                                     {"tune", -1, halo->tunes}};
+    lc_agreed_value_t terms[LC_MAX_AGREED_VALUES] = {{"field_count", -1, spec->field_count},
+                                                     {"corners", -1, spec->geometry.corners},
+                                                     {"parity", -1, spec->parity},
+                                                     {"ghosts", -1, spec->ghosts},
+                                                     {"schedule", -1, spec->schedule},
+                                                     {"send_buffers", -1, spec->send_buffers},
+                                                     {"reversible", -1, halo->reversible},
+                                                     {"device", -1, spec->device},
+                                                     {"nccl", -1, spec->nccl},
+                                                     {"tune", -1, halo->tunes}};
     int count = 10;
     for (int d = 0; d < spec->geometry.ndim; d++) {
         const comm_boundary_t *boundary = &spec->geometry.boundary[d];
         int64_t bits[2];
         memcpy(bits, boundary->phase, sizeof bits);
-        terms[count++] = (lc_term_t){"depth below dimension", d, spec->geometry.depths[d][0]};
-        terms[count++] = (lc_term_t){"depth above dimension", d, spec->geometry.depths[d][1]};
-        terms[count++] = (lc_term_t){"ways", d, halo->ways[d]};
-        terms[count++] = (lc_term_t){"open", d, boundary->open};
+        terms[count++] = (lc_agreed_value_t){"depth below dimension", d, spec->geometry.depths[d][0]};
+        terms[count++] = (lc_agreed_value_t){"depth above dimension", d, spec->geometry.depths[d][1]};
+        terms[count++] = (lc_agreed_value_t){"ways", d, halo->ways[d]};
+        terms[count++] = (lc_agreed_value_t){"open", d, boundary->open};
         /* Legible terms come first, and the bits catch what they round away. */
-        terms[count++] = (lc_term_t){"millionths in the real part of phase", d, llround(1e6 * boundary->phase[0])};
-        terms[count++] = (lc_term_t){"millionths in the imaginary part of phase", d, llround(1e6 * boundary->phase[1])};
-        terms[count++] = (lc_term_t){"bits of the real part of phase", d, bits[0]};
-        terms[count++] = (lc_term_t){"bits of the imaginary part of phase", d, bits[1]};
+        terms[count++] =
+            (lc_agreed_value_t){"millionths in the real part of phase", d, llround(1e6 * boundary->phase[0])};
+        terms[count++] =
+            (lc_agreed_value_t){"millionths in the imaginary part of phase", d, llround(1e6 * boundary->phase[1])};
+        terms[count++] = (lc_agreed_value_t){"bits of the real part of phase", d, bits[0]};
+        terms[count++] = (lc_agreed_value_t){"bits of the imaginary part of phase", d, bits[1]};
         for (int along = 0; along < spec->geometry.ndim; along++)
-            terms[count++] = (lc_term_t){shift_names[d], along, boundary->shift[along]};
+            terms[count++] = (lc_agreed_value_t){shift_names[d], along, boundary->shift[along]};
     }
     return lc_agree_on(halo->comm, call, COMM_OK, terms, count);
 }
 
 static int agree_on_fields(const comm_halo_t *halo)
 {
-    lc_term_t terms[LC_MAX_TERMS];
+    lc_agreed_value_t terms[LC_MAX_AGREED_VALUES];
     int count = 0;
     for (int f = 0; f < halo->spec.field_count; f++) {
         const comm_field_t *field = &halo->spec.fields[f];
-        terms[count++] = (lc_term_t){"site_bytes of field", f, (int64_t)field->site_bytes};
-        terms[count++] = (lc_term_t){"component_bytes of field", f, (int64_t)field->component_bytes};
-        terms[count++] = (lc_term_t){"type of field", f, field->type};
-        terms[count++] = (lc_term_t){"wire of field", f, field->wire};
-        terms[count++] = (lc_term_t){"storage of field", f, field->storage};
-        terms[count++] = (lc_term_t){"batch of field", f, field->batch};
-        terms[count++] = (lc_term_t){"ignores_phases of field", f, field->ignores_phases};
-        if (count + FIELD_TERMS > LC_MAX_TERMS || f == halo->spec.field_count - 1) {
+        terms[count++] = (lc_agreed_value_t){"site_bytes of field", f, (int64_t)field->site_bytes};
+        terms[count++] = (lc_agreed_value_t){"component_bytes of field", f, (int64_t)field->component_bytes};
+        terms[count++] = (lc_agreed_value_t){"type of field", f, field->type};
+        terms[count++] = (lc_agreed_value_t){"wire of field", f, field->wire};
+        terms[count++] = (lc_agreed_value_t){"storage of field", f, field->storage};
+        terms[count++] = (lc_agreed_value_t){"batch of field", f, field->batch};
+        terms[count++] = (lc_agreed_value_t){"ignores_phases of field", f, field->ignores_phases};
+        if (count + FIELD_TERMS > LC_MAX_AGREED_VALUES || f == halo->spec.field_count - 1) {
             COMM_TRY(lc_agree_on(halo->comm, call, COMM_OK, terms, count));
             count = 0;
         }
@@ -402,7 +404,7 @@ static int check_size(const comm_halo_t *halo, int f)
 static void choose_modes(comm_halo_t *halo)
 {
     lc_halo_spec_t *spec = &halo->spec;
-    spec->late_ghosts = lc_withholds(halo->comm);
+    spec->late_ghosts = lc_defers_delivery(halo->comm);
     if (spec->in_place)
         spec->ghosts = COMM_GHOSTS_ALTERNATING;
     if (spec->ghosts == COMM_GHOSTS_ALTERNATING && (spec->late_ghosts || halo->reversible))

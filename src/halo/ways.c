@@ -33,9 +33,9 @@ static void pin_pushes(comm_halo_t *halo, const lc_program_t *program)
     for (int m = program->receive_count; m < program->message_count; m++) {
         const lc_halo_message_t *message = &program->messages[m];
         comm_way_t way = lc_halo_way_of(halo, program->parcels[message->parcels.first].region);
-        lc_push_habit_t *habit = lc_lane_habit(halo->lanes, message->lane, message->capacity);
-        if (habit)
-            habit->pinned = way;
+        lc_store_policy_t *policy = lc_lane_store_policy(halo->lanes, message->lane, message->capacity);
+        if (policy)
+            policy->pinned = way;
     }
 }
 
@@ -172,7 +172,7 @@ static int choose_way(trial_t *trial, int d, comm_way_t *best)
         return COMM_OK;
     int count = twin->loans ? WAYS : WAYS - 1,
         exchanges = (int)fmin(MOST_EXCHANGES, FEWEST_EXCHANGES + 0x1p19 / timings.bytes);
-    COMM_TRY(time_way(trial, d, COMM_WAY_ADAPT, LC_PUSHES_TO_ADAPT, &timings.rounds[0][0]));
+    COMM_TRY(time_way(trial, d, COMM_WAY_ADAPT, LC_COPIES_TO_ADAPT, &timings.rounds[0][0]));
     for (int round = 0; round < ROUNDS; round++)
         for (int w = 0; w < count; w++)
             COMM_TRY(time_way(trial, d, ways[w], exchanges, &timings.rounds[w][round]));

@@ -10,15 +10,15 @@ void *lc_lane_outbox(lc_lanes_t *lanes, int lane)
     return lanes->lanes[lane].slots[~lanes->lanes[lane].count & 1];
 }
 
-lc_push_habit_t *lc_lane_habit(lc_lanes_t *lanes, int lane, size_t bytes)
+lc_store_policy_t *lc_lane_store_policy(lc_lanes_t *lanes, int lane, size_t bytes)
 {
     lc_lane_t *self = &lanes->lanes[lane];
-    return self->member && lc_is_long_push(&lanes->comm->engine->caches, bytes) ? &self->habit : NULL;
+    return self->member && lc_is_long_copy(&lanes->comm->family->caches, bytes) ? &self->policy : NULL;
 }
 
-void lc_lanes_end_push(lc_lanes_t *lanes, const lc_push_t *push)
+void lc_lanes_end_copy(lc_lanes_t *lanes, const lc_peer_copy_t *copy)
 {
-    lanes->needs_fence |= lc_push_end(push);
+    lanes->needs_fence |= lc_peer_copy_end(copy);
 }
 
 void *lc_lane_inbox(lc_lanes_t *lanes, int lane)
@@ -26,10 +26,10 @@ void *lc_lane_inbox(lc_lanes_t *lanes, int lane)
     return lanes->lanes[lane].slots[lanes->lanes[lane].count & 1];
 }
 
-void *lc_lane_note(const lc_lanes_t *lanes, int lane)
+void *lc_lane_descriptor(const lc_lanes_t *lanes, int lane)
 {
     const lc_lane_t *self = &lanes->lanes[lane];
-    return self->notes[(self->count + self->spec.is_send) & 1];
+    return self->descriptors[(self->count + self->spec.is_send) & 1];
 }
 
 static void post(lc_lanes_t *lanes, lc_lane_t *lane, const comm_buffer_t *buffer, size_t bytes)
@@ -68,8 +68,8 @@ void lc_lane_send(lc_lanes_t *lanes, int lane, size_t bytes)
 {
     lc_lane_t *self = &lanes->lanes[lane];
     post(lanes, self, NULL, bytes);
-    if (self->direct && lanes->comm->engine->settings.verify)
-        self->seals[self->count & 1] = (lc_seal_t){.sequence = self->count, .crc = slot_crc(self)};
+    if (self->direct && lanes->comm->family->settings.verify)
+        self->checksums[self->count & 1] = (lc_checksum_t){.sequence = self->count, .crc = slot_crc(self)};
 }
 
 void lc_lane_receive(lc_lanes_t *lanes, int lane, size_t bytes)
@@ -79,9 +79,9 @@ void lc_lane_receive(lc_lanes_t *lanes, int lane, size_t bytes)
 
 void lc_lanes_flush(lc_lanes_t *lanes)
 {
-    lc_shuffle(lanes->comm->engine);
+    lc_shuffle(lanes->comm->family);
     if (lanes->needs_fence)
-        lc_push_fence();
+        lc_store_fence();
     lanes->needs_fence = false;
     /* Back to back, so that counters on one cache line cross to the peer together. */
     for (int i = 0; i < lanes->untold_count; i++)
@@ -89,7 +89,7 @@ void lc_lanes_flush(lc_lanes_t *lanes)
     for (int i = 0; i < lanes->untold_count; i++)
         if (lanes->untold[i]->member)
             lc_member_wake(lanes->untold[i]->member);
-    lanes->comm->engine->activity += (uint64_t)lanes->untold_count;
+    lanes->comm->family->activity += (uint64_t)lanes->untold_count;
     lanes->untold_count = 0;
 }
 
@@ -117,13 +117,13 @@ static inline bool is_done(lc_lanes_t *lanes, lc_lane_t *self)
     if (!peer_has_caught_up(self))
         return false;
     self->pending = false;
-    if (self->member && !lc_is_long_push(&lanes->comm->engine->caches, self->bytes))
+    if (self->member && !lc_is_long_copy(&lanes->comm->family->caches, self->bytes))
         look_ahead(self);
-    lanes->comm->engine->activity++;
-    if (lanes->comm->engine->settings.verify && !self->spec.is_send) {
-        const lc_seal_t *seal = &self->seals[self->count & 1];
+    lanes->comm->family->activity++;
+    if (lanes->comm->family->settings.verify && !self->spec.is_send) {
+        const lc_checksum_t *checksum = &self->checksums[self->count & 1];
         self->found_crc = slot_crc(self);
-        if (seal->sequence != self->count || seal->crc != self->found_crc)
+        if (checksum->sequence != self->count || checksum->crc != self->found_crc)
             self->status = COMM_ERR_CORRUPT;
     }
     return true;
@@ -151,11 +151,11 @@ static int report(const lc_lanes_t *lanes, const lc_lane_t *lane, const char *ca
     describe(lane, text, sizeof text);
     if (lane->status == COMM_ERR_PEER)
         return lc_fail(lanes->comm, lane->status, call, "%s: that rank %s", text, lane->fate);
-    const lc_seal_t *seal = &lane->seals[lane->count & 1];
+    const lc_checksum_t *checksum = &lane->checksums[lane->count & 1];
     return lc_fail(lanes->comm, lane->status, call,
                    "%s: sequence number %" PRIu64 " was sent with CRC %08" PRIx32 ", and %" PRIu32
                    " arrived with %08" PRIx32,
-                   text, seal->sequence, seal->crc, lane->count, lane->found_crc);
+                   text, checksum->sequence, checksum->crc, lane->count, lane->found_crc);
 }
 
 int lc_lane_result(lc_lanes_t *lanes, int lane, const char *call)
@@ -169,14 +169,14 @@ comm_route_t lc_lane_route(const lc_lanes_t *lanes, int lane)
     return lc_message_route(&lanes->lanes[lane].message, lanes->lanes[lane].spec.capacity);
 }
 
-void lc_lanes_fail_orphans(lc_engine_t *engine, uint64_t now)
+void lc_lanes_fail_orphans(lc_family_t *family, uint64_t now)
 {
-    LC_LIST_EACH (node, &engine->lanes) {
+    LC_LIST_EACH (node, &family->lanes) {
         lc_lanes_t *lanes = LC_CONTAINER(node, lc_lanes_t, link);
         for (lc_lane_t *lane = lanes->lanes; lane < lanes->lanes + lanes->count; lane++) {
             if (!lane->pending)
                 continue;
-            lane->fate = lc_peer_fate(engine, lc_global_rank(lanes->comm, lane->spec.rank), now);
+            lane->fate = lc_peer_fate(family, lc_global_rank(lanes->comm, lane->spec.rank), now);
             if (lane->fate && !peer_has_caught_up(lane)) {
                 lane->pending = false;
                 lane->status = COMM_ERR_PEER;
@@ -185,11 +185,11 @@ void lc_lanes_fail_orphans(lc_engine_t *engine, uint64_t now)
     }
 }
 
-int lc_lanes_list_pending(const lc_engine_t *engine, const char *separator, int most, bool in_full, char *text,
+int lc_lanes_list_pending(const lc_family_t *family, const char *separator, int most, bool in_full, char *text,
                           size_t capacity)
 {
     int count = 0, last_rank = COMM_NO_RANK;
-    for (const lc_list_t *node = engine->lanes.next; node != &engine->lanes; node = node->next) {
+    for (const lc_list_t *node = family->lanes.next; node != &family->lanes; node = node->next) {
         const lc_lanes_t *lanes = LC_CONTAINER(node, lc_lanes_t, link);
         for (const lc_lane_t *lane = lanes->lanes; lane < lanes->lanes + lanes->count; lane++)
             if (lane->pending && !peer_has_caught_up(lane) && count++ < most) {

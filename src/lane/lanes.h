@@ -15,12 +15,12 @@ typedef struct {
     bool is_send;
     bool loopback; /* if `rank` is this rank: take the real route; the same on both ends */
     int rank;
-    uint32_t id;         /* the same on both ends, and unique per rank and direction */
-    size_t capacity;     /* the same on both ends */
-    size_t note_bytes;   /* see lc_lane_note; the same on both ends */
-    char name[24];       /* for reports: "+x", "(1,0,-1,0)" */
-    bool whole_pages;    /* its slots share no page, so that they can be pinned; the same on both ends */
-    void *device_memory; /* serves as its slot, if the backend carries it as it is */
+    uint32_t id;             /* the same on both ends, and unique per rank and direction */
+    size_t capacity;         /* the same on both ends */
+    size_t descriptor_bytes; /* see lc_lane_descriptor; the same on both ends */
+    char name[24];           /* for reports: "+x", "(1,0,-1,0)" */
+    bool whole_pages;        /* its slots share no page, so that they can be pinned; the same on both ends */
+    void *device_memory;     /* serves as its slot, if the backend carries it as it is */
 } lc_lane_spec_t;
 
 enum { LC_PAGE_BYTES = 4096 };
@@ -36,11 +36,11 @@ void lc_lanes_destroy(lc_lanes_t *lanes);
 /* Where an idle send lane's next message is written, aligned to 64 bytes. It changes from exchange to exchange. */
 void *lc_lane_outbox(lc_lanes_t *lanes, int lane);
 
-/* What a send lane knows of pushes of `bytes`; NULL if they need no habit. */
-lc_push_habit_t *lc_lane_habit(lc_lanes_t *lanes, int lane, size_t bytes);
+/* What a send lane knows of copies of `bytes`; NULL if they need no policy. */
+lc_store_policy_t *lc_lane_store_policy(lc_lanes_t *lanes, int lane, size_t bytes);
 
-/* Ends a push into an outbox. The next flush has its fence. */
-void lc_lanes_end_push(lc_lanes_t *lanes, const lc_push_t *push);
+/* Ends a copy into an outbox. The next flush has its fence. */
+void lc_lanes_end_copy(lc_lanes_t *lanes, const lc_peer_copy_t *copy);
 
 /* Sends `bytes` from the outbox. */
 void lc_lane_send(lc_lanes_t *lanes, int lane, size_t bytes);
@@ -67,7 +67,7 @@ void *lc_lane_inbox(lc_lanes_t *lanes, int lane);
 /* Memory beside the outbox of a send lane, or the inbox of a receive lane, that the sender writes and that goes with
  * the message. It starts as zeros and keeps its contents, so what hasn't changed stays in the receiver's cache. Only
  * for lanes in shared memory. */
-void *lc_lane_note(const lc_lanes_t *lanes, int lane);
+void *lc_lane_descriptor(const lc_lanes_t *lanes, int lane);
 
 comm_route_t lc_lane_route(const lc_lanes_t *lanes, int lane);
 

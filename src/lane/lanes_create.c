@@ -22,13 +22,13 @@ typedef struct {
 
 static size_t padded(size_t bytes)
 {
-    return (bytes + LC_APART - 1) / LC_APART * LC_APART;
+    return (bytes + LC_LINE_PAIR_BYTES - 1) / LC_LINE_PAIR_BYTES * LC_LINE_PAIR_BYTES;
 }
 
 /* Copies and the kernel's own are slower into memory that starts a little way into a page. */
 static size_t alignment_of(const lc_lane_spec_t *spec)
 {
-    return spec->whole_pages || spec->capacity >= LC_PAGE_BYTES ? LC_PAGE_BYTES : LC_APART;
+    return spec->whole_pages || spec->capacity >= LC_PAGE_BYTES ? LC_PAGE_BYTES : LC_LINE_PAIR_BYTES;
 }
 
 static size_t slot_bytes(const lc_lane_spec_t *spec)
@@ -61,7 +61,7 @@ static lc_lanes_t *make_bundles(comm_t *comm, const char *label, const lc_lane_s
         return NULL;
     lanes->comm = comm;
     lanes->serial = comm->lanes_made;
-    lc_list_append(&comm->engine->lanes, &lanes->link);
+    lc_list_append(&comm->family->lanes, &lanes->link);
     lanes->untold = calloc((size_t)count + 1, sizeof(lc_lane_t *));
     lanes->sorted = calloc((size_t)count + 1, sizeof(lc_lane_t *));
     lanes->bundles = calloc((size_t)count + 1, sizeof *lanes->bundles);
@@ -92,16 +92,17 @@ static void init_message(comm_t *comm, lc_lane_t *lane, uint32_t tag, unsigned f
     lc_message_init(&lane->message, comm, flags, lane->spec.rank, LC_SPACE_LANE, tag, lane->label);
 }
 
-/* A block has a counter for each lane, those that it receives first; then two seals, notes and slots for each of those.
+/* A block has a counter for each lane, those that it receives first; then two checksums, descriptors and slots for each
+ * of those.
  */
-static size_t seals_offset(const lc_bundle_t *bundle)
+static size_t checksums_offset(const lc_bundle_t *bundle)
 {
     return padded((size_t)(bundle->receives + bundle->sends) * sizeof(atomic_uint));
 }
 
 static size_t slots_offset(const lc_bundle_t *bundle, int receives)
 {
-    return seals_offset(bundle) + padded(2 * (size_t)receives * sizeof(lc_seal_t));
+    return checksums_offset(bundle) + padded(2 * (size_t)receives * sizeof(lc_checksum_t));
 }
 
 static int prepare_bundle(comm_t *comm, const char *call, lc_bundle_t *bundle, offer_t *offer)
@@ -113,8 +114,10 @@ static int prepare_bundle(comm_t *comm, const char *call, lc_bundle_t *bundle, o
             return lc_fail(comm, COMM_ERR_ARGUMENT, call, "%s: %zu bytes are more than can be allocated",
                            bundle->lanes[i]->label, spec->capacity);
         uint64_t *hash = spec->is_send ? &offer->sends_hash : &offer->receives_hash;
-        *hash = lc_hash_value(lc_hash_value(lc_hash_value(*hash, spec->id), spec->capacity), spec->note_bytes);
-        bytes += spec->is_send ? 0 : alignment_of(spec) - LC_APART + 2 * (padded(spec->note_bytes) + slot_bytes(spec));
+        *hash = lc_hash_value(lc_hash_value(lc_hash_value(*hash, spec->id), spec->capacity), spec->descriptor_bytes);
+        bytes += spec->is_send ? 0
+                               : alignment_of(spec) - LC_LINE_PAIR_BYTES +
+                                     2 * (padded(spec->descriptor_bytes) + slot_bytes(spec));
     }
     offer->first_tag = comm->next_lane_tag;
     comm->next_lane_tag += (uint32_t)bundle->receives;
@@ -123,7 +126,7 @@ static int prepare_bundle(comm_t *comm, const char *call, lc_bundle_t *bundle, o
     init_message(comm, first, 0, 0);
     comm_route_kind_t route = lc_message_route(&first->message, 0).kind;
     if (route == COMM_ROUTE_SELF) {
-        bundle->mine = aligned_alloc(LC_APART, bytes);
+        bundle->mine = aligned_alloc(LC_LINE_PAIR_BYTES, bytes);
         bundle->is_private = true;
         if (!bundle->mine)
             return lc_out_of_memory(comm, call);
@@ -168,9 +171,9 @@ static void wire_direct(comm_t *comm, lc_bundle_t *bundle, bool is_send)
         lane->direct = true;
         lane->heard = (atomic_uint *)(void *)bundle->mine + (is_send ? bundle->receives + i : i);
         lane->told = (atomic_uint *)(void *)bundle->theirs + (is_send ? i : bundle->sends + i);
-        lane->seals = (lc_seal_t *)(void *)(inboxes + seals_offset(bundle)) + 2 * (size_t)i;
-        for (int half = 0; half < 2; half++, slot += padded(lane->spec.note_bytes))
-            lane->notes[half] = slot;
+        lane->checksums = (lc_checksum_t *)(void *)(inboxes + checksums_offset(bundle)) + 2 * (size_t)i;
+        for (int half = 0; half < 2; half++, slot += padded(lane->spec.descriptor_bytes))
+            lane->descriptors[half] = slot;
         slot += -(uintptr_t)slot & (alignment_of(&lane->spec) - 1);
         for (int half = 0; half < 2; half++, slot += slot_bytes(&lane->spec))
             lane->slots[half] = slot;
@@ -273,7 +276,7 @@ void lc_lanes_destroy(lc_lanes_t *lanes)
     for (int i = 0; i < lanes->count; i++) {
         lc_lane_t *lane = &lanes->lanes[i];
         /* A backend that can't withdraw a message may yet use its slot, so that one is never freed. */
-        bool in_use = lane->message.active && !lanes->comm->engine->roster;
+        bool in_use = lane->message.active && !lanes->comm->family->registry;
         lc_message_destroy(&lane->message);
         if (!lane->direct && !in_use && lane->slots[0] != lane->spec.device_memory)
             free(lane->slots[0]);

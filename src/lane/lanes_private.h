@@ -13,10 +13,10 @@ typedef struct {
     bool direct; /* the sender writes the receiver's slots; else `message` carries slots[0] */
     int status;
     atomic_uint *heard, *told;
-    char *slots[2], *notes[2];
-    lc_member_t *member; /* to wake; NULL if the peer is this rank */
-    lc_seal_t *seals;    /* one per slot */
-    lc_push_habit_t habit;
+    char *slots[2], *descriptors[2];
+    lc_member_t *member;      /* to wake; NULL if the peer is this rank */
+    lc_checksum_t *checksums; /* one per slot */
+    lc_store_policy_t policy;
     size_t bytes;
     const char *fate;
     uint32_t found_crc;
@@ -30,7 +30,7 @@ typedef struct {
 typedef struct {
     lc_lane_t **lanes; /* receives by id, then sends by id */
     int receives, sends;
-    char *mine, *theirs; /* counters, seals and inboxes */
+    char *mine, *theirs; /* counters, checksums and inboxes */
     bool is_private;     /* `mine` is from malloc */
 } lc_bundle_t;
 

@@ -10,9 +10,9 @@
 static int open_here(lc_opening_t *opening, comm_t **comm)
 {
     if (opening->options.backend->prepare)
-        COMM_TRY(lc_roster_create(opening->call, opening->options.backend, 1, &opening->roster));
+        COMM_TRY(lc_registry_create(opening->call, opening->options.backend, 1, &opening->registry));
     int status = lc_family_open(opening, comm);
-    lc_roster_release(opening->roster);
+    lc_registry_release(opening->registry);
     return status;
 }
 
@@ -46,9 +46,9 @@ int comm_finalize(comm_t *comm)
 {
     if (!comm)
         return COMM_OK;
-    if (comm != comm->engine->root)
+    if (comm != comm->family->root)
         return lc_fail(comm, COMM_ERR_ARGUMENT, __func__, "this is a split or a team; use comm_free");
-    if (comm->engine->belongs_to_run)
+    if (comm->family->belongs_to_run)
         return lc_fail(comm, COMM_ERR_STATE, __func__, "comm_run ends this communicator itself");
     lc_observer_stop(comm, true);
     lc_observer_conclude(comm, __func__);
@@ -79,9 +79,9 @@ int comm_backend_export(comm_t *comm, const comm_backend_t *backend, comm_channe
     const char *call = "comm_export";
     LC_REQUIRE(NULL, call, comm);
     LC_REQUIRE(comm, call, backend);
-    if (comm->engine->given_backend != backend)
+    if (comm->family->given_backend != backend)
         return lc_fail(comm, COMM_ERR_UNSUPPORTED, call, "the communicator runs on the %s backend, not on %s",
-                       comm->engine->backend->name, backend->name);
+                       comm->family->backend->name, backend->name);
     comm_channel_t *made = NULL;
     COMM_TRY(duplicate_channel(
         comm, call, channel ? COMM_OK : lc_fail(comm, COMM_ERR_ARGUMENT, call, "the place for the result is NULL"),
@@ -98,11 +98,11 @@ static comm_switch_t inherited(comm_switch_t option, bool parents)
 
 static int prepare_clone(comm_t *comm, const comm_options_t *given, lc_opening_t *opening)
 {
-    const lc_engine_t *engine = comm->engine;
-    const lc_settings_t *parent = &engine->settings;
+    const lc_family_t *family = comm->family;
+    const lc_settings_t *parent = &family->settings;
     comm_options_t options;
     COMM_TRY(lc_read_options(comm, "comm_clone", given, &options, sizeof options));
-    if (options.backend && options.backend != engine->given_backend)
+    if (options.backend && options.backend != family->given_backend)
         return lc_fail(comm, COMM_ERR_ARGUMENT, "comm_clone", "a clone can't have another backend");
     options.shm = inherited(options.shm, parent->shm);
     options.loopback = inherited(options.loopback, parent->loopback);
@@ -116,11 +116,11 @@ static int prepare_clone(comm_t *comm, const comm_options_t *given, lc_opening_t
     options.nccl = inherited(options.nccl, parent->nccl);
     options.stats = inherited(options.stats, parent->stats);
     options.trace = options.trace ? options.trace : parent->trace;
-    COMM_TRY(lc_opening_prepare(opening, "comm_clone", &options, engine->given_backend));
+    COMM_TRY(lc_opening_prepare(opening, "comm_clone", &options, family->given_backend));
     lc_settings_t *settings = &opening->settings;
     if (!options.ranks_per_host) {
         settings->ranks_per_host = parent->ranks_per_host;
-        opening->pretended_host = engine->pretended_host;
+        opening->pretended_host = family->pretended_host;
     }
     settings->rack = options.rack ? settings->rack : parent->rack;
     settings->timeout = options.timeout > 0 ? settings->timeout : parent->timeout;
@@ -129,8 +129,8 @@ static int prepare_clone(comm_t *comm, const comm_options_t *given, lc_opening_t
         settings->log = parent->log;
         settings->log_arg = parent->log_arg;
     }
-    opening->roster = engine->roster;
-    opening->how.rank = engine->thread;
+    opening->registry = family->registry;
+    opening->how.rank = family->thread;
     opening->is_clone = true;
     opening->parent = comm;
     opening->chosen_device = lc_gpu_chosen(settings);
@@ -151,9 +151,9 @@ int comm_clone(comm_t *comm, const comm_options_t *options, comm_t **clone)
     status = duplicate_channel(comm, __func__, status, &channel);
     if (status == COMM_OK && threads) {
         for (int rank = 0; rank < comm->size; rank++)
-            threads[rank] = comm->engine->places[lc_global_rank(comm, rank)].thread;
+            threads[rank] = comm->family->places[lc_global_rank(comm, rank)].thread;
         opening.threads = threads;
-        comm_backend_limits_t limits = comm->engine->limits;
+        comm_backend_limits_t limits = comm->family->limits;
         limits.rank = comm->rank;
         limits.size = comm->size;
         status = lc_family_start(&opening, channel, &limits, clone);

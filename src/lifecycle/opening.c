@@ -62,7 +62,7 @@ int lc_family_open(lc_opening_t *opening, comm_t **comm)
     char settings_error[LC_ERROR_BYTES] = "";
     lc_append(settings_error, sizeof settings_error, "%s", comm_error());
     opening->failure_is_shared = false;
-    opening->how.shared = opening->roster ? lc_roster_backend_state(opening->roster) : NULL;
+    opening->how.shared = opening->registry ? lc_registry_backend_state(opening->registry) : NULL;
     /* Some MPIs make a context on device 0 as they start, which would pass for the user's choice. */
     opening->chosen_device = lc_gpu_chosen(&opening->settings);
     comm_channel_t *channel = NULL;
@@ -77,7 +77,7 @@ int lc_family_open(lc_opening_t *opening, comm_t **comm)
                        "the backend gave rank %d of %d and a largest message of %zu bytes", limits.rank, limits.size,
                        limits.largest_message);
     }
-    if (opening->backend_is_default && (opening->roster ? limits.rank == 0 : limits.size == 1))
+    if (opening->backend_is_default && (opening->registry ? limits.rank == 0 : limits.size == 1))
         warn_of_launcher(opening);
     return lc_family_start(opening, channel, &limits, comm);
 }
@@ -85,18 +85,18 @@ int lc_family_open(lc_opening_t *opening, comm_t **comm)
 static int join_others(const lc_opening_t *opening, comm_t *root)
 {
     const lc_settings_t *settings = &opening->settings;
-    lc_term_t terms[] = {{"COMM_SHM", -1, settings->shm},
-                         {"COMM_LOOPBACK", -1, settings->loopback},
-                         {"COMM_RANKS_PER_HOST", -1, settings->ranks_per_host},
-                         {"COMM_VERIFY", -1, settings->verify},
-                         {"COMM_NCCL", -1, settings->nccl},
-                         {"COMM_STATS", -1, settings->stats},
-                         {"whether COMM_TRACE is set", -1, *settings->trace != 0}};
+    lc_agreed_value_t terms[] = {{"COMM_SHM", -1, settings->shm},
+                                 {"COMM_LOOPBACK", -1, settings->loopback},
+                                 {"COMM_RANKS_PER_HOST", -1, settings->ranks_per_host},
+                                 {"COMM_VERIFY", -1, settings->verify},
+                                 {"COMM_NCCL", -1, settings->nccl},
+                                 {"COMM_STATS", -1, settings->stats},
+                                 {"whether COMM_TRACE is set", -1, *settings->trace != 0}};
     int status = opening->status;
     if (status != COMM_OK && strncmp(comm_error(), opening->call, strlen(opening->call)) == 0)
         lc_set_error(root, opening->call, "%s", comm_error() + strlen(opening->call) + strlen(": "));
     COMM_TRY(lc_agree_on(root, opening->call, status, terms, sizeof terms / sizeof *terms));
-    root->engine->settings.verify = settings->verify; /* it changes the protocol, so only once all agree */
+    root->family->settings.verify = settings->verify; /* it changes the protocol, so only once all agree */
     COMM_TRY(lc_hosts_discover(root, opening->call));
     COMM_TRY(lc_gpu_attach(root, opening->call, opening->chosen_device, opening->is_clone));
     COMM_TRY(lc_collectives_attach(root, opening->call));
@@ -107,34 +107,34 @@ int lc_family_start(lc_opening_t *opening, comm_channel_t *channel, const comm_b
 {
     const comm_backend_t *backend = opening->options.backend;
     /* Closing is collective among processes, and would hang where the others don't know of the failure. */
-    bool may_close_alone = opening->roster || limits->size == 1;
+    bool may_close_alone = opening->registry || limits->size == 1;
     opening->rank = limits->rank;
-    comm_t *root = lc_engine_create(backend, channel, limits);
+    comm_t *root = lc_family_create(backend, channel, limits);
     int status = root ? COMM_OK : lc_out_of_memory(opening->parent, opening->call);
-    if (opening->parent) /* a rank without an engine has no other way to tell the rest */
+    if (opening->parent) /* a rank without a family has no other way to tell the rest */
         status = lc_agree(opening->parent, opening->call, status);
     if (!root || status != COMM_OK) {
         if (root)
-            lc_engine_destroy(root->engine);
+            lc_family_destroy(root->family);
         else if (may_close_alone || opening->parent)
             backend->close(channel);
         return status;
     }
-    lc_engine_t *engine = root->engine;
-    engine->settings = opening->settings;
-    engine->settings.verify = false;
-    engine->roster = opening->roster;
-    engine->thread = opening->how.rank;
-    engine->leads_thread = !opening->is_clone;
-    engine->pretended_host = opening->pretended_host >= 0      ? opening->pretended_host
-                             : engine->settings.ranks_per_host ? root->rank / engine->settings.ranks_per_host
+    lc_family_t *family = root->family;
+    family->settings = opening->settings;
+    family->settings.verify = false;
+    family->registry = opening->registry;
+    family->thread = opening->how.rank;
+    family->leads_thread = !opening->is_clone;
+    family->pretended_host = opening->pretended_host >= 0      ? opening->pretended_host
+                             : family->settings.ranks_per_host ? root->rank / family->settings.ranks_per_host
                                                                : 0;
     if (opening->is_clone)
         for (int rank = 0; rank < root->size; rank++)
-            engine->places[rank].thread = opening->threads[rank];
-    if (engine->roster) {
-        lc_roster_hold(engine->roster);
-        lc_roster_count_clone(engine->roster, opening->is_clone);
+            family->places[rank].thread = opening->threads[rank];
+    if (family->registry) {
+        lc_registry_hold(family->registry);
+        lc_registry_count_clone(family->registry, opening->is_clone);
     }
     status = join_others(opening, root);
     if (status == COMM_OK) {
@@ -143,8 +143,8 @@ int lc_family_start(lc_opening_t *opening, comm_channel_t *channel, const comm_b
     }
     char error[LC_ERROR_BYTES] = "";
     lc_append(error, sizeof error, "%s", comm_error());
-    opening->failure_is_shared = engine->agreed;
-    if (engine->agreed)
+    opening->failure_is_shared = family->agreed;
+    if (family->agreed)
         lc_family_retire(root, false);
     else if (!may_close_alone)
         root->channel = NULL;
@@ -157,7 +157,7 @@ static void report_live_handles(const comm_t *root)
     enum { MOST_KINDS = 16 };
     const char *kinds[MOST_KINDS];
     int counts[MOST_KINDS] = {0}, used = 0;
-    LC_LIST_EACH (node, &root->engine->handles) {
+    LC_LIST_EACH (node, &root->family->handles) {
         const char *kind = LC_CONTAINER(node, lc_handle_t, link)->kind;
         int i = 0;
         while (i < used && i < MOST_KINDS - 1 && strcmp(kinds[i], kind) != 0)
@@ -176,40 +176,40 @@ static void report_live_handles(const comm_t *root)
 static void flush_envelopes(comm_t *root)
 {
     lc_waiter_t waiter = lc_waiter(root, "comm_finalize");
-    while (lc_envelopes_unsent(root->engine) && lc_wait_step(&waiter) == COMM_OK)
+    while (lc_envelopes_unsent(root->family) && lc_wait_step(&waiter) == COMM_OK)
         ;
 }
 
 void lc_family_retire(comm_t *root, bool report_handles)
 {
-    lc_engine_t *engine = root->engine;
+    lc_family_t *family = root->family;
     if (report_handles)
         report_live_handles(root);
     /* Newest first, so that each goes before what it was made from. */
-    while (!lc_list_empty(&engine->handles)) {
-        lc_handle_t *handle = LC_CONTAINER(engine->handles.previous, lc_handle_t, link);
+    while (!lc_list_empty(&family->handles)) {
+        lc_handle_t *handle = LC_CONTAINER(family->handles.previous, lc_handle_t, link);
         handle->destroy(handle);
     }
-    lc_hosts_announce_end(engine);
-    if (engine->roster && engine->leads_thread)
-        lc_roster_end(engine->roster, engine->thread);
-    engine->retired = true;
+    lc_hosts_announce_end(family);
+    if (family->registry && family->leads_thread)
+        lc_registry_end(family->registry, family->thread);
+    family->retired = true;
     flush_envelopes(root);
 }
 
 void lc_family_close(comm_t *root)
 {
-    lc_engine_t *engine = root->engine;
-    lc_roster_t *roster = engine->roster;
-    if (engine->retired && root->channel)
+    lc_family_t *family = root->family;
+    lc_registry_t *registry = family->registry;
+    if (family->retired && root->channel)
         flush_envelopes(root);
     lc_observer_detach(root);
     lc_collectives_detach(root);
     lc_gpu_detach(root);
-    lc_hosts_announce_end(engine);
-    lc_hosts_leave(engine);
-    if (roster)
-        lc_roster_count_clone(roster, engine->leads_thread ? 0 : -1);
-    lc_engine_destroy(engine);
-    lc_roster_release(roster);
+    lc_hosts_announce_end(family);
+    lc_hosts_leave(family);
+    if (registry)
+        lc_registry_count_clone(registry, family->leads_thread ? 0 : -1);
+    lc_family_destroy(family);
+    lc_registry_release(registry);
 }

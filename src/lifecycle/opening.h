@@ -1,6 +1,6 @@
 /* Opening and closing a family, for comm_init, comm_run and their kin. */
-#ifndef LC_FAMILY_H
-#define LC_FAMILY_H
+#ifndef LC_OPENING_H
+#define LC_OPENING_H
 
 #include "core/family.h"
 
@@ -11,12 +11,12 @@ typedef struct {
     lc_settings_t settings;
     int status; /* of reading those, with comm_error(); a failure is told to all ranks */
     comm_backend_open_t how;
-    lc_roster_t *roster; /* thread ranks */
-    int chosen_device;   /* the GPU that the thread had before the backend opened, or -1 */
+    lc_registry_t *registry; /* thread ranks */
+    int chosen_device;       /* the GPU that the thread had before the backend opened, or -1 */
     bool is_clone;
     comm_t *parent;     /* a clone's */
     int pretended_host; /* a clone's, unless it pretends anew */
-    const int *threads; /* a clone's ranks' places in the roster */
+    const int *threads; /* a clone's ranks' places in the registry */
 
     /* Set by opening, for deciding who reports a failure. */
     int rank;

@@ -56,12 +56,12 @@ static int report_error(const lc_settings_t *settings)
 
 static void run_rank(const job_t *job, comm_t *comm, lc_outcome_t *outcome)
 {
-    comm->engine->belongs_to_run = true;
+    comm->family->belongs_to_run = true;
     comm_fail(COMM_OK, "%s", ""); /* an earlier job's sentence must not explain this one's failure */
     lc_outcome_set(outcome, comm->rank, job->rank_main(comm, job->arg));
-    outcome->follows_another = comm->engine->lost_a_peer;
+    outcome->follows_another = comm->family->lost_a_peer;
     if (outcome->code != COMM_OK)
-        comm->engine->settings.timeout = SECONDS_BEFORE_ABORT;
+        comm->family->settings.timeout = SECONDS_BEFORE_ABORT;
     lc_observer_stop(comm, outcome->code >= 0);
     lc_family_retire(comm, outcome->code == COMM_OK);
 }
@@ -69,14 +69,14 @@ static void run_rank(const job_t *job, comm_t *comm, lc_outcome_t *outcome)
 /* Once all ranks have returned, and none with a failure of the library's. */
 static void conclude(comm_t *comm, int code)
 {
-    lc_engine_t *engine = comm->engine;
-    lc_roster_t *roster = engine->roster;
-    engine->roster = NULL; /* in which every rank has ended by now */
-    engine->exiting = true;
-    engine->settings.timeout = code ? SECONDS_BEFORE_ABORT : 0;
+    lc_family_t *family = comm->family;
+    lc_registry_t *registry = family->registry;
+    family->registry = NULL; /* in which every rank has ended by now */
+    family->exiting = true;
+    family->settings.timeout = code ? SECONDS_BEFORE_ABORT : 0;
     if (code >= 0)
         lc_observer_conclude(comm, "comm_run");
-    engine->roster = roster;
+    family->registry = registry;
 }
 
 static int run_process(job_t *job)
@@ -86,9 +86,9 @@ static int run_process(job_t *job)
         return job->opening.failure_is_shared && job->opening.rank ? 1 : report_error(&job->opening.settings);
     lc_outcome_t *outcome = &job->outcome;
     run_rank(job, comm, outcome);
-    comm->engine->exiting = true;
+    comm->family->exiting = true;
     if (outcome->code == COMM_OK)
-        comm->engine->settings.timeout = 0; /* the others may have much left to do */
+        comm->family->settings.timeout = 0; /* the others may have much left to do */
     int status = lc_agree_on_outcome(comm, "comm_run", outcome);
     if (status != COMM_OK) {
         if (outcome->code == COMM_OK)
@@ -132,7 +132,7 @@ static void *run_thread(void *arg)
     lc_outcome_set(&outcome, worker->rank, lc_family_open(&opening, &comm));
     if (comm)
         run_rank(worker->job, comm, &outcome);
-    lc_roster_end(opening.roster, worker->rank);
+    lc_registry_end(opening.registry, worker->rank);
     record(worker->job, &outcome, 1);
     if (comm && (opening.settings.stats || *opening.settings.trace))
         conclude(comm, await_outcome(worker->job));
@@ -157,7 +157,7 @@ static void run_workers(job_t *job, worker_t *workers, int ranks)
         record(job, &outcome, ranks - started);
     }
     for (int rank = started; rank < ranks; rank++)
-        lc_roster_end(job->opening.roster, rank);
+        lc_registry_end(job->opening.registry, rank);
     run_thread(&workers[0]);
     for (int rank = 1; rank < started; rank++)
         pthread_join(workers[rank].thread, NULL);
@@ -168,7 +168,7 @@ static int run_threads(job_t *job)
     lc_opening_t *opening = &job->opening;
     int ranks = opening->how.size = opening->settings.ranks ? opening->settings.ranks : 1;
     if (opening->status != COMM_OK ||
-        lc_roster_create("comm_run", opening->options.backend, ranks, &opening->roster) != COMM_OK)
+        lc_registry_create("comm_run", opening->options.backend, ranks, &opening->registry) != COMM_OK)
         return report_error(&opening->settings);
     worker_t *workers = malloc((size_t)ranks * sizeof *workers);
     if (workers)
@@ -176,7 +176,7 @@ static int run_threads(job_t *job)
     else
         lc_outcome_set(&job->outcome, 0, lc_out_of_memory(NULL, "comm_run"));
     free(workers);
-    lc_roster_release(opening->roster);
+    lc_registry_release(opening->registry);
     return report(&opening->settings, &job->outcome);
 }
 

@@ -15,7 +15,7 @@ static void destroy(comm_t *comm)
     lc_collectives_detach(comm);
     lc_gpu_forget(comm);
     if (comm->channel)
-        comm->engine->backend->close(comm->channel);
+        comm->family->backend->close(comm->channel);
     free(comm->global_ranks);
     free(comm->hosts);
     free(comm);
@@ -33,7 +33,7 @@ static comm_t *allocate(comm_t *parent, const comm_backend_split_t *how)
     if (!comm)
         return NULL;
     *comm =
-        (comm_t){.engine = parent->engine, .rank = how->index, .size = how->count, .gpu_memory = parent->gpu_memory};
+        (comm_t){.family = parent->family, .rank = how->index, .size = how->count, .gpu_memory = parent->gpu_memory};
     comm->observer = parent->observer;
     comm->global_ranks = malloc((size_t)how->count * sizeof(int));
     for (int rank = 0; comm->global_ranks && rank < how->count; rank++)
@@ -70,7 +70,7 @@ static int derive(comm_t *parent, const char *call, comm_backend_split_t *how, b
         return status;
     }
     /* It hangs from the family, since it needs nothing more of its parent. */
-    lc_handle_add(parent->engine->root, &comm->handle, "communicator", destroy_handle);
+    lc_handle_add(parent->family->root, &comm->handle, "communicator", destroy_handle);
     *result = comm;
     return COMM_OK;
 }
@@ -169,7 +169,7 @@ int comm_free(comm_t *comm)
 {
     if (!comm)
         return COMM_OK;
-    if (comm == comm->engine->root)
+    if (comm == comm->family->root)
         return lc_fail(comm, COMM_ERR_ARGUMENT, __func__, "this is a family's first communicator; use comm_finalize");
     if (comm->live_handles)
         return lc_fail(comm, COMM_ERR_STATE, __func__, "%d handles made from it are still alive; free them first",

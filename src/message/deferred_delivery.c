@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-comm_buffer_t lc_withhold(const lc_message_t *message, comm_buffer_t buffer, void **held)
+comm_buffer_t lc_defer_delivery(const lc_message_t *message, comm_buffer_t buffer, void **held)
 {
     size_t bytes = buffer.block * buffer.count;
     if (message->flags & LC_SEND || !bytes)
@@ -18,7 +18,7 @@ comm_buffer_t lc_withhold(const lc_message_t *message, comm_buffer_t buffer, voi
     return *held ? comm_contiguous(*held, bytes) : buffer;
 }
 
-void lc_hand_over_withheld(const lc_message_t *message, const comm_buffer_t *buffer, const void *held)
+void lc_deliver_deferred(const lc_message_t *message, const comm_buffer_t *buffer, const void *held)
 {
     lc_unpack(buffer, 0, held, message->sent_bytes);
 }

@@ -33,7 +33,7 @@ void lc_message_describe(const lc_message_t *message, char *text, size_t capacit
               is_send ? "to" : "from", message->rank);
     if (lc_global_rank(message->comm, message->rank) != message->rank)
         lc_append(text, capacity, " (global %d)", lc_global_rank(message->comm, message->rank));
-    if (message->comm->engine->host_names)
+    if (message->comm->family->host_names)
         lc_append(text, capacity, " on %s", comm_host_name(message->comm, message->rank));
     lc_key_describe(message->key, !is_send, text, capacity);
     lc_append(text, capacity, ", route %s", comm_route_name(lc_message_route(message, message->bytes).kind));

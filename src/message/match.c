@@ -7,36 +7,36 @@
 
 enum { MOST_UNMATCHED_BYTES = 8 << 20 };
 
-lc_arrival_t *lc_find_arrival(lc_peer_t *peer, lc_key_t key)
+lc_unexpected_t *lc_find_unexpected(lc_peer_t *peer, lc_key_t key)
 {
     LC_LIST_EACH (node, &peer->arrived)
-        if (lc_same_key(LC_CONTAINER(node, lc_arrival_t, link)->key, key))
-            return LC_CONTAINER(node, lc_arrival_t, link);
+        if (lc_same_key(LC_CONTAINER(node, lc_unexpected_t, link)->key, key))
+            return LC_CONTAINER(node, lc_unexpected_t, link);
     return NULL;
 }
 
-lc_arrival_t *lc_arrival_create(lc_engine_t *engine, lc_peer_t *peer, lc_key_t key, size_t bytes, bool announced)
+lc_unexpected_t *lc_unexpected_create(lc_family_t *family, lc_peer_t *peer, lc_key_t key, size_t bytes, bool announced)
 {
     size_t stored = announced ? 0 : bytes;
-    lc_arrival_t *arrival = lc_pool_take(&engine->pool, sizeof *arrival + stored);
-    if (!arrival)
+    lc_unexpected_t *unexpected = lc_pool_take(&family->pool, sizeof *unexpected + stored);
+    if (!unexpected)
         return NULL;
-    *arrival = (lc_arrival_t){.key = key, .bytes = bytes, .stored = stored, .announced = announced};
-    lc_list_append(&peer->arrived, &arrival->link);
-    peer->arrived_bytes += sizeof *arrival + stored;
-    return arrival;
+    *unexpected = (lc_unexpected_t){.key = key, .bytes = bytes, .stored = stored, .announced = announced};
+    lc_list_append(&peer->arrived, &unexpected->link);
+    peer->arrived_bytes += sizeof *unexpected + stored;
+    return unexpected;
 }
 
-void lc_arrival_free(lc_engine_t *engine, lc_peer_t *peer, lc_arrival_t *arrival)
+void lc_unexpected_free(lc_family_t *family, lc_peer_t *peer, lc_unexpected_t *unexpected)
 {
-    lc_list_remove(&arrival->link);
-    peer->arrived_bytes -= sizeof *arrival + arrival->stored;
-    lc_pool_give(&engine->pool, arrival, sizeof *arrival + arrival->stored);
+    lc_list_remove(&unexpected->link);
+    peer->arrived_bytes -= sizeof *unexpected + unexpected->stored;
+    lc_pool_give(&family->pool, unexpected, sizeof *unexpected + unexpected->stored);
 }
 
-bool lc_match_is_swamped(const lc_engine_t *engine, const lc_peer_t *peer)
+bool lc_match_is_swamped(const lc_family_t *family, const lc_peer_t *peer)
 {
-    return peer->arrived_bytes > MOST_UNMATCHED_BYTES && !engine->pressed;
+    return peer->arrived_bytes > MOST_UNMATCHED_BYTES && !family->pressed;
 }
 
 static void receive_whole(lc_message_t *receive, const comm_buffer_t *data, size_t bytes)
@@ -53,29 +53,29 @@ static void receive_reference(lc_message_t *receive, size_t bytes, uint64_t refe
     lc_message_complete(receive, lc_fits(receive, bytes) ? COMM_OK : COMM_ERR_LENGTH);
 }
 
-static void hand_over(lc_message_t *receive, lc_arrival_t *arrival)
+static void hand_over(lc_message_t *receive, lc_unexpected_t *unexpected)
 {
-    if (arrival->reference) {
-        receive_reference(receive, arrival->bytes, arrival->reference);
-    } else if (arrival->announced) {
-        lc_large_announced(receive, arrival->bytes);
+    if (unexpected->reference) {
+        receive_reference(receive, unexpected->bytes, unexpected->reference);
+    } else if (unexpected->announced) {
+        lc_large_announced(receive, unexpected->bytes);
     } else {
-        comm_buffer_t data = comm_contiguous(arrival->data, arrival->bytes);
-        receive_whole(receive, &data, arrival->bytes);
+        comm_buffer_t data = comm_contiguous(unexpected->data, unexpected->bytes);
+        receive_whole(receive, &data, unexpected->bytes);
     }
-    lc_arrival_free(receive->comm->engine, receive->peer, arrival);
+    lc_unexpected_free(receive->comm->family, receive->peer, unexpected);
 }
 
 bool lc_match_arrived(lc_message_t *receive)
 {
-    lc_arrival_t *arrival = lc_find_arrival(receive->peer, receive->key);
-    if (!arrival)
+    lc_unexpected_t *unexpected = lc_find_unexpected(receive->peer, receive->key);
+    if (!unexpected)
         return false;
-    if (arrival->inflow) {
-        lc_list_remove(&arrival->link);
-        arrival->inflow->message = receive;
+    if (unexpected->reassembly) {
+        lc_list_remove(&unexpected->link);
+        unexpected->reassembly->message = receive;
     } else {
-        hand_over(receive, arrival);
+        hand_over(receive, unexpected);
     }
     return true;
 }
@@ -85,7 +85,7 @@ static void count_listener(lc_message_t *receive, int change)
     if (receive->path == LC_PATH_SHM)
         receive->peer->listeners += change;
     else if (receive->path == LC_PATH_ENVELOPE)
-        lc_stream_count_listener(receive->peer, change);
+        lc_connection_count_listener(receive->peer, change);
 }
 
 void lc_match_post(lc_message_t *receive)
@@ -113,35 +113,35 @@ static lc_message_t *take_posted(lc_peer_t *peer, lc_key_t key)
     return receive;
 }
 
-static lc_arrival_t *keep(lc_engine_t *engine, lc_peer_t *peer, lc_key_t key, size_t bytes, bool announced)
+static lc_unexpected_t *keep(lc_family_t *family, lc_peer_t *peer, lc_key_t key, size_t bytes, bool announced)
 {
-    lc_arrival_t *arrival = lc_arrival_create(engine, peer, key, bytes, announced);
-    while (!arrival && !lc_list_empty(&peer->posted))
+    lc_unexpected_t *unexpected = lc_unexpected_create(family, peer, key, bytes, announced);
+    while (!unexpected && !lc_list_empty(&peer->posted))
         lc_message_abandon(LC_CONTAINER(peer->posted.next, lc_message_t, link), COMM_ERR_MEMORY);
-    return arrival;
+    return unexpected;
 }
 
-bool lc_deliver(lc_engine_t *engine, lc_peer_t *peer, lc_key_t key, const comm_buffer_t *data, size_t bytes)
+bool lc_deliver(lc_family_t *family, lc_peer_t *peer, lc_key_t key, const comm_buffer_t *data, size_t bytes)
 {
     lc_message_t *receive = take_posted(peer, key);
     if (receive) {
         receive_whole(receive, data, bytes);
         return true;
     }
-    lc_arrival_t *arrival = keep(engine, peer, key, bytes, false);
-    if (arrival)
-        lc_pack(arrival->data, data, 0, bytes);
-    return arrival;
+    lc_unexpected_t *unexpected = keep(family, peer, key, bytes, false);
+    if (unexpected)
+        lc_pack(unexpected->data, data, 0, bytes);
+    return unexpected;
 }
 
-bool lc_announce(lc_engine_t *engine, lc_peer_t *peer, lc_key_t key, size_t bytes, uint64_t reference)
+bool lc_announce(lc_family_t *family, lc_peer_t *peer, lc_key_t key, size_t bytes, uint64_t reference)
 {
     lc_message_t *receive = lc_find_message(&peer->posted, key);
     if (!receive) {
-        lc_arrival_t *arrival = keep(engine, peer, key, bytes, true);
-        if (arrival)
-            arrival->reference = reference;
-        return arrival;
+        lc_unexpected_t *unexpected = keep(family, peer, key, bytes, true);
+        if (unexpected)
+            unexpected->reference = reference;
+        return unexpected;
     }
     if (reference) {
         receive_reference(take_posted(peer, key), bytes, reference);
@@ -152,65 +152,68 @@ bool lc_announce(lc_engine_t *engine, lc_peer_t *peer, lc_key_t key, size_t byte
     return true;
 }
 
-bool lc_inflow_begin(lc_engine_t *engine, lc_peer_t *peer, lc_inflow_t *inflow, lc_key_t key, size_t total, bool dense)
+bool lc_reassembly_begin(lc_family_t *family, lc_peer_t *peer, lc_reassembly_t *reassembly, lc_key_t key, size_t total,
+                         bool dense)
 {
     lc_message_t *receive = lc_find_message(&peer->posted, key);
     bool direct = receive && lc_fits(receive, total) && (!dense || lc_is_dense(&receive->buffer));
-    lc_arrival_t *arrival = NULL;
+    lc_unexpected_t *unexpected = NULL;
     if (!direct && (!receive || dense)) {
-        arrival = keep(engine, peer, key, total, false);
-        if (!arrival)
+        unexpected = keep(family, peer, key, total, false);
+        if (!unexpected)
             return false;
-        arrival->inflow = inflow;
+        unexpected->reassembly = reassembly;
         if (receive)
-            lc_list_remove(&arrival->link);
+            lc_list_remove(&unexpected->link);
     }
     if (receive)
         take_posted(peer, key);
-    if (receive && !direct && !arrival) {
+    if (receive && !direct && !unexpected) {
         lc_message_complete(receive, COMM_ERR_LENGTH);
         receive = NULL;
     }
-    *inflow = (lc_inflow_t){.open = true, .message = receive, .arrival = arrival, .total = total};
+    *reassembly = (lc_reassembly_t){.open = true, .message = receive, .unexpected = unexpected, .total = total};
     return true;
 }
 
-char *lc_inflow_space(const lc_inflow_t *inflow)
+char *lc_reassembly_space(const lc_reassembly_t *reassembly)
 {
-    return (inflow->arrival ? inflow->arrival->data : (char *)inflow->message->buffer.base) + inflow->offset;
+    return (reassembly->unexpected ? reassembly->unexpected->data : (char *)reassembly->message->buffer.base) +
+           reassembly->offset;
 }
 
-void lc_inflow_put(lc_engine_t *engine, lc_peer_t *peer, lc_inflow_t *inflow, const void *data, size_t bytes)
+void lc_reassembly_put(lc_family_t *family, lc_peer_t *peer, lc_reassembly_t *reassembly, const void *data,
+                       size_t bytes)
 {
-    if (inflow->arrival)
-        memcpy(lc_inflow_space(inflow), data, bytes);
-    else if (inflow->message)
-        lc_unpack(&inflow->message->buffer, inflow->offset, data, bytes);
-    lc_inflow_advance(engine, peer, inflow, bytes);
+    if (reassembly->unexpected)
+        memcpy(lc_reassembly_space(reassembly), data, bytes);
+    else if (reassembly->message)
+        lc_unpack(&reassembly->message->buffer, reassembly->offset, data, bytes);
+    lc_reassembly_advance(family, peer, reassembly, bytes);
 }
 
-void lc_inflow_advance(lc_engine_t *engine, lc_peer_t *peer, lc_inflow_t *inflow, size_t bytes)
+void lc_reassembly_advance(lc_family_t *family, lc_peer_t *peer, lc_reassembly_t *reassembly, size_t bytes)
 {
-    inflow->offset += bytes;
-    if (inflow->offset < inflow->total)
+    reassembly->offset += bytes;
+    if (reassembly->offset < reassembly->total)
         return;
-    lc_inflow_t ended = *inflow;
-    *inflow = (lc_inflow_t){0};
-    if (ended.arrival && ended.message)
-        hand_over(ended.message, ended.arrival);
+    lc_reassembly_t ended = *reassembly;
+    *reassembly = (lc_reassembly_t){0};
+    if (ended.unexpected && ended.message)
+        hand_over(ended.message, ended.unexpected);
     else if (ended.message)
         lc_message_complete(ended.message, COMM_OK);
-    else if (ended.arrival && lc_list_empty(&ended.arrival->link))
-        lc_arrival_free(engine, peer, ended.arrival); /* its receive was abandoned */
-    else if (ended.arrival)
-        ended.arrival->inflow = NULL;
+    else if (ended.unexpected && lc_list_empty(&ended.unexpected->link))
+        lc_unexpected_free(family, peer, ended.unexpected); /* its receive was abandoned */
+    else if (ended.unexpected)
+        ended.unexpected->reassembly = NULL;
 }
 
-void lc_inflow_fail(lc_engine_t *engine, lc_peer_t *peer, lc_inflow_t *inflow, int status)
+void lc_reassembly_fail(lc_family_t *family, lc_peer_t *peer, lc_reassembly_t *reassembly, int status)
 {
-    if (inflow->arrival)
-        lc_arrival_free(engine, peer, inflow->arrival);
-    if (inflow->message)
-        lc_message_complete(inflow->message, status);
-    *inflow = (lc_inflow_t){0};
+    if (reassembly->unexpected)
+        lc_unexpected_free(family, peer, reassembly->unexpected);
+    if (reassembly->message)
+        lc_message_complete(reassembly->message, status);
+    *reassembly = (lc_reassembly_t){0};
 }

@@ -4,16 +4,16 @@
 
 #include "core/family.h"
 
-typedef struct lc_arrival {
+typedef struct lc_unexpected {
     lc_list_t link;
     lc_key_t key;
     size_t bytes;
     size_t stored;  /* 0 if `announced` */
     bool announced; /* only its size has come; the body takes the backend, or is at `reference` */
     uint64_t reference;
-    lc_inflow_t *inflow; /* while it is incomplete */
+    lc_reassembly_t *reassembly; /* while it is incomplete */
     _Alignas(16) char data[];
-} lc_arrival_t;
+} lc_unexpected_t;
 
 static inline bool lc_same_key(lc_key_t a, lc_key_t b)
 {
@@ -29,11 +29,11 @@ static inline lc_message_t *lc_find_message(lc_list_t *list, lc_key_t key)
     return NULL;
 }
 
-lc_arrival_t *lc_find_arrival(lc_peer_t *peer, lc_key_t key);
+lc_unexpected_t *lc_find_unexpected(lc_peer_t *peer, lc_key_t key);
 
 /* Queues a message for a later receive; the caller fills `data`. NULL if out of memory. */
-lc_arrival_t *lc_arrival_create(lc_engine_t *engine, lc_peer_t *peer, lc_key_t key, size_t bytes, bool announced);
-void lc_arrival_free(lc_engine_t *engine, lc_peer_t *peer, lc_arrival_t *arrival);
+lc_unexpected_t *lc_unexpected_create(lc_family_t *family, lc_peer_t *peer, lc_key_t key, size_t bytes, bool announced);
+void lc_unexpected_free(lc_family_t *family, lc_peer_t *peer, lc_unexpected_t *unexpected);
 
 /* Whether a receive takes a message of this size. Records the size for the report if not. */
 static inline bool lc_fits(lc_message_t *receive, size_t sent_bytes)
@@ -51,24 +51,26 @@ void lc_match_post(lc_message_t *receive);
 void lc_match_unpost(lc_message_t *receive);
 
 /* Whether a stream should leave unmatched messages with their sender, who is too far ahead. */
-bool lc_match_is_swamped(const lc_engine_t *engine, const lc_peer_t *peer);
+bool lc_match_is_swamped(const lc_family_t *family, const lc_peer_t *peer);
 
 /* The three below return false if memory ran out; the receives from that peer have then failed. */
 
 /* A message that is all there. */
-bool lc_deliver(lc_engine_t *engine, lc_peer_t *peer, lc_key_t key, const comm_buffer_t *data, size_t bytes);
+bool lc_deliver(lc_family_t *family, lc_peer_t *peer, lc_key_t key, const comm_buffer_t *data, size_t bytes);
 
 /* The size of a message whose body takes the backend if `reference` is 0, and is else for the receiver to fetch. */
-bool lc_announce(lc_engine_t *engine, lc_peer_t *peer, lc_key_t key, size_t bytes, uint64_t reference);
+bool lc_announce(lc_family_t *family, lc_peer_t *peer, lc_key_t key, size_t bytes, uint64_t reference);
 
-/* A message that comes in pieces. With `dense`, lc_inflow_space gives a place for each. */
-bool lc_inflow_begin(lc_engine_t *engine, lc_peer_t *peer, lc_inflow_t *inflow, lc_key_t key, size_t total, bool dense);
+/* A message that comes in pieces. With `dense`, lc_reassembly_space gives a place for each. */
+bool lc_reassembly_begin(lc_family_t *family, lc_peer_t *peer, lc_reassembly_t *reassembly, lc_key_t key, size_t total,
+                         bool dense);
 
-void lc_inflow_put(lc_engine_t *engine, lc_peer_t *peer, lc_inflow_t *inflow, const void *data, size_t bytes);
-char *lc_inflow_space(const lc_inflow_t *inflow);
-void lc_inflow_advance(lc_engine_t *engine, lc_peer_t *peer, lc_inflow_t *inflow, size_t bytes);
+void lc_reassembly_put(lc_family_t *family, lc_peer_t *peer, lc_reassembly_t *reassembly, const void *data,
+                       size_t bytes);
+char *lc_reassembly_space(const lc_reassembly_t *reassembly);
+void lc_reassembly_advance(lc_family_t *family, lc_peer_t *peer, lc_reassembly_t *reassembly, size_t bytes);
 
-/* Ends an inflow, if open, whose rest will never come. */
-void lc_inflow_fail(lc_engine_t *engine, lc_peer_t *peer, lc_inflow_t *inflow, int status);
+/* Ends an reassembly, if open, whose rest will never come. */
+void lc_reassembly_fail(lc_family_t *family, lc_peer_t *peer, lc_reassembly_t *reassembly, int status);
 
 #endif

@@ -10,11 +10,11 @@
 
 static lc_path_t plain_path(const lc_message_t *message)
 {
-    const lc_engine_t *engine = message->comm->engine;
+    const lc_family_t *family = message->comm->family;
     bool shares =
-        !(message->flags & LC_BACKEND_ONLY) && engine->places[lc_global_rank(message->comm, message->rank)].member >= 0;
+        !(message->flags & LC_BACKEND_ONLY) && family->places[lc_global_rank(message->comm, message->rank)].member >= 0;
     if (message->rank == message->comm->rank &&
-        (!(message->flags & LC_LOOPBACK) || (!shares && engine->limits.cannot_send_to_self)))
+        (!(message->flags & LC_LOOPBACK) || (!shares && family->limits.cannot_send_to_self)))
         return LC_PATH_SELF;
     if (shares)
         return LC_PATH_SHM;
@@ -23,8 +23,8 @@ static lc_path_t plain_path(const lc_message_t *message)
 
 static void choose_path(lc_message_t *message)
 {
-    bool sealed = message->comm->engine->settings.verify && !(message->flags & LC_UNSEALED);
-    message->path = (uint8_t)(sealed ? LC_PATH_SEALED : plain_path(message));
+    bool checked = message->comm->family->settings.verify && !(message->flags & LC_UNCHECKED);
+    message->path = (uint8_t)(checked ? LC_PATH_CHECKED : plain_path(message));
 }
 
 void lc_message_init(lc_message_t *message, comm_t *comm, unsigned flags, int rank, lc_space_t space, uint32_t tag,
@@ -72,15 +72,15 @@ void lc_key_displacement(lc_key_t key, int displacement[COMM_MAX_DIMS])
 
 static void count_if_off_host(const lc_message_t *message)
 {
-    lc_engine_t *engine = message->comm->engine;
+    lc_family_t *family = message->comm->family;
     if (message->flags & LC_SEND && !(message->key.context & ~LC_LAST_CONTEXT) &&
-        engine->places[message->peer->rank].host != engine->places[engine->root->rank].host)
-        engine->messages_off_host++;
+        family->places[message->peer->rank].host != family->places[family->root->rank].host)
+        family->messages_off_host++;
 }
 
 static inline void start(lc_message_t *message, comm_buffer_t buffer, uint64_t reference)
 {
-    lc_engine_t *engine = message->comm->engine;
+    lc_family_t *family = message->comm->family;
     message->buffer = buffer;
     message->bytes = buffer.block * buffer.count;
     message->moved = 0;
@@ -92,26 +92,26 @@ static inline void start(lc_message_t *message, comm_buffer_t buffer, uint64_t r
         message->extra->failure = NULL;
     }
     if (!message->peer) {
-        message->peer = lc_peer(engine, lc_global_rank(message->comm, message->rank));
+        message->peer = lc_peer(family, lc_global_rank(message->comm, message->rank));
         if (!message->peer) {
             lc_message_complete(message, COMM_ERR_MEMORY);
             return;
         }
     }
-    lc_shuffle(engine);
+    lc_shuffle(family);
     if (message->path == LC_PATH_SHM) {
         lc_shm_start(message);
     } else if (message->path == LC_PATH_SELF) {
         lc_self_start(message);
-    } else if (message->path == LC_PATH_SEALED) {
-        lc_sealed_start(message);
+    } else if (message->path == LC_PATH_CHECKED) {
+        lc_checked_start(message);
     } else {
         count_if_off_host(message);
         (message->path == LC_PATH_TAGGED ? lc_tagged_start : lc_envelope_start)(message);
     }
-    engine->activity++;
+    family->activity++;
     if (message->active)
-        lc_list_append(&engine->started, &message->active_link);
+        lc_list_append(&family->started, &message->active_link);
 }
 
 void lc_message_start(lc_message_t *message, comm_buffer_t buffer)
@@ -156,14 +156,14 @@ void lc_message_destroy(lc_message_t *message)
     lc_message_extra_t *extra = message->extra;
     if (!extra)
         return;
-    lc_engine_t *engine = message->comm->engine;
+    lc_family_t *family = message->comm->family;
     for (int i = 0; i < extra->part_count; i++)
         lc_message_destroy(&extra->parts[i]);
     if (extra->transfer)
-        engine->backend->release(extra->transfer);
+        family->backend->release(extra->transfer);
     free(extra->failure);
-    lc_pool_give(&engine->pool, extra->staging, extra->staging_bytes);
-    lc_pool_give(&engine->pool, extra, sizeof *extra);
+    lc_pool_give(&family->pool, extra->staging, extra->staging_bytes);
+    lc_pool_give(&family->pool, extra, sizeof *extra);
     message->extra = NULL;
 }
 
@@ -171,7 +171,7 @@ lc_message_extra_t *lc_message_extra(lc_message_t *message)
 {
     if (message->extra)
         return message->extra;
-    lc_message_extra_t *extra = lc_pool_take(&message->comm->engine->pool, sizeof *extra);
+    lc_message_extra_t *extra = lc_pool_take(&message->comm->family->pool, sizeof *extra);
     if (!extra) {
         lc_message_complete(message, COMM_ERR_MEMORY);
         return NULL;
@@ -187,7 +187,7 @@ char *lc_message_staging(lc_message_t *message, size_t bytes)
     if (!extra)
         return NULL;
     if (!extra->staging || extra->staging_bytes < bytes) {
-        lc_pool_t *pool = &message->comm->engine->pool;
+        lc_pool_t *pool = &message->comm->family->pool;
         lc_pool_give(pool, extra->staging, extra->staging_bytes);
         extra->staging = lc_pool_take(pool, bytes);
         extra->staging_bytes = bytes;
@@ -221,7 +221,7 @@ lc_message_t *lc_message_part(lc_message_t *owner, int index, unsigned flags, ui
     lc_message_t *part = &owner->extra->parts[index];
     if (index == owner->extra->part_count) {
         owner->extra->part_count++;
-        lc_message_init(part, owner->comm, (owner->flags & ~LC_ALLOW_SHORT) | flags | LC_UNSEALED, owner->rank,
+        lc_message_init(part, owner->comm, (owner->flags & ~LC_ALLOW_SHORT) | flags | LC_UNCHECKED, owner->rank,
                         LC_SPACE_USER, 0, owner->label);
         part->key = owner->key;
         part->key.context |= mark;
@@ -233,7 +233,7 @@ lc_message_t *lc_message_part(lc_message_t *owner, int index, unsigned flags, ui
 void lc_compound_watch(lc_message_t *owner, void (*advance)(lc_message_t *owner))
 {
     owner->extra->advance = advance;
-    lc_list_append(&owner->comm->engine->compounds, &owner->extra->compound_link);
+    lc_list_append(&owner->comm->family->compounds, &owner->extra->compound_link);
 }
 
 void lc_compound_complete(lc_message_t *owner, const lc_message_t *part, int status)
@@ -247,8 +247,8 @@ void lc_compound_complete(lc_message_t *owner, const lc_message_t *part, int sta
 
 comm_route_t lc_message_route(const lc_message_t *message, size_t bytes)
 {
-    const lc_engine_t *engine = message->comm->engine;
-    const lc_place_t *place = &engine->places[lc_global_rank(message->comm, message->rank)];
+    const lc_family_t *family = message->comm->family;
+    const lc_place_t *place = &family->places[lc_global_rank(message->comm, message->rank)];
     lc_path_t path = plain_path(message);
     if (path == LC_PATH_SELF)
         return (comm_route_t){COMM_ROUTE_SELF, message->flags & LC_LOOPBACK ? "the backend can't loop back" : ""};
@@ -256,13 +256,13 @@ comm_route_t lc_message_route(const lc_message_t *message, size_t bytes)
         return (comm_route_t){COMM_ROUTE_SHM, ""};
     if (path == LC_PATH_SHM)
         return (comm_route_t){COMM_ROUTE_BACKEND, "the message is over COMM_SHM_MESSAGE_LIMIT"};
-    if (place->host != engine->places[engine->root->rank].host)
+    if (place->host != family->places[family->root->rank].host)
         return (comm_route_t){COMM_ROUTE_BACKEND, "the peer is on another host"};
     return (comm_route_t){COMM_ROUTE_BACKEND,
-                          place->member >= 0 ? "there is no room in shared memory" : engine->no_shm_reason};
+                          place->member >= 0 ? "there is no room in shared memory" : family->no_shm_reason};
 }
 
 uint64_t lc_messages_off_host(const comm_t *comm)
 {
-    return comm->engine->messages_off_host;
+    return comm->family->messages_off_host;
 }

@@ -27,7 +27,7 @@ enum {
     LC_LOOPBACK = 2,     /* a message to this rank takes the real route */
     LC_ALLOW_SHORT = 4,  /* a receive may take a shorter message */
     LC_BACKEND_ONLY = 8, /* set on both ends */
-    LC_UNSEALED = 16     /* part of a message that checking mode has already sealed */
+    LC_UNCHECKED = 16    /* part of a message that checking mode has already checked */
 };
 
 typedef struct lc_message {

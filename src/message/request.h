@@ -50,9 +50,9 @@ typedef struct lc_user_message {
     comm_request_t request;
     comm_buffer_t buffer;
     bool moves; /* false beyond an open edge */
-    bool withholds;
+    bool defers_delivery;
     bool on_device;
-    bool deferred; /* it is started, but `message` isn't yet: a CUDA stream, or an earlier message, comes first */
+    bool awaits_stream; /* it is started, but `message` isn't yet: a CUDA stream, or an earlier message, comes first */
     void *held;
     struct lc_device_message *device; /* belongs to src/device; NULL until it has to do with a GPU */
     lc_message_t message;

@@ -69,7 +69,7 @@ static void destroy_group(comm_request_t *request)
     group_t *group = (group_t *)request;
     for (int i = 0; i < group->count; i++)
         group->members[i]->groups--;
-    lc_pool_give(&request->handle.comm->engine->pool, group, group_bytes(group->count));
+    lc_pool_give(&request->handle.comm->family->pool, group, group_bytes(group->count));
 }
 
 static int set_stream(comm_request_t *request, comm_stream_t stream, bool dry_run, const char *call)
@@ -127,7 +127,7 @@ static int check_members(comm_t *comm, const char *call, comm_request_t *const *
     if (count < 0 || (count && !members))
         return lc_fail(comm, COMM_ERR_ARGUMENT, call, "count is %d and members is %s", count, members ? "set" : "NULL");
     for (int i = 0; i < count; i++)
-        if (!members[i] || members[i]->handle.comm->engine != comm->engine)
+        if (!members[i] || members[i]->handle.comm->family != comm->family)
             return lc_fail(comm, COMM_ERR_ARGUMENT, call, "members[%d] is %s", i,
                            members[i] ? "of another family" : "NULL");
     int distinct = 0;
@@ -146,7 +146,7 @@ int comm_declare_group(comm_t *comm, comm_request_t *const *members, int count, 
     LC_REQUIRE(comm, __func__, group);
     *group = NULL;
     COMM_TRY(check_members(comm, __func__, members, count));
-    group_t *made = lc_pool_take(&comm->engine->pool, group_bytes(count));
+    group_t *made = lc_pool_take(&comm->family->pool, group_bytes(count));
     if (!made)
         return lc_out_of_memory(comm, __func__);
     lc_request_init(&made->request, &group_class, comm);

@@ -8,8 +8,9 @@
 
 void lc_user_message_post(lc_user_message_t *self)
 {
-    lc_message_start(&self->message,
-                     self->withholds ? lc_withhold(&self->message, self->buffer, &self->held) : self->buffer);
+    lc_message_start(&self->message, self->defers_delivery
+                                         ? lc_defer_delivery(&self->message, self->buffer, &self->held)
+                                         : self->buffer);
 }
 
 static int start_message(comm_request_t *request)
@@ -19,7 +20,7 @@ static int start_message(comm_request_t *request)
     if (!self->moves)
         return COMM_OK;
     /* A message in host memory must not overtake one with the same key that waits for its stream. */
-    if (comm->gpu_memory && (self->on_device || self->device || comm->engine->deferred_messages))
+    if (comm->gpu_memory && (self->on_device || self->device || comm->family->messages_on_streams))
         COMM_TRY(comm->gpu_memory->start_message(self));
     else
         lc_user_message_post(self);
@@ -31,7 +32,7 @@ static int start_message(comm_request_t *request)
 static bool message_done(comm_request_t *request)
 {
     const lc_user_message_t *self = (lc_user_message_t *)request;
-    return lc_message_done(&self->message) && !self->deferred;
+    return lc_message_done(&self->message) && !self->awaits_stream;
 }
 
 static int finish_message(comm_request_t *request, const char *call)
@@ -40,12 +41,12 @@ static int finish_message(comm_request_t *request, const char *call)
     if (self->device || self->message.reference)
         COMM_TRY(request->handle.comm->gpu_memory->finish_message(self, call));
     COMM_TRY(lc_message_result(&self->message, call));
-    if (!self->withholds || self->on_device || self->message.reference)
+    if (!self->defers_delivery || self->on_device || self->message.reference)
         return COMM_OK;
     if (self->held)
-        lc_hand_over_withheld(&self->message, &self->buffer, self->held);
-    if (self->message.path == LC_PATH_SEALED && self->moves && self->message.flags & LC_SEND)
-        return lc_sealed_check_send(&self->message, call);
+        lc_deliver_deferred(&self->message, &self->buffer, self->held);
+    if (self->message.path == LC_PATH_CHECKED && self->moves && self->message.flags & LC_SEND)
+        return lc_checked_verify_send(&self->message, call);
     return COMM_OK;
 }
 
@@ -57,7 +58,7 @@ static void destroy_message(comm_request_t *request)
         free(self->held);
     if (self->device)
         request->handle.comm->gpu_memory->release_message(self);
-    lc_pool_give(&request->handle.comm->engine->pool, self, sizeof *self);
+    lc_pool_give(&request->handle.comm->family->pool, self, sizeof *self);
 }
 
 static comm_route_t route_of(const comm_request_t *request)
@@ -112,15 +113,15 @@ int lc_declare_message(comm_t *comm, const char *call, const lc_message_spec_t *
         return lc_fail(comm, COMM_ERR_ARGUMENT, call, "tag is %d, but tags start at 0", spec->tag);
     COMM_TRY(check_buffer(comm, call, &spec->buffer, spec->flags & LC_SEND));
 
-    lc_user_message_t *self = lc_pool_take(&comm->engine->pool, sizeof *self);
+    lc_user_message_t *self = lc_pool_take(&comm->family->pool, sizeof *self);
     if (!self)
         return lc_out_of_memory(comm, call);
     lc_request_init(&self->request, spec->flags & LC_SEND ? &send_class : &recv_class, comm);
     self->buffer = spec->buffer;
-    self->withholds = lc_withholds(comm);
+    self->defers_delivery = lc_defers_delivery(comm);
     self->held = NULL;
     self->device = NULL;
-    self->deferred = false;
+    self->awaits_stream = false;
     self->moves = spec->peer != COMM_NO_RANK;
     self->on_device = lc_on_device(comm, spec->buffer.base) && self->moves;
     lc_message_init(&self->message, comm, spec->flags, self->moves ? spec->peer : comm->rank, LC_SPACE_USER,

@@ -1,9 +1,9 @@
-/* Messages on a backend that can't tell them apart. Each peer has one ordered stream, in which an envelope gives the
- * key and the size. A short message rides in its envelope; a long one follows it in chunks.
+/* Messages on a backend that can't tell them apart. Each peer has one ordered connection, in which an envelope gives
+ * the key and the size. A short message rides in its envelope; a long one follows it in chunks.
  *
- * A backend may buffer any number of short sends. So now and then an envelope asks for a receipt, and a sender that
- * gets far ahead of it waits. That can't block a message whose receive is started: its receiver reads the stream up to
- * it, and so past the request. */
+ * A backend may buffer any number of short sends. So now and then an envelope asks for a credit, and a sender that
+ * gets far ahead of it waits. That can't block a message whose receive is started: its receiver reads the connection up
+ * to it, and so past the request. */
 #include "base/copy.h"
 #include "message/match.h"
 #include "path/paths.h"
@@ -14,10 +14,10 @@
 enum { LARGEST_ENVELOPE = 4096, MOST_UNCONFIRMED = 256, ENVELOPES_PER_ROUND = 64 };
 
 /* In envelopes' worth. A long message counts for no more than the most that a backend is likely to buffer. */
-enum { LOAD_BETWEEN_RECEIPTS = 512, MOST_LOAD_AHEAD = 2048, HEAVIEST_LOAD = 16 };
+enum { LOAD_BETWEEN_CREDITS = 512, MOST_LOAD_AHEAD = 2048, HEAVIEST_LOAD = 16 };
 
-#define WANTS_RECEIPT ((uint64_t)1 << 63)
-#define IS_RECEIPT ((uint64_t)1 << 62)
+#define WANTS_CREDIT ((uint64_t)1 << 63)
+#define IS_CREDIT ((uint64_t)1 << 62)
 
 typedef struct {
     lc_key_t key;
@@ -30,141 +30,142 @@ typedef struct {
     comm_transfer_t *transfer;
     lc_message_t *message; /* that isn't done before this is */
     bool is_chunk, is_last;
-    bool awaits_receipt;
+    bool awaits_credit;
     char *envelope; /* LARGEST_ENVELOPE bytes, once it has been used for one */
-} parcel_t;
+} backend_send_t;
 
-typedef struct lc_stream {
-    lc_list_t link; /* in the engine's streams while there is something to do */
+typedef struct lc_connection {
+    lc_list_t link; /* in the family's connections while there is something to do */
     lc_peer_t *peer;
-    int status; /* once bytes are lost, the stream stays broken */
+    int status; /* once bytes are lost, the connection stays broken */
     lc_list_t sent, spare;
     int sent_count, spare_count;
-    uint64_t load; /* sent since a receipt was last asked for */
-    bool receipt_due;
+    uint64_t load; /* sent since a credit was last asked for */
+    bool credit_due;
 
     int listeners;
     comm_transfer_t *inbound;
     enum { IDLE, RECEIVING, HOLDING } state;
     size_t chunk_bytes;
-    lc_inflow_t inflow;
+    lc_reassembly_t reassembly;
     char *envelope;
-} lc_stream_t;
+} lc_connection_t;
 
-static size_t envelope_bytes(const lc_engine_t *engine)
+static size_t envelope_bytes(const lc_family_t *family)
 {
-    return engine->limits.largest_message < LARGEST_ENVELOPE ? engine->limits.largest_message : LARGEST_ENVELOPE;
+    return family->limits.largest_message < LARGEST_ENVELOPE ? family->limits.largest_message : LARGEST_ENVELOPE;
 }
 
-static size_t next_chunk(const lc_engine_t *engine, size_t left)
+static size_t next_chunk(const lc_family_t *family, size_t left)
 {
-    return left < engine->limits.largest_message ? left : engine->limits.largest_message;
+    return left < family->limits.largest_message ? left : family->limits.largest_message;
 }
 
-static lc_stream_t *stream_of(lc_engine_t *engine, lc_peer_t *peer)
+static lc_connection_t *connection_of(lc_family_t *family, lc_peer_t *peer)
 {
-    lc_stream_t *stream = peer->stream;
-    if (!stream) {
-        stream = calloc(1, sizeof *stream);
+    lc_connection_t *connection = peer->connection;
+    if (!connection) {
+        connection = calloc(1, sizeof *connection);
         char *envelope = malloc(LARGEST_ENVELOPE);
         comm_transfer_t *inbound = NULL;
-        if (!stream || !envelope ||
-            engine->backend->declare(engine->root->channel, false, peer->rank, LC_ENVELOPE_TAG, &inbound) != COMM_OK) {
-            free(stream);
+        if (!connection || !envelope ||
+            family->backend->declare(family->root->channel, false, peer->rank, LC_ENVELOPE_TAG, &inbound) != COMM_OK) {
+            free(connection);
             free(envelope);
             return NULL;
         }
-        *stream = (lc_stream_t){.peer = peer, .inbound = inbound, .envelope = envelope};
-        lc_list_init(&stream->link);
-        lc_list_init(&stream->sent);
-        lc_list_init(&stream->spare);
-        peer->stream = stream;
+        *connection = (lc_connection_t){.peer = peer, .inbound = inbound, .envelope = envelope};
+        lc_list_init(&connection->link);
+        lc_list_init(&connection->sent);
+        lc_list_init(&connection->spare);
+        peer->connection = connection;
     }
-    if (lc_list_empty(&stream->link))
-        lc_list_append(&engine->streams, &stream->link);
-    return stream;
+    if (lc_list_empty(&connection->link))
+        lc_list_append(&family->connections, &connection->link);
+    return connection;
 }
 
-static void free_parcel(lc_engine_t *engine, parcel_t *parcel)
+static void free_backend_send(lc_family_t *family, backend_send_t *backend_send)
 {
-    lc_list_remove(&parcel->link);
-    if (engine->backend->release(parcel->transfer))
-        free(parcel->envelope);
-    else if (parcel->message)
-        lc_message_forsake_staging(parcel->message);
-    free(parcel);
+    lc_list_remove(&backend_send->link);
+    if (family->backend->release(backend_send->transfer))
+        free(backend_send->envelope);
+    else if (backend_send->message)
+        lc_message_forsake_staging(backend_send->message);
+    free(backend_send);
 }
 
 /* Makes sure that a whole message can be sent before its first part is. */
-static int provide_parcels(lc_engine_t *engine, lc_stream_t *stream, size_t count)
+static int provide_backend_sends(lc_family_t *family, lc_connection_t *connection, size_t count)
 {
-    while ((size_t)stream->spare_count < count) {
-        parcel_t *parcel = calloc(1, sizeof *parcel);
-        if (!parcel)
+    while ((size_t)connection->spare_count < count) {
+        backend_send_t *backend_send = calloc(1, sizeof *backend_send);
+        if (!backend_send)
             return comm_fail(COMM_ERR_MEMORY, "out of memory");
-        int status = engine->backend->declare(engine->root->channel, true, stream->peer->rank, LC_ENVELOPE_TAG,
-                                              &parcel->transfer);
+        int status = family->backend->declare(family->root->channel, true, connection->peer->rank, LC_ENVELOPE_TAG,
+                                              &backend_send->transfer);
         if (status != COMM_OK) {
-            free(parcel);
+            free(backend_send);
             return status;
         }
-        lc_list_append(&stream->spare, &parcel->link);
-        stream->spare_count++;
+        lc_list_append(&connection->spare, &backend_send->link);
+        connection->spare_count++;
     }
-    parcel_t *first = LC_CONTAINER(stream->spare.next, parcel_t, link);
+    backend_send_t *first = LC_CONTAINER(connection->spare.next, backend_send_t, link);
     if (!first->envelope)
         first->envelope = malloc(LARGEST_ENVELOPE);
     return first->envelope ? COMM_OK : comm_fail(COMM_ERR_MEMORY, "out of memory");
 }
 
-static int dispatch(lc_engine_t *engine, lc_stream_t *stream, lc_message_t *message, void *chunk, size_t bytes,
+static int dispatch(lc_family_t *family, lc_connection_t *connection, lc_message_t *message, void *chunk, size_t bytes,
                     bool is_last)
 {
-    parcel_t *parcel = LC_CONTAINER(stream->spare.next, parcel_t, link);
-    lc_list_remove(&parcel->link);
-    lc_list_append(&stream->sent, &parcel->link);
-    stream->spare_count--;
-    stream->sent_count++;
-    parcel->message = message;
-    parcel->is_chunk = chunk;
-    parcel->is_last = is_last;
-    parcel->awaits_receipt = false;
-    return engine->backend->start(parcel->transfer, chunk ? chunk : parcel->envelope, bytes);
+    backend_send_t *backend_send = LC_CONTAINER(connection->spare.next, backend_send_t, link);
+    lc_list_remove(&backend_send->link);
+    lc_list_append(&connection->sent, &backend_send->link);
+    connection->spare_count--;
+    connection->sent_count++;
+    backend_send->message = message;
+    backend_send->is_chunk = chunk;
+    backend_send->is_last = is_last;
+    backend_send->awaits_credit = false;
+    return family->backend->start(backend_send->transfer, chunk ? chunk : backend_send->envelope, bytes);
 }
 
-/* Whether the message must wait for the receipt that is due. It may ask for the next one in its header. */
-static bool pace(lc_stream_t *stream, header_t *header)
+/* Whether the message must wait for the credit that is due. It may ask for the next one in its header. */
+static bool pace(lc_connection_t *connection, header_t *header)
 {
-    if (header->key.context & (LC_KEY_SIZE_NOTE | LC_KEY_SEAL)) /* held back with the message that they are beside */
+    if (header->key.context &
+        (LC_KEY_SIZE_NOTE | LC_KEY_CHECKSUM)) /* held back with the message that they are beside */
         return false;
     uint64_t load = 1 + header->bytes / LARGEST_ENVELOPE;
-    if (!stream->receipt_due && stream->load >= LOAD_BETWEEN_RECEIPTS) {
-        header->bytes |= WANTS_RECEIPT;
-        stream->receipt_due = true;
-        stream->load = 0;
+    if (!connection->credit_due && connection->load >= LOAD_BETWEEN_CREDITS) {
+        header->bytes |= WANTS_CREDIT;
+        connection->credit_due = true;
+        connection->load = 0;
     }
-    stream->load += load < HEAVIEST_LOAD ? load : HEAVIEST_LOAD;
-    return stream->receipt_due && stream->load > MOST_LOAD_AHEAD;
+    connection->load += load < HEAVIEST_LOAD ? load : HEAVIEST_LOAD;
+    return connection->credit_due && connection->load > MOST_LOAD_AHEAD;
 }
 
-static int send_receipt(lc_engine_t *engine, lc_stream_t *stream)
+static int send_credit(lc_family_t *family, lc_connection_t *connection)
 {
-    COMM_TRY(provide_parcels(engine, stream, 1));
-    memcpy(LC_CONTAINER(stream->spare.next, parcel_t, link)->envelope, &(header_t){.bytes = IS_RECEIPT},
+    COMM_TRY(provide_backend_sends(family, connection, 1));
+    memcpy(LC_CONTAINER(connection->spare.next, backend_send_t, link)->envelope, &(header_t){.bytes = IS_CREDIT},
            sizeof(header_t));
-    return dispatch(engine, stream, NULL, NULL, sizeof(header_t), true);
+    return dispatch(family, connection, NULL, NULL, sizeof(header_t), true);
 }
 
-static void take_receipt(lc_stream_t *stream)
+static void take_credit(lc_connection_t *connection)
 {
-    stream->receipt_due = false;
-    LC_LIST_EACH (node, &stream->sent)
-        LC_CONTAINER(node, parcel_t, link)->awaits_receipt = false;
+    connection->credit_due = false;
+    LC_LIST_EACH (node, &connection->sent)
+        LC_CONTAINER(node, backend_send_t, link)->awaits_credit = false;
 }
 
-static void send(lc_engine_t *engine, lc_stream_t *stream, lc_message_t *message)
+static void send(lc_family_t *family, lc_connection_t *connection, lc_message_t *message)
 {
-    bool rides = sizeof(header_t) + message->bytes <= envelope_bytes(engine);
+    bool rides = sizeof(header_t) + message->bytes <= envelope_bytes(family);
     char *data = message->buffer.base;
     if (!rides && !lc_is_dense(&message->buffer)) {
         data = lc_message_staging(message, message->bytes);
@@ -172,181 +173,187 @@ static void send(lc_engine_t *engine, lc_stream_t *stream, lc_message_t *message
             return;
         lc_pack(data, &message->buffer, 0, message->bytes);
     }
-    int status = provide_parcels(engine, stream, rides ? 1 : 2 + (message->bytes - 1) / engine->limits.largest_message);
+    int status = provide_backend_sends(family, connection,
+                                       rides ? 1 : 2 + (message->bytes - 1) / family->limits.largest_message);
     if (status != COMM_OK) {
         lc_message_fail(message, status, "%s", comm_error());
         return;
     }
-    parcel_t *first = LC_CONTAINER(stream->spare.next, parcel_t, link);
+    backend_send_t *first = LC_CONTAINER(connection->spare.next, backend_send_t, link);
     header_t header = {message->key, message->bytes};
-    bool is_ahead = pace(stream, &header);
+    bool is_ahead = pace(connection, &header);
     memcpy(first->envelope, &header, sizeof header);
     size_t riding = rides ? message->bytes : 0;
     lc_pack(first->envelope + sizeof(header_t), &message->buffer, 0, riding);
-    bool done_now = rides && !is_ahead && stream->sent_count < MOST_UNCONFIRMED;
-    status = dispatch(engine, stream, done_now ? NULL : message, NULL, sizeof(header_t) + riding, rides);
-    first->awaits_receipt = is_ahead;
+    bool done_now = rides && !is_ahead && connection->sent_count < MOST_UNCONFIRMED;
+    status = dispatch(family, connection, done_now ? NULL : message, NULL, sizeof(header_t) + riding, rides);
+    first->awaits_credit = is_ahead;
     for (size_t offset = riding; status == COMM_OK && offset < message->bytes;) {
-        size_t bytes = next_chunk(engine, message->bytes - offset);
-        status = dispatch(engine, stream, message, data + offset, bytes, offset + bytes == message->bytes);
+        size_t bytes = next_chunk(family, message->bytes - offset);
+        status = dispatch(family, connection, message, data + offset, bytes, offset + bytes == message->bytes);
         offset += bytes;
     }
     if (status != COMM_OK)
-        lc_stream_break(engine, stream->peer, status);
+        lc_connection_break(family, connection->peer, status);
     if (done_now)
         lc_message_complete(message, status);
 }
 
-static int confirm_sends(lc_engine_t *engine, lc_stream_t *stream)
+static int confirm_sends(lc_family_t *family, lc_connection_t *connection)
 {
-    LC_LIST_EACH (node, &stream->sent) {
-        parcel_t *parcel = LC_CONTAINER(node, parcel_t, link);
+    LC_LIST_EACH (node, &connection->sent) {
+        backend_send_t *backend_send = LC_CONTAINER(node, backend_send_t, link);
         comm_backend_result_t result = {0};
-        COMM_TRY(engine->backend->test(parcel->transfer, &result));
-        if (!result.done || parcel->awaits_receipt)
+        COMM_TRY(family->backend->test(backend_send->transfer, &result));
+        if (!result.done || backend_send->awaits_credit)
             break;
-        if (parcel->message && parcel->is_last)
-            lc_message_complete(parcel->message, COMM_OK);
-        parcel->message = NULL;
-        engine->activity++;
-        stream->sent_count--;
-        if (stream->spare_count < MOST_UNCONFIRMED) {
+        if (backend_send->message && backend_send->is_last)
+            lc_message_complete(backend_send->message, COMM_OK);
+        backend_send->message = NULL;
+        family->activity++;
+        connection->sent_count--;
+        if (connection->spare_count < MOST_UNCONFIRMED) {
             lc_list_remove(node);
-            lc_list_append(stream->spare.next, node); /* to the front: the likeliest to fit the next send as it is */
-            stream->spare_count++;
+            lc_list_append(connection->spare.next,
+                           node); /* to the front: the likeliest to fit the next send as it is */
+            connection->spare_count++;
         } else {
-            free_parcel(engine, parcel);
+            free_backend_send(family, backend_send);
         }
     }
     return COMM_OK;
 }
 
 /* Only while something is sure to come, since QMP can't cancel a receive. */
-static int listen_for_more(lc_engine_t *engine, lc_stream_t *stream)
+static int listen_for_more(lc_family_t *family, lc_connection_t *connection)
 {
-    bool expects = stream->listeners || stream->receipt_due;
-    if (stream->state != IDLE || (!stream->inflow.open && (!expects || lc_match_is_swamped(engine, stream->peer))))
+    bool expects = connection->listeners || connection->credit_due;
+    if (connection->state != IDLE ||
+        (!connection->reassembly.open && (!expects || lc_match_is_swamped(family, connection->peer))))
         return COMM_OK;
-    stream->state = RECEIVING;
-    if (!stream->inflow.open)
-        return engine->backend->start(stream->inbound, stream->envelope, envelope_bytes(engine));
-    stream->chunk_bytes = next_chunk(engine, stream->inflow.total - stream->inflow.offset);
-    return engine->backend->start(stream->inbound, lc_inflow_space(&stream->inflow), stream->chunk_bytes);
+    connection->state = RECEIVING;
+    if (!connection->reassembly.open)
+        return family->backend->start(connection->inbound, connection->envelope, envelope_bytes(family));
+    connection->chunk_bytes = next_chunk(family, connection->reassembly.total - connection->reassembly.offset);
+    return family->backend->start(connection->inbound, lc_reassembly_space(&connection->reassembly),
+                                  connection->chunk_bytes);
 }
 
-static bool take(lc_engine_t *engine, lc_stream_t *stream)
+static bool take(lc_family_t *family, lc_connection_t *connection)
 {
-    if (stream->inflow.open) {
-        lc_inflow_advance(engine, stream->peer, &stream->inflow, stream->chunk_bytes);
+    if (connection->reassembly.open) {
+        lc_reassembly_advance(family, connection->peer, &connection->reassembly, connection->chunk_bytes);
         return true;
     }
     header_t header;
-    memcpy(&header, stream->envelope, sizeof header);
-    if (header.bytes == IS_RECEIPT) {
-        take_receipt(stream);
+    memcpy(&header, connection->envelope, sizeof header);
+    if (header.bytes == IS_CREDIT) {
+        take_credit(connection);
         return true;
     }
-    if (header.bytes > envelope_bytes(engine) - sizeof header)
-        return lc_inflow_begin(engine, stream->peer, &stream->inflow, header.key, header.bytes, true);
-    comm_buffer_t data = comm_contiguous(stream->envelope + sizeof header, header.bytes);
-    return lc_deliver(engine, stream->peer, header.key, &data, header.bytes);
+    if (header.bytes > envelope_bytes(family) - sizeof header)
+        return lc_reassembly_begin(family, connection->peer, &connection->reassembly, header.key, header.bytes, true);
+    comm_buffer_t data = comm_contiguous(connection->envelope + sizeof header, header.bytes);
+    return lc_deliver(family, connection->peer, header.key, &data, header.bytes);
 }
 
-static int answer_envelope(lc_engine_t *engine, lc_stream_t *stream)
+static int answer_envelope(lc_family_t *family, lc_connection_t *connection)
 {
     header_t header;
-    memcpy(&header, stream->envelope, sizeof header);
-    if (!(header.bytes & WANTS_RECEIPT))
+    memcpy(&header, connection->envelope, sizeof header);
+    if (!(header.bytes & WANTS_CREDIT))
         return COMM_OK;
-    header.bytes &= ~WANTS_RECEIPT;
-    memcpy(stream->envelope, &header, sizeof header);
-    return send_receipt(engine, stream);
+    header.bytes &= ~WANTS_CREDIT;
+    memcpy(connection->envelope, &header, sizeof header);
+    return send_credit(family, connection);
 }
 
-static int receive(lc_engine_t *engine, lc_stream_t *stream)
+static int receive(lc_family_t *family, lc_connection_t *connection)
 {
     for (int i = 0; i < ENVELOPES_PER_ROUND; i++) {
-        COMM_TRY(listen_for_more(engine, stream));
-        if (stream->state == RECEIVING) {
+        COMM_TRY(listen_for_more(family, connection));
+        if (connection->state == RECEIVING) {
             comm_backend_result_t result = {0};
-            COMM_TRY(engine->backend->test(stream->inbound, &result));
+            COMM_TRY(family->backend->test(connection->inbound, &result));
             if (result.done)
-                stream->state = HOLDING;
-            if (result.done && !stream->inflow.open)
-                COMM_TRY(answer_envelope(engine, stream));
+                connection->state = HOLDING;
+            if (result.done && !connection->reassembly.open)
+                COMM_TRY(answer_envelope(family, connection));
         }
-        if (stream->state != HOLDING || !take(engine, stream))
+        if (connection->state != HOLDING || !take(family, connection))
             break;
-        stream->state = IDLE;
-        engine->activity++;
+        connection->state = IDLE;
+        family->activity++;
     }
     return COMM_OK;
 }
 
 void lc_envelope_start(lc_message_t *message)
 {
-    lc_engine_t *engine = message->comm->engine;
-    lc_stream_t *stream = stream_of(engine, message->peer);
-    if (!stream) {
+    lc_family_t *family = message->comm->family;
+    lc_connection_t *connection = connection_of(family, message->peer);
+    if (!connection) {
         lc_message_complete(message, COMM_ERR_MEMORY);
         return;
     }
     if (!(message->flags & LC_SEND) && lc_match_arrived(message))
         return;
-    int status = stream->status;
+    int status = connection->status;
     if (status != COMM_OK) {
         lc_message_complete(message, status);
     } else if (!(message->flags & LC_SEND)) {
         lc_match_post(message);
-        status = listen_for_more(engine, stream);
+        status = listen_for_more(family, connection);
     } else {
         /* Sends that are done at once are never waited for, so nothing else may confirm them. */
-        if (stream->sent_count >= MOST_UNCONFIRMED / 2)
-            status = confirm_sends(engine, stream);
+        if (connection->sent_count >= MOST_UNCONFIRMED / 2)
+            status = confirm_sends(family, connection);
         if (status == COMM_OK)
-            send(engine, stream, message);
+            send(family, connection, message);
         else
             lc_message_fail(message, status, "%s", comm_error());
     }
-    if (status != stream->status && status != COMM_OK)
-        lc_stream_break(engine, stream->peer, status);
+    if (status != connection->status && status != COMM_OK)
+        lc_connection_break(family, connection->peer, status);
 }
 
-void lc_envelope_progress(lc_engine_t *engine)
+void lc_envelope_progress(lc_family_t *family)
 {
-    LC_LIST_EACH (node, &engine->streams) {
-        lc_stream_t *stream = LC_CONTAINER(node, lc_stream_t, link);
-        int status = stream->status == COMM_OK ? receive(engine, stream) : COMM_OK;
+    LC_LIST_EACH (node, &family->connections) {
+        lc_connection_t *connection = LC_CONTAINER(node, lc_connection_t, link);
+        int status = connection->status == COMM_OK ? receive(family, connection) : COMM_OK;
         if (status == COMM_OK)
-            status = confirm_sends(engine, stream);
+            status = confirm_sends(family, connection);
         if (status != COMM_OK)
-            lc_stream_break(engine, stream->peer, status);
-        if (!stream->sent_count && !stream->receipt_due && !stream->listeners && !stream->inflow.open)
+            lc_connection_break(family, connection->peer, status);
+        if (!connection->sent_count && !connection->credit_due && !connection->listeners &&
+            !connection->reassembly.open)
             lc_list_remove(node);
     }
 }
 
-bool lc_envelopes_unsent(const lc_engine_t *engine)
+bool lc_envelopes_unsent(const lc_family_t *family)
 {
-    for (const lc_list_t *node = engine->streams.next; node != &engine->streams; node = node->next) {
-        const lc_stream_t *stream = LC_CONTAINER(node, lc_stream_t, link);
-        if (stream->sent_count || stream->receipt_due) /* a receipt left in MPI could reach a later communicator */
+    for (const lc_list_t *node = family->connections.next; node != &family->connections; node = node->next) {
+        const lc_connection_t *connection = LC_CONTAINER(node, lc_connection_t, link);
+        if (connection->sent_count ||
+            connection->credit_due) /* a credit left in MPI could reach a later communicator */
             return true;
     }
     return false;
 }
 
-lc_peer_t *lc_stream_peer(const lc_list_t *node)
+lc_peer_t *lc_connection_peer(const lc_list_t *node)
 {
-    return LC_CONTAINER(node, lc_stream_t, link)->peer;
+    return LC_CONTAINER(node, lc_connection_t, link)->peer;
 }
 
-void lc_stream_count_listener(lc_peer_t *peer, int change)
+void lc_connection_count_listener(lc_peer_t *peer, int change)
 {
-    peer->stream->listeners += change;
+    peer->connection->listeners += change;
 }
 
-static void fail_with_stream(lc_message_t *message, int status)
+static void fail_with_connection(lc_message_t *message, int status)
 {
     if (status == COMM_ERR_BACKEND)
         lc_message_fail(message, status, "%s", comm_error());
@@ -354,66 +361,66 @@ static void fail_with_stream(lc_message_t *message, int status)
         lc_message_complete(message, status);
 }
 
-void lc_stream_break(lc_engine_t *engine, lc_peer_t *peer, int status)
+void lc_connection_break(lc_family_t *family, lc_peer_t *peer, int status)
 {
-    lc_stream_t *stream = peer->stream;
-    if (!stream)
+    lc_connection_t *connection = peer->connection;
+    if (!connection)
         return;
-    stream->status = status;
-    LC_LIST_EACH (node, &stream->sent) {
-        lc_message_t *message = LC_CONTAINER(node, parcel_t, link)->message;
-        free_parcel(engine, LC_CONTAINER(node, parcel_t, link));
+    connection->status = status;
+    LC_LIST_EACH (node, &connection->sent) {
+        lc_message_t *message = LC_CONTAINER(node, backend_send_t, link)->message;
+        free_backend_send(family, LC_CONTAINER(node, backend_send_t, link));
         if (message)
-            fail_with_stream(message, status);
+            fail_with_connection(message, status);
     }
-    stream->sent_count = 0;
-    stream->receipt_due = false;
-    if (stream->inbound && !engine->backend->release(stream->inbound)) {
+    connection->sent_count = 0;
+    connection->credit_due = false;
+    if (connection->inbound && !family->backend->release(connection->inbound)) {
         /* The backend may yet write there, so that memory is never freed. */
-        if (stream->inflow.arrival)
-            lc_list_remove(&stream->inflow.arrival->link);
-        stream->inflow.arrival = NULL;
-        stream->envelope = NULL;
+        if (connection->reassembly.unexpected)
+            lc_list_remove(&connection->reassembly.unexpected->link);
+        connection->reassembly.unexpected = NULL;
+        connection->envelope = NULL;
     }
-    stream->inbound = NULL;
-    stream->state = IDLE;
-    lc_inflow_fail(engine, peer, &stream->inflow, status);
+    connection->inbound = NULL;
+    connection->state = IDLE;
+    lc_reassembly_fail(family, peer, &connection->reassembly, status);
     LC_LIST_EACH (node, &peer->posted) {
         lc_message_t *message = LC_CONTAINER(node, lc_message_t, link);
         if (message->path == LC_PATH_ENVELOPE) {
             lc_match_unpost(message);
-            fail_with_stream(message, status);
+            fail_with_connection(message, status);
         }
     }
 }
 
 void lc_envelope_withdraw(lc_message_t *message)
 {
-    lc_stream_t *stream = message->peer->stream;
+    lc_connection_t *connection = message->peer->connection;
     lc_match_unpost(message);
-    bool backend_has_buffer = stream->inflow.message == message && !stream->inflow.arrival;
-    if (stream->inflow.message == message)
-        stream->inflow.message = NULL;
-    LC_LIST_EACH (node, &stream->sent) {
-        parcel_t *parcel = LC_CONTAINER(node, parcel_t, link);
-        if (parcel->message == message && parcel->is_chunk)
+    bool backend_has_buffer = connection->reassembly.message == message && !connection->reassembly.unexpected;
+    if (connection->reassembly.message == message)
+        connection->reassembly.message = NULL;
+    LC_LIST_EACH (node, &connection->sent) {
+        backend_send_t *backend_send = LC_CONTAINER(node, backend_send_t, link);
+        if (backend_send->message == message && backend_send->is_chunk)
             backend_has_buffer = true;
-        else if (parcel->message == message)
-            parcel->message = NULL;
+        else if (backend_send->message == message)
+            backend_send->message = NULL;
     }
     if (backend_has_buffer)
-        lc_stream_break(message->comm->engine, message->peer, COMM_ERR_PEER);
+        lc_connection_break(message->comm->family, message->peer, COMM_ERR_PEER);
 }
 
-void lc_stream_destroy(lc_engine_t *engine, lc_peer_t *peer)
+void lc_connection_destroy(lc_family_t *family, lc_peer_t *peer)
 {
-    lc_stream_t *stream = peer->stream;
-    if (!stream)
+    lc_connection_t *connection = peer->connection;
+    if (!connection)
         return;
-    lc_stream_break(engine, peer, COMM_ERR_STATE);
-    LC_LIST_EACH (node, &stream->spare)
-        free_parcel(engine, LC_CONTAINER(node, parcel_t, link));
-    lc_list_remove(&stream->link);
-    free(stream->envelope);
-    free(stream);
+    lc_connection_break(family, peer, COMM_ERR_STATE);
+    LC_LIST_EACH (node, &connection->spare)
+        free_backend_send(family, LC_CONTAINER(node, backend_send_t, link));
+    lc_list_remove(&connection->link);
+    free(connection->envelope);
+    free(connection);
 }

@@ -33,7 +33,7 @@ void lc_large_expect_body(lc_message_t *receive)
         !lc_message_extra(receive))
         return;
     lc_message_t *body = body_of(receive);
-    if (body->path != LC_PATH_TAGGED || lc_find_arrival(receive->peer, body->key))
+    if (body->path != LC_PATH_TAGGED || lc_find_unexpected(receive->peer, body->key))
         return;
     lc_message_start(body, receive->buffer);
     receive->moved = 1;
@@ -58,8 +58,8 @@ void lc_large_not_needed(lc_message_t *receive)
     if (body->active && lc_tagged_cancel(body))
         return;
     bool whole = body->status == COMM_OK;
-    lc_arrival_t *caught =
-        lc_arrival_create(receive->comm->engine, receive->peer, body->key, whole ? body->sent_bytes : 0, false);
+    lc_unexpected_t *caught =
+        lc_unexpected_create(receive->comm->family, receive->peer, body->key, whole ? body->sent_bytes : 0, false);
     if (caught && whole)
         lc_pack(caught->data, &body->buffer, 0, caught->bytes);
     else if (caught)

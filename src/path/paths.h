@@ -8,8 +8,8 @@ typedef enum {
     LC_PATH_SELF,
     LC_PATH_SHM,
     LC_PATH_TAGGED,   /* the backend matches it */
-    LC_PATH_ENVELOPE, /* the backend carries one stream, and latcomm matches */
-    LC_PATH_SEALED    /* checking mode: a payload and its seal, each on one of the above */
+    LC_PATH_ENVELOPE, /* the backend carries one connection, and latcomm matches */
+    LC_PATH_CHECKED   /* checking mode: a payload and its checksum, each on one of the above */
 } lc_path_t;
 
 /* A shorter tagged receive goes through a buffer on the host. */
@@ -25,13 +25,13 @@ enum { LC_FEWEST_TAGS = 32768, LC_ENVELOPE_TAG = 0 };
 /* Marks what travels beside a message with the same key. They take the top bits of the context. */
 #define LC_KEY_SIZE_NOTE (1U << 31)
 #define LC_KEY_BODY (1U << 30)
-#define LC_KEY_SEAL (1U << 29)
-#define LC_LAST_CONTEXT (LC_KEY_SEAL - 1)
+#define LC_KEY_CHECKSUM (1U << 29)
+#define LC_LAST_CONTEXT (LC_KEY_CHECKSUM - 1)
 
 typedef struct {
     uint64_t sequence;
     uint32_t crc, unused;
-} lc_seal_t;
+} lc_checksum_t;
 
 typedef struct lc_message_extra {
     lc_message_t *owner;
@@ -42,14 +42,14 @@ typedef struct lc_message_extra {
     char *staging;
     size_t staging_bytes;
 
-    /* Messages that the owner consists of: a size note, a body, or a payload and its seal. */
+    /* Messages that the owner consists of: a size note, a body, or a payload and its checksum. */
     lc_message_t parts[2];
     int part_count;
     lc_list_t compound_link;
     void (*advance)(lc_message_t *owner);
     uint64_t noted_bytes;
-    lc_seal_t seal;
-    uint64_t turn; /* among the sealed receives from this peer */
+    lc_checksum_t checksum;
+    uint64_t turn; /* among the checked receives from this peer */
 } lc_message_extra_t;
 
 uint64_t lc_displacement_digits(const int *displacement, int ndim);
@@ -64,7 +64,7 @@ static inline void lc_message_complete(lc_message_t *message, int status)
     message->status = status;
     message->active = false;
     lc_list_remove(&message->active_link);
-    message->comm->engine->activity++;
+    message->comm->family->activity++;
 }
 
 /* Completes it with a sentence of its own. */
@@ -92,11 +92,11 @@ char *lc_message_staging(lc_message_t *message, size_t bytes);
 void lc_message_forsake_staging(lc_message_t *message);
 
 void lc_self_start(lc_message_t *message);
-void lc_self_flush(lc_engine_t *engine, lc_peer_t *self);
+void lc_self_flush(lc_family_t *family, lc_peer_t *self);
 
 void lc_shm_start(lc_message_t *message);
-void lc_shm_progress(lc_engine_t *engine);
-void lc_shm_watch(lc_engine_t *engine, lc_peer_t *peer);
+void lc_shm_progress(lc_family_t *family);
+void lc_shm_watch(lc_family_t *family, lc_peer_t *peer);
 void lc_shm_withdraw(lc_message_t *message);
 
 /* For reports: walks the messages that lie unread in a peer's ring. *cursor starts at 0. */
@@ -123,25 +123,25 @@ bool lc_key_of_tag(const comm_t *comm, int tag, lc_key_t *key);
 bool lc_tagged_takes_strides(const lc_message_t *send, const comm_buffer_t *buffer);
 
 void lc_tagged_start(lc_message_t *message);
-void lc_tagged_progress(lc_engine_t *engine);
+void lc_tagged_progress(lc_family_t *family);
 void lc_tagged_withdraw(lc_message_t *message);
 
 /* False if a message had already matched the receive, which is then complete. */
 bool lc_tagged_cancel(lc_message_t *receive);
 
 void lc_envelope_start(lc_message_t *message);
-void lc_envelope_progress(lc_engine_t *engine);
+void lc_envelope_progress(lc_family_t *family);
 void lc_envelope_withdraw(lc_message_t *message);
-bool lc_envelopes_unsent(const lc_engine_t *engine);
-lc_peer_t *lc_stream_peer(const lc_list_t *node); /* of a node in the engine's streams */
-void lc_stream_count_listener(lc_peer_t *peer, int change);
-void lc_stream_break(lc_engine_t *engine, lc_peer_t *peer, int status);
-void lc_stream_destroy(lc_engine_t *engine, lc_peer_t *peer);
+bool lc_envelopes_unsent(const lc_family_t *family);
+lc_peer_t *lc_connection_peer(const lc_list_t *node); /* of a node in the family's connections */
+void lc_connection_count_listener(lc_peer_t *peer, int change);
+void lc_connection_break(lc_family_t *family, lc_peer_t *peer, int status);
+void lc_connection_destroy(lc_family_t *family, lc_peer_t *peer);
 
-void lc_sealed_start(lc_message_t *message);
+void lc_checked_start(lc_message_t *message);
 uint32_t lc_buffer_crc(const comm_buffer_t *buffer, size_t bytes);
 
-/* At the wait for a sealed send that went well: whether its buffer is as it was at the start. */
-int lc_sealed_check_send(const lc_message_t *send, const char *call);
+/* At the wait for a checked send that went well: whether its buffer is as it was at the start. */
+int lc_checked_verify_send(const lc_message_t *send, const char *call);
 
 #endif

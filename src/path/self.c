@@ -2,16 +2,16 @@
 #include "message/match.h"
 #include "path/paths.h"
 
-static void deliver(lc_engine_t *engine, lc_message_t *send)
+static void deliver(lc_family_t *family, lc_message_t *send)
 {
     lc_list_remove(&send->link);
-    bool delivered = lc_deliver(engine, send->peer, send->key, &send->buffer, send->bytes);
+    bool delivered = lc_deliver(family, send->peer, send->key, &send->buffer, send->bytes);
     lc_message_complete(send, delivered ? COMM_OK : COMM_ERR_MEMORY);
 }
 
 void lc_self_start(lc_message_t *message)
 {
-    lc_engine_t *engine = message->comm->engine;
+    lc_family_t *family = message->comm->family;
     lc_peer_t *self = message->peer;
     if (!(message->flags & LC_SEND)) {
         if (lc_match_arrived(message))
@@ -19,19 +19,19 @@ void lc_self_start(lc_message_t *message)
         lc_match_post(message);
         lc_message_t *send = lc_find_message(&self->unsent, message->key);
         if (send)
-            deliver(engine, send);
+            deliver(family, send);
     } else if (lc_find_message(&self->posted, message->key)) {
-        deliver(engine, message);
+        deliver(family, message);
     } else {
         /* Its receive is likely started next, and then one copy does. */
         lc_list_append(&self->unsent, &message->link);
-        lc_shm_watch(engine, self);
+        lc_shm_watch(family, self);
     }
 }
 
-void lc_self_flush(lc_engine_t *engine, lc_peer_t *self)
+void lc_self_flush(lc_family_t *family, lc_peer_t *self)
 {
     LC_LIST_EACH (node, &self->unsent)
         if (LC_CONTAINER(node, lc_message_t, link)->path == LC_PATH_SELF)
-            deliver(engine, LC_CONTAINER(node, lc_message_t, link));
+            deliver(family, LC_CONTAINER(node, lc_message_t, link));
 }

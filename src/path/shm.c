@@ -17,39 +17,39 @@ static size_t smaller(size_t a, size_t b)
     return a < b ? a : b;
 }
 
-void lc_shm_watch(lc_engine_t *engine, lc_peer_t *peer)
+void lc_shm_watch(lc_family_t *family, lc_peer_t *peer)
 {
     if (lc_list_empty(&peer->busy_link))
-        lc_list_append(&engine->busy_peers, &peer->busy_link);
+        lc_list_append(&family->busy_peers, &peer->busy_link);
 }
 
 /* Fills the cell with the next piece of a message. False if it must wait for a block. */
-static bool fill(lc_engine_t *engine, lc_message_t *send, lc_cell_t *cell, bool *more)
+static bool fill(lc_family_t *family, lc_message_t *send, lc_cell_t *cell, bool *more)
 {
-    lc_link_t *ring = &send->peer->ring;
+    lc_ring_pair_t *ring = &send->peer->ring;
     size_t offset = send->moved ? send->moved - 1 : 0; /* `moved` is one ahead, so that 0 means not begun */
     size_t bytes = smaller(send->bytes - offset, LC_LARGEST_BLOCK);
     char *block = NULL;
     if (bytes > LC_CELL_BYTES) {
         /* A collective can't finish alone anyway, so it keeps no more in flight than the two cores' caches hold. */
-        size_t window = 2 * engine->caches.second;
+        size_t window = 2 * family->caches.second;
         if (ring->bytes_in_flight >= window && LC_KEY_SPACE(send->key) != LC_SPACE_USER) {
-            lc_link_refresh(ring, &engine->staging);
+            lc_ring_pair_refresh(ring, &family->staging);
             if (ring->bytes_in_flight >= window)
                 return false;
         }
-        block = lc_link_stage(ring, &engine->staging, bytes);
+        block = lc_ring_pair_stage(ring, &family->staging, bytes);
         if (!block && ring->oldest)
             return false;
         if (!block) /* shared memory is full, so cells must do */
             bytes = send->moved ? LC_CELL_BYTES : 0;
     }
     if (block) {
-        lc_push_t push;
-        lc_push_begin(&push, lc_habit_for(&send->peer->habits, &engine->caches, bytes), bytes);
+        lc_peer_copy_t push;
+        lc_peer_copy_begin(&push, lc_store_policy_for(&send->peer->policies, &family->caches, bytes), bytes);
         lc_pack_for_peer(&push, block, &send->buffer, offset, bytes);
-        if (lc_push_end(&push))
-            lc_push_fence();
+        if (lc_peer_copy_end(&push))
+            lc_store_fence();
         cell->block = (uint64_t)(block - ring->base);
     } else {
         lc_pack(cell->data, &send->buffer, offset, bytes);
@@ -65,11 +65,11 @@ static bool fill(lc_engine_t *engine, lc_message_t *send, lc_cell_t *cell, bool 
 }
 
 /* Whether all of it is now in the ring. */
-static bool push(lc_engine_t *engine, lc_message_t *send)
+static bool push(lc_family_t *family, lc_message_t *send)
 {
-    lc_link_t *ring = &send->peer->ring;
+    lc_ring_pair_t *ring = &send->peer->ring;
     for (bool more = true; more;) {
-        lc_cell_t *cell = lc_link_vacant(ring, &engine->staging);
+        lc_cell_t *cell = lc_ring_pair_vacant(ring, &family->staging);
         if (!cell)
             return false;
         if (send->reference || lc_is_large(send->key, send->bytes)) {
@@ -77,12 +77,12 @@ static bool push(lc_engine_t *engine, lc_message_t *send)
             cell->total = send->bytes;
             cell->block = send->reference;
             more = false;
-        } else if (!fill(engine, send, cell, &more)) {
+        } else if (!fill(family, send, cell, &more)) {
             return false;
         }
         memcpy(cell->key, &send->key, sizeof send->key);
-        lc_link_publish(ring, cell);
-        engine->activity++;
+        lc_ring_pair_publish(ring, cell);
+        family->activity++;
     }
     lc_list_remove(&send->link);
     if (lc_is_large(send->key, send->bytes) && !send->reference)
@@ -92,41 +92,41 @@ static bool push(lc_engine_t *engine, lc_message_t *send)
     return true;
 }
 
-static bool take(lc_engine_t *engine, lc_peer_t *peer, const lc_cell_t *cell)
+static bool take(lc_family_t *family, lc_peer_t *peer, const lc_cell_t *cell)
 {
     lc_key_t key;
     memcpy(&key, cell->key, sizeof key);
-    if (cell->kind != CELL_MORE && peer->inflow.open)
-        lc_inflow_fail(engine, peer, &peer->inflow, COMM_ERR_PEER); /* its sender gave up half way */
+    if (cell->kind != CELL_MORE && peer->reassembly.open)
+        lc_reassembly_fail(family, peer, &peer->reassembly, COMM_ERR_PEER); /* its sender gave up half way */
     if (cell->kind == CELL_ANNOUNCEMENT)
-        return lc_announce(engine, peer, key, cell->total, cell->block);
-    comm_buffer_t data = comm_contiguous(lc_link_data(&peer->ring, cell), cell->bytes);
+        return lc_announce(family, peer, key, cell->total, cell->block);
+    comm_buffer_t data = comm_contiguous(lc_ring_pair_data(&peer->ring, cell), cell->bytes);
     if (cell->kind == CELL_WHOLE)
-        return lc_deliver(engine, peer, key, &data, cell->bytes);
-    if (cell->kind == CELL_FIRST && !lc_inflow_begin(engine, peer, &peer->inflow, key, cell->total, false))
+        return lc_deliver(family, peer, key, &data, cell->bytes);
+    if (cell->kind == CELL_FIRST && !lc_reassembly_begin(family, peer, &peer->reassembly, key, cell->total, false))
         return false;
-    lc_inflow_put(engine, peer, &peer->inflow, data.base, cell->bytes);
+    lc_reassembly_put(family, peer, &peer->reassembly, data.base, cell->bytes);
     return true;
 }
 
 /* Reads only while a receive wants something, so that a message ahead of its receive isn't copied aside. */
-static void pull(lc_engine_t *engine, lc_peer_t *peer)
+static void pull(lc_family_t *family, lc_peer_t *peer)
 {
-    for (int i = 0; i < CELLS_PER_ROUND && (peer->listeners || peer->inflow.open); i++) {
-        const lc_cell_t *cell = lc_link_peek(&peer->ring);
-        if (!cell || (!peer->inflow.open && lc_match_is_swamped(engine, peer)) || !take(engine, peer, cell))
+    for (int i = 0; i < CELLS_PER_ROUND && (peer->listeners || peer->reassembly.open); i++) {
+        const lc_cell_t *cell = lc_ring_pair_peek(&peer->ring);
+        if (!cell || (!peer->reassembly.open && lc_match_is_swamped(family, peer)) || !take(family, peer, cell))
             return;
-        lc_link_consume(&peer->ring, cell);
-        engine->activity++;
+        lc_ring_pair_consume(&peer->ring, cell);
+        family->activity++;
     }
 }
 
 void lc_shm_start(lc_message_t *message)
 {
-    lc_engine_t *engine = message->comm->engine;
+    lc_family_t *family = message->comm->family;
     lc_peer_t *peer = message->peer;
     if (message->flags & LC_SEND) {
-        if (lc_list_empty(&peer->unsent) && push(engine, message))
+        if (lc_list_empty(&peer->unsent) && push(family, message))
             return;
         lc_list_append(&peer->unsent, &message->link);
     } else if (lc_list_empty(&peer->arrived) || !lc_match_arrived(message)) {
@@ -135,21 +135,21 @@ void lc_shm_start(lc_message_t *message)
         if (message->active)
             lc_match_post(message);
     }
-    lc_shm_watch(engine, peer);
+    lc_shm_watch(family, peer);
 }
 
-void lc_shm_progress(lc_engine_t *engine)
+void lc_shm_progress(lc_family_t *family)
 {
-    LC_LIST_EACH (node, &engine->busy_peers) {
+    LC_LIST_EACH (node, &family->busy_peers) {
         lc_peer_t *peer = LC_CONTAINER(node, lc_peer_t, busy_link);
         if (!lc_list_empty(&peer->unsent)) {
-            if (peer->rank == engine->root->rank)
-                lc_self_flush(engine, peer);
-            while (!lc_list_empty(&peer->unsent) && push(engine, LC_CONTAINER(peer->unsent.next, lc_message_t, link)))
+            if (peer->rank == family->root->rank)
+                lc_self_flush(family, peer);
+            while (!lc_list_empty(&peer->unsent) && push(family, LC_CONTAINER(peer->unsent.next, lc_message_t, link)))
                 ;
         }
-        pull(engine, peer);
-        if (!peer->listeners && !peer->inflow.open && lc_list_empty(&peer->unsent))
+        pull(family, peer);
+        if (!peer->listeners && !peer->reassembly.open && lc_list_empty(&peer->unsent))
             lc_list_remove(node);
     }
 }
@@ -157,9 +157,9 @@ void lc_shm_progress(lc_engine_t *engine)
 bool lc_shm_next_unread(const lc_peer_t *peer, uint32_t *cursor, lc_key_t *key, size_t *bytes)
 {
     while (peer->ring.in) {
-        lc_link_t ahead = peer->ring;
+        lc_ring_pair_t ahead = peer->ring;
         ahead.received += (*cursor)++;
-        const lc_cell_t *cell = lc_link_peek(&ahead);
+        const lc_cell_t *cell = lc_ring_pair_peek(&ahead);
         if (!cell)
             break;
         if (cell->kind == CELL_MORE)
@@ -177,6 +177,6 @@ void lc_shm_withdraw(lc_message_t *message)
         lc_list_remove(&message->link);
     else
         lc_match_unpost(message);
-    if (message->peer->inflow.message == message)
-        message->peer->inflow.message = NULL;
+    if (message->peer->reassembly.message == message)
+        message->peer->reassembly.message = NULL;
 }

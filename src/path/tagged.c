@@ -50,9 +50,9 @@ static int displaced_tag(lc_key_t key, int64_t first, int64_t end)
 
 int lc_tag_of(const comm_t *comm, lc_key_t key)
 {
-    if (!comm->engine->backend_matches || !comm->channel || key.context & (LC_KEY_SIZE_NOTE | LC_KEY_SEAL))
+    if (!comm->family->backend_matches || !comm->channel || key.context & (LC_KEY_SIZE_NOTE | LC_KEY_CHECKSUM))
         return -1;
-    int64_t sixteenth = comm->engine->limits.tags / 16;
+    int64_t sixteenth = comm->family->limits.tags / 16;
     switch (LC_KEY_SPACE(key)) {
     case LC_SPACE_USER:
         return key.path ? displaced_tag(key, 4 * sixteenth, 16 * sixteenth)
@@ -70,7 +70,7 @@ int lc_tag_of(const comm_t *comm, lc_key_t key)
 
 bool lc_key_of_tag(const comm_t *comm, int tag, lc_key_t *key)
 {
-    int sixteenth = comm->engine->limits.tags / 16;
+    int sixteenth = comm->family->limits.tags / 16;
     *key = (lc_key_t){.tag = (uint32_t)(tag - 2 * sixteenth), .context = comm->context};
     if (tag < 4 * sixteenth)
         return tag >= 2 * sixteenth;
@@ -99,11 +99,11 @@ static bool is_staged(const lc_message_t *message)
 bool lc_tagged_takes_strides(const lc_message_t *send, const comm_buffer_t *buffer)
 {
     const comm_t *comm = send->comm;
-    const lc_place_t *places = comm->engine->places;
+    const lc_place_t *places = comm->family->places;
     /* Only blocks that rise with gaps: Open MPI, for one, sends the wrong bytes at a stride of -1. */
     bool is_plain = buffer->block && buffer->block <= INT_MAX && buffer->count <= INT_MAX &&
                     buffer->stride > (ptrdiff_t)buffer->block;
-    return comm->engine->backend->start_strided && send->flags & LC_SEND && is_plain &&
+    return comm->family->backend->start_strided && send->flags & LC_SEND && is_plain &&
            places[lc_global_rank(comm, send->rank)].host == places[comm_global_rank(comm)].host;
 }
 
@@ -123,7 +123,7 @@ static void fail_in_backend(lc_message_t *message, int status)
 
 static int declare_transfer(lc_message_t *message)
 {
-    const comm_backend_t *backend = message->comm->engine->backend;
+    const comm_backend_t *backend = message->comm->family->backend;
     bool is_send = message->flags & LC_SEND;
     COMM_TRY(backend->declare(message->comm->channel, is_send, message->rank, lc_tag_of(message->comm, message->key),
                               &message->extra->transfer));
@@ -134,7 +134,7 @@ static int declare_transfer(lc_message_t *message)
 
 void lc_tagged_start(lc_message_t *message)
 {
-    lc_engine_t *engine = message->comm->engine;
+    lc_family_t *family = message->comm->family;
     bool is_send = message->flags & LC_SEND;
     if (!is_send && message->key.context & LC_KEY_BODY && lc_match_arrived(message))
         return;
@@ -154,14 +154,14 @@ void lc_tagged_start(lc_message_t *message)
     }
     int status = extra->transfer ? COMM_OK : declare_transfer(message);
     if (status == COMM_OK)
-        status = strided ? engine->backend->start_strided(extra->transfer, &message->buffer)
-                         : engine->backend->start(extra->transfer, data, bytes);
+        status = strided ? family->backend->start_strided(extra->transfer, &message->buffer)
+                         : family->backend->start(extra->transfer, data, bytes);
     if (status != COMM_OK) {
         fail_in_backend(message, status);
         return;
     }
     extra->in_transfer = true;
-    lc_list_append(&engine->tagged, &message->link);
+    lc_list_append(&family->tagged, &message->link);
     if (is_send && reports_sizes(message) && bytes > LC_SHORT_BYTES)
         start_size_note(message);
 }
@@ -190,9 +190,9 @@ static void await_size_note(lc_message_t *message)
 }
 
 /* Size notes come in the order of their messages, so they must be asked for in it. */
-static bool follows_its_like(lc_engine_t *engine, const lc_message_t *receive)
+static bool follows_its_like(lc_family_t *family, const lc_message_t *receive)
 {
-    for (lc_list_t *node = engine->tagged.next; node != &receive->link; node = node->next) {
+    for (lc_list_t *node = family->tagged.next; node != &receive->link; node = node->next) {
         const lc_message_t *other = LC_CONTAINER(node, lc_message_t, link);
         if (other->peer == receive->peer && !(other->flags & LC_SEND) && lc_same_key(other->key, receive->key))
             return true;
@@ -200,12 +200,12 @@ static bool follows_its_like(lc_engine_t *engine, const lc_message_t *receive)
     return false;
 }
 
-static void advance(lc_engine_t *engine, lc_message_t *message)
+static void advance(lc_family_t *family, lc_message_t *message)
 {
     bool is_send = message->flags & LC_SEND;
     if (message->extra->in_transfer) {
         comm_backend_result_t result = {0};
-        int status = engine->backend->test(message->extra->transfer, &result);
+        int status = family->backend->test(message->extra->transfer, &result);
         if (status != COMM_OK)
             fail_in_backend(message, status);
         if (status != COMM_OK || !result.done)
@@ -214,7 +214,7 @@ static void advance(lc_engine_t *engine, lc_message_t *message)
         message->sent_bytes = is_send ? message->bytes : result.truncated ? SIZE_MAX : result.bytes;
     }
     bool noted = reports_sizes(message) && message->sent_bytes > LC_SHORT_BYTES;
-    if (noted && !is_send && follows_its_like(engine, message))
+    if (noted && !is_send && follows_its_like(family, message))
         return;
     lc_list_remove(&message->link);
     if (!noted) {
@@ -226,17 +226,17 @@ static void advance(lc_engine_t *engine, lc_message_t *message)
     lc_compound_watch(message, await_size_note);
 }
 
-void lc_tagged_progress(lc_engine_t *engine)
+void lc_tagged_progress(lc_family_t *family)
 {
-    LC_LIST_EACH (node, &engine->tagged)
-        advance(engine, LC_CONTAINER(node, lc_message_t, link));
+    LC_LIST_EACH (node, &family->tagged)
+        advance(family, LC_CONTAINER(node, lc_message_t, link));
 }
 
 bool lc_tagged_cancel(lc_message_t *receive)
 {
-    lc_engine_t *engine = receive->comm->engine;
-    if (!engine->backend->cancel(receive->extra->transfer)) {
-        advance(engine, receive);
+    lc_family_t *family = receive->comm->family;
+    if (!family->backend->cancel(receive->extra->transfer)) {
+        advance(family, receive);
         return false;
     }
     receive->extra->in_transfer = false;
@@ -251,7 +251,7 @@ void lc_tagged_withdraw(lc_message_t *message)
     lc_message_extra_t *extra = message->extra;
     if (!extra->transfer)
         return;
-    if (!message->comm->engine->backend->release(extra->transfer))
+    if (!message->comm->family->backend->release(extra->transfer))
         lc_message_forsake_staging(message);
     extra->transfer = NULL;
     extra->in_transfer = false;

@@ -115,13 +115,13 @@ static int check_plan(plan_t *plan, bool has_request)
 static int agree_on_plan(const plan_t *plan, int status, bool forward, bool back)
 {
     const comm_redistribution_options_t *options = &plan->options;
-    lc_term_t terms[5 + COMM_MAX_DIMS] = {{"ndim", -1, options->ndim},
-                                          {"site_bytes", -1, (int64_t)options->site_bytes},
-                                          {"field_count", -1, options->field_count},
-                                          {"whether forward is given", -1, forward},
-                                          {"whether back is given", -1, back}};
+    lc_agreed_value_t terms[5 + COMM_MAX_DIMS] = {{"ndim", -1, options->ndim},
+                                                  {"site_bytes", -1, (int64_t)options->site_bytes},
+                                                  {"field_count", -1, options->field_count},
+                                                  {"whether forward is given", -1, forward},
+                                                  {"whether back is given", -1, back}};
     for (int d = 0; d < COMM_MAX_DIMS; d++)
-        terms[5 + d] = (lc_term_t){"lattice", d, d < options->ndim ? options->lattice[d] : 0};
+        terms[5 + d] = (lc_agreed_value_t){"lattice", d, d < options->ndim ? options->lattice[d] : 0};
     return lc_agree_on(plan->comm, plan->call, status, terms, 5 + COMM_MAX_DIMS);
 }
 
@@ -310,6 +310,6 @@ int comm_declare_gather_field(comm_grid_t *grid, const int *lattice, size_t site
     if (status == COMM_OK && root == comm->rank && !whole)
         status = lc_fail(comm, COMM_ERR_ARGUMENT, __func__, "whole is NULL on the root");
     memcpy(wanted.extent, plan.options.lattice, sizeof wanted.extent);
-    status = lc_agree_on(comm, __func__, status, &(lc_term_t){"root", -1, root}, 1);
+    status = lc_agree_on(comm, __func__, status, &(lc_agreed_value_t){"root", -1, root}, 1);
     return declare(&plan, status, forward, back);
 }

@@ -11,7 +11,7 @@ typedef struct lc_extent {
 } lc_extent_t;
 
 typedef struct {
-    _Alignas(LC_APART) atomic_int holders;
+    _Alignas(LC_LINE_PAIR_BYTES) atomic_int holders;
     atomic_bool vacated;
     size_t bytes; /* with this header, in whole pages */
 } header_t;

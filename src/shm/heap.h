@@ -14,7 +14,7 @@ typedef struct {
 void lc_heap_init(lc_heap_t *heap, const lc_segment_t *segment, size_t used);
 void lc_heap_destroy(lc_heap_t *heap);
 
-/* Zeroed, reserved and aligned to LC_APART; NULL if there is no room. */
+/* Zeroed, reserved and aligned to LC_LINE_PAIR_BYTES; NULL if there is no room. */
 void *lc_heap_allocate(lc_heap_t *heap, size_t bytes, int holders);
 
 /* Whether a block of `bytes` would leave a quarter of the slice, and of /dev/shm, for plans and for MPI. */

@@ -14,18 +14,18 @@ enum {
 _Static_assert(sizeof(lc_cell_t) == 64, "a cell is one cache line");
 
 /* Kept apart from its bytes, whose cache lines the receiver has. */
-typedef struct lc_block {
-    struct lc_block *next;
+typedef struct lc_bounce_block {
+    struct lc_bounce_block *next;
     char *data;
     uint32_t cell;
-    int grade;
-} lc_block_t;
+    int size_class;
+} lc_bounce_block_t;
 
 /* Has a record for as many blocks as could be cut from it, so that cutting one allocates nothing. */
 typedef struct lc_slab {
     struct lc_slab *next;
     int used;
-    lc_block_t blocks[SLAB_BYTES / LC_SMALLEST_BLOCK];
+    lc_bounce_block_t blocks[SLAB_BYTES / LC_SMALLEST_BLOCK];
 } lc_slab_t;
 
 static uint32_t cells_per_ring(int members)
@@ -51,137 +51,137 @@ static lc_ring_t *ring_between(const lc_segment_t *segment, int from, int to)
     return (lc_ring_t *)(void *)((char *)lc_segment_member(segment, to) + ring_offset(segment->members, from));
 }
 
-void lc_link_init(lc_link_t *link, const lc_segment_t *segment, int other)
+void lc_ring_pair_init(lc_ring_pair_t *pair, const lc_segment_t *segment, int other)
 {
-    *link = (lc_link_t){.out = ring_between(segment, segment->index, other),
-                        .in = ring_between(segment, other, segment->index),
-                        .member = lc_segment_member(segment, other),
-                        .base = segment->base,
-                        .mask = cells_per_ring(segment->members) - 1};
+    *pair = (lc_ring_pair_t){.out = ring_between(segment, segment->index, other),
+                             .in = ring_between(segment, other, segment->index),
+                             .member = lc_segment_member(segment, other),
+                             .base = segment->base,
+                             .mask = cells_per_ring(segment->members) - 1};
 }
 
-static bool add_slab(lc_staging_t *staging)
+static bool add_slab(lc_bounce_pool_t *pool)
 {
-    if (staging->retry_in) {
-        staging->retry_in--;
+    if (pool->retry_in) {
+        pool->retry_in--;
         return false;
     }
     lc_slab_t *slab = malloc(sizeof *slab);
-    char *memory = slab ? lc_heap_allocate(staging->heap, SLAB_BYTES, 1) : NULL;
+    char *memory = slab ? lc_heap_allocate(pool->heap, SLAB_BYTES, 1) : NULL;
     if (!memory) {
         free(slab);
-        staging->retry_in = RETRY_AFTER;
+        pool->retry_in = RETRY_AFTER;
         return false;
     }
-    slab->next = staging->slabs;
+    slab->next = pool->slabs;
     slab->used = 0;
-    staging->slabs = slab;
-    staging->fresh = memory;
-    staging->fresh_bytes = SLAB_BYTES;
+    pool->slabs = slab;
+    pool->fresh = memory;
+    pool->fresh_bytes = SLAB_BYTES;
     return true;
 }
 
-bool lc_staging_init(lc_staging_t *staging, lc_heap_t *heap)
+bool lc_bounce_pool_init(lc_bounce_pool_t *pool, lc_heap_t *heap)
 {
-    *staging = (lc_staging_t){.heap = heap};
-    return add_slab(staging);
+    *pool = (lc_bounce_pool_t){.heap = heap};
+    return add_slab(pool);
 }
 
-void lc_staging_destroy(lc_staging_t *staging)
+void lc_bounce_pool_destroy(lc_bounce_pool_t *pool)
 {
-    while (staging->slabs) {
-        lc_slab_t *slab = staging->slabs;
-        staging->slabs = slab->next;
+    while (pool->slabs) {
+        lc_slab_t *slab = pool->slabs;
+        pool->slabs = slab->next;
         free(slab);
     }
 }
 
-static size_t grade_bytes(int grade)
+static size_t class_bytes(int size_class)
 {
-    return (size_t)LC_SMALLEST_BLOCK << grade;
+    return (size_t)LC_SMALLEST_BLOCK << size_class;
 }
 
-static void take_back(lc_link_t *link, lc_staging_t *staging)
+static void take_back(lc_ring_pair_t *pair, lc_bounce_pool_t *pool)
 {
-    while (link->oldest && link->sent - link->oldest->cell > link->sent - link->acknowledged) {
-        lc_block_t *block = link->oldest;
-        link->oldest = block->next;
-        link->bytes_in_flight -= grade_bytes(block->grade);
-        staging->bytes_in_flight -= grade_bytes(block->grade);
-        block->next = staging->idle[block->grade];
-        staging->idle[block->grade] = block;
+    while (pair->oldest && pair->sent - pair->oldest->cell > pair->sent - pair->acknowledged) {
+        lc_bounce_block_t *block = pair->oldest;
+        pair->oldest = block->next;
+        pair->bytes_in_flight -= class_bytes(block->size_class);
+        pool->bytes_in_flight -= class_bytes(block->size_class);
+        block->next = pool->idle[block->size_class];
+        pool->idle[block->size_class] = block;
     }
 }
 
-void lc_link_refresh(lc_link_t *link, lc_staging_t *staging)
+void lc_ring_pair_refresh(lc_ring_pair_t *pair, lc_bounce_pool_t *pool)
 {
-    link->acknowledged = atomic_load_explicit(&link->out->acknowledged, memory_order_acquire);
-    take_back(link, staging);
+    pair->acknowledged = atomic_load_explicit(&pair->out->acknowledged, memory_order_acquire);
+    take_back(pair, pool);
 }
 
-static void refresh_all(lc_staging_t *staging)
+static void refresh_all(lc_bounce_pool_t *pool)
 {
-    for (lc_link_t *link = staging->links; link; link = link->next)
-        if (link->oldest)
-            lc_link_refresh(link, staging);
+    for (lc_ring_pair_t *pair = pool->pairs; pair; pair = pair->next)
+        if (pair->oldest)
+            lc_ring_pair_refresh(pair, pool);
 }
 
-static lc_block_t *take_idle(lc_staging_t *staging, int grade)
+static lc_bounce_block_t *take_idle(lc_bounce_pool_t *pool, int size_class)
 {
-    lc_block_t *block = staging->idle[grade];
+    lc_bounce_block_t *block = pool->idle[size_class];
     if (block)
-        staging->idle[grade] = block->next;
+        pool->idle[size_class] = block->next;
     return block;
 }
 
-static lc_block_t *cut_block(lc_staging_t *staging, int grade)
+static lc_bounce_block_t *cut_block(lc_bounce_pool_t *pool, int size_class)
 {
-    if (staging->fresh_bytes < grade_bytes(grade)) {
-        refresh_all(staging);
-        if (staging->idle[grade])
-            return take_idle(staging, grade);
-        if (!add_slab(staging)) {
-            while (++grade < LC_BLOCK_GRADES)
-                if (staging->idle[grade])
-                    return take_idle(staging, grade);
+    if (pool->fresh_bytes < class_bytes(size_class)) {
+        refresh_all(pool);
+        if (pool->idle[size_class])
+            return take_idle(pool, size_class);
+        if (!add_slab(pool)) {
+            while (++size_class < LC_BLOCK_SIZE_CLASSES)
+                if (pool->idle[size_class])
+                    return take_idle(pool, size_class);
             return NULL;
         }
     }
-    lc_block_t *block = &staging->slabs->blocks[staging->slabs->used++];
-    *block = (lc_block_t){.data = staging->fresh, .grade = grade};
-    staging->fresh += grade_bytes(grade);
-    staging->fresh_bytes -= grade_bytes(grade);
+    lc_bounce_block_t *block = &pool->slabs->blocks[pool->slabs->used++];
+    *block = (lc_bounce_block_t){.data = pool->fresh, .size_class = size_class};
+    pool->fresh += class_bytes(size_class);
+    pool->fresh_bytes -= class_bytes(size_class);
     return block;
 }
 
-char *lc_link_stage(lc_link_t *link, lc_staging_t *staging, size_t bytes)
+char *lc_ring_pair_stage(lc_ring_pair_t *pair, lc_bounce_pool_t *pool, size_t bytes)
 {
-    int grade = 0;
-    while (grade_bytes(grade) < bytes)
-        grade++;
-    take_back(link, staging);
-    if (staging->bytes_in_flight >= STAGING_BUDGET) {
-        refresh_all(staging);
-        /* An idle link still gets a block: one peer that doesn't receive must not stop the others. */
-        if (staging->bytes_in_flight >= STAGING_BUDGET && link->oldest)
+    int size_class = 0;
+    while (class_bytes(size_class) < bytes)
+        size_class++;
+    take_back(pair, pool);
+    if (pool->bytes_in_flight >= STAGING_BUDGET) {
+        refresh_all(pool);
+        /* An idle pair still gets a block: one peer that doesn't receive must not stop the others. */
+        if (pool->bytes_in_flight >= STAGING_BUDGET && pair->oldest)
             return NULL;
     }
-    if (!staging->idle[grade] && staging->fresh_bytes < SLAB_BYTES / 2 && link->oldest)
-        lc_link_refresh(link, staging);
-    lc_block_t *block = staging->idle[grade] ? take_idle(staging, grade) : cut_block(staging, grade);
+    if (!pool->idle[size_class] && pool->fresh_bytes < SLAB_BYTES / 2 && pair->oldest)
+        lc_ring_pair_refresh(pair, pool);
+    lc_bounce_block_t *block = pool->idle[size_class] ? take_idle(pool, size_class) : cut_block(pool, size_class);
     if (!block)
         return NULL;
 
     block->next = NULL;
-    block->cell = link->sent;
-    *(link->oldest ? &link->newest->next : &link->oldest) = block;
-    link->newest = block;
-    link->bytes_in_flight += grade_bytes(block->grade);
-    staging->bytes_in_flight += grade_bytes(block->grade);
-    if (!link->listed) {
-        link->listed = true;
-        link->next = staging->links;
-        staging->links = link;
+    block->cell = pair->sent;
+    *(pair->oldest ? &pair->newest->next : &pair->oldest) = block;
+    pair->newest = block;
+    pair->bytes_in_flight += class_bytes(block->size_class);
+    pool->bytes_in_flight += class_bytes(block->size_class);
+    if (!pair->listed) {
+        pair->listed = true;
+        pair->next = pool->pairs;
+        pool->pairs = pair;
     }
     return block->data;
 }

@@ -9,11 +9,11 @@
 #include <stdint.h>
 
 /* Twice a cache line, because processors fetch lines in pairs. */
-enum { LC_APART = 128 };
+enum { LC_LINE_PAIR_BYTES = 128 };
 
 /* The start of each slice. */
 typedef struct {
-    _Alignas(LC_APART) atomic_uint asleep;
+    _Alignas(LC_LINE_PAIR_BYTES) atomic_uint asleep;
     atomic_uint ended;
     _Atomic uint64_t proof;
     _Atomic uint64_t device_pool; /* the offset of its record of device memory that peers may read, or 0 */

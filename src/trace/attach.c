@@ -18,7 +18,7 @@ static void flush_while_waiting(lc_task_t *task)
 
 int lc_observer_attach(comm_t *root, const char *call)
 {
-    const lc_settings_t *settings = &root->engine->settings;
+    const lc_settings_t *settings = lc_settings(root);
     bool is_shared = settings->stats || *settings->trace;
     if (!is_shared && !lc_profiler_is_attached())
         return COMM_OK;
@@ -57,7 +57,7 @@ void lc_observer_stop(comm_t *root, bool finished)
 
 void lc_observer_conclude(comm_t *root, const char *call)
 {
-    const lc_settings_t *settings = &root->engine->settings;
+    const lc_settings_t *settings = lc_settings(root);
     if (root->observer && ((settings->stats && lc_report_counters(root->observer, call) != COMM_OK) ||
                            (*settings->trace && lc_align_clocks(root->observer, call) != COMM_OK)))
         lc_log(root, "statistics and recording could not be concluded: %s", comm_error());

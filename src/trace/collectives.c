@@ -1,6 +1,7 @@
 /* Blocking collectives. One of the whole family is recorded as an action. SimGrid's format has no other communicator,
  * so a team's is recorded as messages: those of a tree for reductions, barriers and broadcasts, else one per block.
  * The pattern doesn't depend on the way taken here, which may be shared memory or MPI's own and have no messages. */
+#include "core/shared.h"
 #include "trace/observer.h"
 #include "trace/ranges.h"
 
@@ -177,7 +178,7 @@ static comm_route_kind_t slowest_route(const comm_t *comm)
 {
     if (comm->size == 1)
         return COMM_ROUTE_SELF;
-    bool shares = comm->host_count == 1 && comm->engine->places[comm->engine->root->rank].member >= 0;
+    bool shares = comm->host_count == 1 && lc_shares_memory(comm, comm->rank);
     return shares ? COMM_ROUTE_SHM : COMM_ROUTE_BACKEND;
 }
 

@@ -128,7 +128,7 @@ static void print_row(const comm_t *root, const row_t *row, int width)
             lc_append(line, sizeof line, " %*.*f", columns[m].width, columns[m].decimals, values[v] / columns[m].unit);
     }
     lc_append(line, sizeof line, " %7d", row->slowest);
-    lc_settings_log(&root->engine->settings, line);
+    lc_settings_log(lc_settings(root), line);
 }
 
 static void print_table(const comm_t *root, const table_t *table)
@@ -141,11 +141,11 @@ static void print_table(const comm_t *root, const table_t *table)
     char line[LC_ERROR_BYTES] = "";
     lc_append(line, sizeof line, "statistics over %d rank%s; the slowest is the one that waited longest%s", root->size,
               root->size > 1 ? "s" : "", table->incomplete ? "; some rows found no room" : "");
-    lc_settings_log(&root->engine->settings, line);
+    lc_settings_log(lc_settings(root), line);
     *line = '\0';
     lc_append(line, sizeof line, "%*s %26s %38s %32s %32s", width + 11, "", "calls", "bytes", "waiting (ms)",
               "overlapped (ms)");
-    lc_settings_log(&root->engine->settings, line);
+    lc_settings_log(lc_settings(root), line);
     *line = '\0';
     lc_append(line, sizeof line, "%-10s %-*s", "kind", width, "name");
     for (int m = 0; m < LC_MEASURES; m++) {
@@ -153,7 +153,7 @@ static void print_table(const comm_t *root, const table_t *table)
         lc_append(line, sizeof line, " %*s %*s %*s", column, "min", column, "mean", column, "max");
     }
     lc_append(line, sizeof line, " slowest");
-    lc_settings_log(&root->engine->settings, line);
+    lc_settings_log(lc_settings(root), line);
     for (int i = 0; i < table->count; i++)
         print_row(root, &table->rows[i], width);
 }

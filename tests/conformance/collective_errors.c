@@ -129,9 +129,9 @@ CONFORMANCE(collective, a_request_that_timed_out_may_be_waited_for_again, .min_r
     OK(comm_exact_add(&sum, 1.5));
     if (comm_rank(comm) == 0) {
         OK(comm_start(request));
-        hasty->engine->settings.timeout = 0.03;
+        lc_settings(hasty)->timeout = 0.03;
         FAILS(comm_wait(request), COMM_ERR_TIMEOUT, "allreduce");
-        hasty->engine->settings.timeout = 0;
+        lc_settings(hasty)->timeout = 0;
     }
     OK(comm_barrier(comm));
     if (comm_rank(comm) > 0)

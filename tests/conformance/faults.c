@@ -8,7 +8,7 @@
 /* From now on. As an option it would cover set-up too, which a busy machine can make slow. */
 static void set_timeout(comm_t *comm, double seconds)
 {
-    comm->engine->settings.timeout = seconds;
+    lc_settings(comm)->timeout = seconds;
 }
 
 static void check_said(const comm_t *comm, const char *words)

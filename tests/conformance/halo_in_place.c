@@ -201,10 +201,10 @@ CONFORMANCE(in_place, a_release_that_times_out_names_the_plan_and_is_repeated, .
         (void)exchange(&ring, ring.field, 1);
         OK(comm_halo_route(ring.halo, COMM_FACE(0, +1), &route));
         if (comm_rank(comm) == 0 && route.kind == COMM_ROUTE_SHM) {
-            double usual = family->engine->settings.timeout;
-            family->engine->settings.timeout = 0.01;
+            double usual = lc_settings(family)->timeout;
+            lc_settings(family)->timeout = 0.01;
             FAILS(comm_halo_release(ring.halo), COMM_ERR_TIMEOUT, "release of halo plan \"quarks\"");
-            family->engine->settings.timeout = usual;
+            lc_settings(family)->timeout = usual;
             FAILS(comm_memory_free(family, ring.field), COMM_ERR_STATE, "comm_halo_release must come first");
         }
         OK(comm_barrier(comm));

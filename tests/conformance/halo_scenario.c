@@ -209,7 +209,7 @@ bool trace(const scenario_t *scenario, const box_t *block, const int *x, int *gl
 
 bool plans_can_lend(const comm_t *comm)
 {
-    return lc_shares_memory(comm, comm_rank(comm)) && !lc_withholds(comm);
+    return lc_shares_memory(comm, comm_rank(comm)) && !lc_defers_delivery(comm);
 }
 
 size_t number_bytes(const comm_field_t *field)

@@ -227,7 +227,7 @@ static int lose_rank_1(int rank, void *arg)
         started_send(comm, comm_contiguous(ring.field, 256 * KIB), 0, 1);
         raise(SIGKILL);
     }
-    comm->engine->settings.timeout = 2;
+    lc_settings(comm)->timeout = 2;
     FAILS(exchange(&ring, 1), COMM_ERR_PEER, "rank 1");
     CHECK(strstr(comm_error(), "has died"), "%s", comm_error());
     return 0;
@@ -260,7 +260,7 @@ static int lose_rank_1_amid_traffic(int rank, void *arg)
     }
     if (rank == 2)
         return 0;
-    comm->engine->settings.timeout = 2;
+    lc_settings(comm)->timeout = 2;
     FAILS(comm_wait(started_recv(comm, nothing, 1, 0)), COMM_ERR_PEER, "has died");
     finish_request(comm, started_send(comm, nothing, 2, 0));
     return 0;

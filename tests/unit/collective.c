@@ -139,7 +139,7 @@ Test(collective, only_leaders_talk_across_hosts_and_racks)
 
 static int note_rack(comm_t *comm, void *rack)
 {
-    *(uint64_t *)rack = comm->engine->settings.rack;
+    *(uint64_t *)rack = lc_settings(comm)->rack;
     return COMM_OK;
 }
 
@@ -165,7 +165,7 @@ Test(collective, the_rack_is_the_switch_in_slurms_address)
 static int try_without_a_board(comm_t *comm, void *arg)
 {
     comm_t *part = NULL;
-    lc_heap_t *heap = &comm->engine->heap;
+    lc_heap_t *heap = &comm->family->heap;
     size_t end = heap->end;
     if (comm_rank(comm) == 0)
         heap->end = heap->start;

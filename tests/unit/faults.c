@@ -100,7 +100,7 @@ static int sum_with_a_timeout(comm_t *comm, void *arg)
 {
     (void)arg;
     int64_t values[3] = {0};
-    comm->engine->settings.timeout = 0.01;
+    lc_settings(comm)->timeout = 0.01;
     return comm_allreduce(comm, values, 3, COMM_INT64, COMM_SUM);
 }
 
@@ -196,11 +196,11 @@ Test(faults, checking_covers_the_lanes_of_plans)
 static int sum_on_one_core(comm_t *comm, void *core)
 {
     CHECK(sched_setaffinity(0, sizeof(cpu_set_t), core) == 0, "no affinity");
-    unsigned fewest = comm->engine->spins = LC_MOST_SPINS;
+    unsigned fewest = comm->family->spins = LC_MOST_SPINS;
     for (int i = 0; i < 100; i++) {
-        comm->engine->no_yields_until = 0; /* a busy machine would suspend the yields that waits learn from */
+        comm->family->no_yields_until = 0; /* a busy machine would suspend the yields that waits learn from */
         OK(comm_barrier(comm));
-        fewest = comm->engine->spins < fewest ? comm->engine->spins : fewest;
+        fewest = comm->family->spins < fewest ? comm->family->spins : fewest;
     }
     OK(comm_allreduce(comm, &fewest, 1, COMM_UINT32, COMM_MIN));
     CHECK(fewest < LC_MOST_SPINS / 16, "a wait still spins %u times", fewest);

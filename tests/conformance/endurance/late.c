@@ -6,7 +6,7 @@
 static void come_too_late(comm_t *comm, comm_t *hasty)
 {
     int64_t value = 1;
-    hasty->engine->settings.timeout = 0.05;
+    lc_settings(hasty)->timeout = 0.05;
     if (comm_rank(comm) == 0) {
         FAILS(comm_allreduce(hasty, &value, 1, COMM_INT64, COMM_SUM), COMM_ERR_TIMEOUT, "comm_allreduce");
         FAILS(comm_barrier(hasty), COMM_ERR_STATE, "timed out");
@@ -20,7 +20,7 @@ static void come_too_late(comm_t *comm, comm_t *hasty)
     for (int round = 0; round < 3; round++)
         OK(comm_barrier(comm));
     CHECK(comm_rank(comm) == 1 || value == -7, "%d was written after the call had returned", (int)value);
-    hasty->engine->settings.timeout = 0;
+    lc_settings(hasty)->timeout = 0;
 }
 
 CONFORMANCE(late, a_collective_that_timed_out_lets_go_of_its_buffer, .ranks = 2)

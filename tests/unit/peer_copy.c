@@ -1,4 +1,4 @@
-/* Copies to a peer: every kind gives the same bytes, and a link's habit follows its trials. */
+/* Copies to a peer: every kind gives the same bytes, and a link's policy follows its trials. */
 #include "base/peer_copy.h"
 
 #include "conformance.h"
@@ -25,24 +25,24 @@ Test(push, every_kind_copies_the_blocks_and_nothing_else)
         memset(expected, 0, ROOM);
         for (size_t i = 0; i < count; i++)
             memcpy(expected + offset + i * block, first + (ptrdiff_t)i * stride, block);
-        lc_push_t push = {.kind = (lc_push_kind_t)random_below(&random, 3)};
-        lc_push_blocks(&push, to + offset, first, stride, block, count);
-        lc_push_fence();
+        lc_peer_copy_t push = {.kind = (lc_store_kind_t)random_below(&random, 3)};
+        lc_peer_copy_blocks(&push, to + offset, first, stride, block, count);
+        lc_store_fence();
         cr_assert(memcmp(to, expected, ROOM) == 0, "kind %d: %zu blocks of %zu at %zu", push.kind, count, block,
                   offset);
     }
 }
 
 /* Returns how many of so many pushes streamed, on a link where streaming takes `cost` times as long as storing. */
-static int count_streamed(lc_push_habit_t *habit, int pushes, float cost)
+static int count_streamed(lc_store_policy_t *policy, int pushes, float cost)
 {
     int streamed = 0;
     for (int i = 0; i < pushes; i++) {
-        lc_push_t push;
-        lc_push_begin(&push, habit, ROOM);
-        streamed += push.kind == LC_PUSH_STREAM;
+        lc_peer_copy_t push;
+        lc_peer_copy_begin(&push, policy, ROOM);
+        streamed += push.kind == LC_STORE_STREAMING;
         if (push.timed)
-            habit->fastest[push.kind == LC_PUSH_STREAM] = push.kind == LC_PUSH_STREAM ? cost : 1;
+            policy->fastest[push.kind == LC_STORE_STREAMING] = push.kind == LC_STORE_STREAMING ? cost : 1;
     }
     return streamed;
 }
@@ -57,28 +57,28 @@ static void need_streaming_stores(void)
 Test(push, a_link_follows_the_faster_kind_unless_it_is_pinned)
 {
     need_streaming_stores();
-    lc_push_habit_t habit = {0};
-    cr_assert_gt(count_streamed(&habit, 4000, 0.3F), 3900);
-    count_streamed(&habit, 1100, 0.9F);
-    cr_assert_lt(count_streamed(&habit, 4000, 0.9F), 100, "a small gain doesn't repay the reader");
-    habit.pinned = COMM_WAY_STREAM;
-    cr_assert_eq(count_streamed(&habit, 2000, 9), 2000);
-    habit.pinned = COMM_WAY_STORE;
-    cr_assert_eq(count_streamed(&habit, 2000, 0.1F), 0);
+    lc_store_policy_t policy = {0};
+    cr_assert_gt(count_streamed(&policy, 4000, 0.3F), 3900);
+    count_streamed(&policy, 1100, 0.9F);
+    cr_assert_lt(count_streamed(&policy, 4000, 0.9F), 100, "a small gain doesn't repay the reader");
+    policy.pinned = COMM_WAY_STREAM;
+    cr_assert_eq(count_streamed(&policy, 2000, 9), 2000);
+    policy.pinned = COMM_WAY_STORE;
+    cr_assert_eq(count_streamed(&policy, 2000, 0.1F), 0);
 }
 
 Test(push, only_a_near_reader_is_spared_pushes_and_trials_go_on)
 {
     need_streaming_stores();
-    lc_push_habit_t habit = {0};
+    lc_store_policy_t policy = {0};
     static const float costs[] = {2, 0.3F};
     int spared[2] = {0};
     for (int far = 0; far < 2; far++)
         for (int i = 0; i < 6000; i++) {
-            if (lc_push_may_be_spared(&habit))
+            if (lc_store_policy_allows_lending(&policy))
                 spared[far] += i >= 2000;
             else
-                count_streamed(&habit, 1, costs[far]);
+                count_streamed(&policy, 1, costs[far]);
         }
     cr_assert(spared[0] > 3900 && spared[1] == 0, "near %d, far %d", spared[0], spared[1]);
 }
