@@ -1,0 +1,19 @@
+/* The size of a page: 4 KiB on x86, but often 64 KiB on ARM and POWER, where the kernel's build decides it. */
+#ifndef LC_PAGES_H
+#define LC_PAGES_H
+
+#include <stddef.h>
+#include <unistd.h>
+
+static inline size_t lc_page_bytes(void)
+{
+    return (size_t)getpagesize();
+}
+
+/* `bytes`, rounded up to whole pages. */
+static inline size_t lc_whole_pages(size_t bytes)
+{
+    return (bytes + lc_page_bytes() - 1) & ~(lc_page_bytes() - 1);
+}
+
+#endif
