@@ -17,15 +17,16 @@ if(COMM_WERROR)
 endif()
 
 # An embedding project that chose no build type still gets a fast library.
-list(APPEND flags $<$<CONFIG:>:-O2>)
+list(APPEND flags $<$<CONFIG:>:-O2> $<$<CONFIG:>:-DNDEBUG>)
 
 # Results must be the same bits everywhere. These follow the user's flags and so override them; contraction comes last
 # because clang's -fno-fast-math turns it back on. Linking with -ffast-math would flush subnormals to zero.
 list(APPEND flags -fno-fast-math -ffp-contract=off)
 add_link_options($<$<LINK_LANGUAGE:C>:-fno-fast-math>)
 
+# Sanitizer builds keep their assertions whatever the build type.
 if(COMM_SANITIZE)
-  list(APPEND flags -fsanitize=${COMM_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  list(APPEND flags -fsanitize=${COMM_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -UNDEBUG)
   add_link_options(-fsanitize=${COMM_SANITIZE})
 endif()
 
