@@ -1,5 +1,7 @@
 add_library(latcomm_arguments STATIC common/arguments.c)
 target_include_directories(latcomm_arguments PUBLIC common)
+add_library(latcomm_output_file STATIC common/output_file.c)
+target_include_directories(latcomm_output_file PUBLIC common)
 
 add_executable(latcomm_command main.c plan.c bench/bench.c bench/measure.c bench/exact_array.c bench/growth.c)
 set_target_properties(latcomm_command PROPERTIES OUTPUT_NAME latcomm INSTALL_RPATH_USE_LINK_PATH ON)

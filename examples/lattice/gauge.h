@@ -23,7 +23,8 @@ int gauge_read(job_t *job, const options_t *options, gauge_t *gauge);
 /* Writes a NERSC file, which takes the place of `path` only once it is complete. */
 int gauge_write(job_t *job, const char *path, const gauge_t *gauge, const observables_t *observables);
 
-/* Finds out before a long run whether gauge_write could create its file. */
-int gauge_check_writable(job_t *job, const char *path);
+/* Finds out before a long run whether gauge_write could create its file, and has room for it. The links need not be
+ * set. */
+int gauge_check_writable(job_t *job, const char *path, const gauge_t *gauge);
 
 #endif

@@ -2,6 +2,7 @@
 #include "gauge_header.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 enum { MILC_MAGIC = 20103, MILC_DIMS_AT = 4, MILC_ORDER_AT = 84, MILC_CHECKSUMS_AT = 88, MILC_HEADER_BYTES = 96 };
 
@@ -38,6 +39,20 @@ bool gauge_header_check_room(const gauge_header_t *header, uint64_t room, proble
     return true;
 }
 
+bool gauge_header_fits_first_link(const gauge_header_t *header, text_t data)
+{
+    if (data.length < gauge_header_site_bytes(header))
+        return false;
+    for (int row = 0; row < 2; row++) {
+        double norm2 = 0;
+        for (int i = 0; i < 2 * COLORS; i++, data = text_skip(data, (size_t)header->real_bytes))
+            norm2 += load_real(header, data.start) * load_real(header, data.start);
+        if (!(fabs(norm2 - 1) < 1e-4))
+            return false;
+    }
+    return true;
+}
+
 static bool has_milc_magic(text_t file, bool big_endian)
 {
     return file.length >= 4 && load_unsigned(file.start, 4, big_endian) == MILC_MAGIC;
@@ -70,7 +85,7 @@ static bool milc_parse(text_t file, gauge_header_t *header, problem_t *problem)
            gauge_header_check_room(header, file.length - MILC_HEADER_BYTES, problem);
 }
 
-bool gauge_header_parse(text_t file, gauge_header_t *header, problem_t *problem)
+static bool parse_any_format(text_t file, const int *given_dims, gauge_header_t *header, problem_t *problem)
 {
     *header = (gauge_header_t){.rows = COLORS, .big_endian = true, .plaquette = NAN};
     if (file.length == 0)
@@ -78,8 +93,19 @@ bool gauge_header_parse(text_t file, gauge_header_t *header, problem_t *problem)
     if (has_milc_magic(file, true) || has_milc_magic(file, false))
         return milc_parse(file, header, problem);
     if (lime_recognizes(file))
-        return lime_parse(file, header, problem);
+        return lime_parse(file, given_dims, header, problem);
     if (nersc_recognizes(file))
         return nersc_parse(file, header, problem);
     return REFUSE(problem, "unknown format: this is not a MILC, NERSC, ILDG or SciDAC gauge file");
+}
+
+bool gauge_header_parse(text_t file, const int *given_dims, gauge_header_t *header, problem_t *problem)
+{
+    if (!parse_any_format(file, given_dims, header, problem))
+        return false;
+    const int *dims = header->dims;
+    if (given_dims && memcmp(given_dims, dims, sizeof header->dims) != 0)
+        return REFUSE(problem, "the file says that its lattice is %d,%d,%d,%d, which is not what --dims says", dims[0],
+                      dims[1], dims[2], dims[3]);
+    return true;
 }

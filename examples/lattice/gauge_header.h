@@ -15,14 +15,16 @@ typedef struct {
     int real_bytes; /* 4 or 8 */
     int rows;       /* stored per matrix: 2 or 3 */
     bool big_endian;
+    bool is_byte_order_guessed; /* the header leaves it open */
     uint64_t data_offset;
     checksum_kind_t checksum_kind;
     uint32_t checksum[2]; /* NERSC has only the first */
     double plaquette;     /* NaN unless the file states it */
 } gauge_header_t;
 
-/* `file` is the whole file, of which only the headers are looked at. On success all the data lies inside it. */
-bool gauge_header_parse(text_t file, gauge_header_t *header, problem_t *problem);
+/* `file` is the whole file, of which only the headers and the first link are read. On success all the links lie inside
+ * it. `given_dims` is from --dims, or NULL: a file that states its extents must agree with it. */
+bool gauge_header_parse(text_t file, const int *given_dims, gauge_header_t *header, problem_t *problem);
 
 static inline size_t gauge_header_site_bytes(const gauge_header_t *header)
 {
@@ -34,10 +36,10 @@ uint64_t gauge_header_data_bytes(const gauge_header_t *header);
 /* Stores the extents, unless they are past the limits. */
 bool gauge_header_set_dims(gauge_header_t *header, const int64_t *dims, problem_t *problem);
 
-/* Whether the room that the file has for data is just what the header describes. */
+/* Refuses a file whose `room` for links, in bytes, is not exactly what the header describes. */
 bool gauge_header_check_room(const gauge_header_t *header, uint64_t room, problem_t *problem);
 
-/* An unsigned integer of up to 8 bytes. */
+/* Reads an unsigned integer of up to 8 bytes. */
 static inline uint64_t load_unsigned(const void *bytes, int count, bool big_endian)
 {
     const unsigned char *byte = bytes;
@@ -47,9 +49,30 @@ static inline uint64_t load_unsigned(const void *bytes, int count, bool big_endi
     return value;
 }
 
+/* A float or a double, in the file's byte order. */
+static inline double load_real(const gauge_header_t *header, const void *bytes)
+{
+    if (header->real_bytes == 4) {
+        union {
+            uint32_t bits;
+            float value;
+        } narrow = {(uint32_t)load_unsigned(bytes, 4, header->big_endian)};
+        return narrow.value;
+    }
+    union {
+        uint64_t bits;
+        double value;
+    } wide = {load_unsigned(bytes, 8, header->big_endian)};
+    return wide.value;
+}
+
+/* Whether the first two rows in `data` have length 1, as in SU(3). With the wrong precision or byte order they don't.
+ */
+bool gauge_header_fits_first_link(const gauge_header_t *header, text_t data);
+
 bool nersc_recognizes(text_t file);
 bool nersc_parse(text_t file, gauge_header_t *header, problem_t *problem);
 bool lime_recognizes(text_t file);
-bool lime_parse(text_t file, gauge_header_t *header, problem_t *problem);
+bool lime_parse(text_t file, const int *given_dims, gauge_header_t *header, problem_t *problem);
 
 #endif

@@ -1,6 +1,6 @@
 /* Rank 0 reads the header for all, and then each rank reads its own sites. */
-#include "block_file.h"
 #include "checksum.h"
+#include "gauge.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -10,39 +10,23 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+enum { MOST_SITES_PER_READ = 256 };
+
 /* Mapping lets the parsers follow a chain of records while touching only the pages that hold headers. */
-static bool read_header(int fd, gauge_header_t *header, problem_t *problem)
+static bool read_header(int fd, const int *given_dims, gauge_header_t *header, problem_t *problem)
 {
     struct stat status;
     if (fstat(fd, &status) != 0 || !S_ISREG(status.st_mode))
         return REFUSE(problem, "not a regular file");
     size_t length = (size_t)status.st_size;
     if (length == 0)
-        return gauge_header_parse((text_t){0}, header, problem);
+        return gauge_header_parse((text_t){0}, given_dims, header, problem);
     void *file = mmap(NULL, length, PROT_READ, MAP_PRIVATE, fd, 0);
     if (file == MAP_FAILED)
         return REFUSE(problem, "cannot read it: %s", strerror(errno));
-    bool parsed = gauge_header_parse((text_t){file, length}, header, problem);
+    bool parsed = gauge_header_parse((text_t){file, length}, given_dims, header, problem);
     munmap(file, length);
     return parsed;
-}
-
-static double decode_real(const gauge_header_t *header, const unsigned char **cursor)
-{
-    const unsigned char *bytes = *cursor;
-    *cursor += header->real_bytes;
-    if (header->real_bytes == 4) {
-        union {
-            uint32_t bits;
-            float value;
-        } narrow = {(uint32_t)load_unsigned(bytes, 4, header->big_endian)};
-        return narrow.value;
-    }
-    union {
-        uint64_t bits;
-        double value;
-    } wide = {load_unsigned(bytes, 8, header->big_endian)};
-    return wide.value;
 }
 
 static void decode_site(const gauge_header_t *header, const unsigned char *bytes, site_links_t *site)
@@ -50,28 +34,78 @@ static void decode_site(const gauge_header_t *header, const unsigned char *bytes
     for (int mu = 0; mu < NDIM; mu++) {
         su3_t *link = &site->link[mu];
         for (int row = 0; row < header->rows; row++)
-            for (int column = 0; column < COLORS; column++) {
-                link->e[row][column].re = decode_real(header, &bytes);
-                link->e[row][column].im = decode_real(header, &bytes);
+            for (int column = 0; column < COLORS; column++, bytes += 2 * (size_t)header->real_bytes) {
+                link->e[row][column].re = load_real(header, bytes);
+                link->e[row][column].im = load_real(header, bytes + header->real_bytes);
             }
         if (header->rows == 2)
             su3_complete_third_row(link);
     }
 }
 
+/* A failure sets errno. */
+static bool read_fully(int fd, unsigned char *bytes, size_t count, uint64_t offset)
+{
+    for (size_t done = 0; done < count;) {
+        ssize_t got = pread(fd, bytes + done, count - done, (off_t)(offset + done));
+        if (got == 0)
+            errno = ENODATA; /* the file has shrunk since its header was read */
+        if (got > 0)
+            done += (size_t)got;
+        else if (errno != EINTR)
+            return false;
+    }
+    return true;
+}
+
+/* Each read takes a run of this rank's sites that follow one another in the file too. */
 static bool read_block(int fd, gauge_t *gauge, uint32_t *sums)
 {
     const gauge_header_t *header = &gauge->header;
-    for (run_t run = {0}; run_next(&run, &gauge->geometry);) {
-        if (!run_transfer(&run, fd, header, false))
+    const geometry_t *geometry = &gauge->geometry;
+    size_t site_bytes = gauge_header_site_bytes(header);
+    unsigned char bytes[MOST_SITES_PER_READ * sizeof(site_links_t)];
+    for (int32_t first = 0, count; first < geometry->sites; first += count) {
+        uint64_t first_global = geometry_global_site(geometry, first);
+        for (count = 1; count < MOST_SITES_PER_READ && first + count < geometry->sites; count++)
+            if (geometry_global_site(geometry, first + count) != first_global + count)
+                break;
+        if (!read_fully(fd, bytes, count * site_bytes, header->data_offset + first_global * site_bytes))
             return false;
-        for (int32_t i = 0; i < run.count; i++) {
-            const unsigned char *bytes = run.bytes + i * gauge_header_site_bytes(header);
-            checksum_add_site(header, run.first_global + i, bytes, sums);
-            decode_site(header, bytes, &gauge->links[run.first + i]);
+        for (int32_t i = 0; i < count; i++) {
+            checksum_add_site(header, first_global + i, bytes + i * site_bytes, sums);
+            decode_site(header, bytes + i * site_bytes, &gauge->links[first + i]);
         }
     }
     return true;
+}
+
+/* Collective. `sums` becomes the checksum of the whole lattice. */
+static int read_links(job_t *job, const char *path, int fd, gauge_t *gauge, uint32_t *sums)
+{
+    sums[0] = sums[1] = 0;
+    if (!read_block(fd, gauge, sums))
+        problem_set(&job->problem, "%s: rank %d cannot read its links: %s", path, comm_rank(job->comm),
+                    strerror(errno));
+    COMM_TRY(job_agree(job));
+    return checksum_combine(job->comm, &gauge->header, sums);
+}
+
+/* Collective. Programs disagree on the byte order that a NERSC header means, so a file whose checksum fails is read
+ * again in the other order. If that one holds, it replaces `sums`. */
+static int try_other_byte_order(job_t *job, const char *path, int fd, gauge_t *gauge, uint32_t *sums)
+{
+    gauge_header_t *header = &gauge->header;
+    uint32_t other[2];
+    header->big_endian = !header->big_endian;
+    COMM_TRY(read_links(job, path, fd, gauge, other));
+    if (other[0] != header->checksum[0])
+        return COMM_OK;
+    sums[0] = other[0];
+    if (!header->is_byte_order_guessed)
+        job_log(job, "warning: %s is read as %s-endian: its checksum says so, against its FLOATING_POINT line", path,
+                header->big_endian ? "big" : "little");
+    return COMM_OK;
 }
 
 static void check_sums(const char *path, const gauge_header_t *header, const uint32_t *sums, problem_t *problem)
@@ -108,18 +142,17 @@ static int read_open_file(job_t *job, const options_t *options, int fd, gauge_t 
 {
     const char *path = options->file;
     problem_t fault = {{0}};
-    if (fd >= 0 && comm_rank(job->comm) == 0 && !read_header(fd, &gauge->header, &fault))
+    if (fd >= 0 && comm_rank(job->comm) == 0 &&
+        !read_header(fd, options->dims[0] ? options->dims : NULL, &gauge->header, &fault))
         problem_set(&job->problem, "%s: %s", path, fault.text);
     COMM_TRY(job_agree(job));
     COMM_TRY(comm_broadcast(job->comm, &gauge->header, sizeof gauge->header, 0));
     COMM_TRY(gauge_create(job, options, gauge->header.dims, gauge));
 
-    uint32_t sums[2] = {0};
-    if (!read_block(fd, gauge, sums))
-        problem_set(&job->problem, "%s: rank %d cannot read its links: %s", path, comm_rank(job->comm),
-                    strerror(errno));
-    COMM_TRY(job_agree(job));
-    COMM_TRY(checksum_combine(job->comm, &gauge->header, sums));
+    uint32_t sums[2];
+    COMM_TRY(read_links(job, path, fd, gauge, sums));
+    if (gauge->header.checksum_kind == CHECKSUM_NERSC && sums[0] != gauge->header.checksum[0])
+        COMM_TRY(try_other_byte_order(job, path, fd, gauge, sums));
     check_sums(path, &gauge->header, sums, &job->problem);
     check_finite(path, gauge, &job->problem);
     return job_agree(job);

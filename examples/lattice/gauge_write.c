@@ -1,56 +1,50 @@
-/* Each rank writes its own sites into a draft beside the target, and rank 0 renames the draft once all is on disk. */
-#include "block_file.h"
+/* Writes a NERSC file.
+ *
+ * Ranks don't write their own sites. An NFS client rounds a write out to whole pages, so two hosts that write into one
+ * page can overwrite each other's bytes with zeros. The file is therefore cut into stripes of whole pages, and each
+ * stripe is gathered on one rank, its writer. Up to MOST_WRITERS hosts have one writer each, and take stripes in turn.
+ */
 #include "checksum.h"
+#include "gauge.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <limits.h>
+#include <output_file.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
+enum { STRIPE_BYTES = 4 << 20, MOST_WRITERS = 8, SITE_BYTES = sizeof(site_links_t) };
+
+/* A stripe may start and end within a site. */
+enum { MOST_STRIPE_SITES = STRIPE_BYTES / SITE_BYTES + 2 };
+
 typedef struct {
-    char target[PATH_MAX]; /* with symbolic links resolved, so that they survive */
-    char name[PATH_MAX + 32];
-    bool created;
-} draft_t;
+    uint64_t global_site;
+    unsigned char bytes[SITE_BYTES];
+} encoded_site_t;
 
-static bool refuse_writing(const char *path, problem_t *problem)
-{
-    return REFUSE(problem, "%s: cannot write it: %s", path, strerror(errno));
-}
+typedef struct {
+    job_t *job;
+    const gauge_t *gauge;
+    output_file_t file; /* rank 0 creates the draft, and tells the others its name */
+    bool has_draft;
+    char header[1024];
+    uint64_t header_bytes, file_bytes;
+    int writers[MOST_WRITERS], writer_count;
+    int32_t next_site; /* this rank's sites before it are in stripes that are done */
+    encoded_site_t *sent;
+    /* On writers only: */
+    int fd;
+    size_t *received_bytes; /* from each rank */
+    encoded_site_t *received;
+    unsigned char *stripe;
+} writing_t;
 
-static bool create_draft(const char *path, draft_t *draft, problem_t *problem)
+static void note_failure(writing_t *writing, int error)
 {
-    struct stat old;
-    bool exists = stat(path, &old) == 0;
-    if (!exists && errno != ENOENT)
-        return refuse_writing(path, problem);
-    if (exists && !S_ISREG(old.st_mode))
-        return REFUSE(problem, "%s: cannot replace it: not a regular file", path);
-    if (!realpath(path, draft->target))
-        snprintf(draft->target, sizeof draft->target, "%s", path);
-    for (int attempt = 0; !draft->created; attempt++) {
-        snprintf(draft->name, sizeof draft->name, "%s.part%d", draft->target, attempt);
-        int fd =
-            open(draft->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, exists ? (old.st_mode & 0666) | 0600 : 0666);
-        if (fd < 0 && errno != EEXIST)
-            return refuse_writing(path, problem);
-        draft->created = fd >= 0;
-        if (draft->created)
-            close(fd);
-    }
-    return true;
-}
-
-int gauge_check_writable(job_t *job, const char *path)
-{
-    draft_t draft = {0};
-    if (comm_rank(job->comm) == 0 && create_draft(path, &draft, &job->problem))
-        unlink(draft.name);
-    return job_agree(job);
+    problem_set(&writing->job->problem, "%s: cannot write it: %s", writing->file.path, strerror(error));
 }
 
 static void encode_site(const site_links_t *site, unsigned char *bytes)
@@ -61,74 +55,189 @@ static void encode_site(const site_links_t *site, unsigned char *bytes)
         bytes[i] = (unsigned char)(reals[i / 8] >> (56 - 8 * (i % 8)));
 }
 
-static int compute_checksum(comm_t *comm, const gauge_t *gauge, gauge_header_t *header)
+static int compute_checksum(comm_t *comm, const gauge_t *gauge, uint32_t *sums)
 {
+    const gauge_header_t format = {
+        .real_bytes = 8, .rows = COLORS, .big_endian = true, .checksum_kind = CHECKSUM_NERSC};
     for (int32_t site = 0; site < gauge->geometry.sites; site++) {
-        unsigned char bytes[sizeof(site_links_t)];
+        unsigned char bytes[SITE_BYTES];
         encode_site(&gauge->links[site], bytes);
-        checksum_add_site(header, geometry_global_site(&gauge->geometry, site), bytes, header->checksum);
+        checksum_add_site(&format, geometry_global_site(&gauge->geometry, site), bytes, sums);
     }
-    return checksum_combine(comm, header, header->checksum);
+    return checksum_combine(comm, &format, sums);
 }
 
-/* No date, host or grid, so that equal fields make equal files. */
-static int format_header(const gauge_header_t *header, const observables_t *observables, char *text, size_t room)
+/* The header has no date, host or grid, so that equal fields make equal files. */
+static void format_header(writing_t *writing, const observables_t *observables, uint32_t checksum)
 {
-    return snprintf(text, room,
-                    "BEGIN_HEADER\nHDR_VERSION = 1.0\nDATATYPE = 4D_SU3_GAUGE_3x3\nSTORAGE_FORMAT = 1.0\n"
-                    "DIMENSION_1 = %d\nDIMENSION_2 = %d\nDIMENSION_3 = %d\nDIMENSION_4 = %d\n"
-                    "LINK_TRACE = %.15f\nPLAQUETTE = %.15f\n"
-                    "BOUNDARY_1 = PERIODIC\nBOUNDARY_2 = PERIODIC\nBOUNDARY_3 = PERIODIC\nBOUNDARY_4 = PERIODIC\n"
-                    "CHECKSUM = %08" PRIx32 "\nENSEMBLE_ID = quenched\nSEQUENCE_NUMBER = 1\nCREATOR = latcomm\n"
-                    "FLOATING_POINT = IEEE64BIG\nEND_HEADER\n",
-                    FOUR(header->dims), observables->link_trace, observables->plaquette, header->checksum[0]);
+    const int *lattice = writing->gauge->geometry.lattice;
+    writing->header_bytes = (uint64_t)snprintf(
+        writing->header, sizeof writing->header,
+        "BEGIN_HEADER\nHDR_VERSION = 1.0\nDATATYPE = 4D_SU3_GAUGE_3x3\nSTORAGE_FORMAT = 1.0\n"
+        "DIMENSION_1 = %d\nDIMENSION_2 = %d\nDIMENSION_3 = %d\nDIMENSION_4 = %d\n"
+        "LINK_TRACE = %.15f\nPLAQUETTE = %.15f\n"
+        "BOUNDARY_1 = PERIODIC\nBOUNDARY_2 = PERIODIC\nBOUNDARY_3 = PERIODIC\nBOUNDARY_4 = PERIODIC\n"
+        "CHECKSUM = %08" PRIx32 "\nENSEMBLE_ID = quenched\nSEQUENCE_NUMBER = 1\nCREATOR = latcomm\n"
+        "FLOATING_POINT = IEEE64BIG\nEND_HEADER\n",
+        FOUR(lattice), observables->link_trace, observables->plaquette, checksum);
+    writing->file_bytes = writing->header_bytes + (uint64_t)box_volume(lattice) * SITE_BYTES;
 }
 
-static bool write_block(int fd, const gauge_t *gauge, const gauge_header_t *header)
+/* The writers are the lowest ranks of the first hosts, so rank 0 is one. Returns whether this rank is. */
+static bool choose_writers(writing_t *writing)
 {
-    for (run_t run = {0}; run_next(&run, &gauge->geometry);) {
-        for (int32_t i = 0; i < run.count; i++)
-            encode_site(&gauge->links[run.first + i], run.bytes + i * sizeof(site_links_t));
-        if (!run_transfer(&run, fd, header, true))
-            return false;
+    comm_t *comm = writing->job->comm;
+    bool is_writer = false;
+    for (int rank = 0; rank < comm_size(comm) && writing->writer_count < MOST_WRITERS; rank++) {
+        bool is_new_host = true;
+        for (int i = 0; i < writing->writer_count; i++)
+            is_new_host = is_new_host && comm_host_of(comm, writing->writers[i]) != comm_host_of(comm, rank);
+        if (is_new_host)
+            writing->writers[writing->writer_count++] = rank;
+        is_writer = is_writer || (is_new_host && rank == comm_rank(comm));
     }
-    return true;
+    return is_writer;
 }
 
-static int fill_draft(job_t *job, const char *path, draft_t *draft, const gauge_t *gauge,
-                      const observables_t *observables)
+/* Creates the draft, and opens it on every writer. */
+static int open_draft(writing_t *writing)
 {
-    gauge_header_t header = {.dims = {FOUR(gauge->geometry.lattice)},
-                             .real_bytes = 8,
-                             .rows = COLORS,
-                             .big_endian = true,
-                             .checksum_kind = CHECKSUM_NERSC};
+    job_t *job = writing->job;
+    output_file_t *file = &writing->file;
+    if (comm_rank(job->comm) == 0) {
+        writing->has_draft = output_file_begin(file, file->path);
+        if (!writing->has_draft)
+            problem_set(&job->problem, "%s", file->error);
+        else if (file->is_stream)
+            problem_set(&job->problem, "%s: cannot replace it: not a regular file", file->path);
+    }
     COMM_TRY(job_agree(job));
-    COMM_TRY(comm_broadcast(job->comm, draft->name, sizeof draft->name, 0));
-    COMM_TRY(compute_checksum(job->comm, gauge, &header));
-    char text[1024];
-    header.data_offset = (uint64_t)format_header(&header, observables, text, sizeof text);
-
-    int fd = open(draft->name, O_WRONLY | O_CLOEXEC);
-    if (fd < 0 || (comm_rank(job->comm) == 0 && dprintf(fd, "%s", text) < 0) || !write_block(fd, gauge, &header) ||
-        fsync(fd) != 0)
-        refuse_writing(path, &job->problem);
-    if (fd >= 0 && close(fd) != 0)
-        refuse_writing(path, &job->problem);
+    COMM_TRY(comm_broadcast(job->comm, file->draft, sizeof file->draft, 0));
+    if (choose_writers(writing) && (writing->fd = open(file->draft, O_WRONLY | O_CLOEXEC)) < 0)
+        problem_set(&job->problem, "%s: cannot write it from %s: %s; the hosts must share its file system", file->path,
+                    comm_host_name(job->comm, comm_rank(job->comm)), strerror(errno));
     return job_agree(job);
+}
+
+int gauge_check_writable(job_t *job, const char *path, const gauge_t *gauge)
+{
+    writing_t writing = {.job = job, .gauge = gauge, .file.path = path, .fd = -1};
+    format_header(&writing, &(observables_t){-1, -1}, 0); /* the longest that it can be */
+    int status = open_draft(&writing);
+    int error = status == COMM_OK && writing.has_draft ? posix_fallocate(writing.fd, 0, (off_t)writing.file_bytes) : 0;
+    if (error)
+        problem_set(&job->problem, "%s: cannot write it: no room for its %" PRIu64 " bytes: %s%s", path,
+                    writing.file_bytes, strerror(error), error == EFBIG ? " (see ulimit -f)" : "");
+    if (writing.fd >= 0)
+        close(writing.fd);
+    if (writing.has_draft)
+        output_file_discard(&writing.file);
+    COMM_TRY(status);
+    if (misleading_extension(path, "nersc") && !error)
+        job_log(job, "warning: %s will be a NERSC file, not %s as its name suggests", path,
+                misleading_extension(path, "nersc"));
+    return job_agree(job);
+}
+
+static int allocate_buffers(writing_t *writing)
+{
+    job_t *job = writing->job;
+    int32_t sites = writing->gauge->geometry.sites;
+    writing->sent = calloc(sites < MOST_STRIPE_SITES ? sites : MOST_STRIPE_SITES, sizeof *writing->sent);
+    if (writing->fd >= 0) {
+        writing->received_bytes = calloc(comm_size(job->comm), sizeof *writing->received_bytes);
+        writing->received = calloc(MOST_STRIPE_SITES, sizeof *writing->received);
+        writing->stripe = malloc(STRIPE_BYTES);
+    }
+    if (!writing->sent || (writing->fd >= 0 && !(writing->received_bytes && writing->received && writing->stripe)))
+        note_failure(writing, ENOMEM);
+    return job_agree(job);
+}
+
+/* Encodes this rank's sites that have a byte before `end` and are not yet wholly written, and returns their number.
+ * A rank numbers its sites in the file's order, so they follow one another. */
+static size_t encode_sites_before(writing_t *writing, uint64_t end)
+{
+    const gauge_t *gauge = writing->gauge;
+    size_t count = 0;
+    for (int32_t site = writing->next_site; site < gauge->geometry.sites; site++) {
+        uint64_t global_site = geometry_global_site(&gauge->geometry, site);
+        uint64_t offset = writing->header_bytes + global_site * SITE_BYTES;
+        if (offset >= end)
+            break;
+        writing->sent[count].global_site = global_site;
+        encode_site(&gauge->links[site], writing->sent[count++].bytes);
+        if (offset + SITE_BYTES <= end)
+            writing->next_site = site + 1;
+    }
+    return count;
+}
+
+/* Copies into the stripe [start, end) its part of the `count` bytes that belong at `offset` in the file. */
+static void place(writing_t *writing, uint64_t start, uint64_t end, const void *bytes, uint64_t offset, uint64_t count)
+{
+    uint64_t from = offset > start ? offset : start, to = offset + count < end ? offset + count : end;
+    if (from < to)
+        memcpy(writing->stripe + (from - start), (const char *)bytes + (from - offset), to - from);
+}
+
+static void write_stripe(writing_t *writing, uint64_t start, uint64_t end)
+{
+    size_t bytes = 0;
+    for (int rank = 0; rank < comm_size(writing->job->comm); rank++)
+        bytes += writing->received_bytes[rank];
+    place(writing, start, end, writing->header, 0, writing->header_bytes);
+    for (const encoded_site_t *site = writing->received; site < writing->received + bytes / sizeof *site; site++)
+        place(writing, start, end, site->bytes, writing->header_bytes + site->global_site * SITE_BYTES, SITE_BYTES);
+
+    for (uint64_t at = start; at < end && !problem_found(&writing->job->problem);) {
+        ssize_t written = pwrite(writing->fd, writing->stripe + (at - start), end - at, (off_t)at);
+        if (written > 0)
+            at += (uint64_t)written;
+        else if (written == 0 || errno != EINTR)
+            note_failure(writing, written == 0 ? ENOSPC : errno);
+    }
+}
+
+static int fill_draft(writing_t *writing, const observables_t *observables)
+{
+    comm_t *comm = writing->job->comm;
+    uint32_t sums[2] = {0};
+    COMM_TRY(compute_checksum(comm, writing->gauge, sums));
+    format_header(writing, observables, sums[0]);
+    COMM_TRY(open_draft(writing));
+    COMM_TRY(allocate_buffers(writing));
+    for (uint64_t start = 0, end; start < writing->file_bytes; start = end) {
+        end = start + STRIPE_BYTES < writing->file_bytes ? start + STRIPE_BYTES : writing->file_bytes;
+        int writer = writing->writers[start / STRIPE_BYTES % writing->writer_count];
+        size_t bytes = encode_sites_before(writing, end) * sizeof *writing->sent;
+        COMM_TRY(comm_gather(comm, &bytes, writing->received_bytes, sizeof bytes, writer));
+        COMM_TRY(comm_collective(comm, &COMM_COLLECTIVE(.kind = COMM_GATHERV, .send = writing->sent, .count = bytes,
+                                                        .recv = writing->received, .root = writer,
+                                                        .recv_counts = writing->received_bytes)));
+        if (writer == comm_rank(comm) && writing->stripe)
+            write_stripe(writing, start, end);
+    }
+    if (writing->fd >= 0 && fsync(writing->fd) != 0)
+        note_failure(writing, errno);
+    return COMM_OK;
 }
 
 int gauge_write(job_t *job, const char *path, const gauge_t *gauge, const observables_t *observables)
 {
-    draft_t draft = {0};
-    if (comm_rank(job->comm) == 0)
-        create_draft(path, &draft, &job->problem);
-    int status = fill_draft(job, path, &draft, gauge, observables);
-    if (draft.created && status != COMM_OK)
-        unlink(draft.name);
+    writing_t writing = {.job = job, .gauge = gauge, .file.path = path, .fd = -1};
+    int status = fill_draft(&writing, observables);
+    if (writing.fd >= 0 && close(writing.fd) != 0)
+        note_failure(&writing, errno);
+    status = status == COMM_OK ? job_agree(job) : status;
+    free(writing.sent);
+    free(writing.received_bytes);
+    free(writing.received);
+    free(writing.stripe);
+    if (writing.has_draft && status != COMM_OK)
+        output_file_discard(&writing.file);
     COMM_TRY(status);
-    if (draft.created && rename(draft.name, draft.target) != 0)
-        problem_set(&job->problem, "%s: cannot replace it: %s; the new field is in %s", path, strerror(errno),
-                    draft.name);
+    if (writing.has_draft && !output_file_commit(&writing.file))
+        problem_set(&job->problem, "%s", writing.file.error);
     return job_agree(job);
 }

@@ -11,9 +11,9 @@ static const char *const key_names[KEY_COUNT] = {"DIMENSION_1", "DIMENSION_2",  
 static const struct {
     const char *name;
     int real_bytes;
-    bool big_endian;
-} number_formats[] = {{"IEEE32BIG", 4, true}, {"IEEE32LITTLE", 4, false}, {"IEEE32", 4, false},
-                      {"IEEE64BIG", 8, true}, {"IEEE64LITTLE", 8, false}, {"IEEE64", 8, false}};
+    bool big_endian, is_guess;
+} number_formats[] = {{"IEEE32BIG", 4, true, false}, {"IEEE32LITTLE", 4, false, false}, {"IEEE32", 4, false, true},
+                      {"IEEE64BIG", 8, true, false}, {"IEEE64LITTLE", 8, false, false}, {"IEEE64", 8, false, true}};
 
 /* Editors put a byte order mark or blank lines in front. */
 static text_t without_preamble(text_t file)
@@ -71,12 +71,14 @@ static bool refuse_value(const text_t *values, int key, const char *expected, pr
 static bool parse_number_format(const text_t *values, gauge_header_t *header, problem_t *problem)
 {
     header->real_bytes = 4;
+    header->is_byte_order_guessed = true;
     if (!values[FLOATING_POINT].start)
         return true;
     for (size_t i = 0; i < sizeof number_formats / sizeof *number_formats; i++)
         if (text_equals(values[FLOATING_POINT], number_formats[i].name)) {
             header->real_bytes = number_formats[i].real_bytes;
             header->big_endian = number_formats[i].big_endian;
+            header->is_byte_order_guessed = number_formats[i].is_guess;
             return true;
         }
     return refuse_value(values, FLOATING_POINT, "IEEE32 or IEEE64, followed by BIG, LITTLE or nothing", problem);
@@ -122,6 +124,16 @@ static text_t find_data(text_t after, uint64_t data_bytes)
     return is_white_space(text_skip(after, data_bytes)) ? text_head(after, data_bytes) : after;
 }
 
+/* Grid takes a bare IEEE32 as little-endian, and MILC and QDP++ as big-endian. The first link usually tells which it
+ * is. The checksum, if there is one, has the last word once all links are read. */
+static void guess_byte_order(gauge_header_t *header, text_t data)
+{
+    gauge_header_t swapped = *header;
+    swapped.big_endian = !header->big_endian;
+    if (!gauge_header_fits_first_link(header, data) && gauge_header_fits_first_link(&swapped, data))
+        *header = swapped;
+}
+
 bool nersc_parse(text_t file, gauge_header_t *header, problem_t *problem)
 {
     text_t values[KEY_COUNT] = {{0}}, after = {0};
@@ -129,5 +141,7 @@ bool nersc_parse(text_t file, gauge_header_t *header, problem_t *problem)
         return false;
     text_t data = find_data(after, gauge_header_data_bytes(header));
     header->data_offset = (uint64_t)(data.start - file.start);
+    if (header->is_byte_order_guessed)
+        guess_byte_order(header, data);
     return gauge_header_check_room(header, data.length, problem);
 }

@@ -6,12 +6,26 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { CACHE_LINE = 64 };
+enum { CACHE_LINE = 64, LONGEST_LINE = 8192 };
 
 struct allocation {
     struct allocation *next;
     _Alignas(CACHE_LINE) char data[];
 };
+
+/* A launcher forwards each write as it comes, so a line that takes two writes can be cut by other output. */
+static bool print_line(FILE *stream, const char *prefix, const char *text)
+{
+    char line[LONGEST_LINE + 16];
+    snprintf(line, sizeof line, "%s%s\n", prefix, text);
+    return fputs(line, stream) != EOF && fflush(stream) == 0;
+}
+
+static bool format_line(FILE *stream, const char *format, va_list values)
+{
+    char text[LONGEST_LINE];
+    return vsnprintf(text, sizeof text, format, values) >= 0 && print_line(stream, "", text);
+}
 
 int job_agree(job_t *job)
 {
@@ -20,7 +34,7 @@ int job_agree(job_t *job)
     if (speaker == INT32_MAX)
         return COMM_OK;
     if (speaker == comm_rank(job->comm))
-        fprintf(stderr, "lattice: %s\n", job->problem.text);
+        print_line(stderr, "lattice: ", job->problem.text);
     /* A launcher may kill the job as soon as one rank exits, so none leaves before the message is out. */
     COMM_TRY(comm_barrier(job->comm));
     return JOB_FAILED;
@@ -79,17 +93,12 @@ void job_end(job_t *job)
     }
 }
 
-static bool print_line(FILE *stream, const char *format, va_list values)
-{
-    return vfprintf(stream, format, values) >= 0 && fputc('\n', stream) != EOF && fflush(stream) == 0;
-}
-
 void job_log(const job_t *job, const char *format, ...)
 {
     va_list values;
     va_start(values, format);
     if (comm_rank(job->comm) == 0)
-        print_line(stderr, format, values);
+        format_line(stderr, format, values);
     va_end(values);
 }
 
@@ -97,7 +106,7 @@ void job_result(job_t *job, const char *format, ...)
 {
     va_list values;
     va_start(values, format);
-    if (comm_rank(job->comm) == 0 && !print_line(stdout, format, values))
+    if (comm_rank(job->comm) == 0 && !format_line(stdout, format, values))
         problem_set(&job->problem, "cannot write the results to standard output: %s", strerror(errno));
     va_end(values);
 }

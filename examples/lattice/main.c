@@ -4,6 +4,7 @@
 #include "pion.h"
 
 #include <inttypes.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -52,8 +53,8 @@ static int run_generate(job_t *job, const options_t *options, gauge_t *gauge)
 {
     observables_t last;
     estimate_t plaquette;
-    COMM_TRY(gauge_check_writable(job, options->out));
     COMM_TRY(gauge_create(job, options, options->dims, gauge));
+    COMM_TRY(gauge_check_writable(job, options->out, gauge));
     COMM_TRY(generate(job, options, gauge, &last, &plaquette));
     COMM_TRY(gauge_write(job, options->out, gauge, &last));
     job_result(job, "mean_plaquette " RESULT_REAL " " RESULT_REAL, plaquette.mean, plaquette.error);
@@ -96,6 +97,7 @@ static int thread_count(const options_t *options)
 
 int main(int argc, char **argv)
 {
+    signal(SIGXFSZ, SIG_IGN); /* a write past `ulimit -f` then fails, and is reported */
     invocation_t invocation = {0};
     bool parsed = options_parse(argc, argv, &invocation.options, &invocation.problem);
     int threads = parsed ? thread_count(&invocation.options) : 1;

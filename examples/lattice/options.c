@@ -12,6 +12,7 @@ const char options_usage[] =
     "       lattice generate --dims X,Y,Z,T --beta B --sweeps N [--seed S] --out FILE [RANKS]\n"
     "\n"
     "FIELD   FILE                        a MILC, NERSC, ILDG or SciDAC gauge file\n"
+    "        FILE --dims X,Y,Z,T         a LIME file that doesn't state its extents\n"
     "        --random SEED --dims X,Y,Z,T  random links that don't depend on the grid\n"
     "RANKS   --grid X,Y,Z,T              ranks per dimension (default: the least surface)\n"
     "        --ranks N                   threads on the single backend; elsewhere the launcher decides\n"
@@ -185,9 +186,10 @@ static bool check_field(const words_t *words, const options_t *options, problem_
         if (words->file)
             return REFUSE(problem, "unexpected argument '%s': generate writes to --out FILE", words->file);
     } else if (words->file) {
-        if (words->values[RANDOM] || words->values[DIMS])
-            return REFUSE(problem, "give either the file '%s' or --random with --dims, not both", words->file);
-        return true;
+        if (words->values[RANDOM])
+            return REFUSE(problem, "give either the file '%s' or --random, not both", words->file);
+        if (!words->values[DIMS])
+            return true;
     } else if (!words->values[RANDOM] || !words->values[DIMS]) {
         return REFUSE(problem, "%s needs a gauge file, or --random SEED with --dims X,Y,Z,T", words->command);
     }

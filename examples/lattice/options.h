@@ -17,7 +17,7 @@ typedef struct {
     const char *file; /* NULL with --random */
     const char *out;
     uint64_t seed;
-    int dims[NDIM];
+    int dims[NDIM]; /* 0 unless given */
     int grid[NDIM]; /* 0 unless given */
     int ranks;      /* from --ranks or --grid, else 0 */
     int split[NDIM];

@@ -16,7 +16,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
 {
     gauge_header_t header;
     problem_t problem = {{0}};
-    bool parsed = gauge_header_parse((text_t){(const char *)bytes, length}, &header, &problem);
+    const int one_site[NDIM] = {1, 1, 1, 1};
+    const int *given_dims = length & 8 ? one_site : NULL; /* so that both cases are fuzzed */
+    bool parsed = gauge_header_parse((text_t){(const char *)bytes, length}, given_dims, &header, &problem);
     require(parsed != problem_found(&problem));
     for (const char *c = problem.text; *c; c++)
         require(isprint((unsigned char)*c));

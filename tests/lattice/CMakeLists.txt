@@ -1,6 +1,13 @@
 add_executable(lattice_fixture fixture.c)
 target_link_libraries(lattice_fixture PRIVATE lattice_serial ZLIB::ZLIB)
 
+# The command once more, with its writes checked.
+get_target_property(sources lattice SOURCES)
+list(TRANSFORM sources PREPEND ${PROJECT_SOURCE_DIR}/examples/lattice/)
+add_executable(lattice_watched ${sources} watch_writes.c)
+target_link_libraries(lattice_watched PRIVATE lattice_common)
+target_link_options(lattice_watched PRIVATE LINKER:--wrap=pwrite,--wrap=pwrite64,--wrap=main)
+
 # lattice_test(name script [ARGUMENTS ...] [LABELS ...] [PROGRAM target])
 function(lattice_test name script)
   cmake_parse_arguments(PARSE_ARGV 2 test "" "PROGRAM" "ARGUMENTS;LABELS")
@@ -24,6 +31,9 @@ cmake_path(SET gauge NORMALIZE ${PROJECT_SOURCE_DIR}/../shared/gauge)
 
 lattice_test(free_field free_field LABELS quick)
 lattice_test(bad_files bad_files LABELS quick)
+lattice_test(file_forms file_forms LABELS quick)
+lattice_test(output output PROGRAM lattice_watched)
+lattice_test(full_disk output ARGUMENTS full_disk)
 lattice_test(bad_flags bad_flags LABELS quick)
 lattice_test(same_bytes same_bytes ARGUMENTS few LABELS quick)
 lattice_test(device device ARGUMENTS few LABELS gpu)
@@ -55,8 +65,6 @@ comm_add_test(NAME lattice/unit COMMAND lattice_unit --jobs 1 LABELS lattice qui
 
 # The form of the arithmetic that nvcc compiles must give the same bits as the vectors.
 if(NOT COMM_SANITIZE)
-  get_target_property(sources lattice SOURCES)
-  list(TRANSFORM sources PREPEND ${PROJECT_SOURCE_DIR}/examples/lattice/)
   add_executable(lattice_scalar ${sources})
   target_compile_definitions(lattice_scalar PRIVATE LATTICE_SCALAR)
   target_link_libraries(lattice_scalar PRIVATE lattice_common)

@@ -20,11 +20,12 @@ typedef struct {
     bool big_endian;
 } format_t;
 
-static const format_t formats[] = {{"milc-big", 4, 3, true},     {"milc-little", 4, 3, false},
-                                   {"nersc-32-big", 4, 2, true}, {"nersc-64-little", 8, 2, false},
-                                   {"nersc-3x3", 8, 3, true},    {"ildg-32", 4, 3, true},
-                                   {"ildg-64", 8, 3, true},      {"ildg-bare", 8, 3, true},
-                                   {"scidac-32", 4, 3, true},    {"scidac-64", 8, 3, true}};
+static const format_t formats[] = {
+    {"milc-big", 4, 3, true},         {"milc-little", 4, 3, false},   {"nersc-32-big", 4, 2, true},
+    {"nersc-64-little", 8, 2, false}, {"nersc-3x3", 8, 3, true},      {"ildg-32", 4, 3, true},
+    {"ildg-64", 8, 3, true},          {"ildg-bare", 8, 3, true},      {"scidac-32", 4, 3, true},
+    {"scidac-64", 8, 3, true},        {"lime-data-32", 4, 3, true},   {"lime-data-64", 8, 3, true},
+    {"qio-gauge-third", 4, 3, true},  {"qio-ildg-third", 8, 3, true}, {"qio-no-gauge", 8, 3, true}};
 
 static int dims[NDIM], volume = 1;
 static unsigned char data[MAX_SITES * MAX_SITE_BYTES];
@@ -126,9 +127,49 @@ static void write_record(const char *type, const void *payload, size_t bytes)
     fwrite((char[8]){0}, 1, -bytes % 8, stdout);
 }
 
+static void write_xml(const char *type, const char *xml)
+{
+    write_record(type, xml, strlen(xml) + 1);
+}
+
+static void describe_qio_field(const format_t *format, int record_type, const char *datatype, int reals, int count)
+{
+    char xml[256], precision = format->real_bytes == 4 ? 'F' : 'D';
+    snprintf(xml, sizeof xml,
+             "<recordtype>%d</recordtype><datatype>QDP_%c3_%s</datatype><precision>%c</precision><colors>3</colors>"
+             "<typesize>%d</typesize><datacount>%d</datacount>",
+             record_type, precision, datatype, precision, reals * format->real_bytes, count);
+    write_xml("scidac-private-record-xml", xml);
+}
+
+/* Zeros, with a checksum that fits no field here. */
+static void write_other_field(const format_t *format, int record_type, const char *datatype, int reals, int count)
+{
+    static const unsigned char zeros[sizeof data];
+    describe_qio_field(format, record_type, datatype, reals, count);
+    write_record("scidac-binary-data", zeros, (size_t)reals * format->real_bytes * count * (record_type ? 1 : volume));
+    write_xml("scidac-checksum", "<suma>1</suma><sumb>2</sumb>");
+}
+
 static void write_lime(const format_t *format)
 {
     char xml[256];
+    if (strstr(format->name, "lime-data")) {
+        write_record("ildg-binary-data", data, data_bytes);
+        return;
+    }
+    bool has_other_fields = strstr(format->name, "qio");
+    if (has_other_fields || !strstr(format->name, "ildg")) {
+        snprintf(xml, sizeof xml, "<dims>%d %d  %d %d </dims><volfmt>0</volfmt>", dims[0], dims[1], dims[2], dims[3]);
+        write_record("scidac-private-file-xml", xml, strlen(xml));
+    }
+    if (has_other_fields) {
+        write_other_field(format, 0, "DiracFermion", 24, 3); /* as long as a gauge field */
+        write_other_field(format, 1, "ColorMatrix", 18, 4);  /* global data: four matrices in all */
+        if (strstr(format->name, "no-gauge"))
+            return;
+        describe_qio_field(format, 0, "ColorMatrix", 18, 4);
+    }
     if (strstr(format->name, "ildg")) {
         snprintf(xml, sizeof xml,
                  "<?xml version=\"1.0\"?><!-- <lx>9</lx> -->\r\n<ildgFormat a=b><field> su3gauge </field>"
@@ -137,10 +178,9 @@ static void write_lime(const format_t *format)
         write_record("ildg-format", xml, strlen(xml) + 1);
         write_record("ildg-binary-data", data, data_bytes);
     } else {
-        snprintf(xml, sizeof xml, "<dims>%d %d  %d %d </dims><volfmt>0</volfmt>", dims[0], dims[1], dims[2], dims[3]);
-        write_record("scidac-private-file-xml", xml, strlen(xml));
         snprintf(xml, sizeof xml, "<precision>%c</precision><colors>3</colors>", format->real_bytes == 4 ? 'F' : 'D');
-        write_record("scidac-private-record-xml", xml, strlen(xml));
+        if (!has_other_fields)
+            write_record("scidac-private-record-xml", xml, strlen(xml));
         write_record("scidac-binary-data", data, data_bytes);
     }
     uint32_t a = 0, b = 0;
@@ -152,6 +192,8 @@ static void write_lime(const format_t *format)
     snprintf(xml, sizeof xml, "<scidacChecksum><suma>%x</suma><sumb>%X</sumb></scidacChecksum>", a, b);
     if (!strstr(format->name, "bare"))
         write_record("scidac-checksum", xml, strlen(xml));
+    if (has_other_fields)
+        write_other_field(format, 0, "ColorMatrix", 18, 4);
 }
 
 /* The free propagator is (m − i s·γ) / (m² + s²), with m = 1 − 2κ Σ cos p and s = 2κ sin p. Its five spin structures

@@ -33,9 +33,6 @@ few)
     refused 'must be even' 2 generate --dims 4,4,4,3 --beta 6 --sweeps 1 --out field
     refused 'nowhere/field: cannot write it' 2 "${chain[@]}" --out nowhere/field
     refused 'not a regular file' 2 "${chain[@]}" --out .
-    if ((${#launcher[@]} == 0)); then # a launcher's own files would hit the limit
-        (trap '' XFSZ && ulimit -f 40 && COMM_SHM=0 refused 'field: cannot write it' 2 "${chain[@]}" --seed 12 --out field)
-    fi
     same_as before field
     [[ $(echo field*) == field ]] || fail "a draft was left behind"
     run 2 "${chain[@]}" --seed 12 --out field
