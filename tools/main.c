@@ -1,6 +1,7 @@
 #include "commands.h"
 
 #include <getopt.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -98,6 +99,8 @@ static int run(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
+    signal(SIGXFSZ, SIG_IGN);              /* a write past `ulimit -f` then fails, and is reported */
+    setvbuf(stderr, NULL, _IOLBF, BUFSIZ); /* one write a line, which a launcher can't mix with other output */
     int code = run(argc, argv);
     if (fflush(stdout) != 0 || ferror(stdout)) {
         fputs("latcomm: standard output could not be written\n", stderr);

@@ -52,6 +52,21 @@ holds 'length > 0'
 exits 1 "$latcomm" timeline nowhere --out timeline.json
 refuses 'out is required' timeline moved
 
+# Where the timeline goes.
+exits 0 "$latcomm" timeline moved/run-2 --out run.SVG
+prints err 'warning: run.SVG will be Chrome trace JSON'
+ln -s made.json dangling
+exits 0 "$latcomm" timeline moved/run-2 --out dangling
+[ -L dangling ] && [ ! -s err ] && cmp -s made.json run.SVG || fail "a dangling link was not written through"
+exits 0 "$latcomm" timeline moved/run-2 --out /dev/stdout
+cmp -s out made.json || fail "/dev/stdout did not get the timeline"
+(ulimit -f 1 && exits 1 "$latcomm" timeline moved/run-2 --out dangling)
+prints err 'dangling: File too large'
+chmod a-w made.json
+exits 1 "$latcomm" timeline moved/run-2 --out made.json
+prints err 'read-only'
+[ "$(echo made.json*)" = made.json ] && cmp -s made.json run.SVG || fail "a failure harmed the file, or left a draft"
+
 if [ "${LAUNCHER-}" ]; then
     # A rank whose clock is a day ahead, where the system lets one have its own.
     unshare --time --monotonic 86400 --fork true 2>/dev/null || exit 0

@@ -19,4 +19,5 @@ cp "$here/mpi_program.smpi" program.c
 exits 0 smpicc program.c -o program
 exits 0 smpirun -np 3 -platform "$here/cluster.xml" -trace-ti -trace-file theirs ./program
 exits 0 on 3 "$latcomm" replay theirs
-has_lines 15 '^(sendRecv|recv|irecv|barrier|bcast|(all)?reduce|(all)?gatherv?|scatterv?|alltoallv|reducescatter) +3 '
+prints out '^bcast +174 '
+has_lines 16 '^(sendRecv|recv|irecv|barrier|(ex)?scan|(all)?reduce|(all)?gatherv?|scatterv?|alltoallv|reducescatter) +3 '

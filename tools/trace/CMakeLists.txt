@@ -10,6 +10,6 @@ if(NOT JANSSON_INCLUDE_DIR OR NOT JANSSON_LIBRARY)
     "To build the library alone, configure with -DCOMM_PROGRAMS=OFF -DBUILD_TESTING=OFF.")
 endif()
 
-target_sources(latcomm_command PRIVATE iteration.c pending.c plot.c predict.c replay.c simgrid.c timeline.c)
-target_link_libraries(latcomm_command PRIVATE latcomm_trace_reader ${JANSSON_LIBRARY})
+target_sources(latcomm_command PRIVATE buffers.c iteration.c output.c pending.c plot.c predict.c replay.c simgrid.c timeline.c)
+target_link_libraries(latcomm_command PRIVATE latcomm_trace_reader latcomm_output_file ${JANSSON_LIBRARY})
 target_include_directories(latcomm_command SYSTEM PRIVATE ${JANSSON_INCLUDE_DIR})

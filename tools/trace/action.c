@@ -37,16 +37,23 @@ const action_kind_t action_kinds[ACTION_KINDS] = {
     {"alltoall", "sr", "tu", DO_COLLECTIVE, COMM_ALLTOALL},
     {"alltoallv", "_S_R", "tu", DO_COLLECTIVE, COMM_ALLTOALLV},
     {"reducescatter", "Sf", "t", DO_COLLECTIVE, COMM_REDUCE_SCATTER},
+    {"scan", "sf", "t", DO_COLLECTIVE, COMM_SENDRECV},
+    {"exscan", "sf", "t", DO_COLLECTIVE, COMM_SENDRECV},
     {"comm_size", "", "___", DO_NOTHING, 0},
     {"comm_split", "", "___", DO_NOTHING, 0},
     {"comm_dup", "", "___", DO_NOTHING, 0},
     {"location", "", "___", DO_NOTHING, 0},
 };
 
-/* By SimGrid's number for a datatype; 0 where it has none. */
-static const unsigned char type_bytes[] = {8, 4,  1, 2,  8,  4, 1,  8,  1, 1,  2,  4,  8,  8, 16, 4,  1,  1,  2, 4,
-                                           8, 1,  2, 4,  8,  8, 16, 32, 8, 8,  8,  16, 16, 8, 8,  16, 16, 16, 4, 4,
-                                           8, 16, 8, 16, 16, 4, 2,  4,  8, 16, 32, 0,  0,  0, 0,  0,  0,  1,  0, 8};
+/* The bytes of each of SimGrid's datatypes on a 64-bit machine, by its number; 0 for those that hold no data. */
+static const unsigned char type_bytes[] = {
+    8,  4,  1,  2,  8,  4, 1,  8,  1, 1,  /* 0: DOUBLE to UNSIGNED_CHAR */
+    2,  4,  8,  8,  16, 4, 1,  1,  2, 4,  /* 10: UNSIGNED_SHORT to INT32_T */
+    8,  1,  2,  4,  8,  8, 16, 32, 8, 8,  /* 20: INT64_T to OFFSET */
+    8,  16, 16, 8,  8,  8, 16, 16, 4, 4,  /* 30: FLOAT_INT to REAL4 */
+    8,  16, 8,  16, 16, 4, 2,  4,  8, 16, /* 40: REAL8 to INTEGER16 */
+    32, 1,  8,  16, 32, 0, 0,  1,  8, 8,  /* 50: LONG_DOUBLE_INT to COUNT */
+};
 
 /* As SimGrid writes them. It writes a source of MPI_ANY_SOURCE and of MPI_PROC_NULL alike, as undefined. */
 enum { UNDEFINED_RANK = -333, ANY_TAG = -444, ANY_SOURCE = -555, PROC_NULL = -666, DERIVED_TYPE = -1 };
@@ -119,8 +126,13 @@ static bool read_peer(parser_t *parser, int side)
     double number = next_number(parser);
     if (number == PROC_NULL || (number == UNDEFINED_RANK && side == SENDING))
         return true;
-    if (side == RECEIVING && (number == UNDEFINED_RANK || number == ANY_SOURCE || number == -1 ||
-                              strcasestr(parser->word, "any") || strcmp(parser->word, "*") == 0))
+    if (number == UNDEFINED_RANK)
+        return refuse(parser,
+                      "the source of %s is %d, which SimGrid writes both for a wildcard (MPI_ANY_SOURCE) and for "
+                      "MPI_PROC_NULL; latcomm has no wildcards, and MPI_PROC_NULL can be written as %d",
+                      parser->action->kind->name, UNDEFINED_RANK, PROC_NULL);
+    if (side == RECEIVING &&
+        (number == ANY_SOURCE || number == -1 || strcasestr(parser->word, "any") || strcmp(parser->word, "*") == 0))
         return refuse(parser, "the source of %s is '%.40s', a wildcard (MPI_ANY_SOURCE); latcomm has no wildcards",
                       parser->action->kind->name, parser->word);
     if (!check_whole(parser, side == SENDING ? "destination" : "source", number, parser->reader->ranks - 1))
@@ -302,7 +314,7 @@ static bool parse(action_reader_t *reader, char *line, action_t *action)
         if (strcasecmp(name, action_kinds[i].name) == 0)
             action->kind = &action_kinds[i];
     if (!action->kind)
-        return refuse(&parser, "there is no action '%.40s'", name);
+        return refuse(&parser, "there is no action '%.40s' among those that SimGrid and latcomm can replay", name);
     return read_all_arguments(&parser) && find_sizes(&parser);
 }
 

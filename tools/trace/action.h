@@ -32,10 +32,10 @@ typedef struct {
     const char *name;
     const char *required, *optional; /* one letter for each argument; see action.c */
     deed_t deed;
-    comm_collective_kind_t collective;
+    comm_collective_kind_t collective; /* COMM_SENDRECV for a scan, which the replay makes of send-receives */
 } action_kind_t;
 
-enum { ACTION_KINDS = 29 };
+enum { ACTION_KINDS = 31 };
 extern const action_kind_t action_kinds[ACTION_KINDS];
 
 enum { RECEIVING, SENDING };

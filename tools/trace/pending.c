@@ -1,7 +1,5 @@
 #include "pending.h"
 
-#include "comm_backend.h"
-
 #include <stdlib.h>
 #include <time.h>
 
@@ -10,15 +8,15 @@ enum {
     USUAL_PENDING = 1024
 };
 
-#define PATIENCE 0.2 /* seconds without news, after which a receiver is taken to need this rank to go on */
+#define PATIENCE 0.2 /* seconds; see reap_sends */
 
 struct transfer {
     transfer_t *next;
     comm_request_t *request;
     int side, peer, tag;
     bool is_done;
-    size_t bytes, capacity;
-    char *incoming;
+    size_t bytes;
+    void *incoming; /* of a receive */
     uint64_t line;
 };
 
@@ -27,14 +25,6 @@ double seconds_now(void)
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}
-
-void *allocate(size_t bytes)
-{
-    void *memory = calloc(bytes ? bytes : 1, 1);
-    if (!memory)
-        comm_fail(COMM_ERR_MEMORY, "out of memory for %zu bytes", bytes);
-    return memory;
 }
 
 static void enqueue(queue_t *queue, transfer_t *transfer)
@@ -58,7 +48,9 @@ static void retire(pending_t *pending, queue_t *queue, transfer_t **link)
 {
     transfer_t *transfer = dequeue(queue, link);
     comm_request_free(transfer->request);
-    transfer->request = NULL;
+    if (transfer->side == RECEIVING)
+        buffers_give_back(pending->buffers, transfer->incoming, transfer->bytes);
+    transfer->incoming = NULL;
     transfer->next = pending->spare;
     pending->spare = transfer;
 }
@@ -72,17 +64,21 @@ static int blame(pending_t *pending, const transfer_t *transfer, int status)
 
 static int test(pending_t *pending, transfer_t *transfer)
 {
-    return blame(pending, transfer, comm_test(transfer->request, &transfer->is_done));
+    transfer->is_done = pending->is_dry_run;
+    return pending->is_dry_run ? COMM_OK : blame(pending, transfer, comm_test(transfer->request, &transfer->is_done));
 }
 
 static int await(pending_t *pending, queue_t *queue, transfer_t **link)
 {
-    COMM_TRY(blame(pending, *link, comm_wait((*link)->request)));
+    if (!pending->is_dry_run)
+        COMM_TRY(blame(pending, *link, comm_wait((*link)->request)));
     retire(pending, queue, link);
     return COMM_OK;
 }
 
-/* Keeps a sender from running further and further ahead, unless its receiver waits for something later. */
+/* Frees the background sends that are complete. Over the queue's limit it waits for some, so that a sender can't run
+ * ahead without bound. If none completes for a while, the receiver must be waiting for a later message, and the limit
+ * is raised. */
 static int reap_sends(pending_t *pending)
 {
     queue_t *queue = &pending->detached;
@@ -107,14 +103,14 @@ static int reap_sends(pending_t *pending)
 
 static int detach(pending_t *pending, transfer_t **link)
 {
-    enqueue(&pending->detached, dequeue(&pending->named, link));
+    enqueue(&pending->detached, dequeue(&pending->waitable, link));
     return reap_sends(pending);
 }
 
 /* A trace need not wait for its sends, nor for a receive that it has tested, so these must not pile up. */
 static int thin_out(pending_t *pending)
 {
-    queue_t *queue = &pending->named;
+    queue_t *queue = &pending->waitable;
     for (transfer_t **link = &queue->first; *link;) {
         if ((*link)->is_done)
             retire(pending, queue, link);
@@ -127,26 +123,29 @@ static int thin_out(pending_t *pending)
     return COMM_OK;
 }
 
-static int declare(pending_t *pending, transfer_t *transfer)
+static int start(pending_t *pending, transfer_t *transfer)
 {
-    if (transfer->side == SENDING)
-        return comm_declare_send(pending->comm, comm_contiguous(pending->outgoing, transfer->bytes), transfer->peer,
-                                 transfer->tag, &transfer->request);
-    if (transfer->bytes > transfer->capacity) {
-        free(transfer->incoming);
-        transfer->incoming = allocate(transfer->bytes);
-        transfer->capacity = transfer->incoming ? transfer->bytes : 0;
+    if (pending->is_dry_run) {
+        buffers_expect_message(pending->buffers, transfer->side, transfer->bytes);
+        return COMM_OK;
+    }
+    if (transfer->side == SENDING) {
+        COMM_TRY(comm_declare_send(pending->comm, comm_contiguous(pending->buffers->outgoing.data, transfer->bytes),
+                                   transfer->peer, transfer->tag, &transfer->request));
+    } else {
+        transfer->incoming = buffers_take(pending->buffers, transfer->bytes);
         if (!transfer->incoming)
             return COMM_ERR_MEMORY;
+        COMM_TRY(comm_declare_recv(pending->comm, comm_contiguous(transfer->incoming, transfer->bytes), transfer->peer,
+                                   transfer->tag, &transfer->request));
+        COMM_TRY(comm_request_allow_short(transfer->request));
     }
-    COMM_TRY(comm_declare_recv(pending->comm, comm_contiguous(transfer->incoming, transfer->bytes), transfer->peer,
-                               transfer->tag, &transfer->request));
-    return comm_request_allow_short(transfer->request);
+    return comm_start(transfer->request);
 }
 
 int pending_post(pending_t *pending, const action_t *action, int side, bool blocks, uint64_t line)
 {
-    if (pending->named.count >= pending->named.limit)
+    if (pending->waitable.count >= pending->waitable.limit)
         COMM_TRY(thin_out(pending));
     transfer_t *transfer = pending->spare ? pending->spare : allocate(sizeof *transfer);
     if (!transfer)
@@ -157,21 +156,18 @@ int pending_post(pending_t *pending, const action_t *action, int side, bool bloc
                      .peer = action->peers[side],
                      .tag = action->tag,
                      .bytes = action->bytes[side] < pending->largest_send ? action->bytes[side] : pending->largest_send,
-                     .capacity = transfer->capacity,
-                     .incoming = transfer->incoming,
                      .line = line};
-    transfer_t **link = pending->named.end;
-    enqueue(&pending->named, transfer);
-    COMM_TRY(declare(pending, transfer));
-    COMM_TRY(comm_start(transfer->request));
+    transfer_t **link = pending->waitable.end;
+    enqueue(&pending->waitable, transfer);
+    COMM_TRY(start(pending, transfer));
     if (!blocks)
         return COMM_OK;
-    return side == SENDING ? detach(pending, link) : await(pending, &pending->named, link);
+    return side == SENDING ? detach(pending, link) : await(pending, &pending->waitable, link);
 }
 
 static transfer_t **find(pending_t *pending, const action_t *action, bool unless_done)
 {
-    for (transfer_t **link = &pending->named.first; *link; link = &(*link)->next) {
+    for (transfer_t **link = &pending->waitable.first; *link; link = &(*link)->next) {
         const transfer_t *transfer = *link;
         if (transfer->tag == action->tag && transfer->peer == action->peers[transfer->side] &&
             action->rank == action->peers[!transfer->side] && !(unless_done && transfer->is_done))
@@ -183,7 +179,7 @@ static transfer_t **find(pending_t *pending, const action_t *action, bool unless
 static int finish(pending_t *pending, transfer_t **link)
 {
     bool is_small_send = (*link)->side == SENDING && (*link)->bytes < SMALL_SEND;
-    return is_small_send ? detach(pending, link) : await(pending, &pending->named, link);
+    return is_small_send ? detach(pending, link) : await(pending, &pending->waitable, link);
 }
 
 int pending_wait(pending_t *pending, const action_t *action)
@@ -192,39 +188,36 @@ int pending_wait(pending_t *pending, const action_t *action)
     return link ? finish(pending, link) : COMM_OK;
 }
 
-/* The message stays named: the traced test may have failed, and a wait then follows. */
+/* The message stays waitable: the traced test may have failed, and a wait then follows. */
 int pending_test(pending_t *pending, const action_t *action)
 {
     transfer_t **link = find(pending, action, true);
     return link ? test(pending, *link) : COMM_OK;
 }
 
-int pending_wait_named(pending_t *pending)
+int pending_wait_all(pending_t *pending)
 {
-    while (pending->named.first)
-        COMM_TRY(finish(pending, &pending->named.first));
+    while (pending->waitable.first)
+        COMM_TRY(finish(pending, &pending->waitable.first));
     return COMM_OK;
 }
 
 int pending_drain(pending_t *pending)
 {
-    COMM_TRY(pending_wait_named(pending));
+    COMM_TRY(pending_wait_all(pending));
     while (pending->detached.first)
         COMM_TRY(await(pending, &pending->detached, &pending->detached.first));
     return COMM_OK;
 }
 
-int pending_open(pending_t *pending, comm_t *comm, size_t largest_send)
+void pending_open(pending_t *pending, comm_t *comm, buffers_t *buffers, size_t largest_send, bool is_dry_run)
 {
     *pending = (pending_t){.comm = comm,
-                           .outgoing = allocate(largest_send),
+                           .buffers = buffers,
+                           .is_dry_run = is_dry_run,
                            .largest_send = largest_send,
-                           .named = {.end = &pending->named.first, .limit = USUAL_PENDING},
+                           .waitable = {.end = &pending->waitable.first, .limit = USUAL_PENDING},
                            .detached = {.end = &pending->detached.first, .limit = USUAL_PENDING}};
-    /* Untouched memory is one shared page of zeros, which would make sends look faster than they are. */
-    for (size_t at = 0; pending->outgoing && at < largest_send; at += 4096)
-        pending->outgoing[at] = 1;
-    return pending->outgoing ? COMM_OK : COMM_ERR_MEMORY;
 }
 
 static void free_transfers(transfer_t *transfer)
@@ -238,8 +231,7 @@ static void free_transfers(transfer_t *transfer)
 
 void pending_close(pending_t *pending)
 {
-    free_transfers(pending->named.first);
+    free_transfers(pending->waitable.first);
     free_transfers(pending->detached.first);
     free_transfers(pending->spare);
-    free(pending->outgoing);
 }

@@ -3,40 +3,43 @@
 #define LATCOMM_PENDING_H
 
 #include "action.h"
+#include "buffers.h"
 
 typedef struct transfer transfer_t;
 
 typedef struct {
     transfer_t *first, **end;
-    size_t count, limit;
+    size_t count, limit; /* at the limit, the queue is searched for messages that can leave it */
 } queue_t;
 
 typedef struct {
     comm_t *comm;
-    char *outgoing; /* all sends read it */
-    size_t largest_send;
-    queue_t named;    /* by isend and irecv, for their waits */
-    queue_t detached; /* sends that no wait will ask for */
+    buffers_t *buffers;
+    bool is_dry_run;     /* nothing is sent, and every message is complete when it is first tested */
+    size_t largest_send; /* in the whole trace, so no receive needs more */
+    queue_t waitable;    /* from isend and irecv, in order: a wait or a test may name them */
+    queue_t detached;    /* sends that no wait will ask for */
     transfer_t *spare;
     uint64_t failed_line; /* of the message that a failure belongs to, or 0 */
 } pending_t;
 
-int pending_open(pending_t *pending, comm_t *comm, size_t largest_send);
+void pending_open(pending_t *pending, comm_t *comm, buffers_t *buffers, size_t largest_send, bool is_dry_run);
 void pending_close(pending_t *pending);
 
-/* One side of an action. A blocking send goes on in the background, and a blocking receive is waited for. */
+/* Starts the send or the receive of an action. A blocking send goes on in the background, and a blocking receive is
+ * waited for. */
 int pending_post(pending_t *pending, const action_t *action, int side, bool blocks, uint64_t line);
 
-/* Of the oldest named message with the action's source, destination and tag, if there is one. */
+/* Wait for, or test, the oldest waitable message with the action's source, destination and tag, if there is one. */
 int pending_wait(pending_t *pending, const action_t *action);
 int pending_test(pending_t *pending, const action_t *action);
 
-int pending_wait_named(pending_t *pending);
+/* The action waitall. Small sends go on in the background. */
+int pending_wait_all(pending_t *pending);
+
+/* Waits until no message is left, those in the background included. */
 int pending_drain(pending_t *pending);
 
 double seconds_now(void);
-
-/* Zeroed memory, or NULL with comm_error() set. */
-void *allocate(size_t bytes);
 
 #endif

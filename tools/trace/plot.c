@@ -1,7 +1,7 @@
 /* The scaling plot: time per iteration against ranks, both logarithmic. */
+#include "output.h"
 #include "predict.h"
 
-#include <errno.h>
 #include <math.h>
 #include <string.h>
 
@@ -91,9 +91,10 @@ static void write_curves(const frame_t *frame, const point_t *points, int count,
 
 bool write_plot(model_t *model, const point_t *points, int count, const char *path)
 {
-    FILE *file = fopen(path, "we");
+    output_file_t output;
+    FILE *file = output_open(&output, path, &model->fault);
     if (!file)
-        return fail(&model->fault, "%s: %s", path, strerror(errno));
+        return false;
     frame_t frame = frame_of(points, count);
     fprintf(file,
             "<svg xmlns='http://www.w3.org/2000/svg' width='%d' height='%d' font-family='sans-serif' font-size='12' "
@@ -103,5 +104,5 @@ bool write_plot(model_t *model, const point_t *points, int count, const char *pa
     write_axes(&frame, file);
     write_curves(&frame, points, count, file);
     fputs("</svg>\n", file);
-    return close_written(file, path, &model->fault);
+    return output_close(&output, file, true, &model->fault);
 }

@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <getopt.h>
 #include <math.h>
+#include <output_file.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -156,9 +157,22 @@ static bool simulate_in_directory(prediction_t *self)
     return is_well;
 }
 
-static bool predict(prediction_t *self)
+/* Simulations can take hours, so a plot that couldn't be written is refused before them. */
+static bool check_plot_file(prediction_t *self, const char *command)
 {
-    bool is_well = place_all(self) && simulate_in_directory(self);
+    output_file_t file;
+    if (!output_file_begin(&file, self->svg))
+        return fail(&self->model.fault, "%s", file.error);
+    output_file_discard(&file);
+    if (misleading_extension(self->svg, "svg"))
+        fprintf(stderr, "%s: warning: %s will be SVG, not %s as its name suggests\n", command, self->svg,
+                misleading_extension(self->svg, "svg"));
+    return true;
+}
+
+static bool predict(prediction_t *self, const char *command)
+{
+    bool is_well = place_all(self) && (!self->svg || check_plot_file(self, command)) && simulate_in_directory(self);
     if (is_well)
         print_table(self);
     return is_well && (!self->svg || write_plot(&self->model, self->points, self->count, self->svg));
@@ -281,7 +295,7 @@ int predict_command(int argc, char **argv)
         return usage_error(argv[0], "--platform gives the machine's flops, latencies and bandwidths; drop those flags");
     if (self.model.machine.hostfile && !self.model.machine.platform)
         return usage_error(argv[0], "--hostfile needs --platform");
-    if (!predict(&self)) {
+    if (!predict(&self, argv[0])) {
         fprintf(stderr, "%s: %s\n", argv[0], self.model.fault.text);
         code = EXIT_FAILURE;
     }

@@ -25,17 +25,17 @@ static const char usage[] =
 
 enum { TOTAL = ACTION_KINDS, ROWS };
 
+/* One rank's part of the replay. */
 typedef struct {
     const trace_t *trace;
     trace_facts_t facts;
-    channels_t channels; /* of a recording that was cut short */
+    channels_t channels; /* for a recording that was cut short: how many messages each end has left */
     action_reader_t reader;
     fault_t fault;
     pending_t pending;
     double flops;
     uint64_t collectives;
-    char *buffers[2];
-    size_t capacities[2];
+    buffers_t buffers;
     uint64_t counts[ROWS];
     double seconds[ROWS];
 } player_t;
@@ -44,13 +44,13 @@ typedef struct {
     const char *command, *path;
     double flops;
     bool csv;
-    bool is_checked; /* thread ranks, whose number comes from the trace */
+    bool is_checked; /* the trace was read before the ranks started, to know how many threads to start */
     trace_t trace;
-    /* Kept until the library has ended, which after a failure may still hold their buffers. */
+    /* Freed only after comm_run: after a failure, the library may use their buffers until then. */
     player_t *players[COMM_MAX_THREAD_RANKS];
 } replay_t;
 
-/* Sleeping overshoots, so the end is spent awake. */
+/* Stands in for computing. A sleep ends late, so the last two milliseconds are spent polling the clock. */
 static void pass_time(double seconds)
 {
     const double awake = 2e-3, end = seconds_now() + seconds;
@@ -63,39 +63,51 @@ static void pass_time(double seconds)
     }
 }
 
-static int reserve(player_t *player, const action_t *action, int side, bool has_blocks)
+/* The bytes that this rank's part of a collective sends from, or receives into. */
+static size_t collective_bytes(const action_t *action, int side, int ranks)
 {
-    size_t bytes = action->block;
-    for (int rank = 0; has_blocks && rank < player->facts.ranks; rank++)
-        bytes += action->blocks[side] ? action->blocks[side][rank] : action->block;
-    if (player->buffers[side] && bytes <= player->capacities[side])
-        return COMM_OK;
-    free(player->buffers[side]);
-    player->buffers[side] = allocate(player->capacities[side] = bytes);
-    return player->buffers[side] ? COMM_OK : COMM_ERR_MEMORY;
+    comm_collective_kind_t kind = action->kind->collective;
+    bool is_for_root = side == SENDING ? kind == COMM_SCATTER || kind == COMM_SCATTERV
+                                       : kind == COMM_GATHER || kind == COMM_GATHERV || kind == COMM_REDUCE;
+    if ((is_for_root && action->rank != action->root) || (kind == COMM_BROADCAST && side == SENDING))
+        return 0;
+    if (kind == COMM_REDUCE_SCATTER && side == RECEIVING)
+        return action->blocks[SENDING][action->rank];
+    size_t sum = 0;
+    for (int rank = 0; action->blocks[side] && rank < ranks; rank++)
+        sum += action->blocks[side][rank];
+    bool has_block_per_rank =
+        kind == COMM_ALLTOALL || (is_for_root && kind != COMM_REDUCE) || (kind == COMM_ALLGATHER && side == RECEIVING);
+    return action->blocks[side] ? sum : action->block * (has_block_per_rank ? (size_t)ranks : 1);
+}
+
+/* The library has no scan. These are the messages of the usual one, by recursive doubling. */
+static int play_scan(comm_t *comm, const void *send, void *recv, size_t bytes)
+{
+    int rank = comm_rank(comm), ranks = comm_size(comm);
+    for (int distance = 1; distance < ranks; distance *= 2)
+        COMM_TRY(comm_sendrecv(comm, send, bytes, rank + distance < ranks ? rank + distance : COMM_NO_RANK, recv, bytes,
+                               rank >= distance ? rank - distance : COMM_NO_RANK));
+    return COMM_OK;
 }
 
 static int play_collective(player_t *player, const action_t *action)
 {
     comm_collective_kind_t kind = action->kind->collective;
-    bool is_root = action->rank == action->root;
-    if (player->collectives++ >= player->facts.collectives)
+    comm_t *comm = player->pending.comm;
+    void *send = player->buffers.collective[SENDING].data, *recv = player->buffers.collective[RECEIVING].data;
+    if (player->collectives++ >= player->facts.collectives) /* in a recording that was cut short */
         return COMM_OK;
-    COMM_TRY(reserve(player, action, SENDING,
-                     action->blocks[SENDING] || kind == COMM_ALLTOALL || (kind == COMM_SCATTER && is_root)));
-    COMM_TRY(reserve(player, action, RECEIVING,
-                     action->blocks[RECEIVING] || kind == COMM_ALLTOALL || kind == COMM_ALLGATHER ||
-                         (kind == COMM_GATHER && is_root)));
     bool sums_doubles = (kind == COMM_REDUCE || kind == COMM_ALLREDUCE) && action->block % sizeof(double) == 0;
     size_t count = kind == COMM_REDUCE_SCATTER ? action->blocks[SENDING][action->rank] : action->block;
-    if (kind == COMM_REDUCE_SCATTER)
-        COMM_TRY(reserve(player, &(action_t){.block = count}, RECEIVING, false));
-    COMM_TRY(comm_collective(
-        player->pending.comm,
-        &COMM_COLLECTIVE(.kind = kind, .send = player->buffers[SENDING], .recv = player->buffers[RECEIVING],
-                         .count = sums_doubles ? count / sizeof(double) : count,
-                         .type = sums_doubles ? COMM_DOUBLE : COMM_BYTE, .root = action->root,
-                         .send_counts = action->blocks[SENDING], .recv_counts = action->blocks[RECEIVING])));
+    if (kind == COMM_SENDRECV)
+        COMM_TRY(play_scan(comm, send, recv, count));
+    else
+        COMM_TRY(comm_collective(comm, &COMM_COLLECTIVE(.kind = kind, .send = send, .recv = recv,
+                                                        .count = sums_doubles ? count / sizeof(double) : count,
+                                                        .type = sums_doubles ? COMM_DOUBLE : COMM_BYTE,
+                                                        .root = action->root, .send_counts = action->blocks[SENDING],
+                                                        .recv_counts = action->blocks[RECEIVING])));
     if (action->amount > 0)
         pass_time(action->amount / player->flops);
     return COMM_OK;
@@ -104,7 +116,8 @@ static int play_collective(player_t *player, const action_t *action)
 /* In a recording that was cut short, the other end may stop before this message. */
 static bool has_other_end(player_t *player, const action_t *action, int side)
 {
-    channel_t *channel = player->facts.is_cut_short ? trace_channel(&player->channels, action, side) : NULL;
+    bool may_lack = player->facts.is_cut_short && !player->pending.is_dry_run;
+    channel_t *channel = may_lack ? trace_channel(&player->channels, action, side) : NULL;
     if (channel && !channel->counts[!side])
         return false;
     if (channel)
@@ -138,12 +151,32 @@ static int play(player_t *player, const action_t *action)
     case DO_WAIT:
         return pending_wait(&player->pending, action);
     case DO_WAITALL:
-        return pending_wait_named(&player->pending);
+        return pending_wait_all(&player->pending);
     case DO_COLLECTIVE:
         return play_collective(player, action);
     default:
         return play_message(player, action);
     }
+}
+
+/* Goes through this rank's actions without sending anything, to learn which buffers they need. */
+static int dry_run(player_t *player, comm_t *comm)
+{
+    action_t action;
+    pending_open(&player->pending, comm, &player->buffers, player->facts.largest_send, true);
+    while (actions_next(&player->reader, comm_rank(comm), &action)) {
+        deed_t deed = action.kind->deed;
+        for (int side = RECEIVING; deed == DO_COLLECTIVE && side <= SENDING; side++)
+            buffers_expect_collective(&player->buffers, side, collective_bytes(&action, side, comm_size(comm)));
+        if (deed != DO_COLLECTIVE && deed != DO_COMPUTE && deed != DO_SLEEP)
+            COMM_TRY(play(player, &action));
+    }
+    if (player->reader.file.failed)
+        return comm_fail(COMM_ERR_ARGUMENT, "%s", player->fault.text);
+    COMM_TRY(pending_drain(&player->pending));
+    pending_close(&player->pending);
+    pending_open(&player->pending, comm, &player->buffers, player->facts.largest_send, false);
+    return COMM_OK;
 }
 
 static int play_all(player_t *player, comm_t *comm)
@@ -210,11 +243,24 @@ static bool examine(replay_t *replay, comm_t *comm, fault_t *fault)
                 comm_size(comm));
 }
 
+/* Adds up the buffers of the ranks on this rank's host. */
+static int host_bytes(const player_t *player, comm_t *comm, double *bytes)
+{
+    int host = comm_host_of(comm, comm_rank(comm));
+    double *hosts = allocate((size_t)comm_host_count(comm) * sizeof *hosts);
+    if (!hosts)
+        return COMM_ERR_MEMORY;
+    hosts[host] = buffers_total_bytes(&player->buffers);
+    int status = comm_allreduce(comm, hosts, (size_t)comm_host_count(comm), COMM_DOUBLE, COMM_SUM);
+    *bytes = hosts[host];
+    free(hosts);
+    return status;
+}
+
 /* The system may grant more memory than it has, and then kill the replay, or another program, when it is used. */
-static bool is_feasible(const replay_t *replay, player_t *player, const comm_t *comm)
+static bool is_feasible(const replay_t *replay, player_t *player, double needed)
 {
     const trace_facts_t *facts = &player->facts;
-    double needed = comm_host_size(comm) * ((double)facts->largest_send + facts->collective_bytes);
     double memory = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
     if (needed > memory)
         return fail(&player->fault, "%s: its buffers need %.3g bytes for the ranks of this host, which has %.3g",
@@ -224,7 +270,7 @@ static bool is_feasible(const replay_t *replay, player_t *player, const comm_t *
                 facts->most_flops, LONGEST_ACTION, replay->flops);
 }
 
-/* The lowest rank with a fault tells of it. */
+/* Collective. If any rank has a fault, the lowest of them prints its own, and all fail. */
 static int agree(const replay_t *replay, comm_t *comm, bool is_well, const char *fault)
 {
     int32_t first = is_well ? INT32_MAX : comm_rank(comm);
@@ -249,6 +295,15 @@ static int share_channels(player_t *player, comm_t *comm)
     return comm_broadcast(comm, channels->slots, bytes, 0);
 }
 
+/* Collective. Opens this rank's file, or goes back to its start. */
+static int open_actions(const replay_t *replay, player_t *player, comm_t *comm)
+{
+    actions_close(&player->reader);
+    bool is_open =
+        actions_open(&player->reader, trace_path(player->trace, comm_rank(comm)), comm_size(comm), &player->fault);
+    return agree(replay, comm, is_open, player->fault.text);
+}
+
 static int replay_rank(comm_t *comm, void *arg)
 {
     replay_t *replay = arg;
@@ -262,12 +317,15 @@ static int replay_rank(comm_t *comm, void *arg)
     COMM_TRY(comm_broadcast(comm, &player->facts, sizeof player->facts, 0));
     if (player->facts.is_cut_short)
         COMM_TRY(share_channels(player, comm));
-    COMM_TRY(agree(
-        replay, comm,
-        is_feasible(replay, player, comm) &&
-            actions_open(&player->reader, trace_path(player->trace, comm_rank(comm)), comm_size(comm), &player->fault),
-        player->fault.text));
-    COMM_TRY(pending_open(&player->pending, comm, player->facts.largest_send));
+
+    double needed = 0;
+    COMM_TRY(open_actions(replay, player, comm));
+    COMM_TRY(dry_run(player, comm));
+    COMM_TRY(host_bytes(player, comm, &needed));
+    COMM_TRY(agree(replay, comm, is_feasible(replay, player, needed), player->fault.text));
+    COMM_TRY(buffers_allocate(&player->buffers));
+
+    COMM_TRY(open_actions(replay, player, comm));
     COMM_TRY(play_all(player, comm));
     return report(replay, player, comm);
 }
@@ -279,8 +337,7 @@ static void free_player(player_t *player)
     pending_close(&player->pending);
     actions_close(&player->reader);
     free(player->channels.slots);
-    free(player->buffers[RECEIVING]);
-    free(player->buffers[SENDING]);
+    buffers_free(&player->buffers);
     free(player);
 }
 

@@ -1,4 +1,5 @@
 /* Running SimGrid. Its smpirun splits arguments at blanks, so it runs in the model's directory, on plain names. */
+#include "output.h"
 #include "predict.h"
 
 #include <errno.h>

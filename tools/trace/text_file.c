@@ -106,9 +106,3 @@ char *text_next(text_file_t *file)
     }
     return NULL;
 }
-
-bool close_written(FILE *stream, const char *path, fault_t *fault)
-{
-    bool is_whole = !ferror(stream);
-    return (fclose(stream) == 0 && is_whole) || fail(fault, "%s: %s", path, strerror(errno));
-}

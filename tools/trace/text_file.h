@@ -42,7 +42,4 @@ __attribute__((format(printf, 2, 3))) void text_set_fault(text_file_t *file, con
 #define fail(fault, ...) (set_fault(fault, __VA_ARGS__), false)
 #define text_fail(file, ...) (text_set_fault(file, __VA_ARGS__), false)
 
-/* Closes a file that was written, and tells whether all of it was. */
-bool close_written(FILE *stream, const char *path, fault_t *fault);
-
 #endif

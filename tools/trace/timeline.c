@@ -2,14 +2,13 @@
 #include "channels.h"
 #include "comm.h"
 #include "commands.h"
-#include "text_file.h"
+#include "output.h"
 
 #include <errno.h>
 #include <getopt.h>
 #include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 static const char usage[] =
@@ -276,25 +275,16 @@ static bool is_of_a_recording(const char *path)
     return file.is_recording || is_list;
 }
 
-/* A regular file is replaced only by a whole timeline. */
 static bool write_file(timeline_t *timeline, const char *path)
 {
-    struct stat status;
-    bool is_special = lstat(path, &status) == 0 && !S_ISREG(status.st_mode);
-    char draft[PATH_MAX];
-    snprintf(draft, sizeof draft, is_special ? "%s" : "%s.%d.part", path, (int)getpid());
     if (is_of_a_recording(path))
         return fail(&timeline->fault, "%s is part of a recording, and is left as it is", path);
-    timeline->out = fopen(draft, "we");
-    if (!timeline->out)
-        return fail(&timeline->fault, "%s: %s", path, strerror(errno));
-    bool is_well = write_tracks(timeline);
-    is_well = close_written(timeline->out, path, &timeline->fault) && is_well;
-    if (is_well && !is_special && rename(draft, path) != 0)
-        is_well = fail(&timeline->fault, "%s: %s", path, strerror(errno));
-    if (!is_well && !is_special)
-        remove(draft);
-    return is_well;
+    if (misleading_extension(path, "json"))
+        fprintf(stderr, "%s: warning: %s will be Chrome trace JSON, for Perfetto, not %s as its name suggests\n",
+                timeline->command, path, misleading_extension(path, "json"));
+    output_file_t file;
+    timeline->out = output_open(&file, path, &timeline->fault);
+    return timeline->out && output_close(&file, timeline->out, write_tracks(timeline), &timeline->fault);
 }
 
 int timeline_command(int argc, char **argv)

@@ -113,7 +113,6 @@ channel_t *trace_channel(channels_t *channels, const action_t *action, int side)
 
 typedef struct {
     uint64_t collectives, digest;
-    double collective_bytes;
     bool has_posted, has_finalized;
 } tally_t;
 
@@ -138,34 +137,17 @@ static bool count_ranks(trace_t *trace, fault_t *fault)
     return !file.failed;
 }
 
-/* Of what all ranks must give alike. */
+/* A hash of the parts of a collective that must be equal on all ranks. */
 static uint64_t signature(const action_t *action, int ranks)
 {
     comm_collective_kind_t kind = action->kind->collective;
-    uint64_t hash = mix_in(kind, (uint64_t)action->root);
+    uint64_t hash = mix_in((uint64_t)(action->kind - action_kinds), (uint64_t)action->root);
     const size_t *blocks = action->blocks[kind == COMM_REDUCE_SCATTER ? SENDING : RECEIVING];
     if (kind == COMM_GATHERV || kind == COMM_SCATTERV || kind == COMM_ALLTOALLV)
         return hash;
     for (int rank = 0; blocks && rank < ranks; rank++)
         hash = mix_in(hash, blocks[rank]);
     return blocks ? hash : mix_in(hash, action->block);
-}
-
-static double bytes_received(const action_t *action, int ranks)
-{
-    comm_collective_kind_t kind = action->kind->collective;
-    bool is_root = action->rank == action->root;
-    if (!is_root && (kind == COMM_GATHER || kind == COMM_GATHERV || kind == COMM_REDUCE))
-        return 0;
-    if (kind == COMM_REDUCE_SCATTER)
-        return (double)action->blocks[SENDING][action->rank];
-    if (!action->blocks[RECEIVING])
-        return (double)action->block *
-               (kind == COMM_GATHER || kind == COMM_ALLGATHER || kind == COMM_ALLTOALL ? ranks : 1);
-    double sum = 0;
-    for (int rank = 0; rank < ranks; rank++)
-        sum += (double)action->blocks[RECEIVING][rank];
-    return sum;
 }
 
 static bool tally_action(checker_t *checker, text_file_t *file, const action_t *action)
@@ -185,7 +167,6 @@ static bool tally_action(checker_t *checker, text_file_t *file, const action_t *
         trace->facts.most_flops = fmax(trace->facts.most_flops, action->amount);
     if (deed == DO_COLLECTIVE) {
         tally->collectives++;
-        tally->collective_bytes = fmax(tally->collective_bytes, bytes_received(action, trace->facts.ranks));
         tally->digest = mix_in(tally->digest, signature(action, trace->facts.ranks));
     }
     for (int side = RECEIVING; side <= SENDING; side++) {
@@ -286,7 +267,6 @@ static bool check_ranks(checker_t *checker)
     facts->collectives = UINT64_MAX;
     for (int rank = 0; rank < facts->ranks; rank++) {
         const tally_t *tally = &checker->tallies[rank];
-        facts->collective_bytes += tally->collective_bytes / facts->ranks;
         facts->is_cut_short |= checker->is_recording && !tally->has_finalized;
         facts->collectives = tally->collectives < facts->collectives ? tally->collectives : facts->collectives;
     }

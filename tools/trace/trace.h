@@ -11,8 +11,7 @@ typedef struct {
     bool is_cut_short;    /* a recording that ends without finalize: what lacks its other half is passed over */
     uint64_t collectives; /* that all ranks reach */
     size_t largest_send;
-    double collective_bytes; /* the most that one rank is given in a collective, as a mean over ranks */
-    double most_flops;       /* in one action */
+    double most_flops; /* in one action */
 } trace_facts_t;
 
 typedef struct {
