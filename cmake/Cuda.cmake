@@ -56,12 +56,9 @@ elseif(COMM_CUDA)
   endif()
 
   execute_process(COMMAND ${COMM_NVCC} --list-gpu-code OUTPUT_VARIABLE listed COMMAND_ERROR_IS_FATAL ANY)
-  string(REGEX MATCHALL "[0-9]+" COMM_ALL_ARCHITECTURES "${listed}")
-  list(FILTER COMM_ALL_ARCHITECTURES EXCLUDE REGEX "^[1-6][0-9]$")
-  list(SORT COMM_ALL_ARCHITECTURES COMPARE NATURAL)
-  if(NOT COMM_CUDA_ARCHITECTURES)
-    set(COMM_CUDA_ARCHITECTURES ${COMM_ALL_ARCHITECTURES})
-  endif()
+  include(${CMAKE_CURRENT_LIST_DIR}/CudaArchitectures.cmake)
+  comm_choose_architectures("${listed}" "" COMM_ALL_ARCHITECTURES)
+  comm_choose_architectures("${listed}" "${COMM_CUDA_ARCHITECTURES}" COMM_CUDA_ARCHITECTURES)
 endif()
 
 # comm_add_kernels(OBJECTS FILE...) compiles .cu files that are written with comm_kernel.h, and sets OBJECTS to what a

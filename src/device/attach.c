@@ -79,8 +79,9 @@ static void close_device(comm_t *root)
     lc_blocks_reap(root, true);
     lc_gpu_free_pinned(gpu);
     lc_gpu_close_stream(gpu->stream);
+    lc_gpu_close_stream(gpu->nccl_stream);
     lc_gpu_close_event(gpu->event);
-    gpu->stream = NULL;
+    gpu->stream = gpu->nccl_stream = NULL;
     gpu->event = NULL;
     gpu->is_ready = false;
     gpu->self.ordinal = -1;
@@ -259,6 +260,7 @@ int comm_cuda_use_device(comm_t *comm, int ordinal)
 {
     LC_REQUIRE(NULL, __func__, comm);
     COMM_TRY(lc_agree(comm, __func__, check_move(comm, __func__, ordinal)));
+    COMM_TRY(lc_device_messages_require_none(comm, __func__));
     close_device(comm);
     return take_device(comm, __func__, ordinal, false);
 }

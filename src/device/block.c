@@ -43,14 +43,13 @@ static bool has_ipc_peers(const comm_t *comm)
 
 static int allocate(comm_t *comm, const char *call, size_t bytes, lc_block_t *block)
 {
-    void *base = NULL;
     size_t granule = has_ipc_peers(comm) ? LC_IPC_GRANULE : 1, probes_at = bytes + (-bytes & 3);
     bytes = probes_at + (size_t)comm->host_size * sizeof *block->probes;
-    LC_CUDA(comm, call, cudaMalloc(&base, (bytes + granule - 1) / granule * granule));
+    void *base = NULL;
+    int status = lc_gpu_allocate(comm, call, (bytes + granule - 1) / granule * granule, &base);
     block->base = base;
-    block->probes = (uint32_t *)(void *)(block->base + probes_at);
-    LC_CUDA(comm, call, cudaMemsetAsync(base, 0, bytes, lc_gpu(comm)->stream));
-    return lc_gpu_drain(comm, call, lc_gpu(comm)->stream);
+    block->probes = base ? (uint32_t *)(void *)(block->base + probes_at) : NULL;
+    return status;
 }
 
 int lc_block_create(comm_t *comm, const char *call, size_t bytes, lc_block_t **block)
@@ -90,7 +89,7 @@ void lc_blocks_reap(comm_t *comm, bool is_last_chance)
         for (; naps > 0 && block->users && atomic_load(block->users); naps--)
             nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
         if (!block->users || atomic_load(block->users) == 0) {
-            lc_cuda_worked(LC_BESIDE_CAPTURE(cudaFree(block->base)));
+            lc_gpu_free(block->base);
             lc_shared_release(comm, block->users);
         } else if (!is_last_chance) {
             continue;
@@ -133,7 +132,7 @@ static void make_offer(comm_t *comm, lc_block_t *block, const lc_window_t *windo
     if (!block->users)
         block->users = lc_shared_allocate(comm, sizeof *block->users, 1);
     if (!block->users || (window->route.kind == COMM_ROUTE_IPC &&
-                          !lc_cuda_worked(cudaIpcGetMemHandle(&offer->export.handle, block->base))))
+                          !lc_cuda_worked(LC_BESIDE_CAPTURE(cudaIpcGetMemHandle(&offer->export.handle, block->base)))))
         return;
     atomic_fetch_add(block->users, 1);
     offer->export.base = block->base;

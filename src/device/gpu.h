@@ -25,6 +25,11 @@ typedef struct lc_gpu {
     bool is_ready;         /* it has the stream and the event, and the kernels are loaded */
     cudaStream_t stream;   /* for the copies of lc_gpu_memory_t, and for setting things up */
     cudaEvent_t event;
+    /* NCCL may deadlock if two of its communicators run at once on a GPU, so all their operations share this stream.
+     * It is NULL until the first is made. */
+    cudaStream_t nccl_stream;
+    /* In checking mode: the plans and sums for NCCL that span all ranks, and how often they have been started. */
+    uint32_t order_checks_made, order_checks_started;
     void *pinned[LC_PINNED_CLASSES]; /* free blocks, by the logarithm of their size */
     lc_list_t retired;               /* blocks that peers still have open */
     struct lc_device_messages *messages;
@@ -56,6 +61,13 @@ bool lc_cuda_worked(cudaError_t error);
         relaxed_error;                                                                                                 \
     })
 
+/* Returns zeroed device memory that is aligned to 256 bytes. The rank has a GPU. *memory is set even if the zeroing
+ * fails, and must then be freed too. */
+int lc_gpu_allocate(comm_t *comm, const char *call, size_t bytes, void **memory);
+
+/* NULL does nothing. */
+void lc_gpu_free(void *memory);
+
 /* latcomm's streams have the highest priority, since other ranks wait for what runs on them. */
 int lc_gpu_open_stream(const comm_t *comm, const char *call, cudaStream_t *stream);
 int lc_gpu_open_event(const comm_t *comm, const char *call, cudaEvent_t *event);
@@ -80,10 +92,13 @@ void lc_gpu_stay_awake(const comm_t *comm);
 /* Loading a kernel at its first launch waits for running kernels, which may be waiting for that launch. */
 int lc_gpu_preload(const comm_t *comm, const char *call, const void *kernel);
 
+int lc_gpu_launch(const comm_t *comm, const char *call, const void *kernel, unsigned blocks, unsigned threads,
+                  const void *args, cudaStream_t stream);
+
 /* Waits politely, and keeps the family's messages moving. */
 int lc_gpu_await(comm_t *comm, const char *call, cudaEvent_t event);
 
-/* The same for all that is queued on a stream. */
+/* The same for all that is queued on a stream. A stream that is being captured is refused. */
 int lc_gpu_drain(comm_t *comm, const char *call, cudaStream_t stream);
 
 /* Copies between any memory on the library's own stream, which waits for none of the user's, and waits for the copy. */
@@ -93,7 +108,7 @@ int lc_gpu_copy_now(comm_t *comm, const char *call, void *to, const void *from, 
 uint64_t lc_gpu_patience_nanoseconds(const comm_t *comm);
 
 /* The following need this rank to have a GPU. */
-bool lc_gpu_is_shared_with(const comm_t *comm, int rank);
+bool lc_gpu_is_in_process(const comm_t *comm, int rank);
 
 /* Ranks of the family that use that rank's GPU, itself included. */
 int lc_gpu_sharers(const comm_t *comm, int rank);

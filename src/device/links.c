@@ -16,7 +16,7 @@ void lc_links_start(lc_links_t *links)
 
 int lc_links_mark(lc_links_t *links, const char *call, cudaStream_t stream)
 {
-    if (links->outward)
+    if (links->needs_host || links->nccl)
         LC_CUDA(links->comm, call, cudaEventRecord(links->event, stream));
     return COMM_OK;
 }
@@ -73,24 +73,25 @@ int lc_link_begin(lc_links_t *links, const char *call, lc_device_link_t *link, s
 static int tell_monitor(const lc_links_t *links, const char *call, bool in_nccl)
 {
     lc_word_args_t args = {.to = &links->signals.alarms->in_nccl, .value = in_nccl, .adds_time = in_nccl};
-    return lc_cuda_status(links->comm, call, comm_kernel_launch(lc_word_kernel(), 1, 1, &args, links->outward),
-                          "cudaLaunchKernel");
+    return lc_gpu_launch(links->comm, call, lc_word_kernel(), 1, 1, &args, lc_gpu(links->comm)->nccl_stream);
 }
 
 int lc_links_run_nccl(lc_links_t *links, const char *call, const lc_nccl_op_t *ops, int count, bool connects)
 {
     if (count == 0)
         return COMM_OK;
+    cudaStream_t stream = lc_gpu(links->comm)->nccl_stream;
     if (!connects)
-        LC_CUDA(links->comm, call, cudaStreamWaitEvent(links->outward, links->event, 0));
+        LC_CUDA(links->comm, call, cudaStreamWaitEvent(stream, links->event, 0));
     COMM_TRY(tell_monitor(links, call, true));
-    COMM_TRY((connects ? lc_nccl_connect : lc_nccl_queue)(links->comm, call, ops, count, links->outward));
+    COMM_TRY((connects ? lc_nccl_connect : lc_nccl_queue)(links->comm, call, ops, count));
     COMM_TRY(tell_monitor(links, call, false));
+    LC_CUDA(links->comm, call, cudaEventRecord(links->nccl_done, stream));
     links->awaits_nccl = !connects;
     if (!connects)
         return COMM_OK;
-    COMM_TRY(lc_gpu_drain(links->comm, call, links->outward));
-    return lc_links_check(links, false, call);
+    COMM_TRY(lc_gpu_await(links->comm, call, links->nccl_done));
+    return lc_links_check(links, call);
 }
 
 /* NCCL has no tags, and matches two ranks' messages in their order. The order of links is the same at both ends. */
@@ -109,7 +110,7 @@ int lc_links_queue_nccl(lc_links_t *links, const char *call)
 int lc_links_join(lc_links_t *links, const char *call, cudaStream_t stream)
 {
     if (links->awaits_nccl)
-        COMM_TRY(lc_gpu_follow(links->comm, call, stream, links->outward, links->event));
+        LC_CUDA(links->comm, call, cudaStreamWaitEvent(stream, links->nccl_done, 0));
     links->awaits_nccl = false;
     return COMM_OK;
 }
@@ -117,6 +118,13 @@ int lc_links_join(lc_links_t *links, const char *call, cudaStream_t stream)
 /* An external record is a node of the graph, so that each replay records the event anew. */
 int lc_links_end(lc_links_t *links, const char *call, cudaStream_t stream)
 {
+    bool captured = false;
+    COMM_TRY(lc_gpu_is_capturing(links->comm, call, stream, &captured));
+    if (captured != links->captured)
+        return lc_fail(links->comm, COMM_ERR_STATE, call,
+                       "the start of the %s was %s a capture, but the wait is %s; capture each start together with its "
+                       "wait",
+                       links->label, captured ? "outside" : "inside", captured ? "inside one" : "not");
     LC_CUDA(links->comm, call,
             cudaEventRecordWithFlags(links->last_use, stream,
                                      links->captured ? cudaEventRecordExternal : cudaEventRecordDefault));
@@ -227,12 +235,19 @@ static int find_failure(const lc_links_t *links, const char *call)
                    comm_host_name(links->comm, link->spec.rank), comm_route_name(link->route.kind), cause);
 }
 
-int lc_links_check(lc_links_t *links, bool once, const char *call)
+int lc_links_check(lc_links_t *links, const char *call)
 {
     if (links->status == COMM_OK)
         lc_links_fail(links, find_failure(links, call));
-    if (links->status == COMM_OK || (once && links->reported))
+    if (links->status == COMM_OK)
         return COMM_OK;
     links->reported = true;
     return comm_fail(links->status, "%s", links->error);
+}
+
+int lc_links_finish(lc_links_t *links, const char *call)
+{
+    if (links->status == COMM_OK && !links->is_under_way)
+        lc_links_fail(links, lc_gpu_await(links->comm, call, links->last_use));
+    return links->reported ? COMM_OK : lc_links_check(links, call);
 }

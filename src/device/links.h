@@ -40,10 +40,11 @@ typedef struct lc_links {
     comm_t *comm;
     const char *label;
     lc_lanes_t *lanes;
-    lc_block_t *inboxes, *outboxes;
+    lc_block_t *inboxes;
+    void *outboxes;
     lc_window_t *windows;
     int window_count;
-    cudaStream_t outward, inward; /* apart, so that copies run both ways at once; NCCL uses the first */
+    cudaStream_t outward, inward; /* apart, so that copies run both ways at once */
     cudaEvent_t event;            /* for ordering one stream after another */
     cudaEvent_t last_use;         /* follows the latest exchange */
     bool needs_host, shares_gpu;
@@ -51,7 +52,8 @@ typedef struct lc_links {
 
     lc_nccl_t *nccl;         /* NULL unless the links use NCCL, which all ranks' then do */
     lc_nccl_op_t *nccl_ops;  /* room for one for each link */
-    bool awaits_nccl;        /* `outward` has operations that no other stream has waited for */
+    cudaEvent_t nccl_done;   /* follows the links' latest operations on NCCL */
+    bool awaits_nccl;        /* no stream has waited for that event yet */
     lc_order_check_t *order; /* in checking mode, if NCCL was asked for */
 
     bool captured;     /* this exchange is being captured in a graph */
@@ -89,6 +91,10 @@ int lc_links_open_nccl(lc_links_t *links, const char *call, const char **reason)
 int lc_links_adopt(comm_t *comm, const char *call, const char *label, lc_lanes_t *lanes, const lc_lane_spec_t *specs,
                    int count, lc_links_t **links);
 
+/* For a user's free. Waits for the latest exchange, and keeps the rank's messages moving, since a peer may need one
+ * before it can do its part. Returns the links' failure if no call has returned it yet. */
+int lc_links_finish(lc_links_t *links, const char *call);
+
 /* Waits until no kernel uses the links. It comes before freeing anything else that those kernels use. */
 void lc_links_quiesce(lc_links_t *links);
 
@@ -119,9 +125,8 @@ int lc_links_fail(lc_links_t *links, int status);
 /* The same for a status that is about to be returned to the user. */
 int lc_links_report(lc_links_t *links, int status);
 
-/* Returns the links' failure, whether the host or a kernel found it. With `once`, only if no call has returned it yet.
- */
-int lc_links_check(lc_links_t *links, bool once, const char *call);
+/* Returns the links' failure, whether the host or a kernel found it. */
+int lc_links_check(lc_links_t *links, const char *call);
 
 static inline bool lc_link_needs_host(const lc_device_link_t *link)
 {

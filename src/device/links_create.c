@@ -1,5 +1,6 @@
 /* Giving each link its route and its memory. */
 #include "bootstrap/agree.h"
+#include "core/shared.h"
 #include "device/links.h"
 #include "device/monitor.h"
 
@@ -139,12 +140,12 @@ static int equip(lc_links_t *links, const char *call)
     }
     if (!links->needs_host && !links->nccl)
         return COMM_OK;
-    COMM_TRY(lc_block_create(comm, call, bytes, &links->outboxes));
+    COMM_TRY(lc_gpu_allocate(comm, call, bytes, &links->outboxes));
     if (links->needs_host) {
         COMM_TRY(lc_gpu_open_stream(comm, call, &links->outward));
         COMM_TRY(lc_gpu_open_stream(comm, call, &links->inward));
     }
-    char *next = lc_block_base(links->outboxes);
+    char *next = links->outboxes;
     for (lc_device_link_t *link = links->links; link < links->links + links->count; link++) {
         if (!link->slots[0]) {
             link->slots[0] = link->slots[1] = next;
@@ -184,8 +185,8 @@ static void describe_lanes(const lc_device_link_t *link, lc_lane_spec_t *specs)
     }
 }
 
-/* Pinning the lanes' own slots lets the GPU copy straight into the neighbour's inbox. Where that is refused, or was
- * done by the other end of a looped-back link, copies work all the same. */
+/* Pinning the lanes' own slots lets the GPU copy straight into the neighbour's inbox. Where that is refused,
+ * copies work all the same. */
 static void pin_lanes(lc_links_t *links, lc_device_link_t *link)
 {
     if (link->route.kind == COMM_ROUTE_GPU_AWARE) {
@@ -193,12 +194,16 @@ static void pin_lanes(lc_links_t *links, lc_device_link_t *link)
             return;
         link->route = (comm_route_t){COMM_ROUTE_STAGED, "the backend has no tag or channel for it"};
     }
+    /* Two threads would pin the same pages. They are left to the receiver, whose copy is the last to use them. */
+    if (link->spec.is_send && lc_gpu_is_in_process(links->comm, link->spec.rank) &&
+        lc_shares_memory(links->comm, link->spec.rank))
+        return;
     for (int c = 0; c < link->lane_count && !link->direct; c++) {
         void *slots[] = {lc_lane_inbox(links->lanes, link->first_lane + c),
                          lc_lane_outbox(links->lanes, link->first_lane + c)};
         size_t bytes = round_up(lc_link_chunk_bytes(link, link->spec.capacity, c), LC_PAGE_BYTES);
         for (int s = 0; s < (slots[0] == slots[1] ? 1 : 2); s++)
-            if (lc_cuda_worked(cudaHostRegister(slots[s], bytes, cudaHostRegisterPortable)))
+            if (lc_cuda_worked(LC_BESIDE_CAPTURE(cudaHostRegister(slots[s], bytes, cudaHostRegisterPortable))))
                 link->registered[c][s] = slots[s];
     }
 }
@@ -238,7 +243,7 @@ int lc_links_open_nccl(lc_links_t *links, const char *call, const char **reason)
     if (!nccl)
         return COMM_OK;
     links->nccl_ops = calloc((size_t)links->count + 1, sizeof *links->nccl_ops);
-    int status = links->nccl_ops ? lc_gpu_open_stream(comm, call, &links->outward) : lc_out_of_memory(comm, call);
+    int status = links->nccl_ops ? lc_gpu_open_event(comm, call, &links->nccl_done) : lc_out_of_memory(comm, call);
     lc_monitor_remove(links);
     links->nccl = nccl;
     return lc_agree(comm, call, status == COMM_OK ? lc_monitor_add(links, call) : status);
@@ -339,14 +344,14 @@ void lc_links_quiesce(lc_links_t *links)
 {
     if (!links)
         return;
-    if (!links->is_under_way && links->status == COMM_OK) {
+    for (int link = 0; link < links->count && (links->is_under_way || links->status != COMM_OK); link++)
+        comm_store_release(&links->signals.alarms->give_up[link], 1);
+    if (!links->is_under_way) {
         lc_cuda_worked(LC_BESIDE_CAPTURE(cudaEventSynchronize(links->last_use)));
         return;
     }
     /* No event follows an exchange that was cut short, and the user's stream may be gone. */
-    for (int link = 0; link < links->count; link++)
-        comm_store_release(&links->signals.alarms->give_up[link], 1);
-    if (links->nccl && links->is_under_way)
+    if (links->nccl)
         lc_nccl_abort(links->nccl, COMM_ERR_STATE, "the %s was freed in mid-exchange", links->label);
     lc_cuda_worked(cudaDeviceSynchronize());
 }
@@ -367,6 +372,7 @@ void lc_links_destroy(lc_links_t *links)
     lc_order_check_destroy(links->order);
     lc_gpu_close_event(links->event);
     lc_gpu_close_event(links->last_use);
+    lc_gpu_close_event(links->nccl_done);
     if (links->signals.alarms)
         lc_gpu_memory.give_pinned(links->comm, links->signals.alarms, alarm_bytes(links));
     lc_lanes_destroy(links->lanes);
@@ -374,7 +380,7 @@ void lc_links_destroy(lc_links_t *links)
     lc_gpu_close_stream(links->inward);
     lc_windows_close(links->windows, links->window_count);
     lc_block_destroy(links->comm, links->inboxes);
-    lc_block_destroy(links->comm, links->outboxes);
+    lc_gpu_free(links->outboxes);
     free(links->nccl_ops);
     free(links->windows);
     free(links);

@@ -46,8 +46,9 @@ static int take_pinned(comm_t *comm, const char *call, size_t bytes, void **memo
         return COMM_OK;
     }
     void *made = NULL;
-    LC_CUDA(comm, call,
-            cudaHostAlloc(&made, pooled ? (size_t)1 << order : bytes, cudaHostAllocPortable | cudaHostAllocMapped));
+    bytes = pooled ? (size_t)1 << order : bytes;
+    cudaError_t error = LC_BESIDE_CAPTURE(cudaHostAlloc(&made, bytes, cudaHostAllocPortable | cudaHostAllocMapped));
+    COMM_TRY(lc_cuda_status(comm, call, error, "cudaHostAlloc"));
     *memory = made;
     return COMM_OK;
 }
@@ -101,8 +102,7 @@ int lc_gpu_queue_copy(comm_t *comm, const char *call, void *to, const void *from
     if (!nest->from_peer)
         COMM_TRY(lc_gpu_admit(comm, call, from, NULL));
     unsigned tiles = (unsigned)((args.walk.count - 1) / LC_TILE_BYTES + 1);
-    LC_CUDA(comm, call, comm_kernel_launch(lc_copy_kernel(), tiles, LC_TILE_THREADS, &args, stream));
-    return COMM_OK;
+    return lc_gpu_launch(comm, call, lc_copy_kernel(), tiles, LC_TILE_THREADS, &args, stream);
 }
 
 static int copy(comm_t *comm, const char *call, void *to, const void *from, const lc_nest_t *nest)

@@ -6,6 +6,7 @@
 #include "device/message.h"
 
 #include "base/copy.h"
+#include "bootstrap/agree.h"
 #include "device/monitor.h"
 #include "device/send_pool.h"
 #include "message/match.h"
@@ -237,17 +238,25 @@ static int pack(lc_user_message_t *self, const char *call, cudaStream_t stream)
     return lc_gpu_queue_copy(comm_of(self), call, packed, buffer->base, &nest, stream);
 }
 
+static int refuse_capture(const lc_user_message_t *self, const char *call)
+{
+    bool captured = false;
+    if (self->device->stream)
+        COMM_TRY(lc_gpu_is_capturing(comm_of(self), call, self->device->stream, &captured));
+    if (captured)
+        return lc_fail(comm_of(self), COMM_ERR_STATE, call,
+                       "a message can't be captured in a CUDA graph; a halo plan can");
+    return COMM_OK;
+}
+
 /* Does what must come before the message is posted, or on the user's stream queues it and sets `wait`. */
 static int prepare(lc_user_message_t *self, const char *call)
 {
     comm_t *comm = comm_of(self);
     lc_device_message_t *device = self->device;
-    bool captured = false, copies = self->on_device && why_not_gpu_aware(self);
+    bool copies = self->on_device && why_not_gpu_aware(self);
     COMM_TRY(lc_gpu_require(comm, call));
-    if (device->stream)
-        COMM_TRY(lc_gpu_is_capturing(comm, call, device->stream, &captured));
-    if (captured)
-        return lc_fail(comm, COMM_ERR_STATE, call, "a message can't be captured in a CUDA graph; a halo plan can");
+    COMM_TRY(refuse_capture(self, call));
     if (copies && !is_send(self))
         return take_pinned(self, call);
     cudaStream_t stream;
@@ -311,6 +320,7 @@ static int deliver(lc_user_message_t *self, const char *call, moment_t **later)
     comm_t *comm = comm_of(self);
     COMM_TRY(lc_gpu_require(comm, call));
     COMM_TRY(equip(self, call));
+    COMM_TRY(refuse_capture(self, call));
     uint64_t reference = self->message.reference;
     const char *packed =
         reference ? lc_send_pool_address(messages_of(self)->pool, peer_of(self), reference) : self->device->pinned;
@@ -373,16 +383,35 @@ int lc_device_message_set_stream(lc_user_message_t *self, comm_stream_t stream, 
     return COMM_OK;
 }
 
+static void await_copies(messages_t *messages)
+{
+    LC_LIST_EACH (node, &messages->coming) {
+        lc_cuda_worked(LC_BESIDE_CAPTURE(cudaEventSynchronize(LC_CONTAINER(node, moment_t, link)->event)));
+        recycle(messages, LC_CONTAINER(node, moment_t, link));
+    }
+}
+
+int lc_device_messages_require_none(comm_t *root, const char *call)
+{
+    messages_t *messages = root->family->gpu->messages;
+    if (messages)
+        await_copies(messages);
+    COMM_TRY(lc_agree(root, call, COMM_OK));
+    int receiver = lc_send_pool_pending_receiver(messages ? messages->pool : NULL);
+    return lc_agree(root, call,
+                    receiver == COMM_NO_RANK
+                        ? COMM_OK
+                        : lc_fail(root, COMM_ERR_STATE, call,
+                                  "rank %d has yet to receive a message that lies on this rank's GPU", receiver));
+}
+
 void lc_device_messages_close(comm_t *root)
 {
     messages_t *messages = root->family->gpu->messages;
     if (!messages)
         return;
     lc_task_remove(&messages->task);
-    LC_LIST_EACH (node, &messages->coming) {
-        lc_cuda_worked(LC_BESIDE_CAPTURE(cudaEventSynchronize(LC_CONTAINER(node, moment_t, link)->event)));
-        recycle(messages, LC_CONTAINER(node, moment_t, link));
-    }
+    await_copies(messages);
     LC_LIST_EACH (node, &messages->spare) {
         lc_gpu_close_event(LC_CONTAINER(node, moment_t, link)->event);
         free(LC_CONTAINER(node, moment_t, link));

@@ -14,6 +14,9 @@ void lc_device_message_release(lc_user_message_t *self);
 comm_route_t lc_device_message_route(const lc_user_message_t *self);
 int lc_device_message_set_stream(lc_user_message_t *self, comm_stream_t stream, bool dry_run, const char *call);
 
+/* Collective, when no rank has a request. Fails if a message that was sent still lies in its sender's device memory. */
+int lc_device_messages_require_none(comm_t *root, const char *call);
+
 /* Once the family has no message left. */
 void lc_device_messages_close(comm_t *root);
 

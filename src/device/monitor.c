@@ -128,7 +128,7 @@ int lc_monitor_check(const comm_t *comm, const char *call)
     if (!monitor)
         return COMM_OK;
     LC_LIST_EACH (node, &monitor->links)
-        COMM_TRY(lc_links_check(LC_CONTAINER(node, lc_links_t, watch.link), true, call));
+        COMM_TRY(lc_links_check(LC_CONTAINER(node, lc_links_t, watch.link), call));
     return COMM_OK;
 }
 
@@ -153,11 +153,6 @@ int comm_cuda_synchronize(comm_t *comm, comm_stream_t stream)
 {
     LC_REQUIRE(NULL, __func__, comm);
     COMM_TRY(lc_gpu_require(comm, __func__));
-    bool captured = false;
-    stream = stream ? stream : cudaStreamLegacy;
-    COMM_TRY(lc_gpu_is_capturing(comm, __func__, stream, &captured));
-    if (captured)
-        return lc_fail(comm, COMM_ERR_STATE, __func__, "the stream is being captured, so there is nothing to wait for");
-    COMM_TRY(lc_gpu_drain(comm, __func__, stream));
+    COMM_TRY(lc_gpu_drain(comm, __func__, stream ? stream : cudaStreamLegacy));
     return lc_monitor_check(comm, __func__);
 }

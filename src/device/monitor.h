@@ -13,7 +13,7 @@ int lc_monitor_add(lc_links_t *links, const char *call);
 /* Does nothing for links that weren't added. */
 void lc_monitor_remove(lc_links_t *links);
 
-/* Returns a failure of any of the family's links that no call has returned yet. The rank has a GPU. */
+/* Returns the failure of any of the family's links, for as long as those exist. The rank has a GPU. */
 int lc_monitor_check(const comm_t *comm, const char *call);
 
 /* Once no links are left. */

@@ -16,6 +16,9 @@
 
 #define LONGEST_END (5 * LC_SECOND)
 
+/* Starting NCCL and connecting take seconds even when all ranks are there, so a short COMM_TIMEOUT doesn't apply. */
+#define SHORTEST_SETUP_TIMEOUT (120 * LC_SECOND)
+
 enum { TEXT_BYTES = 320, NAP_NANOSECONDS = 200000 };
 
 struct lc_nccl {
@@ -23,6 +26,7 @@ struct lc_nccl {
     pthread_mutex_t lock; /* NCCL allows one thread at a time in a communicator */
     lc_nccl_library_t *library;
     int device, rank, size;
+    cudaStream_t stream; /* the rank's `nccl_stream` */
     lc_nccl_id_t id;
     bool is_open;
     char reason[TEXT_BYTES]; /* why it isn't, once that has been tried */
@@ -38,7 +42,6 @@ typedef struct helper {
     const char *error;
     atomic_bool done;
     atomic_int holders; /* the thread, and whoever waits for it */
-    cudaStream_t stream;
     int count;
     lc_nccl_op_t ops[];
 } helper_t;
@@ -72,13 +75,12 @@ static void *help(void *arg)
 }
 
 /* NULL if there is no memory or no thread for it. */
-static helper_t *start_helper(lc_nccl_t *nccl, const char *(*work)(helper_t *), const lc_nccl_op_t *ops, int count,
-                              cudaStream_t stream)
+static helper_t *start_helper(lc_nccl_t *nccl, const char *(*work)(helper_t *), const lc_nccl_op_t *ops, int count)
 {
     helper_t *helper = malloc(sizeof *helper + (size_t)count * sizeof *ops);
     if (!helper)
         return NULL;
-    *helper = (helper_t){.nccl = nccl, .work = work, .holders = 2, .stream = stream, .count = count};
+    *helper = (helper_t){.nccl = nccl, .work = work, .holders = 2, .count = count};
     if (count)
         memcpy(helper->ops, ops, (size_t)count * sizeof *ops);
     pthread_t thread;
@@ -102,6 +104,7 @@ static int await_helper(comm_t *comm, const char *call, helper_t *helper, const 
     if (!helper)
         return lc_fail(comm, COMM_ERR_SYSTEM, call, "can't start a thread for NCCL");
     uint64_t timeout = lc_gpu_patience_nanoseconds(comm), began = lc_now();
+    timeout = timeout > SHORTEST_SETUP_TIMEOUT ? timeout : SHORTEST_SETUP_TIMEOUT;
     for (; !atomic_load(&helper->done) && lc_now() - began < timeout; nap()) {
         lc_progress(comm);
         lc_gpu_stay_awake(comm);
@@ -149,6 +152,9 @@ static int check_one_gpu_each(const comm_t *comm, const char *call)
 static int load(const comm_t *comm, const char *call, lc_nccl_t *nccl)
 {
     COMM_TRY(check_one_gpu_each(comm, call));
+    if (!lc_gpu(comm)->nccl_stream)
+        COMM_TRY(lc_gpu_open_stream(comm, call, &lc_gpu(comm)->nccl_stream));
+    nccl->stream = lc_gpu(comm)->nccl_stream;
     const char *error = lc_nccl_load(&nccl->library);
     if (!error && comm->rank == 0)
         error = lc_nccl_draw_id(nccl->library, &nccl->id);
@@ -167,7 +173,7 @@ static int join_others(comm_t *comm, const char *call, lc_nccl_t *nccl)
     COMM_TRY(lc_agree(comm, call, load(comm, call, nccl)));
     lc_nccl_id_t scratch;
     COMM_TRY(lc_fold_all(comm, call, &nccl->id, &scratch, sizeof scratch, merge_ids));
-    int status = await_helper(comm, call, start_helper(nccl, initialize, NULL, 0, NULL), "starting");
+    int status = await_helper(comm, call, start_helper(nccl, initialize, NULL, 0), "starting");
     nccl->is_open = status == COMM_OK;
     return lc_agree(comm, call, status);
 }
@@ -212,18 +218,18 @@ int lc_nccl_open(comm_t *comm, const char *call, lc_nccl_t **nccl, const char **
     return COMM_OK;
 }
 
-static const char *queue(lc_nccl_t *nccl, const lc_nccl_op_t *ops, int count, cudaStream_t stream)
+static const char *queue(lc_nccl_t *nccl, const lc_nccl_op_t *ops, int count)
 {
     pthread_mutex_lock(&nccl->lock);
     const char *error =
-        atomic_load(&nccl->status) ? "it was aborted" : lc_nccl_group(nccl->library, ops, count, stream);
+        atomic_load(&nccl->status) ? "it was aborted" : lc_nccl_group(nccl->library, ops, count, nccl->stream);
     pthread_mutex_unlock(&nccl->lock);
     return error;
 }
 
-int lc_nccl_queue(comm_t *comm, const char *call, const lc_nccl_op_t *ops, int count, cudaStream_t stream)
+int lc_nccl_queue(comm_t *comm, const char *call, const lc_nccl_op_t *ops, int count)
 {
-    const char *error = queue(comm->nccl, ops, count, stream);
+    const char *error = queue(comm->nccl, ops, count);
     if (!error)
         return COMM_OK;
     COMM_TRY(lc_nccl_check(comm, call));
@@ -233,12 +239,12 @@ int lc_nccl_queue(comm_t *comm, const char *call, const lc_nccl_op_t *ops, int c
 
 static const char *connect_peers(helper_t *helper)
 {
-    return queue(helper->nccl, helper->ops, helper->count, helper->stream);
+    return queue(helper->nccl, helper->ops, helper->count);
 }
 
-int lc_nccl_connect(comm_t *comm, const char *call, const lc_nccl_op_t *ops, int count, cudaStream_t stream)
+int lc_nccl_connect(comm_t *comm, const char *call, const lc_nccl_op_t *ops, int count)
 {
-    int status = await_helper(comm, call, start_helper(comm->nccl, connect_peers, ops, count, stream), "connecting");
+    int status = await_helper(comm, call, start_helper(comm->nccl, connect_peers, ops, count), "connecting");
     if (status != COMM_OK)
         lc_nccl_abort(comm->nccl, status, "%s", comm_error());
     return status;
@@ -273,7 +279,7 @@ void lc_nccl_abort(lc_nccl_t *nccl, int status, const char *format, ...)
     vsnprintf(nccl->failure, sizeof nccl->failure, format, arguments);
     va_end(arguments);
     atomic_store(&nccl->status, status);
-    let_go_of_helper(start_helper(nccl, abort_communicator, NULL, 0, NULL));
+    let_go_of_helper(start_helper(nccl, abort_communicator, NULL, 0));
 }
 
 void lc_nccl_look_for_errors(lc_nccl_t *nccl, const char *label)
@@ -300,7 +306,7 @@ void lc_nccl_close(comm_t *comm)
         return;
     bool was_opened = nccl->is_open || atomic_load(&nccl->status);
     if (nccl->is_open && !atomic_flag_test_and_set(&nccl->has_ended))
-        let_go_of_helper(start_helper(nccl, destroy_communicator, NULL, 0, NULL));
+        let_go_of_helper(start_helper(nccl, destroy_communicator, NULL, 0));
     for (uint64_t began = lc_now(); was_opened && atomic_load(&nccl->holders) > 1 && lc_now() - began < LONGEST_END;)
         nap();
     let_go(nccl);

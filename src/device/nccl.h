@@ -17,11 +17,11 @@ int lc_nccl_open(comm_t *comm, const char *call, lc_nccl_t **nccl, const char **
 /* Local, once no links use it. */
 void lc_nccl_close(comm_t *comm);
 
-/* Queues the operations on `stream` as one group. Their connections must exist. */
-int lc_nccl_queue(comm_t *comm, const char *call, const lc_nccl_op_t *ops, int count, cudaStream_t stream);
+/* Queues the operations on the rank's `nccl_stream` as one group. Their connections must exist. */
+int lc_nccl_queue(comm_t *comm, const char *call, const lc_nccl_op_t *ops, int count);
 
 /* The same for operations that may have to connect first, which blocks until the peers do so too. */
-int lc_nccl_connect(comm_t *comm, const char *call, const lc_nccl_op_t *ops, int count, cudaStream_t stream);
+int lc_nccl_connect(comm_t *comm, const char *call, const lc_nccl_op_t *ops, int count);
 
 /* Returns the failure for which the communicator was aborted, if it was. */
 int lc_nccl_check(const comm_t *comm, const char *call);
@@ -35,7 +35,7 @@ void lc_nccl_look_for_errors(lc_nccl_t *nccl, const char *label);
  * NCCL would need. At each start a rank tells the next rank what it started, and compares with the previous one's. */
 typedef struct lc_order_check lc_order_check_t;
 
-/* All ranks create their checks in the same order. */
+/* Collective. Making a plan or a sum queues an operation on NCCL too, so this checks its place in the order. */
 int lc_order_check_create(comm_t *comm, const char *call, const char *label, lc_order_check_t **check);
 void lc_order_check_destroy(lc_order_check_t *check);
 void lc_order_check_start(lc_order_check_t *check);

@@ -1,4 +1,6 @@
 /* Checking mode's test of the order in which ranks start what NCCL would carry. */
+#include "bootstrap/agree.h"
+#include "core/family.h"
 #include "device/nccl.h"
 #include "message/message.h"
 
@@ -17,13 +19,27 @@ struct lc_order_check {
     bool is_under_way;
 };
 
+/* The order matters across communicators too. Those that contain every rank can all be checked on the first. */
+static bool spans_all_ranks(const comm_t *comm)
+{
+    return comm->size == lc_root(comm)->size;
+}
+
 int lc_order_check_create(comm_t *comm, const char *call, const char *label, lc_order_check_t **check)
 {
     static const char name[] = "the check of NCCL's order";
     lc_order_check_t *made = *check = calloc(1, sizeof *made);
-    if (!made)
-        return lc_out_of_memory(comm, call);
-    made->mine.serial = comm->lanes_made;
+    lc_gpu_t *gpu = lc_gpu(comm);
+    lc_agreed_value_t place = {"the number of plans and sums started so far, which NCCL needs to be equal,", -1,
+                               gpu->order_checks_started};
+    int status = lc_agree_on(comm, call, made ? COMM_OK : lc_out_of_memory(comm, call), &place, 1);
+    if (status != COMM_OK || !made) {
+        free(made);
+        *check = NULL;
+        return status;
+    }
+    made->mine.serial = spans_all_ranks(comm) ? gpu->order_checks_made++ : comm->lanes_made;
+    comm = spans_all_ranks(comm) ? lc_root(comm) : comm;
     lc_append(made->mine.label, sizeof made->mine.label, "%s", label);
     lc_message_init(&made->send, comm, LC_SEND, (comm->rank + 1) % comm->size, LC_SPACE_BLOCKING, ORDER_TAG, name);
     lc_message_init(&made->receive, comm, LC_RECV, (comm->rank + comm->size - 1) % comm->size, LC_SPACE_BLOCKING,
@@ -45,6 +61,7 @@ void lc_order_check_start(lc_order_check_t *check)
     lc_message_start(&check->receive, comm_contiguous(&check->theirs, sizeof check->theirs));
     lc_message_start(&check->send, comm_contiguous(&check->mine, sizeof check->mine));
     check->is_under_way = true;
+    lc_gpu(check->send.comm)->order_checks_started += spans_all_ranks(check->send.comm);
 }
 
 bool lc_order_check_ends(lc_order_check_t *check)

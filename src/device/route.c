@@ -16,9 +16,9 @@ static bool same_gpu(const lc_gpu_owner_t *a, const lc_gpu_owner_t *b)
     return a->ordinal >= 0 && b->ordinal >= 0 && memcmp(&a->uuid, &b->uuid, sizeof a->uuid) == 0;
 }
 
-bool lc_gpu_is_shared_with(const comm_t *comm, int rank)
+bool lc_gpu_is_in_process(const comm_t *comm, int rank)
 {
-    return rank != comm->rank && same_gpu(owner_of(comm, comm->rank), owner_of(comm, rank));
+    return owner_of(comm, rank)->process == lc_gpu(comm)->self.process;
 }
 
 int lc_gpu_sharers(const comm_t *comm, int rank)

@@ -1,4 +1,5 @@
 /* Calling the CUDA runtime: its errors, and waiting for it. */
+#include "comm_kernel.h"
 #include "core/family.h"
 #include "core/wait.h"
 #include "device/gpu.h"
@@ -25,6 +26,21 @@ int lc_cuda_status(const comm_t *comm, const char *call, cudaError_t error, cons
     return lc_fail(comm, error == cudaErrorMemoryAllocation ? COMM_ERR_MEMORY : COMM_ERR_DEVICE, call,
                    "%.*s failed: %s (%s)", (int)strcspn(what, "("), what, cudaGetErrorString(error),
                    cudaGetErrorName(error));
+}
+
+int lc_gpu_allocate(comm_t *comm, const char *call, size_t bytes, void **memory)
+{
+    void *made = NULL;
+    COMM_TRY(lc_cuda_status(comm, call, LC_BESIDE_CAPTURE(cudaMalloc(&made, bytes ? bytes : 1)), "cudaMalloc"));
+    *memory = made;
+    LC_CUDA(comm, call, cudaMemsetAsync(made, 0, bytes, lc_gpu(comm)->stream));
+    return lc_gpu_drain(comm, call, lc_gpu(comm)->stream);
+}
+
+void lc_gpu_free(void *memory)
+{
+    if (memory)
+        lc_cuda_worked(LC_BESIDE_CAPTURE(cudaFree(memory)));
 }
 
 int lc_gpu_open_stream(const comm_t *comm, const char *call, cudaStream_t *stream)
@@ -87,6 +103,12 @@ int lc_gpu_preload(const comm_t *comm, const char *call, const void *kernel)
     return COMM_OK;
 }
 
+int lc_gpu_launch(const comm_t *comm, const char *call, const void *kernel, unsigned blocks, unsigned threads,
+                  const void *args, cudaStream_t stream)
+{
+    return lc_cuda_status(comm, call, comm_kernel_launch(kernel, blocks, threads, args, stream), "cudaLaunchKernel");
+}
+
 int lc_gpu_await(comm_t *comm, const char *call, cudaEvent_t event)
 {
     int status;
@@ -102,6 +124,10 @@ int lc_gpu_await(comm_t *comm, const char *call, cudaEvent_t event)
 
 int lc_gpu_drain(comm_t *comm, const char *call, cudaStream_t stream)
 {
+    bool captured = false;
+    COMM_TRY(lc_gpu_is_capturing(comm, call, stream, &captured));
+    if (captured)
+        return lc_fail(comm, COMM_ERR_STATE, call, "the stream is being captured, so the host can't wait for it");
     LC_CUDA(comm, call, cudaEventRecord(lc_gpu(comm)->event, stream));
     return lc_gpu_await(comm, call, lc_gpu(comm)->event);
 }

@@ -196,6 +196,14 @@ comm_route_t lc_send_pool_route(const comm_t *root, int sender, int receiver)
     return (comm_route_t){lc_has_thread_ranks(root) || sender == receiver ? COMM_ROUTE_DEVICE : COMM_ROUTE_IPC, ""};
 }
 
+int lc_send_pool_pending_receiver(const lc_send_pool_t *pool)
+{
+    for (int slot = 0; pool && slot < pool->slot_count; slot++)
+        if (atomic_load(&pool->record->busy[slot]))
+            return pool->slots[slot].peer;
+    return COMM_NO_RANK;
+}
+
 /* A send is complete before its bytes are fetched, so its rank may end first. */
 static void await_receivers(const lc_send_pool_t *pool)
 {
@@ -217,7 +225,7 @@ static void free_blocks(const lc_send_pool_t *pool)
         nanosleep(&(struct timespec){.tv_nsec = LC_MILLISECOND}, NULL);
     /* Memory that a peer still has mapped is left to the end of the process. */
     for (int block = 0; block < atomic_load(&record->block_count) && !atomic_load(&record->users); block++)
-        lc_cuda_worked(LC_BESIDE_CAPTURE(cudaFree(record->blocks[block].base)));
+        lc_gpu_free(record->blocks[block].base);
 }
 
 void lc_send_pool_destroy(lc_send_pool_t *pool)

@@ -27,6 +27,9 @@ void lc_send_pool_map(lc_send_pool_t *pool, int peer);
 char *lc_send_pool_address(const lc_send_pool_t *pool, int owner, uint64_t reference);
 void lc_send_pool_release(const lc_send_pool_t *pool, int owner, uint64_t reference);
 
+/* Returns a rank that has yet to copy a message out of this pool, or COMM_NO_RANK. The pool may be NULL. */
+int lc_send_pool_pending_receiver(const lc_send_pool_t *pool);
+
 /* The route that messages from `sender` to `receiver` now take, if both are in device memory. */
 comm_route_t lc_send_pool_route(const comm_t *root, int sender, int receiver);
 

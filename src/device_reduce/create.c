@@ -96,7 +96,7 @@ static int choose_route(comm_t *comm, const char *call, lc_reduction_t *self, co
 static int upload_tables(comm_t *comm, const char *call, lc_reduction_t *self, size_t table_bytes)
 {
     const lc_links_t *links = self->links;
-    char *image = calloc(table_bytes + 1, 1), *base = lc_block_base(self->memory);
+    char *image = calloc(table_bytes + 1, 1), *base = self->memory;
     if (!image)
         return lc_out_of_memory(comm, call);
     lc_reduce_slot_t *slots = (void *)image;
@@ -130,7 +130,7 @@ static int equip(comm_t *comm, const char *call, lc_reduction_t *self)
     size_t buffer_bytes = !is_nccl ? 0 : gathers ? (size_t)comm->size * self->bytes : self->bytes;
     COMM_TRY(lc_gpu_preload(comm, call, lc_post_kernel()));
     COMM_TRY(lc_gpu_preload(comm, call, lc_combine_kernel()));
-    COMM_TRY(lc_block_create(comm, call, table_bytes + buffer_bytes, &self->memory));
+    COMM_TRY(lc_gpu_allocate(comm, call, table_bytes + buffer_bytes, &self->memory));
     COMM_TRY(upload_tables(comm, call, self, table_bytes));
     self->post.arrays = self->links->count ? (uint32_t)comm->size : 1;
     self->combine.arrays = self->links->count || gathers ? (uint32_t)comm->size : 1;
@@ -139,7 +139,7 @@ static int equip(comm_t *comm, const char *call, lc_reduction_t *self)
            (uint64_t)self->combine.group * self->combine.group < self->combine.arrays)
         self->combine.group *= 2;
     if (is_nccl) { /* both of its operations work in place */
-        self->combine.base = lc_block_base(self->memory) + table_bytes;
+        self->combine.base = (char *)self->memory + table_bytes;
         self->post.base = self->combine.base + (gathers ? (size_t)comm->rank * self->bytes : 0);
         self->nccl_op = (lc_nccl_op_t){gathers ? LC_NCCL_ALLGATHER : LC_NCCL_SUM_INT64, self->post.base,
                                        self->combine.base, self->bytes, 0};

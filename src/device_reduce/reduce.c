@@ -20,8 +20,7 @@ static unsigned blocks_for(const lc_reduce_args_t *args)
 
 static int launch(const lc_reduction_t *self, const char *call, const void *kernel, const lc_reduce_args_t *args)
 {
-    cudaError_t error = comm_kernel_launch(kernel, blocks_for(args), LC_REDUCE_THREADS, args, self->stream);
-    return lc_cuda_status(self->links->comm, call, error, "cudaLaunchKernel");
+    return lc_gpu_launch(self->links->comm, call, kernel, blocks_for(args), LC_REDUCE_THREADS, args, self->stream);
 }
 
 static int advance_on_host(lc_reduction_t *self, const char *call)
@@ -89,7 +88,7 @@ static int start(comm_request_t *request)
     static const char call[] = "comm_start";
     lc_reduction_t *self = reduction_of(request);
     lc_links_t *links = self->links;
-    COMM_TRY(lc_links_check(links, false, call));
+    COMM_TRY(lc_links_check(links, call));
     COMM_TRY(lc_gpu_require(links->comm, call));
     /* The terms may have been computed from ghosts that never came. */
     COMM_TRY(lc_monitor_check(links->comm, call));
@@ -131,16 +130,14 @@ static int queue_combine(lc_reduction_t *self, const char *call)
 static int finish(comm_request_t *request, const char *call)
 {
     lc_reduction_t *self = reduction_of(request);
-    COMM_TRY(lc_links_check(self->links, false, call));
+    COMM_TRY(lc_links_check(self->links, call));
     return lc_links_report(self->links, queue_combine(self, call));
 }
 
 static int late_failure(comm_request_t *request, bool frees, const char *call)
 {
     lc_links_t *links = reduction_of(request)->links;
-    if (frees && links->status == COMM_OK)
-        lc_links_quiesce(links);
-    return lc_links_check(links, frees, call);
+    return frees ? lc_links_finish(links, call) : lc_links_check(links, call);
 }
 
 static void destroy(comm_request_t *request)
@@ -150,7 +147,7 @@ static void destroy(comm_request_t *request)
     lc_task_remove(&self->task);
     lc_links_quiesce(self->links);
     lc_links_destroy(self->links);
-    lc_block_destroy(comm, self->memory);
+    lc_gpu_free(self->memory);
     if (self->on_host)
         self->on_host->class->destroy(self->on_host);
     if (self->pinned)

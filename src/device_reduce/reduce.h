@@ -16,7 +16,7 @@ typedef struct {
     comm_route_t route;
     cudaStream_t stream;
     lc_links_t *links; /* empty unless the route is direct */
-    lc_block_t *memory;
+    void *memory;
     size_t bytes; /* of one rank's array */
     lc_reduce_args_t post, combine;
     comm_cuda_exact_t **adders;

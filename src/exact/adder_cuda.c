@@ -17,9 +17,7 @@ static int launch(const comm_t *comm, const char *call, const lc_adder_args_t *a
     size_t count = args->source.count, most = (size_t)processors * BLOCKS_PER_PROCESSOR;
     size_t blocks = count ? (count - 1) / (LC_ADDER_THREADS * LC_ADDER_BATCH) + 1 : 1;
     blocks = blocks < most ? blocks : most + count / LC_ADDER_MOST_BLOCK_TERMS;
-    return lc_cuda_status(comm, call,
-                          comm_kernel_launch(lc_adder_kernel(), (unsigned)blocks, LC_ADDER_THREADS, args, stream),
-                          "cudaLaunchKernel");
+    return lc_gpu_launch(comm, call, lc_adder_kernel(), (unsigned)blocks, LC_ADDER_THREADS, args, stream);
 }
 
 static int merge_total(comm_exact_t *sum, const lc_adder_total_t *total)
@@ -90,9 +88,8 @@ int lc_exact_add_on_device(const char *call, comm_exact_t *sum, const lc_exact_s
 {
     void *memory[2] = {NULL, NULL};
     int status = add_once(call, sum, *source, memory);
-    for (int i = 0; i < 2; i++)
-        if (memory[i])
-            lc_cuda_worked(cudaFree(memory[i]));
+    lc_gpu_free(memory[0]);
+    lc_gpu_free(memory[1]);
     return status;
 }
 
@@ -102,8 +99,7 @@ static void destroy(lc_handle_t *handle)
     if (adder->last_use)
         lc_cuda_worked(LC_BESIDE_CAPTURE(cudaEventSynchronize(adder->last_use)));
     lc_gpu_close_event(adder->last_use);
-    if (adder->state) /* this waits for what no event follows: the launches of a graph, and the emptying */
-        lc_cuda_worked(LC_BESIDE_CAPTURE(cudaFree(adder->state)));
+    lc_gpu_free(adder->state); /* this also waits for the launches in graphs, which no event follows */
     lc_gpu_memory.give_pinned(handle->comm, adder->copy, sizeof *adder->copy);
     lc_handle_remove(handle);
     free(adder);
@@ -114,12 +110,11 @@ static int open_adder(comm_t *comm, const char *call, comm_cuda_exact_t *adder)
     void *pinned = NULL, *state = NULL;
     COMM_TRY(lc_gpu_memory.take_pinned(comm, call, sizeof *adder->copy, &pinned));
     adder->copy = pinned;
-    LC_CUDA(comm, call, cudaMalloc(&state, sizeof *adder->state));
-    adder->state = state;
     COMM_TRY(lc_gpu_open_event(comm, call, &adder->last_use));
     COMM_TRY(lc_gpu_preload(comm, call, lc_adder_kernel()));
-    LC_CUDA(comm, call, cudaMemsetAsync(state, 0, sizeof *adder->state, lc_gpu(comm)->stream));
-    return lc_gpu_drain(comm, call, lc_gpu(comm)->stream);
+    int status = lc_gpu_allocate(comm, call, sizeof *adder->state, &state);
+    adder->state = state;
+    return status;
 }
 
 int comm_cuda_exact_create(comm_t *comm, comm_stream_t stream, comm_cuda_exact_t **adder)

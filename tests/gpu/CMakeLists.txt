@@ -1,6 +1,8 @@
 # One program of cases, for a real GPU and for the stand-in alike. Files named standin_*.c need the stand-in's controls.
 if(COMM_BACKEND STREQUAL "single" AND NOT COMM_SANITIZE)
   comm_add_test(NAME gpu/mpi_awareness COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/mpi_awareness.sh ${CMAKE_C_COMPILER})
+  comm_add_test(NAME gpu/architectures COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/architectures.sh ${CMAKE_COMMAND})
+  comm_add_test(NAME gpu/script COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/script.sh)
 endif()
 if(NOT COMM_HAS_DEVICE)
   comm_skip_test(gpu "this build has neither CUDA nor the stand-in")

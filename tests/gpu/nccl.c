@@ -81,6 +81,72 @@ CONFORMANCE_ON_PART(gpu_nccl, checking_mode_catches_a_breach_of_the_order, 2, fa
     OK(comm_finalize(family));
 }
 
+/* The plan is on the family's first communicator, and the sum on a split of all its ranks. */
+CONFORMANCE_ON_PART(gpu_nccl, checking_mode_compares_the_order_across_communicators, 2, false)
+{
+    comm_t *family = family_with(comm, 1, COMM_OPTIONS(.nccl = COMM_ON, .verify = COMM_ON, .timeout = 10));
+    stamper_t plan = stamper_open(family, COMM_HALO(.device = true, .name = "faces"));
+    void *word = plan.args.state;
+    comm_t *split;
+    comm_request_t *sum, *another;
+    OK(comm_split(family, 0, 0, &split));
+    OK(comm_cuda_declare_allreduce(split, word, word, 1, COMM_UINT32, COMM_SUM, plan.stream, &sum));
+
+    if (comm_rank(comm) == 0)
+        OK(comm_start(sum));
+    FAILS(comm_cuda_declare_allreduce(family, word, word, 1, COMM_UINT32, COMM_SUM, plan.stream, &another),
+          COMM_ERR_MISMATCH, "started so far");
+    if (comm_rank(comm) == 1)
+        OK(comm_start(sum));
+    OK(comm_wait(sum));
+
+    int status = comm_rank(comm) ? comm_start(sum) : comm_halo_start(plan.halo, plan.args.field);
+    if (status == COMM_OK)
+        status = comm_rank(comm) ? comm_wait(sum) : comm_halo_wait(plan.halo);
+    FAILS(status, COMM_ERR_MISMATCH, "in one order");
+    CHECK(strstr(comm_error(), "\"faces\"") && strstr(comm_error(), "allreduce"), "%s", comm_error());
+    await_all_ranks(comm);
+    OK(comm_request_free(sum));
+    OK(comm_free(split));
+    stamper_close(&plan);
+    OK(comm_finalize(family));
+}
+
+/* The plan's and the sum's communicators differ, and NCCL may deadlock if their operations run at the same time. The
+ * last rank is late, so that the others' first operation is still running when their second one could start. */
+static void overlap_a_plan_with_a_sum(comm_t *comm)
+{
+    stamper_t stamper = stamper_open(comm, COMM_HALO(.device = true));
+    int *value = copied_to_device(comm, &(int){1}, sizeof *value);
+    cudaStream_t stream = new_stream(comm);
+    comm_t *split;
+    comm_request_t *sum;
+    OK(comm_split(comm, 0, 0, &split));
+    OK(comm_cuda_declare_allreduce(split, value, value, 1, COMM_INT32, COMM_SUM, stream, &sum));
+    if (comm_rank(comm) == comm_size(comm) - 1)
+        nanosleep(&(struct timespec){.tv_nsec = 50000000}, NULL);
+    stamper_launch(&stamper);
+    OK(comm_start(sum));
+    OK(comm_halo_start(stamper.halo, stamper.args.field));
+    OK(comm_halo_wait(stamper.halo));
+    OK(comm_wait(sum));
+    OK(comm_cuda_synchronize(comm, stream));
+    stamper_check(&stamper, 1);
+    int *total = copied_to_host(comm, value, sizeof *value);
+    CHECK(*total == comm_size(comm), "%d", *total);
+    free(total);
+    OK(comm_request_free(sum));
+    OK(comm_free(split));
+    stamper_close(&stamper);
+    CUDA(cudaStreamDestroy(stream));
+    CUDA(cudaFree(value));
+}
+
+CONFORMANCE(gpu_nccl, operations_of_two_communicators_run_one_after_another)
+{
+    run_on_nccl(comm, COMM_OPTIONS(.shm = COMM_ON), overlap_a_plan_with_a_sum);
+}
+
 /* The host sits in CUDA's own wait, which only an abort can end. */
 static void wait_for_an_absent_rank(comm_t *comm)
 {

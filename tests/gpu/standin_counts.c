@@ -20,6 +20,7 @@ CONFORMANCE_ON_PART(gpu_standin, large_faces_are_packed_beside_the_users_stream_
         OK(comm_halo_start(stamper.halo, stamper.args.field));
         CHECK(SINCE(before, launches) == 1 + large && SINCE(before, urgent_launches) == 2 * large,
               "%ld launches, %ld of them urgent", SINCE(before, launches), SINCE(before, urgent_launches));
+        CHECK(standin_counts().launches_at_download == before.launches + 1, "the faces for other hosts came last");
         OK(comm_halo_wait(stamper.halo));
         stamper_check(&stamper, 2);
         stamper_close(&stamper);

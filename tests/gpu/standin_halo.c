@@ -115,6 +115,18 @@ CONFORMANCE(gpu_standin, memory_stays_flat)
     CHECK(live_bytes(comm) == before, "memory is left");
 }
 
+/* An allocation that other processes open takes at least 2 MiB. A plan has several, but shares only one. */
+CONFORMANCE_ON_PART(gpu_standin, a_small_plan_takes_little_device_memory, 2, false)
+{
+    comm_t *family = direct_family(comm);
+    size_t before = live_bytes(comm);
+    stamper_t stamper = stamper_open(family, COMM_HALO(.device = true));
+    size_t taken = live_bytes(comm) - before;
+    CHECK(taken < 5 * MIB, "%zu bytes, with the peer's that are mapped", taken);
+    stamper_close(&stamper);
+    OK(comm_finalize(family));
+}
+
 /* As under a scheduler that gives each process one GPU, which all call device 0. */
 CONFORMANCE_ON_PART(gpu_standin, both_ends_fall_back_if_one_cannot_open, 2, false)
 {

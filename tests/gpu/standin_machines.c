@@ -259,6 +259,18 @@ CONFORMANCE_ON_PART(gpu_standin, plans_fall_back_if_nccl_cannot_start, 1, false)
     OK(comm_finalize(family));
 }
 
+/* NCCL takes seconds to start on a real host, which a timeout that suits exchanges must not cut short. */
+CONFORMANCE_ON_PART(gpu_standin, nccl_may_take_longer_to_start_than_the_timeout, 1, false)
+{
+    comm_t *family = family_with(comm, 1, COMM_OPTIONS(.nccl = COMM_ON, .device_copy = COMM_OFF, .timeout = 0.5));
+    standin_set_machine((standin_machine_t){.nccl_start_milliseconds = 700});
+    stamper_t stamper = stamper_open(family, COMM_HALO(.device = true));
+    standin_set_machine((standin_machine_t){0});
+    CHECK(stamper_route(&stamper, 0).kind == COMM_ROUTE_NCCL, "%s", stamper_route(&stamper, 0).reason);
+    stamper_close(&stamper);
+    OK(comm_finalize(family));
+}
+
 /* The two plans differ in size, which the stand-in reports as an asynchronous error. */
 static void start_in_opposite_orders(comm_t *comm)
 {

@@ -135,6 +135,24 @@ CONFORMANCE_ON_PART(gpu_message, within_a_host_they_go_from_gpu_to_gpu_after_the
     OK(comm_finalize(family));
 }
 
+/* The send is complete and freed, but its data still lies on the sender's old GPU. */
+CONFORMANCE_ON_PART(gpu_message, a_rank_cannot_change_its_device_under_a_message, 2, false)
+{
+    comm_t *family = family_with(comm, 2, COMM_OPTIONS(.device_copy = COMM_ON, .cuda_ipc = COMM_ON));
+    int device, got = 0, *word = copied_to_device(comm, &(int){7}, sizeof(int));
+    CUDA(cudaGetDevice(&device));
+    pass(family, 1000, 1000, true, COMM_ROUTE_STAGED);
+    if (comm_rank(comm) == 0)
+        finish_request(family, started_send(family, comm_contiguous(word, sizeof *word), 1, 0));
+    FAILS(comm_cuda_use_device(family, device), COMM_ERR_STATE, "rank 1 has yet to receive");
+    if (comm_rank(comm) == 1)
+        finish_request(family, started_recv(family, VALUE(got), 0, 0));
+    CHECK(got == 7 * comm_rank(comm), "%d", got);
+    OK(comm_cuda_use_device(family, device));
+    OK(comm_finalize(family));
+    CUDA(cudaFree(word));
+}
+
 CONFORMANCE(gpu_message, one_that_waits_for_its_stream_is_not_overtaken)
 {
     cudaStream_t stream = new_stream(comm);

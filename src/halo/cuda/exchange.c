@@ -26,7 +26,7 @@ static int break_plan(comm_halo_t *halo, int status)
 
 static int check_health(comm_halo_t *halo, const char *call)
 {
-    return break_plan(halo, lc_links_check(halo->device->links, false, call));
+    return break_plan(halo, lc_links_check(halo->device->links, call));
 }
 
 static int follow(comm_halo_t *halo, const char *call, cudaStream_t stream, cudaStream_t leader)

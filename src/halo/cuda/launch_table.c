@@ -174,8 +174,8 @@ static int make_tables(const comm_halo_t *halo, const char *call, lc_script_t *s
     size_t flags_at = POISON_BYTES + sizes.job_count * sizeof(lc_device_job_t);
     size_t tiles_at = flags_at + sizes.flag_count * sizeof(lc_flag_t);
     size_t bytes = tiles_at + sizes.tile_count * sizeof(uint32_t);
-    COMM_TRY(lc_block_create(halo->comm, call, bytes, &script->block));
-    char *image = malloc(bytes), *base = lc_block_base(script->block);
+    COMM_TRY(lc_gpu_allocate(halo->comm, call, bytes, &script->block));
+    char *image = malloc(bytes), *base = script->block;
     if (!image)
         return lc_out_of_memory(halo->comm, call);
     memset(image, 0xff, POISON_BYTES);
@@ -209,7 +209,7 @@ static int find_script(comm_halo_t *halo, const char *call, const lc_program_t *
         script->selected = selected;
         int status = make_tables(halo, call, script);
         if (status != COMM_OK) {
-            lc_block_destroy(halo->comm, script->block);
+            lc_gpu_free(script->block);
             free(script);
             return status;
         }
@@ -234,7 +234,7 @@ void lc_halo_free_scripts(comm_halo_t *halo)
 {
     for (lc_script_t *script = halo->device->scripts, *next; script; script = next) {
         next = script->next;
-        lc_block_destroy(halo->comm, script->block);
+        lc_gpu_free(script->block);
         free(script);
     }
 }

@@ -23,14 +23,12 @@ static comm_route_t route(const comm_halo_t *halo, int lane)
 
 static int check(comm_halo_t *halo, const char *call)
 {
-    return lc_links_check(halo->device->links, false, call);
+    return lc_links_check(halo->device->links, call);
 }
 
 static int quiesce(comm_halo_t *halo, const char *call)
 {
-    if (halo->device->links->status == COMM_OK)
-        lc_links_quiesce(halo->device->links);
-    return lc_links_check(halo->device->links, true, call);
+    return lc_links_finish(halo->device->links, call);
 }
 
 static void destroy(comm_halo_t *halo)
@@ -41,7 +39,7 @@ static void destroy(comm_halo_t *halo)
     lc_links_quiesce(device->links);
     lc_halo_free_scripts(halo);
     lc_links_destroy(device->links);
-    lc_block_destroy(halo->comm, device->memory);
+    lc_gpu_free(device->memory);
     lc_gpu_close_stream(device->own);
     lc_gpu_close_stream(device->side);
     free(device);
@@ -79,8 +77,8 @@ static int equip(comm_halo_t *halo, const char *call)
     int given_regions = halo->spec.ghosts == COMM_GHOSTS_USER ? halo->forward.region_count : 0;
     device->given_count = lc_ghost_buffer(&halo->forward, given_regions, 0);
     size_t head = lc_align_line((size_t)device->given_count * sizeof(char *));
-    COMM_TRY(lc_block_create(comm, call, head + lc_halo_share_out(halo, NULL), &device->memory));
-    char *base = lc_block_base(device->memory);
+    COMM_TRY(lc_gpu_allocate(comm, call, head + lc_halo_share_out(halo, NULL), &device->memory));
+    char *base = device->memory;
     device->args.table = device->given_count > LC_INLINE_POINTERS ? (void *)base : NULL;
     lc_halo_share_out(halo, base + head);
     return COMM_OK;

@@ -22,7 +22,7 @@ typedef struct lc_script {
     struct lc_script *next;
     const lc_program_t *program;
     unsigned selected;
-    lc_block_t *block;
+    void *block;
     const lc_device_job_t *jobs;
     const uint32_t *job_of_tile;
     const lc_flag_t *flags;
@@ -36,7 +36,7 @@ typedef struct lc_script {
 
 typedef struct lc_halo_device {
     lc_links_t *links;
-    lc_block_t *memory; /* the table of pointers, ghosts and send buffers */
+    void *memory; /* the table of pointers, ghosts and send buffers */
     lc_step_args_t args;
     int given_count;
     lc_script_t *scripts;

@@ -26,7 +26,14 @@ struct ncclComm {
     _Atomic ncclResult_t error;
     cudaStream_t last_stream; /* operations run in the order of their calls, whatever their streams */
     uint64_t last_ticket;
+    bool is_connected[ALLREDUCE + 1][MOST_RANKS];
 };
+
+/* What an ncclUniqueId holds. */
+typedef struct {
+    unsigned long long name;
+    int start_milliseconds;
+} unique_id_t;
 
 typedef struct {
     kind_t kind;
@@ -47,6 +54,7 @@ typedef struct {
 static _Thread_local group_t open_group;
 static _Thread_local int group_depth;
 static ncclComm_t all_comms;
+static _Atomic(ncclComm_t) running_on[MOST_GPUS];
 
 const char *ncclGetErrorString(ncclResult_t result)
 {
@@ -60,7 +68,11 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId *id)
 {
     if (standin_leave(standin_enter(__func__, PLAIN)) != cudaSuccess)
         return ncclSystemError;
-    return getrandom(id, sizeof *id, 0) == sizeof *id ? ncclSuccess : ncclSystemError;
+    unique_id_t drawn = {.start_milliseconds = standin_machine.nccl_start_milliseconds};
+    if (getrandom(&drawn.name, sizeof drawn.name, 0) != sizeof drawn.name)
+        return ncclSystemError;
+    memcpy(id, &drawn, sizeof drawn);
+    return ncclSuccess;
 }
 
 static void nap(void)
@@ -76,19 +88,20 @@ static bool transfer(int socket, bool sends, const void *data, size_t bytes)
     return true;
 }
 
-static struct sockaddr_un address_of(const ncclUniqueId *id, int rank)
+static struct sockaddr_un address_of(const unique_id_t *id, int rank)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
-    unsigned long long name;
-    memcpy(&name, id, sizeof name);
-    snprintf(address.sun_path + 1, sizeof address.sun_path - 1, "nccl-stand-in-%llx-%d", name, rank);
+    snprintf(address.sun_path + 1, sizeof address.sun_path - 1, "nccl-stand-in-%llx-%d", id->name, rank);
     return address;
 }
 
-ncclResult_t ncclCommInitRank(ncclComm_t *comm, int size, ncclUniqueId id, int rank)
+ncclResult_t ncclCommInitRank(ncclComm_t *comm, int size, ncclUniqueId given, int rank)
 {
     if (size > MOST_RANKS)
         return ncclInvalidArgument;
+    unique_id_t id;
+    memcpy(&id, &given, sizeof id);
+    nanosleep(&(struct timespec){id.start_milliseconds / 1000, id.start_milliseconds % 1000 * 1000000L}, NULL);
     ncclComm_t made = standin_allocate(sizeof *made);
     pthread_mutex_lock(&standin_lock);
     *made = (struct ncclComm){.next = all_comms, .rank = rank, .size = size, .gpu = standin_gpu()};
@@ -133,8 +146,8 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t *error)
 
 ncclResult_t ncclCommAbort(ncclComm_t comm)
 {
-    enter(comm);
-    comm->has_ended = true;
+    if (atomic_exchange(&comm->has_ended, true))
+        standin_die("an NCCL communicator was ended twice");
     for (int peer = 0; peer < comm->size; peer++) {
         shutdown(comm->out[peer], SHUT_RDWR);
         shutdown(comm->in[peer], SHUT_RDWR);
@@ -150,6 +163,7 @@ ncclResult_t ncclCommAbort(ncclComm_t comm)
 
 ncclResult_t ncclCommDestroy(ncclComm_t comm)
 {
+    enter(comm);
     if (comm->running)
         standin_die("an NCCL communicator was destroyed with an operation under way");
     return ncclCommAbort(comm);
@@ -211,6 +225,9 @@ static void run_group(void *arg)
     const group_t *group = arg;
     ncclComm_t comm = group->comm;
     comm->running++;
+    ncclComm_t other = atomic_exchange(&running_on[comm->gpu], comm);
+    if (other && other != comm && !other->has_ended)
+        comm->error = ncclInvalidUsage;
     char *gathered = group->ops->kind > RECEIVE ? standin_allocate((size_t)comm->size * group->ops->bytes) : NULL;
     side_t sides[2 * MOST_RANKS];
     int count = comm->has_ended ? 0 : 2 * comm->size;
@@ -226,6 +243,7 @@ static void run_group(void *arg)
     if (gathered && count && !comm->error)
         finish_collective(group->ops, gathered, (size_t)comm->size);
     free(gathered);
+    atomic_compare_exchange_strong(&running_on[comm->gpu], &(ncclComm_t){comm}, NULL);
     comm->running--;
 }
 
@@ -233,6 +251,17 @@ static bool is_reachable(const void *data, size_t bytes)
 {
     enum cudaMemoryType type;
     return !data || (standin_classify(data, bytes, &type) == cudaSuccess && type != cudaMemoryTypeUnregistered);
+}
+
+/* Returns whether the group needs a connection that its communicator doesn't have yet. */
+static bool makes_connections(const group_t *group)
+{
+    bool makes = false;
+    for (const op_t *op = group->ops; op < group->ops + group->count; op++) {
+        makes |= !group->comm->is_connected[op->kind][op->peer];
+        group->comm->is_connected[op->kind][op->peer] = true;
+    }
+    return makes;
 }
 
 static ncclResult_t submit(group_t *group)
@@ -260,6 +289,10 @@ static ncclResult_t submit(group_t *group)
     if (!group->captured) {
         comm->last_stream = stream;
         comm->last_ticket = stream->submitted;
+        if (makes_connections(group)) {
+            standin_counted.waits++;
+            standin_await(stream, stream->submitted);
+        }
     }
     return ncclSuccess;
 }

@@ -1,8 +1,11 @@
 /* A stand-in for the part of NCCL that latcomm uses, with NCCL's names and values. It enforces what NCCL documents:
  *  - Two ranks of a communicator can't have the same GPU, and buffers are memory that the GPU reaches.
- *  - One thread at a time uses a communicator, and none after it was aborted.
+ *  - One thread at a time uses a communicator, and none after it has ended. Any thread may abort it.
  *  - A send waits for its receive. Between two ranks, operations match in their order, and must agree in kind, in size
  *    and in whether they were captured. A breach is an asynchronous error here, where NCCL would hang or corrupt data.
+ *  - The first operation with a peer blocks the host until that peer has called it too, since it makes the connection.
+ *  - Operations of two communicators must not run on one GPU at the same time. That is an asynchronous error here,
+ * where NCCL may deadlock.
  *  - A rank's send to itself has its receive in the same group.
  *  - After an asynchronous error, such as the end of a peer, the operation runs until the communicator is aborted.
  * Ranks talk over Unix sockets of their own, so they may be threads or processes. */

@@ -32,7 +32,8 @@ typedef struct {
     long kernel_loads;    /* requests to load a kernel */
     long legacy_uses;     /* calls that name the legacy default stream */
     long copies, pageable_copies;
-    long waits; /* calls that wait for the device or ask whether it has finished */
+    long launches_at_download; /* the value of `launches` at the latest copy from the device to the host */
+    long waits;                /* calls that wait for the device or ask whether it has finished */
     long allocations, calls;
 } standin_counts_t;
 
@@ -44,6 +45,7 @@ typedef struct {
     bool pageable_access;  /* kernels can use memory from malloc, as on GH200 */
     bool pcie_peers;       /* there are no native atomics between GPUs */
     bool loses_ipc_writes; /* what kernels write to another process's memory never arrives, as behind a bad IOMMU */
+    int nccl_start_milliseconds; /* how long ncclCommInitRank takes, as set on the thread that draws the id */
 } standin_machine_t;
 
 void standin_set_machine(standin_machine_t machine);

@@ -159,6 +159,8 @@ static cudaError_t copy(void *to, size_t to_pitch, const void *from, size_t from
                    .height = height,
                    .data_bytes = staged ? from_span : 0};
     standin_counted.copies++;
+    if (from_type == cudaMemoryTypeDevice && to_type != cudaMemoryTypeDevice)
+        standin_counted.launches_at_download = standin_counted.launches;
     standin_counted.pageable_copies += to_type == cudaMemoryTypeUnregistered || from_type == cudaMemoryTypeUnregistered;
     TRY(standin_submit(stream, standin_work(&work, from)));
     bool returns_early = is_async ? to_type != cudaMemoryTypeUnregistered
