@@ -8,7 +8,7 @@ if(NOT COMM_BITCODE_CLANG)
 endif()
 
 set(COMM_BITCODE ${PROJECT_BINARY_DIR}/latcomm_device.bc)
-set(source ${PROJECT_SOURCE_DIR}/src/device/bitcode/scalar.cu)
+set(source ${PROJECT_SOURCE_DIR}/src/device_window/bitcode/scalar.cu)
 set(include ${PROJECT_SOURCE_DIR}/include)
 add_custom_command(OUTPUT ${COMM_BITCODE}
   COMMAND ${COMM_BITCODE_CLANG} -x cuda --cuda-device-only --cuda-gpu-arch=sm_70 -nocudainc -nocudalib -nostdinc
@@ -18,4 +18,4 @@ add_custom_command(OUTPUT ${COMM_BITCODE}
   COMMAND_EXPAND_LISTS VERBATIM)
 add_custom_target(latcomm_bitcode ALL DEPENDS ${COMM_BITCODE})
 install(FILES ${COMM_BITCODE} DESTINATION ${CMAKE_INSTALL_LIBDIR})
-install(FILES src/device/bitcode/symbols.txt DESTINATION ${CMAKE_INSTALL_LIBDIR} RENAME latcomm_device.symbols)
+install(FILES src/device_window/bitcode/symbols.txt DESTINATION ${CMAKE_INSTALL_LIBDIR} RENAME latcomm_device.symbols)

@@ -10,6 +10,11 @@ set(COMM_LAYERS
   device_reduce
   exact
   collective
+  device_attach
+  device_window
+  device_message
+  device_link
+  device_nccl
   device
   lane
   bootstrap

@@ -1,8 +1,8 @@
 /* Telling device memory from the host's, and copying it through pinned memory. */
 #include "device/copy_kernel.h"
 #include "device/driver.h"
-#include "device/message.h"
-#include "device/monitor.h"
+#include "device_link/monitor.h"
+#include "device_message/message.h"
 
 enum { SMALLEST_CLASS = 12 };
 

@@ -1,8 +1,8 @@
 /* Which GPUs the other ranks have, and how device memory gets to them. */
 #include "core/family.h"
 #include "core/shared.h"
-#include "device/attach.h"
 #include "device/gpu.h"
+#include "device_attach/attach.h"
 
 #include <string.h>
 

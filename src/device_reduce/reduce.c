@@ -1,7 +1,7 @@
 /* Running a reduction on the GPU. */
 #include "device_reduce/reduce.h"
 
-#include "device/monitor.h"
+#include "device_link/monitor.h"
 
 #include <stdlib.h>
 

@@ -6,7 +6,7 @@
 #ifndef LC_REDUCE_CUDA_H
 #define LC_REDUCE_CUDA_H
 
-#include "device/links.h"
+#include "device_link/links.h"
 #include "device_reduce/reduce_kernel.h"
 #include "exact/adder_cuda.h"
 #include "message/request.h"

@@ -2,7 +2,7 @@
 #include "exact/adder_cuda.h"
 
 #include "device/driver.h"
-#include "device/monitor.h"
+#include "device_link/monitor.h"
 #include "exact/adder.h"
 #include "exact/limbs.h"
 

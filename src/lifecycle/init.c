@@ -1,7 +1,7 @@
 /* Families for a program that owns main. */
 #include "bootstrap/agree.h"
 #include "bootstrap/channel.h"
-#include "device/attach.h"
+#include "device_attach/attach.h"
 #include "lifecycle/opening.h"
 #include "trace/attach.h"
 

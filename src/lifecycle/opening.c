@@ -4,7 +4,7 @@
 #include "bootstrap/hosts.h"
 #include "collective/attach.h"
 #include "core/wait.h"
-#include "device/attach.h"
+#include "device_attach/attach.h"
 #include "path/paths.h"
 #include "trace/attach.h"
 

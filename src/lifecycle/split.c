@@ -4,7 +4,7 @@
 #include "bootstrap/hosts.h"
 #include "collective/attach.h"
 #include "core/family.h"
-#include "device/attach.h"
+#include "device_attach/attach.h"
 
 #include <stdlib.h>
 

@@ -24,7 +24,7 @@ typedef struct lc_gpu_memory {
     /* Between device or pinned memory. It follows the legacy default stream, and returns when the copy is done. */
     int (*copy)(comm_t *comm, const char *call, void *to, const void *from, const lc_nest_t *nest);
 
-    /* These do the GPU's part for a user's message: see src/device/message.c. */
+    /* These do the GPU's part for a user's message: see src/device_message/message.c. */
     int (*start_message)(struct lc_user_message *message);
     int (*finish_message)(struct lc_user_message *message, const char *call);
     void (*release_message)(struct lc_user_message *message);

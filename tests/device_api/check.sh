@@ -25,7 +25,7 @@ if [[ $1 == nvrtc ]]; then
     exit
 fi
 
-bitcode=$2 llvm=$3 ptxas=$4 list=$root/src/device/bitcode/symbols.txt
+bitcode=$2 llvm=$3 ptxas=$4 list=$root/src/device_window/bitcode/symbols.txt
 if ! diff "$list" <(sed -nE 's/^LC_SCALAR_API.*[ *](comm_[a-z_]+)\(.*/\1/p' "$root/include/comm_device.cuh" | sort) ||
     ! diff "$list" <("$llvm/llvm-nm" --extern-only --format=posix "$bitcode" | awk '!/^llvm\./ { print $1 }' | sort); then
     echo "$list (<) and the header or the bitcode (>) differ."

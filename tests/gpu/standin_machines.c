@@ -1,6 +1,6 @@
 /* Machines that differ from the usual one: old drivers and GPUs, PCIe, coherent memory, and MPIs that touch CUDA. */
 #include "comm_backend.h"
-#include "device/choose.h"
+#include "device_attach/choose.h"
 #include "device_memory.h"
 #include "stamps.h"
 #include "standin.h"

@@ -3,7 +3,7 @@
 #define LC_HALO_CUDA_H
 
 #include "box/box_kernel.h"
-#include "device/links.h"
+#include "device_link/links.h"
 #include "halo/driver.h"
 
 /* One launch, as spans of a script's tiles and flags. */

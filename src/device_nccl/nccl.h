@@ -2,7 +2,7 @@
 #ifndef LC_DEVICE_NCCL_H
 #define LC_DEVICE_NCCL_H
 
-#include "device/nccl_library.h"
+#include "device_nccl/library.h"
 
 typedef struct lc_nccl lc_nccl_t;
 

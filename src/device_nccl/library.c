@@ -1,4 +1,4 @@
-#include "device/nccl_library.h"
+#include "device_nccl/library.h"
 
 #include "device/driver.h"
 

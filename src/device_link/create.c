@@ -1,8 +1,8 @@
 /* Giving each link its route and its memory. */
 #include "bootstrap/agree.h"
 #include "core/shared.h"
-#include "device/links.h"
-#include "device/monitor.h"
+#include "device_link/links.h"
+#include "device_link/monitor.h"
 
 #include <stdlib.h>
 #include <string.h>

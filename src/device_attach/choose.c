@@ -1,4 +1,4 @@
-#include "device/choose.h"
+#include "device_attach/choose.h"
 
 #include <ctype.h>
 #include <sched.h>

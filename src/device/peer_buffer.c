@@ -1,4 +1,4 @@
-#include "device/block.h"
+#include "device/peer_buffer.h"
 
 #include "bootstrap/agree.h"
 #include "core/family.h"

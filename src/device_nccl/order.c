@@ -1,7 +1,7 @@
 /* Checking mode's test of the order in which ranks start what NCCL would carry. */
 #include "bootstrap/agree.h"
 #include "core/family.h"
-#include "device/nccl.h"
+#include "device_nccl/nccl.h"
 #include "message/message.h"
 
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* The host's part in an exchange on links. */
-#include "device/links.h"
+#include "device_link/links.h"
 
 #include "device/copy_kernel.h"
 

@@ -3,12 +3,12 @@
  * Declaring has no handshake, so the peer may hold either kind of memory, and matching is done as for the host's
  * messages. The bytes go through the sender's pool within a host, as they are on a GPU-aware backend, and otherwise
  * through pinned memory. A start that has to wait for its stream is deferred, and posted from a round of progress. */
-#include "device/message.h"
+#include "device_message/message.h"
 
 #include "base/copy.h"
 #include "bootstrap/agree.h"
-#include "device/monitor.h"
-#include "device/send_pool.h"
+#include "device_link/monitor.h"
+#include "device_message/send_pool.h"
 #include "message/match.h"
 #include "path/paths.h"
 

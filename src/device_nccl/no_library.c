@@ -1,5 +1,5 @@
 /* A build that found no nccl.h. Loading fails, so nothing else here is ever called. */
-#include "device/nccl_library.h"
+#include "device_nccl/library.h"
 
 static const char absent[] = "latcomm was built without nccl.h";
 

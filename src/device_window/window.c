@@ -2,7 +2,7 @@
 #include "comm_window.h"
 
 #include "bootstrap/agree.h"
-#include "device/block.h"
+#include "device/peer_buffer.h"
 
 #include <stdlib.h>
 

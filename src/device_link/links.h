@@ -7,9 +7,9 @@
 #ifndef LC_DEVICE_LINKS_H
 #define LC_DEVICE_LINKS_H
 
-#include "device/block.h"
-#include "device/nccl.h"
+#include "device/peer_buffer.h"
 #include "device/signals.h"
+#include "device_nccl/nccl.h"
 #include "lane/lanes.h"
 
 enum { LC_MOST_CHUNKS = 4 };
@@ -63,7 +63,7 @@ typedef struct lc_links {
     int status; /* the first failure, after which the links can only be destroyed */
     bool reported;
     char error[LC_ERROR_BYTES];
-    struct { /* belongs to device/monitor.c */
+    struct { /* belongs to device_link/monitor.c */
         lc_list_t link;
         uint32_t in_nccl;
         uint64_t since;

@@ -1,16 +1,16 @@
 /* Giving each rank of a family its GPU, and taking it away at the end. */
-#include "device/attach.h"
+#include "device_attach/attach.h"
 
 #include "base/hash.h"
 #include "bootstrap/agree.h"
 #include "core/family.h"
-#include "device/block.h"
-#include "device/choose.h"
 #include "device/copy_kernel.h"
 #include "device/driver.h"
-#include "device/message.h"
-#include "device/monitor.h"
-#include "device/nccl.h"
+#include "device/peer_buffer.h"
+#include "device_attach/choose.h"
+#include "device_link/monitor.h"
+#include "device_message/message.h"
+#include "device_nccl/nccl.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,10 +1,10 @@
-#include "device/send_pool.h"
+#include "device_message/send_pool.h"
 
 #include "core/family.h"
 #include "core/shared.h"
 #include "core/wait.h"
 #include "core/watchdog.h"
-#include "device/block.h"
+#include "device/peer_buffer.h"
 
 #include <stdlib.h>
 #include <time.h>

@@ -5,7 +5,7 @@
 #ifndef LC_DEVICE_MONITOR_H
 #define LC_DEVICE_MONITOR_H
 
-#include "device/links.h"
+#include "device_link/links.h"
 
 /* The links' `direct` and `nccl` must not change until they are removed. */
 int lc_monitor_add(lc_links_t *links, const char *call);

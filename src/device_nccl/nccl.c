@@ -1,7 +1,7 @@
 /* NCCL's nonblocking mode starts a thread for every group, which would cost more than a small exchange. So the
  * communicator is a blocking one, and the few calls that wait for other ranks run on a helper thread, which the rank
  * can leave behind after a timeout. */
-#include "device/nccl.h"
+#include "device_nccl/nccl.h"
 
 #include "base/clock.h"
 #include "base/thread.h"

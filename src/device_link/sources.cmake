@@ -1,0 +1,2 @@
+comm_sources(
+  DEVICE create.c links.c monitor.c)

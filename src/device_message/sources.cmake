@@ -1,0 +1,2 @@
+comm_sources(
+  DEVICE message.c send_pool.c)

@@ -1,0 +1,3 @@
+comm_sources(
+  DEVICE window.c
+  NO_DEVICE no_cuda.c)
