@@ -105,7 +105,7 @@ int lc_gpu_drain(comm_t *comm, const char *call, cudaStream_t stream);
 int lc_gpu_copy_now(comm_t *comm, const char *call, void *to, const void *from, size_t bytes);
 
 /* How long a kernel may wait for a peer. */
-uint64_t lc_gpu_patience_nanoseconds(const comm_t *comm);
+uint64_t lc_gpu_timeout_nanoseconds(const comm_t *comm);
 
 /* The following need this rank to have a GPU. */
 bool lc_gpu_is_in_process(const comm_t *comm, int rank);
@@ -136,7 +136,12 @@ comm_route_t lc_gpu_route_on_host(const lc_gpu_owner_t *me, const lc_gpu_owner_t
  * COMM_ROUTE_STAGED, with the reason. Both ends get the same kind. */
 comm_route_t lc_gpu_route(const comm_t *comm, int rank);
 
-extern const lc_gpu_memory_t lc_gpu_memory;
+int lc_gpu_take_pinned(comm_t *comm, const char *call, size_t bytes, void **memory);
+void lc_gpu_give_pinned(comm_t *comm, void *memory, size_t bytes);
+int lc_gpu_count(const comm_t *comm);
+int lc_gpu_driver_version(void);
+const char *lc_why_no_gpu(const comm_t *comm, char *text, size_t capacity);
+int lc_gpu_open(const comm_t *comm, const char *call, int ordinal);
 
 /* As lc_gpu_memory.copy, but it only queues the copy on `stream`. */
 int lc_gpu_queue_copy(comm_t *comm, const char *call, void *to, const void *from, const lc_nest_t *nest,

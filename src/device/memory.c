@@ -1,8 +1,6 @@
 /* Telling device memory from the host's, and copying it through pinned memory. */
 #include "device/copy_kernel.h"
-#include "device/driver.h"
-#include "device_link/monitor.h"
-#include "device_message/message.h"
+#include "device/gpu.h"
 
 enum { SMALLEST_CLASS = 12 };
 
@@ -33,7 +31,7 @@ static int order_of(size_t bytes)
     return bytes <= (size_t)1 << SMALLEST_CLASS ? SMALLEST_CLASS : 64 - __builtin_clzll(bytes - 1);
 }
 
-static int take_pinned(comm_t *comm, const char *call, size_t bytes, void **memory)
+int lc_gpu_take_pinned(comm_t *comm, const char *call, size_t bytes, void **memory)
 {
     if (!lc_gpu(comm))
         COMM_TRY(lc_gpu_require(comm, call));
@@ -54,7 +52,7 @@ static int take_pinned(comm_t *comm, const char *call, size_t bytes, void **memo
 }
 
 /* Freeing pinned memory waits for the whole GPU, so all but huge blocks are kept. */
-static void give_pinned(comm_t *comm, void *memory, size_t bytes)
+void lc_gpu_give_pinned(comm_t *comm, void *memory, size_t bytes)
 {
     lc_gpu_t *gpu = lc_gpu(comm);
     int order = order_of(bytes);
@@ -104,23 +102,3 @@ int lc_gpu_queue_copy(comm_t *comm, const char *call, void *to, const void *from
     unsigned tiles = (unsigned)((args.walk.count - 1) / LC_TILE_BYTES + 1);
     return lc_gpu_launch(comm, call, lc_copy_kernel(), tiles, LC_TILE_THREADS, &args, stream);
 }
-
-static int copy(comm_t *comm, const char *call, void *to, const void *from, const lc_nest_t *nest)
-{
-    COMM_TRY(lc_gpu_require(comm, call));
-    const lc_gpu_t *gpu = lc_gpu(comm);
-    COMM_TRY(lc_gpu_follow(comm, call, gpu->stream, cudaStreamLegacy, gpu->event));
-    COMM_TRY(lc_gpu_queue_copy(comm, call, to, from, nest, gpu->stream));
-    COMM_TRY(lc_gpu_drain(comm, call, gpu->stream));
-    return lc_monitor_check(comm, call);
-}
-
-const lc_gpu_memory_t lc_gpu_memory = {.holds = comm_cuda_is_device_memory,
-                                       .take_pinned = take_pinned,
-                                       .give_pinned = give_pinned,
-                                       .copy = copy,
-                                       .start_message = lc_device_message_start,
-                                       .finish_message = lc_device_message_finish,
-                                       .release_message = lc_device_message_release,
-                                       .message_route = lc_device_message_route,
-                                       .set_message_stream = lc_device_message_set_stream};

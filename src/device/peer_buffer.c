@@ -11,10 +11,10 @@
 
 enum { SWAP_TAG = 0x6770, LAST_CHANCE_MILLISECONDS = 2000, PROBE_TOKEN = 0x70726f62 };
 
-struct lc_block {
+struct lc_peer_buffer {
     char *base;
     uint32_t *probes;  /* after the user's bytes: a word for each rank of the host to write */
-    atomic_int *users; /* windows on it, counted in the host's shared memory; NULL if there was never one */
+    atomic_int *users; /* mappings on it, counted in the host's shared memory; NULL if there was never one */
     lc_list_t link;
 };
 
@@ -41,62 +41,62 @@ static bool has_ipc_peers(const comm_t *comm)
     return false;
 }
 
-static int allocate(comm_t *comm, const char *call, size_t bytes, lc_block_t *block)
+static int allocate(comm_t *comm, const char *call, size_t bytes, lc_peer_buffer_t *buffer)
 {
     size_t granule = has_ipc_peers(comm) ? LC_IPC_GRANULE : 1, probes_at = bytes + (-bytes & 3);
-    bytes = probes_at + (size_t)comm->host_size * sizeof *block->probes;
+    bytes = probes_at + (size_t)comm->host_size * sizeof *buffer->probes;
     void *base = NULL;
     int status = lc_gpu_allocate(comm, call, (bytes + granule - 1) / granule * granule, &base);
-    block->base = base;
-    block->probes = base ? (uint32_t *)(void *)(block->base + probes_at) : NULL;
+    buffer->base = base;
+    buffer->probes = base ? (uint32_t *)(void *)(buffer->base + probes_at) : NULL;
     return status;
 }
 
-int lc_block_create(comm_t *comm, const char *call, size_t bytes, lc_block_t **block)
+int lc_peer_buffer_create(comm_t *comm, const char *call, size_t bytes, lc_peer_buffer_t **buffer)
 {
-    *block = NULL;
+    *buffer = NULL;
     COMM_TRY(lc_gpu_require(comm, call));
-    lc_blocks_reap(comm, false);
-    lc_block_t *made = calloc(1, sizeof *made);
+    lc_peer_buffers_reap(comm, false);
+    lc_peer_buffer_t *made = calloc(1, sizeof *made);
     if (!made)
         return lc_out_of_memory(comm, call);
     int status = allocate(comm, call, bytes, made);
     if (status == COMM_OK)
-        *block = made;
+        *buffer = made;
     else
-        lc_block_destroy(comm, made);
+        lc_peer_buffer_destroy(comm, made);
     return status;
 }
 
-char *lc_block_base(const lc_block_t *block)
+char *lc_peer_buffer_base(const lc_peer_buffer_t *buffer)
 {
-    return block->base;
+    return buffer->base;
 }
 
-void lc_block_destroy(comm_t *comm, lc_block_t *block)
+void lc_peer_buffer_destroy(comm_t *comm, lc_peer_buffer_t *buffer)
 {
-    if (!block)
+    if (!buffer)
         return;
-    lc_list_append(&comm->family->gpu->retired, &block->link);
-    lc_blocks_reap(comm, false);
+    lc_list_append(&comm->family->gpu->retired, &buffer->link);
+    lc_peer_buffers_reap(comm, false);
 }
 
-void lc_blocks_reap(comm_t *comm, bool is_last_chance)
+void lc_peer_buffers_reap(comm_t *comm, bool is_last_chance)
 {
     int naps = is_last_chance ? LAST_CHANCE_MILLISECONDS : 0;
     LC_LIST_EACH (node, &comm->family->gpu->retired) {
-        lc_block_t *block = LC_CONTAINER(node, lc_block_t, link);
-        for (; naps > 0 && block->users && atomic_load(block->users); naps--)
+        lc_peer_buffer_t *buffer = LC_CONTAINER(node, lc_peer_buffer_t, link);
+        for (; naps > 0 && buffer->users && atomic_load(buffer->users); naps--)
             nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
-        if (!block->users || atomic_load(block->users) == 0) {
-            lc_gpu_free(block->base);
-            lc_shared_release(comm, block->users);
+        if (!buffer->users || atomic_load(buffer->users) == 0) {
+            lc_gpu_free(buffer->base);
+            lc_shared_release(comm, buffer->users);
         } else if (!is_last_chance) {
             continue;
         }
         /* Memory that a peer never closed is left to the end of the process. */
         lc_list_remove(node);
-        free(block);
+        free(buffer);
     }
 }
 
@@ -127,17 +127,18 @@ static bool is_direct(comm_route_t route)
     return route.kind == COMM_ROUTE_DEVICE || route.kind == COMM_ROUTE_IPC;
 }
 
-static void make_offer(comm_t *comm, lc_block_t *block, const lc_window_t *window, int index, offer_t *offer)
+static void make_offer(comm_t *comm, lc_peer_buffer_t *buffer, const lc_mapping_t *mapping, int index, offer_t *offer)
 {
-    if (!block->users)
-        block->users = lc_shared_allocate(comm, sizeof *block->users, 1);
-    if (!block->users || (window->route.kind == COMM_ROUTE_IPC &&
-                          !lc_cuda_worked(LC_BESIDE_CAPTURE(cudaIpcGetMemHandle(&offer->export.handle, block->base)))))
+    if (!buffer->users)
+        buffer->users = lc_shared_allocate(comm, sizeof *buffer->users, 1);
+    if (!buffer->users ||
+        (mapping->route.kind == COMM_ROUTE_IPC &&
+         !lc_cuda_worked(LC_BESIDE_CAPTURE(cudaIpcGetMemHandle(&offer->export.handle, buffer->base)))))
         return;
-    atomic_fetch_add(block->users, 1);
-    offer->export.base = block->base;
-    offer->users = lc_shared_offset(comm, block->users);
-    offer->probe = (size_t)((char *)&block->probes[index] - block->base);
+    atomic_fetch_add(buffer->users, 1);
+    offer->export.base = buffer->base;
+    offer->users = lc_shared_offset(comm, buffer->users);
+    offer->probe = (size_t)((char *)&buffer->probes[index] - buffer->base);
 }
 
 static bool is_same_gpu(const comm_t *comm, const lc_gpu_owner_t *owner)
@@ -176,15 +177,15 @@ static bool has_native_atomics(const comm_t *comm, const lc_gpu_owner_t *owner)
            native;
 }
 
-static verdict_t take_offer(comm_t *comm, lc_window_t *window, const offer_t *offer)
+static verdict_t take_offer(comm_t *comm, lc_mapping_t *mapping, const offer_t *offer)
 {
     if (!offer->users)
         return NOT_OFFERED;
-    const lc_gpu_owner_t *owner = &lc_gpu(comm)->owners[lc_global_rank(comm, window->rank)];
-    window->users = lc_shared_at(comm, offer->users);
-    window->base = lc_map_export(comm, owner, window->route.kind, &offer->export);
-    if (!window->base)
-        return window->route.kind == COMM_ROUTE_DEVICE ? NO_PEER_ACCESS : NO_IPC;
+    const lc_gpu_owner_t *owner = &lc_gpu(comm)->owners[lc_global_rank(comm, mapping->rank)];
+    mapping->users = lc_shared_at(comm, offer->users);
+    mapping->base = lc_map_export(comm, owner, mapping->route.kind, &offer->export);
+    if (!mapping->base)
+        return mapping->route.kind == COMM_ROUTE_DEVICE ? NO_PEER_ACCESS : NO_IPC;
     return has_native_atomics(comm, owner) ? OPENED : UNPROVEN;
 }
 
@@ -198,10 +199,10 @@ static bool pass_word(comm_t *comm, const char *call, lc_word_args_t args)
 static verdict_t read_probe(comm_t *comm, const char *call, const uint32_t *probe)
 {
     void *seen = NULL;
-    bool arrived = lc_gpu_memory.take_pinned(comm, call, sizeof *probe, &seen) == COMM_OK &&
+    bool arrived = lc_gpu_take_pinned(comm, call, sizeof *probe, &seen) == COMM_OK &&
                    pass_word(comm, call, (lc_word_args_t){.to = seen, .from = probe}) &&
                    *(uint32_t *)seen == PROBE_TOKEN;
-    lc_gpu_memory.give_pinned(comm, seen, sizeof *probe);
+    lc_gpu_give_pinned(comm, seen, sizeof *probe);
     return arrived ? OPENED : FAILED_PROBE;
 }
 
@@ -209,7 +210,7 @@ static verdict_t read_probe(comm_t *comm, const char *call, const uint32_t *prob
 typedef struct {
     int count;
     int *ranks;
-    lc_window_t **windows;
+    lc_mapping_t **mappings;
     offer_t *offers;
     verdict_t *verdicts;
 } candidates_t;
@@ -224,70 +225,70 @@ static int agree_on_verdicts(comm_t *comm, const char *call, const candidates_t 
 }
 
 /* Where CUDA promises nothing, each end writes a word to the other, which then looks for it. */
-static int probe(comm_t *comm, const char *call, const lc_block_t *block, const candidates_t *peers)
+static int probe(comm_t *comm, const char *call, const lc_peer_buffer_t *buffer, const candidates_t *peers)
 {
     for (int i = 0; i < peers->count; i++) {
         if (peers->verdicts[i] != UNPROVEN)
             continue;
-        void *word = peers->windows[i]->base + peers->offers[peers->count + i].probe;
+        void *word = peers->mappings[i]->base + peers->offers[peers->count + i].probe;
         if (!pass_word(comm, call, (lc_word_args_t){.to = word, .value = PROBE_TOKEN}))
             peers->verdicts[i] = FAILED_PROBE;
     }
     COMM_TRY(agree_on_verdicts(comm, call, peers));
     for (int i = 0; i < peers->count; i++)
         if (peers->verdicts[i] == UNPROVEN)
-            peers->verdicts[i] = read_probe(comm, call, &block->probes[i]);
+            peers->verdicts[i] = read_probe(comm, call, &buffer->probes[i]);
     return agree_on_verdicts(comm, call, peers);
 }
 
-static int negotiate(comm_t *comm, const char *call, lc_block_t *block, const candidates_t *peers)
+static int negotiate(comm_t *comm, const char *call, lc_peer_buffer_t *buffer, const candidates_t *peers)
 {
     offer_t *theirs = peers->offers + peers->count;
     for (int i = 0; i < peers->count; i++)
-        make_offer(comm, block, peers->windows[i], i, &peers->offers[i]);
+        make_offer(comm, buffer, peers->mappings[i], i, &peers->offers[i]);
     COMM_TRY(lc_swap_with_peers(comm, call, peers->ranks, peers->count, peers->offers, theirs, sizeof *theirs));
     for (int i = 0; i < peers->count; i++)
-        peers->verdicts[i] = take_offer(comm, peers->windows[i], &theirs[i]);
+        peers->verdicts[i] = take_offer(comm, peers->mappings[i], &theirs[i]);
     COMM_TRY(agree_on_verdicts(comm, call, peers));
-    COMM_TRY(probe(comm, call, block, peers));
+    COMM_TRY(probe(comm, call, buffer, peers));
     for (int i = 0; i < peers->count; i++) {
         if (peers->verdicts[i] != OPENED) {
-            lc_windows_close(peers->windows[i], 1);
-            peers->windows[i]->route = (comm_route_t){COMM_ROUTE_STAGED, reasons[peers->verdicts[i]]};
+            lc_mappings_close(peers->mappings[i], 1);
+            peers->mappings[i]->route = (comm_route_t){COMM_ROUTE_STAGED, reasons[peers->verdicts[i]]};
         }
     }
     return COMM_OK;
 }
 
-int lc_windows_open(comm_t *comm, const char *call, lc_block_t *block, lc_window_t *windows, int count)
+int lc_mappings_open(comm_t *comm, const char *call, lc_peer_buffer_t *buffer, lc_mapping_t *mappings, int count)
 {
     size_t room = (size_t)count + 1;
-    candidates_t peers = {0, calloc(room, sizeof(int)), calloc(room, sizeof(lc_window_t *)),
+    candidates_t peers = {0, calloc(room, sizeof(int)), calloc(room, sizeof(lc_mapping_t *)),
                           calloc(2 * room, sizeof(offer_t)), calloc(2 * room, sizeof(verdict_t))};
-    bool allocated = peers.ranks && peers.windows && peers.offers && peers.verdicts;
+    bool allocated = peers.ranks && peers.mappings && peers.offers && peers.verdicts;
     for (int i = 0; i < count; i++) {
-        windows[i] = (lc_window_t){.rank = windows[i].rank, .route = lc_gpu_route(comm, windows[i].rank)};
-        if (allocated && is_direct(windows[i].route)) {
-            peers.ranks[peers.count] = windows[i].rank;
-            peers.windows[peers.count++] = &windows[i];
+        mappings[i] = (lc_mapping_t){.rank = mappings[i].rank, .route = lc_gpu_route(comm, mappings[i].rank)};
+        if (allocated && is_direct(mappings[i].route)) {
+            peers.ranks[peers.count] = mappings[i].rank;
+            peers.mappings[peers.count++] = &mappings[i];
         }
     }
-    int status = allocated ? negotiate(comm, call, block, &peers) : lc_out_of_memory(comm, call);
+    int status = allocated ? negotiate(comm, call, buffer, &peers) : lc_out_of_memory(comm, call);
     free(peers.ranks);
-    free(peers.windows);
+    free(peers.mappings);
     free(peers.offers);
     free(peers.verdicts);
     return status;
 }
 
-void lc_windows_close(lc_window_t *windows, int count)
+void lc_mappings_close(lc_mapping_t *mappings, int count)
 {
     for (int i = 0; i < count; i++) {
-        lc_window_t *window = &windows[i];
-        lc_unmap_export(window->route.kind, window->base);
-        if (window->users)
-            atomic_fetch_sub(window->users, 1);
-        window->base = NULL;
-        window->users = NULL;
+        lc_mapping_t *mapping = &mappings[i];
+        lc_unmap_export(mapping->route.kind, mapping->base);
+        if (mapping->users)
+            atomic_fetch_sub(mapping->users, 1);
+        mapping->base = NULL;
+        mapping->users = NULL;
     }
 }

@@ -2,7 +2,7 @@
 #include "core/family.h"
 #include "core/shared.h"
 #include "device/gpu.h"
-#include "device_attach/attach.h"
+#include "device/query.h"
 
 #include <string.h>
 

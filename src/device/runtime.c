@@ -8,7 +8,7 @@
 #include <string.h>
 #include <time.h>
 
-#define DEFAULT_PATIENCE_SECONDS 600.0
+#define DEFAULT_TIMEOUT_SECONDS 600.0
 
 enum { POLLS_BEFORE_NAPS = 20000, NAP_NANOSECONDS = 50000 };
 
@@ -139,8 +139,8 @@ int lc_gpu_copy_now(comm_t *comm, const char *call, void *to, const void *from, 
     return lc_gpu_drain(comm, call, lc_gpu(comm)->stream);
 }
 
-uint64_t lc_gpu_patience_nanoseconds(const comm_t *comm)
+uint64_t lc_gpu_timeout_nanoseconds(const comm_t *comm)
 {
     double seconds = lc_settings(comm)->timeout;
-    return (uint64_t)((seconds > 0 ? seconds : DEFAULT_PATIENCE_SECONDS) * 1e9);
+    return (uint64_t)((seconds > 0 ? seconds : DEFAULT_TIMEOUT_SECONDS) * 1e9);
 }

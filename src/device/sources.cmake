@@ -1,2 +1,2 @@
 comm_sources(
-  DEVICE copy_kernel.cu driver.c memory.c peer_buffer.c route.c runtime.c)
+  DEVICE copy_kernel.cu driver.c gpu.c memory.c peer_buffer.c route.c runtime.c)

@@ -4,7 +4,6 @@
 #include "base/hash.h"
 #include "bootstrap/agree.h"
 #include "core/family.h"
-#include "device/copy_kernel.h"
 #include "device/driver.h"
 #include "device/peer_buffer.h"
 #include "device_attach/choose.h"
@@ -17,37 +16,26 @@
 #include <sys/auxv.h>
 #include <unistd.h>
 
-lc_gpu_t *lc_gpu(const comm_t *comm)
+static int copy(comm_t *comm, const char *call, void *to, const void *from, const lc_nest_t *nest)
 {
-    lc_gpu_t *gpu = comm->family->gpu;
-    return gpu && gpu->self.ordinal >= 0 ? gpu : NULL;
+    COMM_TRY(lc_gpu_require(comm, call));
+    const lc_gpu_t *gpu = lc_gpu(comm);
+    COMM_TRY(lc_gpu_follow(comm, call, gpu->stream, cudaStreamLegacy, gpu->event));
+    COMM_TRY(lc_gpu_queue_copy(comm, call, to, from, nest, gpu->stream));
+    COMM_TRY(lc_gpu_drain(comm, call, gpu->stream));
+    return lc_monitor_check(comm, call);
 }
 
-static int visible_devices(const comm_t *comm)
-{
-    int count = 0;
-    return lc_settings(comm)->gpu && lc_cuda_worked(cudaGetDeviceCount(&count)) ? count : 0;
-}
-
-/* 0 if there is no driver. */
-static int driver_version(void)
-{
-    int version = 0;
-    return lc_cuda_worked(cudaDriverGetVersion(&version)) ? version : 0;
-}
-
-static const char *why_no_gpu(const comm_t *comm, char *text, size_t capacity)
-{
-    if (!lc_settings(comm)->gpu)
-        return "COMM_GPU is off";
-    int count = 0, driver = driver_version();
-    cudaError_t error = cudaGetDeviceCount(&count);
-    if (lc_cuda_worked(error) || error != cudaErrorInsufficientDriver || driver == 0)
-        return cudaGetErrorString(error);
-    lc_append(text, capacity, "the driver is for CUDA %d.%d, but latcomm was built with CUDA %d.%d", driver / 1000,
-              driver % 1000 / 10, CUDART_VERSION / 1000, CUDART_VERSION % 1000 / 10);
-    return text;
-}
+/* The layers below src/device reach the GPU through this table. */
+static const lc_gpu_memory_t gpu_memory = {.holds = comm_cuda_is_device_memory,
+                                           .take_pinned = lc_gpu_take_pinned,
+                                           .give_pinned = lc_gpu_give_pinned,
+                                           .copy = copy,
+                                           .start_message = lc_device_message_start,
+                                           .finish_message = lc_device_message_finish,
+                                           .release_message = lc_device_message_release,
+                                           .message_route = lc_device_message_route,
+                                           .set_message_stream = lc_device_message_set_stream};
 
 int lc_gpu_chosen(const lc_settings_t *settings)
 {
@@ -76,7 +64,7 @@ static void close_device(comm_t *root)
     lc_device_messages_close(root);
     lc_nccl_close(root);
     lc_monitor_close(gpu);
-    lc_blocks_reap(root, true);
+    lc_peer_buffers_reap(root, true);
     lc_gpu_free_pinned(gpu);
     lc_gpu_close_stream(gpu->stream);
     lc_gpu_close_stream(gpu->nccl_stream);
@@ -87,21 +75,6 @@ static void close_device(comm_t *root)
     gpu->self.ordinal = -1;
 }
 
-static int open_device(const comm_t *comm, const char *call, int ordinal)
-{
-    lc_gpu_t *gpu = comm->family->gpu;
-    struct cudaDeviceProp properties;
-    int least_priority = 0, pageable = 0;
-    LC_CUDA(comm, call, cudaGetDeviceProperties(&properties, ordinal));
-    LC_CUDA(comm, call, cudaDeviceGetAttribute(&pageable, cudaDevAttrPageableMemoryAccess, ordinal));
-    LC_CUDA(comm, call, cudaDeviceGetStreamPriorityRange(&least_priority, &gpu->highest_priority));
-    gpu->processors = properties.multiProcessorCount;
-    gpu->reaches_pageable = pageable;
-    gpu->self.ordinal = ordinal;
-    gpu->self.uuid = properties.uuid;
-    return COMM_OK;
-}
-
 /* Collective. `ordinal` is -1 for no GPU. */
 static int take_device(comm_t *root, const char *call, int ordinal, bool is_current)
 {
@@ -109,7 +82,7 @@ static int take_device(comm_t *root, const char *call, int ordinal, bool is_curr
     int status =
         ordinal < 0 || is_current ? COMM_OK : lc_cuda_status(root, call, cudaSetDevice(ordinal), "cudaSetDevice");
     if (ordinal >= 0 && status == COMM_OK)
-        status = open_device(root, call, ordinal);
+        status = lc_gpu_open(root, call, ordinal);
     if (status != COMM_OK)
         comm_fail(status, "%s. COMM_GPU=0 runs without GPUs", comm_error());
     status = lc_agree(root, call, status);
@@ -118,7 +91,7 @@ static int take_device(comm_t *root, const char *call, int ordinal, bool is_curr
     if (status != COMM_OK)
         close_device(root);
     else if (ordinal >= 0)
-        root->gpu_memory = &lc_gpu_memory;
+        root->gpu_memory = &gpu_memory;
     return status;
 }
 
@@ -126,24 +99,24 @@ static int take_device(comm_t *root, const char *call, int ordinal, bool is_curr
 typedef struct {
     uint64_t devices; /* a hash of their addresses, in their order; 0 if the rank needs none */
     uint64_t near;    /* as for lc_choose_device */
-} outlook_t;
+} view_t;
 
-static outlook_t look_at_devices(int count)
+static view_t look_at_devices(int count)
 {
-    outlook_t outlook = {0};
+    view_t view = {0};
     for (int ordinal = 0; ordinal < count && count <= LC_MOST_DEVICES; ordinal++) {
         char address[32] = "";
         lc_cuda_worked(cudaDeviceGetPCIBusId(address, sizeof address, ordinal));
-        outlook.devices = lc_hash_text(outlook.devices, address, strlen(address)) | 1;
-        outlook.near |= (uint64_t)lc_runs_near(address) << ordinal;
+        view.devices = lc_hash_text(view.devices, address, strlen(address)) | 1;
+        view.near |= (uint64_t)lc_runs_near(address) << ordinal;
     }
-    return outlook;
+    return view;
 }
 
 /* Collective. Nearness decides only if all the host's ranks need a device and see the same ones. */
-static int spread_ranks(comm_t *root, const char *call, int count, outlook_t *all, uint64_t *near, int *ordinal)
+static int spread_ranks(comm_t *root, const char *call, int count, view_t *all, uint64_t *near, int *ordinal)
 {
-    outlook_t mine = look_at_devices(count);
+    view_t mine = look_at_devices(count);
     COMM_TRY(lc_gather_all(root, call, &mine, all, sizeof mine));
     int alike = 0;
     for (int rank = 0; rank < root->size; rank++)
@@ -191,36 +164,37 @@ static bool has_unusable_driver(const comm_t *root, bool warns)
 {
     int count = 0;
     cudaError_t error = cudaGetDeviceCount(&count);
-    if (lc_cuda_worked(error) || error != cudaErrorInsufficientDriver || driver_version() == 0)
+    if (lc_cuda_worked(error) || error != cudaErrorInsufficientDriver || lc_gpu_driver_version() == 0)
         return false;
     char text[LC_ERROR_BYTES] = "";
     if (warns && root->host_rank == 0)
-        lc_log(root, "no GPU is used, and device pointers will be refused: %s", why_no_gpu(root, text, sizeof text));
+        lc_log(root, "no GPU is used, and device pointers will be refused: %s", lc_why_no_gpu(root, text, sizeof text));
     return true;
 }
 
 int lc_gpu_attach(comm_t *root, const char *call, int chosen, bool is_clone)
 {
     const lc_settings_t *settings = lc_settings(root);
-    int count = settings->gpu_on_demand ? 0 : visible_devices(root);
-    bool watches_pointers = settings->gpu && count == 0 &&
-                            (settings->gpu_on_demand ? driver_version() > 0 : has_unusable_driver(root, !is_clone));
+    int count = settings->gpu_on_demand ? 0 : lc_gpu_count(root);
+    bool watches_pointers =
+        settings->gpu && count == 0 &&
+        (settings->gpu_on_demand ? lc_gpu_driver_version() > 0 : has_unusable_driver(root, !is_clone));
     uint32_t need = count ? 2 : watches_pointers;
     COMM_TRY(lc_agree_among(root, call, NULL, root->size, root->rank, COMM_OK, &need));
     if (need == 0)
         return COMM_OK;
-    outlook_t *outlooks = calloc((size_t)root->size, sizeof *outlooks);
+    view_t *views = calloc((size_t)root->size, sizeof *views);
     uint64_t *near = calloc((size_t)root->host_size, sizeof *near);
-    bool allocated = make_state(root) && outlooks && near;
+    bool allocated = make_state(root) && views && near;
     int status = lc_agree(root, call, allocated ? COMM_OK : lc_out_of_memory(root, call)), ordinal = chosen;
     if (allocated && status == COMM_OK && need == 2)
-        status = spread_ranks(root, call, chosen < 0 ? count : 0, outlooks, near, &ordinal);
-    free(outlooks);
+        status = spread_ranks(root, call, chosen < 0 ? count : 0, views, near, &ordinal);
+    free(views);
     free(near);
     if (status == COMM_OK && need == 2)
         status = take_device(root, call, ordinal, chosen >= 0 && ordinal == lc_gpu_chosen(settings));
     if (watches_pointers)
-        root->gpu_memory = &lc_gpu_memory;
+        root->gpu_memory = &gpu_memory;
     if (status == COMM_OK && !is_clone)
         warn_of_idle_device(root, count);
     return status;
@@ -245,7 +219,7 @@ void lc_gpu_detach(comm_t *root)
 
 static int check_move(const comm_t *comm, const char *call, int ordinal)
 {
-    int count = visible_devices(comm);
+    int count = lc_gpu_count(comm);
     if (comm != lc_root(comm))
         return lc_fail(comm, COMM_ERR_ARGUMENT, call, "this is a split or a team, not the family's first communicator");
     if (ordinal < 0 || ordinal >= count)
@@ -263,39 +237,4 @@ int comm_cuda_use_device(comm_t *comm, int ordinal)
     COMM_TRY(lc_device_messages_require_none(comm, __func__));
     close_device(comm);
     return take_device(comm, __func__, ordinal, false);
-}
-
-/* This waits for the first device handle, so that a host program starts even on a GPU that the kernels don't suit. */
-static int get_ready(const comm_t *comm, const char *call, lc_gpu_t *gpu)
-{
-    if (!gpu->stream)
-        COMM_TRY(lc_gpu_open_stream(comm, call, &gpu->stream));
-    if (!gpu->event)
-        COMM_TRY(lc_gpu_open_event(comm, call, &gpu->event));
-    COMM_TRY(lc_gpu_preload(comm, call, lc_copy_kernel()));
-    COMM_TRY(lc_gpu_preload(comm, call, lc_word_kernel()));
-    gpu->is_ready = true;
-    return COMM_OK;
-}
-
-static int refuse_without_gpu(const comm_t *comm, const char *call)
-{
-    char text[256] = "";
-    return lc_fail(comm, COMM_ERR_UNSUPPORTED, call, "this rank has no GPU: %s", why_no_gpu(comm, text, sizeof text));
-}
-
-int lc_gpu_require(const comm_t *comm, const char *call)
-{
-    lc_gpu_t *gpu = comm->family->gpu;
-    if (!lc_gpu(comm) && !(gpu && lc_settings(comm)->gpu_on_demand && visible_devices(comm)))
-        return refuse_without_gpu(comm, call);
-    int current = 0;
-    LC_CUDA(comm, call, cudaGetDevice(&current));
-    if (gpu->self.ordinal < 0)
-        COMM_TRY(open_device(comm, call, current));
-    if (current != gpu->self.ordinal)
-        return lc_fail(comm, COMM_ERR_STATE, call,
-                       "the current device is %d, but this rank's is %d; comm_cuda_use_device changes both", current,
-                       gpu->self.ordinal);
-    return gpu->is_ready ? COMM_OK : get_ready(comm, call, gpu);
 }

@@ -1,5 +1,6 @@
 /* A build without CUDA, in which no rank has a GPU. */
 #include "comm_cuda.h"
+#include "device/query.h"
 #include "device_attach/attach.h"
 
 int lc_gpu_chosen(const lc_settings_t *settings)

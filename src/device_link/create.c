@@ -42,12 +42,12 @@ static lc_links_t *make_links(comm_t *comm, const char *label, const lc_lane_spe
     return links;
 }
 
-static lc_window_t *window_to(const lc_links_t *links, int rank)
+static lc_mapping_t *mapping_to(const lc_links_t *links, int rank)
 {
-    lc_window_t *window = links->windows;
-    while (window < links->windows + links->window_count && window->rank != rank)
-        window++;
-    return window;
+    lc_mapping_t *mapping = links->mappings;
+    while (mapping < links->mappings + links->mapping_count && mapping->rank != rank)
+        mapping++;
+    return mapping;
 }
 
 static size_t alarm_bytes(const lc_links_t *links)
@@ -60,10 +60,10 @@ static int make_basics(lc_links_t *links, const char *call, size_t inbox_bytes)
 {
     comm_t *comm = links->comm;
     void *alarms = NULL;
-    COMM_TRY(lc_block_create(comm, call, inbox_bytes, &links->inboxes));
-    COMM_TRY(lc_gpu_memory.take_pinned(comm, call, alarm_bytes(links), &alarms));
-    links->signals = (lc_signals_t){(void *)lc_block_base(links->inboxes), memset(alarms, 0, alarm_bytes(links)),
-                                    lc_gpu_patience_nanoseconds(comm)};
+    COMM_TRY(lc_peer_buffer_create(comm, call, inbox_bytes, &links->inboxes));
+    COMM_TRY(lc_gpu_take_pinned(comm, call, alarm_bytes(links), &alarms));
+    links->signals = (lc_signals_t){(void *)lc_peer_buffer_base(links->inboxes), memset(alarms, 0, alarm_bytes(links)),
+                                    lc_gpu_timeout_nanoseconds(comm)};
     COMM_TRY(lc_gpu_open_event(comm, call, &links->event));
     return lc_gpu_open_event(comm, call, &links->last_use);
 }
@@ -77,8 +77,8 @@ static int make_inboxes(lc_links_t *links, const char *call, int *ranks, size_t 
         ranks[i] = link->spec.rank;
         offsets[i] = bytes;
         bytes += COUNTER_BYTES + (link->spec.is_send ? 0 : 2 * slot_bytes(link));
-        if (!stays(links, link) && window_to(links, ranks[i]) == links->windows + links->window_count)
-            links->windows[links->window_count++].rank = ranks[i];
+        if (!stays(links, link) && mapping_to(links, ranks[i]) == links->mappings + links->mapping_count)
+            links->mappings[links->mapping_count++].rank = ranks[i];
     }
     return make_basics(links, call, bytes);
 }
@@ -100,16 +100,16 @@ static int swapped_place(const lc_links_t *links, int index)
 
 static void wire(lc_links_t *links, lc_device_link_t *link, size_t my_offset, size_t their_offset)
 {
-    char *base = lc_block_base(links->inboxes), *mine = base + my_offset;
-    lc_window_t self = {.base = base, .route = {COMM_ROUTE_SELF, ""}};
-    const lc_window_t *window = stays(links, link) ? &self : window_to(links, link->spec.rank);
-    link->route = window->route;
-    link->direct = window->base != NULL;
+    char *base = lc_peer_buffer_base(links->inboxes), *mine = base + my_offset;
+    lc_mapping_t self = {.base = base, .route = {COMM_ROUTE_SELF, ""}};
+    const lc_mapping_t *mapping = stays(links, link) ? &self : mapping_to(links, link->spec.rank);
+    link->route = mapping->route;
+    link->direct = mapping->base != NULL;
     if (!link->direct) {
         link->slots[0] = link->slots[1] = link->spec.is_send ? NULL : mine + COUNTER_BYTES;
         return;
     }
-    char *theirs = window->base + their_offset;
+    char *theirs = mapping->base + their_offset;
     link->flag =
         (lc_flag_t){(void *)mine, (void *)(mine + LINE), (void *)(theirs + LINE), (uint32_t)(link - links->links)};
     link->slots[0] = (link->spec.is_send ? theirs : mine) + COUNTER_BYTES;
@@ -123,7 +123,7 @@ static void wire(lc_links_t *links, lc_device_link_t *link, size_t my_offset, si
  * peer may have started first; with NCCL, all ranks start their plans in one order. */
 static void choose_handshakes(lc_links_t *links, bool in_stages)
 {
-    bool threads_share = links->window_count && lc_gpu_threads_share(links->comm);
+    bool threads_share = links->mapping_count && lc_gpu_threads_share(links->comm);
     for (lc_device_link_t *link = links->links; link < links->links + links->count; link++)
         link->handshakes = link->direct && link->spec.rank != links->comm->rank && !links->nccl &&
                            (in_stages || (link->route.kind == COMM_ROUTE_DEVICE && threads_share));
@@ -228,7 +228,7 @@ static int open_lanes(lc_links_t *links, const char *call, int status)
 static int connect_ends(lc_links_t *links, const char *call, const int *ranks, size_t *offsets)
 {
     size_t *theirs = offsets + links->count;
-    COMM_TRY(lc_windows_open(links->comm, call, links->inboxes, links->windows, links->window_count));
+    COMM_TRY(lc_mappings_open(links->comm, call, links->inboxes, links->mappings, links->mapping_count));
     COMM_TRY(lc_swap_with_peers(links->comm, call, ranks, links->count, offsets, theirs, sizeof *offsets));
     for (int i = 0; i < links->count; i++)
         wire(links, &links->links[i], offsets[i], theirs[swapped_place(links, i)]);
@@ -298,8 +298,8 @@ int lc_links_create(comm_t *comm, const char *call, const lc_links_options_t *op
     int *ranks = calloc((size_t)count + 1, sizeof *ranks);
     size_t *offsets = calloc(2 * (size_t)count + 1, sizeof *offsets);
     if (made)
-        made->windows = calloc((size_t)count + 1, sizeof *made->windows);
-    bool allocated = made && made->windows && ranks && offsets;
+        made->mappings = calloc((size_t)count + 1, sizeof *made->mappings);
+    bool allocated = made && made->mappings && ranks && offsets;
     if (status == COMM_OK)
         status = allocated ? make_inboxes(made, call, ranks, offsets) : lc_out_of_memory(comm, call);
     status = lc_agree(comm, call, status);
@@ -374,14 +374,14 @@ void lc_links_destroy(lc_links_t *links)
     lc_gpu_close_event(links->last_use);
     lc_gpu_close_event(links->nccl_done);
     if (links->signals.alarms)
-        lc_gpu_memory.give_pinned(links->comm, links->signals.alarms, alarm_bytes(links));
+        lc_gpu_give_pinned(links->comm, links->signals.alarms, alarm_bytes(links));
     lc_lanes_destroy(links->lanes);
     lc_gpu_close_stream(links->outward);
     lc_gpu_close_stream(links->inward);
-    lc_windows_close(links->windows, links->window_count);
-    lc_block_destroy(links->comm, links->inboxes);
+    lc_mappings_close(links->mappings, links->mapping_count);
+    lc_peer_buffer_destroy(links->comm, links->inboxes);
     lc_gpu_free(links->outboxes);
     free(links->nccl_ops);
-    free(links->windows);
+    free(links->mappings);
     free(links);
 }

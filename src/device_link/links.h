@@ -40,10 +40,10 @@ typedef struct lc_links {
     comm_t *comm;
     const char *label;
     lc_lanes_t *lanes;
-    lc_block_t *inboxes;
+    lc_peer_buffer_t *inboxes;
     void *outboxes;
-    lc_window_t *windows;
-    int window_count;
+    lc_mapping_t *mappings;
+    int mapping_count;
     cudaStream_t outward, inward; /* apart, so that copies run both ways at once */
     cudaEvent_t event;            /* for ordering one stream after another */
     cudaEvent_t last_use;         /* follows the latest exchange */

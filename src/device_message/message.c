@@ -19,26 +19,26 @@ typedef struct lc_device_message {
     cudaStream_t stream; /* NULL unless the user gave one */
     void *pinned;
     uint64_t reference;  /* of a send's slot in the pool, until it is posted */
-    struct moment *wait; /* what a deferred message waits for; NULL if only for earlier messages */
+    struct marker *wait; /* what a deferred message waits for; NULL if only for earlier messages */
     lc_list_t link;
 } lc_device_message_t;
 
 /* A point on a stream, and what may be reused once the stream has passed it. */
-typedef struct moment {
+typedef struct marker {
     lc_list_t link;
     cudaEvent_t event;
     void *pinned;
     size_t pinned_bytes;
     uint64_t reference;
     int sender;
-} moment_t;
+} marker_t;
 
 typedef struct lc_device_messages {
     comm_t *root;
-    lc_send_pool_t *pool;    /* NULL without shared memory */
-    lc_list_t deferred;      /* messages, in the order of their starts */
-    lc_list_t coming, spare; /* moments */
-    lc_task_t task;          /* registered while a message is deferred or a moment is coming */
+    lc_send_pool_t *pool;     /* NULL without shared memory */
+    lc_list_t deferred;       /* messages, in the order of their starts */
+    lc_list_t pending, spare; /* markers */
+    lc_task_t task;           /* registered while a message is deferred or a marker is coming */
 } messages_t;
 
 static comm_t *comm_of(const lc_user_message_t *self)
@@ -112,13 +112,13 @@ static bool has_predecessor(const messages_t *messages, const lc_user_message_t 
     return false;
 }
 
-static void recycle(messages_t *messages, moment_t *moment)
+static void recycle(messages_t *messages, marker_t *marker)
 {
-    lc_gpu_memory.give_pinned(messages->root, moment->pinned, moment->pinned_bytes);
-    if (moment->reference)
-        lc_send_pool_release(messages->pool, moment->sender, moment->reference);
-    lc_list_remove(&moment->link);
-    lc_list_append(&messages->spare, &moment->link);
+    lc_gpu_give_pinned(messages->root, marker->pinned, marker->pinned_bytes);
+    if (marker->reference)
+        lc_send_pool_release(messages->pool, marker->sender, marker->reference);
+    lc_list_remove(&marker->link);
+    lc_list_append(&messages->spare, &marker->link);
 }
 
 static void end_deferral(messages_t *messages, lc_device_message_t *device)
@@ -145,12 +145,12 @@ static void advance(lc_task_t *task)
         else
             lc_message_fail(&device->owner->message, status, "%s", comm_error());
     }
-    LC_LIST_EACH (node, &messages->coming)
-        if (lc_gpu_poll(messages->root, "comm_wait", LC_CONTAINER(node, moment_t, link)->event) != LC_NOT_YET)
-            recycle(messages, LC_CONTAINER(node, moment_t, link));
+    LC_LIST_EACH (node, &messages->pending)
+        if (lc_gpu_poll(messages->root, "comm_wait", LC_CONTAINER(node, marker_t, link)->event) != LC_NOT_YET)
+            recycle(messages, LC_CONTAINER(node, marker_t, link));
     if (!lc_list_empty(&messages->deferred))
         lc_gpu_stay_awake(messages->root);
-    else if (lc_list_empty(&messages->coming))
+    else if (lc_list_empty(&messages->pending))
         lc_task_remove(task);
 }
 
@@ -160,22 +160,22 @@ static void keep_advancing(messages_t *messages)
         lc_task_add(messages->root, &messages->task);
 }
 
-/* Marks the present end of a stream. The moment is in no list. */
-static int mark(messages_t *messages, const char *call, cudaStream_t stream, moment_t **marked)
+/* Marks the present end of a stream. The marker is in no list. */
+static int mark(messages_t *messages, const char *call, cudaStream_t stream, marker_t **marked)
 {
     if (lc_list_empty(&messages->spare)) {
-        moment_t *made = calloc(1, sizeof *made);
+        marker_t *made = calloc(1, sizeof *made);
         if (!made)
             return lc_out_of_memory(messages->root, call);
         lc_list_append(&messages->spare, &made->link);
     }
-    moment_t *moment = LC_CONTAINER(messages->spare.next, moment_t, link);
-    if (!moment->event)
-        COMM_TRY(lc_gpu_open_event(messages->root, call, &moment->event));
-    LC_CUDA(messages->root, call, cudaEventRecord(moment->event, stream));
-    lc_list_remove(&moment->link);
-    *moment = (moment_t){.link = moment->link, .event = moment->event};
-    *marked = moment;
+    marker_t *marker = LC_CONTAINER(messages->spare.next, marker_t, link);
+    if (!marker->event)
+        COMM_TRY(lc_gpu_open_event(messages->root, call, &marker->event));
+    LC_CUDA(messages->root, call, cudaEventRecord(marker->event, stream));
+    lc_list_remove(&marker->link);
+    *marker = (marker_t){.link = marker->link, .event = marker->event};
+    *marked = marker;
     return COMM_OK;
 }
 
@@ -189,7 +189,7 @@ static int equip(lc_user_message_t *self, const char *call)
         if (!made)
             return lc_out_of_memory(comm, call);
         *made = (messages_t){.root = lc_root(comm), .task.advance = advance};
-        lc_list_t *lists[] = {&made->deferred, &made->coming, &made->spare, &made->task.link};
+        lc_list_t *lists[] = {&made->deferred, &made->pending, &made->spare, &made->task.link};
         for (size_t i = 0; i < sizeof lists / sizeof(lc_list_t *); i++)
             lc_list_init(lists[i]);
         made->pool = lc_segment(comm)->base ? lc_send_pool_create(made->root) : NULL;
@@ -220,7 +220,7 @@ static int choose_stream(const lc_user_message_t *self, const char *call, cudaSt
 static int take_pinned(const lc_user_message_t *self, const char *call)
 {
     return self->device->pinned ? COMM_OK
-                                : lc_gpu_memory.take_pinned(comm_of(self), call, bytes_of(self), &self->device->pinned);
+                                : lc_gpu_take_pinned(comm_of(self), call, bytes_of(self), &self->device->pinned);
 }
 
 static int pack(lc_user_message_t *self, const char *call, cudaStream_t stream)
@@ -276,7 +276,7 @@ int lc_device_message_start(lc_user_message_t *self)
         COMM_TRY(lc_gpu_require(comm_of(self), call));
     COMM_TRY(equip(self, call));
     messages_t *messages = messages_of(self);
-    if (!lc_list_empty(&messages->coming))
+    if (!lc_list_empty(&messages->pending))
         advance(&messages->task); /* so that memory is reused rather than allocated */
     if (self->on_device || self->device->stream)
         COMM_TRY(prepare(self, call));
@@ -314,8 +314,8 @@ static int fetch_to_host(const lc_user_message_t *self, const char *call, const 
     return COMM_OK;
 }
 
-/* Sets *later if the copy is only queued, to the moment after it. */
-static int deliver(lc_user_message_t *self, const char *call, moment_t **later)
+/* Sets *later if the copy is only queued, to the marker after it. */
+static int deliver(lc_user_message_t *self, const char *call, marker_t **later)
 {
     comm_t *comm = comm_of(self);
     COMM_TRY(lc_gpu_require(comm, call));
@@ -340,7 +340,7 @@ int lc_device_message_finish(lc_user_message_t *self, const char *call)
     if (is_send(self))
         return COMM_OK;
     bool copies = message->reference || (self->on_device && why_not_gpu_aware(self));
-    moment_t *later = NULL;
+    marker_t *later = NULL;
     int status = copies && message->status == COMM_OK && message->sent_bytes ? deliver(self, call, &later) : COMM_OK;
     messages_t *messages = messages_of(self);
     if (!later) {
@@ -355,7 +355,7 @@ int lc_device_message_finish(lc_user_message_t *self, const char *call)
         later->pinned_bytes = bytes_of(self);
         self->device->pinned = NULL;
     }
-    lc_list_append(&messages->coming, &later->link);
+    lc_list_append(&messages->pending, &later->link);
     keep_advancing(messages);
     return status;
 }
@@ -370,7 +370,7 @@ void lc_device_message_release(lc_user_message_t *self)
         end_deferral(messages_of(self), device);
     if (device->reference)
         lc_send_pool_release(messages_of(self)->pool, comm_global_rank(comm), device->reference);
-    lc_gpu_memory.give_pinned(comm, device->pinned, bytes_of(self));
+    lc_gpu_give_pinned(comm, device->pinned, bytes_of(self));
     lc_pool_give(lc_pool(comm), device, sizeof *device);
 }
 
@@ -385,9 +385,9 @@ int lc_device_message_set_stream(lc_user_message_t *self, comm_stream_t stream, 
 
 static void await_copies(messages_t *messages)
 {
-    LC_LIST_EACH (node, &messages->coming) {
-        lc_cuda_worked(LC_BESIDE_CAPTURE(cudaEventSynchronize(LC_CONTAINER(node, moment_t, link)->event)));
-        recycle(messages, LC_CONTAINER(node, moment_t, link));
+    LC_LIST_EACH (node, &messages->pending) {
+        lc_cuda_worked(LC_BESIDE_CAPTURE(cudaEventSynchronize(LC_CONTAINER(node, marker_t, link)->event)));
+        recycle(messages, LC_CONTAINER(node, marker_t, link));
     }
 }
 
@@ -413,8 +413,8 @@ void lc_device_messages_close(comm_t *root)
     lc_task_remove(&messages->task);
     await_copies(messages);
     LC_LIST_EACH (node, &messages->spare) {
-        lc_gpu_close_event(LC_CONTAINER(node, moment_t, link)->event);
-        free(LC_CONTAINER(node, moment_t, link));
+        lc_gpu_close_event(LC_CONTAINER(node, marker_t, link)->event);
+        free(LC_CONTAINER(node, marker_t, link));
     }
     lc_send_pool_destroy(messages->pool);
     free(messages);

@@ -33,7 +33,7 @@ typedef struct {
     record_t *record; /* NULL until this rank counts among its users */
     comm_route_kind_t route;
     char *bases[MOST_BLOCKS];
-} mapping_t;
+} peer_pool_t;
 
 struct lc_send_pool {
     comm_t *root;
@@ -46,7 +46,7 @@ struct lc_send_pool {
         size_t bytes;
         int peer;
     } slots[MOST_SLOTS];
-    mapping_t mappings[]; /* by member */
+    peer_pool_t mappings[]; /* by member */
 };
 
 static int member_of(const comm_t *root, int rank)
@@ -67,7 +67,7 @@ static int block_of(uint64_t reference)
 
 lc_send_pool_t *lc_send_pool_create(comm_t *root)
 {
-    lc_send_pool_t *pool = calloc(1, sizeof *pool + (size_t)lc_segment(root)->members * sizeof(mapping_t));
+    lc_send_pool_t *pool = calloc(1, sizeof *pool + (size_t)lc_segment(root)->members * sizeof(peer_pool_t));
     if (pool)
         pool->root = root;
     return pool;
@@ -148,7 +148,7 @@ uint64_t lc_send_pool_take(lc_send_pool_t *pool, int peer, size_t bytes)
 void lc_send_pool_map(lc_send_pool_t *pool, int peer)
 {
     const comm_t *root = pool->root;
-    mapping_t *mapping = &pool->mappings[member_of(root, peer)];
+    peer_pool_t *mapping = &pool->mappings[member_of(root, peer)];
     record_t *record = record_of(root, peer);
     if (!record)
         return;
@@ -232,7 +232,7 @@ void lc_send_pool_destroy(lc_send_pool_t *pool)
 {
     if (!pool)
         return;
-    for (mapping_t *mapping = pool->mappings; mapping < pool->mappings + lc_segment(pool->root)->members; mapping++) {
+    for (peer_pool_t *mapping = pool->mappings; mapping < pool->mappings + lc_segment(pool->root)->members; mapping++) {
         for (int block = 0; block < MOST_BLOCKS; block++)
             lc_unmap_export(mapping->route, mapping->bases[block]);
         if (mapping->record) {

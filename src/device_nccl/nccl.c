@@ -103,7 +103,7 @@ static int await_helper(comm_t *comm, const char *call, helper_t *helper, const 
 {
     if (!helper)
         return lc_fail(comm, COMM_ERR_SYSTEM, call, "can't start a thread for NCCL");
-    uint64_t timeout = lc_gpu_patience_nanoseconds(comm), began = lc_now();
+    uint64_t timeout = lc_gpu_timeout_nanoseconds(comm), began = lc_now();
     timeout = timeout > SHORTEST_SETUP_TIMEOUT ? timeout : SHORTEST_SETUP_TIMEOUT;
     for (; !atomic_load(&helper->done) && lc_now() - began < timeout; nap()) {
         lc_progress(comm);

@@ -145,7 +145,7 @@ static int equip(comm_t *comm, const char *call, lc_reduction_t *self)
                                        self->combine.base, self->bytes, 0};
     } else if (self->route.kind == COMM_ROUTE_STAGED) {
         void *pinned = NULL;
-        COMM_TRY(lc_gpu_memory.take_pinned(comm, call, self->bytes, &pinned));
+        COMM_TRY(lc_gpu_take_pinned(comm, call, self->bytes, &pinned));
         self->post.base = self->combine.base = self->pinned = pinned;
         COMM_TRY(lc_gpu_open_event(comm, call, &self->posted));
     }

@@ -151,7 +151,7 @@ static void destroy(comm_request_t *request)
     if (self->on_host)
         self->on_host->class->destroy(self->on_host);
     if (self->pinned)
-        lc_gpu_memory.give_pinned(comm, self->pinned, self->bytes);
+        lc_gpu_give_pinned(comm, self->pinned, self->bytes);
     lc_gpu_close_event(self->posted);
     for (int i = 0; i < self->adder_count; i++)
         self->adders[i]->requests--;

@@ -3,8 +3,8 @@
  * The same two kernels serve three routes. On direct links every rank posts to every other, and combines all arrays.
  * With NCCL it posts to one buffer, which NCCL gathers, or for exact sums adds up. Otherwise it posts to pinned memory,
  * and a collective of the host's combines that. */
-#ifndef LC_REDUCE_CUDA_H
-#define LC_REDUCE_CUDA_H
+#ifndef LC_DEVICE_REDUCE_H
+#define LC_DEVICE_REDUCE_H
 
 #include "device_link/links.h"
 #include "device_reduce/reduce_kernel.h"

@@ -1,6 +1,6 @@
 /* Without CUDA no window can be made, so the other calls can only be given NULL. */
 #include "comm_window.h"
-#include "device_attach/attach.h"
+#include "device/query.h"
 
 int comm_window_create(comm_t *team, const comm_window_options_t *options, comm_window_t **window)
 {

@@ -23,9 +23,9 @@ typedef struct {
 struct comm_window {
     lc_handle_t handle;
     layout_t layout;
-    lc_block_t *block;
-    lc_window_t *mappings; /* of the other ranks, in order */
-    uint64_t *ghost_bytes; /* by rank */
+    lc_peer_buffer_t *buffer;
+    lc_mapping_t *mappings; /* of the other ranks, in order */
+    uint64_t *ghost_bytes;  /* by rank */
     comm_device_window_t device;
 };
 
@@ -51,8 +51,8 @@ static void destroy(comm_t *comm, comm_window_t *window)
     if (!window)
         return;
     if (window->mappings)
-        lc_windows_close(window->mappings, comm->size);
-    lc_block_destroy(comm, window->block);
+        lc_mappings_close(window->mappings, comm->size);
+    lc_peer_buffer_destroy(comm, window->buffer);
     free(window->mappings);
     free(window->ghost_bytes);
     free(window);
@@ -91,7 +91,7 @@ static int allocate(comm_t *comm, const char *call, const comm_window_options_t 
     if (!window->mappings || !window->ghost_bytes)
         return lc_out_of_memory(comm, call);
     window->layout = lay_out((size_t)comm->size, (size_t)options->slots);
-    return lc_block_create(comm, call, window->layout.ghosts + options->ghost_bytes, &window->block);
+    return lc_peer_buffer_create(comm, call, window->layout.ghosts + options->ghost_bytes, &window->buffer);
 }
 
 /* Collective. A rank reaches itself whatever the routes. */
@@ -99,8 +99,8 @@ static int map_peers(comm_t *comm, const char *call, comm_window_t *window)
 {
     for (int i = 0; i < comm->size - 1; i++)
         window->mappings[i].rank = i < comm->rank ? i : i + 1;
-    COMM_TRY(lc_windows_open(comm, call, window->block, window->mappings, comm->size - 1));
-    for (const lc_window_t *mapping = window->mappings; mapping < window->mappings + comm->size - 1; mapping++)
+    COMM_TRY(lc_mappings_open(comm, call, window->buffer, window->mappings, comm->size - 1));
+    for (const lc_mapping_t *mapping = window->mappings; mapping < window->mappings + comm->size - 1; mapping++)
         if (!mapping->base)
             return lc_fail(comm, COMM_ERR_UNSUPPORTED, call, "kernels of rank %d can't reach the memory of rank %d: %s",
                            comm->rank, mapping->rank, mapping->route.reason);
@@ -109,7 +109,7 @@ static int map_peers(comm_t *comm, const char *call, comm_window_t *window)
 
 static char *base_of(const comm_t *comm, const comm_window_t *window, int rank)
 {
-    return rank == comm->rank ? lc_block_base(window->block) : window->mappings[rank - (rank > comm->rank)].base;
+    return rank == comm->rank ? lc_peer_buffer_base(window->buffer) : window->mappings[rank - (rank > comm->rank)].base;
 }
 
 static comm_word_t *words_at(char *base, size_t offset)
@@ -132,7 +132,7 @@ static comm_window_peer_t describe_peer(const comm_t *comm, const comm_window_t 
 
 static int publish(comm_t *comm, const char *call, const comm_window_options_t *options, comm_window_t *window)
 {
-    char *base = lc_block_base(window->block);
+    char *base = lc_peer_buffer_base(window->buffer);
     window->device = (comm_device_window_t){.rank = comm->rank,
                                             .size = comm->size,
                                             .slots = options->slots,
@@ -199,12 +199,12 @@ int comm_window_device(const comm_window_t *window, comm_device_window_t *device
 
 const void *comm_window_handle(const comm_window_t *window)
 {
-    return window ? lc_block_base(window->block) : NULL;
+    return window ? lc_peer_buffer_base(window->buffer) : NULL;
 }
 
 void *comm_window_ghosts(const comm_window_t *window)
 {
-    return window ? lc_block_base(window->block) + window->layout.ghosts : NULL;
+    return window ? lc_peer_buffer_base(window->buffer) + window->layout.ghosts : NULL;
 }
 
 static int explain(const comm_window_t *window, const char *call, const comm_window_fault_t *fault)

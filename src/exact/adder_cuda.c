@@ -100,7 +100,7 @@ static void destroy(lc_handle_t *handle)
         lc_cuda_worked(LC_BESIDE_CAPTURE(cudaEventSynchronize(adder->last_use)));
     lc_gpu_close_event(adder->last_use);
     lc_gpu_free(adder->state); /* this also waits for the launches in graphs, which no event follows */
-    lc_gpu_memory.give_pinned(handle->comm, adder->copy, sizeof *adder->copy);
+    lc_gpu_give_pinned(handle->comm, adder->copy, sizeof *adder->copy);
     lc_handle_remove(handle);
     free(adder);
 }
@@ -108,7 +108,7 @@ static void destroy(lc_handle_t *handle)
 static int open_adder(comm_t *comm, const char *call, comm_cuda_exact_t *adder)
 {
     void *pinned = NULL, *state = NULL;
-    COMM_TRY(lc_gpu_memory.take_pinned(comm, call, sizeof *adder->copy, &pinned));
+    COMM_TRY(lc_gpu_take_pinned(comm, call, sizeof *adder->copy, &pinned));
     adder->copy = pinned;
     COMM_TRY(lc_gpu_open_event(comm, call, &adder->last_use));
     COMM_TRY(lc_gpu_preload(comm, call, lc_adder_kernel()));

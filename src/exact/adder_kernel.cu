@@ -20,11 +20,11 @@ enum { CLEAR, ADD, MERGE_LANES, PASS_ON, COUNT, COLLECT, PUBLISH, PHASES };
 #define SIGN_BIT ((uint64_t)1 << 63)
 
 typedef struct {
-    double bins[BINS]; /* bin k stands for limb `top` - k */
+    double values[BINS]; /* bin k stands for limb `top` - k */
     int top, batches;
     int limit;         /* terms fit while their exponent field is at most this; -1 before the first */
     uint64_t ordinary; /* 0 while all terms have been -0 */
-} window_t;
+} bins_t;
 
 /* Each lane of a warp has limbs of its own, so that a warp's atomics never meet. */
 typedef struct {
@@ -94,50 +94,49 @@ COMM_RARE_BODY void flush_bin(lc_adder_total_t *lane, int limb, double bin)
     add_to_limb(lane, limb + 1, value >> LC_EXACT_DIGIT_BITS);
 }
 
-COMM_BODY void flush(const window_t *window, lc_adder_total_t *lane)
+COMM_BODY void flush(const bins_t *bins, lc_adder_total_t *lane)
 {
-    COMM_UNROLL for (int k = 0; k < BINS; k++) if (window->limit >= 0)
-        flush_bin(lane, window->top - k, window->bins[k]);
+    COMM_UNROLL for (int k = 0; k < BINS; k++) if (bins->limit >= 0) flush_bin(lane, bins->top - k, bins->values[k]);
 }
 
 /* A term with this exponent gets at most 36 of the top bin's 41 bits, which leaves room for somewhat larger ones. */
-COMM_BODY void move_window(window_t *window, lc_adder_total_t *lane, int exponent)
+COMM_BODY void move_bins(bins_t *bins, lc_adder_total_t *lane, int exponent)
 {
-    flush(window, lane);
+    flush(bins, lane);
     int top = (exponent + 16 + LC_EXACT_DIGIT_BITS - 1) / LC_EXACT_DIGIT_BITS;
-    window->top = top < BINS - 1 ? BINS - 1 : top > HIGHEST_TOP ? HIGHEST_TOP : top;
-    window->limit = LC_EXACT_DIGIT_BITS * window->top - 11;
-    window->batches = 0;
-    COMM_UNROLL for (int k = 0; k < BINS; k++) window->bins[k] = with_bits(bias_of(window->top - k));
+    bins->top = top < BINS - 1 ? BINS - 1 : top > HIGHEST_TOP ? HIGHEST_TOP : top;
+    bins->limit = LC_EXACT_DIGIT_BITS * bins->top - 11;
+    bins->batches = 0;
+    COMM_UNROLL for (int k = 0; k < BINS; k++) bins->values[k] = with_bits(bias_of(bins->top - k));
 }
 
-COMM_BODY void add_batch(window_t *window, lc_adder_total_t *lane, double *terms)
+COMM_BODY void add_batch(bins_t *bins, lc_adder_total_t *lane, double *terms)
 {
     uint32_t largest = 0;
     COMM_UNROLL for (int i = 0; i < LC_ADDER_BATCH; i++)
     {
         uint32_t upper = (uint32_t)(bits_of(terms[i]) >> 32) & INT32_MAX;
         largest = upper > largest ? upper : largest;
-        window->ordinary |= bits_of(terms[i]) ^ SIGN_BIT;
+        bins->ordinary |= bits_of(terms[i]) ^ SIGN_BIT;
     }
     int exponent = (int)(largest >> 20);
-    if (exponent > window->limit || window->batches == BATCHES_PER_FLUSH) {
-        move_window(window, lane, exponent);
-        COMM_UNROLL for (int i = 0; i < LC_ADDER_BATCH; i++) if (exponent_of(terms[i]) > window->limit)
+    if (exponent > bins->limit || bins->batches == BATCHES_PER_FLUSH) {
+        move_bins(bins, lane, exponent);
+        COMM_UNROLL for (int i = 0; i < LC_ADDER_BATCH; i++) if (exponent_of(terms[i]) > bins->limit)
         {
             add_as_integers(lane, terms[i]);
             terms[i] = 0;
         }
     }
-    window->batches++;
+    bins->batches++;
     uint64_t left_over = 0;
     COMM_UNROLL for (int i = 0; i < LC_ADDER_BATCH; i++)
     {
         COMM_UNROLL for (int k = 0; k < BINS; k++)
         {
-            double sum = window->bins[k] + terms[i];
-            terms[i] -= sum - window->bins[k];
-            window->bins[k] = sum;
+            double sum = bins->values[k] + terms[i];
+            terms[i] -= sum - bins->values[k];
+            bins->values[k] = sum;
         }
         left_over |= bits_of(terms[i]);
     }
@@ -197,7 +196,7 @@ COMM_BODY void load_any_batch(const lc_exact_source_t *source, size_t first, dou
 
 COMM_BODY void add_share(const lc_exact_source_t *source, comm_thread_t self, lc_adder_total_t *lane)
 {
-    window_t window = {{0, 0, 0, 0}, 0, 0, -1, 0};
+    bins_t bins = {{0, 0, 0, 0}, 0, 0, -1, 0};
     for (size_t first = (size_t)self.block * BLOCK_BATCH + self.thread; first < source->count;
          first += (size_t)self.blocks * BLOCK_BATCH) {
         double terms[LC_ADDER_BATCH];
@@ -205,11 +204,11 @@ COMM_BODY void add_share(const lc_exact_source_t *source, comm_thread_t self, lc
             load_any_batch(source, first, terms, true);
         else
             load_any_batch(source, first, terms, false);
-        add_batch(&window, lane, terms);
+        add_batch(&bins, lane, terms);
     }
-    flush(&window, lane);
-    if (window.limit >= 0)
-        ATOMIC_OR((half_t *)&lane->flags, window.ordinary ? LC_EXACT_ORDINARY : LC_EXACT_MINUS_ZERO);
+    flush(&bins, lane);
+    if (bins.limit >= 0)
+        ATOMIC_OR((half_t *)&lane->flags, bins.ordinary ? LC_EXACT_ORDINARY : LC_EXACT_MINUS_ZERO);
 }
 
 /* From here on a total is a row of words, the flags and then the limbs, and thread i looks after word i. */

@@ -1,6 +1,6 @@
 /* Without CUDA every array is the host's, and no adder can be made. */
 #include "comm_cuda_exact.h"
-#include "device_attach/attach.h"
+#include "device/query.h"
 #include "exact/adder.h"
 
 bool lc_exact_on_device(const lc_exact_source_t *source)

@@ -1,6 +1,6 @@
 /* A build without CUDA, in which no plan is on a GPU. */
 #include "comm_cuda.h"
-#include "device_attach/attach.h"
+#include "device/query.h"
 #include "halo/driver.h"
 
 int lc_halo_open_on_device(comm_halo_t *halo, const char *call)
