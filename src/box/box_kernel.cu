@@ -32,9 +32,15 @@ COMM_BODY char *resolve(const lc_step_args_t *args, const lc_address_t *address)
     return address->slots[address->count ? *address->count & 1 : 0] + address->offset;
 }
 
-COMM_BODY lc_tile_t tile_of(const lc_step_args_t *args, comm_thread_t self)
+/* The place of the block's first tile among those of the launch. */
+COMM_BODY uint32_t own_tile(const lc_step_args_t *args, comm_thread_t self)
 {
-    uint32_t number = args->first_tile + (args->ordered ? ((const block_t *)self.shared)->ticket : self.block);
+    return args->ordered ? ((const block_t *)self.shared)->ticket : self.block;
+}
+
+COMM_BODY lc_tile_t tile_at(const lc_step_args_t *args, uint32_t place)
+{
+    uint32_t number = args->first_tile + place;
     const lc_device_job_t *job = &args->jobs[args->job_of_tile[number]];
     lc_tile_t tile = {job, resolve(args, &job->to), resolve(args, &job->from), number - job->first_tile};
     return tile;
@@ -56,17 +62,25 @@ COMM_BODY void synchronize(const lc_step_args_t *args, int phase, comm_thread_t 
     }
 }
 
+COMM_BODY void copy_tile(const lc_step_args_t *args, uint32_t place, unsigned thread)
+{
+    bool broken = lc_is_broken(&args->signals);
+    lc_tile_t tile = tile_at(args, place);
+    if (!broken)
+        lc_copy_tile(&tile.job->walk, tile.to, tile.from, tile.index, thread);
+}
+
+COMM_BODY int copying_phase(comm_thread_t self)
+{
+    return self.phase <= WORK ? self.phase : self.phase + PHASES - COPYING_PHASES;
+}
+
 COMM_BODY void copying_step(const lc_step_args_t *args, comm_thread_t self)
 {
-    int phase = self.phase <= WORK ? self.phase : self.phase + PHASES - COPYING_PHASES;
-    if (phase != WORK) {
-        synchronize(args, phase, self);
-    } else if (args->tiles) {
-        bool broken = lc_is_broken(&args->signals);
-        lc_tile_t tile = tile_of(args, self);
-        if (!broken)
-            lc_copy_tile(&tile.job->walk, tile.to, tile.from, tile.index, self.thread);
-    }
+    if (self.phase != WORK)
+        synchronize(args, copying_phase(self), self);
+    else if (args->tiles)
+        copy_tile(args, own_tile(args, self), self.thread);
 }
 
 COMM_KERNEL(lc_step_kernel, copying_step, lc_step_args_t, sizeof(block_t), COPYING_PHASES)
@@ -74,7 +88,7 @@ COMM_KERNEL(lc_step_kernel, copying_step, lc_step_args_t, sizeof(block_t), COPYI
 COMM_BODY void work(const lc_step_args_t *args, converting_block_t *block, comm_thread_t self)
 {
     bool broken = lc_is_broken(&args->signals);
-    lc_tile_t tile = tile_of(args, self);
+    lc_tile_t tile = tile_at(args, own_tile(args, self));
     lc_job_kind_t kind = tile.job->kind;
     if (self.thread == 0) {
         block->to_encode = tile;
@@ -106,8 +120,20 @@ COMM_BODY void converting_step(const lc_step_args_t *args, comm_thread_t self)
 }
 
 #undef COMM_LAUNCH_BOUNDS
-#define COMM_LAUNCH_BOUNDS LC_TILE_THREADS, 3 /* with the registers of four it would spill */
+#define COMM_LAUNCH_BOUNDS LC_TILE_THREADS, 3 /* with the registers of four blocks, the next kernels would spill */
 COMM_KERNEL(lc_converting_step_kernel, converting_step, lc_step_args_t, sizeof(converting_block_t), PHASES)
+
+COMM_BODY void looping_step(const lc_step_args_t *args, comm_thread_t self)
+{
+    if (self.phase != WORK) {
+        synchronize(args, copying_phase(self), self);
+        return;
+    }
+    COMM_NO_UNROLL for (uint32_t place = self.block; place < args->tiles; place += self.blocks)
+        copy_tile(args, place, self.thread);
+}
+
+COMM_KERNEL(lc_looping_step_kernel, looping_step, lc_step_args_t, sizeof(block_t), COPYING_PHASES)
 
 COMM_BODY void store_pointer(const lc_step_args_t *args, comm_thread_t self)
 {

@@ -53,10 +53,13 @@ typedef struct {
     char *given[LC_INLINE_POINTERS];
 } lc_step_args_t;
 
-/* One block a tile, but at least one, of LC_TILE_THREADS threads. The first kernel runs only LC_JOB_COPY, and so needs
- * far fewer registers. */
+/* Both take one block of LC_TILE_THREADS threads for each tile, but at least one block. The first runs only
+ * LC_JOB_COPY, and so needs far fewer registers. */
 COMM_DECLARE_KERNEL(lc_step_kernel);
 COMM_DECLARE_KERNEL(lc_converting_step_kernel);
+
+/* As lc_step_kernel without `ordered`, but it takes any number of blocks, which run several tiles each. */
+COMM_DECLARE_KERNEL(lc_looping_step_kernel);
 
 /* Stores given[i] in table[i], with a thread for each. Unlike a copy from the host, a graph replays it as it was. */
 COMM_DECLARE_KERNEL(lc_table_kernel);

@@ -86,3 +86,27 @@ int lc_gpu_require(const comm_t *comm, const char *call)
                        gpu->self.ordinal);
     return gpu->is_ready ? COMM_OK : get_ready(comm, call, gpu);
 }
+
+/* A thread that is new to CUDA keeps the rank's device. Going back to device 0 would create a context there. */
+lc_gpu_scope_t lc_gpu_enter(const comm_t *comm)
+{
+    const lc_gpu_t *gpu = lc_gpu(comm);
+    lc_gpu_scope_t scope = {gpu && gpu->is_ready, -1, cudaStreamCaptureModeRelaxed};
+    if (!scope.is_entered)
+        return scope;
+    cudaThreadExchangeStreamCaptureMode(&scope.previous_mode);
+    int current = 0;
+    if (lc_cuda_worked(cudaGetDevice(&current)) && current != gpu->self.ordinal) {
+        scope.previous_device = lc_thread_has_context() ? current : -1;
+        lc_cuda_worked(cudaSetDevice(gpu->self.ordinal));
+    }
+    return scope;
+}
+
+void lc_gpu_leave(lc_gpu_scope_t *scope)
+{
+    if (scope->previous_device >= 0)
+        lc_cuda_worked(cudaSetDevice(scope->previous_device));
+    if (scope->is_entered)
+        cudaThreadExchangeStreamCaptureMode(&scope->previous_mode);
+}

@@ -42,6 +42,21 @@ lc_gpu_t *lc_gpu(const comm_t *comm);
 /* Fails, saying why, unless the rank has a GPU and it is the thread's current device. */
 int lc_gpu_require(const comm_t *comm, const char *call);
 
+typedef struct {
+    bool is_entered;     /* false if the rank has yet to use a GPU */
+    int previous_device; /* -1 if there is none to go back to */
+    enum cudaStreamCaptureMode previous_mode;
+} lc_gpu_scope_t;
+
+lc_gpu_scope_t lc_gpu_enter(const comm_t *comm);
+void lc_gpu_leave(lc_gpu_scope_t *scope);
+
+/* Until the end of the enclosing block, the rank's GPU is the current device, and calls such as cudaFree don't spoil a
+ * stream capture. It is for code that can't refuse to run as lc_gpu_require does: tasks, which run within any wait or
+ * on the progress thread, and destructors. */
+#define LC_ON_RANKS_GPU(comm)                                                                                          \
+    __attribute__((cleanup(lc_gpu_leave), unused)) lc_gpu_scope_t gpu_scope = lc_gpu_enter(comm)
+
 /* COMM_OK, or COMM_ERR_MEMORY or COMM_ERR_DEVICE with a sentence that names the function which `what` starts with. */
 int lc_cuda_status(const comm_t *comm, const char *call, cudaError_t error, const char *what);
 

@@ -61,6 +61,7 @@ static lc_gpu_owner_t owner_without_gpu(const comm_t *root)
 static void close_device(comm_t *root)
 {
     lc_gpu_t *gpu = root->family->gpu;
+    LC_ON_RANKS_GPU(root);
     lc_device_messages_close(root);
     lc_nccl_close(root);
     lc_monitor_close(gpu);

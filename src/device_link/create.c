@@ -246,6 +246,7 @@ int lc_links_open_nccl(lc_links_t *links, const char *call, const char **reason)
     int status = links->nccl_ops ? lc_gpu_open_event(comm, call, &links->nccl_done) : lc_out_of_memory(comm, call);
     lc_monitor_remove(links);
     links->nccl = nccl;
+    atomic_store(&links->nccl_timeout, links->signals.timeout);
     return lc_agree(comm, call, status == COMM_OK ? lc_monitor_add(links, call) : status);
 }
 

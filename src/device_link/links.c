@@ -81,7 +81,9 @@ int lc_links_run_nccl(lc_links_t *links, const char *call, const lc_nccl_op_t *o
     if (count == 0)
         return COMM_OK;
     cudaStream_t stream = lc_gpu(links->comm)->nccl_stream;
-    if (!connects)
+    if (connects)
+        atomic_store(&links->nccl_timeout, lc_nccl_setup_timeout(links->comm));
+    else
         LC_CUDA(links->comm, call, cudaStreamWaitEvent(stream, links->event, 0));
     COMM_TRY(tell_monitor(links, call, true));
     COMM_TRY((connects ? lc_nccl_connect : lc_nccl_queue)(links->comm, call, ops, count));
@@ -91,6 +93,7 @@ int lc_links_run_nccl(lc_links_t *links, const char *call, const lc_nccl_op_t *o
     if (!connects)
         return COMM_OK;
     COMM_TRY(lc_gpu_await(links->comm, call, links->nccl_done));
+    atomic_store(&links->nccl_timeout, links->signals.timeout);
     return lc_links_check(links, call);
 }
 
@@ -247,6 +250,7 @@ int lc_links_check(lc_links_t *links, const char *call)
 
 int lc_links_finish(lc_links_t *links, const char *call)
 {
+    LC_ON_RANKS_GPU(links->comm);
     if (links->status == COMM_OK && !links->is_under_way)
         lc_links_fail(links, lc_gpu_await(links->comm, call, links->last_use));
     return links->reported ? COMM_OK : lc_links_check(links, call);

@@ -50,11 +50,12 @@ typedef struct lc_links {
     bool needs_host, shares_gpu;
     lc_signals_t signals;
 
-    lc_nccl_t *nccl;         /* NULL unless the links use NCCL, which all ranks' then do */
-    lc_nccl_op_t *nccl_ops;  /* room for one for each link */
-    cudaEvent_t nccl_done;   /* follows the links' latest operations on NCCL */
-    bool awaits_nccl;        /* no stream has waited for that event yet */
-    lc_order_check_t *order; /* in checking mode, if NCCL was asked for */
+    lc_nccl_t *nccl;               /* NULL unless the links use NCCL, which all ranks' then do */
+    lc_nccl_op_t *nccl_ops;        /* room for one for each link */
+    cudaEvent_t nccl_done;         /* follows the links' latest operations on NCCL */
+    _Atomic uint64_t nccl_timeout; /* in nanoseconds; longer while NCCL connects */
+    bool awaits_nccl;              /* no stream has waited for that event yet */
+    lc_order_check_t *order;       /* in checking mode, if NCCL was asked for */
 
     bool captured;     /* this exchange is being captured in a graph */
     bool is_under_way; /* from lc_links_start to lc_links_end */
@@ -65,8 +66,8 @@ typedef struct lc_links {
     char error[LC_ERROR_BYTES];
     struct { /* belongs to device_link/monitor.c */
         lc_list_t link;
-        uint32_t in_nccl;
-        uint64_t since;
+        uint32_t in_nccl; /* the value of that alarm at the last look */
+        uint64_t waited;  /* nanoseconds for which it has had that value */
     } watch;
 
     int count;

@@ -41,20 +41,22 @@ static void look_for_ends(lc_monitor_t *monitor, const lc_links_t *links, uint64
     }
 }
 
-static void look_at_nccl(lc_links_t *links, uint64_t now)
+/* Counting looks, and not the clock, leaves out the time for which the process was stopped. */
+static void look_at_nccl(lc_links_t *links)
 {
     uint32_t in_nccl = comm_load_acquire(&links->signals.alarms->in_nccl);
-    if (in_nccl != links->watch.in_nccl)
-        links->watch.since = now;
+    links->watch.waited = in_nccl == links->watch.in_nccl ? links->watch.waited + INTERVAL : 0;
     links->watch.in_nccl = in_nccl;
     if (in_nccl == 0)
         return;
     lc_nccl_look_for_errors(links->nccl, links->label);
-    if (now - links->watch.since > links->signals.timeout)
+    uint64_t timeout = atomic_load(&links->nccl_timeout);
+    /* The first operation may just have ended, and taken its longer timeout with it. */
+    if (links->watch.waited > timeout && comm_load_acquire(&links->signals.alarms->in_nccl) == in_nccl)
         lc_nccl_abort(links->nccl, COMM_ERR_TIMEOUT,
                       "%s, route nccl: timed out after %g s; a rank has stopped, or starts its plans and sums in "
                       "another order, which COMM_VERIFY=1 would show",
-                      links->label, (double)links->signals.timeout * 1e-9);
+                      links->label, (double)timeout * 1e-9);
 }
 
 static void *watch(void *arg)
@@ -67,7 +69,7 @@ static void *watch(void *arg)
             lc_links_t *links = LC_CONTAINER(node, lc_links_t, watch.link);
             look_for_ends(monitor, links, now);
             if (links->nccl)
-                look_at_nccl(links, now);
+                look_at_nccl(links);
         }
         struct timespec deadline = {(time_t)(next / LC_SECOND), (long)(next % LC_SECOND)};
         pthread_cond_timedwait(&monitor->stopping, &monitor->lock, &deadline);

@@ -134,6 +134,7 @@ static void end_deferral(messages_t *messages, lc_device_message_t *device)
 static void advance(lc_task_t *task)
 {
     messages_t *messages = LC_CONTAINER(task, messages_t, task);
+    LC_ON_RANKS_GPU(messages->root);
     LC_LIST_EACH (node, &messages->deferred) {
         lc_device_message_t *device = LC_CONTAINER(node, lc_device_message_t, link);
         int status = device->wait ? lc_gpu_poll(messages->root, "comm_wait", device->wait->event) : COMM_OK;

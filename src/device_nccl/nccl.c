@@ -16,7 +16,6 @@
 
 #define LONGEST_END (5 * LC_SECOND)
 
-/* Starting NCCL and connecting take seconds even when all ranks are there, so a short COMM_TIMEOUT doesn't apply. */
 #define SHORTEST_SETUP_TIMEOUT (120 * LC_SECOND)
 
 enum { TEXT_BYTES = 320, NAP_NANOSECONDS = 200000 };
@@ -99,12 +98,17 @@ static void nap(void)
     nanosleep(&(struct timespec){.tv_nsec = NAP_NANOSECONDS}, NULL);
 }
 
+uint64_t lc_nccl_setup_timeout(const comm_t *comm)
+{
+    uint64_t timeout = lc_gpu_timeout_nanoseconds(comm);
+    return timeout > SHORTEST_SETUP_TIMEOUT ? timeout : SHORTEST_SETUP_TIMEOUT;
+}
+
 static int await_helper(comm_t *comm, const char *call, helper_t *helper, const char *doing)
 {
     if (!helper)
         return lc_fail(comm, COMM_ERR_SYSTEM, call, "can't start a thread for NCCL");
-    uint64_t timeout = lc_gpu_timeout_nanoseconds(comm), began = lc_now();
-    timeout = timeout > SHORTEST_SETUP_TIMEOUT ? timeout : SHORTEST_SETUP_TIMEOUT;
+    uint64_t timeout = lc_nccl_setup_timeout(comm), began = lc_now();
     for (; !atomic_load(&helper->done) && lc_now() - began < timeout; nap()) {
         lc_progress(comm);
         lc_gpu_stay_awake(comm);

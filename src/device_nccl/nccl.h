@@ -23,6 +23,10 @@ int lc_nccl_queue(comm_t *comm, const char *call, const lc_nccl_op_t *ops, int c
 /* The same for operations that may have to connect first, which blocks until the peers do so too. */
 int lc_nccl_connect(comm_t *comm, const char *call, const lc_nccl_op_t *ops, int count);
 
+/* In nanoseconds. Starting NCCL and connecting take seconds even when all ranks are there, so this is longer than a
+ * short COMM_TIMEOUT. */
+uint64_t lc_nccl_setup_timeout(const comm_t *comm);
+
 /* Returns the failure for which the communicator was aborted, if it was. */
 int lc_nccl_check(const comm_t *comm, const char *call);
 

@@ -43,6 +43,7 @@ static void advance(lc_task_t *task)
 {
     lc_reduction_t *self = LC_CONTAINER(task, lc_reduction_t, task);
     lc_links_t *links = self->links;
+    LC_ON_RANKS_GPU(links->comm);
     int status = links->pending ? lc_links_advance(links, "comm_wait") : COMM_OK;
     if (status == COMM_OK)
         status = advance_on_host(self, "comm_wait");
@@ -144,6 +145,7 @@ static void destroy(comm_request_t *request)
 {
     lc_reduction_t *self = reduction_of(request);
     comm_t *comm = request->handle.comm;
+    LC_ON_RANKS_GPU(comm);
     lc_task_remove(&self->task);
     lc_links_quiesce(self->links);
     lc_links_destroy(self->links);

@@ -50,6 +50,7 @@ static void destroy(comm_t *comm, comm_window_t *window)
 {
     if (!window)
         return;
+    LC_ON_RANKS_GPU(comm);
     if (window->mappings)
         lc_mappings_close(window->mappings, comm->size);
     lc_peer_buffer_destroy(comm, window->buffer);

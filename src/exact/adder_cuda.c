@@ -96,8 +96,9 @@ int lc_exact_add_on_device(const char *call, comm_exact_t *sum, const lc_exact_s
 static void destroy(lc_handle_t *handle)
 {
     comm_cuda_exact_t *adder = LC_CONTAINER(handle, comm_cuda_exact_t, handle);
+    LC_ON_RANKS_GPU(handle->comm);
     if (adder->last_use)
-        lc_cuda_worked(LC_BESIDE_CAPTURE(cudaEventSynchronize(adder->last_use)));
+        lc_cuda_worked(cudaEventSynchronize(adder->last_use));
     lc_gpu_close_event(adder->last_use);
     lc_gpu_free(adder->state); /* this also waits for the launches in graphs, which no event follows */
     lc_gpu_give_pinned(handle->comm, adder->copy, sizeof *adder->copy);

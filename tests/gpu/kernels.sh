@@ -31,6 +31,7 @@ resources() {
 resources lc_copy_kernel 64 0
 resources lc_step_kernel 64 0
 resources lc_converting_step_kernel 80 16 # three blocks; the stack holds only stores that nothing reads
+resources lc_looping_step_kernel 80 0 # one block on a processor, which leaves two thirds of the registers free
 resources lc_adder_kernel 64 0
 resources lc_post_kernel 64 0
 resources lc_combine_kernel 64 136 # the open subtrees of a sum

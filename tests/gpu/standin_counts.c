@@ -12,6 +12,8 @@ CONFORMANCE_ON_PART(gpu_standin, large_faces_are_packed_beside_the_users_stream_
 {
     comm_t *family =
         family_with(comm, 2, COMM_OPTIONS(.device_copy = COMM_ON, .cuda_ipc = COMM_ON, .gpu_aware = COMM_OFF));
+    int processors = 0;
+    CUDA(cudaDeviceGetAttribute(&processors, cudaDevAttrMultiProcessorCount, 0));
     for (int large = 0; large < 2; large++) {
         stamper_t stamper = stamper_open(family, COMM_HALO(.device = true, .site_bytes = large ? 128 * KIB : KIB));
         stamper_round(&stamper);
@@ -21,6 +23,8 @@ CONFORMANCE_ON_PART(gpu_standin, large_faces_are_packed_beside_the_users_stream_
         CHECK(SINCE(before, launches) == 1 + large && SINCE(before, urgent_launches) == 2 * large,
               "%ld launches, %ld of them urgent", SINCE(before, launches), SINCE(before, urgent_launches));
         CHECK(standin_counts().launches_at_download == before.launches + 1, "the faces for other hosts came last");
+        CHECK(SINCE(before, urgent_blocks) <= 2L * processors, "%ld blocks leave no room for the user's kernel",
+              SINCE(before, urgent_blocks));
         OK(comm_halo_wait(stamper.halo));
         stamper_check(&stamper, 2);
         stamper_close(&stamper);

@@ -259,11 +259,12 @@ CONFORMANCE_ON_PART(gpu_standin, plans_fall_back_if_nccl_cannot_start, 1, false)
     OK(comm_finalize(family));
 }
 
-/* NCCL takes seconds to start on a real host, which a timeout that suits exchanges must not cut short. */
+/* NCCL takes seconds to start and to connect on a real host, which a timeout that suits exchanges must not cut short.
+ */
 CONFORMANCE_ON_PART(gpu_standin, nccl_may_take_longer_to_start_than_the_timeout, 1, false)
 {
-    comm_t *family = family_with(comm, 1, COMM_OPTIONS(.nccl = COMM_ON, .device_copy = COMM_OFF, .timeout = 0.5));
-    standin_set_machine((standin_machine_t){.nccl_start_milliseconds = 700});
+    comm_t *family = family_with(comm, 1, COMM_OPTIONS(.nccl = COMM_ON, .device_copy = COMM_OFF, .timeout = 0.15));
+    standin_set_machine((standin_machine_t){.nccl_start_milliseconds = 450});
     stamper_t stamper = stamper_open(family, COMM_HALO(.device = true));
     standin_set_machine((standin_machine_t){0});
     CHECK(stamper_route(&stamper, 0).kind == COMM_ROUTE_NCCL, "%s", stamper_route(&stamper, 0).reason);
@@ -289,4 +290,57 @@ CONFORMANCE_ON_PART(gpu_standin, an_asynchronous_error_of_nccl_ends_in_a_sentenc
 {
     if (!skips_on_one_gpu(comm))
         run_on_nccl(comm, COMM_OPTIONS(.shm = COMM_ON), start_in_opposite_orders);
+}
+
+static void *wait_for_both(void *arg)
+{
+    comm_request_t **requests = arg;
+    comm_t *comm = NULL;
+    OK(comm_wait(requests[0]));
+    OK(comm_wait(requests[1]));
+    return NULL;
+}
+
+/* A later stage is launched from whichever wait finds it ready. Here that is the wait for a host message, which the
+ * peer sends only after its exchange. The wait runs first with another current device, and then on a thread
+ * that is new to CUDA, as the progress thread is. */
+CONFORMANCE_ON_PART(gpu_standin, any_wait_advances_a_plan_whatever_its_current_device, 2, false)
+{
+    if (skips_on_one_gpu(comm))
+        return;
+    comm_t *family = family_with(comm, 2, COMM_OPTIONS(.device_copy = COMM_OFF, .cuda_ipc = COMM_OFF, .timeout = 10));
+    stamper_t stamper = stamper_open(family, COMM_HALO(.device = true, .corners = 2, .schedule = COMM_STAGED));
+    for (int round = 0; round < 2; round++) {
+        int token = 0, device = -1, after = -1;
+        stamper_launch(&stamper);
+        await_all_ranks(comm);
+        if (comm_rank(comm) == 0) {
+            finish_request(family, started_recv(family, VALUE(token), 1, 0));
+            OK(comm_halo_start(stamper.halo, stamper.args.field));
+            OK(comm_halo_wait(stamper.halo));
+            finish_request(family, started_send(family, VALUE(token), 1, 0));
+            continue;
+        }
+        OK(comm_halo_start(stamper.halo, stamper.args.field));
+        comm_request_t *requests[] = {started_send(family, VALUE(token), 0, 0),
+                                      started_recv(family, VALUE(after), 0, 0)};
+        CUDA(cudaGetDevice(&device));
+        if (round == 0) {
+            CUDA(cudaSetDevice(!device));
+            wait_for_both(requests);
+            CUDA(cudaGetDevice(&after));
+            CHECK(after == !device, "the wait changed the current device");
+            CUDA(cudaSetDevice(device));
+        } else {
+            pthread_t thread;
+            CHECK(pthread_create(&thread, NULL, wait_for_both, requests) == 0 && pthread_join(thread, NULL) == 0,
+                  "no thread");
+        }
+        OK(comm_halo_wait(stamper.halo));
+        OK(comm_request_free(requests[0]));
+        OK(comm_request_free(requests[1]));
+    }
+    stamper_check(&stamper, 2);
+    stamper_close(&stamper);
+    OK(comm_finalize(family));
 }

@@ -70,9 +70,15 @@ static int launch(comm_halo_t *halo, const char *call, const lc_step_t *step, cu
     args->tells = script->flags + step->tells.first;
     args->tell_count = (uint32_t)step->tells.count;
     args->ordered = script == device->reverse && args->tiles && step->tiles.first >= script->end.tiles.first;
-    cudaError_t error = comm_kernel_launch(args->tiles ? script->kernel : lc_step_kernel(), args->tiles + !args->tiles,
-                                           LC_TILE_THREADS, args, stream);
-    return lc_cuda_status(halo->comm, call, error, "cudaLaunchKernel");
+    const void *kernel = args->tiles ? script->kernel : lc_step_kernel();
+    unsigned blocks = args->tiles + !args->tiles, processors = (unsigned)lc_gpu(halo->comm)->processors;
+    /* The side stream has the highest priority. Its blocks wait on the link to the peer, and would meanwhile hold all
+     * the GPU's registers, so that the user's kernel couldn't run beside them. */
+    if (stream == device->side && kernel == lc_step_kernel() && blocks > processors) {
+        kernel = lc_looping_step_kernel();
+        blocks = processors;
+    }
+    return lc_gpu_launch(halo->comm, call, kernel, blocks, LC_TILE_THREADS, args, stream);
 }
 
 static int pass_pointers(comm_halo_t *halo, const char *call)
@@ -136,6 +142,7 @@ static int advance(comm_halo_t *halo, const char *call)
 static void advance_task(lc_task_t *task)
 {
     comm_halo_t *halo = LC_CONTAINER(task, comm_halo_t, task);
+    LC_ON_RANKS_GPU(halo->comm);
     if (lc_links_fail(halo->device->links, advance(halo, "comm_halo_wait")) != COMM_OK || !halo->device->links->pending)
         stop_advancing(halo);
 }

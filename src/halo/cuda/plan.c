@@ -36,6 +36,7 @@ static void destroy(comm_halo_t *halo)
     lc_halo_device_t *device = halo->device;
     if (!device)
         return;
+    LC_ON_RANKS_GPU(halo->comm);
     lc_links_quiesce(device->links);
     lc_halo_free_scripts(halo);
     lc_links_destroy(device->links);
@@ -70,6 +71,7 @@ static int equip(comm_halo_t *halo, const char *call)
     halo->driver = &driver;
     COMM_TRY(lc_gpu_preload(comm, call, lc_step_kernel()));
     COMM_TRY(lc_gpu_preload(comm, call, lc_converting_step_kernel()));
+    COMM_TRY(lc_gpu_preload(comm, call, lc_looping_step_kernel()));
     COMM_TRY(lc_gpu_preload(comm, call, lc_table_kernel()));
     COMM_TRY(lc_gpu_open_stream(comm, call, &device->own));
     device->stream = device->own;

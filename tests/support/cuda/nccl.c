@@ -19,7 +19,7 @@ typedef enum { SEND, RECEIVE, ALLGATHER, ALLREDUCE } kind_t;
 /* Never freed, since a graph may still hold it. */
 struct ncclComm {
     ncclComm_t next;
-    int rank, size, gpu;
+    int rank, size, gpu, start_milliseconds;
     int out[MOST_RANKS], in[MOST_RANKS];
     atomic_bool is_entered, has_ended;
     atomic_int running;
@@ -75,6 +75,11 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId *id)
     return ncclSuccess;
 }
 
+static void sleep_for(int milliseconds)
+{
+    nanosleep(&(struct timespec){milliseconds / 1000, milliseconds % 1000 * 1000000L}, NULL);
+}
+
 static void nap(void)
 {
     nanosleep(&(struct timespec){.tv_nsec = 200000}, NULL);
@@ -101,10 +106,14 @@ ncclResult_t ncclCommInitRank(ncclComm_t *comm, int size, ncclUniqueId given, in
         return ncclInvalidArgument;
     unique_id_t id;
     memcpy(&id, &given, sizeof id);
-    nanosleep(&(struct timespec){id.start_milliseconds / 1000, id.start_milliseconds % 1000 * 1000000L}, NULL);
+    sleep_for(id.start_milliseconds);
     ncclComm_t made = standin_allocate(sizeof *made);
     pthread_mutex_lock(&standin_lock);
-    *made = (struct ncclComm){.next = all_comms, .rank = rank, .size = size, .gpu = standin_gpu()};
+    *made = (struct ncclComm){.next = all_comms,
+                              .rank = rank,
+                              .size = size,
+                              .gpu = standin_gpu(),
+                              .start_milliseconds = id.start_milliseconds};
     all_comms = made;
     pthread_mutex_unlock(&standin_lock);
     struct sockaddr_un address = address_of(&id, rank);
@@ -309,6 +318,8 @@ ncclResult_t ncclGroupEnd(void)
     if (--group_depth > 0 || open_group.count == 0)
         return ncclSuccess;
     enter(open_group.comm);
+    if (!open_group.comm->last_stream)
+        sleep_for(open_group.comm->start_milliseconds);
     ncclResult_t result = standin_enter(__func__, PLAIN) == cudaSuccess ? submit(&open_group) : ncclSystemError;
     standin_leave(cudaSuccess);
     open_group.comm->is_entered = false;

@@ -29,6 +29,7 @@ bool standin_fail(const char *function, long skipped, cudaError_t error);
 typedef struct {
     long launches;        /* of kernels */
     long urgent_launches; /* those on a stream of the highest priority */
+    long urgent_blocks;   /* the thread blocks of those */
     long kernel_loads;    /* requests to load a kernel */
     long legacy_uses;     /* calls that name the legacy default stream */
     long copies, pageable_copies;
@@ -45,7 +46,7 @@ typedef struct {
     bool pageable_access;  /* kernels can use memory from malloc, as on GH200 */
     bool pcie_peers;       /* there are no native atomics between GPUs */
     bool loses_ipc_writes; /* what kernels write to another process's memory never arrives, as behind a bad IOMMU */
-    int nccl_start_milliseconds; /* how long ncclCommInitRank takes, as set on the thread that draws the id */
+    int nccl_start_milliseconds; /* of ncclCommInitRank, and of the first group; set it on rank 0 */
 } standin_machine_t;
 
 void standin_set_machine(standin_machine_t machine);

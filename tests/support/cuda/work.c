@@ -109,6 +109,7 @@ static cudaError_t launch(const comm_host_kernel_t *kernel, dim3 grid, dim3 bloc
     TRY(load(kernel));
     standin_counted.launches++;
     standin_counted.urgent_launches += stream->priority == HIGHEST_PRIORITY;
+    standin_counted.urgent_blocks += stream->priority == HIGHEST_PRIORITY ? grid.x : 0;
     work_t work = {KERNEL,
                    .reach = standin_reach(stream->gpu),
                    .kernel = kernel,
