@@ -10,6 +10,8 @@ set(COMM_LAYERS
   device_reduce
   exact
   collective
+  collective/algorithms
+  collective/schedule
   device_attach
   device_window
   device_message

@@ -2,7 +2,7 @@
 #ifndef LC_DESCRIBE_H
 #define LC_DESCRIBE_H
 
-#include "collective/schedule.h"
+#include "collective/schedule/schedule.h"
 
 /* `operation` may point at `reducer`, so this doesn't move. */
 typedef struct {

@@ -1,3 +1,1 @@
-comm_sources(
-  attach.c blocking.c board.c board_sum.c combine.c declared.c delegate.c describe.c group.c levels.c match.c moving.c
-  plan.c reducing.c schedule.c staging.c)
+comm_sources(arguments.c attach.c blocking.c declared.c describe.c staging.c)

@@ -3,7 +3,7 @@
 #define LC_COLLECTIVE_STATE_H
 
 #include "collective/describe.h"
-#include "collective/levels.h"
+#include "collective/algorithms/levels.h"
 
 struct lc_collectives {
     lc_board_t *whole_board; /* the board, while every rank is on it and may use it; else NULL */

@@ -1,5 +1,5 @@
 /* A collective among all ranks, as operations on the groups of each level. */
-#include "collective/levels.h"
+#include "collective/algorithms/levels.h"
 
 enum {
     MERGED_BLOCK = 1 << 10,       /* all-to-all blocks up to this size are merged per host, */

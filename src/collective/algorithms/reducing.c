@@ -1,5 +1,5 @@
 /* Reductions as messages within a group. Every one follows the balanced tree over members. */
-#include "collective/group.h"
+#include "collective/algorithms/group.h"
 
 enum {
     LONG_ARRAY = 32 << 10, /* from here on, members share the combining */

@@ -1,5 +1,5 @@
 /* Collectives that only move data, as messages within a group. */
-#include "collective/group.h"
+#include "collective/algorithms/group.h"
 
 enum { RELAYED_BLOCK = 512 }; /* an all-to-all of larger blocks loses more by relaying than it saves in messages */
 

@@ -1,5 +1,5 @@
 /* The board's shortest operations: swapping records, and the sum of one double. */
-#include "collective/board_private.h"
+#include "collective/schedule/shm_round.h"
 
 /* Two members sum in one cache line, which then carries one's term there and the other's back. Each has two cells. */
 typedef struct {

@@ -2,7 +2,7 @@
 #ifndef LC_GROUP_H
 #define LC_GROUP_H
 
-#include "collective/schedule.h"
+#include "collective/schedule/schedule.h"
 
 enum {
     LC_FEW_MEMBERS = 8,      /* up to so many send straight to one another */

@@ -1,4 +1,4 @@
-#include "collective/group.h"
+#include "collective/algorithms/group.h"
 
 enum { WINDOW = 32 }; /* partners at a time in a direct exchange */
 

@@ -6,7 +6,7 @@
 #define LC_BOARD_H
 
 #include "collective/collective.h"
-#include "collective/operation.h"
+#include "collective/schedule/operation.h"
 
 typedef struct lc_board lc_board_t;
 

@@ -1,4 +1,4 @@
-#include "collective/combine.h"
+#include "collective/schedule/combine.h"
 
 #include <string.h>
 

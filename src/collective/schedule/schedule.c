@@ -1,4 +1,4 @@
-#include "collective/schedule.h"
+#include "collective/schedule/schedule.h"
 
 #include "base/copy.h"
 #include "bootstrap/native.h"

@@ -1,4 +1,4 @@
-#include "collective/levels.h"
+#include "collective/algorithms/levels.h"
 
 #include <stdlib.h>
 

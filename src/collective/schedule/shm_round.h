@@ -2,7 +2,7 @@
 #ifndef LC_BOARD_PRIVATE_H
 #define LC_BOARD_PRIVATE_H
 
-#include "collective/board.h"
+#include "collective/schedule/shm_collective.h"
 #include "core/family.h"
 #include "core/shared.h"
 

@@ -1,4 +1,4 @@
-#include "collective/board_private.h"
+#include "collective/schedule/shm_round.h"
 
 #include <stdlib.h>
 

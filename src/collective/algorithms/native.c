@@ -1,5 +1,5 @@
 /* Hands an operation to the backend's own collective, where the result can't vary and the sizes fit an int. */
-#include "collective/group.h"
+#include "collective/algorithms/group.h"
 #include "core/family.h"
 
 #include <limits.h>

@@ -2,7 +2,7 @@
 #ifndef LC_OPERATION_H
 #define LC_OPERATION_H
 
-#include "collective/combine.h"
+#include "collective/schedule/combine.h"
 
 /* One block per member: of `unit` bytes each and in a row, or with counts and offsets in such units. A side of an
  * operation that has one block only is `unit` bytes at `base`. `base` is never NULL. */

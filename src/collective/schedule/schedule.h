@@ -3,7 +3,7 @@
 #ifndef LC_SCHEDULE_H
 #define LC_SCHEDULE_H
 
-#include "collective/board.h"
+#include "collective/schedule/shm_collective.h"
 #include "core/observe.h"
 
 typedef struct {

@@ -7,7 +7,7 @@
 #ifndef LC_LEVELS_H
 #define LC_LEVELS_H
 
-#include "collective/group.h"
+#include "collective/algorithms/group.h"
 
 enum { LC_MAX_LEVELS = 3 };
 
