@@ -1,5 +1,8 @@
-/* Counters and named regions. They belong to a family, and work while `stats` or `trace` is set in comm_options_t.
- * Otherwise there are no counters, and the calls for regions do nothing. All calls here are local. */
+/* Counters of calls, bytes and time, and named regions of the application's time.
+ *
+ * They work while `stats` or `trace` is set in comm_options_t, or by COMM_STATS or COMM_TRACE. Otherwise there are no
+ * counters, and the calls for regions do nothing. A communicator shares its counters with its splits and teams (its
+ * family), and a clone has its own. All calls here are local. */
 #ifndef COMM_TRACE_H
 #define COMM_TRACE_H
 
@@ -11,35 +14,38 @@ enum {
     COMM_MAX_REGION_DEPTH = 256
 };
 
+/* The time of each start, wait, test and blocking collective goes to exactly one plan, collective or request; that of a
+ * group goes to "group", not to its members. Directions, routes and regions divide the same time in other ways. */
 typedef enum {
-    COMM_COUNTER_PLAN,       /* the halo plans of one name, or the redistributions */
-    COMM_COUNTER_DIRECTION,  /* messages one way: "halo plan, send +x", "receive (0,0,0,-1)" */
-    COMM_COUNTER_COLLECTIVE, /* of one kind, blocking or declared */
-    COMM_COUNTER_ROUTE,      /* "shm send", "backend receive", "shm collective" */
-    COMM_COUNTER_REQUEST,    /* "send", "receive" and "group" */
-    COMM_COUNTER_REGION      /* `waiting` is the time in waits within it, and `overlapped` the rest */
+    COMM_COUNTER_PLAN,       /* all halo plans of one name, or all redistributions */
+    COMM_COUNTER_DIRECTION,  /* the messages to or from one side: "halo plan, send +x", "receive (0,0,0,-1)" */
+    COMM_COUNTER_COLLECTIVE, /* the collectives of one kind, blocking or declared: "allreduce" */
+    COMM_COUNTER_ROUTE,      /* what took one route: "shm send", "backend receive", "shm collective" */
+    COMM_COUNTER_REQUEST,    /* declared messages: "send", "receive" and "group" */
+    COMM_COUNTER_REGION      /* all regions of one name; the three times add up to the time spent in them */
 } comm_counter_kind_t;
 
-/* This rank's totals over the operations that have ended. */
+/* This rank's totals. An operation adds to `calls`, `bytes` and `overlapped` only once it has completed. */
 typedef struct {
     comm_counter_kind_t kind;
-    const char *name; /* valid as long as the family */
+    const char *name; /* valid until the family ends */
     uint64_t calls;
     uint64_t bytes;    /* sent; for a receive, received; for a blocking collective, this rank's block or blocks */
-    double waiting;    /* seconds in waits, tests and blocking calls */
-    double overlapped; /* seconds between a start and its wait */
-    uint64_t reserved[6];
+    double waiting;    /* seconds in waits, tests and blocking collectives */
+    double overlapped; /* seconds outside all such calls and all starts, while it was in flight or the region open */
+    double starting;   /* seconds in starts, where faces are packed; 0 for directions and routes */
+    uint64_t reserved[5];
 } comm_counter_t;
 
 /* Counters are numbered from 0 in the order of their first use, which may differ between ranks. */
 COMM_API int comm_counter_count(const comm_t *comm);
 COMM_API int comm_counter(const comm_t *comm, int index, comm_counter_t *counter);
 
-/* Zeroes this rank's counters, after a warm-up for one. A recording goes on. */
+/* Zeroes this rank's counters and restarts the table's wall time, to leave out a warm-up. A recording goes on. */
 COMM_API int comm_counters_reset(comm_t *comm);
 
-/* A stretch of the application's time, for the counters, the timeline and NVTX. Regions nest, and an end closes the
- * latest. `name` is any text; it is copied, and cut at COMM_MAX_NAME_BYTES. */
+/* Marks a stretch of the application's time, for the counters, the timeline and NVTX. Regions nest, and an end closes
+ * the one that began last. `name` is any text; it is copied, and cut at COMM_MAX_NAME_BYTES. */
 COMM_API int comm_region_begin(comm_t *comm, const char *name);
 COMM_API int comm_region_end(comm_t *comm);
 

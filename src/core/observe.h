@@ -13,7 +13,8 @@ typedef enum { LC_START, LC_WAIT, LC_TEST, LC_BLOCK } lc_verb_t;
 typedef struct {
     struct lc_counter *counter, *direction;
     lc_post_t *posts, *last_post;
-    uint64_t since, waited;
+    bool is_started;
+    uint64_t outside_before; /* the application's time outside the library, up to the start */
 } lc_watch_t;
 
 #define LC_OBSERVING(comm) __builtin_expect((comm)->observer != NULL, 0)

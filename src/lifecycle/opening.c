@@ -100,7 +100,7 @@ static int join_others(const lc_opening_t *opening, comm_t *root)
     COMM_TRY(lc_hosts_discover(root, opening->call));
     COMM_TRY(lc_gpu_attach(root, opening->call, opening->chosen_device, opening->is_clone));
     COMM_TRY(lc_collectives_attach(root, opening->call));
-    return lc_observer_attach(root, opening->call);
+    return lc_observer_attach(root, opening->call, opening->parent);
 }
 
 int lc_family_start(lc_opening_t *opening, comm_channel_t *channel, const comm_backend_limits_t *limits, comm_t **comm)

@@ -1,22 +1,36 @@
 #include "trace/attach.h"
 
 #include "bootstrap/agree.h"
-#include "trace/observer.h"
 #include "trace/ranges.h"
+#include "trace/table.h"
 
 #include <stdlib.h>
 
 enum { ROUNDS_BETWEEN_CLOCKS = 32 };
 
-/* So that a job that is killed in a wait has on disk what led up to it. */
+/* A task of the progress loop. A job that hangs in a wait and is killed then has on disk all that led up to it. */
 static void flush_while_waiting(lc_task_t *task)
 {
     lc_observer_t *observer = LC_CONTAINER(task, lc_observer_t, flusher);
     if (++observer->rounds % ROUNDS_BETWEEN_CLOCKS == 0)
-        lc_recording_tend(observer, lc_observer_now(observer));
+        lc_recording_flush_if_due(observer, lc_observer_now(observer));
 }
 
-int lc_observer_attach(comm_t *root, const char *call)
+/* Each family prints a table of its own, so the heading says which call made it. Clones are numbered. The parts of a
+ * split each number their own, so their clones also name their first rank. */
+static void name_communicator(lc_observer_t *observer, const char *call, const comm_t *parent)
+{
+    lc_observer_t *elder = parent ? parent->observer : NULL;
+    if (!elder)
+        lc_append(observer->name, sizeof observer->name, "the communicator from %s", call);
+    else if (parent == elder->root)
+        lc_append(observer->name, sizeof observer->name, "clone %d of %s", ++elder->clones, elder->name);
+    else
+        lc_append(observer->name, sizeof observer->name, "clone %d, led by rank %d, of %s", ++elder->clones,
+                  lc_global_rank(parent, 0), elder->name);
+}
+
+int lc_observer_attach(comm_t *root, const char *call, const comm_t *parent)
 {
     const lc_settings_t *settings = lc_settings(root);
     bool is_shared = settings->stats || *settings->trace;
@@ -26,6 +40,7 @@ int lc_observer_attach(comm_t *root, const char *call)
     if (observer) {
         observer->root = root;
         observer->origin = lc_now();
+        name_communicator(observer, call, parent);
         observer->flusher.advance = flush_while_waiting;
         lc_list_init(&observer->flusher.link);
     }
@@ -37,7 +52,7 @@ int lc_observer_attach(comm_t *root, const char *call)
     COMM_TRY(lc_align_clocks(observer, call));
     lc_task_add(root, &observer->flusher);
     lc_recording_flush(observer);
-    observer->left = lc_observer_now(observer);
+    observer->left = observer->reset_at = lc_observer_now(observer);
     return COMM_OK;
 }
 
@@ -58,7 +73,7 @@ void lc_observer_stop(comm_t *root, bool finished)
 void lc_observer_conclude(comm_t *root, const char *call)
 {
     const lc_settings_t *settings = lc_settings(root);
-    if (root->observer && ((settings->stats && lc_report_counters(root->observer, call) != COMM_OK) ||
+    if (root->observer && ((settings->stats && lc_table_report(root->observer, call) != COMM_OK) ||
                            (*settings->trace && lc_align_clocks(root->observer, call) != COMM_OK)))
         lc_log(root, "statistics and recording could not be concluded: %s", comm_error());
 }

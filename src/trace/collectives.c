@@ -1,6 +1,7 @@
-/* Blocking collectives. One of the whole family is recorded as an action. SimGrid's format has no other communicator,
- * so a team's is recorded as messages: those of a tree for reductions, barriers and broadcasts, else one per block.
- * The pattern doesn't depend on the way taken here, which may be shared memory or MPI's own and have no messages. */
+/* Counts and records blocking collectives. One on the family's first communicator is recorded as SimGrid's action of
+ * that name. SimGrid's format has no other communicator, so one on a split or a team is recorded as messages: those of
+ * a tree for reductions, barriers and broadcasts, and otherwise one for each block. That pattern is the same whichever
+ * algorithm really ran, since shared memory and MPI's own collectives show no messages. */
 #include "core/shared.h"
 #include "trace/observer.h"
 #include "trace/ranges.h"
@@ -64,8 +65,8 @@ static void put_each(lc_lines_t *lines, const collective_t *self, size_t (*bytes
         lc_lines_put_number(lines, bytes ? (int64_t)bytes(self, rank) : 0);
 }
 
-/* Each letter stands for arguments: b the block, 0 no flops, r the root, t and f the blocks to and from each rank, and
- * T and F their sums. */
+/* Each letter stands for arguments of the action: b the bytes of a block, 0 a count of no flops, r the root, t and f
+ * the bytes to and from each rank, and T and F their sums. */
 static const struct {
     const char *name, *arguments;
 } actions[] = {[COMM_BARRIER] = {"barrier", ""},
@@ -117,17 +118,14 @@ static void record_message(const collective_t *self, int steps, bool is_send, in
 
 static void record_tree(const collective_t *self, int root, bool upwards)
 {
-    int size = self->comm->size, place = (self->comm->rank - root + size) % size;
-    int span = place & -place;
-    for (int step = 1; !place && step < size; step *= 2)
-        span = 2 * step;
-    if (place && !upwards)
-        record_message(self, POST | AWAIT, false, (place - span + root) % size, block_bytes(self));
-    for (int step = upwards ? 1 : span / 2; step && step < span; step = upwards ? 2 * step : step / 2)
-        if (place + step < size)
-            record_message(self, POST | AWAIT, !upwards, (place + step + root) % size, block_bytes(self));
-    if (place && upwards)
-        record_message(self, POST | AWAIT, true, (place - span + root) % size, block_bytes(self));
+    lc_tree_t tree = lc_rank_tree(self->comm, root);
+    if (tree.parent >= 0 && !upwards)
+        record_message(self, POST | AWAIT, false, tree.parent, block_bytes(self));
+    for (int i = 0; i < tree.child_count; i++)
+        record_message(self, POST | AWAIT, !upwards, tree.children[upwards ? i : tree.child_count - 1 - i].member,
+                       block_bytes(self));
+    if (tree.parent >= 0 && upwards)
+        record_message(self, POST | AWAIT, true, tree.parent, block_bytes(self));
 }
 
 static void record_blocks(const collective_t *self, int step)
@@ -198,7 +196,7 @@ int lc_observe_collective_end(comm_t *comm, const char *name, const comm_collect
     uint64_t waiting = lc_call_time(observer) - observer->entered;
     lc_counter_t *counter = lc_counter_of(observer, COMM_COUNTER_COLLECTIVE, name);
     if (status == COMM_OK) {
-        lc_count(counter, own_bytes(&self), waiting, 0);
+        lc_count(counter, own_bytes(&self), 0, 0); /* lc_call_ends adds the time */
         lc_count(lc_route_counter(observer, slowest_route(comm), LC_ROUTE_COLLECTIVE), own_bytes(&self), waiting, 0);
         if (observer->recording)
             record(&self);

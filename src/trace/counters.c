@@ -24,7 +24,7 @@ static lc_counter_t *shared_counter(lc_observer_t *observer, comm_counter_kind_t
 lc_counter_t *lc_counter_of(lc_observer_t *observer, comm_counter_kind_t kind, const char *name)
 {
     size_t length = strnlen(name, COMM_MAX_NAME_BYTES);
-    /* Few names agree in these, and those are then compared in full. */
+    /* Only the length and the first and last eight bytes are hashed, for speed. A match is then compared in full. */
     uint64_t ends[2] = {0};
     size_t part = length < sizeof *ends ? length : sizeof *ends;
     memcpy(&ends[0], name, part);
@@ -74,15 +74,22 @@ int comm_counter(const comm_t *comm, int index, comm_counter_t *counter)
                                 .calls = kept->totals[LC_CALLS],
                                 .bytes = kept->totals[LC_BYTES_MOVED],
                                 .waiting = (double)kept->totals[LC_WAITING] / LC_SECOND,
-                                .overlapped = (double)kept->totals[LC_OVERLAPPED] / LC_SECOND};
+                                .overlapped = (double)kept->totals[LC_OVERLAPPED] / LC_SECOND,
+                                .starting = (double)kept->totals[LC_STARTING] / LC_SECOND};
     return COMM_OK;
 }
 
 int comm_counters_reset(comm_t *comm)
 {
     LC_REQUIRE(NULL, __func__, comm);
-    for (int i = 0; i < comm_counter_count(comm); i++)
-        memset(comm->observer->counters[i]->totals, 0, sizeof comm->observer->counters[i]->totals);
+    lc_observer_t *observer = comm->observer;
+    if (!observer)
+        return COMM_OK;
+    for (int i = 0; i < observer->counter_count; i++)
+        memset(observer->counters[i]->totals, 0, sizeof observer->counters[i]->totals);
+    observer->unnamed = 0;
+    observer->reset_at = lc_observer_now(observer);
+    observer->outside_at_reset = observer->outside + observer->reset_at - observer->left;
     return COMM_OK;
 }
 
@@ -98,7 +105,7 @@ int comm_region_begin(comm_t *comm, const char *name)
                        COMM_MAX_REGION_DEPTH);
     lc_open_region_t *region = &observer->regions[observer->region_depth++];
     *region = (lc_open_region_t){lc_counter_of(observer, COMM_COUNTER_REGION, name), lc_observer_now(observer),
-                                 observer->waited};
+                                 observer->starting, observer->waiting};
     LC_RECORD(observer, "b", NULL, (int64_t)region->since, region->counter->index);
     lc_range_push("", name);
     return COMM_OK;
@@ -113,11 +120,13 @@ int comm_region_end(comm_t *comm)
     if (observer->region_depth == 0)
         return lc_fail(comm, COMM_ERR_STATE, __func__, "no region is open");
     const lc_open_region_t *region = &observer->regions[--observer->region_depth];
-    uint64_t now = lc_observer_now(observer), waited = observer->waited - region->waited;
-    uint64_t spent = now - region->since;
-    lc_count(region->counter, 0, waited, spent > waited ? spent - waited : 0);
+    uint64_t now = lc_observer_now(observer), spent = now - region->since;
+    uint64_t starting = observer->starting - region->starting_before;
+    uint64_t waiting = observer->waiting - region->waiting_before;
+    lc_count(region->counter, 0, waiting, spent > starting + waiting ? spent - starting - waiting : 0);
+    region->counter->totals[LC_STARTING] += starting;
     LC_RECORD(observer, "e", NULL, (int64_t)now);
     lc_range_pop();
-    lc_recording_tend(observer, now);
+    lc_recording_flush_if_due(observer, now);
     return COMM_OK;
 }

@@ -46,7 +46,7 @@ void lc_lines_flush(lc_lines_t *lines)
         done--;
     lines->written += done;
     if (lines->error && ftruncate(lines->file, (off_t)lines->written) != 0)
-        lines->error = errno; /* readers pass over the broken line that stays */
+        lines->error = errno; /* half a line stays in the file, which readers ignore */
 }
 
 void lc_lines_close(lc_lines_t *lines)
@@ -68,7 +68,7 @@ void lc_lines_put_text(lc_lines_t *lines, const char *text)
     lines->end = end;
 }
 
-/* By hand, since printf would take most of a recording's time. */
+/* The digits are made by hand, since printf would take most of a recording's time. */
 void lc_lines_put_number(lc_lines_t *lines, int64_t number)
 {
     char digits[2 * LC_NUMBER_BYTES] = {0}, *first = digits + LC_NUMBER_BYTES;

@@ -9,8 +9,8 @@ enum { LC_LINES_BYTES = 64 << 10, LC_NUMBER_BYTES = 21 };
 
 typedef struct {
     int file;
-    int error; /* the errno that ended it, or 0 */
-    uint64_t written, limit;
+    int error;               /* the errno of the first failure, after which nothing more is written; or 0 */
+    uint64_t written, limit; /* bytes in the file, and the most that `ulimit -f` allows */
     char *buffer, *end;
 } lc_lines_t;
 
@@ -21,10 +21,10 @@ void lc_lines_close(lc_lines_t *lines);
 
 void lc_lines_put_text(lc_lines_t *lines, const char *text);
 
-/* A blank comes first. */
+/* Writes a blank, and then the number. */
 void lc_lines_put_number(lc_lines_t *lines, int64_t number);
 
-/* After a blank, with control characters and '%' written as %XX. */
+/* Writes a blank, and then the name, with control characters and '%' as %XX. */
 void lc_lines_put_name(lc_lines_t *lines, const char *name);
 
 static inline void lc_lines_end_line(lc_lines_t *lines)

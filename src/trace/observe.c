@@ -1,4 +1,4 @@
-/* Following requests, plans and their messages from start to wait. */
+/* Times the calls on requests and plans, and follows their messages from each start to the end of its wait. */
 #include "base/hash.h"
 #include "path/paths.h"
 #include "trace/observer.h"
@@ -25,26 +25,30 @@ void lc_call_begins(lc_observer_t *observer, lc_verb_t verb)
 {
     observer->entered = later(lc_observer_now(observer), observer->left);
     observer->latest = observer->charged = observer->entered;
-    observer->computed += observer->entered - observer->left;
+    observer->outside += observer->entered - observer->left;
     observer->verb = verb;
-    observer->eventful = false;
+    observer->has_arrows = false;
 }
 
-/* Arrows are drawn a nanosecond after `latest`, so a call ends later still. */
+/* The timeline draws an arrow a nanosecond after the latest reading, and the arrow must lie within its call. So
+ * readings are at least two nanoseconds apart, and a call ends two after the last. */
 uint64_t lc_call_time(lc_observer_t *observer)
 {
     return observer->latest = later(lc_observer_now(observer), observer->latest + 2);
 }
 
-void lc_call_ends(lc_observer_t *observer, const lc_counter_t *counter, bool shown)
+void lc_call_ends(lc_observer_t *observer, lc_counter_t *counter, bool is_shown)
 {
     observer->left = observer->latest + 2;
-    if (observer->verb != LC_START)
-        observer->waited += observer->latest - observer->entered;
-    if (shown || observer->eventful)
-        LC_RECORD(observer, "x", NULL, (int64_t)observer->entered, (int64_t)(observer->left - observer->entered),
-                  observer->verb, counter->index);
-    lc_recording_tend(observer, observer->left);
+    uint64_t spent = observer->left - observer->entered;
+    bool is_start = observer->verb == LC_START;
+    counter->totals[is_start ? LC_STARTING : LC_WAITING] += spent;
+    *(is_start ? &observer->starting : &observer->waiting) += spent;
+    if (counter == &observer->others)
+        observer->unnamed += spent;
+    if (is_shown || observer->has_arrows)
+        LC_RECORD(observer, "x", NULL, (int64_t)observer->entered, (int64_t)spent, observer->verb, counter->index);
+    lc_recording_flush_if_due(observer, observer->left);
 }
 
 static comm_counter_kind_t kind_of(const char *name)
@@ -68,8 +72,9 @@ lc_watch_t *lc_observe_enter(lc_observer_t *observer, lc_watch_t *watch, const c
     return outer;
 }
 
-/* Each stretch of a wait is put down to the message that ended it, so that directions and routes add up. */
-static void settle(lc_observer_t *observer, lc_post_t *post)
+/* Counts a message that has completed. It is charged the waiting since the one before it completed, so that the rows of
+ * directions, and those of routes, count no time twice. */
+static void count_message(lc_observer_t *observer, lc_post_t *post)
 {
     uint64_t now = observer->latest, waiting = 0;
     if (observer->verb != LC_START) {
@@ -79,15 +84,17 @@ static void settle(lc_observer_t *observer, lc_post_t *post)
     lc_record_end_t end = post->end;
     if (post->message && !end.is_send && post->message->sent_bytes < end.bytes)
         end.bytes = post->message->sent_bytes;
-    uint64_t overlapped = later(observer->entered, post->since) - post->since;
-    if (post->direction)
+    uint64_t overlapped = observer->outside - post->outside_before;
+    if (post->direction) {
         lc_count(post->direction, end.bytes, waiting, overlapped);
+        post->direction->has_left_rank |= !post->is_self_copy;
+    }
     lc_count(post->route, end.bytes, waiting, overlapped);
     if (!end.is_send)
         lc_record_arrival(observer, &end, now + 1);
     if (post->track)
         post->track->post = NULL;
-    post->settled = true;
+    post->is_counted = true;
     post->end.bytes = end.bytes;
 }
 
@@ -95,15 +102,14 @@ static void end_watch(lc_observer_t *observer, lc_watch_t *watch)
 {
     uint64_t sent = 0, received = 0;
     for (lc_post_t *post = watch->posts; post; post = post->next) {
-        if (!post->settled)
-            settle(observer, post);
-        if (!post->awaited)
+        if (!post->is_counted)
+            count_message(observer, post);
+        if (!post->is_wait_recorded)
             lc_record_wait(observer, &post->end);
         *(post->end.is_send ? &sent : &received) += post->end.bytes;
     }
-    uint64_t waiting = watch->waited + observer->latest - observer->entered;
-    lc_count(watch->counter, watch->counter->kind == COMM_COUNTER_REQUEST ? sent + received : sent, waiting,
-             later(observer->latest - watch->since, waiting) - waiting);
+    lc_count(watch->counter, watch->counter->kind == COMM_COUNTER_REQUEST ? sent + received : sent, 0,
+             observer->outside - watch->outside_before);
     if (watch->posts) {
         watch->last_post->next = observer->spare_posts;
         observer->spare_posts = watch->posts;
@@ -114,13 +120,11 @@ static void end_watch(lc_observer_t *observer, lc_watch_t *watch)
 void lc_observe_leave(lc_observer_t *observer, lc_watch_t *outer, lc_verb_t verb, bool under_way)
 {
     lc_watch_t *watch = observer->current;
-    uint64_t now = lc_call_time(observer);
-    if (verb == LC_START) {
-        if (under_way && !watch->since) /* else it was refused */
-            watch->since = now;
-    } else if (under_way) {
-        watch->waited += now - observer->entered;
-    } else if (watch->since) {
+    lc_call_time(observer);
+    if (verb == LC_START && under_way && !watch->is_started) { /* else the start was refused */
+        watch->is_started = true;
+        watch->outside_before = observer->outside;
+    } else if (verb != LC_START && !under_way && watch->is_started) {
         end_watch(observer, watch);
     }
     observer->current = outer;
@@ -158,16 +162,18 @@ static lc_post_t *add_post(lc_watch_t *watch, const lc_message_t *message, int t
     bool is_send = message->flags & LC_SEND;
     if (observer->depth && observer->verb != LC_START)
         lc_call_time(observer);
+    comm_route_kind_t route = lc_message_route(message, bytes).kind;
     *post = (lc_post_t){.end = {is_send, lc_global_rank(message->comm, message->rank), tag, bytes},
-                        .route = lc_route_counter(observer, lc_message_route(message, bytes).kind,
-                                                  is_send ? LC_ROUTE_SEND : LC_ROUTE_RECEIVE),
-                        .since = observer->latest};
+                        .route = lc_route_counter(observer, route, is_send ? LC_ROUTE_SEND : LC_ROUTE_RECEIVE),
+                        .since = observer->latest,
+                        .outside_before = observer->outside,
+                        .is_self_copy = route == COMM_ROUTE_SELF};
     *(watch->posts ? &watch->last_post->next : &watch->posts) = post;
     lc_record_post(observer, &post->end, observer->depth ? observer->latest + 1 : lc_observer_now(observer));
     return watch->last_post = post;
 }
 
-/* "send (0,0,0,1)": where the peer lies. */
+/* The counter of a displaced message is named by where its peer lies, as in "send (0,0,0,1)". */
 static lc_counter_t *direction_of(const lc_message_t *message)
 {
     int displacement[COMM_MAX_DIMS], shown = COMM_MAX_DIMS;
@@ -231,15 +237,16 @@ void lc_observe_lane(lc_sender_t *sender, lc_track_t *track, const lc_message_t 
     }
 }
 
-/* Only in the plan's own wait. Elsewhere a recorded wait could come before what the peer needs of this rank. */
+/* A lane may complete during any call, but that is recorded only within its own plan's wait or test. A `wait` action
+ * anywhere else could come before a send that the peer needs first, and the replay would deadlock. */
 void lc_observe_lane_done(lc_observer_t *observer, const lc_sender_t *sender, lc_track_t *track)
 {
     lc_post_t *post = track->post;
     if (!post || observer->current != sender->watch || observer->verb == LC_START)
         return;
     lc_call_time(observer);
-    settle(observer, post);
-    post->awaited = !post->end.is_send;
-    if (post->awaited)
+    count_message(observer, post);
+    post->is_wait_recorded = !post->end.is_send;
+    if (post->is_wait_recorded)
         lc_record_wait(observer, &post->end);
 }

@@ -1,39 +1,47 @@
-/* What a family keeps while it counts or records. Times are nanoseconds since `origin`. */
+/* The observer: what a family keeps on one rank while it counts (COMM_STATS), records (COMM_TRACE) or runs under an
+ * NVTX profiler. Times are nanoseconds since its `origin`. */
 #ifndef LC_OBSERVER_H
 #define LC_OBSERVER_H
 
+#include "collective/group.h"
 #include "core/observe.h"
 #include "core/watchdog.h"
 #include "trace/lines.h"
 
 #include <limits.h>
 
-enum { LC_CALLS, LC_BYTES_MOVED, LC_WAITING, LC_OVERLAPPED, LC_MEASURES };
+/* The totals of a counter, as comm_counter_t describes them. */
+enum { LC_CALLS, LC_BYTES_MOVED, LC_STARTING, LC_WAITING, LC_OVERLAPPED, LC_MEASURES };
 
 typedef struct lc_counter {
     uint64_t totals[LC_MEASURES];
-    uint64_t hash;
+    uint64_t hash; /* of the kind and the name */
     int index;
     comm_counter_kind_t kind;
+    bool has_left_rank; /* of a direction: not all its messages were copies within this rank */
     char name[COMM_MAX_NAME_BYTES + 1];
 } lc_counter_t;
 
-/* A message as a recording has it. */
+/* A send or a receive, as a recording describes it. */
 typedef struct {
     bool is_send;
-    int peer; /* global */
+    int peer; /* its rank in the family's first communicator */
     int tag;
     size_t bytes;
 } lc_record_end_t;
 
+/* A send or a receive that has been posted. It is listed in the watch of its request or plan until that completes. */
 struct lc_post {
     lc_post_t *next;
     lc_record_end_t end;
-    const lc_message_t *message; /* a user's, which may turn out shorter */
-    lc_track_t *track;
+    const lc_message_t *message; /* set for a user's message, which may arrive shorter than its buffer */
+    lc_track_t *track;           /* set for a message on a lane */
     lc_counter_t *direction, *route;
-    uint64_t since;
-    bool settled, awaited;
+    uint64_t since;          /* when it was posted */
+    uint64_t outside_before; /* the observer's `outside` at that time */
+    bool is_self_copy;
+    bool is_counted;       /* it is complete, and has been added to its counters */
+    bool is_wait_recorded; /* the recording has its `wait` action */
 };
 
 enum { LC_POSTS_PER_BLOCK = 64 };
@@ -45,7 +53,8 @@ typedef struct lc_post_block {
 
 typedef struct {
     lc_counter_t *counter;
-    uint64_t since, waited;
+    uint64_t since;
+    uint64_t starting_before, waiting_before; /* the observer's totals when it began */
 } lc_open_region_t;
 
 enum { LC_ROUTE_SEND, LC_ROUTE_RECEIVE, LC_ROUTE_COLLECTIVE, LC_ROUTE_USES, LC_MOST_ROUTES = 16 };
@@ -53,24 +62,30 @@ enum { LC_ROUTE_SEND, LC_ROUTE_RECEIVE, LC_ROUTE_COLLECTIVE, LC_ROUTE_USES, LC_M
 struct lc_observer {
     comm_t *root;
     uint64_t origin;
+    char name[78]; /* of the communicator, for the table's heading */
+    int clones;    /* made from this family so far, to number them */
 
-    /* The call under way, or the last. */
+    /* The call that is under way, or else the last one. Calls nest, as when a group starts its members. */
     int depth;
-    lc_watch_t *current;
-    lc_verb_t verb; /* of the outermost */
-    uint64_t entered, left;
-    uint64_t latest;  /* the last reading of the clock */
-    uint64_t charged; /* waiting up to here has been put down to some message */
-    bool eventful;    /* a message left or arrived in it */
+    lc_watch_t *current;    /* of the innermost call */
+    lc_verb_t verb;         /* of the outermost call */
+    uint64_t entered, left; /* the outermost call */
+    uint64_t latest;        /* the last reading of the clock */
+    uint64_t charged;       /* the waiting up to this time has been charged to some message */
+    bool has_arrows;        /* a message left or arrived in this call, so the timeline must show it */
 
-    uint64_t computed; /* outside the library, and not yet recorded */
-    uint64_t waited;
+    /* Every nanosecond up to `left` is in exactly one of these three. */
+    uint64_t starting, waiting, outside;
+    uint64_t reset_at, outside_at_reset; /* by comm_counters_reset; the table covers the time since then */
+    uint64_t unnamed;                    /* time since then in calls that were charged to `others` */
+
     lc_post_t *spare_posts;
     lc_post_block_t *post_blocks;
 
     bool recording;
     lc_lines_t actions, events;
-    uint64_t flushed;
+    uint64_t outside_recorded; /* how much of `outside` has been written as `compute` actions */
+    uint64_t flushed;          /* when the files were last brought up to date */
     lc_task_t flusher;
     unsigned rounds;
     char prefix[16]; /* of each action: the rank, and a blank */
@@ -81,7 +96,7 @@ struct lc_observer {
     lc_counter_t *routes[LC_MOST_ROUTES][LC_ROUTE_USES];
     int counter_count;
     lc_counter_t *counters[COMM_MAX_COUNTERS];
-    lc_counter_t others;
+    lc_counter_t others; /* shared by the names that find no room */
 };
 
 static inline uint64_t lc_observer_now(const lc_observer_t *observer)
@@ -89,10 +104,11 @@ static inline uint64_t lc_observer_now(const lc_observer_t *observer)
     return lc_now() - observer->origin;
 }
 
-/* counters.c. A counter is made at its first use; without room or memory, the shared last one is returned. */
+/* counters.c. A counter is made at its first use. Without room or memory for it, `others` is returned. */
 lc_counter_t *lc_counter_of(lc_observer_t *observer, comm_counter_kind_t kind, const char *name);
 lc_counter_t *lc_route_counter(lc_observer_t *observer, comm_route_kind_t route, int use);
 
+/* Counts one operation that has ended. */
 static inline void lc_count(lc_counter_t *counter, uint64_t bytes, uint64_t waiting, uint64_t overlapped)
 {
     counter->totals[LC_CALLS]++;
@@ -101,50 +117,69 @@ static inline void lc_count(lc_counter_t *counter, uint64_t bytes, uint64_t wait
     counter->totals[LC_OVERLAPPED] += overlapped;
 }
 
-/* observe.c. The beginning of an outermost call, readings of the clock within it, and its end at the last of those. */
+/* observe.c. These three time an outermost call. lc_call_time reads the clock within it, and lc_call_ends ends it at
+ * the last such reading and charges all its time to `counter`. The timeline gets the call if it `is_shown`, or if a
+ * message left or arrived in it. */
 void lc_call_begins(lc_observer_t *observer, lc_verb_t verb);
 uint64_t lc_call_time(lc_observer_t *observer);
-void lc_call_ends(lc_observer_t *observer, const lc_counter_t *counter, bool shown);
+void lc_call_ends(lc_observer_t *observer, lc_counter_t *counter, bool is_shown);
 
-/* A tag of the recording for messages that have no plain one. */
+/* SimGrid's format matches messages by ranks and tag alone. This hashes all else that they are matched by into a tag
+ * above those of users. */
 int lc_derived_tag(const comm_t *comm, uint64_t path, uint64_t pairing);
 
-/* recording.c. Opening is collective; the rest is local, and does nothing unless `recording`. */
+/* recording.c. Opening is collective. The other calls are local, and do nothing unless `recording` is set. */
 int lc_recording_open(lc_observer_t *observer, const char *call, const char *directory);
 void lc_recording_flush(lc_observer_t *observer);
 void lc_recording_close(lc_observer_t *observer);
 void lc_recording_stop(lc_observer_t *observer, int error);
 
-/* Between lines: writes out what is a tenth of a second old, and notices a failed write. */
-static inline void lc_recording_tend(lc_observer_t *observer, uint64_t now)
+/* Flushes the files if that was last done a tenth of a second ago, or if a write has failed, so that the failure is
+ * reported. No line may be half written. */
+static inline void lc_recording_flush_if_due(lc_observer_t *observer, uint64_t now)
 {
     if (observer->recording &&
         (now > observer->flushed + 100 * LC_MILLISECOND || observer->actions.error || observer->events.error))
         lc_recording_flush(observer);
 }
 
-/* Starts an action's line, after one for the computing before it. Only while `recording`. */
+/* Begins the line of an action, after a `compute` line for the application's time before it. The caller adds the
+ * arguments and ends the line. Call it only while `recording` is set. */
 lc_lines_t *lc_record_action(lc_observer_t *observer, const char *name);
 void lc_record_post(lc_observer_t *observer, const lc_record_end_t *end, uint64_t time);
 void lc_record_wait(lc_observer_t *observer, const lc_record_end_t *end);
 void lc_record_arrival(lc_observer_t *observer, const lc_record_end_t *end, uint64_t time);
 
-/* `name` may be NULL. */
+/* Writes a line of the events file: the letter, the values, and the name unless that is NULL. */
 void lc_record_event(lc_observer_t *observer, const char *letter, const int64_t *values, int count, const char *name);
 
 #define LC_RECORD(observer, letter, name, ...)                                                                         \
     lc_record_event(observer, letter, (const int64_t[]){__VA_ARGS__},                                                  \
                     sizeof((const int64_t[]){__VA_ARGS__}) / sizeof(int64_t), name)
 
-/* tree.c. A binomial tree over the family: a rank's children are rank + 1, + 2, + 4 ... while lc_has_child. */
-bool lc_has_child(const comm_t *root, int step);
-int lc_parent_of(const comm_t *root);
-int lc_tree_pass(comm_t *root, const char *call, unsigned way, int peer, void *data, size_t bytes);
+/* This rank's parent and children in the binomial tree that broadcasts use. */
+static inline lc_tree_t lc_rank_tree(const comm_t *comm, int root)
+{
+    lc_tree_t tree;
+    lc_find_tree(&(lc_group_t){.count = comm->size, .me = comm->rank}, root, &tree);
+    return tree;
+}
 
-/* Collective. Records how far this rank's clock is from that of rank 0. */
+/* A blocking send (LC_SEND) or receive (LC_RECV) of the observer's own, which is neither counted nor recorded. It uses
+ * the message space of a job's end, where no message can be left over from a creation that some rank never joined. */
+static inline int lc_observer_transfer(comm_t *root, const char *call, unsigned direction, int peer, void *data,
+                                       size_t bytes)
+{
+    enum { OBSERVER_TAG = 1 };
+    lc_message_t message;
+    lc_message_init(&message, root, direction, peer, LC_SPACE_EXIT, OBSERVER_TAG, "statistics and recording");
+    lc_message_start(&message, comm_contiguous(data, bytes));
+    int status = lc_message_wait(&message, call);
+    lc_message_destroy(&message);
+    return status;
+}
+
+/* clocks.c. Collective. Records how far this rank's clock is from that of rank 0. */
 int lc_align_clocks(lc_observer_t *observer, const char *call);
-
-/* table.c. Collective; rank 0 logs the table. */
-int lc_report_counters(lc_observer_t *observer, const char *call);
 
 #endif

@@ -1,4 +1,4 @@
-/* NVTX ranges, which NVIDIA's profilers show beside the kernels. Nothing, in a build without CUDA. */
+/* NVTX ranges, which NVIDIA's profilers show beside the kernels. Without CUDA these calls do nothing. */
 #ifndef LC_RANGES_H
 #define LC_RANGES_H
 

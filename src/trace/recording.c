@@ -1,4 +1,4 @@
-/* A recording's directory and lines. docs/profiling.md gives the format. */
+/* Makes a recording's directory and files, and writes their lines. docs/profiling.md gives the format. */
 #include "bootstrap/agree.h"
 #include "trace/observer.h"
 
@@ -42,7 +42,8 @@ static int open_file(const lc_observer_t *observer, lc_lines_t *lines, const cha
     return lc_lines_open(lines, path, longest);
 }
 
-/* Whole paths, since SimGrid resolves the others from where it is started. Making the file claims the directory. */
+/* Writes trace.txt. Its paths are absolute, since SimGrid resolves relative ones from where it is started. Creating
+ * this file claims the directory: of two jobs that try at once, one gets EEXIST. */
 static int write_list(const lc_observer_t *observer)
 {
     char first[PATH_MAX + 32] = "";
@@ -164,10 +165,11 @@ static lc_lines_t *begin_action(lc_observer_t *observer, const char *name)
 
 lc_lines_t *lc_record_action(lc_observer_t *observer, const char *name)
 {
-    if (observer->computed) {
-        lc_lines_put_number(begin_action(observer, "compute"), (int64_t)observer->computed);
+    if (observer->outside > observer->outside_recorded) {
+        lc_lines_put_number(begin_action(observer, "compute"),
+                            (int64_t)(observer->outside - observer->outside_recorded));
         lc_lines_end_line(&observer->actions);
-        observer->computed = 0;
+        observer->outside_recorded = observer->outside;
     }
     return begin_action(observer, name);
 }
@@ -191,7 +193,7 @@ void lc_record_event(lc_observer_t *observer, const char *letter, const int64_t 
 
 static void record_arrow(lc_observer_t *observer, const char *letter, const lc_record_end_t *end, uint64_t time)
 {
-    observer->eventful = true;
+    observer->has_arrows = true;
     LC_RECORD(observer, letter, NULL, (int64_t)time, end->peer, end->tag, (int64_t)end->bytes);
 }
 

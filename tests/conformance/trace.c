@@ -1,11 +1,12 @@
 /* Counters, regions and the table of statistics. */
 #include "conformance.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 typedef struct {
-    char text[16384];
+    char text[65536];
 } log_t;
 
 static void keep_line(const char *line, void *arg)
@@ -32,6 +33,24 @@ static comm_counter_t find(comm_t *comm, comm_counter_kind_t kind, const char *n
             return counter;
     }
     return (comm_counter_t){0};
+}
+
+enum { CALLS, BYTES, TOTAL, MIN, MAX, SLOWEST, STARTING };
+
+/* A number in the first row of the table that has this name; NaN if there is none. */
+static double cell(const log_t *log, const char *name, int column)
+{
+    char start[64];
+    snprintf(start, sizeof start, "\n  %s  ", name);
+    const char *at = strstr(log->text, start);
+    if (!at)
+        return NAN;
+    at += strlen(start);
+    for (; column > 0; column--) {
+        at += strspn(at, " ");
+        at += strcspn(at, " ");
+    }
+    return strtod(at, NULL);
 }
 
 static void expect(comm_t *comm, comm_counter_kind_t kind, const char *name, uint64_t calls, uint64_t bytes)
@@ -76,7 +95,8 @@ CONFORMANCE(trace, counts_a_plan_by_direction_and_route)
     expect(clone, COMM_COUNTER_DIRECTION, "halo plan \"w\", receive +x", 3, 48);
     CHECK(bytes_on_all_routes(clone, "send") == 72 && bytes_on_all_routes(clone, "receive") == 72, "routes");
     comm_counter_t plan = find(clone, COMM_COUNTER_PLAN, "halo plan \"w\"");
-    CHECK(plan.waiting > 0 && plan.overlapped > 0, "%g s and %g s", plan.waiting, plan.overlapped);
+    CHECK(plan.starting > 0 && plan.waiting > 0 && plan.overlapped > 0, "%g s, %g s and %g s", plan.starting,
+          plan.waiting, plan.overlapped);
     OK(comm_counters_reset(clone));
     expect(clone, COMM_COUNTER_PLAN, "halo plan \"w\"", 0, 0);
     OK(comm_halo_free(halo));
@@ -134,13 +154,104 @@ CONFORMANCE(trace, the_table_merges_all_ranks)
     CHECK((rank == 0) == (*log.text != 0), "rank 0 alone prints, but this one has: %s", log.text);
     if (rank != 0)
         return;
-    char *row = strstr(log.text, "two?lines"), name[32];
-    CHECK(row, "%s", log.text);
-    double least = strtod(row + strlen("two?lines"), &row), mean = strtod(row, &row), most = strtod(row, &row);
-    CHECK(least == 1 && most == size && 2 * mean >= size && 2 * mean <= size + 2, "%s", log.text);
-    snprintf(name, sizeof name, "last %d ", size + 19);
-    row = strstr(log.text, name);
-    CHECK(row && strtod(row + strlen(name), NULL) == (size == 1), "a row that other ranks lack: %s", log.text);
+    char name[32];
+    CHECK(fabs(cell(&log, "two?lines", CALLS) - (size + 1) / 2.0) < 0.01, "%s", log.text);
+    CHECK(cell(&log, "two?lines", MIN) <= cell(&log, "two?lines", TOTAL) &&
+              cell(&log, "two?lines", TOTAL) <= cell(&log, "two?lines", MAX),
+          "%s", log.text);
+    snprintf(name, sizeof name, "last %d", size + 19);
+    CHECK(fabs(cell(&log, name, CALLS) - 1.0 / size) < 0.01 && cell(&log, name, SLOWEST) == size - 1 &&
+              (size == 1 || cell(&log, name, MIN) == 0),
+          "a row that other ranks lack: %s", log.text);
+}
+
+/* Exchanges with nothing between a start and its wait, a group of messages along y, a sum and a refused call. */
+static void do_some_of_everything(comm_t *comm, comm_grid_t *grid, comm_halo_t *halo)
+{
+    double field[4 * 4] = {0}, in = 0, sum = 1;
+    comm_request_t *members[2], *group = NULL;
+    OK(comm_declare_send_displaced(grid, comm_contiguous(field, sizeof in), (int[]){0, +1}, 0, &members[0]));
+    OK(comm_declare_recv_displaced(grid, comm_contiguous(&in, sizeof in), (int[]){0, -1}, 0, &members[1]));
+    OK(comm_declare_group(comm, members, 2, &group));
+    for (int i = 0; i < 10; i++) {
+        OK(comm_halo_start(halo, field));
+        OK(comm_halo_wait(halo));
+        OK(comm_start(group));
+        OK(comm_allreduce(comm, &sum, 1, COMM_DOUBLE, COMM_MAX));
+        OK(comm_wait(group));
+    }
+    FAILS(comm_broadcast(comm, field, 8, -1), COMM_ERR_ARGUMENT, "root");
+    OK(comm_request_free(group));
+    OK(comm_request_free(members[0]));
+    OK(comm_request_free(members[1]));
+}
+
+CONFORMANCE(trace, the_table_adds_up_and_fits_a_terminal)
+{
+    log_t log = {""};
+    comm_t *clone = counted_clone(comm, &log);
+    comm_grid_t *grid = NULL;
+    comm_halo_t *halo = NULL;
+    char long_name[COMM_MAX_NAME_BYTES + 1] = "";
+    memset(long_name, 'n', COMM_MAX_NAME_BYTES);
+    OK(comm_grid_create(clone, &COMM_GRID(.ndim = 2, .dims = {comm_size(comm), 1}), &grid));
+    OK(comm_halo_create(grid, &COMM_HALO(.local = {4, 4}, .site_bytes = 8), &halo));
+    do_some_of_everything(clone, grid, halo);
+    OK(comm_counters_reset(clone));
+    OK(comm_region_begin(clone, long_name));
+    do_some_of_everything(clone, grid, halo);
+    OK(comm_region_end(clone));
+
+    comm_counter_t region = find(clone, COMM_COUNTER_REGION, long_name);
+    comm_counter_t plan = find(clone, COMM_COUNTER_PLAN, "halo plan"),
+                   group = find(clone, COMM_COUNTER_REQUEST, "group");
+    CHECK(plan.starting > 0 && fabs(region.starting - plan.starting - group.starting) < 1e-10,
+          "starts took %g s in the region, %g s in the plan and %g s in the group", region.starting, plan.starting,
+          group.starting);
+    CHECK(find(clone, COMM_COUNTER_DIRECTION, "send (0,1,0,0)").calls == 10, "copies within a rank are counted");
+    bool y_is_copied = find(clone, COMM_COUNTER_ROUTE, "self send").calls > 0; /* unless looped back */
+    OK(comm_halo_free(halo));
+    OK(comm_grid_free(grid));
+    OK(comm_finalize(clone));
+    if (comm_rank(comm) != 0)
+        return;
+
+    static const char *const parts[] = {"halo plan", "allreduce", "broadcast",          "group",
+                                        "send",      "receive",   "outside these calls"};
+    double sum = 0, wall = cell(&log, "wall time", TOTAL);
+    for (size_t i = 0; i < sizeof parts / sizeof *parts; i++)
+        sum += cell(&log, parts[i], TOTAL);
+    CHECK(fabs(sum - wall) <= 0.004 + 1e-4 * wall, "the rows add up to %g: %s", sum, log.text); /* they are rounded */
+    CHECK(cell(&log, "halo plan", STARTING) > 0 && cell(&log, "halo plan", CALLS) == 10, "%s", log.text);
+    CHECK(y_is_copied == !strstr(log.text, "send (0,1,0,0)"), "only copies within a rank lack rows: %s", log.text);
+    CHECK(comm_size(comm) == 1 || strstr(log.text, "\n  halo plan\n    receive "), "%s", log.text);
+    size_t name_bytes = 0;
+    for (const char *line = log.text; *line; line += strcspn(line, "\n") + 1) {
+        CHECK(strlen("latcomm: ") + strcspn(line, "\n") <= 120, "a line is too wide: %s", log.text);
+        name_bytes += strspn(line + strspn(line, " "), "n");
+    }
+    CHECK(name_bytes == COMM_MAX_NAME_BYTES, "the long name is not whole: %s", log.text);
+}
+
+CONFORMANCE(trace, each_table_names_its_communicator)
+{
+    log_t log = {""};
+    comm_t *parent = counted_clone(comm, &log), *clone = NULL, *reversed = NULL;
+    OK(comm_split(parent, 0, -comm_rank(comm), &reversed));
+    for (int i = 0; i < 3; i++) {
+        OK(comm_clone(i < 2 ? parent : reversed, NULL, &clone));
+        OK(comm_finalize(clone));
+    }
+    OK(comm_free(reversed));
+    OK(comm_finalize(parent));
+    char third[64];
+    snprintf(third, sizeof third, " of clone 3, led by rank %d, of ", comm_size(comm) - 1);
+    if (comm_rank(comm) == 0)
+        CHECK(strstr(log.text, " of clone 1 of ") && strstr(log.text, " of clone 2 of ") &&
+                  strstr(log.text, " of the communicator from comm_"),
+              "%s", log.text);
+    if (comm_rank(comm) == comm_size(comm) - 1)
+        CHECK(strstr(log.text, third), "%s", log.text);
 }
 
 CONFORMANCE(trace, regions_have_limits, .ranks = 1)

@@ -12,7 +12,8 @@ holds() {
 
 exits 0 on "$ranks" env COMM_TRACE="a b/deep" COMM_STATS=yes "$traced"
 [ "$(grep -c 'statistics over' err)" = 1 ] || fail "expected one table"
-prints err 'collective +barrier +9 +9 +9 '
+prints err "statistics over $ranks ranks of the communicator from comm_run"
+prints err '  barrier +9 '
 grep -q '^1 isend . 77 123$' "a b/deep/rank-1.txt" || fail "a plain message keeps its tag and size"
 [ "$(grep -c ' alltoallv ' "a b/deep/rank-0.txt")" = 1 ] || fail "only the world's collective is an action"
 
