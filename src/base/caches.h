@@ -5,7 +5,16 @@
 #include <stddef.h>
 #include <unistd.h>
 
+/* The shortest cache line of the supported processors. A loop that takes such steps touches every line. */
 enum { LC_LINE_BYTES = 64 };
+
+/* How far apart the data of two writers must lie, so that their cores don't contend for it. x86 and Grace fetch lines
+ * of 64 bytes in pairs, POWER does the same with lines of 128, and a line of the A64FX has 256. */
+#if defined(__x86_64__) || defined(__i386__)
+enum { LC_LINE_PAIR_BYTES = 128 };
+#else
+enum { LC_LINE_PAIR_BYTES = 256 };
+#endif
 
 typedef struct {
     size_t first, second; /* bytes of data in each level */

@@ -18,9 +18,14 @@ void lc_shared_release(comm_t *comm, void *block)
         lc_heap_release(&comm->family->heap, block);
 }
 
-bool lc_shared_can_spare(const comm_t *comm, size_t bytes)
+void *lc_shared_allocate_field(comm_t *comm, size_t bytes)
 {
-    return comm->family->segment.base && lc_heap_can_spare(&comm->family->heap, bytes);
+    return comm->family->segment.base ? lc_heap_allocate_field(&comm->family->heap, bytes) : NULL;
+}
+
+void lc_shared_release_field(comm_t *comm, void *field)
+{
+    lc_heap_release_field(&comm->family->heap, field);
 }
 
 uint64_t lc_shared_offset(const comm_t *comm, const void *block)
@@ -30,7 +35,7 @@ uint64_t lc_shared_offset(const comm_t *comm, const void *block)
 
 void *lc_shared_at(const comm_t *comm, uint64_t offset)
 {
-    return comm->family->segment.base + offset;
+    return lc_segment_at(&comm->family->segment, offset);
 }
 
 lc_member_t *lc_shared_member(const comm_t *comm, int rank)

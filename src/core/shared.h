@@ -8,15 +8,16 @@
 /* Whether this rank and `rank` (maybe itself) share memory. The same on both ends, and for all pairs of a host. */
 bool lc_shares_memory(const comm_t *comm, int rank);
 
-/* A zeroed block, aligned to 128 bytes and backed by real memory, or NULL if there is no room. It lives until
+/* A zeroed block, aligned to LC_LINE_PAIR_BYTES and backed by real memory, or NULL if there is no room. It lives until
  * `holders` calls of lc_shared_release have been made, by any ranks of the host. */
 void *lc_shared_allocate(comm_t *comm, size_t bytes, int holders);
 void lc_shared_release(comm_t *comm, void *block);
 
-/* Whether so large a block would leave the host's other users of shared memory enough. */
-bool lc_shared_can_spare(const comm_t *comm, size_t bytes);
+/* The same pair for a user's field, which only its owner holds. NULL also if it would leave too little for others. */
+void *lc_shared_allocate_field(comm_t *comm, size_t bytes);
+void lc_shared_release_field(comm_t *comm, void *field);
 
-/* Blocks are named to other ranks by offset, which is never 0. */
+/* Blocks are named to other ranks by offset, which is never 0. Only lc_shared_at makes another's block accessible. */
 uint64_t lc_shared_offset(const comm_t *comm, const void *block);
 void *lc_shared_at(const comm_t *comm, uint64_t offset);
 

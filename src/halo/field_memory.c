@@ -28,10 +28,8 @@ int comm_memory_allocate(comm_t *comm, size_t bytes, void **memory)
     lc_allocation_t *allocation = malloc(sizeof *allocation);
     if (!allocation)
         return lc_out_of_memory(comm, __func__);
-    char *block = lc_shared_can_spare(comm, bytes) ? lc_shared_allocate(comm, bytes + 1, 1) : NULL;
+    char *block = lc_shared_allocate_field(comm, bytes);
     allocation->shared = block;
-    if (block) /* strided faces touch many pages */
-        lc_segment_use_huge_pages(lc_segment(comm), block, bytes, true);
     block = block ? block : calloc(bytes + LC_LINE_BYTES, 1);
     if (!block) {
         free(allocation);
@@ -73,10 +71,8 @@ int comm_memory_free(comm_t *comm, void *memory)
     const comm_halo_t *user = lc_halo_using(comm, memory, allocation->bytes);
     if (user)
         return lc_halo_require_idle(user, __func__);
-    if (allocation->shared) {
-        lc_segment_use_huge_pages(lc_segment(comm), allocation->block, allocation->bytes, false);
-        lc_shared_release(comm, allocation->block);
-    }
+    if (allocation->shared)
+        lc_shared_release_field(comm, allocation->block);
     destroy(&allocation->handle);
     return COMM_OK;
 }

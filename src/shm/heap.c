@@ -1,116 +1,228 @@
 #include "shm/heap.h"
 
-#include <stdlib.h>
-#include <string.h>
-#include <sys/statvfs.h>
-#include <unistd.h>
+#include "base/pages.h"
+#include "shm/pages.h"
 
+#include <assert.h>
+#include <stdlib.h>
+#include <sys/statvfs.h>
+
+/* A block, or a gap between two blocks. These records are in the owner's private memory. */
 typedef struct lc_extent {
-    struct lc_extent *next;
+    struct lc_extent *below, *above;
     size_t offset, bytes;
+    lc_list_t gap_link; /* in no list while the extent is a block */
 } lc_extent_t;
 
+/* Starts each block in shared memory. */
 typedef struct {
     _Alignas(LC_LINE_PAIR_BYTES) atomic_int holders;
-    atomic_bool vacated;
-    size_t bytes; /* with this header, in whole pages */
+    size_t bytes;           /* with this header, in whole pages */
+    uint64_t next_released; /* links the stack at lc_member_t.released */
+    lc_extent_t *extent;    /* means something to the owner alone */
 } header_t;
-
-static size_t whole_pages(const lc_heap_t *heap, size_t bytes)
-{
-    return (bytes + heap->page - 1) / heap->page * heap->page;
-}
 
 static header_t *header_at(const lc_heap_t *heap, size_t offset)
 {
     return (header_t *)(void *)(heap->segment->base + offset);
 }
 
-void lc_heap_init(lc_heap_t *heap, const lc_segment_t *segment, size_t used)
+static size_t offset_of(const lc_heap_t *heap, const header_t *header)
 {
-    size_t slice = (size_t)segment->index * segment->slice_bytes;
-    *heap = (lc_heap_t){.segment = segment, .end = slice + segment->slice_bytes, .page = (size_t)sysconf(_SC_PAGESIZE)};
-    heap->start = slice + whole_pages(heap, used);
+    return (size_t)((const char *)header - heap->segment->base);
 }
 
-static void forget(lc_extent_t **place)
+void lc_heap_init(lc_heap_t *heap, const lc_segment_t *segment, size_t used)
 {
-    lc_extent_t *extent = *place;
-    *place = extent->next;
-    free(extent);
+    size_t slice = (size_t)segment->index * segment->slice_bytes, start = slice + lc_whole_pages(used);
+    *heap = (lc_heap_t){.segment = segment, .start = start, .top = start, .end = slice + segment->slice_bytes};
+    for (int i = 0; i < LC_GAP_CLASSES; i++)
+        lc_list_init(&heap->gaps[i]);
 }
 
 void lc_heap_destroy(lc_heap_t *heap)
 {
-    while (heap->extents)
-        forget(&heap->extents);
-}
-
-static void clear(const lc_heap_t *heap, size_t offset, size_t bytes)
-{
-    if (bytes && !lc_segment_discard(heap->segment, offset, bytes))
-        memset(heap->segment->base + offset, 0, bytes);
-}
-
-static void collect_vacated(lc_heap_t *heap)
-{
-    for (lc_extent_t **place = &heap->extents; *place;) {
-        if (atomic_load_explicit(&header_at(heap, (*place)->offset)->vacated, memory_order_acquire)) {
-            clear(heap, (*place)->offset, heap->page);
-            forget(place);
-        } else {
-            place = &(*place)->next;
-        }
+    while (heap->highest) {
+        lc_extent_t *extent = heap->highest;
+        heap->highest = extent->below;
+        free(extent);
     }
 }
 
-void *lc_heap_allocate(lc_heap_t *heap, size_t bytes, int holders)
+static bool is_gap(const lc_extent_t *extent)
 {
-    if (bytes > heap->segment->slice_bytes)
-        return NULL;
-    bytes = whole_pages(heap, bytes + sizeof(header_t));
-    collect_vacated(heap);
+    return extent && !lc_list_empty(&extent->gap_link);
+}
 
-    size_t offset = heap->start;
-    lc_extent_t **place = &heap->extents;
-    for (; *place && (*place)->offset - offset < bytes; place = &(*place)->next)
-        offset = (*place)->offset + (*place)->bytes;
-    if (offset + bytes > heap->end)
-        return NULL;
-    lc_extent_t *extent = malloc(sizeof *extent);
-    if (!extent || lc_segment_reserve(heap->segment, offset, bytes) != 0) {
+static int class_of(size_t bytes)
+{
+    return LC_GAP_CLASSES - 1 - __builtin_clzll(bytes);
+}
+
+static void file_gap(lc_heap_t *heap, lc_extent_t *gap)
+{
+    lc_list_remove(&gap->gap_link);
+    lc_list_append(&heap->gaps[class_of(gap->bytes)], &gap->gap_link);
+}
+
+static void delete_extent(lc_heap_t *heap, lc_extent_t *extent)
+{
+    lc_list_remove(&extent->gap_link);
+    *(extent->above ? &extent->above->below : &heap->highest) = extent->below;
+    if (extent->below)
+        extent->below->above = extent->above;
+    free(extent);
+}
+
+/* Turns a block whose pages are gone into a gap, merged with the gaps beside it. */
+static void free_extent(lc_heap_t *heap, lc_extent_t *extent)
+{
+    assert(!is_gap(extent));
+    heap->taken_bytes -= extent->bytes;
+    if (is_gap(extent->below)) {
+        extent->offset = extent->below->offset;
+        extent->bytes += extent->below->bytes;
+        delete_extent(heap, extent->below);
+    }
+    if (is_gap(extent->above)) {
+        extent->bytes += extent->above->bytes;
+        delete_extent(heap, extent->above);
+    }
+    if (extent->above) {
+        file_gap(heap, extent);
+        return;
+    }
+    heap->top = extent->offset;
+    delete_extent(heap, extent);
+    (void)lc_pages_set_top(heap->segment, heap->top); /* if this fails, more stays accessible, which is harmless */
+}
+
+/* Takes back the blocks that other members were the last to release. */
+static void collect_released(lc_heap_t *heap)
+{
+    lc_member_t *self = lc_segment_member(heap->segment, heap->segment->index);
+    for (size_t offset = atomic_exchange_explicit(&self->released, 0, memory_order_acquire); offset;) {
+        lc_extent_t *extent = header_at(heap, offset)->extent;
+        offset = header_at(heap, offset)->next_released;
+        lc_pages_discard(heap->segment, extent->offset, lc_page_bytes());
+        free_extent(heap, extent);
+    }
+}
+
+/* A gap in the size's own class may be too small, so only the newest few are tried, unless the top has no room either.
+ * Any gap of a higher class fits. */
+static lc_extent_t *find_gap(lc_heap_t *heap, size_t bytes)
+{
+    enum { FEW = 8 };
+    size_t tries = bytes <= heap->end - heap->top ? FEW : SIZE_MAX;
+    for (lc_list_t *list = &heap->gaps[class_of(bytes)]; list < heap->gaps + LC_GAP_CLASSES; list++) {
+        lc_list_t *node = list->previous;
+        for (size_t i = 0; i < tries && node != list; i++, node = node->previous)
+            if (LC_CONTAINER(node, lc_extent_t, gap_link)->bytes >= bytes)
+                return LC_CONTAINER(node, lc_extent_t, gap_link);
+    }
+    return NULL;
+}
+
+/* Returns a new block at the bottom of a gap or at the top of the heap, with no memory behind it yet. */
+static lc_extent_t *take_extent(lc_heap_t *heap, size_t bytes)
+{
+    lc_extent_t *gap = find_gap(heap, bytes), *extent = malloc(sizeof *extent);
+    if (!extent || (!gap && (bytes > heap->end - heap->top || !lc_pages_set_top(heap->segment, heap->top + bytes)))) {
         free(extent);
         return NULL;
     }
-    *extent = (lc_extent_t){*place, offset, bytes};
-    *place = extent;
+    lc_extent_t **link_down = gap ? &gap->below : &heap->highest;
+    *extent = (lc_extent_t){.below = *link_down, .above = gap, .offset = gap ? gap->offset : heap->top, .bytes = bytes};
+    lc_list_init(&extent->gap_link);
+    *link_down = extent;
+    if (extent->below)
+        extent->below->above = extent;
+    heap->taken_bytes += bytes;
+    if (!gap) {
+        heap->top += bytes;
+    } else if (gap->bytes == bytes) {
+        delete_extent(heap, gap);
+    } else {
+        gap->offset += bytes;
+        gap->bytes -= bytes;
+        file_gap(heap, gap);
+    }
+    return extent;
+}
 
-    header_t *header = header_at(heap, offset);
-    header->bytes = bytes;
+static void *allocate(lc_heap_t *heap, size_t bytes, int holders, int (*reserve)(const lc_segment_t *, size_t, size_t))
+{
+    if (bytes > heap->segment->slice_bytes)
+        return NULL;
+    lc_extent_t *extent = take_extent(heap, lc_whole_pages(bytes + sizeof(header_t)));
+    if (!extent)
+        return NULL;
+    if (reserve(heap->segment, extent->offset, extent->bytes) != 0) {
+        free_extent(heap, extent);
+        return NULL;
+    }
+    header_t *header = header_at(heap, extent->offset);
+    header->bytes = extent->bytes;
+    header->extent = extent;
     atomic_store_explicit(&header->holders, holders, memory_order_relaxed);
     return header + 1;
 }
 
-bool lc_heap_can_spare(const lc_heap_t *heap, size_t bytes)
+void *lc_heap_allocate(lc_heap_t *heap, size_t bytes, int holders)
 {
-    double wanted = (double)bytes, taken = 0;
-    for (const lc_extent_t *extent = heap->extents; extent; extent = extent->next)
-        if (!atomic_load_explicit(&header_at(heap, extent->offset)->vacated, memory_order_relaxed))
-            taken += (double)extent->bytes;
-    if (taken + wanted > 0.75 * (double)heap->segment->slice_bytes)
+    collect_released(heap);
+    return allocate(heap, bytes, holders, lc_segment_reserve);
+}
+
+void lc_heap_release(lc_heap_t *heap, void *block)
+{
+    const lc_segment_t *segment = heap->segment;
+    header_t *header = (header_t *)block - 1;
+    size_t offset = offset_of(heap, header), bytes = header->bytes;
+    int holders = atomic_fetch_sub_explicit(&header->holders, 1, memory_order_acq_rel);
+    int owner = (int)(offset / segment->slice_bytes);
+    assert(holders > 0);
+    if (holders == 1 && owner == segment->index) {
+        lc_extent_t *extent = header->extent;
+        lc_pages_discard(segment, offset, bytes);
+        free_extent(heap, extent);
+        return;
+    }
+    if (holders == 1) {
+        /* The first page stays until the owner has read the header in it. */
+        lc_pages_discard(segment, offset + lc_page_bytes(), bytes - lc_page_bytes());
+        _Atomic uint64_t *stack = &lc_segment_member(segment, owner)->released;
+        uint64_t first = atomic_load(stack);
+        do
+            header->next_released = first;
+        while (!atomic_compare_exchange_weak(stack, &first, offset));
+    }
+    lc_pages_unmap(segment, offset, bytes);
+}
+
+static bool can_spare(const lc_heap_t *heap, size_t bytes)
+{
+    if ((double)heap->taken_bytes + (double)bytes > 0.75 * (double)heap->segment->slice_bytes)
         return false;
     struct statvfs system;
     if (heap->segment->file < 0 || fstatvfs(heap->segment->file, &system) != 0 || system.f_blocks == 0)
         return true; /* no limit is known */
-    return wanted <= ((double)system.f_bavail - 0.25 * (double)system.f_blocks) * (double)system.f_frsize;
+    return (double)bytes <= ((double)system.f_bavail - 0.25 * (double)system.f_blocks) * (double)system.f_frsize;
 }
 
-void lc_heap_release(const lc_heap_t *heap, void *block)
+void *lc_heap_allocate_field(lc_heap_t *heap, size_t bytes)
 {
-    header_t *header = (header_t *)block - 1;
-    if (atomic_fetch_sub_explicit(&header->holders, 1, memory_order_acq_rel) != 1)
-        return;
-    /* The first page stays until the owner has read the flag in it. */
-    clear(heap, (size_t)((char *)header - heap->segment->base) + heap->page, header->bytes - heap->page);
-    atomic_store_explicit(&header->vacated, true, memory_order_release);
+    collect_released(heap);
+    lc_pages_follow_all(heap->segment);
+    return can_spare(heap, bytes) ? allocate(heap, bytes, 1, lc_pages_begin_field) : NULL;
+}
+
+void lc_heap_release_field(lc_heap_t *heap, void *field)
+{
+    const header_t *header = (header_t *)field - 1;
+    size_t offset = offset_of(heap, header), bytes = header->bytes;
+    lc_pages_end_field(heap->segment, offset, bytes);
+    lc_heap_release(heap, field);
+    lc_pages_follow_all(heap->segment);
 }

@@ -1,26 +1,35 @@
-/* Whole pages of a member's own slice. The owner allocates; whichever holder lets go last gives the memory back. */
+/* Allocates blocks of whole pages from a member's own slice of the segment. Only that member, the owner, allocates. A
+ * block can have several holders, and whichever releases it last gives its memory back to the system. Both calls take
+ * the same time however many blocks are alive. */
 #ifndef LC_SHM_HEAP_H
 #define LC_SHM_HEAP_H
 
+#include "base/list.h"
 #include "shm/segment.h"
+
+enum { LC_GAP_CLASSES = 64 };
 
 typedef struct {
     const lc_segment_t *segment;
-    size_t start, end, page;
-    struct lc_extent *extents; /* in use, by rising offset */
+    size_t start, top, end; /* offsets in the segment; all blocks lie below `top` */
+    size_t taken_bytes;
+    struct lc_extent *highest;      /* the block that ends at `top`, or NULL */
+    lc_list_t gaps[LC_GAP_CLASSES]; /* the free extents below `top`, by the logarithm of their size */
 } lc_heap_t;
 
 /* The heap takes the rest of the slice, after its first `used` bytes. */
 void lc_heap_init(lc_heap_t *heap, const lc_segment_t *segment, size_t used);
 void lc_heap_destroy(lc_heap_t *heap);
 
-/* Zeroed, reserved and aligned to LC_LINE_PAIR_BYTES; NULL if there is no room. */
+/* Returns a block that is zeroed, backed by memory and aligned to LC_LINE_PAIR_BYTES, or NULL if there is no room. */
 void *lc_heap_allocate(lc_heap_t *heap, size_t bytes, int holders);
 
-/* Whether a block of `bytes` would leave a quarter of the slice, and of /dev/shm, for plans and for MPI. */
-bool lc_heap_can_spare(const lc_heap_t *heap, size_t bytes);
-
 /* `heap` is the caller's own, whoever allocated the block. */
-void lc_heap_release(const lc_heap_t *heap, void *block);
+void lc_heap_release(lc_heap_t *heap, void *block);
+
+/* The same pair for a user's field. Its owner is its only holder, though any member may read it. A field is refused if
+ * it would leave less than a quarter of the slice, or of /dev/shm, for plans and for MPI. */
+void *lc_heap_allocate_field(lc_heap_t *heap, size_t bytes);
+void lc_heap_release_field(lc_heap_t *heap, void *field);
 
 #endif

@@ -5,23 +5,23 @@
 enum {
     FEWEST_CELLS = 64,
     MOST_CELLS = 1024,
-    RINGS_BUDGET = 1 << 20,
-    STAGING_BUDGET = 64 << 20,
+    RINGS_BUDGET = 1 << 20,    /* bytes of cells in all the rings that end at one member */
+    STAGING_BUDGET = 64 << 20, /* bytes of unacknowledged blocks from one member */
     SLAB_BYTES = 512 << 10,
     RETRY_AFTER = 1024
 };
 
-_Static_assert(sizeof(lc_cell_t) == 64, "a cell is one cache line");
+_Static_assert(sizeof(lc_cell_t) == 64, "a cell never straddles two cache lines");
 
-/* Kept apart from its bytes, whose cache lines the receiver has. */
+/* This record is private to the sender, because the cache lines of the block itself move to the receiver. */
 typedef struct lc_bounce_block {
     struct lc_bounce_block *next;
     char *data;
-    uint32_t cell;
+    uint32_t cell; /* how many cells were sent before the one that names it */
     int size_class;
 } lc_bounce_block_t;
 
-/* Has a record for as many blocks as could be cut from it, so that cutting one allocates nothing. */
+/* A slab comes with records for as many blocks as could be cut from it, so that cutting one allocates nothing. */
 typedef struct lc_slab {
     struct lc_slab *next;
     int used;
@@ -57,6 +57,7 @@ void lc_ring_pair_init(lc_ring_pair_t *pair, const lc_segment_t *segment, int ot
                              .in = ring_between(segment, other, segment->index),
                              .member = lc_segment_member(segment, other),
                              .base = segment->base,
+                             .segment = segment,
                              .mask = cells_per_ring(segment->members) - 1};
 }
 

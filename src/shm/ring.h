@@ -1,5 +1,10 @@
-/* An ordered stream of cells from one member to another. A cell is one cache line: it carries a few bytes itself, or
- * names a block in the sender's slice. Cells and blocks are reused only after the receiver has acknowledged them. */
+/* A ring is an ordered stream of cells from one member to another. A cell has 64 bytes. It carries a short message
+ * itself, or names a bounce block: a buffer in the sender's heap that holds up to 64 KiB. Cells and blocks are reused
+ * only after the receiver has acknowledged them.
+ *
+ * Every member has a ring from every member of its host, reserved at start-up whether or not the two ever talk, so that
+ * a send never finds /dev/shm full. Rings get shorter as hosts get larger, which keeps a member's rings near 1 MiB up
+ * to 256 members; beyond that they take about 4 KiB each. Among threads only the pages that are touched take memory. */
 #ifndef LC_SHM_RING_H
 #define LC_SHM_RING_H
 
@@ -12,18 +17,19 @@ enum {
     LC_LARGEST_BLOCK = LC_SMALLEST_BLOCK << (LC_BLOCK_SIZE_CLASSES - 1)
 };
 
+/* The ring gives no meaning to `kind`, `key` and `total`; src/path does. */
 typedef struct {
-    _Alignas(64) atomic_uint number; /* from 1; stored last */
-    uint32_t acknowledged;           /* of the opposite ring, which spares the sender a cache miss */
+    _Alignas(64) atomic_uint number; /* counts the ring's cells from 1; storing it publishes the cell */
+    uint32_t acknowledged;           /* the cells received on the opposite ring, which spares its sender a cache miss */
     uint32_t bytes;
-    uint8_t kind; /* the caller's */
+    uint8_t kind;
     bool in_block;
-    uint64_t key[2]; /* the caller's */
+    uint64_t key[2];
     union {
         char data[LC_CELL_BYTES];
         struct {
-            uint64_t total; /* the caller's */
-            uint64_t block; /* an offset */
+            uint64_t total;
+            uint64_t block; /* an offset in the segment */
         };
     };
 } lc_cell_t;
@@ -33,15 +39,16 @@ typedef struct {
     _Alignas(LC_LINE_PAIR_BYTES) lc_cell_t cells[];
 } lc_ring_t;
 
-/* A member's blocks, for all its rings. */
+/* The bounce blocks of all the rings that a member sends on. They are cut from slabs, which the heap never gets back.
+ */
 typedef struct {
     lc_heap_t *heap;
     struct lc_bounce_block *idle[LC_BLOCK_SIZE_CLASSES];
     struct lc_slab *slabs;
-    char *fresh;
+    char *fresh; /* the part of the newest slab that hasn't been cut yet */
     size_t fresh_bytes, bytes_in_flight;
-    unsigned retry_in;          /* after the heap had no room */
-    struct lc_ring_pair *pairs; /* that have used blocks */
+    unsigned retry_in;          /* how many requests to refuse before a full heap is asked again */
+    struct lc_ring_pair *pairs; /* those that have ever used a block */
 } lc_bounce_pool_t;
 
 /* Both rings between this member and one other. */
@@ -49,11 +56,13 @@ typedef struct lc_ring_pair {
     lc_ring_t *out, *in;
     lc_member_t *member;
     char *base;
-    uint32_t mask;
+    const lc_segment_t *segment;
+    uint64_t highest_block; /* received so far; everything up to its slab's end is accessible */
+    uint32_t mask;          /* the cells of a ring, less one */
     uint32_t sent, acknowledged, received;
-    struct lc_bounce_block *oldest, *newest; /* in flight */
+    struct lc_bounce_block *oldest, *newest; /* the blocks that aren't acknowledged yet */
     size_t bytes_in_flight;
-    bool listed;
+    bool listed; /* in the pool's `pairs` */
     struct lc_ring_pair *next;
 } lc_ring_pair_t;
 
@@ -66,7 +75,7 @@ void lc_ring_pair_init(lc_ring_pair_t *pair, const lc_segment_t *segment, int ot
 bool lc_bounce_pool_init(lc_bounce_pool_t *pool, lc_heap_t *heap);
 void lc_bounce_pool_destroy(lc_bounce_pool_t *pool);
 
-/* Reads the receiver's acknowledgement, and takes back blocks. */
+/* Reads the receiver's acknowledgement, and takes back the blocks that it frees. */
 void lc_ring_pair_refresh(lc_ring_pair_t *pair, lc_bounce_pool_t *pool);
 
 /* The next cell to fill, or NULL while the ring is full. */
@@ -96,9 +105,14 @@ static inline const lc_cell_t *lc_ring_pair_peek(const lc_ring_pair_t *pair)
     return atomic_load_explicit(&cell->number, memory_order_acquire) == pair->received + 1 ? cell : NULL;
 }
 
-static inline const char *lc_ring_pair_data(const lc_ring_pair_t *pair, const lc_cell_t *cell)
+static inline const char *lc_ring_pair_data(lc_ring_pair_t *pair, const lc_cell_t *cell)
 {
-    return cell->in_block ? pair->base + cell->block : cell->data;
+    if (!cell->in_block)
+        return cell->data;
+    if (cell->block <= pair->highest_block)
+        return pair->base + cell->block;
+    pair->highest_block = cell->block;
+    return lc_segment_at(pair->segment, cell->block);
 }
 
 static inline void lc_ring_pair_consume(lc_ring_pair_t *pair, const lc_cell_t *cell)

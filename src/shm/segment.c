@@ -1,5 +1,9 @@
 #include "shm/segment.h"
 
+#include "base/pages.h"
+#include "shm/pages.h"
+#include "shm/ring.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -14,16 +18,11 @@
 
 #define LARGEST_SPAN ((size_t)256 << 30)
 #define LARGEST_SLICE ((size_t)16 << 30)
-#define SLICE_GRAIN ((size_t)64 << 10)
+#define SMALLEST_GRAIN ((size_t)64 << 10)
 
-/* Byte-range locks need no memory and vanish with their process. Below this offset one names the leader by its length;
- * from it on, each member holds one byte for as long as it lives. */
+/* Locks on byte ranges of the file need no memory, and vanish with their process. The leader holds one from offset 0,
+ * whose length is its rank plus one. From this offset on, each member locks one byte for as long as it lives. */
 #define LIFE_LOCKS ((off_t)1 << 40)
-
-#define HUGE_PAGE ((size_t)2 << 20)
-#ifndef MADV_COLLAPSE
-#define MADV_COLLAPSE 25 /* Linux 6.1 */
-#endif
 
 static struct flock write_lock(off_t start, off_t length)
 {
@@ -75,7 +74,8 @@ size_t lc_segment_affordable_span(void)
 
 size_t lc_segment_slice_bytes(size_t span, int members)
 {
-    size_t slice = span / (size_t)members / SLICE_GRAIN * SLICE_GRAIN;
+    size_t grain = lc_whole_pages(SMALLEST_GRAIN);
+    size_t slice = span / (size_t)members / grain * grain;
     return slice < LARGEST_SLICE ? slice : LARGEST_SLICE;
 }
 
@@ -84,72 +84,59 @@ static size_t span_of(const lc_segment_t *segment)
     return segment->slice_bytes * (size_t)segment->members;
 }
 
-int lc_segment_map(lc_segment_t *segment)
+/* Maps the segment with no access. A huge page needs an address that is aligned as its offset in the file is. */
+static int map_aligned(lc_segment_t *segment)
 {
-    int flags = MAP_PRIVATE | MAP_ANONYMOUS;
-    if (segment->file >= 0) {
-        struct flock life = write_lock(LIFE_LOCKS + segment->index, 1);
-        if (ftruncate(segment->file, (off_t)span_of(segment)) != 0 || fcntl(segment->file, F_OFD_SETLK, &life) != 0)
-            return errno;
-        flags = MAP_SHARED;
-    }
-    /* A huge page needs an address that is aligned as its place in the file is. */
-    size_t span = span_of(segment);
-    char *room = mmap(NULL, span + HUGE_PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    size_t span = span_of(segment), alignment = lc_huge_page_bytes();
+    if (!alignment || alignment > segment->slice_bytes)
+        alignment = lc_page_bytes();
+    int anonymous = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+    char *room = mmap(NULL, span + alignment, PROT_NONE, anonymous, -1, 0);
     if (room == MAP_FAILED)
         return errno;
-    char *base = room + -(uintptr_t)room % HUGE_PAGE;
-    if (mmap(base, span, PROT_READ | PROT_WRITE, flags | MAP_NORESERVE | MAP_FIXED, segment->file, 0) == MAP_FAILED) {
-        int error = errno;
-        munmap(room, span + HUGE_PAGE);
-        return error;
-    }
+    char *base = room + -(uintptr_t)room % alignment;
     if (base != room)
         munmap(room, (size_t)(base - room));
-    munmap(base + span, HUGE_PAGE - (size_t)(base - room));
-    /* A core dump would fill in every hole, and a huge page per slice would cost 2 MiB a thread. */
+    munmap(base + span, alignment - (size_t)(base - room));
+    segment->base = base;
+    if (segment->file >= 0 &&
+        mmap(base, span, PROT_NONE, MAP_SHARED | MAP_NORESERVE | MAP_FIXED, segment->file, 0) == MAP_FAILED)
+        return errno;
+    /* A core dump would fill in every hole, and among threads a huge page for each slice would waste megabytes. */
     madvise(base, span, MADV_DONTDUMP);
     if (segment->file < 0)
         madvise(base, span, MADV_NOHUGEPAGE);
-    segment->base = base;
     return 0;
+}
+
+static void unmap(lc_segment_t *segment)
+{
+    lc_pages_close(segment);
+    if (segment->base)
+        munmap(segment->base, span_of(segment));
+    segment->base = NULL;
+}
+
+int lc_segment_map(lc_segment_t *segment)
+{
+    struct flock life = write_lock(LIFE_LOCKS + segment->index, 1);
+    if (segment->file >= 0 &&
+        (ftruncate(segment->file, (off_t)span_of(segment)) != 0 || fcntl(segment->file, F_OFD_SETLK, &life) != 0))
+        return errno;
+    int error = map_aligned(segment);
+    if (!error)
+        error = lc_pages_open(segment, lc_rings_bytes(segment->members));
+    if (error)
+        unmap(segment);
+    return error;
 }
 
 void lc_segment_close(lc_segment_t *segment)
 {
-    if (segment->base)
-        munmap(segment->base, span_of(segment));
+    unmap(segment);
     if (segment->file >= 0)
         close(segment->file);
-    segment->base = NULL;
     segment->file = -1;
-}
-
-int lc_segment_reserve(const lc_segment_t *segment, size_t offset, size_t bytes)
-{
-    while (segment->file >= 0 && fallocate(segment->file, 0, (off_t)offset, (off_t)bytes) != 0)
-        if (errno != EINTR)
-            return errno;
-    return 0;
-}
-
-void lc_segment_use_huge_pages(const lc_segment_t *segment, char *memory, size_t bytes, bool huge)
-{
-    size_t head = -(uintptr_t)memory % HUGE_PAGE;
-    if (bytes < head + HUGE_PAGE)
-        return;
-    bytes = (bytes - head) / HUGE_PAGE * HUGE_PAGE;
-    if (segment->file < 0)
-        madvise(memory + head, bytes, huge ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
-    else if (huge)
-        madvise(memory + head, bytes, MADV_COLLAPSE); /* which works where /dev/shm isn't mounted for them */
-}
-
-bool lc_segment_discard(const lc_segment_t *segment, size_t offset, size_t bytes)
-{
-    if (segment->file < 0)
-        return madvise(segment->base + offset, bytes, MADV_DONTNEED) == 0;
-    return fallocate(segment->file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)offset, (off_t)bytes) == 0;
 }
 
 bool lc_segment_member_lives(const lc_segment_t *segment, int index)

@@ -1,56 +1,76 @@
-/* The memory that the ranks of one host share: one sparse mapping, cut into a slice per member.
- * Calls that can fail return 0 or an errno value. */
+/* The memory that the ranks of one host share. It is one sparse mapping, cut into a slice for each rank, and those
+ * ranks are the segment's members. A slice holds an lc_member_t, the rings that end at that member, and the member's
+ * heap. Calls that can fail return 0 or an errno value. */
 #ifndef LC_SHM_SEGMENT_H
 #define LC_SHM_SEGMENT_H
 
+#include "base/caches.h"
+
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
-/* Twice a cache line, because processors fetch lines in pairs. */
-enum { LC_LINE_PAIR_BYTES = 128 };
+enum { LC_LISTED_FIELDS = 32 };
 
 /* The start of each slice. */
 typedef struct {
-    _Alignas(LC_LINE_PAIR_BYTES) atomic_uint asleep;
-    atomic_uint ended;
-    _Atomic uint64_t proof;
+    _Alignas(LC_LINE_PAIR_BYTES) atomic_uint asleep; /* the futex that the member sleeps on; 1 while it may sleep */
+    atomic_uint ended;                               /* the rank has returned or finalized */
+    _Atomic uint64_t proof;       /* a number that the others read at start-up, to prove that they see this memory */
     _Atomic uint64_t device_pool; /* the offset of its record of device memory that peers may read, or 0 */
+    _Atomic uint64_t released;    /* a stack of its heap's blocks that others released last: the first's offset, or 0 */
+
+    /* What other processes must follow; see shm/pages.h. */
+    _Alignas(LC_LINE_PAIR_BYTES) _Atomic uint64_t changes; /* rises after each change of the members below */
+    _Atomic uint64_t open_bytes;                           /* how much of the slice is accessible */
+    _Atomic uint64_t fields_freed;
+    struct {
+        _Atomic uint64_t offset, bytes;
+    } freed[LC_LISTED_FIELDS]; /* the latest ones, as a circular list */
 } lc_member_t;
+
+/* The values of a member's lc_member_t that this process last acted on. */
+typedef struct {
+    _Atomic uint64_t changes;
+    uint64_t open_bytes, fields_freed;
+} lc_slice_state_t;
+
+typedef struct {
+    pthread_mutex_t lock; /* several of the application's threads may ask for views of ghosts at once */
+    size_t fixed_bytes;   /* of each slice, before its heap */
+    lc_slice_state_t slices[];
+} lc_followed_t;
 
 typedef struct {
     char *base;
     size_t slice_bytes;
-    int members, index;
-    int file; /* -1 among threads, which share anonymous memory */
+    int members, index;      /* `index` is this rank's place among the members */
+    int file;                /* -1 among threads, which share anonymous memory */
+    lc_followed_t *followed; /* NULL among threads, where the owner's calls act for all */
     char name[64];
 } lc_segment_t;
 
-/* Opens the file that all ranks with this nonce and this /dev/shm get. The first to come leads, and *leader is its
- * rank. Needs no room in /dev/shm. */
+/* Opens a file in /dev/shm that is named after `nonce` and `group`. Ranks that get the same file are one host. The
+ * first to come is its leader, and all get that one's rank in *leader. This works even if /dev/shm is full. */
 int lc_segment_join(lc_segment_t *segment, const uint64_t nonce[2], int group, int rank, int *leader);
 
-/* Once all have joined. */
+/* Call once all ranks have joined, so that the file goes when the last of them ends, however it ends. */
 void lc_segment_remove_name(lc_segment_t *segment);
 
 /* The address space that this process can spare for a segment. */
 size_t lc_segment_affordable_span(void);
 
+/* The size of a slice, if a segment of at most `span` bytes has so many members. */
 size_t lc_segment_slice_bytes(size_t span, int members);
 
-/* With `members`, `index` and `slice_bytes` set. */
+/* Set `members`, `index` and `slice_bytes` first. */
 int lc_segment_map(lc_segment_t *segment);
 void lc_segment_close(lc_segment_t *segment);
 
 /* Backs pages with memory now, so that touching them can't raise SIGBUS later. */
 int lc_segment_reserve(const lc_segment_t *segment, size_t offset, size_t bytes);
-
-/* A wish, for the huge pages that fit within reserved memory. Withdraw it before the memory is given back. */
-void lc_segment_use_huge_pages(const lc_segment_t *segment, char *memory, size_t bytes, bool huge);
-
-/* Gives pages back; they read as zero afterwards. */
-bool lc_segment_discard(const lc_segment_t *segment, size_t offset, size_t bytes);
 
 /* False once the member's process is gone. */
 bool lc_segment_member_lives(const lc_segment_t *segment, int index);
@@ -60,10 +80,29 @@ static inline lc_member_t *lc_segment_member(const lc_segment_t *segment, int in
     return (lc_member_t *)(void *)(segment->base + (size_t)index * segment->slice_bytes);
 }
 
+/* Brings this process up to date with a member's heap. */
+void lc_segment_follow(const lc_segment_t *segment, int member);
+
+/* The address of an offset in any member's heap. Never add such an offset to `base` yourself, because the page may not
+ * be accessible in this process yet. Once this has been called, a block stays accessible for as long as it lives. */
+static inline char *lc_segment_at(const lc_segment_t *segment, size_t offset)
+{
+    if (segment->followed) {
+        int member = (int)(offset / segment->slice_bytes);
+        if (member != segment->index && atomic_load(&lc_segment_member(segment, member)->changes) !=
+                                            atomic_load(&segment->followed->slices[member].changes))
+            lc_segment_follow(segment, member);
+    }
+    return segment->base + offset;
+}
+
+/* Sleeps until the member is woken, or for `nanoseconds` (under a second). The first sleep after a wake-up lasts at
+ * most `first_nap`. */
 void lc_member_sleep(lc_member_t *self, uint64_t nanoseconds, uint64_t first_nap);
 void lc_member_rouse(lc_member_t *member);
 
-/* No fence, to keep publishing cheap: lc_member_sleep makes up for the wake-up that can be missed. */
+/* Call after publishing something that the member may wait for. It has no fence, to keep publishing cheap, so it can
+ * miss a member that is just falling asleep. The short first nap of lc_member_sleep makes up for that. */
 static inline void lc_member_wake(lc_member_t *member)
 {
     if (atomic_load_explicit(&member->asleep, memory_order_relaxed))

@@ -1,2 +1,2 @@
 comm_sources(
-  heap.c ring.c segment.c)
+  heap.c pages.c ring.c segment.c)

@@ -168,7 +168,7 @@ static int try_without_a_board(comm_t *comm, void *arg)
     lc_heap_t *heap = &comm->family->heap;
     size_t end = heap->end;
     if (comm_rank(comm) == 0)
-        heap->end = heap->start;
+        heap->end = heap->top;
     COMM_TRY(comm_split(comm, 0, 0, &part));
     heap->end = end;
     EXPECT(!part->collectives->levels.groups[0].board == (comm_host_of(part, comm_rank(part)) == 0));
