@@ -1,16 +1,18 @@
 /* GPUs: which one each rank has, and exchanges, messages and sums in the order of a stream. docs/cuda.md is the guide.
  *
- * Device and managed pointers need none of this: calls in comm.h take them as they are. Such a call follows the work
+ * The calls in comm.h take device and managed pointers as they are, without this header. Such a call follows the work
  * that was queued on the legacy default stream, as cudaMemcpy does, and its wait returns with the data in place.
  *
  * Failures on the GPU. A kernel that waits for another rank gives up after the timeout, or after ten minutes if none is
- * set, and within a second if that rank has ended. CUDA itself reports nothing then. Every later start, wait or test of
- * that plan or sum fails, and it can only be freed. If none of those has told of the failure yet, then the next
- * comm_cuda_synchronize, exact sum, copy to the host or free does.
+ * set, and within a second if that rank has ended. CUDA knows nothing of this, so cudaStreamSynchronize succeeds. Every
+ * later start, wait or test of that plan or sum fails, and it can only be freed. Until it is, the rank's results may
+ * come from stale data, so these fail too: comm_cuda_synchronize, comm_cuda_exact_collect, the start of any sum on the
+ * GPU, and any call that waits for a copy of device memory. The free returns the failure if no other call has.
  *
  * NCCL. With COMM_NCCL=1, plans and the sums declared here use NCCL wherever kernels can't write to the peer. All ranks
- * must then start those plans and sums in one order, and capture and replay them alike. Checking mode reports a breach
- * of the order. NCCL needs a GPU for each rank; without that the other routes serve, and give this as their reason.
+ * must then make and start those plans and sums in one order, and capture and replay them alike. Checking mode reports
+ * a breach of the order. NCCL needs a GPU for each rank. Where ranks share one, the other routes are used, and give
+ * that as their reason.
  *
  * These functions exist in every build. Without CUDA no rank has a GPU. */
 #ifndef COMM_CUDA_H
@@ -38,13 +40,14 @@ typedef struct {
 /* Whether `pointer` is device or managed memory. It never starts CUDA, and is false in a build without it. */
 COMM_API bool comm_cuda_is_device_memory(const void *pointer);
 
-/* The GPU of any rank. When a family starts, a rank keeps the device that its thread has already used or chosen.
- * Otherwise a host's ranks are spread evenly over the visible devices, each to one near its cores if it is bound to
- * some, and else to number comm_host_rank modulo their count. That device becomes the current one. */
+/* Describes the GPU of any rank. When a family starts, a rank keeps the device that its thread has already used or
+ * chosen. Otherwise a host's ranks are spread evenly over the visible devices. A rank that is bound to cores gets a
+ * device near them, and any other gets number comm_host_rank modulo their count. That device becomes the current
+ * one. */
 COMM_API int comm_cuda_device(const comm_t *comm, int rank, comm_cuda_device_t *device);
 
-/* Collective over the family's first communicator. Moves this rank to another device, and makes that current. Refused
- * while any handle or split of the family is alive. */
+/* Collective over the family's first communicator. Moves this rank to another device, and makes that current. It is
+ * refused while any handle or split of the family is alive, or a message from device memory has yet to be received. */
 COMM_API int comm_cuda_use_device(comm_t *comm, int ordinal);
 
 /* The route that a plan made with `.device` tries towards `peer`, and why none is faster. comm_halo_route tells what a
@@ -53,8 +56,9 @@ COMM_API int comm_cuda_route(const comm_t *comm, int peer, comm_route_t *route);
 
 /* From now on the plan's exchanges are ordered by `stream`, which may be NULL for the legacy default stream. A start
  * follows the work that is queued there. Work that is queued after a wait, or after a test that reports completion,
- * sees the ghosts. The host waits only for messages on the staged and GPU-aware routes, and with COMM_STAGED until the
- * neighbours have queued their stages. Refused during an exchange. Ordering a new stream after the old one is up to the
+ * sees the ghosts. A wait blocks the host only in three cases: until the faces arrive on the staged and GPU-aware
+ * routes, with COMM_STAGED until the neighbours have queued their stages, and among threads that share a GPU until the
+ * neighbours have started. It is refused during an exchange. Ordering a new stream after the old one is up to the
  * caller. */
 COMM_API int comm_cuda_halo_set_stream(comm_halo_t *halo, comm_stream_t stream);
 
@@ -63,7 +67,8 @@ COMM_API int comm_cuda_halo_synchronize(comm_halo_t *halo);
 
 /* Whether a start with its wait can be captured in a CUDA graph, on this rank and with the faces now selected. If not,
  * *reason says why; `reason` may be NULL. A graph may be replayed any number of times while the plan lives, also
- * between ordinary exchanges on the same stream. Thread ranks that share a GPU must capture the same exchanges. */
+ * between ordinary exchanges on the same stream. All ranks must capture the same exchanges, and must start captured
+ * COMM_STAGED plans in one order. */
 COMM_API bool comm_cuda_halo_can_capture(const comm_halo_t *halo, const char **reason);
 
 /* From now on a message, a sum declared below, or every member of a group is ordered by `stream` in the same way, and

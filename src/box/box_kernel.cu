@@ -1,7 +1,7 @@
 #define COMM_LAUNCH_BOUNDS LC_TILE_THREADS, 4 /* with fewer blocks on a processor, too few loads are in flight */
 #include "box/convert_kernel.h"
 
-/* The phases of a launch. A kernel that only copies has no use for the two in the middle. */
+/* The phases of a launch. A kernel that only copies leaves out ENCODE and STORE. */
 enum { AWAIT, WORK, ENCODE, STORE, COUNT, SIGNAL, PHASES, COPYING_PHASES = PHASES - 2 };
 
 typedef struct {
@@ -15,7 +15,9 @@ typedef struct {
     lc_encoder_t encoder;
 } converting_block_t;
 
-/* Tiles are handed out in order to blocks that are running, so those that one waits for are sure to finish. */
+/* Where tiles add to the same memory, some must wait for earlier ones. CUDA may start blocks in any order, so each
+ * block takes the next tile when it starts. The tiles that it waits for then belong to running blocks, which are sure
+ * to finish. */
 COMM_BODY uint32_t await_turn(const lc_step_args_t *args)
 {
     uint32_t ticket = comm_fetch_add(&args->signals.tally->tickets, 1);

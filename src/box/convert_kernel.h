@@ -1,7 +1,9 @@
-/* The tiles that do arithmetic: phases, sums and wire formats. Valid C11 and CUDA C++.
+/* The tiles of a halo kernel that do arithmetic: boundary phases, the sums of a reverse exchange, and wire formats.
+ * This header is valid C11 and CUDA C++.
  *
- * The arithmetic itself is the host's, from box_job.h. Wherever alignment allows, it is done on copies in registers, so
- * that global memory, which may be a peer's, is read and written 16 bytes at a time. */
+ * The arithmetic itself is the host's, from box/job.h. Wherever alignment allows, it is done on copies in registers, so
+ * that global memory, which may be a peer's, is read and written 16 bytes at a time. A vector is such a piece of 16
+ * bytes. */
 #ifndef LC_BOX_CONVERT_KERNEL_H
 #define LC_BOX_CONVERT_KERNEL_H
 
@@ -17,11 +19,12 @@ typedef struct {
 
 /* A block's shared memory while it encodes. */
 typedef struct {
-    lc_bytes16_t image[LC_ENCODED_BYTES / 16 + 1]; /* of the wire, and aligned as the destination is */
+    lc_bytes16_t image[LC_ENCODED_BYTES / 16 + 1]; /* the encoded bytes, aligned as their destination is */
     uint32_t scales[LC_TILE_THREADS];              /* of each thread's share of its site */
 } lc_encoder_t;
 
-/* A job like `job` for one run of `numbers`. The compiler then knows every loop's length, and keeps it in registers. */
+/* Returns a job like `job`, but for a single run of `numbers`. The compiler then knows the length of every loop, and
+ * keeps the data in registers. */
 COMM_BODY lc_job_t lc_short_job(const lc_job_t *job, int numbers)
 {
     lc_job_t cell;
@@ -35,7 +38,7 @@ COMM_BODY lc_job_t lc_short_job(const lc_job_t *job, int numbers)
     return cell;
 }
 
-/* For cells that have no aligned vectors. Inlined, it would take registers from those that do. */
+/* Converts a cell that has no aligned vectors. If this were inlined, it would take registers from the common case. */
 COMM_RARE_BODY void lc_convert_numbers(const lc_job_t *job, char *to, const char *from)
 {
     lc_convert_cell(job, job->to.format, to, job->from.format, from);
@@ -47,7 +50,7 @@ COMM_BODY void lc_move_vectors(void *to, const void *from, int count)
     COMM_UNROLL for (int i = 0; i < count; i++) targets[i] = ((const lc_bytes16_t *)from)[i];
 }
 
-/* One aligned cell whose narrower end is 16 bytes. */
+/* Converts an aligned cell that takes 16 bytes in the narrower of its two formats. */
 COMM_BODY void lc_convert_vectors(const lc_job_t *job, lc_format_t to_format, char *to, lc_format_t from_format,
                                   const char *from)
 {
@@ -112,7 +115,7 @@ COMM_BODY lc_site_t lc_site_of(lc_tile_t tile, unsigned thread)
     return site;
 }
 
-/* Vector number `v` of a site in the field. */
+/* Returns the offset of vector number `v` from the start of its site in the field. */
 COMM_BODY int64_t lc_vector_offset(uint32_t vectors, int64_t component_stride, uint32_t v)
 {
     return v < vectors ? v * 16 : v / vectors * component_stride + v % vectors * 16;
@@ -146,7 +149,7 @@ COMM_BODY uint32_t lc_measure_share(const lc_device_job_t *job, lc_format_t form
     return scale;
 }
 
-/* The first of three phases that encode a tile. */
+/* The first of the three phases that encode a tile: each thread finds the largest magnitude in its share of a site. */
 COMM_BODY void lc_measure_tile(lc_tile_t tile, lc_encoder_t *encoder, unsigned thread)
 {
     lc_site_t site = lc_site_of(tile, thread);
@@ -179,7 +182,7 @@ COMM_BODY void lc_encode_share(const lc_device_job_t *job, lc_format_t format, l
     }
 }
 
-/* Where the tile's first site lies in shared memory. */
+/* Returns where the tile's first site lies in shared memory. */
 COMM_BODY char *lc_image_of(lc_tile_t tile, lc_encoder_t *encoder)
 {
     const lc_device_job_t *job = tile.job;
@@ -187,6 +190,7 @@ COMM_BODY char *lc_image_of(lc_tile_t tile, lc_encoder_t *encoder)
            (job->is_dense ? ((uintptr_t)tile.to + tile.index * job->tile_sites * job->wire_bytes) % 16 : 0);
 }
 
+/* The second phase scales each site by its largest magnitude, and writes its 16-bit numbers to shared memory. */
 COMM_BODY void lc_encode_tile(lc_tile_t tile, lc_encoder_t *encoder, unsigned thread)
 {
     const lc_device_job_t *job = tile.job;

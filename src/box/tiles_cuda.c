@@ -1,7 +1,8 @@
 /* Cutting a job into the tiles that a kernel's blocks run. */
 #include "box/box_kernel.h"
 
-/* Cuts a run whose numbers don't depend on their site into cells, of which the narrower end is up to 16 bytes. */
+/* Where each number is converted on its own, this cuts the job's runs into cells of up to 16 bytes in the narrower
+ * format. A thread then converts one cell. */
 static void split_run(lc_device_job_t *made)
 {
     lc_job_t *cell = &made->cell;

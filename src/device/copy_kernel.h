@@ -10,7 +10,7 @@ typedef struct {
     lc_walk_t walk;
 } lc_copy_args_t;
 
-/* A block for each tile. */
+/* Takes one block of LC_TILE_THREADS threads for each LC_TILE_BYTES of the walk. */
 COMM_DECLARE_KERNEL(lc_copy_kernel);
 
 typedef struct {
@@ -20,7 +20,8 @@ typedef struct {
     bool adds_time; /* ORs the GPU's clock into the value, so that each replay of a graph stores another */
 } lc_word_args_t;
 
-/* One thread, which loads and stores as the kernels of a plan do with their counters. */
+/* Takes one thread. It copies one word with an acquire load and a release store, as a plan's kernels do with their
+ * counters. */
 COMM_DECLARE_KERNEL(lc_word_kernel);
 
 #endif

@@ -32,7 +32,7 @@ static int without_driver(void *value, int attribute, unsigned long long pointer
 bool comm_cuda_is_device_memory(const void *pointer)
 {
     typedef __typeof__(&cuPointerGetAttribute) query_t;
-    /* This is a fact about the host, so every thread would find the same. */
+    /* The function is the same for the whole process, so it doesn't matter which thread stores it. */
     static _Atomic(query_t) known;
     query_t query = atomic_load_explicit(&known, memory_order_acquire);
     if (!query) {
@@ -40,7 +40,7 @@ bool comm_cuda_is_device_memory(const void *pointer)
         query = query ? query : without_driver;
         atomic_store_explicit(&known, query, memory_order_release);
     }
-    /* Before CUDA has started the driver refuses, and there is no device memory either. */
+    /* The driver refuses the query until CUDA has been initialised, but no device memory exists before that. */
     unsigned type = 0;
     return query != without_driver && query(&type, MEMORY_TYPE, (uintptr_t)pointer) == 0 && type == DEVICE_MEMORY;
 }

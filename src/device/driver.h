@@ -1,10 +1,10 @@
-/* Questions for CUDA's driver. Unlike the runtime, it answers them without starting CUDA or making a context. */
+/* Queries to CUDA's driver API. Unlike the runtime, it answers without initialising CUDA or creating a context. */
 #ifndef LC_DEVICE_DRIVER_H
 #define LC_DEVICE_DRIVER_H
 
 #include "comm_cuda.h"
 
-/* Whether the calling thread has chosen or used a device. cudaGetDevice says 0 both for that device and for none. */
+/* Whether the calling thread has chosen or used a device. cudaGetDevice can't tell, since it returns 0 if it hasn't. */
 bool lc_thread_has_context(void);
 
 typedef void (*lc_function_t)(void);

@@ -51,7 +51,8 @@ int lc_gpu_open(const comm_t *comm, const char *call, int ordinal)
     return COMM_OK;
 }
 
-/* This waits for the first device handle, so that a host program starts even on a GPU that the kernels don't suit. */
+/* This is put off until the rank first uses device memory, so that a host program runs even on a GPU that the kernels
+ * weren't compiled for. */
 static int get_ready(const comm_t *comm, const char *call, lc_gpu_t *gpu)
 {
     if (!gpu->stream)

@@ -1,4 +1,4 @@
-/* Telling device memory from the host's, and copying it through pinned memory. */
+/* Checking users' pointers, the pool of pinned memory, and strided copies. */
 #include "device/copy_kernel.h"
 #include "device/gpu.h"
 
@@ -51,7 +51,7 @@ int lc_gpu_take_pinned(comm_t *comm, const char *call, size_t bytes, void **memo
     return COMM_OK;
 }
 
-/* Freeing pinned memory waits for the whole GPU, so all but huge blocks are kept. */
+/* cudaFreeHost waits for the whole GPU, so memory goes back to the pool unless it is over 128 MiB. */
 void lc_gpu_give_pinned(comm_t *comm, void *memory, size_t bytes)
 {
     lc_gpu_t *gpu = lc_gpu(comm);

@@ -13,18 +13,19 @@ enum { SWAP_TAG = 0x6770, LAST_CHANCE_MILLISECONDS = 2000, PROBE_TOKEN = 0x70726
 
 struct lc_peer_buffer {
     char *base;
-    uint32_t *probes;  /* after the user's bytes: a word for each rank of the host to write */
-    atomic_int *users; /* mappings on it, counted in the host's shared memory; NULL if there was never one */
+    uint32_t *probes;  /* after the caller's bytes: a word for each peer's trial write */
+    atomic_int *users; /* counts the mappings, in shared host memory; NULL until the first offer */
     lc_list_t link;
 };
 
 typedef struct {
     lc_export_t export;
-    uint64_t users; /* an offset in shared memory; 0 if nothing is on offer */
+    uint64_t users; /* the offset of that count in shared memory; 0 if the buffer can't be exported */
     size_t probe;   /* the offset of the word that this peer may write */
 } offer_t;
 
-/* From good to bad: the worse of the two ends' verdicts holds for both. */
+/* How the mapping of a peer's buffer went, from good to bad. Both ends take the worse of their two verdicts. UNPROVEN
+ * means that it is mapped, but needs a trial write. */
 typedef enum { OPENED, UNPROVEN, NOT_OFFERED, NO_PEER_ACCESS, NO_IPC, FAILED_PROBE } verdict_t;
 
 static const char *const reasons[] = {
@@ -165,7 +166,7 @@ void lc_unmap_export(comm_route_kind_t route, char *base)
         lc_cuda_worked(LC_BESIDE_CAPTURE(cudaIpcCloseMemHandle(base)));
 }
 
-/* Only with native atomics does CUDA promise that one GPU's release store meets another's acquire load. */
+/* CUDA promises that one GPU's acquire load sees another's release store only if their link has native atomics. */
 static bool has_native_atomics(const comm_t *comm, const lc_gpu_owner_t *owner)
 {
     if (is_same_gpu(comm, owner))
@@ -206,7 +207,8 @@ static verdict_t read_probe(comm_t *comm, const char *call, const uint32_t *prob
     return arrived ? OPENED : FAILED_PROBE;
 }
 
-/* The peers that kernels may be able to reach. The second half of `offers` and of `verdicts` is theirs. */
+/* The peers whose buffers are worth trying to map. `offers` and `verdicts` hold this rank's `count` entries, and then
+ * the peers'. */
 typedef struct {
     int count;
     int *ranks;
@@ -224,7 +226,7 @@ static int agree_on_verdicts(comm_t *comm, const char *call, const candidates_t 
     return COMM_OK;
 }
 
-/* Where CUDA promises nothing, each end writes a word to the other, which then looks for it. */
+/* Tries out the UNPROVEN mappings: each end's kernel writes a word to the other, whose kernel then looks for it. */
 static int probe(comm_t *comm, const char *call, const lc_peer_buffer_t *buffer, const candidates_t *peers)
 {
     for (int i = 0; i < peers->count; i++) {

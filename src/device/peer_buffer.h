@@ -1,5 +1,7 @@
-/* Blocks of device memory that neighbours' kernels write to. Only memory of latcomm's own is ever shared, always as a
- * whole allocation, and places in it are named by offsets: so no handle can go stale or miss its base. */
+/* A peer buffer is device memory that other ranks of the host map, so that their kernels can write to it.
+ *
+ * Only latcomm's own allocations are shared, each as a whole, and ranks name places in them by offsets. So an IPC
+ * handle always refers to the start of an allocation, which lives until the last peer has unmapped it. */
 #ifndef LC_DEVICE_PEER_BUFFER_H
 #define LC_DEVICE_PEER_BUFFER_H
 
@@ -14,7 +16,7 @@ typedef struct {
     int rank;           /* set by the caller; may be this rank */
     char *base;         /* NULL on both ends if either can't reach the other */
     comm_route_t route; /* the same kind on both ends */
-    atomic_int *users;
+    atomic_int *users;  /* the owner's count of mappings, in shared host memory */
 } lc_mapping_t;
 
 /* How another rank can map an allocation. */
@@ -31,25 +33,28 @@ char *lc_map_export(const comm_t *comm, const lc_gpu_owner_t *owner, comm_route_
                     const lc_export_t *export);
 void lc_unmap_export(comm_route_kind_t route, char *base);
 
-/* Zeroed, and aligned to 256 bytes. */
+/* The memory is zeroed, and aligned to 256 bytes. */
 int lc_peer_buffer_create(comm_t *comm, const char *call, size_t bytes, lc_peer_buffer_t **buffer);
 char *lc_peer_buffer_base(const lc_peer_buffer_t *buffer);
 
-/* Local. The memory is freed once all mappings on it are closed. NULL does nothing. */
+/* Local. The memory is freed once all peers have closed their mappings of it. NULL does nothing. */
 void lc_peer_buffer_destroy(comm_t *comm, lc_peer_buffer_t *buffer);
 
-/* Called by all the ranks listed, each of which lists this one, and none twice. Failing to open is no error. Close the
- * mappings whatever the outcome. */
+/* Offers `buffer` to the ranks in `mappings`, and maps theirs. Each of those ranks makes the same call and lists this
+ * rank, and no rank is listed twice. A buffer that can't be mapped is no error: its `base` stays NULL, and its route
+ * says why. The caller closes the mappings even if this call fails. */
 int lc_mappings_open(comm_t *comm, const char *call, lc_peer_buffer_t *buffer, lc_mapping_t *mappings, int count);
 
-/* Once no kernel uses them. */
+/* No kernel may still be using the mappings. */
 void lc_mappings_close(lc_mapping_t *mappings, int count);
 
-/* Swaps item i of `mine` for item i of `theirs` with ranks[i]. Several items for one rank pair up in order. */
+/* Sends item i of `mine` to ranks[i], and receives item i of `theirs` from it. If a rank is listed several times, its
+ * items pair up in order. */
 int lc_swap_with_peers(comm_t *comm, const char *call, const int *ranks, int count, const void *mine, void *theirs,
                        size_t item_bytes);
 
-/* Frees what was destroyed earlier. At the end of a family it gives peers a moment to close their mappings. */
+/* Frees the destroyed buffers that no peer has mapped any more. With `is_last_chance`, at the end of a family, it waits
+ * up to two seconds for the peers. */
 void lc_peer_buffers_reap(comm_t *comm, bool is_last_chance);
 
 #endif

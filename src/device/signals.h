@@ -1,26 +1,31 @@
-/* How the kernels at the two ends of a direct link signal and wait. Valid C11 and CUDA C++. */
+/* How the kernels at the two ends of a direct link signal each other and wait. This header is valid C11 and CUDA C++.
+ *
+ * Both ends count their exchanges. The sender's count says that the data has arrived, and the receiver's says that the
+ * slot of the exchange before may be written again. Each counter has one writer, so no atomic operation crosses between
+ * GPUs. */
 #ifndef LC_DEVICE_SIGNALS_H
 #define LC_DEVICE_SIGNALS_H
 
 #include "comm_kernel.h"
 
-/* One end's counters, in device memory. The end adds 1 to `count` for each exchange, and copies it to `remote`, which
- * is the other end's `peer_count`. */
+/* One end's counters, in device memory. For each exchange this end adds 1 to `count`, and stores the result in
+ * `remote`, which is the other end's `peer_count`. `link` is the link's index in its set. */
 typedef struct {
     uint32_t *count, *peer_count, *remote;
     uint32_t link;
 } lc_flag_t;
 
-/* Shared by the blocks of a launch, in device memory. It is zero between launches while all is well. */
+/* Counters that the blocks of a launch share, in device memory. `tickets` counts the blocks that have started and
+ * `done` those that have finished, and both are 0 between launches. `broken` is set for good once a wait has failed. */
 typedef struct {
     uint32_t tickets, done, broken;
 } lc_tally_t;
 
-/* In pinned memory, for the host and the kernels to warn each other. */
+/* Words in pinned memory, through which the host and running kernels tell each other of trouble. */
 typedef struct {
-    uint32_t failed_link; /* plus 1, stored by a kernel that has given up waiting */
+    uint32_t failed_link; /* 1 plus the index of the link on which a kernel has given up waiting */
     uint32_t in_nccl;     /* differs for each NCCL operation while it runs, and is 0 between them */
-    uint32_t give_up[];   /* by link: the host knows that the peer will never signal */
+    uint32_t give_up[];   /* by link: set by the host once the peer will never signal */
 } lc_alarms_t;
 
 typedef struct {
@@ -62,7 +67,7 @@ COMM_BODY void lc_await_peer(const lc_signals_t *signals, const lc_flag_t *flag)
     }
 }
 
-/* A block's threads share out the waiting. */
+/* Waits for `count` links. The block's threads take one link each. */
 COMM_BODY void lc_await_peers(const lc_signals_t *signals, const lc_flag_t *flags, uint32_t count, comm_thread_t self)
 {
     for (uint32_t i = self.thread; i < count; i += self.threads)
@@ -75,7 +80,8 @@ COMM_BODY bool lc_is_last_block(const lc_signals_t *signals, comm_thread_t self)
     return self.blocks == 1 || comm_fetch_add(&signals->tally->done, 1) == self.blocks - 1;
 }
 
-/* For all threads of the last block, since by then no other block reads the counts. */
+/* Counts the exchange on each link, and tells the peers. All threads of the last block call it, when no other block
+ * reads the counts any more. */
 COMM_BODY void lc_signal_peers(const lc_signals_t *signals, const lc_flag_t *flags, uint32_t count, comm_thread_t self)
 {
     for (uint32_t i = self.thread; i < count; i += self.threads) {

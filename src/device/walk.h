@@ -1,4 +1,5 @@
-/* Nested loops, flattened so that neighbouring threads touch neighbouring bytes. Valid C11 and CUDA C++. */
+/* A walk describes a strided copy as nested loops with one flat index, so that neighbouring threads touch neighbouring
+ * bytes. A tile is the part of a walk that one thread block does. This header is valid C11 and CUDA C++. */
 #ifndef LC_DEVICE_WALK_H
 #define LC_DEVICE_WALK_H
 
@@ -22,7 +23,7 @@ typedef struct {
 typedef struct {
     uint64_t count;    /* the product of the extents */
     uint32_t loops;    /* innermost first */
-    uint32_t low_bits; /* of a copy's run and strides, ORed: they limit the width of its accesses */
+    uint32_t low_bits; /* a copy's run length and strides, ORed; they limit the width of its accesses */
     lc_loop_t loop[LC_WALK_LOOPS];
 } lc_walk_t;
 
@@ -45,7 +46,7 @@ static inline void lc_walk_add(lc_walk_t *walk, int64_t extent, int64_t to_strid
     walk->loop[walk->loops++] = loop;
 }
 
-/* Takes one loop's digit off an index, and adds what it stands for to the offsets. */
+/* Divides the flat index by the extent of one loop, and adds the remainder times the loop's strides to the offsets. */
 COMM_BODY void lc_walk_step(const lc_loop_t *loop, uint64_t *index, int64_t *to, int64_t *from)
 {
 #ifdef __CUDACC__
@@ -59,8 +60,8 @@ COMM_BODY void lc_walk_step(const lc_loop_t *loop, uint64_t *index, int64_t *to,
     *index = outer;
 }
 
-/* Turns `count` indices into offsets, reading each loop only once. `count` is a constant, and the indices are spoiled.
- */
+/* Turns `count` flat indices into offsets, and reads each loop only once to do so. `count` must be a constant. The
+ * indices are overwritten. */
 COMM_BODY void lc_walk_locate_all(const lc_walk_t *walk, int count, uint64_t *indices, int64_t *to, int64_t *from)
 {
     const lc_loop_t *last = walk->loop + walk->loops - 1;
@@ -81,7 +82,8 @@ COMM_BODY void lc_walk_locate(const lc_walk_t *walk, uint64_t index, int64_t *to
     lc_walk_locate_all(walk, 1, &index, to, from);
 }
 
-/* Typed, so that each is one instruction on a GPU and the sanitizer checks its alignment on the host. */
+/* The accesses have the type unit_t, so that each is one instruction on a GPU, and so that the sanitizer checks its
+ * alignment on the host. */
 #define LC_DEFINE_TILE_COPY(name, unit_t)                                                                              \
     COMM_BODY void name(const lc_walk_t *walk, char *to, const char *from, uint64_t first, unsigned thread)            \
     {                                                                                                                  \
@@ -111,7 +113,8 @@ LC_DEFINE_TILE_COPY(lc_copy_tile_by_8, uint64_t)
 LC_DEFINE_TILE_COPY(lc_copy_tile_by_4, uint32_t)
 LC_DEFINE_TILE_COPY(lc_copy_tile_by_1, uint8_t)
 
-/* One thread's share of one tile of a walk whose innermost loop is over bytes. */
+/* Copies one thread's share of a tile, with the widest accesses that are aligned. The walk's innermost loop is over
+ * bytes. */
 COMM_BODY void lc_copy_tile(const lc_walk_t *walk, char *to, const char *from, uint64_t tile, unsigned thread)
 {
     uint32_t low_bits = walk->low_bits | (uint32_t)((uintptr_t)to | (uintptr_t)from);

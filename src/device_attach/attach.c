@@ -16,6 +16,8 @@
 #include <sys/auxv.h>
 #include <unistd.h>
 
+/* Copies after the work on the legacy default stream, and waits. It also reports a failed wait on the GPU, since the
+ * data may have been computed from ghosts that never came. */
 static int copy(comm_t *comm, const char *call, void *to, const void *from, const lc_nest_t *nest)
 {
     COMM_TRY(lc_gpu_require(comm, call));
@@ -48,7 +50,7 @@ static lc_gpu_owner_t owner_without_gpu(const comm_t *root)
 {
     lc_gpu_owner_t me;
     memset(&me, 0, sizeof me);
-    /* Processes in different containers may have one id, but not the same random bytes from the kernel. */
+    /* Processes in different containers may have the same pid, but not the same random bytes from the kernel. */
     me.process = lc_hash_text((uint64_t)getpid(), (const char *)getauxval(AT_RANDOM), 16);
     me.ordinal = -1;
     me.device_copy = lc_settings(root)->device_copy;
@@ -76,7 +78,7 @@ static void close_device(comm_t *root)
     gpu->self.ordinal = -1;
 }
 
-/* Collective. `ordinal` is -1 for no GPU. */
+/* Collective. Opens the device, and tells all ranks about it. `ordinal` is -1 for no GPU. */
 static int take_device(comm_t *root, const char *call, int ordinal, bool is_current)
 {
     lc_gpu_t *gpu = root->family->gpu;
@@ -96,9 +98,9 @@ static int take_device(comm_t *root, const char *call, int ordinal, bool is_curr
     return status;
 }
 
-/* What a rank that has yet to get a device can see. */
+/* The devices that a rank can choose from. */
 typedef struct {
-    uint64_t devices; /* a hash of their addresses, in their order; 0 if the rank needs none */
+    uint64_t devices; /* a hash of their PCI addresses, in order; 0 if the rank has chosen already */
     uint64_t near;    /* as for lc_choose_device */
 } view_t;
 
@@ -114,7 +116,8 @@ static view_t look_at_devices(int count)
     return view;
 }
 
-/* Collective. Nearness decides only if all the host's ranks need a device and see the same ones. */
+/* Collective. Chooses a device if `count` is not 0. The nearness of cores decides only if all ranks of the host have
+ * yet to choose and see the same devices; otherwise ranks take the devices in turn. */
 static int spread_ranks(comm_t *root, const char *call, int count, view_t *all, uint64_t *near, int *ordinal)
 {
     view_t mine = look_at_devices(count);
@@ -159,8 +162,8 @@ static bool make_state(comm_t *root)
     return gpu->owners;
 }
 
-/* A driver that the runtime can't use may still serve the application's own, older runtime. Its device pointers must
- * then be refused rather than read as host memory. */
+/* A driver that is too old for latcomm's CUDA runtime may still serve the application's own, older runtime. The
+ * application's device pointers must then be refused, and not read as host memory. */
 static bool has_unusable_driver(const comm_t *root, bool warns)
 {
     int count = 0;
@@ -180,19 +183,22 @@ int lc_gpu_attach(comm_t *root, const char *call, int chosen, bool is_clone)
     bool watches_pointers =
         settings->gpu && count == 0 &&
         (settings->gpu_on_demand ? lc_gpu_driver_version() > 0 : has_unusable_driver(root, !is_clone));
-    uint32_t need = count ? 2 : watches_pointers;
+    enum { NOTHING, POINTER_CHECKS, DEVICES };
+    uint32_t need = count              ? DEVICES
+                    : watches_pointers ? POINTER_CHECKS
+                                       : NOTHING; /* then the most that any rank needs */
     COMM_TRY(lc_agree_among(root, call, NULL, root->size, root->rank, COMM_OK, &need));
-    if (need == 0)
+    if (need == NOTHING)
         return COMM_OK;
     view_t *views = calloc((size_t)root->size, sizeof *views);
     uint64_t *near = calloc((size_t)root->host_size, sizeof *near);
     bool allocated = make_state(root) && views && near;
     int status = lc_agree(root, call, allocated ? COMM_OK : lc_out_of_memory(root, call)), ordinal = chosen;
-    if (allocated && status == COMM_OK && need == 2)
+    if (allocated && status == COMM_OK && need == DEVICES)
         status = spread_ranks(root, call, chosen < 0 ? count : 0, views, near, &ordinal);
     free(views);
     free(near);
-    if (status == COMM_OK && need == 2)
+    if (status == COMM_OK && need == DEVICES)
         status = take_device(root, call, ordinal, chosen >= 0 && ordinal == lc_gpu_chosen(settings));
     if (watches_pointers)
         root->gpu_memory = &gpu_memory;

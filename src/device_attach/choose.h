@@ -7,8 +7,9 @@
 
 enum { LC_MOST_DEVICES = 64 };
 
-/* Returns the device of rank number `rank` among `ranks`. Bit d of near[r] is set if device d is near the cores of rank
- * r. Every device gets as many ranks as any other, give or take one: sharing a GPU costs more than a far one does. */
+/* Returns the device for `rank`, one of the `ranks` of a host. Bit d of near[r] is set if device d is near the cores of
+ * rank r. The devices get equal numbers of ranks, give or take one, since sharing a GPU costs more than using a far
+ * one. */
 int lc_choose_device(const uint64_t *near, int ranks, int rank, int devices);
 
 /* Whether this thread may run on any core of `mask`, which is hexadecimal with commas, as Linux prints one. */

@@ -7,10 +7,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Each chunk costs two copies and an event to queue, which take as long as moving a few hundred KiB. */
+/* Queueing a chunk's two copies and its event takes about as long as moving a few hundred KiB. */
 #define SMALLEST_CHUNK ((size_t)1 << 20)
 
-/* A link's counters, which its own GPU and its peer write, lie on different lines before its slots. */
+/* A link's two counters come before its slots. Different GPUs write them, so each has a cache line. */
 enum { LINE = 128, COUNTER_BYTES = 2 * LINE, TALLY_BYTES = 2 * LINE };
 
 static size_t round_up(size_t bytes, size_t unit)
@@ -55,7 +55,7 @@ static size_t alarm_bytes(const lc_links_t *links)
     return sizeof(lc_alarms_t) + (size_t)links->count * sizeof(uint32_t);
 }
 
-/* Makes the block of inboxes, which starts with the tally, and the rest of what every set of links has. */
+/* Makes what every set of links has: the inboxes, which start with the tally, the alarms and the events. */
 static int make_basics(lc_links_t *links, const char *call, size_t inbox_bytes)
 {
     comm_t *comm = links->comm;
@@ -68,7 +68,8 @@ static int make_basics(lc_links_t *links, const char *call, size_t inbox_bytes)
     return lc_gpu_open_event(comm, call, &links->last_use);
 }
 
-/* offsets[i] becomes the place of link i in the block that peers will see. */
+/* Lays out the inboxes, and lists the peers to map. offsets[i] becomes the place of link i in the inboxes, and ranks[i]
+ * its peer. */
 static int make_inboxes(lc_links_t *links, const char *call, int *ranks, size_t *offsets)
 {
     size_t bytes = TALLY_BYTES;
@@ -83,7 +84,9 @@ static int make_inboxes(lc_links_t *links, const char *call, int *ranks, size_t 
     return make_basics(links, call, bytes);
 }
 
-/* Swapping paired items in order, but a peer's nth receive is this rank's nth send. */
+/* Returns where the offset of the other end of link `index` lies among those that the peers sent. lc_swap_with_peers
+ * pairs items in the order of the links, receives first, whereas the peer's nth receive belongs to this rank's nth
+ * send. */
 static int swapped_place(const lc_links_t *links, int index)
 {
     const lc_lane_spec_t *spec = &links->links[index].spec;
@@ -118,9 +121,10 @@ static void wire(lc_links_t *links, lc_device_link_t *link, size_t my_offset, si
         links->shares_gpu = lc_gpu_sharers(links->comm, links->comm->rank) > 1;
 }
 
-/* Where ranks of one process share a GPU, a waiting kernel can hold up a sharer's launch, and through a chain of
- * neighbours the one that it waits for. A later stage that waits can hold up the first stage of another plan, which the
- * peer may have started first; with NCCL, all ranks start their plans in one order. */
+/* Handshakes are needed in two cases. Where threads share a GPU, a waiting kernel can hold up another thread's launch,
+ * and so, through a chain of neighbours, the kernel that it waits for. And with stages, a later stage that waits can
+ * hold up the first stage of another plan, which the peer may have started first. NCCL rules out both: each rank has a
+ * GPU of its own, and all start their plans in one order. */
 static void choose_handshakes(lc_links_t *links, bool in_stages)
 {
     bool threads_share = links->mapping_count && lc_gpu_threads_share(links->comm);
@@ -129,7 +133,7 @@ static void choose_handshakes(lc_links_t *links, bool in_stages)
                            (in_stages || (link->route.kind == COMM_ROUTE_DEVICE && threads_share));
 }
 
-/* Device memory for the links that have none yet, and streams for copies. */
+/* Allocates outboxes for the sends that aren't direct, and streams and events for the links that need the host. */
 static int equip(lc_links_t *links, const char *call)
 {
     comm_t *comm = links->comm;
@@ -185,8 +189,8 @@ static void describe_lanes(const lc_device_link_t *link, lc_lane_spec_t *specs)
     }
 }
 
-/* Pinning the lanes' own slots lets the GPU copy straight into the neighbour's inbox. Where that is refused,
- * copies work all the same. */
+/* Pins the lanes' own slots, so that the GPU copies straight into the neighbour's shared memory. If CUDA refuses, the
+ * copies still work, but more slowly. */
 static void pin_lanes(lc_links_t *links, lc_device_link_t *link)
 {
     if (link->route.kind == COMM_ROUTE_GPU_AWARE) {
@@ -194,7 +198,7 @@ static void pin_lanes(lc_links_t *links, lc_device_link_t *link)
             return;
         link->route = (comm_route_t){COMM_ROUTE_STAGED, "the backend has no tag or channel for it"};
     }
-    /* Two threads would pin the same pages. They are left to the receiver, whose copy is the last to use them. */
+    /* Two threads would pin the same pages. That is left to the receiver, whose copy is the last to use them. */
     if (link->spec.is_send && lc_gpu_is_in_process(links->comm, link->spec.rank) &&
         lc_shares_memory(links->comm, link->spec.rank))
         return;
@@ -270,7 +274,8 @@ static int try_nccl(lc_links_t *links, const char *call, int status)
     return COMM_OK;
 }
 
-/* NCCL connects two ranks at their first message, and blocks until both are there. Outboxes still hold zeros. */
+/* NCCL connects two ranks at their first message, and blocks until both are there. So each link sends its outbox once
+ * now, while that holds zeros. */
 static int connect_nccl(lc_links_t *links, const char *call)
 {
     int count = 0;
@@ -351,7 +356,7 @@ void lc_links_quiesce(lc_links_t *links)
         lc_cuda_worked(LC_BESIDE_CAPTURE(cudaEventSynchronize(links->last_use)));
         return;
     }
-    /* No event follows an exchange that was cut short, and the user's stream may be gone. */
+    /* No event was recorded after an exchange that was cut short, and the user's stream may no longer exist. */
     if (links->nccl)
         lc_nccl_abort(links->nccl, COMM_ERR_STATE, "the %s was freed in mid-exchange", links->label);
     lc_cuda_worked(cudaDeviceSynchronize());

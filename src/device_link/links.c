@@ -64,12 +64,13 @@ int lc_link_begin(lc_links_t *links, const char *call, lc_device_link_t *link, s
         post(links, link, link->issued++, 0);
         return COMM_OK;
     }
-    /* A later stage records the links' event again, so the link keeps its own note of this moment. */
+    /* A later stage records `links->event` again, so the link records an event of its own at the same point. */
     LC_CUDA(links->comm, call, cudaStreamWaitEvent(links->outward, links->event, 0));
     LC_CUDA(links->comm, call, cudaEventRecord(link->events[0], links->outward));
     return COMM_OK;
 }
 
+/* The host can't tell when a stream or a graph reaches an NCCL operation, so a kernel on either side of it says so. */
 static int tell_monitor(const lc_links_t *links, const char *call, bool in_nccl)
 {
     lc_word_args_t args = {.to = &links->signals.alarms->in_nccl, .value = in_nccl, .adds_time = in_nccl};
@@ -154,7 +155,7 @@ static int poll_lane(const round_t *round, int lane)
                                                    : LC_NOT_YET;
 }
 
-/* Each chunk goes to the GPU as it arrives. */
+/* Copies each chunk to the GPU as it arrives. Returns LC_NOT_YET until the last copy is done. */
 static int advance_staged_receive(round_t *round, lc_device_link_t *link)
 {
     lc_links_t *links = round->links;
@@ -171,7 +172,8 @@ static int advance_staged_receive(round_t *round, lc_device_link_t *link)
     return poll_event(round, link->events[0]);
 }
 
-/* Each chunk goes to its lane as the GPU is done with it. */
+/* For sends, GPU-aware receives and handshakes. Starts each chunk's lane once the GPU is done with the chunk, and
+ * returns LC_NOT_YET until all the lanes are done. */
 static int advance_other(round_t *round, lc_device_link_t *link)
 {
     for (; link->issued < link->chunks; link->issued++) {

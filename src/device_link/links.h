@@ -1,9 +1,13 @@
-/* Links: lanes between buffers in device memory.
+/* A link carries one message of a plan or a sum, in one direction, from device memory into device memory. It does for
+ * the GPU what a lane (lane/lanes.h) does for the host. There are three kinds:
  *
- * On a direct link the sender's kernel writes one of the receiver's two slots, and kernels at both ends keep the
- * counters that core/lanes.h describes, so the host has no part in it. NCCL's links need no host either. All others
- * travel on host lanes, which the calls below drive: as they are if the backend is GPU-aware, and else in chunks
- * through pinned memory. */
+ * On a direct link, the sender's kernel writes one of two slots on the receiver's GPU, and the kernels of both ends
+ * synchronise through the counters of device/signals.h. The host only queues those kernels.
+ *
+ * On NCCL, the sender packs into an outbox, and ncclSend and ncclRecv move that to the receiver's inbox.
+ *
+ * Any other link needs the host, which passes the outbox to lanes once the GPU has packed it. A GPU-aware backend takes
+ * the device memory as it is. Otherwise it is staged: copied through pinned memory, in chunks that each have a lane. */
 #ifndef LC_DEVICE_LINKS_H
 #define LC_DEVICE_LINKS_H
 
@@ -18,21 +22,22 @@ typedef struct {
     lc_lane_spec_t spec;
     comm_route_t route;
     bool direct;
-    /* The two hosts also exchange an empty message, and a kernel that waits is queued only once the peer's sending
-     * kernel is. That is needed wherever a waiting kernel could hold up work that the peer depends on. */
+    /* If this is set, the two ranks also exchange an empty message on a lane, and queue a kernel that waits only once
+     * the peer has queued its sending kernel. That is needed wherever a waiting kernel could hold up work that the peer
+     * depends on. */
     bool handshakes;
-    char *slots[2];     /* exchange n uses slots[n % 2] */
+    char *slots[2];     /* exchange n uses slots[n % 2]; the two are equal unless it is direct */
     lc_flag_t flag;     /* if it is direct */
-    uint32_t exchanges; /* as *flag.count, until a graph is replayed */
+    uint32_t exchanges; /* the host's count of exchanges, which misses the replays of graphs */
 
     int first_lane, lane_count;
     size_t chunk_bytes;
-    cudaEvent_t events[LC_MOST_CHUNKS];
-    void *registered[LC_MOST_CHUNKS][2];
+    cudaEvent_t events[LC_MOST_CHUNKS];  /* a send's follow each chunk; a receive has one, after the last */
+    void *registered[LC_MOST_CHUNKS][2]; /* the lanes' slots that this end has pinned */
 
-    bool pending; /* the host still has work on this exchange */
-    size_t bytes; /* of this exchange; for NCCL, only until it has been queued */
-    int chunks, issued;
+    bool pending;       /* the host still has work on this exchange */
+    size_t bytes;       /* of this exchange; for NCCL, only until it has been queued */
+    int chunks, issued; /* of this exchange, and how many the host has passed on */
 } lc_device_link_t;
 
 /* The links of one plan or sum. */
@@ -40,29 +45,30 @@ typedef struct lc_links {
     comm_t *comm;
     const char *label;
     lc_lanes_t *lanes;
-    lc_peer_buffer_t *inboxes;
-    void *outboxes;
-    lc_mapping_t *mappings;
+    lc_peer_buffer_t *inboxes; /* the tally, the links' counters and the receives' slots */
+    void *outboxes;            /* the slots of sends that are not direct */
+    lc_mapping_t *mappings;    /* of the peers' inboxes */
     int mapping_count;
-    cudaStream_t outward, inward; /* apart, so that copies run both ways at once */
+    cudaStream_t outward, inward; /* for staged copies; there are two so that both directions run at once */
     cudaEvent_t event;            /* for ordering one stream after another */
-    cudaEvent_t last_use;         /* follows the latest exchange */
-    bool needs_host, shares_gpu;
+    cudaEvent_t last_use;         /* recorded after the last kernel of each exchange */
+    bool needs_host;              /* some link does */
+    bool shares_gpu;              /* some link to another rank is direct, and other ranks use this GPU too */
     lc_signals_t signals;
 
-    lc_nccl_t *nccl;               /* NULL unless the links use NCCL, which all ranks' then do */
+    lc_nccl_t *nccl;               /* NULL unless the links use NCCL; all ranks agree on that */
     lc_nccl_op_t *nccl_ops;        /* room for one for each link */
-    cudaEvent_t nccl_done;         /* follows the links' latest operations on NCCL */
+    cudaEvent_t nccl_done;         /* recorded after the links' latest operations on NCCL */
     _Atomic uint64_t nccl_timeout; /* in nanoseconds; longer while NCCL connects */
-    bool awaits_nccl;              /* no stream has waited for that event yet */
+    bool awaits_nccl;              /* no stream has waited for `nccl_done` yet */
     lc_order_check_t *order;       /* in checking mode, if NCCL was asked for */
 
     bool captured;     /* this exchange is being captured in a graph */
     bool is_under_way; /* from lc_links_start to lc_links_end */
-    int pending;       /* links that are, and the check of the order */
+    int pending;       /* the number of pending links, plus 1 while `order` is being checked */
 
-    int status; /* the first failure, after which the links can only be destroyed */
-    bool reported;
+    int status;    /* the first failure, after which the links can only be destroyed */
+    bool reported; /* some call has returned it to the user */
     char error[LC_ERROR_BYTES];
     struct { /* belongs to device_link/monitor.c */
         lc_list_t link;
@@ -80,7 +86,8 @@ typedef struct {
     bool wants_nccl;   /* the same on all ranks */
 } lc_links_options_t;
 
-/* As lc_lanes_create. The specs of each direction are sorted by rank and id. `status` is the caller's so far. */
+/* Collective. Makes a link for each spec, as lc_lanes_create makes lanes. The specs of each direction are sorted by
+ * rank and id. If any rank passes a failure as `status`, all ranks return it. */
 int lc_links_create(comm_t *comm, const char *call, const lc_links_options_t *options, const lc_lane_spec_t *specs,
                     int count, int status, lc_links_t **links);
 
@@ -88,7 +95,8 @@ int lc_links_create(comm_t *comm, const char *call, const lc_links_options_t *op
  * NULL and *reason says why. */
 int lc_links_open_nccl(lc_links_t *links, const char *call, const char **reason);
 
-/* Local. Stages through lanes that were made for the host, and takes them over if it succeeds. */
+/* Local, for a plan that was made for the host and then meets a device pointer. Makes staged links on its lanes, and
+ * takes those over if it succeeds. */
 int lc_links_adopt(comm_t *comm, const char *call, const char *label, lc_lanes_t *lanes, const lc_lane_spec_t *specs,
                    int count, lc_links_t **links);
 
@@ -96,10 +104,11 @@ int lc_links_adopt(comm_t *comm, const char *call, const char *label, lc_lanes_t
  * before it can do its part. Returns the links' failure if no call has returned it yet. */
 int lc_links_finish(lc_links_t *links, const char *call);
 
-/* Waits until no kernel uses the links. It comes before freeing anything else that those kernels use. */
+/* Waits until no kernel uses the links, and tells waiting kernels to give up if the exchange can't be finished. Call it
+ * before freeing anything else that those kernels use. */
 void lc_links_quiesce(lc_links_t *links);
 
-/* After lc_links_quiesce. Both do nothing for NULL. */
+/* Comes after lc_links_quiesce. Both do nothing for NULL. */
 void lc_links_destroy(lc_links_t *links);
 
 /* An exchange has these steps:
@@ -117,13 +126,15 @@ int lc_links_advance(lc_links_t *links, const char *call);
 int lc_links_join(lc_links_t *links, const char *call, cudaStream_t stream);
 int lc_links_end(lc_links_t *links, const char *call, cudaStream_t stream);
 
-/* Queues these operations in place of the links' own. With `connects` it is collective, and waits for them. */
+/* Queues these NCCL operations as one group. With `connects` it is the first use of them: then it is collective, and
+ * waits until they have run. */
 int lc_links_run_nccl(lc_links_t *links, const char *call, const lc_nccl_op_t *ops, int count, bool connects);
 
-/* Passes `status` on. If it is a failure the two ends' counters can't be trusted any more, so it is kept for good. */
+/* Returns `status`. After a failure the two ends' counters may disagree, so the links keep it, and are not used
+ * again. */
 int lc_links_fail(lc_links_t *links, int status);
 
-/* The same for a status that is about to be returned to the user. */
+/* The same for a status that the caller returns to the user, so that the free doesn't return it again. */
 int lc_links_report(lc_links_t *links, int status);
 
 /* Returns the links' failure, whether the host or a kernel found it. */

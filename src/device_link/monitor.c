@@ -18,7 +18,7 @@ typedef struct lc_monitor {
     struct {
         uint64_t looked_at;
         bool is_gone;
-    } peers[]; /* by member of the host, so that each is looked at once a round */
+    } peers[]; /* by place in the host's shared memory, so that each peer is checked once a round */
 } lc_monitor_t;
 
 static bool has_remote_end(const lc_links_t *links, const lc_device_link_t *link)

@@ -1,7 +1,8 @@
-/* Watches over a family's links while the rank itself may be blocked in CUDA, or doing something else altogether.
+/* The monitor watches a family's links while the rank itself may be blocked in CUDA, or busy elsewhere.
  *
- * A thread looks ten times a second. It tells waiting kernels of peers that have ended, and aborts NCCL after an error
- * or a timeout, since NCCL's kernels would wait for ever. It runs only once some links have a peer to wait for. */
+ * Its thread looks ten times a second. If a peer has ended, it tells the kernels that wait for that peer to give up. It
+ * aborts NCCL after an error or a timeout, since NCCL's kernels would wait for ever. The thread starts with the first
+ * links that have a direct peer or use NCCL, and never calls CUDA. */
 #ifndef LC_DEVICE_MONITOR_H
 #define LC_DEVICE_MONITOR_H
 
@@ -16,7 +17,7 @@ void lc_monitor_remove(lc_links_t *links);
 /* Returns the failure of any of the family's links, for as long as those exist. The rank has a GPU. */
 int lc_monitor_check(const comm_t *comm, const char *call);
 
-/* Once no links are left. */
+/* Stops the thread, once no links are left. */
 void lc_monitor_close(lc_gpu_t *gpu);
 
 #endif

@@ -1,8 +1,10 @@
 /* A user's message whose buffer is device memory, or that is ordered by a stream.
  *
- * Declaring has no handshake, so the peer may hold either kind of memory, and matching is done as for the host's
- * messages. The bytes go through the sender's pool within a host, as they are on a GPU-aware backend, and otherwise
- * through pinned memory. A start that has to wait for its stream is deferred, and posted from a round of progress. */
+ * Declaring a message has no handshake, so the peer may hold either kind of memory, and messages are matched as the
+ * host's are. Within a host, the bytes go through the sender's pool (send_pool.h). A GPU-aware backend takes the buffer
+ * as it is. In all other cases the bytes go through pinned memory.
+ *
+ * A message that has to wait for its stream is deferred: its start returns, and a later wait or test posts it. */
 #include "device_message/message.h"
 
 #include "base/copy.h"
@@ -18,12 +20,12 @@ typedef struct lc_device_message {
     lc_user_message_t *owner;
     cudaStream_t stream; /* NULL unless the user gave one */
     void *pinned;
-    uint64_t reference;  /* of a send's slot in the pool, until it is posted */
+    uint64_t reference;  /* names a send's slot in the pool, until the message is posted */
     struct marker *wait; /* what a deferred message waits for; NULL if only for earlier messages */
     lc_list_t link;
 } lc_device_message_t;
 
-/* A point on a stream, and what may be reused once the stream has passed it. */
+/* An event on a stream, with the pinned memory or the sender's slot that is released once the event has happened. */
 typedef struct marker {
     lc_list_t link;
     cudaEvent_t event;
@@ -37,8 +39,8 @@ typedef struct lc_device_messages {
     comm_t *root;
     lc_send_pool_t *pool;     /* NULL without shared memory */
     lc_list_t deferred;       /* messages, in the order of their starts */
-    lc_list_t pending, spare; /* markers */
-    lc_task_t task;           /* registered while a message is deferred or a marker is coming */
+    lc_list_t pending, spare; /* markers that follow a receive's copy, and unused ones */
+    lc_task_t task;           /* registered while a message is deferred or a marker is pending */
 } messages_t;
 
 static comm_t *comm_of(const lc_user_message_t *self)
@@ -66,7 +68,7 @@ static bool is_send(const lc_user_message_t *self)
     return self->message.flags & LC_SEND;
 }
 
-/* NULL if the backend takes the buffer as it is. */
+/* Returns why the backend can't take the device buffer as it is, or NULL if it can. */
 static const char *why_not_gpu_aware(const lc_user_message_t *self)
 {
     const lc_family_t *family = comm_of(self)->family;
@@ -100,7 +102,7 @@ static void post(lc_user_message_t *self)
     device->reference = 0;
 }
 
-/* Whether a message that was deferred before `end` has the same peer, direction and key. */
+/* Whether a message that was deferred before `end` would match the same receive or send, and so must go first. */
 static bool has_predecessor(const messages_t *messages, const lc_user_message_t *self, const lc_list_t *end)
 {
     for (const lc_list_t *node = messages->deferred.next; node != end; node = node->next) {
@@ -161,7 +163,7 @@ static void keep_advancing(messages_t *messages)
         lc_task_add(messages->root, &messages->task);
 }
 
-/* Marks the present end of a stream. The marker is in no list. */
+/* Records a marker after the work that is now queued on the stream. The marker is in no list. */
 static int mark(messages_t *messages, const char *call, cudaStream_t stream, marker_t **marked)
 {
     if (lc_list_empty(&messages->spare)) {
@@ -180,7 +182,7 @@ static int mark(messages_t *messages, const char *call, cudaStream_t stream, mar
     return COMM_OK;
 }
 
-/* Gives the message, and the family, their state for the GPU. */
+/* Allocates this file's state for the message and for the family, if they have none yet. */
 static int equip(lc_user_message_t *self, const char *call)
 {
     comm_t *comm = comm_of(self);
@@ -209,7 +211,8 @@ static bool may_use_pool(const lc_user_message_t *self)
     return self->message.path == LC_PATH_SHM && messages_of(self)->pool;
 }
 
-/* The stream for a message's copies. Without one of the user's it is the library's, after the legacy default stream. */
+/* Chooses the stream for a message's copies: the user's, or else latcomm's own, which is made to wait for the legacy
+ * default stream. */
 static int choose_stream(const lc_user_message_t *self, const char *call, cudaStream_t *stream)
 {
     const lc_gpu_t *gpu = lc_gpu(comm_of(self));
@@ -250,7 +253,8 @@ static int refuse_capture(const lc_user_message_t *self, const char *call)
     return COMM_OK;
 }
 
-/* Does what must come before the message is posted, or on the user's stream queues it and sets `wait`. */
+/* Packs a send, or gets pinned memory for a receive. Without a stream of the user's, it waits until the buffer is
+ * ready. With one, it sets `wait` to a marker instead. */
 static int prepare(lc_user_message_t *self, const char *call)
 {
     comm_t *comm = comm_of(self);
@@ -315,7 +319,8 @@ static int fetch_to_host(const lc_user_message_t *self, const char *call, const 
     return COMM_OK;
 }
 
-/* Sets *later if the copy is only queued, to the marker after it. */
+/* Copies a message that has arrived into the user's buffer. On the user's stream the copy is only queued, and *later
+ * becomes a marker that follows it. */
 static int deliver(lc_user_message_t *self, const char *call, marker_t **later)
 {
     comm_t *comm = comm_of(self);
@@ -365,7 +370,7 @@ void lc_device_message_release(lc_user_message_t *self)
 {
     comm_t *comm = comm_of(self);
     lc_device_message_t *device = self->device;
-    if (device->wait) /* its pack may still be running */
+    if (device->wait) /* the copy that packs it may still be running */
         lc_cuda_worked(LC_BESIDE_CAPTURE(cudaEventSynchronize(device->wait->event)));
     if (self->awaits_stream)
         end_deferral(messages_of(self), device);

@@ -1,4 +1,4 @@
-/* The slots of lc_gpu_memory_t that serve a user's messages. */
+/* The functions of lc_gpu_memory_t (message/gpu_memory.h) that serve a user's messages. */
 #ifndef LC_DEVICE_MESSAGE_H
 #define LC_DEVICE_MESSAGE_H
 
@@ -7,7 +7,7 @@
 
 int lc_device_message_start(lc_user_message_t *self);
 
-/* Called however the message went. */
+/* Delivers a receive and releases the sender's slot. It is called after a failure too. */
 int lc_device_message_finish(lc_user_message_t *self, const char *call);
 
 void lc_device_message_release(lc_user_message_t *self);
@@ -17,7 +17,7 @@ int lc_device_message_set_stream(lc_user_message_t *self, comm_stream_t stream, 
 /* Collective, when no rank has a request. Fails if a message that was sent still lies in its sender's device memory. */
 int lc_device_messages_require_none(comm_t *root, const char *call);
 
-/* Once the family has no message left. */
+/* Frees the family's state, once it has no message left. */
 void lc_device_messages_close(comm_t *root);
 
 #endif

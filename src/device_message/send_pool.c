@@ -11,28 +11,30 @@
 
 #define MOST_POOL_BYTES ((size_t)2 << 30)
 
-enum { MOST_BLOCKS = 16, MOST_SLOTS = 4096, SMALLEST_SLOT = 256, LAST_CHANCE_MILLISECONDS = 2000 };
+enum { MOST_SLABS = 16, MOST_SLOTS = 4096, SMALLEST_SLOT = 256, LAST_CHANCE_MILLISECONDS = 2000 };
 
-/* A reference holds a slot's number plus one, above that its block's, and above that its offset. */
-enum { SLOT_BITS = 16, BLOCK_BITS = 8 };
+/* A pool is a few allocations, called slabs, which are cut into slots. From its lowest bit up, a reference holds the
+ * slot's number plus one, its slab's number, and its offset in the slab. */
+enum { SLOT_BITS = 16, SLAB_BITS = 8 };
 
 enum { REFUSED = -1 };
 
-/* The part of a pool that lies in shared memory. It stays until the family ends, since peers may look at any time. */
+/* The part of a pool that lies in shared host memory. It stays until the family ends, since peers may read it at any
+ * time. */
 typedef struct {
     lc_gpu_owner_t owner;
     atomic_bool closed;
-    atomic_int users; /* peers that have mapped blocks */
-    atomic_int block_count;
-    lc_export_t blocks[MOST_BLOCKS];
+    atomic_int users; /* peers that have mapped slabs */
+    atomic_int slab_count;
+    lc_export_t slabs[MOST_SLABS];
     atomic_bool busy[MOST_SLOTS];
-    atomic_int mapped[]; /* by member of the host: how many blocks it has mapped, or REFUSED */
+    atomic_int mapped[]; /* by rank of the host: how many slabs it has mapped, or REFUSED */
 } record_t;
 
 typedef struct {
     record_t *record; /* NULL until this rank counts among its users */
     comm_route_kind_t route;
-    char *bases[MOST_BLOCKS];
+    char *bases[MOST_SLABS];
 } peer_pool_t;
 
 struct lc_send_pool {
@@ -60,9 +62,9 @@ static record_t *record_of(const comm_t *root, int rank)
     return offset ? lc_shared_at(root, offset) : NULL;
 }
 
-static int block_of(uint64_t reference)
+static int slab_of(uint64_t reference)
 {
-    return (int)(reference >> SLOT_BITS & ((1 << BLOCK_BITS) - 1));
+    return (int)(reference >> SLOT_BITS & ((1 << SLAB_BITS) - 1));
 }
 
 lc_send_pool_t *lc_send_pool_create(comm_t *root)
@@ -85,23 +87,23 @@ static bool publish(lc_send_pool_t *pool)
     return true;
 }
 
-/* Each block is at least as large as all before it, so that a few serve any pattern of messages. */
-static bool add_block(lc_send_pool_t *pool, size_t slot_bytes)
+/* Each slab is at least as large as all earlier ones together, so that a few slabs serve any pattern of messages. */
+static bool add_slab(lc_send_pool_t *pool, size_t slot_bytes)
 {
     record_t *record = pool->record;
-    int count = atomic_load(&record->block_count);
+    int count = atomic_load(&record->slab_count);
     size_t bytes = slot_bytes > pool->total_bytes ? slot_bytes : pool->total_bytes;
     bytes += -bytes & (LC_IPC_GRANULE - 1);
-    if (pool->is_full || count == MOST_BLOCKS || pool->total_bytes + bytes > MOST_POOL_BYTES)
+    if (pool->is_full || count == MOST_SLABS || pool->total_bytes + bytes > MOST_POOL_BYTES)
         return false;
     void *base = NULL;
     pool->is_full = !lc_cuda_worked(LC_BESIDE_CAPTURE(cudaMalloc(&base, bytes)));
     if (pool->is_full)
         return false;
-    /* If this fails, so will the mapping of the handle, and only threads of this process use the pool. */
-    lc_cuda_worked(LC_BESIDE_CAPTURE(cudaIpcGetMemHandle(&record->blocks[count].handle, base)));
-    record->blocks[count].base = base;
-    atomic_store(&record->block_count, count + 1);
+    /* If this fails, other processes fail to map the slab and fall back, while threads of this one still use it. */
+    lc_cuda_worked(LC_BESIDE_CAPTURE(cudaIpcGetMemHandle(&record->slabs[count].handle, base)));
+    record->slabs[count].base = base;
+    atomic_store(&record->slab_count, count + 1);
     pool->total_bytes += pool->last_bytes = bytes;
     pool->last_used = 0;
     return true;
@@ -109,11 +111,11 @@ static bool add_block(lc_send_pool_t *pool, size_t slot_bytes)
 
 static int add_slot(lc_send_pool_t *pool, size_t bytes)
 {
-    if (pool->slot_count == MOST_SLOTS || (pool->last_used + bytes > pool->last_bytes && !add_block(pool, bytes)))
+    if (pool->slot_count == MOST_SLOTS || (pool->last_used + bytes > pool->last_bytes && !add_slab(pool, bytes)))
         return -1;
-    uint64_t block = (uint64_t)atomic_load(&pool->record->block_count) - 1;
+    uint64_t slab = (uint64_t)atomic_load(&pool->record->slab_count) - 1;
     int slot = pool->slot_count++;
-    pool->slots[slot].reference = ((uint64_t)pool->last_used << BLOCK_BITS | block) << SLOT_BITS | (uint64_t)(slot + 1);
+    pool->slots[slot].reference = ((uint64_t)pool->last_used << SLAB_BITS | slab) << SLOT_BITS | (uint64_t)(slot + 1);
     pool->slots[slot].bytes = bytes;
     pool->last_used += bytes;
     return slot;
@@ -138,7 +140,7 @@ uint64_t lc_send_pool_take(lc_send_pool_t *pool, int peer, size_t bytes)
         slot++;
     if (slot == pool->slot_count)
         slot = add_slot(pool, bytes);
-    if (slot < 0 || block_of(pool->slots[slot].reference) >= mapped)
+    if (slot < 0 || slab_of(pool->slots[slot].reference) >= mapped)
         return 0;
     pool->slots[slot].peer = peer;
     atomic_store(&pool->record->busy[slot], true);
@@ -153,7 +155,7 @@ void lc_send_pool_map(lc_send_pool_t *pool, int peer)
     if (!record)
         return;
     atomic_int *note = &record->mapped[member_of(root, root->rank)];
-    int mapped = atomic_load(note), listed = atomic_load(&record->block_count);
+    int mapped = atomic_load(note), listed = atomic_load(&record->slab_count);
     if (mapped == REFUSED || mapped == listed)
         return;
     if (!mapping->record) {
@@ -161,19 +163,20 @@ void lc_send_pool_map(lc_send_pool_t *pool, int peer)
         mapping->route = lc_gpu_route_on_host(&lc_gpu(root)->self, &record->owner).kind;
         atomic_fetch_add(&record->users, 1);
     }
-    /* The owner closes first and then counts its users, so it has either seen this one or is seen to be closed. */
+    /* The owner sets `closed` and then reads `users`. So either it has seen this rank, or this rank sees that it is
+     * closed. */
     bool works = mapping->route != COMM_ROUTE_STAGED && !atomic_load(&record->closed);
     for (; works && mapped < listed; mapped++)
-        works = (mapping->bases[mapped] = lc_map_export(root, &record->owner, mapping->route, &record->blocks[mapped]));
+        works = (mapping->bases[mapped] = lc_map_export(root, &record->owner, mapping->route, &record->slabs[mapped]));
     atomic_store(note, works ? mapped : REFUSED);
 }
 
 char *lc_send_pool_address(const lc_send_pool_t *pool, int owner, uint64_t reference)
 {
-    int block = block_of(reference);
-    char *base = owner == pool->root->rank ? pool->record->blocks[block].base
-                                           : pool->mappings[member_of(pool->root, owner)].bases[block];
-    return base + (reference >> (SLOT_BITS + BLOCK_BITS));
+    int slab = slab_of(reference);
+    char *base = owner == pool->root->rank ? pool->record->slabs[slab].base
+                                           : pool->mappings[member_of(pool->root, owner)].bases[slab];
+    return base + (reference >> (SLOT_BITS + SLAB_BITS));
 }
 
 void lc_send_pool_release(const lc_send_pool_t *pool, int owner, uint64_t reference)
@@ -204,7 +207,7 @@ int lc_send_pool_pending_receiver(const lc_send_pool_t *pool)
     return COMM_NO_RANK;
 }
 
-/* A send is complete before its bytes are fetched, so its rank may end first. */
+/* A send completes before the receiver has copied its bytes, so the sender must not free its pool before that. */
 static void await_receivers(const lc_send_pool_t *pool)
 {
     lc_waiter_t waiter = lc_waiter(pool->root, "comm_finalize");
@@ -216,7 +219,7 @@ static void await_receivers(const lc_send_pool_t *pool)
                 return;
 }
 
-static void free_blocks(const lc_send_pool_t *pool)
+static void free_slabs(const lc_send_pool_t *pool)
 {
     record_t *record = pool->record;
     atomic_store(&record->closed, true);
@@ -224,8 +227,8 @@ static void free_blocks(const lc_send_pool_t *pool)
     for (int naps = LAST_CHANCE_MILLISECONDS; naps > 0 && atomic_load(&record->users); naps--)
         nanosleep(&(struct timespec){.tv_nsec = LC_MILLISECOND}, NULL);
     /* Memory that a peer still has mapped is left to the end of the process. */
-    for (int block = 0; block < atomic_load(&record->block_count) && !atomic_load(&record->users); block++)
-        lc_gpu_free(record->blocks[block].base);
+    for (int slab = 0; slab < atomic_load(&record->slab_count) && !atomic_load(&record->users); slab++)
+        lc_gpu_free(record->slabs[slab].base);
 }
 
 void lc_send_pool_destroy(lc_send_pool_t *pool)
@@ -233,8 +236,8 @@ void lc_send_pool_destroy(lc_send_pool_t *pool)
     if (!pool)
         return;
     for (peer_pool_t *mapping = pool->mappings; mapping < pool->mappings + lc_segment(pool->root)->members; mapping++) {
-        for (int block = 0; block < MOST_BLOCKS; block++)
-            lc_unmap_export(mapping->route, mapping->bases[block]);
+        for (int slab = 0; slab < MOST_SLABS; slab++)
+            lc_unmap_export(mapping->route, mapping->bases[slab]);
         if (mapping->record) {
             atomic_store(&mapping->record->mapped[member_of(pool->root, pool->root->rank)], REFUSED);
             atomic_fetch_sub(&mapping->record->users, 1);
@@ -242,7 +245,7 @@ void lc_send_pool_destroy(lc_send_pool_t *pool)
     }
     if (pool->record) {
         await_receivers(pool);
-        free_blocks(pool);
+        free_slabs(pool);
     }
     free(pool);
 }

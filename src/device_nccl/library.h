@@ -1,5 +1,5 @@
-/* The calls that latcomm makes into NCCL, which it loads at run time. Each returns NULL, or NCCL's words for an error.
- */
+/* The calls that latcomm makes into NCCL, which it loads at run time. Those that return text return NULL on success,
+ * and otherwise NCCL's description of the error. */
 #ifndef LC_DEVICE_NCCL_LIBRARY_H
 #define LC_DEVICE_NCCL_LIBRARY_H
 
@@ -9,7 +9,7 @@ typedef struct {
     enum { LC_NCCL_SEND, LC_NCCL_RECEIVE, LC_NCCL_ALLGATHER, LC_NCCL_SUM_INT64 } kind;
     const void *send;
     void *receive;
-    size_t bytes; /* of one rank */
+    size_t bytes; /* that one rank contributes */
     int peer;
 } lc_nccl_op_t;
 
@@ -19,7 +19,8 @@ typedef struct {
 
 typedef struct lc_nccl_library lc_nccl_library_t;
 
-/* The text of an error lasts only until the next call of the dynamic linker. Release *library with free(). */
+/* The text of an error lasts only until the next dlopen or dlsym. The caller frees *library with free(), even after
+ * one. */
 const char *lc_nccl_load(lc_nccl_library_t **library);
 
 const char *lc_nccl_draw_id(const lc_nccl_library_t *library, lc_nccl_id_t *id);
@@ -30,7 +31,7 @@ const char *lc_nccl_init(lc_nccl_library_t *library, const lc_nccl_id_t *id, int
 const char *lc_nccl_group(const lc_nccl_library_t *library, const lc_nccl_op_t *ops, int count, cudaStream_t stream);
 const char *lc_nccl_asynchronous_error(const lc_nccl_library_t *library);
 
-/* Blocks while a graph holds any of the communicator's operations. */
+/* Aborts or destroys the communicator. It blocks for as long as a CUDA graph holds any of its operations. */
 void lc_nccl_end(const lc_nccl_library_t *library, bool aborts);
 
 #endif

@@ -1,6 +1,8 @@
-/* NCCL's nonblocking mode starts a thread for every group, which would cost more than a small exchange. So the
- * communicator is a blocking one, and the few calls that wait for other ranks run on a helper thread, which the rank
- * can leave behind after a timeout. */
+/* Starting, using and ending an NCCL communicator.
+ *
+ * NCCL's nonblocking mode starts a thread for every group, which would cost more than a small exchange. So the
+ * communicator is a blocking one. The few calls that wait for other ranks run on a worker thread, which the rank can
+ * leave behind after a timeout. */
 #include "device_nccl/nccl.h"
 
 #include "base/clock.h"
@@ -21,31 +23,31 @@
 enum { TEXT_BYTES = 320, NAP_NANOSECONDS = 200000 };
 
 struct lc_nccl {
-    atomic_int holders;   /* the communicator, and each helper that is running */
+    atomic_int holders;   /* a reference count: the latcomm communicator, and each running worker */
     pthread_mutex_t lock; /* NCCL allows one thread at a time in a communicator */
     lc_nccl_library_t *library;
     int device, rank, size;
     cudaStream_t stream; /* the rank's `nccl_stream` */
     lc_nccl_id_t id;
     bool is_open;
-    char reason[TEXT_BYTES]; /* why it isn't, once that has been tried */
+    char reason[TEXT_BYTES]; /* why it isn't open, if opening has failed */
 
     atomic_flag has_ended; /* set by whoever aborts or destroys it */
     atomic_int status;     /* stored after `failure` */
     char failure[TEXT_BYTES];
 };
 
-typedef struct helper {
+typedef struct worker {
     lc_nccl_t *nccl;
-    const char *(*work)(struct helper *helper);
+    const char *(*work)(struct worker *worker);
     const char *error;
     atomic_bool done;
-    atomic_int holders; /* the thread, and whoever waits for it */
+    atomic_int holders; /* a reference count: the thread, and whoever waits for it */
     int count;
     lc_nccl_op_t ops[];
-} helper_t;
+} worker_t;
 
-static void let_go(lc_nccl_t *nccl)
+static void release(lc_nccl_t *nccl)
 {
     if (atomic_fetch_sub(&nccl->holders, 1) > 1)
         return;
@@ -54,43 +56,43 @@ static void let_go(lc_nccl_t *nccl)
     free(nccl);
 }
 
-static void let_go_of_helper(helper_t *helper)
+static void release_worker(worker_t *worker)
 {
-    if (helper && atomic_fetch_sub(&helper->holders, 1) == 1)
-        free(helper);
+    if (worker && atomic_fetch_sub(&worker->holders, 1) == 1)
+        free(worker);
 }
 
-static void *help(void *arg)
+static void *run_worker(void *arg)
 {
-    helper_t *helper = arg;
+    worker_t *worker = arg;
     enum cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
     cudaThreadExchangeStreamCaptureMode(&mode);
-    cudaError_t error = cudaSetDevice(helper->nccl->device);
-    helper->error = error == cudaSuccess ? helper->work(helper) : cudaGetErrorString(error);
-    let_go(helper->nccl);
-    atomic_store(&helper->done, true);
-    let_go_of_helper(helper);
+    cudaError_t error = cudaSetDevice(worker->nccl->device);
+    worker->error = error == cudaSuccess ? worker->work(worker) : cudaGetErrorString(error);
+    release(worker->nccl);
+    atomic_store(&worker->done, true);
+    release_worker(worker);
     return NULL;
 }
 
-/* NULL if there is no memory or no thread for it. */
-static helper_t *start_helper(lc_nccl_t *nccl, const char *(*work)(helper_t *), const lc_nccl_op_t *ops, int count)
+/* Runs `work` on a new thread. Returns NULL if there is no memory or no thread for it. */
+static worker_t *start_worker(lc_nccl_t *nccl, const char *(*work)(worker_t *), const lc_nccl_op_t *ops, int count)
 {
-    helper_t *helper = malloc(sizeof *helper + (size_t)count * sizeof *ops);
-    if (!helper)
+    worker_t *worker = malloc(sizeof *worker + (size_t)count * sizeof *ops);
+    if (!worker)
         return NULL;
-    *helper = (helper_t){.nccl = nccl, .work = work, .holders = 2, .count = count};
+    *worker = (worker_t){.nccl = nccl, .work = work, .holders = 2, .count = count};
     if (count)
-        memcpy(helper->ops, ops, (size_t)count * sizeof *ops);
+        memcpy(worker->ops, ops, (size_t)count * sizeof *ops);
     pthread_t thread;
     atomic_fetch_add(&nccl->holders, 1);
-    if (lc_thread_start(&thread, help, helper) != 0) {
+    if (lc_thread_start(&thread, run_worker, worker) != 0) {
         atomic_fetch_sub(&nccl->holders, 1);
-        free(helper);
+        free(worker);
         return NULL;
     }
     pthread_detach(thread);
-    return helper;
+    return worker;
 }
 
 static void nap(void)
@@ -104,28 +106,28 @@ uint64_t lc_nccl_setup_timeout(const comm_t *comm)
     return timeout > SHORTEST_SETUP_TIMEOUT ? timeout : SHORTEST_SETUP_TIMEOUT;
 }
 
-static int await_helper(comm_t *comm, const char *call, helper_t *helper, const char *doing)
+static int await_worker(comm_t *comm, const char *call, worker_t *worker, const char *doing)
 {
-    if (!helper)
+    if (!worker)
         return lc_fail(comm, COMM_ERR_SYSTEM, call, "can't start a thread for NCCL");
     uint64_t timeout = lc_nccl_setup_timeout(comm), began = lc_now();
-    for (; !atomic_load(&helper->done) && lc_now() - began < timeout; nap()) {
+    for (; !atomic_load(&worker->done) && lc_now() - began < timeout; nap()) {
         lc_progress(comm);
         lc_gpu_stay_awake(comm);
     }
     int status =
-        !atomic_load(&helper->done)
+        !atomic_load(&worker->done)
             ? lc_fail(comm, COMM_ERR_TIMEOUT, call, "NCCL timed out after %g s while %s; NCCL_DEBUG=INFO shows where",
                       (double)timeout * 1e-9, doing)
-        : helper->error ? lc_fail(comm, COMM_ERR_DEVICE, call, "NCCL failed while %s: %s", doing, helper->error)
+        : worker->error ? lc_fail(comm, COMM_ERR_DEVICE, call, "NCCL failed while %s: %s", doing, worker->error)
                         : COMM_OK;
-    let_go_of_helper(helper);
+    release_worker(worker);
     return status;
 }
 
-static const char *initialize(helper_t *helper)
+static const char *initialize(worker_t *worker)
 {
-    lc_nccl_t *nccl = helper->nccl;
+    lc_nccl_t *nccl = worker->nccl;
     return lc_nccl_init(nccl->library, &nccl->id, nccl->rank, nccl->size);
 }
 
@@ -165,7 +167,7 @@ static int load(const comm_t *comm, const char *call, lc_nccl_t *nccl)
     return error ? comm_fail(COMM_ERR_UNSUPPORTED, "rank %d can't load NCCL: %s", comm->rank, error) : COMM_OK;
 }
 
-/* All ranks but the first hold zeros. */
+/* Only rank 0 has drawn an id and the others hold zeros, so an OR over all ranks broadcasts it. */
 static void merge_ids(void *into, const void *from)
 {
     for (size_t i = 0; i < sizeof(lc_nccl_id_t); i++)
@@ -177,7 +179,7 @@ static int join_others(comm_t *comm, const char *call, lc_nccl_t *nccl)
     COMM_TRY(lc_agree(comm, call, load(comm, call, nccl)));
     lc_nccl_id_t scratch;
     COMM_TRY(lc_fold_all(comm, call, &nccl->id, &scratch, sizeof scratch, merge_ids));
-    int status = await_helper(comm, call, start_helper(nccl, initialize, NULL, 0), "starting");
+    int status = await_worker(comm, call, start_worker(nccl, initialize, NULL, 0), "starting");
     nccl->is_open = status == COMM_OK;
     return lc_agree(comm, call, status);
 }
@@ -241,14 +243,14 @@ int lc_nccl_queue(comm_t *comm, const char *call, const lc_nccl_op_t *ops, int c
     return lc_fail(comm, COMM_ERR_DEVICE, call, "NCCL failed to queue an operation: %s", error);
 }
 
-static const char *connect_peers(helper_t *helper)
+static const char *connect_peers(worker_t *worker)
 {
-    return queue(helper->nccl, helper->ops, helper->count);
+    return queue(worker->nccl, worker->ops, worker->count);
 }
 
 int lc_nccl_connect(comm_t *comm, const char *call, const lc_nccl_op_t *ops, int count)
 {
-    int status = await_helper(comm, call, start_helper(comm->nccl, connect_peers, ops, count), "connecting");
+    int status = await_worker(comm, call, start_worker(comm->nccl, connect_peers, ops, count), "connecting");
     if (status != COMM_OK)
         lc_nccl_abort(comm->nccl, status, "%s", comm_error());
     return status;
@@ -261,14 +263,14 @@ int lc_nccl_check(const comm_t *comm, const char *call)
 }
 
 /* A call that still holds the lock after a second is stuck in NCCL, and only the abort can release it. */
-static const char *abort_communicator(helper_t *helper)
+static const char *abort_communicator(worker_t *worker)
 {
-    lc_nccl_t *nccl = helper->nccl;
+    lc_nccl_t *nccl = worker->nccl;
     bool locked = false;
     for (uint64_t began = lc_now();
          !(locked = pthread_mutex_trylock(&nccl->lock) == 0) && lc_now() - began < LC_SECOND;)
         nap();
-    if (locked) /* later calls see the status, and stay out */
+    if (locked) /* later calls see the status, and don't enter NCCL */
         pthread_mutex_unlock(&nccl->lock);
     lc_nccl_end(nccl->library, true);
     return NULL;
@@ -283,7 +285,7 @@ void lc_nccl_abort(lc_nccl_t *nccl, int status, const char *format, ...)
     vsnprintf(nccl->failure, sizeof nccl->failure, format, arguments);
     va_end(arguments);
     atomic_store(&nccl->status, status);
-    let_go_of_helper(start_helper(nccl, abort_communicator, NULL, 0));
+    release_worker(start_worker(nccl, abort_communicator, NULL, 0));
 }
 
 void lc_nccl_look_for_errors(lc_nccl_t *nccl, const char *label)
@@ -297,9 +299,9 @@ void lc_nccl_look_for_errors(lc_nccl_t *nccl, const char *label)
                       error);
 }
 
-static const char *destroy_communicator(helper_t *helper)
+static const char *destroy_communicator(worker_t *worker)
 {
-    lc_nccl_end(helper->nccl->library, false);
+    lc_nccl_end(worker->nccl->library, false);
     return NULL;
 }
 
@@ -310,9 +312,9 @@ void lc_nccl_close(comm_t *comm)
         return;
     bool was_opened = nccl->is_open || atomic_load(&nccl->status);
     if (nccl->is_open && !atomic_flag_test_and_set(&nccl->has_ended))
-        let_go_of_helper(start_helper(nccl, destroy_communicator, NULL, 0));
+        release_worker(start_worker(nccl, destroy_communicator, NULL, 0));
     for (uint64_t began = lc_now(); was_opened && atomic_load(&nccl->holders) > 1 && lc_now() - began < LONGEST_END;)
         nap();
-    let_go(nccl);
+    release(nccl);
     comm->nccl = NULL;
 }

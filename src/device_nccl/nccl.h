@@ -1,4 +1,4 @@
-/* A communicator's NCCL communicator, which is made when a plan or a sum first needs it. */
+/* Each latcomm communicator gets an NCCL communicator when a plan or a sum first needs one. */
 #ifndef LC_DEVICE_NCCL_H
 #define LC_DEVICE_NCCL_H
 
@@ -14,7 +14,7 @@ static inline lc_nccl_op_t lc_nccl_message(bool is_send, void *buffer, size_t by
 /* Collective. Where NCCL can't be used, all ranks get NULL and a reason that lasts as long as `comm`. */
 int lc_nccl_open(comm_t *comm, const char *call, lc_nccl_t **nccl, const char **reason);
 
-/* Local, once no links use it. */
+/* Local. Destroys the NCCL communicator, which no links may still use. It waits at most five seconds for NCCL. */
 void lc_nccl_close(comm_t *comm);
 
 /* Queues the operations on the rank's `nccl_stream` as one group. Their connections must exist. */
@@ -31,7 +31,7 @@ uint64_t lc_nccl_setup_timeout(const comm_t *comm);
 int lc_nccl_check(const comm_t *comm, const char *call);
 
 /* Any thread may call the next two, and neither blocks. Aborting ends NCCL's kernels, and only the first cause is kept.
- */
+ * The second function aborts if NCCL has an asynchronous error. */
 __attribute__((format(printf, 3, 4))) void lc_nccl_abort(lc_nccl_t *nccl, int status, const char *format, ...);
 void lc_nccl_look_for_errors(lc_nccl_t *nccl, const char *label);
 
@@ -44,7 +44,7 @@ int lc_order_check_create(comm_t *comm, const char *call, const char *label, lc_
 void lc_order_check_destroy(lc_order_check_t *check);
 void lc_order_check_start(lc_order_check_t *check);
 
-/* Returns true once for each start, when the result is ready. */
+/* Returns true exactly once after each start, as soon as the result is ready. */
 bool lc_order_check_ends(lc_order_check_t *check);
 int lc_order_check_result(const lc_order_check_t *check, const char *call);
 

@@ -19,7 +19,8 @@ struct lc_order_check {
     bool is_under_way;
 };
 
-/* The order matters across communicators too. Those that contain every rank can all be checked on the first. */
+/* The order matters across communicators too. So those that contain every rank all send their checks on the family's
+ * first communicator, where they are compared with one another. */
 static bool spans_all_ranks(const comm_t *comm)
 {
     return comm->size == lc_root(comm)->size;

@@ -16,7 +16,7 @@ static size_t aligned(size_t bytes)
     return (bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
 }
 
-/* NULL if the kernels can combine it. */
+/* Returns why the kernels can't combine these arrays, or NULL if they can. */
 static const char *why_only_the_host_combines(const comm_t *comm, const lc_reduction_t *self,
                                               const comm_collective_t *what)
 {
@@ -45,7 +45,8 @@ static int open_links(comm_t *comm, const char *call, lc_reduction_t *self, int 
     return status;
 }
 
-/* Collective. Leaves the links NULL unless every rank's kernels reach every other rank. */
+/* Collective. Makes direct links to all ranks, or leaves `links` NULL if any rank's kernels can't reach some other
+ * rank. */
 static int try_direct(comm_t *comm, const char *call, lc_reduction_t *self)
 {
     if (comm->host_count > 1 || comm->size > MOST_DIRECT_RANKS) {
@@ -138,7 +139,7 @@ static int equip(comm_t *comm, const char *call, lc_reduction_t *self)
     while (self->combine.arrays > MOST_UNGROUPED &&
            (uint64_t)self->combine.group * self->combine.group < self->combine.arrays)
         self->combine.group *= 2;
-    if (is_nccl) { /* both of its operations work in place */
+    if (is_nccl) { /* the allgather and the allreduce both work in place */
         self->combine.base = (char *)self->memory + table_bytes;
         self->post.base = self->combine.base + (gathers ? (size_t)comm->rank * self->bytes : 0);
         self->nccl_op = (lc_nccl_op_t){gathers ? LC_NCCL_ALLGATHER : LC_NCCL_SUM_INT64, self->post.base,
@@ -162,7 +163,8 @@ static int connect_ranks(comm_t *comm, const char *call, lc_reduction_t *self, c
     return self->pinned ? lc_declare_collective(comm, call, COMM_OK, &what, &self->on_host) : COMM_OK;
 }
 
-/* Collective. `what` describes the arrays as they travel. It takes over `self`, which may be NULL after a failure. */
+/* Collective. `what` describes the arrays that the ranks exchange. This frees `self` on failure. `self` may be NULL if
+ * `status` is a failure. */
 static int declare(comm_t *comm, const char *call, int status, lc_reduction_t *self, const comm_collective_t *what,
                    comm_request_t **request)
 {

@@ -5,7 +5,8 @@
 
 #include <stdlib.h>
 
-/* Blocks that wait must leave whole processors free, as those of a halo plan do. */
+/* Blocks that wait must leave room on the GPU for the kernels that they wait for. A larger launch is preceded by one
+ * block that only waits. */
 enum { MOST_WAITING_BLOCKS = 4 };
 
 static lc_reduction_t *reduction_of(const comm_request_t *request)
@@ -38,7 +39,7 @@ static int advance_on_host(lc_reduction_t *self, const char *call)
     return COMM_OK;
 }
 
-/* The host's collective has a task of its own, so this one only has to start it. */
+/* Starts the host's allreduce once the GPU has posted. That allreduce then has a task of its own. */
 static void advance(lc_task_t *task)
 {
     lc_reduction_t *self = LC_CONTAINER(task, lc_reduction_t, task);

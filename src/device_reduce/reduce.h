@@ -1,8 +1,10 @@
 /* An allreduce, or exact sums, from device memory into device memory in the order of a stream.
  *
- * The same two kernels serve three routes. On direct links every rank posts to every other, and combines all arrays.
- * With NCCL it posts to one buffer, which NCCL gathers, or for exact sums adds up. Otherwise it posts to pinned memory,
- * and a collective of the host's combines that. */
+ * The start queues a kernel that posts this rank's array, and the wait queues one that combines arrays. The same two
+ * kernels serve three routes. On direct links, every rank posts to every other, and each combines all arrays. With
+ * NCCL, a rank posts to a buffer of its own, which NCCL gathers from all ranks, or for exact sums adds up. On the
+ * staged route it posts to pinned memory, an allreduce on the host combines that, and the second kernel only copies or
+ * rounds. */
 #ifndef LC_DEVICE_REDUCE_H
 #define LC_DEVICE_REDUCE_H
 

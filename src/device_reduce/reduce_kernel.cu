@@ -16,7 +16,8 @@ COMM_BODY span_t words_of_block(const lc_reduce_args_t *args, comm_thread_t self
     return span;
 }
 
-/* A link's count rises after the posting, so that writes the slot that the count will then name. */
+/* Returns a destination or a source. A link's count rises only after the posting, which therefore uses the next count's
+ * slot. */
 COMM_BODY char *array_at(const lc_reduce_args_t *args, uint32_t index, bool posts)
 {
     if (!args->slots)
@@ -42,6 +43,8 @@ COMM_BODY void store_word(const lc_reduce_args_t *args, void *array, size_t word
         ((uint8_t *)array)[word] = (uint8_t)value;
 }
 
+/* Returns a word of this rank's array. An exact sum travels as a word for each flag, so that flags can be added, and
+ * then its limbs. */
 COMM_BODY uint64_t own_word(const lc_reduce_args_t *args, size_t word)
 {
     if (!args->adders)
@@ -51,6 +54,7 @@ COMM_BODY uint64_t own_word(const lc_reduce_args_t *args, size_t word)
     return word < LC_EXACT_FLAG_BITS ? total->flags >> word & 1 : total->limbs[word - LC_EXACT_FLAG_BITS];
 }
 
+/* The phases copy the array to all destinations, empty the adders, and signal the peers. */
 COMM_BODY void post(const lc_reduce_args_t *args, comm_thread_t self)
 {
     bool *is_last = (bool *)self.shared;
@@ -74,7 +78,7 @@ COMM_BODY void post(const lc_reduce_args_t *args, comm_thread_t self)
 
 COMM_KERNEL(lc_post_kernel, post, lc_reduce_args_t, sizeof(bool), 3)
 
-/* As collective/combine.c: every NaN becomes the same one, and -0 is less than +0. */
+/* As on the host, every NaN becomes the same quiet NaN, and -0 is less than +0. */
 #define DEFINE_REAL_OPERATOR(name, real_t, bits_t, quiet_nan)                                                          \
     COMM_BODY bits_t name(comm_op_t op, bits_t left, bits_t right)                                                     \
     {                                                                                                                  \
@@ -149,7 +153,8 @@ COMM_BODY void round_sum(const lc_reduce_args_t *args, int64_t *words, size_t in
         ((uint64_t *)args->user)[index] = lc_exact_round_to_double(limbs, 0, COMM_EXACT_LIMBS, flags, limbs);
 }
 
-/* After a failed wait the result is left alone, as ghosts are. */
+/* The phases wait for the peers, combine groups of sources, combine the groups, and round exact sums. After a failed
+ * wait the user's result is left alone. */
 COMM_BODY void combine(const lc_reduce_args_t *args, comm_thread_t self)
 {
     int64_t *sums = (int64_t *)self.shared;

@@ -20,7 +20,7 @@ typedef struct {
     const lc_reduce_slot_t *slots;
     char *base;
     uint32_t arrays;
-    uint32_t group; /* a power of two: so many sources are combined first, in the place of the first of them */
+    uint32_t group; /* a power of two; groups of so many sources are combined first, each into its first */
 
     size_t words;        /* in an array */
     uint32_t word_bytes; /* 4 or 8; 1 for an array that the host combines */

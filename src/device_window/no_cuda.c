@@ -1,4 +1,4 @@
-/* Without CUDA no window can be made, so the other calls can only be given NULL. */
+/* Without CUDA, no window can be made, so the other calls can only be given NULL. */
 #include "comm_window.h"
 #include "device/query.h"
 

@@ -1,4 +1,4 @@
-/* Windows. Each rank has one block, which all the team's kernels map. */
+/* The host's side of windows. Each rank has one peer buffer, which all ranks of the team map. */
 #include "comm_window.h"
 
 #include "bootstrap/agree.h"
@@ -14,7 +14,9 @@ enum { ALIGNMENT = 256 };
 _Static_assert(COMM_DEVICE_BAD_ARGUMENT == (int)COMM_ERR_ARGUMENT && COMM_DEVICE_TIMEOUT == (int)COMM_ERR_TIMEOUT,
                "a kernel's statuses are the host's");
 
-/* Offsets in a block, the same on all ranks. It starts with the struct that the scalar form points at. */
+/* Offsets in that buffer, which are the same on all ranks. It starts with the struct that comm_window_handle points at.
+ * `rows` has the counters that the peers write, a row for each, and `counts` has this rank's own counts of signals sent
+ * and taken. */
 typedef struct {
     size_t peers, fault, barriers_passed, counts, rows, ghosts;
     size_t row_bytes; /* whole cache lines, so that no two peers write to one */
@@ -95,7 +97,7 @@ static int allocate(comm_t *comm, const char *call, const comm_window_options_t 
     return lc_peer_buffer_create(comm, call, window->layout.ghosts + options->ghost_bytes, &window->buffer);
 }
 
-/* Collective. A rank reaches itself whatever the routes. */
+/* Collective. Maps the other ranks' buffers, and fails if one can't be mapped. */
 static int map_peers(comm_t *comm, const char *call, comm_window_t *window)
 {
     for (int i = 0; i < comm->size - 1; i++)

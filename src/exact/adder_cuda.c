@@ -8,7 +8,7 @@
 
 #include <stdlib.h>
 
-/* As many as can run at once. Further blocks would only add to the work of merging. */
+/* As many blocks as can run at once. Further ones would only add to the work of merging. */
 enum { BLOCKS_PER_PROCESSOR = 4 };
 
 static int launch(const comm_t *comm, const char *call, const lc_adder_args_t *args, int processors,
@@ -67,7 +67,7 @@ static int upload(const char *call, lc_exact_source_t *source, void **copy)
     return COMM_OK;
 }
 
-/* memory[0] and memory[1] are for the caller to free. */
+/* Adds with a temporary adder, on the legacy default stream. The caller frees memory[0] and memory[1]. */
 static int add_once(const char *call, comm_exact_t *sum, lc_exact_source_t source, void **memory)
 {
     int device = 0, processors = 0;
@@ -204,7 +204,7 @@ int comm_cuda_exact_collect(comm_cuda_exact_t *adder, comm_exact_t *sum)
     if (captured)
         return lc_fail(comm, COMM_ERR_STATE, __func__,
                        "collecting waits on the host, so it can't be captured; comm_cuda_declare_exact_allreduce can");
-    if (adder->in_graph) /* a launch with no terms renews the copy */
+    if (adder->in_graph) /* a launch with no terms brings the pinned copy up to date */
         COMM_TRY(queue_terms(adder, __func__, &(lc_exact_source_t){0}));
     COMM_TRY(lc_gpu_await(comm, __func__, adder->last_use));
     /* The terms may have been computed from ghosts that never came. */

@@ -1,4 +1,4 @@
-/* An adder, for the requests that reduce what it holds. */
+/* An adder's state, which device_reduce also needs in order to reduce it across ranks. */
 #ifndef LC_ADDER_CUDA_H
 #define LC_ADDER_CUDA_H
 
@@ -12,10 +12,10 @@ struct comm_cuda_exact {
     cudaEvent_t last_use;
     lc_adder_state_t *state;
     lc_adder_total_t *copy; /* of the total, in pinned memory */
-    bool holds_terms;       /* as far as the host knows */
-    bool in_graph;          /* then the host doesn't know */
+    bool holds_terms;       /* terms were added outside a graph since it was last emptied */
+    bool in_graph;          /* a graph may add to it or empty it, without the host's knowing */
     bool spoiled;           /* a failure lost terms */
-    int requests;           /* that use it */
+    int requests;           /* the number of reductions that use it */
 };
 
 /* Refuses NULL, and an adder that has lost terms. */

@@ -1,7 +1,10 @@
-/* Each thread keeps four doubles, called bins, that stand for four neighbouring limbs. A bin has a large bias, so
- * adding a term to it keeps just the bits of that limb and above, and what was rounded off goes on to the next bin.
- * That is exact, and takes a dozen additions. The rare bits that no bin holds go to the limbs in shared memory as
- * integers. Integer adds commute, so the order of threads can't change the sum. */
+/* An exact sum is a long fixed-point number, whose digits of 32 bits are called limbs. Adding each term to the limbs
+ * would be slow. So each thread keeps four doubles, called bins, that stand for four neighbouring limbs.
+ *
+ * A bin holds a large constant, its bias. Adding a term to it therefore keeps just the bits of that limb and above, and
+ * what was rounded off goes on to the next bin. That is exact, and takes a dozen additions. The rare bits that no bin
+ * holds are added to the limbs in shared memory as integers. Integer additions commute, so the order of the threads
+ * can't change the sum. */
 #include "exact/adder_kernel.h"
 #include "exact/term.h"
 
@@ -81,7 +84,7 @@ COMM_RARE_BODY void add_as_integers(lc_adder_total_t *lane, double value)
     COMM_UNROLL for (int i = 0; i < LC_EXACT_TERM_LIMBS; i++) add_to_limb(lane, split.first + i, split.digits[i]);
 }
 
-/* 1.5 times a power of two, whose last bit is worth 1 in this limb. */
+/* Returns the bits of a bin's bias: 1.5 times the power of two at which the double's last bit is the limb's lowest. */
 COMM_BODY uint64_t bias_of(int limb)
 {
     return (uint64_t)(LC_EXACT_DIGIT_BITS * limb + 1) << 52 | (uint64_t)1 << 51;
@@ -99,7 +102,8 @@ COMM_BODY void flush(const bins_t *bins, lc_adder_total_t *lane)
     COMM_UNROLL for (int k = 0; k < BINS; k++) if (bins->limit >= 0) flush_bin(lane, bins->top - k, bins->values[k]);
 }
 
-/* A term with this exponent gets at most 36 of the top bin's 41 bits, which leaves room for somewhat larger ones. */
+/* Empties the bins, and moves them to the limbs that suit this exponent. Such a term takes at most 36 of the top bin's
+ * 41 bits, which leaves room for somewhat larger ones. */
 COMM_BODY void move_bins(bins_t *bins, lc_adder_total_t *lane, int exponent)
 {
     flush(bins, lane);
@@ -172,7 +176,7 @@ COMM_BODY void load_batch(const lc_exact_source_t *source, size_t first, double 
             term_at(source, form, is_float, is_norm, first + i * LC_ADDER_THREADS);
         return;
     }
-    /* Beside at least one real term, -0 changes nothing. */
+    /* The last batch is padded with -0, which changes no sum that has at least one real term. */
     COMM_UNROLL for (size_t i = 0; i < LC_ADDER_BATCH; i++)
     {
         size_t index = first + i * LC_ADDER_THREADS;

@@ -16,8 +16,9 @@ typedef struct {
     unsigned long long flags, limbs[COMM_EXACT_LIMBS];
 } lc_adder_total_t;
 
-/* In device memory, and zero at first. Between launches, only `total` is other than zero, and none of its limbs exceeds
- * 2^32 in magnitude. So nobody needs to count terms, which the host couldn't do for a graph. */
+/* An adder's device memory, which starts as zeros. Between launches, everything but `total` is zero, and no limb of
+ * that exceeds 2^32 in magnitude. So the limbs never overflow, and the host needn't count terms, which it couldn't do
+ * for the replays of a graph. */
 typedef struct {
     lc_adder_total_t total, this_launch;
     uint32_t blocks_done;

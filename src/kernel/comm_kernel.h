@@ -77,7 +77,7 @@ COMM_BODY void comm_block_sync(comm_thread_t)
     __syncthreads();
 }
 
-/* These two order memory for all GPUs and the host. */
+/* These two order memory at system scope, so for all GPUs and the host. */
 COMM_BODY uint32_t comm_load_acquire(const uint32_t *at)
 {
     uint32_t value;
@@ -119,7 +119,7 @@ COMM_BODY void comm_pause(void)
 #define COMM_UNROLL
 #define COMM_NO_UNROLL
 
-/* What stands for a kernel where a C compiler builds it. */
+/* In a build by a C compiler, a kernel's address points at this. The stand-in for CUDA runs it. */
 typedef struct {
     void (*run)(const void *args, comm_thread_t self);
     size_t args_bytes, block_bytes;
