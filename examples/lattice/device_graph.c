@@ -50,7 +50,7 @@ static int capture(solver_t *solver)
     int status = queue_iterations(solver);
     cudaError_t error = cudaStreamEndCapture(device->stream, &graph);
     if (status == COMM_OK && error == cudaSuccess)
-        error = cudaGraphInstantiate(&device->iterations, graph, 0);
+        error = cudaGraphInstantiate(&device->iterations, graph, cudaGraphInstantiateFlagUseNodePriority);
     if (graph)
         cudaGraphDestroy(graph);
     return status == COMM_OK ? cuda_status("capturing the iterations", error) : status;

@@ -176,7 +176,7 @@ cudaGraphExec_t end_capture(comm_t *comm, cudaStream_t stream)
     cudaGraph_t graph;
     cudaGraphExec_t executable;
     CUDA(cudaStreamEndCapture(stream, &graph));
-    CUDA(cudaGraphInstantiate(&executable, graph, 0));
+    CUDA(cudaGraphInstantiate(&executable, graph, cudaGraphInstantiateFlagUseNodePriority));
     CUDA(cudaGraphDestroy(graph));
     await_all_ranks(comm);
     return executable;

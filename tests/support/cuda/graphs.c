@@ -161,7 +161,8 @@ static cudaError_t instantiate(cudaGraphExec_t *executable, cudaGraph_t graph)
 
 cudaError_t cudaGraphInstantiate(cudaGraphExec_t *executable, cudaGraph_t graph, unsigned long long flags)
 {
-    CALL(PLAIN, flags || !graph ? cudaErrorInvalidValue : instantiate(executable, graph));
+    CALL(PLAIN, flags & ~cudaGraphInstantiateFlagUseNodePriority || !graph ? cudaErrorInvalidValue
+                                                                           : instantiate(executable, graph));
 }
 
 static cudaError_t replay(cudaGraphExec_t executable, cudaStream_t stream)
