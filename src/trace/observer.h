@@ -3,7 +3,7 @@
 #ifndef LC_OBSERVER_H
 #define LC_OBSERVER_H
 
-#include "collective/group.h"
+#include "collective/algorithms/group.h"
 #include "core/observe.h"
 #include "core/watchdog.h"
 #include "trace/lines.h"
