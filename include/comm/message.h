@@ -58,6 +58,20 @@ COMM_API int comm_request_allow_short(comm_request_t *request);
 /* The size of the message that a receive last completed with. */
 COMM_API int comm_request_received(const comm_request_t *request, size_t *bytes);
 
+/* Stops checking mode from reading this send's buffer again in its wait or test. Call it if the buffer may be gone by
+ * then, because the program has learnt in another way that the message arrived. The send may be started. */
+COMM_API int comm_request_skip_buffer_check(comm_request_t *request);
+
 COMM_API int comm_request_route(const comm_request_t *request, comm_route_t *route);
+
+/* For a layer that lets several threads use one family under a lock of its own. Each wait of the family, a blocking
+ * collective's too, calls the hook when it is about to yield or sleep, with the time for which nothing has moved. The
+ * hook returns true if it has paused the thread itself, and false to leave that to the wait.
+ *
+ * The hook may release the lock and take it again. Meanwhile other threads may use other requests, and run blocking
+ * collectives on other communicators. The hook must keep the lock during a collective call that creates something.
+ * Thread ranks with a hook detect no deadlock, since another thread may still end the wait. NULL removes the hook. */
+typedef bool (*comm_idle_hook_t)(double idle_seconds, void *arg);
+COMM_API int comm_set_idle_hook(comm_t *comm, comm_idle_hook_t hook, void *arg);
 
 #endif

@@ -15,6 +15,8 @@ typedef struct {
     uint64_t shuffle;          /* 0 if not set */
     void (*log)(const char *line, void *arg);
     void *log_arg;
+    comm_idle_hook_t idle_hook; /* NULL until comm_set_idle_hook */
+    void *idle_arg;
     char trace[LC_TRACE_PATH_BYTES]; /* "" if not set */
 } lc_settings_t;
 

@@ -61,6 +61,9 @@ void lc_observe_collective_begin(lc_observer_t *observer, const char *name);
 int lc_observe_collective_end(comm_t *comm, const char *name, const comm_collective_t *what, size_t element_bytes,
                               int status);
 
+/* Calls the hook with the current call set aside, so that other threads' calls don't count as parts of it. */
+bool lc_observe_idle_hook(lc_observer_t *observer, comm_idle_hook_t hook, double idle_seconds, void *arg);
+
 /* Writes out what is buffered, before the job is ended by force. */
 void lc_observe_abort(lc_observer_t *observer);
 

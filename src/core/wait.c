@@ -1,5 +1,6 @@
 #include "core/wait.h"
 
+#include "core/observe.h"
 #include "core/watchdog.h"
 #include "path/paths.h"
 
@@ -145,6 +146,26 @@ static void rest(lc_family_t *family, const lc_waiter_t *waiter, uint64_t now)
         nanosleep(&(struct timespec){.tv_nsec = (long)nap}, NULL);
 }
 
+int comm_set_idle_hook(comm_t *comm, comm_idle_hook_t hook, void *arg)
+{
+    LC_REQUIRE(NULL, __func__, comm);
+    lc_settings(comm)->idle_hook = hook;
+    lc_settings(comm)->idle_arg = arg;
+    return COMM_OK;
+}
+
+/* Returns whether the user's hook has paused this thread. Other threads may have used the family meanwhile. */
+static bool rest_in_hook(const lc_waiter_t *waiter, uint64_t now)
+{
+    const comm_t *comm = waiter->comm;
+    const lc_settings_t *settings = lc_settings(comm);
+    if (!settings->idle_hook)
+        return false;
+    double idle = (double)(now - waiter->stall.idle_since) / (double)LC_SECOND;
+    return LC_OBSERVING(comm) ? lc_observe_idle_hook(comm->observer, settings->idle_hook, idle, settings->idle_arg)
+                              : settings->idle_hook(idle, settings->idle_arg);
+}
+
 static int stall(lc_waiter_t *waiter, bool is_idle)
 {
     lc_family_t *family = waiter->comm->family;
@@ -159,7 +180,8 @@ static int stall(lc_waiter_t *waiter, bool is_idle)
     }
     if (is_idle) {
         poke_backend(family);
-        rest(family, waiter, now);
+        if (!rest_in_hook(waiter, now))
+            rest(family, waiter, now);
     }
     return COMM_OK;
 }

@@ -244,5 +244,6 @@ int lc_watchdog_check(lc_waiter_t *waiter, uint64_t now)
         waiter->stall.reported = true;
         lc_log(waiter->comm, "%s has waited for five minutes, and goes on. Pending:%s", waiter->call, pending);
     }
-    return family->registry && family->leads_thread && !family->retired ? check_deadlock(waiter) : COMM_OK;
+    bool sees_all_threads = family->registry && family->leads_thread && !family->settings.idle_hook;
+    return sees_all_threads && !family->retired ? check_deadlock(waiter) : COMM_OK;
 }

@@ -43,8 +43,11 @@ static int finish_message(comm_request_t *request, const char *call)
     COMM_TRY(lc_message_result(&self->message, call));
     if (!self->defers_delivery || self->on_device || self->message.reference)
         return COMM_OK;
-    if (self->held)
+    if (self->held) { /* Many handles may share one buffer, so a copy is kept only while its message is in flight. */
         lc_deliver_deferred(&self->message, &self->buffer, self->held);
+        free(self->held);
+        self->held = NULL;
+    }
     if (self->message.path == LC_PATH_CHECKED && self->moves && self->message.flags & LC_SEND)
         return lc_checked_verify_send(&self->message, call);
     return COMM_OK;
@@ -172,6 +175,15 @@ int comm_request_allow_short(comm_request_t *request)
 {
     COMM_TRY(require_message(request, __func__, ONLY_RECEIVE | ONLY_IDLE));
     ((lc_user_message_t *)request)->message.flags |= LC_ALLOW_SHORT;
+    return COMM_OK;
+}
+
+int comm_request_skip_buffer_check(comm_request_t *request)
+{
+    COMM_TRY(require_message(request, __func__, 0));
+    if (request->class != &send_class)
+        return lc_fail(request->handle.comm, COMM_ERR_ARGUMENT, __func__, "the request is a receive, not a send");
+    ((lc_user_message_t *)request)->defers_delivery = false; /* for a send, it governs only that check */
     return COMM_OK;
 }
 

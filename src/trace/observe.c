@@ -134,6 +134,27 @@ void lc_observe_leave(lc_observer_t *observer, lc_watch_t *outer, lc_verb_t verb
     }
 }
 
+bool lc_observe_idle_hook(lc_observer_t *observer, comm_idle_hook_t hook, double idle_seconds, void *arg)
+{
+    int depth = observer->depth;
+    if (!depth)
+        return hook(idle_seconds, arg);
+    lc_watch_t *current = observer->current;
+    lc_verb_t verb = observer->verb;
+    uint64_t entered = observer->entered;
+    observer->depth = 0;
+    observer->current = NULL;
+    observer->left = lc_call_time(observer);
+    bool paused = hook(idle_seconds, arg);
+    /* A rank's timeline holds one call at a time, so after another thread's call this one begins anew. */
+    if (observer->entered != entered)
+        observer->entered = observer->charged = lc_call_time(observer);
+    observer->depth = depth;
+    observer->current = current;
+    observer->verb = verb;
+    return paused;
+}
+
 static lc_post_t *take_post(lc_observer_t *observer)
 {
     if (!observer->spare_posts) {

@@ -110,6 +110,15 @@ CONFORMANCE(checking, catches_a_send_buffer_changed_in_flight)
     await_all_ranks(clone);
     sent[49] = 1;
     FAILS(comm_wait(send), COMM_ERR_CORRUPT, "changed between its start and its wait");
+
+    FAILS(comm_request_skip_buffer_check(recv), COMM_ERR_ARGUMENT, "not a send");
+    OK(comm_start(recv));
+    OK(comm_start(send));
+    OK(comm_wait(recv));
+    await_all_ranks(clone);
+    sent[49] = 2;
+    OK(comm_request_skip_buffer_check(send));
+    OK(comm_wait(send));
     OK(comm_request_free(send));
     OK(comm_request_free(recv));
     OK(comm_finalize(clone));
