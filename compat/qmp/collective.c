@@ -5,16 +5,15 @@
 
 #define UNSIGNED_LONG (ULONG_MAX == UINT64_MAX ? COMM_UINT64 : COMM_UINT32)
 
-static inline QMP_status_t ended(const char *call, int64_t began, int status)
-{
-    lc_qmp_check(call, status);
-    lc_qmp_timer_stop(began);
-    return QMP_SUCCESS;
-}
+/* The body of a function that runs a collective. */
+#define RUN(call, collective)                                                                                          \
+    int64_t began = lc_qmp_enter();                                                                                    \
+    LC_QMP_WAIT(call, collective);                                                                                     \
+    return lc_qmp_leave(began)
 
 static inline comm_t *inner(const char *call, QMP_comm_t comm)
 {
-    return lc_qmp_given(call, comm)->collectives;
+    return lc_qmp_given(call, comm)->inner;
 }
 
 static inline size_t counted(const char *call, int count)
@@ -27,16 +26,14 @@ static inline size_t counted(const char *call, int count)
 static inline QMP_status_t reduce(const char *call, QMP_comm_t comm, void *data, int count, comm_type_t type,
                                   comm_op_t op)
 {
-    int64_t began = lc_qmp_timer_start();
-    return ended(call, began, comm_allreduce(inner(call, comm), data, counted(call, count), type, op));
+    RUN(call, comm_allreduce(inner(call, comm), data, counted(call, count), type, op));
 }
 
 static QMP_status_t reduce_with(const char *call, QMP_comm_t comm, void *data, size_t count, comm_user_op_t op)
 {
-    int64_t began = lc_qmp_timer_start();
     comm_collective_t what = COMM_COLLECTIVE(.kind = COMM_ALLREDUCE, .send = data, .recv = data, .count = count,
                                              .op = COMM_USER_OP, .user = op);
-    return ended(call, began, comm_collective(inner(call, comm), &what));
+    RUN(call, comm_collective(inner(call, comm), &what));
 }
 
 static QMP_status_t sum_float(const char *call, QMP_comm_t comm, float *value)
@@ -68,7 +65,7 @@ static QMP_status_t sum_extended(const char *call, QMP_comm_t comm, double *valu
     return status;
 }
 
-/* The whole buffer is one element, so the program's function never sees a part of it. */
+/* latcomm is told that the whole buffer is one element, so the program's function never gets a part of it. */
 static void apply_binary(void *left, const void *right, size_t count, void *arg)
 {
     if (count)
@@ -84,11 +81,11 @@ static QMP_status_t reduce_binary(const char *call, QMP_comm_t comm, void *data,
 
 static QMP_status_t broadcast(const char *call, QMP_comm_t comm, void *data, size_t bytes)
 {
-    int64_t began = lc_qmp_timer_start();
-    return ended(call, began, comm_broadcast(inner(call, comm), data, bytes, 0));
+    RUN(call, comm_broadcast(inner(call, comm), data, bytes, 0));
 }
 
-/* Defines QMP_name and QMP_comm_name, which have `parameters` and hand the arguments after `function` to it. */
+/* Defines QMP_name(parameters) and QMP_comm_name(comm, parameters). Both call `function` with the remaining arguments.
+ */
 #define UNWRAPPED(...) __VA_ARGS__
 #define COLLECTIVE(name, parameters, function, ...)                                                                    \
     QMP_status_t QMP_##name(UNWRAPPED parameters)                                                                      \
@@ -119,8 +116,7 @@ COLLECTIVE(xor_ulong, (unsigned long *value), reduce, value, 1, UNSIGNED_LONG, C
 
 QMP_status_t QMP_comm_barrier(QMP_comm_t comm)
 {
-    int64_t began = lc_qmp_timer_start();
-    return ended(__func__, began, comm_barrier(inner(__func__, comm)));
+    RUN(__func__, comm_barrier(inner(__func__, comm)));
 }
 
 QMP_status_t QMP_barrier(void)
@@ -130,6 +126,5 @@ QMP_status_t QMP_barrier(void)
 
 QMP_status_t QMP_comm_alltoall(QMP_comm_t comm, char *recv, char *send, int bytes)
 {
-    int64_t began = lc_qmp_timer_start();
-    return ended(__func__, began, comm_alltoall(inner(__func__, comm), send, recv, counted(__func__, bytes)));
+    RUN(__func__, comm_alltoall(inner(__func__, comm), send, recv, counted(__func__, bytes)));
 }

@@ -1,4 +1,4 @@
-/* Communicators, and who is who in them. */
+/* Splitting and freeing communicators, and asking for node numbers. */
 #include "layer.h"
 
 #include <stdlib.h>
@@ -10,8 +10,7 @@ QMP_comm_t lc_qmp_comm_wrap(const char *call, comm_t *inner, int color, int key,
     QMP_comm_t comm = malloc(sizeof *comm);
     if (!comm)
         lc_qmp_die(call, "out of memory");
-    *comm = (struct QMP_comm_struct){.messages = inner,
-                                     .collectives = inner,
+    *comm = (struct QMP_comm_struct){.inner = inner,
                                      .native = lc_qmp_native_export(call, inner),
                                      .node = comm_rank(inner),
                                      .nodes = comm_size(inner),
@@ -20,19 +19,15 @@ QMP_comm_t lc_qmp_comm_wrap(const char *call, comm_t *inner, int color, int key,
                                      .colors = colors,
                                      .users = 1,
                                      .older = newest};
-    if (lc_qmp.threaded)
-        lc_qmp_check(call, comm_clone(inner, NULL, &comm->collectives));
     return newest = comm;
 }
 
-/* The collective part of freeing, which can't be left to whenever the last message goes. */
+/* MPI_Comm_free is collective, so it is called at once. The rest is freed when its last message or split has gone. */
 static void close_to_program(QMP_comm_t comm)
 {
-    if (!comm->collectives)
+    if (comm->is_closed)
         return;
-    if (comm->collectives != comm->messages)
-        lc_qmp_check("QMP_comm_free", comm_finalize(comm->collectives));
-    comm->collectives = NULL;
+    comm->is_closed = true;
     lc_qmp_native_free(comm->native);
     if (lc_qmp.by_default == comm)
         lc_qmp.by_default = NULL;
@@ -48,9 +43,9 @@ static void destroy(QMP_comm_t comm)
     while (*place != comm)
         place = &(*place)->older;
     *place = comm->older;
-    /* Refused only at the end, for a message that was never met; comm_finalize then frees both. */
-    if (comm->messages != lc_qmp.root)
-        (void)comm_free(comm->messages);
+    /* This fails only at QMP's end, if a started message was never matched. comm_finalize then frees both. */
+    if (comm->inner != lc_qmp.root)
+        (void)comm_free(comm->inner);
     free(comm->topology.dims);
     free(comm);
 }
@@ -77,13 +72,11 @@ QMP_status_t QMP_comm_split(QMP_comm_t comm, int color, int key, QMP_comm_t *par
     lc_qmp_given(__func__, comm);
     if (!part)
         lc_qmp_die(__func__, "the place for the result is NULL");
-    if (lc_qmp.threaded) /* so that the lock isn't held while other nodes wait for other threads' messages */
-        QMP_comm_barrier(comm);
-    lc_qmp_lock();
+    lc_qmp_lock_together(__func__, comm);
     comm_t *inner = NULL;
-    lc_qmp_check(__func__, comm_split(comm->messages, color < 0 ? COMM_NO_COLOR : color, key, &inner));
+    lc_qmp_check(__func__, comm_split(comm->inner, color < 0 ? COMM_NO_COLOR : color, key, &inner));
     int32_t colors = comm_rank(inner) == 0;
-    lc_qmp_check(__func__, comm_allreduce(comm->messages, &colors, 1, COMM_INT32, COMM_SUM));
+    lc_qmp_check(__func__, comm_allreduce(comm->inner, &colors, 1, COMM_INT32, COMM_SUM));
     *part = inner ? lc_qmp_comm_wrap(__func__, inner, color, key, colors) : NULL;
     if (*part) {
         (*part)->parent = comm;
@@ -97,7 +90,7 @@ QMP_status_t QMP_comm_free(QMP_comm_t comm)
 {
     if (!comm || !lc_qmp.root)
         return QMP_SUCCESS;
-    close_to_program(comm); /* without the lock: it may wait for nodes that wait for another thread's message */
+    close_to_program(comm); /* without the lock, since MPI may wait here for other nodes */
     lc_qmp_lock();
     lc_qmp_comm_release(comm);
     lc_qmp_unlock();

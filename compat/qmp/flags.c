@@ -1,4 +1,4 @@
-/* The -qmp-* flags. They stand among a program's own arguments and take any number of words, which getopt can't. */
+/* The -qmp-* flags. getopt can't parse them: they stand among the program's own, and take any number of words. */
 #include "layer.h"
 
 #include <ctype.h>
@@ -44,7 +44,7 @@ static lc_qmp_list_t take(int *argc, char **argv, const char *flag)
             argv[kept++] = argv[i];
             continue;
         }
-        list.count = 0; /* the last of its kind counts */
+        list.count = 0; /* if a flag is repeated, the last one counts */
         while (i + 1 < *argc && is_numbers(argv[i + 1]))
             append_numbers(&list, flag, argv[++i]);
         if (!list.count)

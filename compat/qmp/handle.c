@@ -1,11 +1,11 @@
-/* Message handles: one message, or a chain of them. */
+/* Message handles. A handle is one message, or a "multiple": a list of other handles, which are its parts. */
 #include "message.h"
 
 #include <stdlib.h>
 
 struct QMP_msghandle_struct {
-    QMP_msghandle_t first; /* of the messages that it stands for: itself, unless it is a multiple */
-    QMP_msghandle_t next;  /* within its multiple */
+    QMP_msghandle_t first; /* a multiple's first part; in any other handle, the handle itself */
+    QMP_msghandle_t next;  /* the next part of the same multiple */
     bool is_multiple, is_part;
     lc_qmp_message_t message;
 };
@@ -17,7 +17,7 @@ static QMP_msghandle_t given(const char *call, QMP_msghandle_t handle)
     return handle;
 }
 
-/* A part that is used alone stands for itself, not for those after it. */
+/* Loops over the parts of a multiple. For any other handle, a part included, it visits only that handle. */
 #define EACH_PART(part, handle)                                                                                        \
     for (QMP_msghandle_t part = given(__func__, handle)->first; part; part = (handle)->is_multiple ? part->next : NULL)
 
@@ -48,12 +48,9 @@ static QMP_msghandle_t declare(const char *call, QMP_comm_t comm, QMP_msgmem_t m
     handle->message.peer = node;
     handle->message.queue = queue;
     lc_qmp_lock();
-    bool declared = lc_qmp_message_declare(call, &handle->message, memory);
+    lc_qmp_message_declare(call, &handle->message, memory);
     lc_qmp_unlock();
-    if (declared)
-        return handle;
-    free(handle);
-    return NULL;
+    return handle;
 }
 
 QMP_msghandle_t QMP_comm_declare_send_to(QMP_comm_t comm, QMP_msgmem_t memory, int node, int priority)
@@ -179,43 +176,31 @@ QMP_status_t QMP_clear_to_send(QMP_msghandle_t handle, QMP_clear_to_send_t state
     return QMP_SUCCESS;
 }
 
-static inline int64_t enter(void)
-{
-    int64_t began = lc_qmp_timer_start();
-    lc_qmp_lock();
-    return began;
-}
-
-static inline QMP_status_t leave(int64_t began)
-{
-    lc_qmp_unlock();
-    lc_qmp_timer_stop(began);
-    return QMP_SUCCESS;
-}
-
 QMP_status_t QMP_start(QMP_msghandle_t handle)
 {
-    int64_t began = enter();
+    int64_t began = lc_qmp_enter();
     EACH_PART (part, handle)
         lc_qmp_message_start(__func__, &part->message);
-    return leave(began);
+    return lc_qmp_leave(began);
 }
 
 QMP_status_t QMP_wait(QMP_msghandle_t handle)
 {
-    int64_t began = enter();
+    int64_t began = lc_qmp_enter();
     EACH_PART (part, handle)
         lc_qmp_message_wait(__func__, &part->message);
-    return leave(began);
+    return lc_qmp_leave(began);
 }
 
 QMP_bool_t QMP_is_complete(QMP_msghandle_t handle)
 {
-    int64_t began = enter();
+    int64_t began = lc_qmp_enter();
     bool complete = true;
     EACH_PART (part, handle)
         complete = complete && lc_qmp_message_test(__func__, &part->message);
-    leave(began);
+    if (!complete && lc_qmp.threaded) /* a thread that tests in a loop would otherwise hardly ever lose the lock */
+        lc_qmp_let_others_in(0);
+    lc_qmp_leave(began);
     return complete;
 }
 

@@ -8,11 +8,11 @@
 
 lc_qmp_state_t lc_qmp = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
-/* The GPU is taken on demand, since a program chooses its own only after QMP has started. COMM_QMP_PLAIN is for when
- * another latcomm runs above this one, and the settings are meant for that. */
-static comm_options_t options_for_layer(void)
+/* The GPU is taken on demand, since a program chooses its own only after QMP has started. COMM_QMP_PLAIN is for a
+ * program that uses latcomm's qmp backend on top of this library: the COMM_* variables are then meant for that one. */
+static comm_options_t options_for_layer(bool threaded)
 {
-    comm_options_t options = COMM_OPTIONS(.multithreaded = lc_qmp.threaded, .gpu_on_demand = COMM_ON);
+    comm_options_t options = COMM_OPTIONS(.multithreaded = threaded, .gpu_on_demand = COMM_ON);
     const char *plain = getenv("COMM_QMP_PLAIN");
     if (!plain || !*plain || strcmp(plain, "0") == 0)
         return options;
@@ -23,12 +23,12 @@ static comm_options_t options_for_layer(void)
     return options;
 }
 
-static void open_allocated(lc_qmp_list_t ranks)
+static void open_allocated(lc_qmp_list_t ranks, bool threaded)
 {
     int limit = ranks.count ? ranks.values[0] : 0;
     if (ranks.count && (ranks.count > 1 || limit < 1 || limit > lc_qmp.nodes))
         lc_qmp_die(CALL, "-qmp-nmpi needs one number from 1 to %d", lc_qmp.nodes);
-    lc_qmp.root = lc_qmp_native_open(options_for_layer(), limit);
+    lc_qmp.root = lc_qmp_native_open(options_for_layer(threaded), limit);
     if (!lc_qmp.root) {
         lc_qmp_native_end();
         exit(0);
@@ -43,7 +43,7 @@ static void declare_from_flags(QMP_comm_t comm, const int *dims, int ndim, lc_qm
         lc_qmp_die(CALL, "-qmp-geom and -qmp-alloc-map don't describe %d nodes", comm->nodes);
 }
 
-/* Jobs tile the allocated grid, or without one the row of all nodes, and are numbered x fastest. */
+/* -qmp-job cuts the grid of -qmp-geom into equal boxes, numbered x fastest. Without a grid, the nodes form one row. */
 static void open_job(const lc_qmp_flags_t *flags)
 {
     const lc_qmp_topology_t row = {.ndim = 1, .dims = &lc_qmp.nodes, .coords = &lc_qmp.node};
@@ -73,17 +73,18 @@ QMP_status_t QMP_init_msg_passing(int *argc, char ***argv, QMP_thread_level_t re
     QMP_thread_level_t level = lc_qmp_native_start(argc, argv, required);
     if (level == QMP_THREAD_MULTIPLE && required != level) /* a program that didn't ask needn't pay for locks */
         level = QMP_THREAD_SERIALIZED;
-    lc_qmp.threaded = level == QMP_THREAD_MULTIPLE;
     if (provided)
         *provided = level;
 
     lc_qmp_flags_t flags = lc_qmp_flags_take(argc, argv ? *argv : NULL);
-    open_allocated(flags.ranks);
+    open_allocated(flags.ranks, level == QMP_THREAD_MULTIPLE);
     lc_qmp.is_mesh = flags.geometry.count > 0;
     if (lc_qmp.is_mesh)
         declare_from_flags(lc_qmp.allocated, flags.geometry.values, flags.geometry.count, flags.allocated_map);
     open_job(&flags);
     QMP_comm_split(lc_qmp.job, 0, 0, &lc_qmp.by_default);
+    if (level == QMP_THREAD_MULTIPLE)
+        lc_qmp_threads_start();
     lc_qmp.logical_map = flags.logical_map;
     free(flags.geometry.values);
     free(flags.allocated_map.values);
@@ -101,6 +102,7 @@ void QMP_finalize_msg_passing(void)
 {
     if (!lc_qmp.root)
         return;
+    lc_qmp.threaded = false; /* no other thread may be in QMP any more */
     lc_qmp_messages_end();
     lc_qmp_comms_end();
     lc_qmp_layout_end();

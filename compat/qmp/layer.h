@@ -1,4 +1,4 @@
-/* What the files of the QMP layer share. */
+/* The types and functions that the files of libqmp share. */
 #ifndef LC_QMP_LAYER_H
 #define LC_QMP_LAYER_H
 
@@ -8,41 +8,42 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#define LC_QMP_MILLISECOND INT64_C(1000000)
+
 typedef struct {
     int count;
     int *values;
 } lc_qmp_list_t;
 
 typedef struct {
-    int ndim;
-    int *dims, *coords; /* one allocation with `steps`, which `dims` owns */
-    int *steps;         /* between the numbers of neighbouring nodes, per axis */
+    int ndim;           /* 0 if no topology is declared */
+    int *dims, *coords; /* these and `steps` are one allocation, which starts at `dims` */
+    int *steps;         /* for each axis, the difference between the numbers of neighbouring nodes */
 } lc_qmp_topology_t;
 
 struct QMP_comm_struct {
-    comm_t *messages;
-    /* The same, except with QMP_THREAD_MULTIPLE: then a family of its own, so that a thread can block in a collective
-     * without holding the lock that other threads' messages need. */
-    comm_t *collectives;
-    void *native;
+    comm_t *inner;
+    void *native;   /* what QMP_get_mpi_comm returns */
+    bool is_closed; /* the program has freed it, though messages or splits may still use it */
     int node, nodes;
     int color, key, colors;
-    int users; /* the program, until it frees this, and each message and split */
+    int users; /* one for the program until it frees this, and one for each message and split */
     QMP_comm_t parent;
     lc_qmp_topology_t topology;
-    QMP_comm_t older;
+    QMP_comm_t older; /* the next in the list of all communicators */
 };
 
-/* QMP's interface has no context argument, so its state is the process's. */
+/* QMP's functions have no context argument, so this state is global. */
 typedef struct {
     QMP_comm_t by_default, job, allocated;
-    bool threaded;
+    bool threaded;      /* several threads may call QMP at once, so calls take `lock` */
+    bool interruptible; /* the thread that holds `lock` is in a wait that may release it */
     atomic_int profile_level;
-    _Atomic int64_t nanoseconds;
+    _Atomic int64_t nanoseconds; /* for QMP_get_total_qmp_time */
     _Atomic QMP_status_t last_error;
     comm_t *root;
     int node, nodes;
-    bool is_mesh;
+    bool is_mesh; /* -qmp-geom was given */
     lc_qmp_list_t logical_map;
     pthread_mutex_t lock;
 } lc_qmp_state_t;
@@ -51,15 +52,17 @@ extern __attribute__((visibility("hidden"))) lc_qmp_state_t lc_qmp;
 
 /* report.c */
 
+/* Prints the cause and aborts the job. */
 __attribute__((format(printf, 2, 3), noreturn, cold)) void lc_qmp_die(const char *call, const char *format, ...);
 
 /* Prints the cause, records the status and returns it. */
 __attribute__((format(printf, 3, 4), cold)) QMP_status_t lc_qmp_refuse(QMP_status_t status, const char *call,
                                                                        const char *format, ...);
 
-/* As malloc; a failure is recorded. */
+/* As malloc, but a failure is printed and recorded as QMP_NOMEM_ERR. */
 void *lc_qmp_allocate(const char *call, size_t bytes);
 
+/* Nanoseconds on the monotonic clock. */
 int64_t lc_qmp_now(void);
 
 static inline void lc_qmp_check(const char *call, int status)
@@ -68,6 +71,7 @@ static inline void lc_qmp_check(const char *call, int status)
         lc_qmp_die(call, "%s", comm_error());
 }
 
+/* Returns `comm`, or aborts the job if it is NULL. */
 static inline QMP_comm_t lc_qmp_given(const char *call, QMP_comm_t comm)
 {
     if (!comm)
@@ -75,10 +79,14 @@ static inline QMP_comm_t lc_qmp_given(const char *call, QMP_comm_t comm)
     return comm;
 }
 
+/* threads.c */
+
+void lc_qmp_lock_contended(void);
+
 static inline void lc_qmp_lock(void)
 {
-    if (lc_qmp.threaded)
-        pthread_mutex_lock(&lc_qmp.lock);
+    if (lc_qmp.threaded && pthread_mutex_trylock(&lc_qmp.lock) != 0)
+        lc_qmp_lock_contended();
 }
 
 static inline void lc_qmp_unlock(void)
@@ -87,32 +95,58 @@ static inline void lc_qmp_unlock(void)
         pthread_mutex_unlock(&lc_qmp.lock);
 }
 
-static inline int64_t lc_qmp_timer_start(void)
+/* These two enclose a start, wait, test or collective. They take and release the lock, and time the call if
+ * QMP_profcontrol asks for that. */
+static inline int64_t lc_qmp_enter(void)
 {
-    return atomic_load_explicit(&lc_qmp.profile_level, memory_order_relaxed) > 0 ? lc_qmp_now() : 0;
+    int64_t began = atomic_load_explicit(&lc_qmp.profile_level, memory_order_relaxed) > 0 ? lc_qmp_now() : 0;
+    lc_qmp_lock();
+    return began;
 }
 
-static inline void lc_qmp_timer_stop(int64_t began)
+static inline QMP_status_t lc_qmp_leave(int64_t began)
 {
+    lc_qmp_unlock();
     if (began)
         lc_qmp.nanoseconds += lc_qmp_now() - began;
+    return QMP_SUCCESS;
 }
+
+/* Makes a latcomm call that waits for other nodes, and aborts the job if it fails. The caller holds the lock, but other
+ * threads may take it during the wait, so any state that it guards may have changed afterwards. */
+#define LC_QMP_WAIT(call, waiting_call)                                                                                \
+    do {                                                                                                               \
+        lc_qmp.interruptible = true;                                                                                   \
+        lc_qmp_check(call, waiting_call);                                                                              \
+        lc_qmp.interruptible = false;                                                                                  \
+    } while (0)
+
+/* Releases the lock for a moment if other threads want it, and returns whether it did. `idle_seconds` is how long the
+ * caller has waited in vain. */
+bool lc_qmp_let_others_in(double idle_seconds);
+
+/* Turns the lock on. */
+void lc_qmp_threads_start(void);
+
+/* Collective. Takes the lock at a moment when every node of `comm` takes it for the same call. The caller can then keep
+ * it through collective calls on `comm`, since those wait for no other thread on any node. */
+void lc_qmp_lock_together(const char *call, QMP_comm_t comm);
 
 /* native_mpi.c or native_single.c */
 
-/* Starts what lies under latcomm, and returns the thread level that it gives. */
+/* Starts MPI, if the build has it, and returns the thread level that is provided. */
 QMP_thread_level_t lc_qmp_native_start(int *argc, char ***argv, QMP_thread_level_t required);
 
-/* A family of the first `limit` ranks, or of all if that is 0. The others get NULL. */
+/* Opens latcomm on the first `limit` ranks, or on all if that is 0. The other ranks get NULL. */
 comm_t *lc_qmp_native_open(comm_options_t options, int limit);
 void lc_qmp_native_end(void);
 
-/* The address of an MPI_Comm, or NULL. */
+/* Collective. Returns the address of a new MPI_Comm with the same ranks, or NULL without MPI. */
 void *lc_qmp_native_export(const char *call, comm_t *comm);
 void lc_qmp_native_free(void *native);
 __attribute__((noreturn)) void lc_qmp_native_abort(int exit_code);
 
-/* communicator.c; the caller holds the lock */
+/* communicator.c. The caller holds the lock. */
 
 QMP_comm_t lc_qmp_comm_wrap(const char *call, comm_t *inner, int color, int key, int colors);
 void lc_qmp_comm_release(QMP_comm_t comm);
@@ -129,7 +163,7 @@ typedef struct {
     lc_qmp_list_t geometry, allocated_map, logical_map, jobs, ranks;
 } lc_qmp_flags_t;
 
-/* The caller frees the lists. */
+/* Removes the -qmp-* flags from the arguments and returns their values. The caller frees the lists. */
 lc_qmp_flags_t lc_qmp_flags_take(int *argc, char **argv);
 
 /* message.c */

@@ -53,7 +53,7 @@ static QMP_msgmem_t create(const char *call, const void *base, int most_runs)
     return memory;
 }
 
-/* Whether `last` can take in `next`, by growing its one block or by going on with its stride. */
+/* Merges `next` into `last` if it adjoins that run's one block or continues its stride. Returns whether it did. */
 static bool extend(lc_qmp_run_t *last, lc_qmp_run_t next)
 {
     ptrdiff_t distance = next.offset - last->offset;
@@ -125,7 +125,7 @@ QMP_msgmem_t QMP_declare_indexed_msgmem(void *base, int lengths[], int starts[],
 
 void QMP_free_msgmem(QMP_msgmem_t memory)
 {
-    /* The only user needs no atomic write. */
+    /* The last user can skip the atomic decrement, which is slow. */
     if (memory && (memory->users == 1 || --memory->users == 0))
         free(memory);
 }

@@ -1,10 +1,10 @@
-/* One send or receive. Its functions expect the lock to be held. */
+/* One send or receive. The caller of these functions holds the lock. */
 #ifndef LC_QMP_MESSAGE_H
 #define LC_QMP_MESSAGE_H
 
 #include "memory.h"
 
-/* QMP matches messages in these three queues, which are latcomm's tags. The last tag is for copies within a node. */
+/* QMP matches messages in three queues, which become latcomm's tags. A fourth tag serves copies within a node. */
 enum { BY_NODE, FORWARD, BACKWARD, LOCAL_COPY };
 
 typedef struct lc_qmp_message {
@@ -12,20 +12,19 @@ typedef struct lc_qmp_message {
     bool is_send;
     bool is_empty;
     bool started;
-    bool may_be_left;      /* to finish alone, if it is slow to */
-    int64_t awaited_since; /* 0 until a test of this start has failed */
+    bool may_detach;       /* a large send whose wait may end before it has arrived; see message.c */
+    int64_t awaited_since; /* the time of the first test since the start that found it incomplete, or 0 */
     int peer, queue;
     QMP_comm_t comm;
     char *base;
-    ptrdiff_t offset; /* of the request's buffer from `base`, if it is not staged */
-    /* Set if the bytes pass through a dense copy. */
-    QMP_msgmem_t memory;
-    char *staging;
+    ptrdiff_t offset;    /* from `base` to the request's buffer, if the message isn't staged */
+    QMP_msgmem_t memory; /* NULL unless the message is staged, which means that it passes through a contiguous copy */
+    char *staging;       /* that copy, while the message is started */
     struct lc_qmp_message *next, **previous;
 } lc_qmp_message_t;
 
-/* The caller has set is_send, peer, queue and comm. False if there is no room. */
-bool lc_qmp_message_declare(const char *call, lc_qmp_message_t *message, QMP_msgmem_t memory);
+/* The caller has set is_send, peer, queue and comm. */
+void lc_qmp_message_declare(const char *call, lc_qmp_message_t *message, QMP_msgmem_t memory);
 void lc_qmp_message_rebind(const char *call, lc_qmp_message_t *message, void *base);
 void lc_qmp_message_free(const char *call, lc_qmp_message_t *message);
 

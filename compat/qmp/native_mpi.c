@@ -1,4 +1,4 @@
-/* What the layer asks of MPI itself. */
+/* libqmp's own calls to MPI: starting and ending it, and the communicators of QMP_get_mpi_comm. */
 #include "comm_mpi.h"
 #include "layer.h"
 
@@ -57,7 +57,7 @@ void *lc_qmp_native_export(const char *call, comm_t *comm)
     if (!native)
         lc_qmp_die(call, "out of memory");
     lc_qmp_check(call, comm_mpi_export(comm, native));
-    /* Programs count on a failed MPI call ending the job, as it does on any copy of the world. */
+    /* Programs count on a failed MPI call ending the job, as it does on any duplicate of MPI_COMM_WORLD. */
     MPI_Errhandler handler;
     MPI_Comm_get_errhandler(MPI_COMM_WORLD, &handler);
     MPI_Comm_set_errhandler(*native, handler);

@@ -1,4 +1,4 @@
-/* One node, and no MPI. */
+/* What takes the place of native_mpi.c in a build without MPI, which runs one node. */
 #include "layer.h"
 
 #include <stdlib.h>

@@ -10,7 +10,7 @@
 #include <stdint.h>
 #include <stdio.h>
 
-/* Tells this header from QMP's own. */
+/* Lets a program tell that it is compiled against latcomm's qmp.h, not QMP's own. */
 #define QMP_LATCOMM 1
 
 typedef int QMP_bool_t;
@@ -62,7 +62,7 @@ typedef enum QMP_clear_to_send { QMP_CTS_DISABLED = -1, QMP_CTS_NOT_READY = 0, Q
 #define QMP_ALIGN_ANY 0
 #define QMP_ALIGN_DEFAULT 64
 
-/* Hints, which change nothing here. */
+/* Flags of QMP_allocate_aligned_memory. They are hints, and are ignored. */
 #define QMP_MEM_NONCACHE 1
 #define QMP_MEM_COMMS 2
 #define QMP_MEM_FAST 4
@@ -71,7 +71,7 @@ typedef enum QMP_clear_to_send { QMP_CTS_DISABLED = -1, QMP_CTS_NOT_READY = 0, Q
 /* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the interface has this name */
 #define _QMP_UNUSED_ARGUMENT(argument) ((void)(argument))
 
-/* The tags show in C++ symbol names, so they are QMP's too. */
+/* The struct names are the same as in QMP, because they become part of C++ programs' symbol names. */
 typedef struct QMP_comm_struct *QMP_comm_t;
 typedef struct QMP_mem_struct QMP_mem_t;
 typedef struct QMP_msgmem_struct *QMP_msgmem_t;
@@ -111,16 +111,16 @@ QMP_status_t QMP_comm_set_default(QMP_comm_t comm);
 /* Collective. Nodes of one colour form a part, ordered by key and then by node. A negative colour gets NULL. */
 QMP_status_t QMP_comm_split(QMP_comm_t comm, int color, int key, QMP_comm_t *part);
 
-/* Message handles that were declared on it stay usable. */
+/* Collective. Message handles that were declared on the communicator stay usable. */
 QMP_status_t QMP_comm_free(QMP_comm_t comm);
 
-/* Of the split that made it. */
+/* These describe the split that made the communicator. */
 int QMP_comm_get_color(QMP_comm_t comm);
 int QMP_comm_get_key(QMP_comm_t comm);
 int QMP_comm_get_number_of_colors(QMP_comm_t comm);
 
 /* Both set *native to the address of an MPI_Comm with the same ranks, which carries none of QMP's traffic and lives as
- * long as `comm`. Without MPI: NULL, and QMP_NOTSUPPORTED. */
+ * long as `comm`. Without MPI they set it to NULL and return QMP_NOTSUPPORTED. */
 QMP_status_t QMP_get_mpi_comm(QMP_comm_t comm, void **native);
 QMP_status_t QMP_get_hidden_comm(QMP_comm_t comm, void **native);
 
@@ -137,13 +137,13 @@ QMP_bool_t QMP_comm_is_primary_node(QMP_comm_t comm);
 int QMP_io_node(int node);
 int QMP_master_io_node(void);
 
-/* With -qmp-geom: QMP_MESH and that grid. Without: QMP_SWITCH, no dimensions and NULL. */
+/* With -qmp-geom, these return QMP_MESH and that grid. Without it, they return QMP_SWITCH, 0 and NULL. */
 QMP_ictype_t QMP_get_msg_passing_type(void);
 int QMP_get_allocated_number_of_dimensions(void);
 const int *QMP_get_allocated_dimensions(void);
 const int *QMP_get_allocated_coordinates(void);
 
-/* The geometry is one job's grid of nodes, given both -qmp-geom and -qmp-job; else no dimensions and NULL. */
+/* The geometry is one job's grid of nodes. Unless both -qmp-geom and -qmp-job are given, it is 0 and NULL. */
 int QMP_get_job_number(void);
 int QMP_get_number_of_jobs(void);
 int QMP_get_number_of_job_geometry_dimensions(void);
@@ -174,7 +174,8 @@ int *QMP_comm_get_logical_coordinates_from(QMP_comm_t comm, int node);
 void QMP_comm_get_logical_coordinates_from2(QMP_comm_t comm, int coords[], int node);
 int QMP_comm_get_node_number_from(QMP_comm_t comm, const int coords[]);
 
-/* Divides a lattice evenly over the default topology. If there is none yet, declares the job's, or else chooses one. */
+/* Divides a lattice evenly over the default communicator's topology. If that has none yet, this call declares one: the
+ * job's geometry if there is one, or else a grid that it chooses. */
 QMP_status_t QMP_layout_grid(const int lattice[], int ndim);
 const int *QMP_get_subgrid_dimensions(void);
 int QMP_get_number_of_subgrid_sites(void);
@@ -186,11 +187,13 @@ QMP_mem_t *QMP_allocate_aligned_memory(size_t bytes, size_t alignment, int flags
 void *QMP_get_memory_pointer(QMP_mem_t *memory);
 void QMP_free_memory(QMP_mem_t *memory);
 
-/* Where a message's bytes lie. The two ends may differ in shape. A description may be freed before its handles. */
+/* Descriptions of a message's memory. A send and its receive may differ in shape. A description may be freed before the
+ * handles that were declared with it. */
 
 QMP_msgmem_t QMP_declare_msgmem(const void *base, size_t bytes);
 
-/* `count` blocks of `block` bytes, whose starts are `stride` bytes apart; and `length` such sets in a row. */
+/* `count` blocks of `block` bytes, whose starts are `stride` bytes apart. The array form is `length` such
+ * sets, sent one after another. */
 QMP_msgmem_t QMP_declare_strided_msgmem(void *base, size_t block, int count, ptrdiff_t stride);
 QMP_msgmem_t QMP_declare_strided_array_msgmem(void *bases[], size_t blocks[], int counts[], ptrdiff_t strides[],
                                               int length);
@@ -214,8 +217,8 @@ QMP_msghandle_t QMP_comm_declare_send_relative(QMP_comm_t comm, QMP_msgmem_t mem
 QMP_msghandle_t QMP_comm_declare_receive_relative(QMP_comm_t comm, QMP_msgmem_t memory, int axis, int sign,
                                                   int priority);
 
-/* Both make one handle that starts its parts in the order given. It owns them, so free it alone. A part that is itself
- * a multiple gives up its own parts and is gone. */
+/* Both combine handles into a "multiple", which starts them in the order given. It owns its parts, so free only the
+ * multiple. If a part is itself a multiple, its parts are taken over and its own handle becomes invalid. */
 QMP_msghandle_t QMP_declare_multiple(QMP_msghandle_t parts[], int count);
 QMP_msghandle_t QMP_declare_send_recv_pairs(QMP_msghandle_t parts[], int count);
 
@@ -223,10 +226,10 @@ QMP_msghandle_t QMP_declare_send_recv_pairs(QMP_msghandle_t parts[], int count);
 QMP_status_t QMP_change_address(QMP_msghandle_t handle, void *base);
 QMP_status_t QMP_change_address_multiple(QMP_msghandle_t handle, void *bases[], int count);
 
-/* A started message still completes. */
+/* A message that is started still completes after its handle is freed. */
 void QMP_free_msghandle(QMP_msghandle_t handle);
 
-/* A hint, which no route here needs. */
+/* This is a hint, and is ignored. */
 QMP_status_t QMP_clear_to_send(QMP_msghandle_t handle, QMP_clear_to_send_t state);
 
 /* From the start until a wait, or until QMP_is_complete says yes, leave the buffers alone. A handle that isn't started
@@ -283,27 +286,29 @@ QMP_status_t QMP_comm_xor_ulong(QMP_comm_t comm, unsigned long *value);
 
 const char *QMP_error_string(QMP_status_t status);
 
-/* With NULL, the latest status that a call on this node failed with. A handle has none: its failure ends the job. */
+/* With NULL, these give the latest failure of any call on this node. With a handle they give QMP_SUCCESS, since a
+ * failed message ends the job. */
 QMP_status_t QMP_get_error_number(QMP_msghandle_t handle);
 const char *QMP_get_error_string(QMP_msghandle_t handle);
 
-/* Each prints one line that names the node, QMP_error to standard error, and returns the length of the caller's text.
- */
+/* Each prints one line with a prefix that names the node, and returns the length of the text without that prefix.
+ * QMP_error writes to standard error. */
 int QMP_printf(const char *format, ...);
 int QMP_fprintf(FILE *stream, const char *format, ...);
 int QMP_info(const char *format, ...);
 int QMP_error(const char *format, ...);
 
-/* Both return the level before. */
+/* Both set a level and return the previous one. */
 int QMP_verbose(int level);
 int QMP_profcontrol(int level);
 
-/* Seconds: since 1970; and spent on messages and collectives while the level of QMP_profcontrol was positive. */
+/* QMP_time gives the seconds since 1970. The total is the seconds spent on messages and collectives while the level of
+ * QMP_profcontrol was positive. */
 double QMP_time(void);
 double QMP_get_total_qmp_time(void);
 void QMP_reset_total_qmp_time(void);
 
-/* Of the interface: "2.5.3" and 2005003. */
+/* The version of QMP whose interface this is: "2.5.3" and 2005003. */
 const char *QMP_version_str(void);
 int QMP_version_int(void);
 

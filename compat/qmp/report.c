@@ -6,7 +6,8 @@
 #include <time.h>
 #include <unistd.h>
 
-/* The line leaves in one piece, so that those of different nodes don't mingle. Scripts look for its prefix. */
+/* One call prints the whole line, so that nodes' lines don't mix. The prefix is QMP's, which users' scripts look for.
+ */
 static int print_line(FILE *stream, const char *kind, const char *format, va_list arguments)
 {
     char host[256] = "", *text = NULL;

@@ -1,4 +1,4 @@
-/* Logical topologies, and lattices laid over them. A comm_grid_t won't do: QMP's have any number of dimensions. */
+/* Logical topologies, and QMP_layout_grid. They don't use comm_grid_t, since QMP allows any number of dimensions. */
 #include "layer.h"
 
 #include <limits.h>
@@ -21,7 +21,7 @@ static QMP_status_t check_dims(const char *call, const int *dims, int ndim, doub
     return QMP_SUCCESS;
 }
 
-/* False if the map doesn't name each axis once. */
+/* Returns false unless the map names each axis once. */
 static bool set_steps(lc_qmp_topology_t *topology, const int *map)
 {
     memset(topology->steps, 0, (size_t)topology->ndim * sizeof(int));
@@ -197,9 +197,9 @@ static int largest_prime_factor(int number)
     return number;
 }
 
-/* Files that are split by node depend on the choice, so it is QMP's and not latcomm's: each prime factor of the node
- * count, largest first, cuts the longest side that it divides. Of equal sides it takes the first that is already cut,
- * or else the last. */
+/* Chooses the grid as QMP does, not as latcomm would, because files that are written in one part per node depend on it.
+ * Each prime factor of the node count, largest first, cuts the longest side that it divides. Among equal sides it takes
+ * the first that is already cut, or else the last. */
 static QMP_status_t choose_topology(const char *call, const int *lattice, int ndim, int *grid)
 {
     for (int axis = 0; axis < ndim; axis++)

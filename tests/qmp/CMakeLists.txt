@@ -1,4 +1,4 @@
-# For scripts/test to print.
+# scripts/test prints which QMP the qmp backend was built with.
 if(COMM_BACKEND STREQUAL "qmp")
   get_target_property(location QMP::qmp LOCATION)
   set(used "the real QMP ${QMP_VERSION}")
@@ -19,13 +19,16 @@ else()
   return()
 endif()
 
-add_executable(qmp_cases main.c collectives.c machine.c memory.c messages.c threads.c)
+add_executable(qmp_cases main.c collectives.c habits.c machine.c memory.c messages.c threads.c)
 target_link_libraries(qmp_cases PRIVATE ${library} Threads::Threads)
 set(here ${CMAKE_CURRENT_SOURCE_DIR})
 
 comm_add_test(NAME qmp/${whose}/1 COMMAND qmp_cases)
-comm_add_test(NAME qmp/${whose}/threads RANKS 2 COMMAND qmp_cases threads
-  ENVIRONMENT QMP_CASES_THREADED=1 COMM_STATS=1)
+foreach(case threads threads_split_in_any_order no_wait_blocks_other_threads)
+  comm_add_test(NAME qmp/${whose}/${case} RANKS 2 COMMAND qmp_cases ${case} ENVIRONMENT QMP_CASES_THREADED=1 TIMEOUT 60)
+endforeach()
+comm_add_test(NAME qmp/${whose}/own_thread COMMAND qmp_cases message_from_another_thread
+  ENVIRONMENT QMP_CASES_THREADED=1 TIMEOUT 60)
 if(COMM_LAUNCHER)
   target_sources(qmp_cases PRIVATE with_mpi.c)
   target_link_libraries(qmp_cases PRIVATE MPI::MPI_C)
@@ -46,7 +49,17 @@ if(COMM_HAS_DEVICE)
   target_link_libraries(qmp_device PRIVATE latcomm::latcomm)
   comm_add_test(NAME qmp/latcomm/device RANKS 2 COMMAND qmp_device device ENVIRONMENT STANDIN_GPUS=2 LABELS gpu)
 endif()
+comm_add_test(NAME qmp/latcomm/unwaited_checked RANKS 2 COMMAND qmp_cases send_is_never_waited_for
+  ENVIRONMENT COMM_VERIFY=1)
+if(NOT COMM_SANITIZE) # a sanitizer's own memory would hide the program's
+  foreach(verify 0 1)
+    comm_add_test(NAME qmp/latcomm/many_handles/${verify} RANKS 2 COMMAND qmp_cases memory_does_not_grow_with_handles
+      ENVIRONMENT COMM_VERIFY=${verify})
+  endforeach()
+endif()
 if(COMM_LAUNCHER)
+  comm_add_test(NAME qmp/latcomm/split_threads_mixed RANKS 3 COMMAND qmp_cases threads_split_in_any_order
+    ENVIRONMENT QMP_CASES_THREADED=1 COMM_RANKS_PER_HOST=2)
   comm_add_test(NAME qmp/latcomm/backend RANKS 2 COMMAND qmp_cases ENVIRONMENT COMM_QMP_PLAIN=1)
   comm_add_test(NAME qmp/latcomm/threaded RANKS 2 COMMAND qmp_cases ENVIRONMENT QMP_CASES_THREADED=1)
   comm_add_test(NAME qmp/latcomm/mixed RANKS 3 COMMAND qmp_cases ENVIRONMENT COMM_RANKS_PER_HOST=2)

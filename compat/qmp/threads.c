@@ -1,0 +1,99 @@
+/* QMP_THREAD_MULTIPLE.
+ *
+ * Only one thread at a time may be in latcomm, so every call takes one lock. A thread must not keep it while it waits
+ * for another node, which may itself be waiting for a message from another thread here. So waits release the lock
+ * through latcomm's idle hook. They do that only if another thread wants it, and are otherwise the same as at the other
+ * thread levels. */
+#include "layer.h"
+
+#include <sched.h>
+#include <time.h>
+
+/* How long after the last contention waits still pause with the lock released. Later they sleep with it held, and a
+ * thread that arrives then waits for up to one of latcomm's naps. */
+#define CONTENTION_LASTS (100 * LC_QMP_MILLISECOND)
+#define SECONDS_BEFORE_NAPS 100e-6
+#define FIRST_BACKOFF (LC_QMP_MILLISECOND / 10)
+
+enum { MOST_DOUBLINGS = 8 };
+
+static atomic_int contenders;
+static int64_t contended_at; /* guarded by the lock */
+
+/* Whether a thread of this node has voted to keep the lock in lc_qmp_lock_together, and awaits the result. */
+static bool is_offered;
+
+static void nap(int64_t nanoseconds)
+{
+    nanosleep(&(struct timespec){.tv_nsec = (long)nanoseconds}, NULL);
+}
+
+void lc_qmp_lock_contended(void)
+{
+    contenders++;
+    pthread_mutex_lock(&lc_qmp.lock);
+    contenders--;
+    contended_at = lc_qmp_now();
+}
+
+bool lc_qmp_let_others_in(double idle_seconds)
+{
+    bool is_wanted = contenders > 0;
+    if (!is_wanted && (!contended_at || lc_qmp_now() - contended_at > CONTENTION_LASTS))
+        return false;
+    lc_qmp_unlock();
+    /* After a mere yield, this thread would have the mutex again before a thread that sleeps on it has woken. */
+    if (is_wanted || idle_seconds > SECONDS_BEFORE_NAPS)
+        nap(1);
+    else
+        sched_yield();
+    lc_qmp_lock();
+    return true;
+}
+
+static bool idle_hook(double idle_seconds, void *unused)
+{
+    (void)unused;
+    if (!lc_qmp.interruptible)
+        return false;
+    lc_qmp.interruptible = false;
+    bool paused = lc_qmp_let_others_in(idle_seconds);
+    lc_qmp.interruptible = true;
+    return paused;
+}
+
+void lc_qmp_threads_start(void)
+{
+    lc_qmp.threaded = true;
+    lc_qmp_check("QMP_init_msg_passing", comm_set_idle_hook(lc_qmp.root, idle_hook, NULL));
+}
+
+/* The nodes' ballots are combined by a bitwise and. */
+typedef struct {
+    uint32_t offers;
+    uint32_t random; /* from node 0, so that all nodes pause equally long before they vote again */
+} ballot_t;
+
+/* A node offers its lock to one communicator at a time, and a call goes ahead once all its nodes offer theirs in the
+ * same vote. Two calls that each hold some of the offers both withdraw, and try again after different delays. */
+void lc_qmp_lock_together(const char *call, QMP_comm_t comm)
+{
+    lc_qmp_lock();
+    if (!lc_qmp.threaded)
+        return;
+    /* No offer may stand while some node has yet to make this call, since that node may first need another to end. */
+    LC_QMP_WAIT(call, comm_barrier(comm->inner));
+    for (int doublings = 0;; doublings += doublings < MOST_DOUBLINGS) {
+        bool offers = !is_offered;
+        is_offered = true;
+        ballot_t ballot = {offers, comm->node == 0 ? (uint32_t)lc_qmp_now() : UINT32_MAX};
+        LC_QMP_WAIT(call, comm_allreduce(comm->inner, &ballot, sizeof ballot, COMM_BYTE, COMM_AND));
+        if (offers)
+            is_offered = false;
+        if (ballot.offers)
+            return;
+        lc_qmp_unlock();
+        nap(ballot.random % (FIRST_BACKOFF << doublings));
+        lc_qmp_lock();
+    }
+}
