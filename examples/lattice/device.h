@@ -14,7 +14,7 @@ typedef struct device {
     cudaStream_t stream;
     comm_cuda_exact_t *adder;
     bool norm_queued;
-    comm_exact_t norm; /* of what `combine` last wrote, once that is no longer queued */
+    comm_exact_t norm; /* of the field that `combine` last wrote; valid unless `norm_queued` */
     stencil_t stencil;
     site_list_t face[NDIM][SIDES], interior, boundary;
     int32_t largest_face;
@@ -51,7 +51,7 @@ static inline int launch(const device_t *device, const void *kernel, unsigned bl
 int graph_create(job_t *job, solver_t *solver);
 void graph_free(device_t *device);
 
-/* The processor's `iterate`. */
+/* With --graph, this is processor_t's `iterate`. */
 int graph_iterate(solver_t *solver, spinor_t *x, double goal, int *iterations);
 
 #endif

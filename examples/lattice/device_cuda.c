@@ -41,7 +41,7 @@ static int add_norms(solver_t *solver, comm_exact_t *sum)
 static int combine(solver_t *solver, spinor_t *out, const spinor_t *x, double a, const spinor_t *y)
 {
     device_t *device = solver->device;
-    COMM_TRY(collect_norm(device)); /* the iteration limit leaves one unused */
+    COMM_TRY(collect_norm(device)); /* a sum that the iteration limit left unread */
     COMM_TRY(queue_combine(solver, (combine_args_t){.out = out, .x = x, .y = y, .a = a, .norms = solver->site_norms}));
     device->norm_queued = true;
     return comm_cuda_exact_add(device->adder, COMM_TERMS_ARRAY, COMM_DOUBLE, solver->site_norms, NULL,
@@ -72,7 +72,7 @@ static int apply_on(const device_t *device, int sign, site_list_t list, spinor_t
     return launch(device, apply_kernel(), blocks_for(list.count), &args);
 }
 
-/* As wilson_apply. The plan follows the stream, so the interior runs while the faces travel. */
+/* As wilson_apply. The plan's start and wait are ordered on the stream, so the interior's kernel runs between them. */
 static int apply(solver_t *solver, int sign, spinor_t *out, const spinor_t *in)
 {
     device_t *device = solver->device;

@@ -44,7 +44,7 @@ static int capture(solver_t *solver)
 {
     device_t *device = solver->device;
     cudaGraph_t graph = NULL;
-    /* Ranks may be threads, whose calls this capture must not forbid. */
+    /* Other ranks may be threads of this process, and a global capture would make their CUDA calls fail. */
     COMM_TRY(
         cuda_status("starting a capture", cudaStreamBeginCapture(device->stream, cudaStreamCaptureModeThreadLocal)));
     int status = queue_iterations(solver);
@@ -100,7 +100,7 @@ int graph_iterate(solver_t *solver, spinor_t *x, double goal, int *iterations)
 {
     device_t *device = solver->device;
     scalars_t *seen = device->seen;
-    (void)x; /* the graph holds it */
+    (void)x; /* its address is in the graph */
     *seen = (scalars_t){.previous_r2 = INFINITY,
                         .goal = goal,
                         .iterations = *iterations,

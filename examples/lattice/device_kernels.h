@@ -1,4 +1,4 @@
-/* The solver's kernels, a thread to a site. */
+/* The solver's kernels. Each thread works on one site. */
 #ifndef LATTICE_DEVICE_KERNELS_H
 #define LATTICE_DEVICE_KERNELS_H
 
@@ -48,7 +48,8 @@ typedef struct {
     int32_t sites;
 } iteration_args_t;
 
-/* The three parts of an iteration between its operators and sums. The last takes one thread. */
+/* With --graph, these do an iteration's work between its operators and sums: `turn` updates the direction, `descend`
+ * updates x and the residual, and `count`, on one thread, updates the scalars. */
 COMM_DECLARE_KERNEL(turn_kernel);
 COMM_DECLARE_KERNEL(descend_kernel);
 COMM_DECLARE_KERNEL(count_kernel);

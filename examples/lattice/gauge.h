@@ -15,7 +15,7 @@ typedef struct {
     double plaquette, link_trace;
 } observables_t;
 
-/* All are collective. The first three leave a grid that the caller frees, also after a failure. */
+/* All calls here are collective. After one of these three, the caller frees gauge->geometry.grid, even if it failed. */
 int gauge_create(job_t *job, const options_t *options, const int *lattice, gauge_t *gauge); /* links not yet set */
 int gauge_randomize(job_t *job, const options_t *options, gauge_t *gauge);
 int gauge_read(job_t *job, const options_t *options, gauge_t *gauge);

@@ -66,8 +66,7 @@ static inline double load_real(const gauge_header_t *header, const void *bytes)
     return wide.value;
 }
 
-/* Whether the first two rows in `data` have length 1, as in SU(3). With the wrong precision or byte order they don't.
- */
+/* Whether the first two rows in `data` have length 1, as in SU(3). They don't with a wrong precision or byte order. */
 bool gauge_header_fits_first_link(const gauge_header_t *header, text_t data);
 
 bool nersc_recognizes(text_t file);

@@ -15,7 +15,8 @@ static int find_block(job_t *job, geometry_t *geometry)
     return job_agree(job);
 }
 
-/* The library chooses a grid for any lattice; one that --split must divide is the best grid of a piece, repeated. */
+/* With --split, each extent of the grid must be a multiple of the split's, which comm_grid_create can't promise. So
+ * this cuts the lattice as the split does, finds the best grid for one piece, and repeats it for every piece. */
 static bool choose_divisible_grid(const options_t *options, const int *lattice, int ranks, int *dims,
                                   problem_t *problem)
 {

@@ -11,7 +11,7 @@ typedef struct {
     int32_t sites; /* on this rank */
 } geometry_t;
 
-/* Collective. Both leave a grid that the caller frees, also after a failure. */
+/* Collective. After either, the caller frees the new geometry's grid, even if the call failed. */
 int geometry_create(job_t *job, const options_t *options, const int *lattice, geometry_t *geometry);
 int geometry_split(job_t *job, const geometry_t *whole, const int *parts, geometry_t *part, int *index);
 

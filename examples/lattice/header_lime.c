@@ -44,7 +44,8 @@ static bool take_record(text_t file, text_t *rest, int *type, text_t *payload, p
     return true;
 }
 
-/* The text after the first <name>, with any prefix or attributes. Real files hold XML that a true parser rejects. */
+/* Returns the text of the first element <name>, which may have a namespace prefix or attributes. This is no XML parser,
+ * because real files hold XML that a parser rejects. */
 static text_t xml_value(text_t xml, const char *name)
 {
     text_t rest = text_head(xml, MAX_XML_BYTES);

@@ -1,6 +1,8 @@
 /* NERSC: lines of KEY = value between BEGIN_HEADER and END_HEADER, then the data. */
 #include "gauge_header.h"
 
+#include <string.h>
+
 enum { MAX_HEADER_BYTES = 1 << 20 };
 
 enum { DIMENSION_1, DATATYPE = NDIM, FLOATING_POINT, CHECKSUM, PLAQUETTE, KEY_COUNT };
@@ -44,13 +46,13 @@ static bool store_value(text_t line, text_t *values, problem_t *problem)
     return true;
 }
 
-/* *after is all that follows the word END_HEADER. */
+/* Stores the values of the keys that we use, and sets *after to all that follows the word END_HEADER. */
 static bool collect_values(text_t file, text_t *values, text_t *after, problem_t *problem)
 {
     for (text_t rest = without_preamble(file); rest.length > 0;) {
         text_t line = text_trim(text_take(&rest, "\r\n"));
-        if (text_equals(line, "END_HEADER")) {
-            *after = text_skip(file, (size_t)(line.start - file.start) + line.length);
+        if (text_starts_with(line, "END_HEADER")) { /* an editor may have dropped the line's end */
+            *after = text_skip(file, (size_t)(line.start - file.start) + strlen("END_HEADER"));
             return true;
         }
         if (!store_value(line, values, problem))
@@ -118,7 +120,7 @@ static bool is_white_space(text_t text)
  * belongs to the header. Failing that, the header ends with its line and the surplus must be a blank tail. */
 static text_t find_data(text_t after, uint64_t data_bytes)
 {
-    if (after.length > data_bytes && is_white_space(text_head(after, after.length - data_bytes)))
+    if (after.length >= data_bytes && is_white_space(text_head(after, after.length - data_bytes)))
         return text_skip(after, after.length - data_bytes);
     text_take(&after, "\n");
     return is_white_space(text_skip(after, data_bytes)) ? text_head(after, data_bytes) : after;
@@ -141,6 +143,9 @@ bool nersc_parse(text_t file, gauge_header_t *header, problem_t *problem)
         return false;
     text_t data = find_data(after, gauge_header_data_bytes(header));
     header->data_offset = (uint64_t)(data.start - file.start);
+    if (!values[FLOATING_POINT].start && data.length == 2 * gauge_header_data_bytes(header))
+        return REFUSE(problem, "the NERSC header has no FLOATING_POINT, which means 32-bit numbers, but the file is as "
+                               "long as 64-bit ones make it; add a line FLOATING_POINT = IEEE64");
     if (header->is_byte_order_guessed)
         guess_byte_order(header, data);
     return gauge_header_check_room(header, data.length, problem);

@@ -1,5 +1,7 @@
-/* The solver on the host. Whatever writes a field first reclaims the one that is lent. A global sum has usually come
- * between, so that doesn't wait. */
+/* The solver's operations on the host.
+ *
+ * With ghosts in place, neighbours read the operator's input field directly, so every operation that writes a field
+ * first waits until they have finished (wilson_reclaim). After a global sum they have, so this seldom takes time. */
 #include "solver.h"
 
 #include <string.h>
@@ -11,8 +13,8 @@ static int clear(solver_t *solver, spinor_t *field)
     return COMM_OK;
 }
 
-/* out = x + a y. A site is never split between ranks, so its norm may be rounded; only the sum over sites must be
- * exact, and that has a 24th of the terms. */
+/* Sets out = x + a y, and stores the squared norm of each site. A site is never split between ranks, so rounding its
+ * norm gives the same bits on every grid. The exact sum then has one term a site instead of 24. */
 VECTORIZED static int combine(solver_t *solver, spinor_t *out, const spinor_t *x, double a, const spinor_t *y)
 {
     COMM_TRY(wilson_reclaim(&solver->wilson));

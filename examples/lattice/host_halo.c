@@ -1,9 +1,10 @@
-/* Which halo the host's solver uses. In place saves a pass over the faces, but moves twice the bytes between cores. */
+/* Chooses between the host solver's two halo exchanges: copying half spinors, or reading the neighbours' whole spinors
+ * in place. The second saves a pass over the faces, but moves twice the bytes between cores. */
 #include "solver.h"
 
 enum { ROUNDS = 5, STEPS = 3 };
 
-/* As in the solver, the field is rewritten between applications, which takes it back from the neighbours' caches. */
+/* Times the operator. As in a solve, its input is rewritten each time, so the neighbours never find it in cache. */
 static int time_steps(solver_t *solver, bool in_place, double *seconds)
 {
     const processor_t *processor = solver->processor;

@@ -59,7 +59,7 @@ static void note_lack_of_memory(job_t *job)
                 host_bytes() / 1e9);
 }
 
-/* The kernel would grant more than it has, and kill the job later without a word. */
+/* Linux would grant more memory than the host has, and kill the job without a message once it is used. */
 bool job_count_memory(job_t *job, double bytes)
 {
     job->allocated_bytes += bytes;

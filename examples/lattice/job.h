@@ -9,7 +9,7 @@
 
 #include <comm.h>
 
-enum { JOB_FAILED = 1 }; /* on all ranks, and already reported */
+enum { JOB_FAILED = 1 }; /* all ranks return it, and the problem has been printed */
 
 typedef struct {
     comm_t *comm;
@@ -21,14 +21,15 @@ typedef struct {
 /* Collective. If any rank has a problem, the first of them prints its own, and all return JOB_FAILED. */
 int job_agree(job_t *job);
 
-/* Collective. job_agree on the status of a latcomm call that fails on all ranks alike, such as a creation. */
+/* Collective. Notes a failed latcomm call as a problem, and calls job_agree. It is for calls that fail on all ranks or
+ * none, such as creations. */
 int job_check(job_t *job, int status);
 
 /* Memory that lasts until job_end, aligned to a cache line and not cleared. A failure gives NULL and a problem. */
 void *job_allocate(job_t *job, size_t count, size_t element_bytes);
 void job_end(job_t *job);
 
-/* For memory from elsewhere. False, with a problem, if the host hasn't that much more. */
+/* Counts memory that is allocated by other means. If the host hasn't that much more, notes a problem and is false. */
 bool job_count_memory(job_t *job, double bytes);
 
 /* A line on standard error, from rank 0 alone. */

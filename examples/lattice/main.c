@@ -13,7 +13,7 @@ typedef struct {
     problem_t problem;
 } invocation_t;
 
-/* A checksum covers the links alone, so the stated plaquette is the one check on a header with its extents mixed up. */
+/* A checksum covers only the links. So if a header has its extents in the wrong order, only its plaquette shows it. */
 static int check_stated_plaquette(job_t *job, const char *path, const gauge_header_t *header, double plaquette)
 {
     if (fabs(header->plaquette - plaquette) > 1e-4) {

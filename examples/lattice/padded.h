@@ -17,7 +17,7 @@ int padded_create(job_t *job, const geometry_t *geometry, padded_t *padded);
 /* Where a local site lies in the arrays. */
 ptrdiff_t padded_place(const padded_t *padded, int32_t site);
 
-/* Collective. The ghosts above each face must be current. */
+/* Collective. Measures the plaquette and the link trace. The ghosts on the upper sides must be up to date. */
 int padded_measure(const padded_t *padded, observables_t *observables);
 
 /* Collective. The same for a field without a border. */

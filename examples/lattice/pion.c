@@ -80,7 +80,7 @@ static int prepare(work_t *work, site_links_t *links)
     return solver_create(job, work->options, solved_on, links, &work->solver);
 }
 
-/* Past the last source the field is zero, which a sub-grid that is left over solves at once. */
+/* A sub-grid with no source left in the last round gets a zero field, which it solves at once. */
 static void set_point_source(const geometry_t *geometry, int source, spinor_t *field)
 {
     memset(field, 0, geometry->sites * sizeof *field);

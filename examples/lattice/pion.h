@@ -9,7 +9,7 @@ typedef struct {
     int64_t iterations;   /* over all sources */
 } pion_t;
 
-/* Collective. Leaves the time boundary's sign in the links. */
+/* Collective. For antiperiodic time it negates the last slice's time links in `gauge`, and leaves them so. */
 int pion_compute(job_t *job, const options_t *options, gauge_t *gauge, pion_t *pion);
 
 #endif

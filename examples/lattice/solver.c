@@ -22,7 +22,8 @@ int solver_create(job_t *job, const options_t *options, const geometry_t *geomet
 void solver_free(solver_t *solver)
 {
     comm_request_free(solver->declared_sum);
-    /* A graph goes before the plan that it holds, and a plan before the fields that it may be lending. */
+    /* A CUDA graph must be freed before the plan that it uses, and a plan before fields that neighbours read in place.
+     */
     if (solver->device)
         solver->processor->release(solver);
     wilson_free(&solver->wilson);
@@ -30,7 +31,7 @@ void solver_free(solver_t *solver)
         solver->processor->release(solver);
 }
 
-/* Starts on the squared norm of the field that `combine` last wrote. */
+/* Begins the global sum for the squared norm of the field that `combine` last wrote. */
 static int start_norm(solver_t *solver)
 {
     const geometry_t *geometry = solver->wilson.geometry;
@@ -55,8 +56,8 @@ static int finish_norm(solver_t *solver, double *norm2)
     return COMM_OK;
 }
 
-/* product = M field or M† field, and *norm2 = |field|². A pipelined sum travels along with the halo exchange. A GPU
- * gets its work first, and so has it to do during the sum. */
+/* Sets product = M field or M† field, and *norm2 = |field|². With --pipelined the sum is in flight during the halo
+ * exchange. On a GPU the operator is queued first, so that it runs while the host does the sum. */
 static int apply_and_measure(solver_t *solver, int sign, const spinor_t *field, double *norm2)
 {
     const processor_t *processor = solver->processor;
@@ -114,7 +115,7 @@ int solver_iterate(solver_t *solver, spinor_t *x, const spinor_t *b, solve_repor
     COMM_TRY(true_residual(solver, x, b, &b2));
     double goal = options->tolerance * options->tolerance * b2;
 
-    /* The recurrence may claim the goal a little early. Then it starts again, for as long as that helps. */
+    /* The recurrence's residual may reach the goal before the true one does. CG then restarts, while that helps. */
     for (double r2 = b2; r2 > goal && report->end == SOLVE_CONVERGED;) {
         double before = r2;
         COMM_TRY(iterate(solver, x, fmax(goal, 1e-32 * before), &report->iterations));

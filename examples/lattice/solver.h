@@ -14,18 +14,18 @@ typedef struct {
 
 typedef struct solver solver_t;
 
-/* What holds the solver's fields and works on them: the host, or a GPU. */
+/* The operations on the solver's fields. There is one set for the host, and one for a GPU. */
 typedef struct {
     int (*clear)(solver_t *solver, spinor_t *field);
     int (*combine)(solver_t *solver, spinor_t *out, const spinor_t *x, double a, const spinor_t *y); /* x + a y */
-    int (*advance)(solver_t *solver, spinor_t *x, double alpha); /* along the direction */
+    int (*advance)(solver_t *solver, spinor_t *x, double alpha); /* x += alpha * direction */
     int (*add_norms)(solver_t *solver, comm_exact_t *sum);       /* of the sites that `combine` last wrote */
     int (*apply)(solver_t *solver, int sign, spinor_t *out, const spinor_t *in);
-    int (*solve)(solver_t *solver, spinor_t *x, const spinor_t *b, solve_report_t *report); /* the host's x and b */
-    /* May be NULL. Runs the iterations by itself, from a zero direction, as solver.c does with the slots above. */
+    int (*solve)(solver_t *solver, spinor_t *x, const spinor_t *b, solve_report_t *report); /* x, b on the host */
+    /* If set, it replaces the loop of iterations in solver.c. The direction is zero when it is called. */
     int (*iterate)(solver_t *solver, spinor_t *x, double goal, int *iterations);
     void (*release)(solver_t *solver);
-    bool queues_work; /* `apply` returns before it is done */
+    bool queues_work; /* `apply` only queues its work, and returns at once */
 } processor_t;
 
 struct solver {
@@ -34,7 +34,7 @@ struct solver {
     wilson_t wilson;
     const options_t *options;
     spinor_t *residual, *direction, *product;
-    bool in_place; /* the host's halo */
+    bool in_place; /* on the host: ghosts are read in the neighbours' fields */
     double *site_norms;
     comm_exact_t sum;
     comm_request_t *declared_sum;            /* NULL unless pipelined */
@@ -49,14 +49,14 @@ void solver_free(solver_t *solver);
 /* Collective over the geometry's grid. A solve that doesn't converge still returns COMM_OK, and reports why. */
 int solver_solve(solver_t *solver, spinor_t *x, const spinor_t *b, solve_report_t *report);
 
-/* The same on fields in the processor's memory. */
+/* As solver_solve, with x and b already in the processor's memory. */
 int solver_iterate(solver_t *solver, spinor_t *x, const spinor_t *b, solve_report_t *report);
 
 /* Collective over the job. Each gives a solver its processor and its fields. */
 int host_attach(job_t *job, solver_t *solver);
 int device_attach(job_t *job, solver_t *solver);
 
-/* Collective over the job, once the host's solver has its fields. */
+/* Collective over the job. Sets `in_place` as --halo says, or by timing both kinds. The fields must exist. */
 int host_choose_halo(job_t *job, solver_t *solver);
 
 /* Collective over the job. Fails unless every rank has a GPU. */

@@ -63,7 +63,7 @@ VECTORIZED static void project_face(const stencil_t *stencil, int sign, int mu, 
         buffer[i] = wilson_offer(stencil, sign, mu, side, face.sites[i]);
 }
 
-/* A loop for each sign, so that it is a constant inside. */
+/* There is one loop for M and one for M†, so that the compiler sees the sign as a constant. */
 SITE_FUNCTION void apply_on(const stencil_t *stencil, bool whole, int sign, site_list_t list, spinor_t *restrict out)
 {
     if (sign == WILSON_M)

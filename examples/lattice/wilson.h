@@ -18,7 +18,7 @@ typedef struct {
     comm_halo_t *halo;
     site_list_t face[NDIM][SIDES]; /* in the order of the send buffers; empty where a dimension isn't partitioned */
     site_list_t interior, boundary;
-    comm_halo_t *lender; /* NULL unless prepared for ghosts in place, like the next two */
+    comm_halo_t *lender; /* the plan for ghosts in place; NULL until wilson_prepare_in_place */
     site_list_t places[NDIM][SIDES];
     bool was_in_place[NDIM][SIDES];
 } wilson_t;
@@ -35,13 +35,14 @@ int wilson_apply(wilson_t *wilson, int sign, spinor_t *out, const spinor_t *in);
 /* Waits for the exchange, and points the stencil at its ghosts. */
 int wilson_await_ghosts(const wilson_t *wilson, stencil_t *stencil);
 
-/* The operator on these sites alone. */
+/* Applies the operator on the listed sites alone. */
 void wilson_apply_on(const stencil_t *stencil, bool whole_ghosts, int sign, site_list_t list, spinor_t *out);
 
-/* Collective over the job. Needs a partitioned dimension. */
+/* Collective over the job. Makes the plan for wilson_apply_in_place. Some dimension must be partitioned. */
 int wilson_prepare_in_place(job_t *job, wilson_t *wilson);
 
-/* As wilson_apply, with the same bits. `in` then stays lent, and must not be written before wilson_reclaim. */
+/* As wilson_apply, with the same bits, but neighbours read `in` directly. They may still be reading when it returns, so
+ * `in` must not be written before wilson_reclaim, which waits for them. */
 int wilson_apply_in_place(wilson_t *wilson, int sign, spinor_t *out, const spinor_t *in);
 int wilson_reclaim(wilson_t *wilson);
 

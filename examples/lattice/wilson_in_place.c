@@ -1,8 +1,9 @@
 /* The Wilson operator with ghosts in place. Nothing is projected for sending: a rank reads its neighbours' whole
- * spinors where they lie, and does for them what it does for its own. */
+ * spinors from their fields, and projects them as it does its own. */
 #include "wilson.h"
 
-/* A hop from behind crosses a link that the rank behind owns. Links don't change, so they come over once. */
+/* The term from x − μ needs the link U_μ(x − μ), which at a face belongs to the rank behind. Links don't change during
+ * a solve, so they are fetched once. */
 static int fetch_links(job_t *job, wilson_t *wilson, int mu)
 {
     su3_t *links = job_allocate(job, wilson->face[mu][BEHIND].count, sizeof *links);
@@ -36,7 +37,8 @@ int wilson_prepare_in_place(job_t *job, wilson_t *wilson)
     return job_check(job, comm_halo_create(wilson->geometry->grid, &options, &wilson->lender));
 }
 
-/* A ghost is a dense copy or part of the neighbour's field, so its table changes only when that does. */
+/* A ghost is either a dense copy or a part of the neighbour's field, and an exchange may give either. The table of its
+ * sites' offsets is made again only when it changes from one to the other. */
 static int look_at_ghost(wilson_t *wilson, int mu, int side)
 {
     comm_view_t view;

@@ -26,7 +26,7 @@ typedef struct {
     half_spinor_t upper, lower;
 } spinor_t;
 
-/* A local site, or, if negative, the complement of a position in that side's ghost. */
+/* A site's neighbours. A value n ≥ 0 is a local site, and n < 0 is position ~n in the ghost on that side. */
 typedef struct {
     int32_t site[NDIM][SIDES];
 } neighbors_t;
@@ -36,13 +36,13 @@ typedef struct {
     int32_t count;
 } site_list_t;
 
-/* All that one application reads. */
+/* All that one application of the operator reads. */
 typedef struct {
     const site_links_t *links;
     const neighbors_t *neighbors;
     const spinor_t *in;
     const half_spinor_t *ghost[NDIM][SIDES];
-    /* Instead of `ghost`, with ghosts in place: position p holds whole_ghost[places[p]]. */
+    /* With ghosts in place, these replace `ghost`: the spinor at position p is whole_ghost[places[p]]. */
     const spinor_t *whole_ghost[NDIM][SIDES];
     const int32_t *places[NDIM][SIDES];
     const su3_t *links_behind[NDIM];
@@ -161,7 +161,7 @@ SITE_FUNCTION double spinor_norm2(const spinor_t *psi)
     return (sum.v[0] + sum.v[2]) + (sum.v[1] + sum.v[3]);
 }
 
-/* `whole` says which kind of ghosts there are. */
+/* `whole` is true if the ghosts are whole spinors in place, and false if they are half spinors. */
 SITE_FUNCTION void wilson_site(const stencil_t *stencil, bool whole, int sign, int32_t site, spinor_t *out)
 {
     spinor_t hops;

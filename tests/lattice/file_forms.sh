@@ -50,3 +50,9 @@ for file in nersc-32-big nersc-64-little; do
 done
 edit nersc-32-big 's/BIG//; s/CHECKSUM.*/CHECKSUM = 1/'
 refused "its checksum is 00000001, but its links give 0*$(sed -n 's/^CHECKSUM = //p' nersc-32-big)" 2 plaquette edited
+edit nersc-64-little '/FLOATING_POINT/d'
+refused 'has no FLOATING_POINT.*add a line FLOATING_POINT = IEEE64' 2 plaquette edited
+
+# An editor has dropped the line end after END_HEADER.
+{ head -n 10 nersc-32-big | head -c -1 && tail -n +11 nersc-32-big; } >edited
+reads_as nersc-32-big edited

@@ -17,7 +17,7 @@ static bool parse(const char *text, const char *tail, gauge_header_t *header, pr
     char file[1024] = {0};
     size_t length = (size_t)sprintf(file, "%s\n", text) - 1 + SITE_BYTES;
     length += (size_t)sprintf(file + length, "%s", tail);
-    return gauge_header_parse((text_t){file, length}, header, problem);
+    return gauge_header_parse((text_t){file, length}, NULL, header, problem);
 }
 
 Test(header, untidy_nersc_headers_find_their_data)

@@ -58,7 +58,7 @@ exits 0 "$latcomm" timeline moved/run-2 --out run.SVG
 prints err 'warning: run.SVG will be Chrome trace JSON'
 ln -s made.json dangling
 exits 0 "$latcomm" timeline moved/run-2 --out dangling
-[ -L dangling ] && [ ! -s err ] && cmp -s made.json run.SVG || fail "a dangling link was not written through"
+if [ ! -L dangling ] || [ -s err ] || ! cmp -s made.json run.SVG; then fail "a dangling link was not written through"; fi
 exits 0 "$latcomm" timeline moved/run-2 --out /dev/stdout
 cmp -s out made.json || fail "/dev/stdout did not get the timeline"
 (ulimit -f 1 && exits 1 "$latcomm" timeline moved/run-2 --out dangling)
@@ -66,7 +66,8 @@ prints err 'dangling: File too large'
 chmod a-w made.json
 exits 1 "$latcomm" timeline moved/run-2 --out made.json
 prints err 'read-only'
-[ "$(echo made.json*)" = made.json ] && cmp -s made.json run.SVG || fail "a failure harmed the file, or left a draft"
+[ "$(echo made.json*)" = made.json ] || fail "a failure left a draft"
+cmp -s made.json run.SVG || fail "a failure harmed the file"
 
 if [ "${LAUNCHER-}" ]; then
     # A rank whose clock is a day ahead, where the system lets one have its own.
@@ -92,6 +93,11 @@ prints err 'recording in .*full ends here, and the job goes on'
 exits 0 "$latcomm" timeline full --out timeline.json
 exits 0 "$latcomm" replay full
 prints err 'cut short'
+
+# A crash of the host leaves blocks of zeros.
+head -c 100 /dev/zero >>full/rank-1.events
+exits 0 "$latcomm" timeline full --out timeline.json
+prints err 'warning: full/rank-1.events:[0-9]+ has a NUL byte'
 
 # The disk was full before rank 0 wrote anything, and then before any rank did.
 : >full/rank-0.events

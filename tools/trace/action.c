@@ -9,8 +9,9 @@
 
 #define BLANKS " \t"
 
-/* Arguments: s and r the counts sent and received, S and R one of those for each rank, t and u their datatypes,
- * > the destination, < the source, # the tag, @ the root, f flops, z seconds, _ one that is not used. */
+/* Each letter stands for an argument: s and r the counts sent and received, S and R one such count for each rank, t and
+ * u their datatypes, > the destination, < the source, # the tag, @ the root, f flops, z seconds, and _ a word that is
+ * ignored. */
 const action_kind_t action_kinds[ACTION_KINDS] = {
     {"init", "", "_", DO_INIT, 0},
     {"finalize", "", "", DO_FINALIZE, 0},
@@ -55,7 +56,7 @@ static const unsigned char type_bytes[] = {
     32, 1,  8,  16, 32, 0, 0,  1,  8, 8,  /* 50: LONG_DOUBLE_INT to COUNT */
 };
 
-/* As SimGrid writes them. It writes a source of MPI_ANY_SOURCE and of MPI_PROC_NULL alike, as undefined. */
+/* SimGrid's special values. It writes a source of MPI_ANY_SOURCE and of MPI_PROC_NULL alike, as undefined. */
 enum { UNDEFINED_RANK = -333, ANY_TAG = -444, ANY_SOURCE = -555, PROC_NULL = -666, DERIVED_TYPE = -1 };
 
 typedef struct {
@@ -63,7 +64,7 @@ typedef struct {
     action_t *action;
     char *rest;
     const char *word;
-    size_t units[2]; /* 0 for a derived type */
+    size_t units[2]; /* bytes of an element received and sent; 0 for a derived datatype */
 } parser_t;
 
 #define refuse(parser, ...) text_fail(&(parser)->reader->file, __VA_ARGS__)
@@ -215,8 +216,9 @@ static bool read_arguments(parser_t *parser, const char *letters, size_t most)
     return true;
 }
 
-/* SimGrid leaves out a received count of 0, and always writes both types: "gather 4 ROOT TYPE TYPE". The same numbers
- * could be "COUNT COUNT ROOT TYPE", so only a file that still has SimGrid's name for it leaves no doubt. */
+/* SimGrid leaves out a received count of 0, and always writes both types: "gather COUNT ROOT TYPE TYPE". Four numbers
+ * could also be "COUNT COUNT ROOT TYPE". A file that still has the name that SimGrid gave it has the first form. In any
+ * other file, the numbers must look like it. */
 static bool lacks_received_count(const parser_t *parser, size_t words)
 {
     comm_collective_kind_t kind = parser->action->kind->collective;
@@ -265,7 +267,8 @@ static bool to_bytes(parser_t *parser, int side, size_t *count)
            refuse(parser, "%zu bytes are over the limit of %zu", *count, LARGEST_MESSAGE);
 }
 
-/* Drops what this rank's part ignores, as MPI does, and finds the size of its own block. */
+/* Converts counts to bytes, and finds the size of this rank's own block. As in MPI, the arguments that only the root
+ * uses are ignored on other ranks. */
 static bool find_sizes(parser_t *parser)
 {
     action_t *action = parser->action;

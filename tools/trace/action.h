@@ -44,7 +44,7 @@ enum { RECEIVING, SENDING };
 typedef struct {
     const action_kind_t *kind;
     int rank;
-    int peers[2]; /* from and to; COMM_NO_RANK where nothing moves */
+    int peers[2]; /* source and destination; COMM_NO_RANK if there is none */
     int tag, root;
     double amount;     /* flops or seconds */
     size_t bytes[2];   /* received and sent; a receive's may be ANY_SIZE */
@@ -55,16 +55,16 @@ typedef struct {
 typedef struct {
     text_file_t file;
     int ranks;
-    size_t default_unit;
+    size_t default_unit; /* bytes of an element where a line names no datatype */
     size_t *blocks;
 } action_reader_t;
 
-/* Close it either way. */
+/* Call actions_close even if opening fails. */
 bool actions_open(action_reader_t *reader, const char *path, int ranks, fault_t *fault);
 void actions_close(action_reader_t *reader);
 
-/* The next action of `rank`, or of any if that is negative. It is valid until the next call. False at the end, and
- * once file.failed. */
+/* Reads the next action of `rank`, or of any rank if that is negative. The action is valid until the next call. Returns
+ * false at the end of the file, and after a fault, which sets file.failed. */
 bool actions_next(action_reader_t *reader, int rank, action_t *action);
 
 /* The rank that a line begins with, if an action follows it; else -1. */

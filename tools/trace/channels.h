@@ -1,4 +1,4 @@
-/* Counts of the messages from one rank to another under one tag. */
+/* A channel counts the messages from one rank to another under one tag. */
 #ifndef LATCOMM_CHANNELS_H
 #define LATCOMM_CHANNELS_H
 
@@ -10,11 +10,11 @@ typedef struct {
     int source, target, tag;
     bool used;
     uint64_t counts[2]; /* receives, then sends */
-    uint64_t lines[2];  /* of the last of each */
-    uint64_t tags[2];   /* sums of hashes, where several tags share a channel */
+    uint64_t lines[2];  /* the line numbers of the last receive and the last send */
+    uint64_t tags[2];   /* sums of the tags' hashes, which show a mismatch where several tags share a channel */
 } channel_t;
 
-/* A hash table; zero at first, and freed by freeing `slots`. */
+/* A hash table. Start with all members 0, and free `slots` at the end. */
 typedef struct {
     channel_t *slots;
     size_t count, capacity;

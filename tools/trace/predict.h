@@ -16,7 +16,7 @@ typedef struct {
 } machine_t;
 
 typedef struct {
-    comm_placement_options_t job; /* but for `ranks` */
+    comm_placement_options_t job; /* all but its `ranks`, which each point has */
     comm_order_t order;
     double site_flops;
     int exchanges, sums, iterations;
@@ -25,6 +25,7 @@ typedef struct {
     fault_t fault;
 } model_t;
 
+/* The prediction for one number of ranks. */
 typedef struct {
     int ranks, hosts;
     comm_placement_t grid;

@@ -224,7 +224,8 @@ static int report(const replay_t *replay, player_t *player, comm_t *comm)
                "The total includes the reading of the trace.\n",
                comm_size(comm), comm_backend_name(comm), replay->flops);
     if (player->facts.is_cut_short)
-        fprintf(stderr, "%s: the recording was cut short; what lacks its other half was passed over\n",
+        fprintf(stderr,
+                "%s: the recording was cut short; messages and collectives that lack their other end were skipped\n",
                 replay->command);
     return COMM_OK;
 }

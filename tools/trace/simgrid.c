@@ -81,7 +81,7 @@ static bool write_computing(model_t *model, const point_t *point, FILE *file)
     return write_iterations(model, point, false, file);
 }
 
-/* Where SimGrid puts its ranks tells a platform's hosts. */
+/* A trace that does nothing. SimGrid logs where it puts each rank, which gives the names of a platform's hosts. */
 static bool write_idling(model_t *model, const point_t *point, FILE *file)
 {
     (void)model;
@@ -100,7 +100,7 @@ static bool write_list(model_t *model, const point_t *point, const char *suffix)
     return close_written(file, path.text, &model->fault);
 }
 
-/* The child must not inherit the holding back of Ctrl-C. */
+/* This process blocks SIGINT while it has files to remove, but SimGrid must end on Ctrl-C at once. */
 static int spawn_unblocked(const posix_spawn_file_actions_t *actions, char *const *arguments, pid_t *child)
 {
     posix_spawnattr_t attributes;

@@ -82,8 +82,10 @@ static bool read_line(text_file_t *file)
             return text_fail(file, "%s", strerror(errno));
         if (letter == EOF)
             return length > 0 && !file->is_recording;
-        if (letter == '\0') /* in a recording, blocks that a crash left unwritten */
+        if (letter == '\0') {
+            file->has_hole = file->is_recording;
             return !file->is_recording && text_fail(file, "a NUL byte: this is not ASCII or UTF-8 text");
+        }
         file->line[length++] = (char)letter;
     }
 }

@@ -23,11 +23,13 @@ typedef struct {
     uint64_t number; /* of the line last read */
     bool failed;
     bool is_recording; /* it began with a recording's heading, so a last line without its end is not whole */
+    bool has_hole;     /* a recording ended at a NUL byte, as in blocks that a crash left unwritten */
     char *line;
     size_t capacity;
 } text_file_t;
 
-/* Regular files only, since they are read more than once. `path` and `fault` must outlive it. Close it either way. */
+/* Takes regular files only, since traces are read more than once. `path` and `fault` must outlive `file`. Call
+ * text_close even if this fails. */
 bool text_open(text_file_t *file, const char *path, fault_t *fault);
 void text_close(text_file_t *file);
 
@@ -38,7 +40,7 @@ char *text_next(text_file_t *file);
 /* Sets the fault to "PATH:LINE: TEXT", and `failed`. */
 __attribute__((format(printf, 2, 3))) void text_set_fault(text_file_t *file, const char *format, ...);
 
-/* Macros, so that analysers see the result. */
+/* These set the fault and are false. They are macros, so that static analysers see that. */
 #define fail(fault, ...) (set_fault(fault, __VA_ARGS__), false)
 #define text_fail(file, ...) (text_set_fault(file, __VA_ARGS__), false)
 

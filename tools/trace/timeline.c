@@ -1,4 +1,4 @@
-/* latcomm timeline: a recording's events as Chrome trace JSON, one at a time. */
+/* latcomm timeline: converts a recording's events to Chrome trace JSON, one at a time, so that any length fits. */
 #include "channels.h"
 #include "comm.h"
 #include "commands.h"
@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <getopt.h>
+#include <inttypes.h>
 #include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
@@ -100,7 +101,7 @@ static json_t *name_as_json(char *name)
     return json_string(name);
 }
 
-/* In microseconds on rank 0's clock. Between two alignments, clocks are taken to drift evenly. */
+/* Converts a time to microseconds on rank 0's clock. Between two alignments, clocks are taken to drift evenly. */
 static double aligned(track_t *track, int64_t time)
 {
     const int64_t *first = track->clock[0], *last = track->clock[track->clocks > 1];
@@ -109,7 +110,7 @@ static double aligned(track_t *track, int64_t time)
     return ((double)(time + first[1]) + drift * (double)(time - first[0])) / 1000;
 }
 
-/* Takes over `event`. */
+/* Writes `event`, and frees it. */
 static bool write_event(track_t *track, const char *phase, json_t *event)
 {
     timeline_t *timeline = track->timeline;
@@ -159,7 +160,7 @@ static bool write_call(track_t *track, const int64_t *values)
                                          "call", "ts", begin, "dur", end - begin));
 }
 
-/* Both ends count the messages of a channel, and so arrive at one number for each arrow. */
+/* An arrow's two ends need the same id. Each rank derives it from the channel and the message's number within that. */
 static bool write_arrow(track_t *track, bool is_send, const int64_t *values)
 {
     int peer = (int)values[1], tag = (int)values[2];
@@ -169,7 +170,7 @@ static bool write_arrow(track_t *track, bool is_send, const int64_t *values)
     uint64_t id = mix_in(channel_hash(channel->source, channel->target, tag), channel->counts[is_send]++);
     return write_event(track, is_send ? "s" : "f",
                        json_pack("{ss ss sI sf ss* s{si sI}}", "name", "message", "cat", "message", "id",
-                                 (json_int_t)(id >> 11), /* what a double holds */
+                                 (json_int_t)(id >> 11), /* 53 bits, which JavaScript can hold */
                                  "ts", aligned(track, values[0]), "bp", is_send ? NULL : "e", "args",
                                  is_send ? "to" : "from", peer, "bytes", (json_int_t)values[3]));
 }
@@ -238,6 +239,9 @@ static bool write_track(timeline_t *timeline, int rank)
     bool is_well = read_events(&track, path, note_clock) && read_events(&track, path, convert);
     if (is_well && !track.has_heading)
         fprintf(stderr, "%s: %s is empty, so rank %d has no track\n", timeline->command, path, rank);
+    if (is_well && track.file.has_hole)
+        fprintf(stderr, "%s: warning: %s:%" PRIu64 " has a NUL byte, so the track of rank %d ends there\n",
+                timeline->command, path, track.file.number, rank);
     while (is_well && track.open_regions > 0)
         is_well = end_region(&track, track.latest);
     for (int i = 0; i < COMM_MAX_COUNTERS; i++)
@@ -264,7 +268,8 @@ static bool write_tracks(timeline_t *timeline)
     return timeline->ranks || fail(&timeline->fault, "%s: the recording is empty", timeline->directory);
 }
 
-/* A rank's file has a heading. The list can have none, since SimGrid would take it for a path. */
+/* A rank's file is known by its heading. trace.txt has none, since SimGrid would take it for a path, and is known by
+ * its first line. */
 static bool is_of_a_recording(const char *path)
 {
     text_file_t file;

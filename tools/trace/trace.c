@@ -31,8 +31,9 @@ static const char *tail_of(const char *path, int parts)
     return start;
 }
 
-/* A name counts from its list's directory, else from here. If the trace was moved or copied, its files are beside the
- * list, as a recording's always are, or one directory down, as SimGrid's. */
+/* Finds a file that a list names. A relative name is tried from the list's directory, and then from the current one.
+ * The trace may have been moved or copied, so a recording's files are first sought beside their list, and as a last
+ * resort a file is sought one directory below it, where SimGrid puts them. */
 static char *resolve(const char *list, const char *name)
 {
     int directory = (int)(tail_of(list, 1) - list);

@@ -5,11 +5,11 @@
 #include "action.h"
 #include "channels.h"
 
-/* Plain numbers, for sending to other ranks. */
+/* What trace_check finds. It holds no pointer, so that rank 0 can broadcast it. */
 typedef struct {
     int ranks;
-    bool is_cut_short;    /* a recording that ends without finalize: what lacks its other half is passed over */
-    uint64_t collectives; /* that all ranks reach */
+    bool is_cut_short;    /* a recording without finalize; messages that lack their other end are skipped */
+    uint64_t collectives; /* how many of them every rank reaches */
     size_t largest_send;
     double most_flops; /* in one action */
 } trace_facts_t;
@@ -21,7 +21,8 @@ typedef struct {
     channels_t channels;
 } trace_t;
 
-/* Finds the files: `path` is a list of them, one merged file, or a recording's directory. Close it either way. */
+/* Finds the files: `path` is a list of them, one merged file, or a recording's directory. Call trace_close even if
+ * this fails. */
 bool trace_open(trace_t *trace, const char *path, fault_t *fault);
 void trace_close(trace_t *trace);
 
@@ -30,7 +31,8 @@ bool trace_check(trace_t *trace, fault_t *fault);
 
 const char *trace_path(const trace_t *trace, int rank);
 
-/* The channel of one side of an action. Tags fall into a fixed number of classes, which bounds the memory. */
+/* The channel of an action's send or receive. Tags are taken modulo a prime, so that a trace with a new tag for every
+ * message can't fill the memory. */
 channel_t *trace_channel(channels_t *channels, const action_t *action, int side);
 
 /* Whether the action starts a message on that side. */
