@@ -2,8 +2,10 @@
 set(COMM_LAYERS
   lifecycle
   trace
-  halo/cuda
   halo
+  halo/cuda
+  halo/host
+  halo/plan
   redistribute
   box
   grid

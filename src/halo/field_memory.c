@@ -1,12 +1,13 @@
-#include "halo/field_memory.h"
-
+/* comm_memory_allocate and comm_memory_free: memory for fields that can be lent. */
 #include "core/family.h"
 #include "core/shared.h"
 #include "halo/halo.h"
+#include "halo/host/allocation.h"
 
 #include <stdlib.h>
 
-/* Finalize calls this in any state, so a neighbour may still be reading a shared block. That goes with the segment. */
+/* comm_finalize calls this in any state, when a neighbour may still be reading a shared block. So such a block is left
+ * alone here, and is freed with the host's whole segment. */
 static void destroy(lc_handle_t *handle)
 {
     lc_allocation_t *allocation = LC_CONTAINER(handle, lc_allocation_t, handle);
@@ -41,22 +42,6 @@ int comm_memory_allocate(comm_t *comm, size_t bytes, void **memory)
     lc_list_append(&comm->family->allocations, &allocation->link);
     lc_handle_add(comm, &allocation->handle, "field memory", destroy);
     return COMM_OK;
-}
-
-lc_allocation_t *lc_allocation_at(const comm_t *comm, const void *address)
-{
-    lc_list_t *all = &comm->family->allocations;
-    for (lc_list_t *node = all->previous; node != all; node = node->previous) {
-        lc_allocation_t *allocation = LC_CONTAINER(node, lc_allocation_t, link);
-        if (address != allocation->memory && (uintptr_t)address - (uintptr_t)allocation->memory >= allocation->bytes)
-            continue;
-        if (node != all->previous) {
-            lc_list_remove(node);
-            lc_list_append(all, node);
-        }
-        return allocation;
-    }
-    return NULL;
 }
 
 int comm_memory_free(comm_t *comm, void *memory)

@@ -1,81 +1,72 @@
-/* A halo plan: its programs, and the lanes and memory that they run on. */
+/* The object behind comm_halo_t. It joins a plan (plan/), the driver that moves its data (host/ or cuda/), and the
+ * state machine that the public calls go through (exchange.c). */
 #ifndef LC_HALO_H
 #define LC_HALO_H
 
 #include "core/observe.h"
 #include "core/wait.h"
-#include "halo/program.h"
-#include "lane/lanes.h"
+#include "halo/host/loans.h"
 
-/* An in-place exchange goes on after its wait. */
-typedef enum { LC_NOTHING_HELD, LC_HOLDING, LC_RELEASING } lc_hold_t;
+/* An exchange goes from IDLE to EXCHANGING at its start, and back at its wait. In place, the wait leads to HOLDING
+ * instead, comm_halo_start_release to RELEASING, and comm_halo_release to IDLE. */
+typedef enum { LC_HALO_IDLE, LC_HALO_EXCHANGING, LC_HALO_HOLDING, LC_HALO_RELEASING } lc_halo_state_t;
+
+/* Only exchange.c changes this. */
+typedef struct {
+    lc_halo_state_t state;
+    bool has_task;   /* `task` is registered */
+    lc_task_t task;  /* calls the driver's `advance` */
+    bool has_ghosts; /* every selected region is known to have its buffers */
+    lc_watch_t watch, release_watch;
+} lc_halo_exchange_t;
 
 struct comm_halo {
-    comm_t *comm;
-    lc_lanes_t *lanes;
-    const struct lc_halo_driver *driver; /* NULL unless the plan is on the GPU, where it has no `lanes` */
-    struct lc_halo_device *device;
-    char **buffers; /* as the programs number them */
-
-    struct lc_loans *loans; /* NULL unless it is in place */
-    lc_hold_t hold;
-    lc_program_t *running; /* from a start until its wait */
-    int next_send;         /* the first of its messages that isn't sent yet */
-    int arrived;           /* so many of its first receives are known to be over */
-    lc_task_t task;        /* sends the later stages */
-    bool staging;          /* the task is registered */
-    int failed_lane;       /* the first of this exchange, or -1 */
-    uint32_t source_crc;   /* at the start, in checking mode */
-    int ghosts_unset;      /* buffers that comm_halo_set_ghost has yet to give */
-
-    lc_program_t forward, reverse;
-    lc_halo_spec_t spec;
-    bool reversible, tunes;
-    comm_way_t ways[COMM_MAX_DIMS];
-    int16_t *region_index; /* by faces; -1 where there is no such region */
-    char **homes;          /* by region: its own memory for ghosts, which alternating ones use only when left out */
-    size_t *field_offsets; /* as `buffers`: where a ghost or send buffer lies among those of its region */
-    void *memory;          /* of the homes and the send buffers */
-    lc_lane_spec_t *lane_specs;
-    int lane_count;
-    int *cuts;
-    int origin[COMM_MAX_DIMS], local[COMM_MAX_DIMS], lattice[COMM_MAX_DIMS];
+    lc_halo_driver_t *driver;
+    lc_loans_t *loans; /* NULL unless the plan is in place */
+    lc_halo_exchange_t exchange;
+    lc_halo_plan_t plan;
     comm_grid_t *grid;
     lc_handle_t handle;
-    lc_watch_t watch;
-    char label[96];
 };
 
-/* Collective, and fails on all ranks, also if `halo` is NULL because of `status`. Checks the options, and fills in the
- * plan's spec and whatever else follows from them alone. */
-int lc_halo_read_options(comm_grid_t *grid, const comm_halo_options_t *given, comm_halo_t *halo, int status);
+/* Collective. Builds the plan and its driver in a zeroed `halo`, and fails on all ranks or none. The spec's arrays must
+ * outlive it. Close it even after a failure, in any state. */
+int lc_halo_open(comm_halo_t *halo, comm_grid_t *grid, const lc_halo_spec_t *spec, const char *call);
+void lc_halo_close(comm_halo_t *halo);
 
-/* "+x", or "-y+t" for an edge. */
-enum { LC_REGION_NAME_BYTES = 24 };
-const char *lc_region_name(unsigned region, char name[LC_REGION_NAME_BYTES]);
+/* Collective. Times what the spec leaves open, and writes the fastest choices into it. */
+int lc_halo_tune(comm_grid_t *grid, lc_halo_spec_t *spec, const char *call);
 
-/* Points the ghosts of all fields in one region at the arrays that start at `first`. */
-static inline void lc_halo_place_ghosts(comm_halo_t *halo, int region, char *first)
-{
-    int buffer = lc_ghost_buffer(&halo->forward, region, 0);
-    for (int f = 0; f < halo->spec.field_count; f++)
-        halo->buffers[buffer + f] = first + halo->field_offsets[buffer + f];
-}
+/* Collective. Gives the plan the CUDA driver. */
+int lc_halo_open_on_device(comm_halo_t *halo, const char *call);
 
-/* Shares out `memory` among the ghosts and send buffers, or only measures it if that is NULL. */
-size_t lc_halo_share_out(comm_halo_t *halo, char *memory);
+/* Local. Replaces an idle plan's host driver by the CUDA driver. A failure leaves the plan as it was. */
+int lc_halo_move_to_device(comm_halo_t *halo, const char *call);
 
-static inline char *lc_halo_host_memory(const comm_halo_t *halo)
-{
-    return (char *)halo->memory + (-(uintptr_t)halo->memory & 63);
-}
-
-void lc_halo_note_routes(comm_halo_t *halo);
-
-/* A plan of the family that is exchanging a field within these bytes, or NULL. */
+/* Returns a plan of the family that is exchanging or lending a field within these bytes, or NULL. */
 const comm_halo_t *lc_halo_using(const comm_t *comm, const char *memory, size_t bytes);
 
-/* Refuses a call during an exchange. */
-int lc_halo_require_idle(const comm_halo_t *halo, const char *caller);
+/* These three refuse a NULL plan, and then: any state but IDLE; a field that the plan lacks; a region that it lacks. */
+int lc_halo_require_idle(const comm_halo_t *halo, const char *call);
+
+static inline int lc_halo_check_field(const comm_halo_t *halo, int field, const char *call)
+{
+    LC_REQUIRE(NULL, call, halo);
+    if (field < 0 || field >= halo->plan.spec.field_count)
+        return lc_fail(halo->plan.comm, COMM_ERR_ARGUMENT, call, "there is no field %d: the plan has %d", field,
+                       halo->plan.spec.field_count);
+    return COMM_OK;
+}
+
+static inline int lc_halo_find_region(const comm_halo_t *halo, int field, unsigned region, const char *call, int *index)
+{
+    COMM_TRY(lc_halo_check_field(halo, field, call));
+    *index = region >> 2 * halo->plan.spec.geometry.ndim ? -1 : halo->plan.region_index[region];
+    if (*index >= 0)
+        return COMM_OK;
+    char name[LC_REGION_NAME_BYTES];
+    return lc_fail(halo->plan.comm, COMM_ERR_ARGUMENT, call, "the plan's depths and corners give it no ghosts at %s",
+                   lc_region_name(region, name));
+}
 
 #endif

@@ -1,27 +1,27 @@
 /* A build without CUDA, in which no plan is on a GPU. */
 #include "comm_cuda.h"
 #include "device/query.h"
-#include "halo/driver.h"
+#include "halo/halo.h"
 
 int lc_halo_open_on_device(comm_halo_t *halo, const char *call)
 {
-    return lc_without_cuda(halo->comm, call);
+    return lc_without_cuda(halo->plan.comm, call);
 }
 
 int lc_halo_move_to_device(comm_halo_t *halo, const char *call)
 {
-    return lc_without_cuda(halo->comm, call);
+    return lc_without_cuda(halo->plan.comm, call);
 }
 
 int comm_cuda_halo_set_stream(comm_halo_t *halo, comm_stream_t stream)
 {
     (void)stream;
-    return lc_without_cuda(halo ? halo->comm : NULL, __func__);
+    return lc_without_cuda(halo ? halo->plan.comm : NULL, __func__);
 }
 
 int comm_cuda_halo_synchronize(comm_halo_t *halo)
 {
-    return lc_without_cuda(halo ? halo->comm : NULL, __func__);
+    return lc_without_cuda(halo ? halo->plan.comm : NULL, __func__);
 }
 
 bool comm_cuda_halo_can_capture(const comm_halo_t *halo, const char **reason)

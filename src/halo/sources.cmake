@@ -1,3 +1,4 @@
 comm_sources(
-  exchange.c faults.c field_memory.c forecast.c halo.c hops.c loans.c options.c program.c query.c ways.c
+  create.c exchange.c field_memory.c query.c tuning.c
+  DEVICE gpu.c
   NO_DEVICE no_cuda.c)

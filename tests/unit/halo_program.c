@@ -1,5 +1,5 @@
 /* The planner alone, with no communicator. */
-#include "halo/program.h"
+#include "halo/plan/program.h"
 
 #include <criterion/criterion.h>
 #include <stdlib.h>
@@ -114,9 +114,9 @@ Test(halo_program, a_plain_face_is_one_row_and_no_unpacking)
     lc_program_t program = build(&model);
     cr_assert_eq(program.list.count, 8);
     for (int m = program.receive_count; m < program.message_count; m++) {
-        const lc_parcel_t *parcel = &program.parcels[program.messages[m].parcels.first];
-        const lc_job_t *job = &program.list.jobs[parcel->jobs.first];
-        int dim = __builtin_ctz(parcel->region) / 2;
+        const lc_section_t *section = &program.sections[program.messages[m].sections.first];
+        const lc_job_t *job = &program.list.jobs[section->jobs.first];
+        int dim = __builtin_ctz(section->region) / 2;
         cr_assert(job->loops == 1 && job->run == 96 << 3 * dim && job->run * job->extent[0] == 96 << 9);
         cr_assert(program.messages[m].whole == job && (job->extent[0] == 1) == (dim == 3));
     }

@@ -1,2 +1,2 @@
 comm_sources(
-  DEVICE exchange.c launch_table.c plan.c)
+  DEVICE driver.c exchange.c launch_table.c)

@@ -1,6 +1,6 @@
-/* Memory for fields that can be lent. */
-#ifndef LC_FIELD_MEMORY_H
-#define LC_FIELD_MEMORY_H
+/* The record of the memory that comm_memory_allocate has given out. */
+#ifndef LC_HALO_ALLOCATION_H
+#define LC_HALO_ALLOCATION_H
 
 #include "core/communicator.h"
 
@@ -8,7 +8,7 @@ typedef struct {
     char *memory;
     size_t bytes;
     bool shared;
-    char *block; /* that holds `memory` */
+    char *block; /* as allocated; `memory` is its first aligned address */
     lc_list_t link;
     lc_handle_t handle;
 } lc_allocation_t;

@@ -1,7 +1,7 @@
-/* The messages of a halo plan in a job that isn't running, from the planner that real plans use. */
+/* Works out the messages of a halo plan for a job that isn't running, with the planner that real plans use. */
 #include "core/error.h"
 #include "grid/placement.h"
-#include "halo/program.h"
+#include "halo/plan/program.h"
 
 #include <stdlib.h>
 

@@ -1,0 +1,93 @@
+/* Making and freeing halo plans. */
+#include "bootstrap/agree.h"
+#include "core/family.h"
+#include "grid/grid.h"
+#include "halo/halo.h"
+#include "halo/host/driver.h"
+#include "halo/plan/options.h"
+
+#include <stdlib.h>
+
+int lc_halo_open(comm_halo_t *halo, comm_grid_t *grid, const lc_halo_spec_t *spec, const char *call)
+{
+    halo->grid = grid;
+    int status = lc_halo_plan_build(grid, spec, call, &halo->plan);
+    if (!spec->device)
+        return lc_halo_host_open(&halo->plan, call, status, &halo->driver, &halo->loans);
+    COMM_TRY(lc_agree(halo->plan.comm, call, status));
+    return lc_halo_open_on_device(halo, call);
+}
+
+void lc_halo_close(comm_halo_t *halo)
+{
+    if (halo->exchange.has_task)
+        lc_task_remove(&halo->exchange.task);
+    if (halo->driver)
+        halo->driver->ops->destroy(halo->driver);
+    lc_loans_destroy(halo->loans);
+    lc_halo_plan_free(&halo->plan);
+}
+
+static void destroy(lc_handle_t *handle)
+{
+    comm_halo_t *halo = LC_CONTAINER(handle, comm_halo_t, handle);
+    lc_handle_remove(handle);
+    lc_grid_let_go(halo->grid);
+    lc_halo_close(halo);
+    lc_halo_spec_free(&halo->plan.spec);
+    free(halo);
+}
+
+int comm_halo_create(comm_grid_t *grid, const comm_halo_options_t *options, comm_halo_t **halo)
+{
+    if (halo)
+        *halo = NULL;
+    LC_REQUIRE(NULL, __func__, grid);
+    comm_t *comm = comm_grid_comm(grid);
+    comm_halo_t *made = halo ? calloc(1, sizeof *made) : NULL;
+    int status = made   ? COMM_OK
+                 : halo ? lc_out_of_memory(comm, __func__)
+                        : lc_fail(comm, COMM_ERR_ARGUMENT, __func__, "halo is NULL");
+    lc_halo_spec_t spec;
+    status = lc_halo_read_options(grid, options, status, &spec);
+    if (status == COMM_OK && spec.tune)
+        status = lc_halo_tune(grid, &spec, __func__);
+    if (status == COMM_OK && made)
+        status = lc_halo_open(made, grid, &spec, __func__);
+    if (status != COMM_OK || !made) {
+        if (made)
+            lc_halo_close(made);
+        lc_halo_spec_free(&spec);
+        free(made);
+        return status;
+    }
+    lc_grid_hold(grid);
+    lc_handle_add(comm, &made->handle, made->plan.spec.label, destroy);
+    *halo = made;
+    return COMM_OK;
+}
+
+int comm_halo_free(comm_halo_t *halo)
+{
+    if (!halo)
+        return COMM_OK;
+    COMM_TRY(lc_halo_require_idle(halo, __func__));
+    const lc_halo_ops_t *ops = halo->driver->ops;
+    int status = ops->late_failure ? ops->late_failure(halo->driver, true, __func__) : COMM_OK;
+    destroy(&halo->handle);
+    return status;
+}
+
+const comm_halo_t *lc_halo_using(const comm_t *comm, const char *memory, size_t bytes)
+{
+    LC_LIST_EACH (node, &comm->family->handles) {
+        const lc_handle_t *handle = LC_CONTAINER(node, lc_handle_t, link);
+        if (handle->destroy != destroy)
+            continue;
+        const comm_halo_t *halo = LC_CONTAINER(handle, comm_halo_t, handle);
+        for (int f = 0; halo->exchange.state != LC_HALO_IDLE && f < halo->plan.spec.field_count; f++)
+            if ((uintptr_t)halo->plan.buffers[f] - (uintptr_t)memory < bytes)
+                return halo;
+    }
+    return NULL;
+}

@@ -1,0 +1,22 @@
+/* The driver for fields in GPU memory. It packs and unpacks with kernels, and sends on device links. */
+#ifndef LC_HALO_CUDA_DRIVER_H
+#define LC_HALO_CUDA_DRIVER_H
+
+#include "comm_cuda.h"
+#include "halo/plan/driver.h"
+
+/* Collective. The caller destroys *driver even after a failure. */
+int lc_halo_device_open(lc_halo_plan_t *plan, const char *call, lc_halo_driver_t **driver);
+
+/* Local, for a plan that was made for the host: every message is staged through its lanes. On success it takes the
+ * lanes over, leaves NULL in *lanes, and sets *driver. A failure changes nothing. */
+int lc_halo_device_adopt(lc_halo_plan_t *plan, lc_lanes_t **lanes, const char *call, lc_halo_driver_t **driver);
+
+bool lc_halo_is_on_device(const lc_halo_driver_t *driver);
+void lc_halo_device_set_stream(lc_halo_driver_t *driver, comm_stream_t stream);
+int lc_halo_device_synchronize(lc_halo_driver_t *driver, const char *call);
+
+/* Returns why a CUDA graph can't capture the plan's exchanges, or NULL if it can. */
+const char *lc_halo_obstacle_to_capture(const lc_halo_driver_t *driver);
+
+#endif

@@ -1,0 +1,300 @@
+#include "halo/host/driver.h"
+
+#include "bootstrap/agree.h"
+#include "box/run.h"
+#include "core/wait.h"
+#include "halo/host/checksum.h"
+
+#include <stdlib.h>
+
+typedef struct {
+    lc_halo_driver_t driver;
+    lc_lanes_t *lanes;
+    lc_loans_t *loans;   /* NULL unless the plan is in place */
+    int next_send;       /* the first message that this exchange has yet to send */
+    int arrived;         /* the receives before this one are known to be done */
+    int failed_lane;     /* the first that failed in this exchange, or -1 */
+    uint32_t source_crc; /* taken at the start, in checking mode */
+    bool mixes_routes;   /* some lanes take the backend, and some don't */
+    struct {
+        bool pending, on_backend;
+    } lane[];
+} host_t;
+
+static inline void run_jobs(const host_t *host, lc_span_t jobs, const lc_peer_copy_t *copy)
+{
+    if (jobs.count)
+        lc_run_jobs(&host->driver.program->list.jobs[jobs.first], jobs.count, host->driver.plan->buffers, copy);
+}
+
+/* Returns whether a message is done. When a receive is first found done, its sections get their addresses. */
+static bool is_done(host_t *host, const lc_halo_message_t *message, const char *call)
+{
+    int lane = message->lane;
+    if (!host->lane[lane].pending)
+        return true;
+    if (!lc_lane_done(host->lanes, lane))
+        return false;
+    host->lane[lane].pending = false;
+    if (host->failed_lane < 0 && lc_lane_result(host->lanes, lane, call) != COMM_OK)
+        host->failed_lane = lane;
+    if (!message->is_send) {
+        const lc_program_t *program = host->driver.program;
+        char *inbox = lc_lane_inbox(host->lanes, lane);
+        for (int s = message->sections.first; s < message->sections.first + message->sections.count; s++)
+            host->driver.plan->buffers[lc_section_buffer(program, s)] = inbox + program->sections[s].offset;
+    }
+    return true;
+}
+
+static void send_message(host_t *host, const lc_halo_message_t *message)
+{
+    const lc_program_t *program = host->driver.program;
+    const lc_halo_plan_t *plan = host->driver.plan;
+    int lane = message->lane;
+    host->lane[lane].pending = true;
+    if (message->whole && host->lane[lane].on_backend) {
+        const lc_job_t *job = message->whole;
+        comm_buffer_t face = comm_strided(plan->buffers[job->from.buffer] + job->from.offset, (size_t)job->run,
+                                          (size_t)job->extent[0], job->from.stride[0]);
+        if (lc_lane_send_unpacked(host->lanes, lane, &face))
+            return;
+    }
+    char *outbox = lc_lane_outbox(host->lanes, lane);
+    size_t copied = message->loan_count ? lc_loans_lend(host->loans, message) : message->bytes;
+    lc_peer_copy_t copy;
+    lc_peer_copy_begin(&copy, plan->spec.send_buffers ? NULL : lc_lane_store_policy(host->lanes, lane, copied), copied);
+    for (int s = message->sections.first; copied && s < message->sections.first + message->sections.count; s++) {
+        const lc_section_t *section = &program->sections[s];
+        if (!lc_is_selected(program, section->region) || (copied < message->bytes && lc_loans_lent(host->loans, s)))
+            continue;
+        plan->buffers[lc_section_buffer(program, s)] = outbox + section->offset;
+        run_jobs(host, section->jobs, &copy);
+    }
+    lc_lanes_end_copy(host->lanes, &copy);
+    lc_lane_send(host->lanes, lane, message->bytes);
+}
+
+/* Sends the messages whose earlier stages have arrived, and returns whether none is left. */
+static bool send_what_is_ready(host_t *host)
+{
+    const lc_program_t *program = host->driver.program;
+    for (; host->next_send < program->message_count; host->next_send++) {
+        const lc_halo_message_t *message = &program->messages[host->next_send];
+        if (message->bytes == 0 || host->lane[message->lane].pending)
+            continue;
+        for (; message->stage && host->arrived < program->receive_count &&
+               program->messages[host->arrived].stage < message->stage;
+             host->arrived++)
+            if (!is_done(host, &program->messages[host->arrived], "comm_halo_wait"))
+                return false;
+        send_message(host, message);
+    }
+    return true;
+}
+
+static void advance(lc_halo_driver_t *driver)
+{
+    host_t *host = (host_t *)driver;
+    int before = host->next_send;
+    driver->has_work = !send_what_is_ready(host);
+    if (host->next_send != before)
+        lc_lanes_flush(host->lanes);
+}
+
+static void copy_within_rank(host_t *host)
+{
+    const lc_program_t *program = host->driver.program;
+    const lc_halo_plan_t *plan = host->driver.plan;
+    bool poisons = plan->spec.defers_ghosts && program == &plan->forward;
+    for (int r = 0; (program->local_count || poisons) && r < program->region_count; r++) {
+        const lc_region_t *region = &program->regions[r];
+        if (!lc_is_selected(program, region->faces) || (host->loans && lc_loans_borrows_own(host->loans, r)))
+            continue;
+        run_jobs(host, region->local, NULL);
+        if (poisons && region->finish.count)
+            lc_poison_jobs(&program->list.jobs[region->finish.first], region->finish.count, plan->buffers);
+    }
+}
+
+static bool is_checking(const lc_halo_plan_t *plan)
+{
+    return plan->spec.defers_ghosts && lc_verifying(plan->comm);
+}
+
+/* Receives are posted before anything is packed, so that no message arrives unexpected. Then come the sends that have
+ * farthest to go, and last the copies that no other rank waits for. */
+static int start(lc_halo_driver_t *driver, const char *call)
+{
+    host_t *host = (host_t *)driver;
+    const lc_program_t *program = driver->program;
+    if (host->loans)
+        COMM_TRY(lc_loans_admit(host->loans, call));
+    host->failed_lane = -1;
+    host->arrived = 0;
+    host->next_send = program->receive_count;
+    const lc_halo_message_t *message = program->messages, *sends = message + program->receive_count;
+    for (; message < sends; message++) {
+        host->lane[message->lane].pending = message->bytes != 0;
+        if (message->bytes)
+            lc_lane_receive(host->lanes, message->lane, message->bytes);
+    }
+    for (; host->mixes_routes && message < program->messages + program->message_count; message++)
+        if (message->stage == 0 && message->bytes && host->lane[message->lane].on_backend)
+            send_message(host, message);
+    driver->has_work = !send_what_is_ready(host);
+    lc_lanes_flush(host->lanes);
+    if (driver->has_work) /* the flush has delivered what this rank sends to itself, and that may be all it needs */
+        advance(driver);
+    if (is_checking(driver->plan))
+        host->source_crc = lc_halo_source_crc(driver);
+    copy_within_rank(host);
+    return COMM_OK;
+}
+
+static inline int wait_for_message(host_t *host, const lc_halo_message_t *message, lc_waiter_t *waiter)
+{
+    while (host->lane[message->lane].pending && !is_done(host, message, waiter->call))
+        COMM_TRY(lc_wait_step(waiter));
+    return COMM_OK;
+}
+
+/* Regions are finished in the order of their indices, which fixes the order of a reverse exchange's additions. Once a
+ * message has failed, nothing more is unpacked. */
+static int finish_regions(host_t *host, unsigned faces, lc_waiter_t *waiter)
+{
+    const lc_program_t *program = host->driver.program;
+    lc_halo_plan_t *plan = host->driver.plan;
+    for (int r = 0; r < program->region_count; r++) {
+        const lc_region_t *region = &program->regions[r];
+        if (!lc_region_is_due(&host->driver, r, faces))
+            continue;
+        for (int s = region->first_arrival; s >= 0; s = program->sections[s].next_arrival)
+            COMM_TRY(wait_for_message(host, &program->messages[program->sections[s].message], waiter));
+        lc_region_set_finished(&host->driver, r);
+        const lc_alias_t *alias = &region->ghosts;
+        if (alias->section >= 0)
+            lc_halo_point_buffers(plan, r, plan->buffers[lc_section_buffer(program, alias->section)] + alias->offset);
+        else if (host->failed_lane < 0)
+            run_jobs(host, region->finish, NULL);
+    }
+    return COMM_OK;
+}
+
+static int outcome(host_t *host, const char *call)
+{
+    return host->failed_lane < 0 ? COMM_OK : lc_lane_result(host->lanes, host->failed_lane, call);
+}
+
+static int wait_faces(lc_halo_driver_t *driver, unsigned faces, const char *call)
+{
+    lc_waiter_t waiter = lc_waiter(driver->plan->comm, call);
+    COMM_TRY(finish_regions((host_t *)driver, faces, &waiter));
+    return outcome((host_t *)driver, call);
+}
+
+static bool all_are_done(host_t *host, const char *call)
+{
+    const lc_program_t *program = host->driver.program;
+    lc_progress(host->driver.plan->comm);
+    bool done = !host->driver.has_work;
+    for (int m = 0; done && m < program->message_count; m++)
+        done = is_done(host, &program->messages[m], call);
+    return done;
+}
+
+static int finish(lc_halo_driver_t *driver, bool waits, bool *ended, const char *call)
+{
+    host_t *host = (host_t *)driver;
+    if (!waits && !all_are_done(host, call))
+        return COMM_OK;
+    lc_waiter_t waiter = lc_waiter(driver->plan->comm, call);
+    COMM_TRY(finish_regions(host, COMM_ALL_FACES, &waiter));
+    while (driver->has_work)
+        COMM_TRY(lc_wait_step(&waiter));
+    const lc_halo_message_t *message = driver->program->messages;
+    for (const lc_halo_message_t *end = message + driver->program->message_count; message < end; message++)
+        COMM_TRY(wait_for_message(host, message, &waiter));
+    *ended = true;
+    if (is_checking(driver->plan)) {
+        if (host->loans)
+            lc_loans_take_checksums(host->loans);
+        COMM_TRY(lc_halo_check_sources(driver, host->source_crc, "wait", call));
+    }
+    return outcome(host, call);
+}
+
+static int copy(lc_halo_driver_t *driver, void *to, const void *from, size_t bytes, const char *call)
+{
+    (void)driver, (void)call;
+    memcpy(to, from, bytes);
+    return COMM_OK;
+}
+
+static char *outbox(const lc_halo_driver_t *driver, int lane)
+{
+    return lc_lane_outbox(((const host_t *)driver)->lanes, lane);
+}
+
+static comm_route_t route(const lc_halo_driver_t *driver, int lane)
+{
+    return lc_lane_route(((const host_t *)driver)->lanes, lane);
+}
+
+static void destroy(lc_halo_driver_t *driver)
+{
+    lc_lanes_destroy(((host_t *)driver)->lanes);
+    free(driver);
+}
+
+static const lc_halo_ops_t ops = {.start = start,
+                                  .advance = advance,
+                                  .wait_faces = wait_faces,
+                                  .finish = finish,
+                                  .copy = copy,
+                                  .outbox = outbox,
+                                  .route = route,
+                                  .destroy = destroy};
+
+int lc_halo_host_open(lc_halo_plan_t *plan, const char *call, int status, lc_halo_driver_t **driver, lc_loans_t **loans)
+{
+    host_t *host = status == COMM_OK ? calloc(1, sizeof *host + (size_t)plan->lane_count * sizeof *host->lane) : NULL;
+    if (!host)
+        return lc_agree(plan->comm, call, status == COMM_OK ? lc_out_of_memory(plan->comm, call) : status);
+    host->driver = (lc_halo_driver_t){.ops = &ops, .plan = plan, .program = &plan->forward};
+    *driver = &host->driver;
+    COMM_TRY(lc_agree(plan->comm, call, COMM_OK));
+    lc_loans_size_descriptors(plan);
+    COMM_TRY(lc_lanes_create(plan->comm, call, plan->spec.label, plan->lanes, plan->lane_count, &host->lanes));
+    for (int lane = 0; lane < plan->lane_count; lane++) {
+        host->lane[lane].on_backend = route(*driver, lane).kind == COMM_ROUTE_BACKEND;
+        host->mixes_routes |= host->lane[lane].on_backend != host->lane[0].on_backend;
+    }
+    if (plan->spec.in_place)
+        COMM_TRY(lc_loans_create(*driver, host->lanes, call, loans));
+    host->loans = *loans;
+    lc_halo_host_follow_ways(*driver);
+    return COMM_OK;
+}
+
+/* A message with several regions follows the way of its first. */
+static void pin_store_policies(host_t *host, const lc_program_t *program)
+{
+    for (int m = program->receive_count; m < program->message_count; m++) {
+        const lc_halo_message_t *message = &program->messages[m];
+        lc_store_policy_t *policy = lc_lane_store_policy(host->lanes, message->lane, message->capacity);
+        if (policy)
+            policy->pinned = lc_halo_way_of(host->driver.plan, program->sections[message->sections.first].region);
+    }
+}
+
+void lc_halo_host_follow_ways(lc_halo_driver_t *driver)
+{
+    pin_store_policies((host_t *)driver, &driver->plan->reverse);
+    pin_store_policies((host_t *)driver, &driver->plan->forward);
+}
+
+lc_lanes_t **lc_halo_host_lanes(lc_halo_driver_t *driver)
+{
+    return &((host_t *)driver)->lanes;
+}

@@ -1,0 +1,380 @@
+#include "halo/host/loans.h"
+
+#include "bootstrap/agree.h"
+#include "box/run.h"
+#include "core/family.h"
+#include "core/shared.h"
+#include "core/wait.h"
+#include "halo/host/allocation.h"
+#include "halo/host/checksum.h"
+
+#include <stdlib.h>
+#include <zlib.h>
+
+typedef enum { NOT_YET, LENT, NOT_SHARED, COPY_CHOSEN } verdict_t;
+
+/* One field of one offer. In a lane's descriptor, `offset` counts from the start of shared memory, and only the first
+ * field has a verdict. In `offered`, it counts from the field's address. */
+typedef struct {
+    verdict_t verdict;
+    ptrdiff_t offset;
+    comm_view_t view;
+} loan_t;
+
+/* The acknowledgement that ends the loans of one message. */
+typedef struct {
+    int lane;        /* among `ack_lanes`; -1 if the message can lend nothing */
+    int first_offer; /* if the message is a send */
+    bool due;        /* in this release */
+} ack_t;
+
+/* How many bytes of a field's array lie on either side of its address. */
+typedef struct {
+    size_t below, above;
+} reach_t;
+
+struct lc_loans {
+    const lc_halo_driver_t *driver;
+    const lc_halo_plan_t *plan;
+    lc_lanes_t *lanes, *ack_lanes; /* the first belong to the driver */
+    bool shared;                   /* all fields of this exchange are in shared memory */
+    reach_t *reaches;              /* by field */
+    loan_t *offered;               /* by offer and field */
+    comm_view_t *copies;           /* by region and field: the layout of ghosts that are copied */
+    int *own_offer;                /* by region: the offer that this rank makes to itself, or -1 */
+    bool *lent;                    /* by section that is sent */
+    ack_t *acks;                   /* by message */
+    uint32_t source_crc, ghost_crc;
+    bool ghosts_changed;
+    char label[128];
+};
+
+/* Indexes the arrays above that have an element for each field. */
+static size_t index_of(const lc_halo_plan_t *plan, int item, int field)
+{
+    return (size_t)item * (size_t)plan->spec.field_count + (size_t)field;
+}
+
+void lc_loans_size_descriptors(lc_halo_plan_t *plan)
+{
+    for (int m = 0; m < plan->forward.message_count; m++) {
+        const lc_halo_message_t *message = &plan->forward.messages[m];
+        plan->lanes[message->lane].descriptor_bytes = index_of(plan, message->loan_count, 0) * sizeof(loan_t);
+    }
+}
+
+static void describe_views(lc_loans_t *loans)
+{
+    const lc_halo_plan_t *plan = loans->plan;
+    const lc_halo_spec_t *spec = &plan->spec;
+    const lc_program_t *program = &plan->forward;
+    lc_box_t own = lc_array_box(spec);
+    for (int f = 0; f < spec->field_count; f++) {
+        comm_view_t view = lc_field_view(&spec->fields[f], &own, spec->geometry.ndim);
+        size_t below = lc_reach_below(&view, &spec->fields[f]);
+        loans->reaches[f] = (reach_t){below, view.bytes - below};
+    }
+    for (int r = 0; r < program->region_count; r++) {
+        lc_box_t box = lc_region_box(&spec->geometry, program->regions[r].faces);
+        for (int f = 0; f < spec->field_count; f++)
+            loans->copies[index_of(plan, r, f)] =
+                lc_dense_view(&spec->fields[f], spec->parity, &box, spec->geometry.ndim);
+        loans->own_offer[r] = -1;
+    }
+    for (int o = program->offer_count - 1; o >= 0; o--) {
+        const lc_offer_t *offer = &program->offers[o];
+        if (offer->section < 0)
+            loans->own_offer[offer->region] = o;
+        else
+            loans->acks[program->sections[offer->section].message].first_offer = o;
+        for (int f = 0; f < spec->field_count; f++) {
+            loan_t *loan = &loans->offered[index_of(plan, o, f)];
+            loan->view = lc_field_view(&spec->fields[f], &own, spec->geometry.ndim);
+            loan->offset = lc_narrow_view(&loan->view, offer->source, &offer->ghosts);
+            loan->view.in_place = true;
+        }
+    }
+}
+
+static int open_ack_lanes(lc_loans_t *loans, lc_lane_spec_t *specs, const char *call)
+{
+    const lc_halo_plan_t *plan = loans->plan;
+    int count = 0;
+    for (int m = 0; m < plan->forward.message_count; m++) {
+        const lc_halo_message_t *message = &plan->forward.messages[m];
+        bool may_lend = message->loan_count && lc_lane_route(loans->lanes, message->lane).kind == COMM_ROUTE_SHM;
+        loans->acks[m].lane = may_lend ? count : -1;
+        if (!may_lend)
+            continue;
+        lc_lane_spec_t *spec = &specs[count++];
+        *spec = plan->lanes[message->lane];
+        spec->is_send = !message->is_send;
+        spec->capacity = spec->descriptor_bytes = 0;
+    }
+    lc_append(loans->label, sizeof loans->label, "release of %s", plan->spec.label);
+    return lc_lanes_create(plan->comm, call, loans->label, specs, count, &loans->ack_lanes);
+}
+
+int lc_loans_create(const lc_halo_driver_t *driver, lc_lanes_t *lanes, const char *call, lc_loans_t **made)
+{
+    const lc_halo_plan_t *plan = driver->plan;
+    const lc_program_t *program = &plan->forward;
+    lc_loans_t *loans = *made = malloc(sizeof *loans);
+    if (!loans)
+        return lc_agree(plan->comm, call, lc_out_of_memory(plan->comm, call));
+    *loans = (lc_loans_t){.driver = driver,
+                          .plan = plan,
+                          .lanes = lanes,
+                          .reaches = calloc((size_t)program->field_count, sizeof(reach_t)),
+                          .offered = calloc(index_of(plan, program->offer_count, 1), sizeof(loan_t)),
+                          .copies = calloc(index_of(plan, program->region_count, 1), sizeof(comm_view_t)),
+                          .own_offer = calloc((size_t)program->region_count + 1, sizeof(int)),
+                          .lent = calloc((size_t)program->section_count + 1, sizeof(bool)),
+                          .acks = calloc((size_t)program->message_count + 1, sizeof(ack_t))};
+    lc_lane_spec_t *specs = calloc((size_t)program->message_count + 1, sizeof *specs);
+    bool allocated =
+        loans->reaches && loans->offered && loans->copies && loans->own_offer && loans->lent && loans->acks && specs;
+    int status = lc_agree(plan->comm, call, allocated ? COMM_OK : lc_out_of_memory(plan->comm, call));
+    if (status == COMM_OK && allocated) {
+        describe_views(loans);
+        status = open_ack_lanes(loans, specs, call);
+    }
+    free(specs);
+    return status;
+}
+
+void lc_loans_destroy(lc_loans_t *loans)
+{
+    if (!loans)
+        return;
+    lc_lanes_destroy(loans->ack_lanes);
+    free(loans->reaches);
+    free(loans->offered);
+    free(loans->copies);
+    free(loans->own_offer);
+    free(loans->lent);
+    free(loans->acks);
+    free(loans);
+}
+
+const char *lc_loans_label(const lc_loans_t *loans)
+{
+    return loans->label;
+}
+
+bool lc_loans_borrows_own(const lc_loans_t *loans, int region)
+{
+    if (loans->own_offer[region] < 0)
+        return false;
+    comm_way_t way = lc_halo_way_of(loans->plan, loans->plan->forward.regions[region].faces);
+    return way != COMM_WAY_STORE && way != COMM_WAY_STREAM;
+}
+
+int lc_loans_admit(lc_loans_t *loans, const char *call)
+{
+    const lc_halo_plan_t *plan = loans->plan;
+    loans->shared = true;
+    for (int f = 0; f < plan->spec.field_count; f++) {
+        const lc_allocation_t *allocation = lc_allocation_at(plan->comm, plan->buffers[f]);
+        loans->shared &= allocation && allocation->shared;
+        if (!allocation)
+            continue;
+        size_t at = (size_t)(plan->buffers[f] - allocation->memory);
+        reach_t reach = loans->reaches[f];
+        if (at < reach.below || reach.above > allocation->bytes - at)
+            return lc_fail(plan->comm, COMM_ERR_ARGUMENT, call,
+                           "field %d needs %zu bytes from byte %td of its memory, but comm_memory_allocate gave %zu", f,
+                           reach.below + reach.above, (ptrdiff_t)at - (ptrdiff_t)reach.below, allocation->bytes);
+    }
+    return COMM_OK;
+}
+
+/* A loan costs a second trip between the cores, for its acknowledgement. Copying takes less time than that if the face
+ * fills only a little of the first-level cache. */
+static bool is_large(const lc_loans_t *loans, size_t bytes)
+{
+    return bytes >= lc_caches_of(loans->plan->comm)->first / 8;
+}
+
+/* Where ordinary stores beat streaming ones, the two cores share a cache, and lending then beats both. */
+static bool shares_a_cache(lc_loans_t *loans, const lc_halo_message_t *message)
+{
+    lc_store_policy_t *policy = lc_lane_store_policy(loans->lanes, message->lane, message->bytes);
+    return !policy || (policy->pinned == COMM_WAY_ADAPT && loans->shared && lc_store_policy_allows_lending(policy));
+}
+
+static bool prefers_lending(const lc_loans_t *loans, const lc_section_t *section, bool near)
+{
+    comm_way_t way = lc_halo_way_of(loans->plan, section->region);
+    return way == COMM_WAY_LEND ||
+           (is_large(loans, section->bytes) && (way == COMM_WAY_ANY || (way == COMM_WAY_ADAPT && near)));
+}
+
+/* Writes only what has changed. That is usually nothing, and the descriptor then stays in the receiver's cache. */
+static void write_descriptor(const lc_halo_plan_t *plan, loan_t *descriptor, const loan_t *offered, verdict_t verdict)
+{
+    if (descriptor->verdict != verdict)
+        descriptor->verdict = verdict;
+    for (int f = 0; verdict == LENT && f < plan->spec.field_count; f++) {
+        ptrdiff_t offset = (ptrdiff_t)lc_shared_offset(plan->comm, plan->buffers[f]) + offered[f].offset;
+        if (descriptor[f].offset == 0)
+            descriptor[f].view = offered[f].view;
+        if (descriptor[f].offset != offset)
+            descriptor[f].offset = offset;
+    }
+}
+
+size_t lc_loans_lend(lc_loans_t *loans, const lc_halo_message_t *message)
+{
+    const lc_halo_plan_t *plan = loans->plan;
+    const lc_program_t *program = &plan->forward;
+    const ack_t *ack = &loans->acks[message - program->messages];
+    size_t copied = message->bytes;
+    if (ack->lane < 0 || plan->spec.defers_ghosts)
+        return copied;
+    loan_t *descriptors = lc_lane_descriptor(loans->lanes, message->lane);
+    bool near = is_large(loans, message->bytes) && shares_a_cache(loans, message);
+    for (int i = 0, o = ack->first_offer; i < message->loan_count; i++, o++) {
+        int s = program->offers[o].section;
+        const lc_section_t *section = &program->sections[s];
+        if (!lc_is_selected(program, section->region))
+            continue;
+        verdict_t verdict = !prefers_lending(loans, section, near) ? COPY_CHOSEN : loans->shared ? LENT : NOT_SHARED;
+        write_descriptor(plan, &descriptors[index_of(plan, i, 0)], &loans->offered[index_of(plan, o, 0)], verdict);
+        loans->lent[s] = verdict == LENT;
+        copied -= verdict == LENT ? section->bytes : 0;
+    }
+    return copied;
+}
+
+bool lc_loans_lent(const lc_loans_t *loans, int section)
+{
+    return loans->lent[section];
+}
+
+/* Returns what the sender wrote about a section that has arrived, or NULL if the section can't be lent. */
+static const loan_t *descriptor_of(const lc_loans_t *loans, int s)
+{
+    const lc_program_t *program = &loans->plan->forward;
+    const lc_section_t *section = s < 0 ? NULL : &program->sections[s];
+    if (!section || section->loan < 0 || loans->acks[section->message].lane < 0)
+        return NULL;
+    const loan_t *descriptors = lc_lane_descriptor(loans->lanes, program->messages[section->message].lane);
+    return &descriptors[index_of(loans->plan, section->loan, 0)];
+}
+
+void lc_loans_view(const lc_loans_t *loans, int field, int region, comm_view_t *view)
+{
+    const lc_halo_plan_t *plan = loans->plan;
+    const loan_t *descriptor = descriptor_of(loans, plan->forward.regions[region].first_arrival);
+    if (lc_loans_borrows_own(loans, region)) {
+        const loan_t *loan = &loans->offered[index_of(plan, loans->own_offer[region], field)];
+        *view = loan->view;
+        view->base = plan->buffers[field] + loan->offset;
+    } else if (descriptor && descriptor->verdict == LENT) {
+        *view = descriptor[field].view;
+        view->base = lc_shared_at(plan->comm, (uint64_t)descriptor[field].offset);
+    } else {
+        *view = loans->copies[index_of(plan, region, field)];
+        view->base = plan->buffers[lc_ghost_buffer(&plan->forward, region, field)];
+    }
+}
+
+const char *lc_loans_reason(const lc_loans_t *loans, int region)
+{
+    static const char chosen[] = "the face is small, or the plan's way has it copied";
+    const lc_region_t *self = &loans->plan->forward.regions[region];
+    if (self->unlendable)
+        return self->unlendable;
+    if (loans->plan->spec.defers_ghosts)
+        return "COMM_VERIFY and COMM_SHUFFLE copy all ghosts, to check how they are used";
+    if (loans->own_offer[region] >= 0)
+        return lc_loans_borrows_own(loans, region) ? "" : chosen;
+    bool is_due = lc_region_is_due(loans->driver, region, COMM_ALL_FACES);
+    const loan_t *descriptor = is_due ? NULL : descriptor_of(loans, self->first_arrival);
+    if (descriptor && descriptor->verdict == NOT_SHARED)
+        return "the owner's field isn't from comm_memory_allocate, or that found no room in shared memory";
+    return descriptor && descriptor->verdict == COPY_CHOSEN ? chosen : "";
+}
+
+static uint32_t ghost_crc(const lc_loans_t *loans)
+{
+    const lc_program_t *program = &loans->plan->forward;
+    uLong crc = 0;
+    for (int r = 0; r < program->region_count; r++)
+        for (int f = 0; f < program->field_count && program->regions[r].receives; f++)
+            crc = crc32_z(crc, (const Bytef *)loans->plan->buffers[lc_ghost_buffer(program, r, f)],
+                          loans->copies[index_of(loans->plan, r, f)].bytes);
+    return (uint32_t)crc;
+}
+
+void lc_loans_take_checksums(lc_loans_t *loans)
+{
+    loans->source_crc = lc_halo_source_crc(loans->driver);
+    loans->ghost_crc = ghost_crc(loans);
+}
+
+/* Fills released ghosts with NaN, so that a program that still reads them gets a visibly wrong result. */
+static void poison_ghosts(lc_loans_t *loans)
+{
+    const lc_program_t *program = &loans->plan->forward;
+    loans->ghosts_changed = lc_verifying(loans->plan->comm) && ghost_crc(loans) != loans->ghost_crc;
+    for (const lc_region_t *region = program->regions; region < program->regions + program->region_count; region++)
+        if (region->finish.count)
+            lc_poison_jobs(&program->list.jobs[region->finish.first], region->finish.count, loans->plan->buffers);
+}
+
+/* Checking mode lends nothing, but acknowledges as if it did. Otherwise a program whose ranks release in different
+ * orders would stop hanging as soon as it was checked. */
+static bool needs_ack(const lc_loans_t *loans, const lc_halo_message_t *message)
+{
+    const lc_program_t *program = &loans->plan->forward;
+    for (int s = message->sections.first; s < message->sections.first + message->sections.count; s++) {
+        if (program->sections[s].loan < 0 || !lc_is_selected(program, program->sections[s].region))
+            continue;
+        if (loans->plan->spec.defers_ghosts ||
+            (message->is_send ? loans->lent[s] : descriptor_of(loans, s)->verdict == LENT))
+            return true;
+    }
+    return false;
+}
+
+void lc_loans_start_release(lc_loans_t *loans)
+{
+    const lc_program_t *program = &loans->plan->forward;
+    if (loans->plan->spec.defers_ghosts)
+        poison_ghosts(loans);
+    bool any = false;
+    for (int m = program->message_count - 1; m >= 0; m--) {
+        ack_t *ack = &loans->acks[m];
+        ack->due = ack->lane >= 0 && needs_ack(loans, &program->messages[m]);
+        if (ack->due)
+            (program->messages[m].is_send ? lc_lane_receive : lc_lane_send)(loans->ack_lanes, ack->lane, 0);
+        any |= ack->due;
+    }
+    if (any)
+        lc_lanes_flush(loans->ack_lanes);
+}
+
+int lc_loans_finish_release(lc_loans_t *loans, bool *ended, const char *call)
+{
+    const lc_halo_plan_t *plan = loans->plan;
+    lc_waiter_t waiter = lc_waiter(plan->comm, call);
+    int failed = -1;
+    for (const ack_t *ack = loans->acks; ack < loans->acks + plan->forward.message_count; ack++) {
+        while (ack->due && !lc_lane_done(loans->ack_lanes, ack->lane))
+            COMM_TRY(lc_wait_step(&waiter));
+        if (ack->due && failed < 0 && lc_lane_result(loans->ack_lanes, ack->lane, call) != COMM_OK)
+            failed = ack->lane;
+    }
+    *ended = true;
+    if (failed >= 0)
+        return lc_lane_result(loans->ack_lanes, failed, call);
+    if (!plan->spec.defers_ghosts || !lc_verifying(plan->comm))
+        return COMM_OK;
+    COMM_TRY(lc_halo_check_sources(loans->driver, loans->source_crc, "release", call));
+    if (loans->ghosts_changed)
+        return lc_fail(plan->comm, COMM_ERR_CORRUPT, call,
+                       "%s: a ghost was written, but ghosts in place may be their owner's sites", plan->spec.label);
+    return COMM_OK;
+}

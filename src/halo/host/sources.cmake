@@ -1,0 +1,2 @@
+comm_sources(
+  allocation.c checksum.c driver.c loans.c)

@@ -1,0 +1,336 @@
+/* Turns a rank's hops into messages and copy jobs. */
+#include "halo/plan/hops.h"
+
+#include <stdlib.h>
+
+typedef struct {
+    const lc_halo_spec_t *spec;
+    lc_program_t *program;
+    lc_hops_t hops;
+    bool reverse;
+} builder_t;
+
+lc_box_t lc_array_box(const lc_halo_spec_t *spec)
+{
+    return spec->ghosts == COMM_GHOSTS_BORDER ? lc_padded_box(&spec->geometry) : lc_region_box(&spec->geometry, 0);
+}
+
+static int list_regions(const lc_geometry_t *geometry, lc_program_t *program)
+{
+    int capacity = 0;
+    for (unsigned faces = 1; faces < 1U << 2 * geometry->ndim; faces++) {
+        if (!lc_region_exists(geometry, faces))
+            continue;
+        lc_region_t *regions = lc_make_room(program->regions, sizeof *regions, program->region_count, &capacity);
+        if (!regions)
+            return COMM_ERR_MEMORY;
+        program->regions = regions;
+        regions[program->region_count++] =
+            (lc_region_t){.faces = faces, .ghosts.section = -1, .send_buffers.section = -1, .first_arrival = -1};
+    }
+    return COMM_OK;
+}
+
+static comm_view_t wire_view(const lc_halo_spec_t *spec, const lc_hop_t *hop, int field)
+{
+    return lc_wire_view(&spec->fields[field], spec->parity, &hop->piece.ghosts, spec->geometry.ndim);
+}
+
+static void open_message(lc_program_t *program, const lc_hop_t *hop)
+{
+    lc_halo_message_t *message = &program->messages[program->message_count++];
+    *message = (lc_halo_message_t){.is_send = hop->kind == LC_HOP_SEND,
+                                   .loopback = hop->loopback,
+                                   .stage = hop->stage,
+                                   .id = hop->id,
+                                   .sections.first = program->section_count};
+    memcpy(message->peer, hop->peer, sizeof message->peer);
+    program->receive_count += !message->is_send;
+}
+
+/* Groups the hops into sections and messages. */
+static int lay_out_messages(builder_t *builder)
+{
+    lc_program_t *program = builder->program;
+    program->messages = calloc((size_t)builder->hops.count + 1, sizeof *program->messages);
+    program->sections = calloc((size_t)builder->hops.count + 1, sizeof *program->sections);
+    if (!program->messages || !program->sections)
+        return COMM_ERR_MEMORY;
+    double total = 0;
+    for (int i = 0; i < builder->hops.count && builder->hops.hops[i].kind != LC_HOP_LOCAL; i++) {
+        lc_hop_t *hop = &builder->hops.hops[i];
+        bool new_message = i == 0 || lc_compare_messages(hop - 1, hop) != 0;
+        if (new_message)
+            open_message(program, hop);
+        if (new_message || hop[-1].region != hop->region) {
+            program->sections[program->section_count++] =
+                (lc_section_t){.region = hop->piece.region, .message = program->message_count - 1, .loan = -1};
+            program->messages[program->message_count - 1].sections.count++;
+        }
+        for (int f = 0; f < builder->spec->field_count; f++) {
+            size_t bytes = wire_view(builder->spec, hop, f).bytes;
+            if ((total += (double)bytes) >= LC_MAX_ARRAY_BYTES)
+                return COMM_ERR_MEMORY;
+            hop->bytes = lc_align_line(hop->bytes) + bytes;
+        }
+        hop->section = program->section_count - 1;
+        hop->offset = lc_align_line(program->sections[hop->section].bytes);
+        program->sections[hop->section].bytes = hop->offset + hop->bytes;
+    }
+    return COMM_OK;
+}
+
+static void include_source(const lc_geometry_t *geometry, lc_region_t *region, const lc_piece_t *piece)
+{
+    lc_box_t *box = &region->sent;
+    for (int d = 0; d < geometry->ndim; d++) {
+        int low = piece->source[d], high = low + piece->ghosts.extent[d];
+        if (region->sends && box->origin[d] + box->extent[d] > high)
+            high = box->origin[d] + box->extent[d];
+        if (region->sends && box->origin[d] < low)
+            low = box->origin[d];
+        box->origin[d] = low;
+        box->extent[d] = high - low;
+    }
+    box->parity = lc_parity_at(geometry, box->origin);
+    region->sends = true;
+}
+
+/* Finds the ghosts and send buffers that need no memory of their own. One that is a single piece, with no wire format,
+ * is laid out as that piece is in its message, so the user can read or write the message itself. */
+static void find_aliases(builder_t *builder)
+{
+    const lc_halo_spec_t *spec = builder->spec;
+    bool exact = true;
+    for (int f = 0; f < spec->field_count; f++)
+        exact = exact && spec->fields[f].wire == COMM_WIRE_EXACT;
+    for (int i = 0; i < builder->hops.count; i++) {
+        const lc_hop_t *hop = &builder->hops.hops[i];
+        lc_region_t *region = &builder->program->regions[hop->region];
+        lc_alias_t here = {hop->section, hop->offset};
+        if (hop->terminal && hop->kind != LC_HOP_RECEIVE) {
+            /* On a GPU, fixed ghosts come with fixed send buffers, whose addresses a CUDA graph may hold. */
+            bool may_move = !spec->device || spec->ghosts == COMM_GHOSTS_ALTERNATING;
+            region->send_buffers =
+                exact && spec->send_buffers && may_move && !region->sends ? here : (lc_alias_t){-1, 0};
+            include_source(&spec->geometry, region, &hop->piece);
+        }
+        if (hop->terminal && hop->kind != LC_HOP_SEND) {
+            lc_box_t whole = lc_region_box(&spec->geometry, region->faces);
+            region->receives = true;
+            if (exact && spec->ghosts == COMM_GHOSTS_ALTERNATING && hop->kind == LC_HOP_RECEIVE &&
+                memcmp(whole.extent, hop->piece.ghosts.extent, sizeof whole.extent) == 0)
+                region->ghosts = here;
+        }
+    }
+}
+
+/* Returns why a hop's piece can't be read in place, or NULL. Both ends of the hop get the same answer. */
+static const char *obstacle_to_lending(const lc_halo_spec_t *spec, const lc_hop_t *hop, bool alone)
+{
+    const lc_piece_t *piece = &hop->piece;
+    for (int f = 0; f < spec->field_count; f++) {
+        if (spec->fields[f].wire != COMM_WIRE_EXACT)
+            return "a field has a wire format";
+        if (!spec->fields[f].ignores_phases && (piece->phase[0] != 1 || piece->phase[1] != 0))
+            return "the boundary has a phase";
+    }
+    lc_geometry_t theirs = spec->geometry;
+    memcpy(theirs.coords, piece->receiver, sizeof theirs.coords);
+    lc_box_t whole = lc_region_box(&theirs, piece->region);
+    if (memcmp(whole.extent, piece->ghosts.extent, sizeof whole.extent) != 0)
+        return "these ghosts aren't one box of one rank's sites";
+    return hop->one_hop && alone ? NULL : "the schedule is staged, and passes sites on";
+}
+
+static int find_loans(builder_t *builder)
+{
+    lc_program_t *program = builder->program;
+    const lc_hop_t *hops = builder->hops.hops;
+    int count = builder->hops.count;
+    program->offers = calloc((size_t)count + 1, sizeof *program->offers);
+    if (!program->offers)
+        return COMM_ERR_MEMORY;
+    for (int i = 0; i < count; i++) {
+        const lc_hop_t *hop = &hops[i];
+        int section = hop->kind == LC_HOP_LOCAL ? -1 : hop->section;
+        bool shares = section >= 0 && (hop->offset || hop->bytes != program->sections[section].bytes);
+        const char *obstacle = obstacle_to_lending(builder->spec, hop, !shares);
+        if (hop->terminal && hop->kind != LC_HOP_SEND)
+            program->regions[hop->region].unlendable = obstacle;
+        if (obstacle)
+            continue;
+        if (section >= 0)
+            program->sections[section].loan = program->messages[program->sections[section].message].loan_count++;
+        if (hop->kind == LC_HOP_RECEIVE)
+            continue;
+        lc_offer_t *offer = &program->offers[program->offer_count++];
+        *offer = (lc_offer_t){.ghosts = hop->piece.ghosts, .region = hop->region, .section = section};
+        memcpy(offer->source, hop->piece.source, sizeof offer->source);
+    }
+    return COMM_OK;
+}
+
+static lc_box_place_t place_in_field(const lc_halo_spec_t *spec, int field, const int *at)
+{
+    lc_box_t box = lc_array_box(spec);
+    return (lc_box_place_t){lc_field_view(&spec->fields[field], &box, spec->geometry.ndim), .buffer = field, .at = at};
+}
+
+static lc_box_place_t place_of_ghosts(const builder_t *builder, const lc_hop_t *hop, int field)
+{
+    const lc_halo_spec_t *spec = builder->spec;
+    if (spec->ghosts == COMM_GHOSTS_BORDER)
+        return place_in_field(spec, field, hop->piece.ghosts.origin);
+    lc_box_t box = lc_region_box(&spec->geometry, hop->piece.region);
+    return (lc_box_place_t){lc_dense_view(&spec->fields[field], spec->parity, &box, spec->geometry.ndim),
+                            .buffer = lc_ghost_buffer(builder->program, hop->region, field),
+                            .at = hop->piece.ghosts.origin};
+}
+
+static lc_box_place_t place_of_sites(const builder_t *builder, const lc_hop_t *hop, int field)
+{
+    const lc_halo_spec_t *spec = builder->spec;
+    if (!spec->send_buffers)
+        return place_in_field(spec, field, hop->piece.source);
+    const lc_box_t *box = &builder->program->regions[hop->region].sent;
+    return (lc_box_place_t){lc_dense_view(&spec->fields[field], spec->parity, box, spec->geometry.ndim),
+                            .buffer = lc_send_buffer(builder->program, hop->region, field), .at = hop->piece.source};
+}
+
+/* Adds the jobs that pack a piece where it starts, with its phase, or that unpack it where it ends. */
+static int add_moves(builder_t *builder, const lc_hop_t *hop)
+{
+    const lc_halo_spec_t *spec = builder->spec;
+    bool starts = hop->kind != LC_HOP_RECEIVE, ends = hop->kind != LC_HOP_SEND;
+    bool aliased = !ends && builder->program->regions[hop->region].send_buffers.section >= 0;
+    size_t offset = hop->offset;
+    for (int f = 0; f < spec->field_count; f++) {
+        lc_box_place_t wire = {wire_view(spec, hop, f), lc_section_buffer(builder->program, hop->section), offset,
+                               hop->piece.ghosts.origin, true};
+        offset += lc_align_line(wire.view.bytes);
+        lc_move_t move = {&spec->fields[f], spec->parity, hop->piece.ghosts.extent, wire, wire, {1, 0}, false};
+        if (starts && !spec->fields[f].ignores_phases) {
+            move.phase[0] = hop->piece.phase[0];
+            move.phase[1] = builder->reverse ? -hop->piece.phase[1] : hop->piece.phase[1];
+        }
+        if (aliased && move.phase[0] == 1 && move.phase[1] == 0)
+            continue;
+        if (starts && !aliased)
+            move.from = (builder->reverse ? place_of_ghosts : place_of_sites)(builder, hop, f);
+        if (ends)
+            move.to = (builder->reverse ? place_of_sites : place_of_ghosts)(builder, hop, f);
+        move.adds = ends && builder->reverse;
+        COMM_TRY(lc_add_move(&builder->program->list, &move));
+    }
+    return COMM_OK;
+}
+
+/* Adds a hop's jobs to a span, which must be empty or lie at the end of the list of jobs. */
+static int add_jobs(builder_t *builder, const lc_hop_t *hop, lc_span_t *span)
+{
+    lc_program_t *program = builder->program;
+    int first = program->list.count;
+    span->first = first - span->count;
+    if (hop->arrival)
+        COMM_TRY(lc_add_box_copy(&program->list, lc_section_buffer(program, hop->section), hop->offset,
+                                 lc_section_buffer(program, hop->arrival->section), hop->arrival->offset, hop->bytes));
+    else
+        COMM_TRY(add_moves(builder, hop));
+    span->count = program->list.count - span->first;
+    if (program->list.count > first)
+        program->list.jobs[first].opens_piece = true;
+    return COMM_OK;
+}
+
+static int write_jobs(builder_t *builder)
+{
+    lc_program_t *program = builder->program;
+    for (int i = 0; i < builder->hops.count; i++) {
+        const lc_hop_t *hop = &builder->hops.hops[i];
+        lc_region_t *region = &program->regions[hop->region];
+        if (hop->kind == LC_HOP_SEND)
+            COMM_TRY(add_jobs(builder, hop, &program->sections[hop->section].jobs));
+        else if (hop->kind == LC_HOP_RECEIVE && hop->terminal && region->first_arrival != hop->section) {
+            program->sections[hop->section].next_arrival = region->first_arrival;
+            region->first_arrival = hop->section;
+        }
+    }
+    for (int i = 0; i < builder->hops.count; i++) {
+        const lc_hop_t *hop = builder->hops.by_piece[i];
+        program->local_count += hop->kind == LC_HOP_LOCAL;
+        if (hop->kind == LC_HOP_LOCAL)
+            COMM_TRY(add_jobs(builder, hop, &program->regions[hop->region].local));
+    }
+    for (int i = 0; i < builder->hops.count; i++) {
+        const lc_hop_t *hop = builder->hops.by_piece[i];
+        lc_region_t *region = &program->regions[hop->region];
+        if (hop->kind == LC_HOP_RECEIVE && hop->terminal && region->ghosts.section < 0)
+            COMM_TRY(add_jobs(builder, hop, &region->finish));
+    }
+    return COMM_OK;
+}
+
+/* Returns the section's only job if that is a plain copy of blocks at one stride, which the backend could read itself.
+ */
+static const lc_job_t *whole_row(const lc_program_t *program, const lc_section_t *section)
+{
+    if (section->jobs.count != 1)
+        return NULL;
+    const lc_job_t *job = &program->list.jobs[section->jobs.first];
+    bool fills =
+        job->loops == 1 && job->to.stride[0] == job->run && (size_t)(job->run * job->extent[0]) == section->bytes;
+    return job->from.format == LC_BYTES && fills ? job : NULL;
+}
+
+void lc_program_select(lc_program_t *program, unsigned faces)
+{
+    program->selected = faces;
+    for (int m = 0; m < program->message_count; m++) {
+        lc_halo_message_t *message = &program->messages[m];
+        message->bytes = 0;
+        for (int p = 0; p < message->sections.count; p++) {
+            lc_section_t *section = &program->sections[message->sections.first + p];
+            if (!lc_is_selected(program, section->region))
+                continue;
+            section->offset = lc_align_line(message->bytes);
+            message->whole = section->offset == 0 ? whole_row(program, section) : NULL;
+            message->bytes = section->offset + section->bytes;
+        }
+    }
+}
+
+static int build(builder_t *builder)
+{
+    lc_program_t *program = builder->program;
+    COMM_TRY(list_regions(&builder->spec->geometry, program));
+    COMM_TRY(lc_hops_find(builder->spec, program, builder->reverse, &builder->hops));
+    COMM_TRY(lay_out_messages(builder));
+    if (!builder->reverse)
+        find_aliases(builder);
+    if (builder->spec->in_place)
+        COMM_TRY(find_loans(builder));
+    COMM_TRY(write_jobs(builder));
+    lc_program_select(program, COMM_ALL_FACES);
+    for (int m = 0; m < program->message_count; m++)
+        program->messages[m].capacity = program->messages[m].bytes;
+    return COMM_OK;
+}
+
+int lc_program_build(const lc_halo_spec_t *spec, bool reverse, lc_program_t *program)
+{
+    *program = (lc_program_t){.field_count = spec->field_count};
+    builder_t builder = {.spec = spec, .program = program, .reverse = reverse};
+    int status = build(&builder);
+    lc_hops_free(&builder.hops);
+    return status;
+}
+
+void lc_program_free(lc_program_t *program)
+{
+    free(program->regions);
+    free(program->messages);
+    free(program->sections);
+    free(program->offers);
+    free(program->list.jobs);
+}

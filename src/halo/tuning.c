@@ -1,0 +1,231 @@
+/* Tuning times trial plans on fields of their own. Lending moves the cost of a copy into the user's code, so each
+ * exchange is timed with what surrounds it in a solver: a write to every cache line of the faces before it, and a read
+ * of the ghosts after it. */
+#include "base/clock.h"
+#include "bootstrap/agree.h"
+#include "box/run.h"
+#include "halo/halo.h"
+#include "halo/host/driver.h"
+
+#include <stdlib.h>
+
+enum { MOST_CHOICES = 4, ROUNDS = 5, WARM_UPS = 2, FEWEST_EXCHANGES = 2, MOST_EXCHANGES = 64 };
+
+/* A fixed way must be this much faster than adapting, because adapting also follows ranks that the system moves. */
+#define WAY_MARGIN 1.2
+
+typedef struct {
+    comm_grid_t *grid;
+    comm_t *comm;
+    const char *call;
+    lc_halo_spec_t spec; /* of the trial plans */
+    void *memory;        /* holds all the fields */
+    void **fields;
+    lc_job_list_t reads; /* the jobs that read one ghost */
+    int status;          /* a failure on this rank alone, kept until the ranks next agree */
+} trial_t;
+
+typedef struct {
+    double bytes; /* of the largest message that is timed */
+    double rounds[MOST_CHOICES][ROUNDS];
+} timings_t;
+
+/* Returns the size of all the fields, and sets their addresses once there is memory for them. */
+static double place_fields(trial_t *trial)
+{
+    lc_box_t box = lc_array_box(&trial->spec);
+    double used = 0;
+    for (int f = 0; f < trial->spec.field_count && !trial->spec.send_buffers; f++) {
+        comm_view_t view = lc_field_view(&trial->spec.fields[f], &box, trial->spec.geometry.ndim);
+        if (trial->memory)
+            trial->fields[f] = (char *)trial->memory + (size_t)used + lc_reach_below(&view, &trial->spec.fields[f]);
+        used += (double)lc_align_line(view.bytes);
+    }
+    return used;
+}
+
+static int allocate_fields(trial_t *trial)
+{
+    double bytes = place_fields(trial);
+    trial->fields = calloc((size_t)trial->spec.field_count, sizeof(void *));
+    if (!trial->fields || comm_memory_allocate(trial->comm, (size_t)bytes, &trial->memory) != COMM_OK)
+        return lc_fail(trial->comm, COMM_ERR_MEMORY, trial->call,
+                       "out of memory for the %.0f bytes of fields that tuning needs", bytes);
+    place_fields(trial);
+    return COMM_OK;
+}
+
+static void write_faces(const trial_t *trial, const lc_program_t *program)
+{
+    for (int s = 0; s < program->section_count; s++) {
+        const lc_section_t *section = &program->sections[s];
+        for (int j = 0; j < section->jobs.count && lc_is_selected(program, section->region); j++) {
+            const lc_job_t *job = &program->list.jobs[section->jobs.first + j];
+            if (job->from.buffer < program->field_count)
+                lc_touch_sources(job, 1, trial->fields[job->from.buffer], true);
+        }
+    }
+}
+
+/* The loops that the planner would use to copy a ghost are also the fastest for reading it. */
+static void read_ghost(trial_t *trial, const comm_halo_t *halo, int field, unsigned region)
+{
+    comm_view_t view;
+    if (comm_halo_view(halo, field, region, &view) != COMM_OK || !view.base)
+        return;
+    lc_box_place_t place = {view, .at = view.origin};
+    lc_move_t move = {&trial->spec.fields[field], trial->spec.parity, view.extent, place, place, {1, 0}, false};
+    trial->reads.count = 0;
+    if (lc_add_move(&trial->reads, &move) != COMM_OK)
+        trial->status = lc_out_of_memory(trial->comm, trial->call);
+    lc_touch_sources(trial->reads.jobs, trial->reads.count, view.base, false);
+}
+
+static int exchange(trial_t *trial, comm_halo_t *halo)
+{
+    const lc_program_t *program = &halo->plan.forward;
+    write_faces(trial, program);
+    COMM_TRY(comm_halo_start_fields(halo, trial->fields));
+    COMM_TRY(comm_halo_wait(halo));
+    for (int r = 0; r < program->region_count; r++)
+        for (int f = 0; f < program->field_count && lc_is_selected(program, program->regions[r].faces); f++)
+            read_ghost(trial, halo, f, program->regions[r].faces);
+    return comm_halo_release(halo);
+}
+
+static int time_exchanges(trial_t *trial, comm_halo_t *halo, int exchanges, double *nanoseconds)
+{
+    for (int i = 0; i < WARM_UPS; i++)
+        COMM_TRY(exchange(trial, halo));
+    uint64_t began = lc_now();
+    for (int i = 0; i < exchanges; i++)
+        COMM_TRY(exchange(trial, halo));
+    *nanoseconds = (double)(lc_now() - began);
+    return COMM_OK;
+}
+
+static void keep_larger(void *into, const void *from)
+{
+    timings_t *kept = into;
+    const timings_t *other = from;
+    kept->bytes = fmax(kept->bytes, other->bytes);
+    for (int c = 0; c < MOST_CHOICES; c++)
+        for (int round = 0; round < ROUNDS; round++)
+            kept->rounds[c][round] = fmax(kept->rounds[c][round], other->rounds[c][round]);
+}
+
+/* Replaces each number by its maximum over the ranks, so that all come to the same choice. */
+static int take_maxima(const trial_t *trial, timings_t *timings)
+{
+    timings_t scratch;
+    return lc_fold_all(trial->comm, trial->call, timings, &scratch, sizeof scratch, keep_larger);
+}
+
+static int ascending(const void *left, const void *right)
+{
+    double a = *(const double *)left, b = *(const double *)right;
+    return (a > b) - (a < b);
+}
+
+/* Returns the choice with the shortest median round. Choice 0 stays unless another is `margin` times as fast. */
+static int fastest(timings_t *timings, int count, double margin)
+{
+    int best = 0;
+    double least = INFINITY;
+    for (int c = 0; c < count; c++) {
+        qsort(timings->rounds[c], ROUNDS, sizeof(double), ascending);
+        double cost = timings->rounds[c][ROUNDS / 2] * (c ? margin : 1);
+        best = cost < least ? c : best;
+        least = fmin(cost, least);
+    }
+    return best;
+}
+
+static comm_route_kind_t route_of(const comm_halo_t *halo, int message)
+{
+    return halo->driver->ops->route(halo->driver, halo->plan.forward.messages[message].lane).kind;
+}
+
+/* Takes the messages that the backend carries out of a trial plan, since ways don't affect them. Returns the size of
+ * the largest message in shared memory. */
+static size_t keep_to_the_host(comm_halo_t *halo)
+{
+    lc_program_t *program = &halo->plan.forward;
+    size_t largest = 0;
+    for (int m = 0; m < program->message_count; m++) {
+        if (route_of(halo, m) == COMM_ROUTE_BACKEND)
+            program->messages[m].bytes = 0;
+        else if (route_of(halo, m) == COMM_ROUTE_SHM && program->messages[m].bytes > largest)
+            largest = program->messages[m].bytes;
+    }
+    for (lc_region_t *region = program->regions; region < program->regions + program->region_count; region++)
+        for (int s = region->first_arrival; s >= 0; s = program->sections[s].next_arrival)
+            if (route_of(halo, program->sections[s].message) == COMM_ROUTE_BACKEND) {
+                region->ghosts.section = -1;
+                region->finish.count = 0;
+            }
+    return largest;
+}
+
+static int time_way(trial_t *trial, comm_halo_t *halo, int d, comm_way_t way, int exchanges, double *nanoseconds)
+{
+    halo->plan.spec.ways[d] = way;
+    lc_halo_host_follow_ways(halo->driver);
+    return time_exchanges(trial, halo, exchanges, nanoseconds);
+}
+
+/* The ways take turns, so that a slow spell of the machine hits them all. */
+static int choose_way(trial_t *trial, comm_halo_t *halo, int d, comm_way_t *best)
+{
+    static const comm_way_t ways[] = {COMM_WAY_ADAPT, COMM_WAY_STORE, COMM_WAY_STREAM, COMM_WAY_LEND};
+    COMM_TRY(comm_halo_select(halo, COMM_FACE(d, -1) | COMM_FACE(d, +1)));
+    timings_t timings = {.bytes = (double)keep_to_the_host(halo)};
+    COMM_TRY(take_maxima(trial, &timings));
+    if (timings.bytes == 0)
+        return COMM_OK;
+    int count = halo->loans ? 4 : 3, exchanges = (int)fmin(MOST_EXCHANGES, FEWEST_EXCHANGES + 0x1p19 / timings.bytes);
+    COMM_TRY(time_way(trial, halo, d, COMM_WAY_ADAPT, LC_COPIES_TO_ADAPT, &timings.rounds[0][0]));
+    for (int round = 0; round < ROUNDS; round++)
+        for (int w = 0; w < count; w++)
+            COMM_TRY(time_way(trial, halo, d, ways[w], exchanges, &timings.rounds[w][round]));
+    COMM_TRY(take_maxima(trial, &timings));
+    *best = ways[fastest(&timings, count, WAY_MARGIN)];
+    return COMM_OK;
+}
+
+static int choose_ways(trial_t *trial, comm_way_t *ways)
+{
+    lc_halo_spec_t spec = trial->spec;
+    if (spec.schedule > COMM_MERGED) /* a later stage could forward what keep_to_the_host has taken out */
+        spec.schedule = COMM_MERGED;
+    comm_halo_t halo = {0};
+    int status = lc_halo_open(&halo, trial->grid, &spec, trial->call);
+    for (int d = 0; d < spec.geometry.ndim && status == COMM_OK; d++)
+        if (ways[d] == COMM_WAY_ANY)
+            status = choose_way(trial, &halo, d, &ways[d]);
+    lc_halo_close(&halo);
+    return status;
+}
+
+int lc_halo_tune(comm_grid_t *grid, lc_halo_spec_t *spec, const char *call)
+{
+    bool tunes_ways = false;
+    for (int d = 0; d < spec->geometry.ndim; d++)
+        tunes_ways |= spec->ways[d] == COMM_WAY_ANY && !spec->send_buffers;
+    if (spec->device || !tunes_ways)
+        return COMM_OK;
+    trial_t trial = {grid, comm_grid_comm(grid), call, .spec = *spec};
+    trial.spec.reversible = false;
+    if (spec->ghosts == COMM_GHOSTS_USER)
+        trial.spec.ghosts = COMM_GHOSTS_FIXED;
+    strcpy(trial.spec.label, "halo plan \"tuning\"");
+    int status = lc_agree(trial.comm, call, allocate_fields(&trial));
+    if (status == COMM_OK)
+        status = choose_ways(&trial, spec->ways);
+    if (status == COMM_OK)
+        status = lc_agree(trial.comm, call, trial.status);
+    comm_memory_free(trial.comm, trial.memory);
+    free((void *)trial.fields);
+    free(trial.reads.jobs);
+    return status;
+}
