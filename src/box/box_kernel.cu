@@ -52,15 +52,15 @@ COMM_BODY lc_tile_t tile_at(const lc_step_args_t *args, uint32_t place)
 COMM_BODY void synchronize(const lc_step_args_t *args, int phase, comm_thread_t self)
 {
     block_t *block = (block_t *)self.shared;
-    bool counts = args->tell_count || args->ordered;
+    bool counts = args->signal_count || args->ordered;
     if (phase == AWAIT) {
-        lc_await_peers(&args->signals, args->watches, args->watch_count, self);
+        lc_await_peers(&args->signals, args->wait_flags, args->wait_count, self);
         if (self.thread == 0 && args->ordered)
             block->ticket = await_turn(args);
     } else if (phase == COUNT && counts && self.thread == 0) {
         block->is_last = lc_is_last_block(&args->signals, self);
     } else if (phase == SIGNAL && counts && block->is_last) {
-        lc_signal_peers(&args->signals, args->tells, args->tell_count, self);
+        lc_signal_peers(&args->signals, args->signal_flags, args->signal_count, self);
     }
 }
 

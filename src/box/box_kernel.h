@@ -14,6 +14,7 @@ enum {
     LC_ENCODED_BYTES = 12 << 10 /* the most that a tile of such sites may take on the wire */
 };
 
+/* One end of a job. The kernel works out the address, so that a replayed graph finds the right slot of a link. */
 typedef struct {
     char *slots[2];        /* by the parity of *count */
     const uint32_t *count; /* NULL where there is one slot */
@@ -28,15 +29,15 @@ typedef enum {
     LC_JOB_DECODE   /* sites out of it */
 } lc_job_kind_t;
 
-/* A block runs one tile of a job. */
+/* A job (box/job.h) as a kernel runs it. It is cut into tiles, and a thread block runs one tile. */
 typedef struct {
     lc_address_t to, from;
     uint32_t first_tile;
     uint32_t after; /* where jobs add: the tiles before this one must be done */
     lc_job_kind_t kind;
     /* For the 16-bit format: */
-    uint32_t tile_sites, wire_bytes; /* the latter of one site */
-    uint32_t vectors;                /* of 16 bytes in a site's component in the field; 0 if those aren't whole */
+    uint32_t tile_sites, wire_bytes; /* the sites in a tile, and the bytes of one site on the wire */
+    uint32_t vectors;                /* pieces of 16 bytes in one component of a site; 0 if they aren't whole */
     bool is_dense;                   /* the sites follow one another on the wire */
     lc_walk_t walk;
     lc_job_t cell;
@@ -45,9 +46,9 @@ typedef struct {
 typedef struct {
     const lc_device_job_t *jobs;
     const uint32_t *job_of_tile;
-    const lc_flag_t *watches, *tells;
-    uint32_t first_tile, tiles, watch_count, tell_count;
-    bool ordered;
+    const lc_flag_t *wait_flags, *signal_flags; /* the links to wait for first, and those to signal on last */
+    uint32_t first_tile, tiles, wait_count, signal_count;
+    bool ordered; /* jobs add to the same memory, so a tile waits for those before its job's `after` */
     lc_signals_t signals;
     char **table; /* the user's pointers, if `given` can't hold them */
     char *given[LC_INLINE_POINTERS];

@@ -59,10 +59,10 @@ static int launch(lc_halo_device_t *device, const char *call, const lc_step_t *s
     args->job_of_tile = table->job_of_tile;
     args->first_tile = (uint32_t)step->tiles.first;
     args->tiles = (uint32_t)step->tiles.count;
-    args->watches = table->flags + step->waits.first;
-    args->watch_count = (uint32_t)step->waits.count;
-    args->tells = table->flags + step->signals.first;
-    args->tell_count = (uint32_t)step->signals.count;
+    args->wait_flags = table->flags + step->waits.first;
+    args->wait_count = (uint32_t)step->waits.count;
+    args->signal_flags = table->flags + step->signals.first;
+    args->signal_count = (uint32_t)step->signals.count;
     args->ordered = table == device->reverse && args->tiles && step->tiles.first >= table->end.tiles.first;
     const void *kernel = args->tiles ? table->kernel : lc_step_kernel();
     unsigned blocks = args->tiles + !args->tiles, processors = (unsigned)lc_gpu(device->comm)->processors;
