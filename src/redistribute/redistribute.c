@@ -1,18 +1,30 @@
-/* Plans a redistribution: ranks share their boxes, check them, and keep only where their own meet the other side's. */
+/* Plans a redistribution. Ranks tell each other their pieces, check that those cover the lattice, and give a transfer
+ * the boxes in which their own pieces intersect those of the other side. */
 #include "bootstrap/agree.h"
 #include "grid/grid.h"
 #include "grid/placement.h"
-#include "message/gpu_memory.h"
+#include "redistribute/tiling.h"
 #include "redistribute/transfer.h"
 
 #include <stdlib.h>
 #include <string.h>
 
+/* Where one of this rank's pieces intersects a tile of the other side. */
 typedef struct {
-    comm_piece_t *pieces; /* a copy */
+    lc_tile_t common; /* with the other tile's rank and piece */
+    int piece;
+} intersection_t;
+
+/* What ranks hold, or what they want. */
+typedef struct {
+    const char *verb;     /* "held" or "wanted" */
+    comm_piece_t *pieces; /* a copy of this rank's, with the strides filled in */
     int piece_count;
-    lc_tiling_t all;
-    lc_parcels_t parcels;
+    int first_array;      /* the transfer's index for the first piece's memory */
+    lc_tiling_t all, own; /* `own` is this rank's part of `all` */
+    lc_tile_tree_t *tree; /* of `own` */
+    intersection_t *intersections;
+    int intersection_count, intersection_capacity;
 } side_t;
 
 typedef struct {
@@ -20,12 +32,14 @@ typedef struct {
     const char *call;
     comm_redistribution_options_t options;
     side_t held, wanted;
+    void **arrays;          /* the bases of the held pieces, then of the wanted ones */
     size_t *gathered_bytes; /* by rank */
 } plan_t;
 
 static lc_tile_t tile_of(const plan_t *plan, const comm_piece_t *piece, int index)
 {
-    lc_tile_t tile = {.field = piece->field, .rank = plan->comm->rank, .piece = index};
+    lc_tile_t tile = {
+        .rank = plan->comm->rank, .piece = index, .origin[LC_FIELD_AXIS] = piece->field, .extent[LC_FIELD_AXIS] = 1};
     for (int d = 0; d < COMM_MAX_DIMS; d++) {
         tile.origin[d] = d < plan->options.ndim ? piece->origin[d] : 0;
         tile.extent[d] = d < plan->options.ndim ? piece->extent[d] : 1;
@@ -34,13 +48,13 @@ static lc_tile_t tile_of(const plan_t *plan, const comm_piece_t *piece, int inde
 }
 
 /* Fills in the strides that were left 0. False if the piece's span overflows. */
-static bool resolve_strides(const plan_t *plan, const comm_piece_t *piece, ptrdiff_t *strides)
+static bool resolve_strides(const plan_t *plan, comm_piece_t *piece)
 {
     ptrdiff_t dense = (ptrdiff_t)plan->options.site_bytes;
     size_t span = 0;
     for (int d = 0; d < plan->options.ndim; d++) {
-        strides[d] = piece->stride[d] ? piece->stride[d] : dense;
-        if (__builtin_mul_overflow(strides[d], piece->extent[d], &dense))
+        piece->stride[d] = piece->stride[d] ? piece->stride[d] : dense;
+        if (__builtin_mul_overflow(piece->stride[d], piece->extent[d], &dense))
             return false;
         span += dense < 0 ? -(size_t)dense : (size_t)dense;
         if (span > PTRDIFF_MAX)
@@ -57,7 +71,7 @@ static bool is_empty(const plan_t *plan, const comm_piece_t *piece)
     return false;
 }
 
-static int check_piece(const plan_t *plan, const char *verb, const comm_piece_t *piece, int index)
+static int check_piece(const plan_t *plan, const char *verb, comm_piece_t *piece, int index)
 {
     const int *lattice = plan->options.lattice, ndim = plan->options.ndim;
     if (piece->field < 0 || piece->field >= plan->options.field_count)
@@ -72,7 +86,7 @@ static int check_piece(const plan_t *plan, const char *verb, const comm_piece_t 
     if (!piece->base)
         return lc_fail(plan->comm, COMM_ERR_ARGUMENT, plan->call, "the base of %s[%d], for field %d, is NULL", verb,
                        index, piece->field);
-    if (!resolve_strides(plan, piece, (ptrdiff_t[COMM_MAX_DIMS]){0}))
+    if (!resolve_strides(plan, piece))
         return lc_fail(plan->comm, COMM_ERR_ARGUMENT, plan->call, "the strides of %s[%d] overflow", verb, index);
     return COMM_OK;
 }
@@ -82,7 +96,7 @@ static int read_side(const plan_t *plan, const char *verb, const comm_piece_t *g
     if (count < 0 || (count > 0 && !given))
         return lc_fail(plan->comm, COMM_ERR_ARGUMENT, plan->call, "%s_count is %d%s", verb, count,
                        count < 0 ? "" : ", but the list is NULL");
-    *side = (side_t){calloc((size_t)count + 1, sizeof *side->pieces), count, .all.verb = verb};
+    *side = (side_t){.verb = verb, .pieces = calloc((size_t)count + 1, sizeof *side->pieces), .piece_count = count};
     if (!side->pieces)
         return lc_out_of_memory(plan->comm, plan->call);
     for (int i = 0; i < count; i++) {
@@ -91,6 +105,13 @@ static int read_side(const plan_t *plan, const char *verb, const comm_piece_t *g
             COMM_TRY(check_piece(plan, verb, &side->pieces[i], i));
     }
     return COMM_OK;
+}
+
+static void list_arrays(const plan_t *plan, side_t *side, int first)
+{
+    side->first_array = first;
+    for (int i = 0; i < side->piece_count; i++)
+        plan->arrays[first + i] = is_empty(plan, &side->pieces[i]) ? NULL : side->pieces[i].base;
 }
 
 static int check_plan(plan_t *plan, bool has_request)
@@ -109,7 +130,12 @@ static int check_plan(plan_t *plan, bool has_request)
     COMM_TRY(read_side(plan, "held", options->held, options->held_count, &plan->held));
     COMM_TRY(read_side(plan, "wanted", options->wanted, options->wanted_count, &plan->wanted));
     plan->gathered_bytes = calloc((size_t)plan->comm->size, sizeof *plan->gathered_bytes);
-    return plan->gathered_bytes ? COMM_OK : lc_out_of_memory(plan->comm, plan->call);
+    plan->arrays = calloc((size_t)options->held_count + (size_t)options->wanted_count + 1, sizeof *plan->arrays);
+    if (!plan->gathered_bytes || !plan->arrays)
+        return lc_out_of_memory(plan->comm, plan->call);
+    list_arrays(plan, &plan->held, 0);
+    list_arrays(plan, &plan->wanted, options->held_count);
+    return COMM_OK;
 }
 
 static int agree_on_plan(const plan_t *plan, int status, bool forward, bool back)
@@ -141,66 +167,135 @@ static int gather_tiles(const plan_t *plan, side_t *side)
     if (!tiles)
         return lc_agree(comm, plan->call, lc_out_of_memory(comm, plan->call));
     COMM_TRY(lc_agree(comm, plan->call, COMM_OK));
-    for (int i = 0, kept = 0; i < side->piece_count; i++)
+    side->own.tiles = tiles + first;
+    for (int i = 0; i < side->piece_count; i++)
         if (!is_empty(plan, &side->pieces[i]))
-            tiles[first + (size_t)kept++] = tile_of(plan, &side->pieces[i], i);
-    COMM_TRY(lc_gather_varied(comm, plan->call, tiles, plan->gathered_bytes));
-    lc_tiling_sort(&side->all);
+            side->own.tiles[side->own.count++] = tile_of(plan, &side->pieces[i], i);
+    return lc_gather_varied(comm, plan->call, tiles, plan->gathered_bytes);
+}
+
+typedef struct {
+    const plan_t *plan;
+    side_t *side;
+} search_t;
+
+static int refuse_overlap(const lc_tile_t *own, const lc_tile_t *other, void *arg)
+{
+    const search_t *search = arg;
+    if (other->rank < own->rank || (other->rank == own->rank && other->piece <= own->piece))
+        return COMM_OK; /* it is the tile itself, or the pair is reported from its other tile */
+    return lc_fail(search->plan->comm, COMM_ERR_ARGUMENT, search->plan->call,
+                   "overlap: site (%s) of field %d is %s by piece %d of rank %d and by piece %d of rank %d",
+                   lc_tuple(other->origin, search->plan->options.ndim).text, other->origin[LC_FIELD_AXIS],
+                   search->side->verb, own->piece, own->rank, other->piece, other->rank);
+}
+
+static int refuse_holes(const plan_t *plan, const side_t *side)
+{
+    comm_piece_t lattice = {0};
+    memcpy(lattice.extent, plan->options.lattice, sizeof lattice.extent);
+    lc_tile_t whole = tile_of(plan, &lattice, 0), hole;
+    whole.extent[LC_FIELD_AXIS] = plan->options.field_count;
+    if (!lc_tiling_find_hole(side->all, &whole, &hole))
+        return COMM_OK;
+    return lc_fail(plan->comm, COMM_ERR_ARGUMENT, plan->call, "hole: site (%s) of field %d is %s by no rank",
+                   lc_tuple(hole.origin, plan->options.ndim).text, hole.origin[LC_FIELD_AXIS], side->verb);
+}
+
+static int keep_intersection(const lc_tile_t *own, const lc_tile_t *common, void *arg)
+{
+    const search_t *search = arg;
+    side_t *side = search->side;
+    intersection_t *all =
+        lc_make_room(side->intersections, sizeof *all, side->intersection_count, &side->intersection_capacity);
+    if (!all)
+        return lc_out_of_memory(search->plan->comm, search->plan->call);
+    side->intersections = all;
+    all[side->intersection_count++] = (intersection_t){*common, own->piece};
     return COMM_OK;
 }
 
-/* Counts where this rank's pieces meet the other side's tiles, and stores them too if there is room. */
-static void find_parcels(const plan_t *plan, side_t *side, const lc_tiling_t *other)
+/* By peer, and then by origin, which gives both ends of a message the same order. */
+static int compare_intersections(const void *left, const void *right)
 {
-    side->parcels.count = 0;
-    for (const lc_tile_t *own = side->all.tiles; own < side->all.tiles + side->all.count; own++) {
-        if (own->rank != plan->comm->rank)
+    const lc_tile_t *a = &((const intersection_t *)left)->common, *b = &((const intersection_t *)right)->common;
+    int axis = LC_TILE_AXES - 1;
+    while (axis > 0 && a->origin[axis] == b->origin[axis])
+        axis--;
+    return a->rank != b->rank ? a->rank - b->rank : a->origin[axis] - b->origin[axis];
+}
+
+/* Collective. Each rank looks only for the overlaps of its own tiles. */
+static int check_side(const plan_t *plan, side_t *side)
+{
+    side->tree = lc_tile_tree_create(side->own);
+    int status = side->tree ? lc_tile_tree_search(side->tree, side->all, refuse_overlap, &(search_t){plan, side})
+                            : lc_out_of_memory(plan->comm, plan->call);
+    return lc_agree(plan->comm, plan->call, status == COMM_OK ? refuse_holes(plan, side) : status);
+}
+
+static int intersect_sides(const plan_t *plan, side_t *side, const side_t *other)
+{
+    COMM_TRY(lc_tile_tree_search(side->tree, other->all, keep_intersection, &(search_t){plan, side}));
+    if (side->intersections)
+        qsort(side->intersections, (size_t)side->intersection_count, sizeof(intersection_t), compare_intersections);
+    return COMM_OK;
+}
+
+/* Where the site at global coordinates `at` lies in one of this rank's pieces. */
+static lc_box_place_t place_in(const plan_t *plan, const side_t *side, int index, const int *at)
+{
+    const comm_piece_t *piece = &side->pieces[index];
+    lc_box_place_t place = {.view.ndim = plan->options.ndim, .buffer = side->first_array + index, .at = at};
+    memcpy(place.view.origin, piece->origin, sizeof place.view.origin);
+    memcpy(place.view.stride, piece->stride, sizeof place.view.stride);
+    return place;
+}
+
+/* Adds the boxes that this rank sends or keeps if `is_send`, and else those that it receives. */
+static int add_boxes(const plan_t *plan, lc_transfer_t *transfer, const side_t *side, const side_t *other, bool is_send)
+{
+    int rank = plan->comm->rank;
+    size_t site_bytes = plan->options.site_bytes;
+    comm_field_t field = {.site_bytes = site_bytes, .component_bytes = site_bytes, .batch = 1};
+    for (int i = 0; i < side->intersection_count; i++) {
+        const lc_tile_t *box = &side->intersections[i].common;
+        if (box->rank == rank && !is_send)
             continue;
-        const comm_piece_t *piece = &side->pieces[own->piece];
-        lc_parcel_t parcel = {0};
-        resolve_strides(plan, piece, parcel.strides);
-        parcel.on_device = lc_on_device(plan->comm, piece->base);
-        lc_tiling_t theirs = lc_tiling_of_field(other, own->field);
-        for (size_t i = 0; i < theirs.count; i++) {
-            if (!lc_tile_intersect(&theirs.tiles[i], own, &parcel.tile))
-                continue;
-            parcel.data = piece->base;
-            for (int d = 0; d < COMM_MAX_DIMS; d++)
-                parcel.data += (parcel.tile.origin[d] - own->origin[d]) * parcel.strides[d];
-            if (side->parcels.items)
-                side->parcels.items[side->parcels.count] = parcel;
-            side->parcels.count++;
-        }
+        lc_move_t move = {.field = &field, .parity = COMM_BOTH_PARITIES, .extent = box->extent, .phase = {1, 0}};
+        *(is_send ? &move.from : &move.to) = place_in(plan, side, side->intersections[i].piece, box->origin);
+        if (box->rank == rank)
+            move.to = place_in(plan, other, box->piece, box->origin);
+        COMM_TRY(lc_transfer_add(transfer, is_send ? rank : box->rank, is_send ? box->rank : rank, &move));
     }
+    return COMM_OK;
 }
 
-static int plan_side(const plan_t *plan, side_t *side, const side_t *other)
+/* Collective. `status` is this rank's outcome so far. */
+static int make_request(const plan_t *plan, int status, const side_t *from, const side_t *to, comm_request_t **request)
 {
-    comm_piece_t whole = {0};
-    memcpy(whole.extent, plan->options.lattice, sizeof whole.extent);
-    lc_tile_t lattice = tile_of(plan, &whole, 0);
-    COMM_TRY(
-        lc_tiling_check(plan->comm, plan->call, &side->all, &lattice, plan->options.ndim, plan->options.field_count));
-    find_parcels(plan, side, &other->all);
-    side->parcels.items = calloc(side->parcels.count + 1, sizeof *side->parcels.items);
-    if (!side->parcels.items)
-        return lc_out_of_memory(plan->comm, plan->call);
-    find_parcels(plan, side, &other->all);
-    lc_parcels_sort(&side->parcels);
-    return COMM_OK;
+    lc_transfer_t *transfer = lc_transfer_create(plan->comm, plan->arrays, from->piece_count + to->piece_count);
+    if (status == COMM_OK && (!transfer || add_boxes(plan, transfer, to, from, false) != COMM_OK ||
+                              add_boxes(plan, transfer, from, to, true) != COMM_OK))
+        status = lc_out_of_memory(plan->comm, plan->call);
+    return lc_transfer_commit(plan->comm, plan->call, status, transfer, request);
 }
 
 static int make_requests(plan_t *plan, comm_request_t **forward, comm_request_t **back)
 {
-    comm_t *comm = plan->comm;
-    COMM_TRY(gather_tiles(plan, &plan->held));
-    COMM_TRY(gather_tiles(plan, &plan->wanted));
-    COMM_TRY(lc_agree(comm, plan->call, plan_side(plan, &plan->held, &plan->wanted)));
-    COMM_TRY(lc_agree(comm, plan->call, plan_side(plan, &plan->wanted, &plan->held)));
-    const lc_parcels_t *held = &plan->held.parcels, *wanted = &plan->wanted.parcels;
+    side_t *held = &plan->held, *wanted = &plan->wanted;
+    COMM_TRY(gather_tiles(plan, held));
+    COMM_TRY(gather_tiles(plan, wanted));
+    COMM_TRY(check_side(plan, held));
+    COMM_TRY(check_side(plan, wanted));
+    int status = intersect_sides(plan, held, wanted);
+    if (status == COMM_OK)
+        status = intersect_sides(plan, wanted, held);
     if (forward)
-        COMM_TRY(lc_declare_transfer(comm, plan->call, plan->options.site_bytes, held, wanted, forward));
-    int status = back ? lc_declare_transfer(comm, plan->call, plan->options.site_bytes, wanted, held, back) : COMM_OK;
+        COMM_TRY(make_request(plan, status, held, wanted, forward));
+    if (!back)
+        return COMM_OK;
+    status = make_request(plan, status, wanted, held, back);
     if (status != COMM_OK && forward) {
         comm_request_free(*forward);
         *forward = NULL;
@@ -212,10 +307,11 @@ static void free_side(side_t *side)
 {
     free(side->pieces);
     free(side->all.tiles);
-    free(side->parcels.items);
+    free(side->tree);
+    free(side->intersections);
 }
 
-/* `status` is the caller's verdict on its own arguments, which all ranks must hear. */
+/* Collective. `status` is the outcome of the caller's own checks, and a failure on one rank is returned on all. */
 static int declare(plan_t *plan, int status, comm_request_t **forward, comm_request_t **back)
 {
     if (forward)
@@ -228,6 +324,7 @@ static int declare(plan_t *plan, int status, comm_request_t **forward, comm_requ
     if (status == COMM_OK && agreed == COMM_OK)
         agreed = make_requests(plan, forward, back);
     free(plan->gathered_bytes);
+    free(plan->arrays);
     free_side(&plan->held);
     free_side(&plan->wanted);
     return agreed;
@@ -248,7 +345,7 @@ static int block_piece(const plan_t *plan, const comm_grid_t *grid, const int *l
     return lc_grid_block(grid, plan->call, lattice, comm_rank(comm_grid_comm(grid)), piece->origin, piece->extent);
 }
 
-/* Starts a plan whose held fields are the blocks of a grid. */
+/* Sets a plan's lattice, and makes its held pieces this rank's block of each field. */
 static int hold_blocks(plan_t *plan, const comm_grid_t *grid, const int *lattice, void *const *fields, int count,
                        comm_piece_t *pieces)
 {

@@ -1,39 +1,39 @@
-/* Decompositions of fields into boxes: pure geometry, for redistribution. */
+/* The boxes into which ranks cut their fields, and a search among them. This is geometry, and nothing communicates. */
 #ifndef LC_TILING_H
 #define LC_TILING_H
 
 #include "comm.h"
 
-/* A box that isn't empty. Dimensions beyond the lattice's have origin 0 and extent 1. */
+/* The field's number counts as one more coordinate, so that many fields cost no more than many boxes do. */
+enum { LC_FIELD_AXIS = COMM_MAX_DIMS, LC_TILE_AXES };
+
+/* A user's piece without its memory. It is never empty. Axes beyond the lattice's have origin 0 and extent 1. */
 typedef struct {
-    int field;
     int rank;
-    int piece; /* its place in that rank's list */
-    int origin[COMM_MAX_DIMS];
-    int extent[COMM_MAX_DIMS];
+    int piece; /* its index in that rank's list */
+    int origin[LC_TILE_AXES];
+    int extent[LC_TILE_AXES];
 } lc_tile_t;
 
-/* What all ranks hold, or what all want. */
 typedef struct {
-    const char *verb; /* "held" or "wanted" */
-    lc_tile_t *tiles; /* sorted by lc_tiling_sort */
+    lc_tile_t *tiles;
     size_t count;
 } lc_tiling_t;
 
-int64_t lc_tile_sites(const lc_tile_t *tile);
+/* A binary tree over tiles, in which each node has the bounding box of the tiles below it. */
+typedef struct lc_tile_tree lc_tile_tree_t;
 
-/* Whether two boxes share sites. `common` is then `a`, cut down to them. */
-bool lc_tile_intersect(const lc_tile_t *a, const lc_tile_t *b, lc_tile_t *common);
+/* Reorders the tiles, which must outlive the tree. Free it with free(). Returns NULL if out of memory. */
+lc_tile_tree_t *lc_tile_tree_create(lc_tiling_t tiling);
 
-/* By field, then rank, then origin. */
-void lc_tiling_sort(lc_tiling_t *tiling);
+/* `common` is the query, cut down to the sites that it shares with `found`. */
+typedef int (*lc_tile_visitor_t)(const lc_tile_t *found, const lc_tile_t *common, void *arg);
 
-/* The tiles of one field, in place. */
-lc_tiling_t lc_tiling_of_field(const lc_tiling_t *tiling, int field);
+/* Visits each pair of a tile in the tree and a query that share sites. Stops at the first status that isn't COMM_OK. */
+int lc_tile_tree_search(const lc_tile_tree_t *tree, lc_tiling_t queries, lc_tile_visitor_t visit, void *arg);
 
-/* Refuses holes, and overlaps with this rank's tiles; other ranks find their own. `lattice` is the tile of all sites.
- */
-int lc_tiling_check(const comm_t *comm, const char *call, const lc_tiling_t *tiling, const lc_tile_t *lattice, int ndim,
-                    int fields);
+/* Whether the tiles have fewer sites than `whole`. If so, `hole` is a site that none of them has. Tiles that overlap
+ * can hide a hole. */
+bool lc_tiling_find_hole(lc_tiling_t tiling, const lc_tile_t *whole, lc_tile_t *hole);
 
 #endif

@@ -1,200 +1,144 @@
 #include "redistribute/transfer.h"
 
-#include "base/copy.h"
 #include "bootstrap/agree.h"
+#include "box/run.h"
 #include "lane/lanes.h"
 #include "message/gpu_memory.h"
 #include "message/request.h"
 
+#include <assert.h>
 #include <stdlib.h>
-#include <string.h>
 
-/* The parcels that share one message. */
+/* The table of addresses that jobs run with. The user's arrays follow these two. */
+enum {
+    MESSAGE, /* the lane's buffer that is being packed or unpacked */
+    PINNED,  /* a box passes through this on its way between device memory and ordinary host memory */
+    FIRST_ARRAY
+};
+
 typedef struct {
-    const lc_parcel_t *first, *end;
+    int first, count;
+} jobs_t;
+
+typedef struct {
+    int peer;
+    bool is_send;
     size_t bytes;
-} bundle_t;
+    jobs_t jobs; /* that pack or unpack it */
+} message_t;
 
-typedef struct {
+struct lc_transfer {
     comm_request_t request;
-    size_t site_bytes;
-    lc_parcel_t *parcels; /* incoming, then outgoing */
-    bundle_t kept_to, kept_from;
-    bundle_t *bundles; /* by lane: receives, then sends */
-    int receives, lane_count;
+    comm_t *comm;
+    char **buffers;
+    bool *on_device; /* by buffer */
+    bool uses_gpu;
+    size_t pinned_bytes;
+    lc_job_list_t list;
+    jobs_t local;        /* the copies within this rank */
+    message_t *messages; /* message i uses lane i */
+    int message_count, message_capacity;
     int lanes_done;
     lc_lanes_t *lanes;
-    void *pinned; /* room for the largest parcel in device memory */
-    size_t pinned_bytes;
-} transfer_t;
+};
 
-static int compare_parcels(const void *left, const void *right)
+static int run_on_gpu(const lc_transfer_t *transfer, const char *call, const lc_job_t *job)
 {
-    const lc_tile_t *a = &((const lc_parcel_t *)left)->tile, *b = &((const lc_parcel_t *)right)->tile;
-    if (a->rank != b->rank)
-        return a->rank - b->rank;
-    if (a->field != b->field)
-        return a->field - b->field;
-    /* The boxes of a field are disjoint, so their origins differ. */
-    int d = COMM_MAX_DIMS - 1;
-    while (d > 0 && a->origin[d] == b->origin[d])
-        d--;
-    return a->origin[d] - b->origin[d];
-}
-
-void lc_parcels_sort(lc_parcels_t *parcels)
-{
-    qsort(parcels->items, parcels->count, sizeof *parcels->items, compare_parcels);
-}
-
-static void copy_rows(const lc_parcel_t *to, char *to_data, const lc_parcel_t *from, const char *from_data, int dim,
-                      int row_dim, size_t run)
-{
-    int extent = to->tile.extent[dim];
-    if (dim == row_dim) {
-        lc_copy_blocks(to_data, to->strides[dim], from_data, from->strides[dim], run, (size_t)extent);
-        return;
+    assert(job->from.format == LC_BYTES && job->loops <= COMM_MAX_DIMS);
+    lc_nest_t nest = {.run = (size_t)job->run, .loops = job->loops};
+    for (int i = 0; i < job->loops; i++) {
+        nest.extent[i] = job->extent[i];
+        nest.to_stride[i] = job->to.stride[i];
+        nest.from_stride[i] = job->from.stride[i];
     }
-    for (int i = 0; i < extent; i++)
-        copy_rows(to, to_data + i * to->strides[dim], from, from_data + i * from->strides[dim], dim - 1, row_dim, run);
+    return transfer->comm->gpu_memory->copy(transfer->comm, call, transfer->buffers[job->to.buffer] + job->to.offset,
+                                            transfer->buffers[job->from.buffer] + job->from.offset, &nest);
 }
 
-/* Dimensions that are contiguous on both sides are copied as one run. */
-static void copy_parcel(const lc_parcel_t *to, const lc_parcel_t *from, size_t site_bytes)
+static int run_jobs(const lc_transfer_t *transfer, const char *call, jobs_t jobs)
 {
-    const int *extent = to->tile.extent;
-    ptrdiff_t run = (ptrdiff_t)site_bytes;
-    int dim = 0;
-    while (dim < COMM_MAX_DIMS - 1 && (extent[dim] == 1 || (to->strides[dim] == run && from->strides[dim] == run)))
-        run *= extent[dim++];
-    copy_rows(to, to->data, from, from->data, COMM_MAX_DIMS - 1, dim, (size_t)run);
-}
-
-/* A parcel's place in a message at *cursor, which moves past it. */
-static lc_parcel_t take_dense(const lc_parcel_t *parcel, char **cursor, size_t site_bytes)
-{
-    lc_parcel_t dense = {.tile = parcel->tile, .data = *cursor};
-    ptrdiff_t bytes = (ptrdiff_t)site_bytes;
-    for (int d = 0; d < COMM_MAX_DIMS; d++) {
-        dense.strides[d] = bytes;
-        bytes *= parcel->tile.extent[d];
-    }
-    *cursor += bytes;
-    return dense;
-}
-
-static int copy_on_gpu(const transfer_t *transfer, const char *call, const lc_parcel_t *to, const lc_parcel_t *from)
-{
-    comm_t *comm = transfer->request.handle.comm;
-    lc_nest_t nest = {.run = transfer->site_bytes, .loops = COMM_MAX_DIMS};
-    for (int d = 0; d < COMM_MAX_DIMS; d++) {
-        nest.extent[d] = to->tile.extent[d];
-        nest.to_stride[d] = to->strides[d];
-        nest.from_stride[d] = from->strides[d];
-    }
-    return comm->gpu_memory->copy(comm, call, to->data, from->data, &nest);
-}
-
-/* Between memory of any kinds. */
-static int move_parcel(const transfer_t *transfer, const char *call, const lc_parcel_t *to, const lc_parcel_t *from)
-{
-    if (to->on_device && from->on_device)
-        return copy_on_gpu(transfer, call, to, from);
-    if (!to->on_device && !from->on_device) {
-        copy_parcel(to, from, transfer->site_bytes);
-        return COMM_OK;
-    }
-    char *cursor = transfer->pinned;
-    lc_parcel_t pinned = take_dense(to, &cursor, transfer->site_bytes);
-    if (to->on_device) {
-        copy_parcel(&pinned, from, transfer->site_bytes);
-        return copy_on_gpu(transfer, call, to, &pinned);
-    }
-    COMM_TRY(copy_on_gpu(transfer, call, &pinned, from));
-    copy_parcel(to, &pinned, transfer->site_bytes);
-    return COMM_OK;
-}
-
-static int pack(const transfer_t *transfer, int lane)
-{
-    const bundle_t *bundle = &transfer->bundles[lane];
-    char *cursor = lc_lane_outbox(transfer->lanes, lane);
-    for (const lc_parcel_t *parcel = bundle->first; parcel < bundle->end; parcel++) {
-        lc_parcel_t dense = take_dense(parcel, &cursor, transfer->site_bytes);
-        COMM_TRY(move_parcel(transfer, "comm_start", &dense, parcel));
+    for (int i = jobs.first; i < jobs.first + jobs.count; i++) {
+        const lc_job_t *job = &transfer->list.jobs[i];
+        if (transfer->on_device[job->to.buffer] || transfer->on_device[job->from.buffer])
+            COMM_TRY(run_on_gpu(transfer, call, job));
+        else
+            lc_run_jobs(job, 1, transfer->buffers, NULL);
     }
     return COMM_OK;
 }
 
-static int keep(const transfer_t *transfer)
+static int pack(lc_transfer_t *transfer, int lane)
 {
-    const lc_parcel_t *from = transfer->kept_from.first;
-    for (const lc_parcel_t *to = transfer->kept_to.first; to != transfer->kept_to.end; to++)
-        COMM_TRY(move_parcel(transfer, "comm_start", to, from++));
-    return COMM_OK;
+    transfer->buffers[MESSAGE] = lc_lane_outbox(transfer->lanes, lane);
+    return run_jobs(transfer, "comm_start", transfer->messages[lane].jobs);
 }
 
 static int start_transfer(comm_request_t *request)
 {
-    transfer_t *transfer = (transfer_t *)request;
-    /* Copies on the GPU can fail, so they all come before anything is posted. */
-    bool packs_first = transfer->pinned;
-    for (int lane = transfer->receives; packs_first && lane < transfer->lane_count; lane++)
-        COMM_TRY(pack(transfer, lane));
-    if (packs_first)
-        COMM_TRY(keep(transfer));
-    transfer->lanes_done = 0;
-    for (int lane = 0; lane < transfer->receives; lane++)
-        lc_lane_receive(transfer->lanes, lane, transfer->bundles[lane].bytes);
-    for (int lane = transfer->receives; lane < transfer->lane_count; lane++) {
-        if (!packs_first)
+    lc_transfer_t *transfer = (lc_transfer_t *)request;
+    const message_t *messages = transfer->messages;
+    /* Copies on the GPU can fail, so they all come before anything is posted. Others overlap the messages. */
+    bool copies_first = transfer->uses_gpu;
+    for (int lane = 0; copies_first && lane < transfer->message_count; lane++)
+        if (messages[lane].is_send)
             COMM_TRY(pack(transfer, lane));
-        lc_lane_send(transfer->lanes, lane, transfer->bundles[lane].bytes);
+    if (copies_first)
+        COMM_TRY(run_jobs(transfer, "comm_start", transfer->local));
+    transfer->lanes_done = 0;
+    for (int lane = 0; lane < transfer->message_count; lane++)
+        if (!messages[lane].is_send)
+            lc_lane_receive(transfer->lanes, lane, messages[lane].bytes);
+    for (int lane = 0; lane < transfer->message_count; lane++) {
+        if (!messages[lane].is_send)
+            continue;
+        if (!copies_first)
+            COMM_TRY(pack(transfer, lane));
+        lc_lane_send(transfer->lanes, lane, messages[lane].bytes);
     }
     lc_lanes_flush(transfer->lanes);
-    return packs_first ? COMM_OK : keep(transfer);
+    return copies_first ? COMM_OK : run_jobs(transfer, "comm_start", transfer->local);
 }
 
 static bool transfer_done(comm_request_t *request)
 {
-    transfer_t *transfer = (transfer_t *)request;
-    while (transfer->lanes_done < transfer->lane_count && lc_lane_done(transfer->lanes, transfer->lanes_done))
+    lc_transfer_t *transfer = (lc_transfer_t *)request;
+    while (transfer->lanes_done < transfer->message_count && lc_lane_done(transfer->lanes, transfer->lanes_done))
         transfer->lanes_done++;
-    return transfer->lanes_done == transfer->lane_count;
+    return transfer->lanes_done == transfer->message_count;
 }
 
 static int finish_transfer(comm_request_t *request, const char *call)
 {
-    transfer_t *transfer = (transfer_t *)request;
-    for (int lane = 0; lane < transfer->lane_count; lane++)
+    lc_transfer_t *transfer = (lc_transfer_t *)request;
+    for (int lane = 0; lane < transfer->message_count; lane++)
         COMM_TRY(lc_lane_result(transfer->lanes, lane, call));
-    for (int lane = 0; lane < transfer->receives; lane++) {
-        const bundle_t *bundle = &transfer->bundles[lane];
-        char *cursor = lc_lane_inbox(transfer->lanes, lane);
-        for (const lc_parcel_t *parcel = bundle->first; parcel < bundle->end; parcel++) {
-            lc_parcel_t dense = take_dense(parcel, &cursor, transfer->site_bytes);
-            COMM_TRY(move_parcel(transfer, call, parcel, &dense));
-        }
+    for (int lane = 0; lane < transfer->message_count; lane++) {
+        if (transfer->messages[lane].is_send)
+            continue;
+        transfer->buffers[MESSAGE] = lc_lane_inbox(transfer->lanes, lane);
+        COMM_TRY(run_jobs(transfer, call, transfer->messages[lane].jobs));
     }
     return COMM_OK;
 }
 
-static void discard(comm_t *comm, transfer_t *transfer)
+/* Messages in flight use only the lanes' buffers, so the user's arrays are safe whenever this is called. */
+static void free_transfer(lc_transfer_t *transfer)
 {
-    if (transfer) {
-        if (transfer->pinned)
-            comm->gpu_memory->give_pinned(comm, transfer->pinned, transfer->pinned_bytes);
-        free(transfer->parcels);
-        free(transfer->bundles);
-    }
+    if (!transfer)
+        return;
+    lc_lanes_destroy(transfer->lanes);
+    if (transfer->buffers && transfer->buffers[PINNED])
+        transfer->comm->gpu_memory->give_pinned(transfer->comm, transfer->buffers[PINNED], transfer->pinned_bytes);
+    free(transfer->buffers);
+    free(transfer->on_device);
+    free(transfer->list.jobs);
+    free(transfer->messages);
     free(transfer);
 }
 
 static void destroy_transfer(comm_request_t *request)
 {
-    transfer_t *transfer = (transfer_t *)request;
-    lc_lanes_destroy(transfer->lanes);
-    discard(request->handle.comm, transfer);
+    free_transfer((lc_transfer_t *)request);
 }
 
 static const lc_request_class_t transfer_class = {.kind = "redistribution",
@@ -203,67 +147,122 @@ static const lc_request_class_t transfer_class = {.kind = "redistribution",
                                                   .finish = finish_transfer,
                                                   .destroy = destroy_transfer};
 
-/* Copies a list to `room`, and gives each peer in it a lane. Returns the bundle that stays on this rank. */
-static bundle_t add_lanes(transfer_t *transfer, int own_rank, const lc_parcels_t *list, lc_parcel_t *room, bool is_send,
-                          lc_lane_spec_t *specs)
+lc_transfer_t *lc_transfer_create(comm_t *comm, void *const *arrays, int count)
 {
-    memcpy(room, list->items, list->count * sizeof *room);
-    bundle_t kept = {NULL, NULL, 0};
-    for (const lc_parcel_t *next = room, *end = room + list->count; next < end;) {
-        int peer = next->tile.rank;
-        bundle_t bundle = {next, next, 0};
-        for (; next < end && next->tile.rank == peer; bundle.end = ++next)
-            bundle.bytes += (size_t)lc_tile_sites(&next->tile) * transfer->site_bytes;
-        if (peer == own_rank) {
-            kept = bundle;
-            continue;
-        }
-        specs[transfer->lane_count] =
-            (lc_lane_spec_t){.is_send = is_send, .rank = peer, .capacity = bundle.bytes, .name = "fields"};
-        transfer->bundles[transfer->lane_count++] = bundle;
+    lc_transfer_t *transfer = calloc(1, sizeof *transfer);
+    if (!transfer)
+        return NULL;
+    transfer->comm = comm;
+    transfer->buffers = calloc((size_t)count + FIRST_ARRAY, sizeof *transfer->buffers);
+    transfer->on_device = calloc((size_t)count + FIRST_ARRAY, sizeof *transfer->on_device);
+    if (!transfer->buffers || !transfer->on_device) {
+        free_transfer(transfer);
+        return NULL;
     }
-    return kept;
+    for (int i = 0; i < count; i++) {
+        transfer->buffers[FIRST_ARRAY + i] = arrays[i];
+        transfer->on_device[FIRST_ARRAY + i] = lc_on_device(comm, arrays[i]);
+        transfer->uses_gpu |= transfer->on_device[FIRST_ARRAY + i];
+    }
+    return transfer;
 }
 
-static int take_pinned(comm_t *comm, const char *call, transfer_t *transfer, size_t site_bytes,
-                       const lc_parcels_t *outgoing, const lc_parcels_t *incoming)
+/* The box of a move, packed at `offset` in one of the transfer's own buffers. */
+static lc_box_place_t packed(const lc_move_t *move, const lc_box_place_t *own, int buffer, size_t offset)
 {
-    for (size_t i = 0; i < outgoing->count + incoming->count; i++) {
-        const lc_parcel_t *parcel = i < outgoing->count ? &outgoing->items[i] : &incoming->items[i - outgoing->count];
-        size_t bytes = (size_t)lc_tile_sites(&parcel->tile) * site_bytes;
-        if (parcel->on_device && bytes > transfer->pinned_bytes)
-            transfer->pinned_bytes = bytes;
+    static const int origin[COMM_MAX_DIMS] = {0};
+    lc_box_t box = {.parity = own->view.origin_parity};
+    for (int d = 0; d < own->view.ndim; d++) {
+        box.extent[d] = move->extent[d];
+        box.parity ^= (own->at[d] - own->view.origin[d]) & 1;
     }
-    return transfer->pinned_bytes ? comm->gpu_memory->take_pinned(comm, call, transfer->pinned_bytes, &transfer->pinned)
-                                  : COMM_OK;
+    return (lc_box_place_t){.view = lc_dense_view(move->field, move->parity, &box, own->view.ndim),
+                            .buffer = buffer,
+                            .offset = offset,
+                            .at = origin};
 }
 
-int lc_declare_transfer(comm_t *comm, const char *call, size_t site_bytes, const lc_parcels_t *outgoing,
-                        const lc_parcels_t *incoming, comm_request_t **request)
+/* Extends `jobs`, which must be the last in the list. */
+static int add_jobs(lc_transfer_t *transfer, lc_move_t move, jobs_t *jobs)
 {
-    size_t room = outgoing->count + incoming->count + 1;
-    transfer_t *transfer = calloc(1, sizeof *transfer);
-    lc_lane_spec_t *specs = calloc(room, sizeof *specs);
-    if (transfer) {
-        transfer->parcels = calloc(room, sizeof *transfer->parcels);
-        transfer->bundles = calloc(room, sizeof *transfer->bundles);
+    if (!jobs->count)
+        jobs->first = transfer->list.count;
+    assert(jobs->first + jobs->count == transfer->list.count);
+    if (transfer->on_device[move.to.buffer] != transfer->on_device[move.from.buffer]) {
+        lc_move_t first = move;
+        first.to = move.from = packed(&move, &move.from, PINNED, 0);
+        if (first.to.view.bytes > transfer->pinned_bytes)
+            transfer->pinned_bytes = first.to.view.bytes;
+        COMM_TRY(lc_add_move(&transfer->list, &first));
     }
-    bool allocated = specs && transfer && transfer->parcels && transfer->bundles;
-    int status = lc_agree(comm, call,
-                          allocated ? take_pinned(comm, call, transfer, site_bytes, outgoing, incoming)
-                                    : lc_out_of_memory(comm, call));
-    if (allocated && status == COMM_OK) {
-        transfer->site_bytes = site_bytes;
-        transfer->kept_to = add_lanes(transfer, comm->rank, incoming, transfer->parcels, false, specs);
-        transfer->receives = transfer->lane_count;
-        transfer->kept_from =
-            add_lanes(transfer, comm->rank, outgoing, transfer->parcels + incoming->count, true, specs);
-        status = lc_lanes_create(comm, call, transfer_class.kind, specs, transfer->lane_count, &transfer->lanes);
+    COMM_TRY(lc_add_move(&transfer->list, &move));
+    jobs->count = transfer->list.count - jobs->first;
+    return COMM_OK;
+}
+
+/* The last message if it is this one, or else a new one. NULL if out of memory. */
+static message_t *message_for(lc_transfer_t *transfer, int peer, bool is_send)
+{
+    int count = transfer->message_count;
+    if (count && transfer->messages[count - 1].peer == peer && transfer->messages[count - 1].is_send == is_send)
+        return &transfer->messages[count - 1];
+    message_t *messages = lc_make_room(transfer->messages, sizeof *messages, count, &transfer->message_capacity);
+    if (!messages)
+        return NULL;
+    transfer->messages = messages;
+    messages[transfer->message_count++] = (message_t){.peer = peer, .is_send = is_send};
+    return &messages[count];
+}
+
+int lc_transfer_add(lc_transfer_t *transfer, int from_rank, int to_rank, const lc_move_t *move)
+{
+    lc_move_t own = *move;
+    own.from.buffer += FIRST_ARRAY;
+    own.to.buffer += FIRST_ARRAY;
+    if (from_rank == to_rank)
+        return add_jobs(transfer, own, &transfer->local);
+    bool is_send = from_rank == transfer->comm->rank;
+    message_t *message = message_for(transfer, is_send ? to_rank : from_rank, is_send);
+    if (!message)
+        return COMM_ERR_MEMORY;
+    lc_box_place_t *in_message = is_send ? &own.to : &own.from;
+    *in_message = packed(move, is_send ? &move->from : &move->to, MESSAGE, message->bytes);
+    if (in_message->view.bytes == SIZE_MAX)
+        return COMM_ERR_MEMORY;
+    message->bytes += in_message->view.bytes;
+    return add_jobs(transfer, own, &message->jobs);
+}
+
+static int prepare(lc_transfer_t *transfer, const char *call, lc_lane_spec_t **specs)
+{
+    comm_t *comm = transfer->comm;
+    *specs = calloc((size_t)transfer->message_count + 1, sizeof **specs);
+    if (!*specs)
+        return lc_out_of_memory(comm, call);
+    for (int i = 0; i < transfer->message_count; i++) {
+        const message_t *message = &transfer->messages[i];
+        (*specs)[i] = (lc_lane_spec_t){
+            .is_send = message->is_send, .rank = message->peer, .capacity = message->bytes, .name = "fields"};
     }
+    void *pinned = NULL;
+    if (transfer->pinned_bytes)
+        COMM_TRY(comm->gpu_memory->take_pinned(comm, call, transfer->pinned_bytes, &pinned));
+    transfer->buffers[PINNED] = pinned;
+    return COMM_OK;
+}
+
+int lc_transfer_commit(comm_t *comm, const char *call, int status, lc_transfer_t *transfer, comm_request_t **request)
+{
+    lc_lane_spec_t *specs = NULL;
+    if (status == COMM_OK)
+        status = prepare(transfer, call, &specs);
+    int agreed = lc_agree(comm, call, status);
+    if (status == COMM_OK && agreed == COMM_OK)
+        agreed = lc_lanes_create(comm, call, transfer_class.kind, specs, transfer->message_count, &transfer->lanes);
     free(specs);
-    if (!allocated || status != COMM_OK) {
-        discard(comm, transfer);
-        return status;
+    if (status != COMM_OK || agreed != COMM_OK) {
+        free_transfer(transfer);
+        return agreed;
     }
     lc_request_init(&transfer->request, &transfer_class, comm);
     *request = &transfer->request;
