@@ -1,5 +1,5 @@
-/* Process grids. A place is a position in one of the arithmetic numberings. Where ranks aren't their own places, as
- * with a user's map or hosts whose ranks interleave, two tables translate. */
+/* Process grids. Coordinates follow by arithmetic (numbering.c) from a number that is called a place here. Usually a
+ * rank's place is its own number. With a user's map, or with hosts whose ranks interleave, two tables translate. */
 #include "grid/grid.h"
 
 #include "bootstrap/agree.h"
@@ -14,13 +14,13 @@ struct comm_grid {
     comm_t *comm;
     comm_placement_t placement;
     comm_order_t order;
-    int *rank_at, *place_of; /* one allocation, or NULL */
+    int *rank_at, *place_of; /* by place and by rank, in one allocation; NULL if places are ranks */
     int coords[COMM_MAX_DIMS];
     int lattice[COMM_MAX_DIMS]; /* all 0 if none was given */
     bool open[COMM_MAX_DIMS];
-    bool loopback[COMM_MAX_DIMS]; /* as asked for, at any extent */
-    int holders;
-    int siblings, index; /* of a sub-grid */
+    bool loopback[COMM_MAX_DIMS]; /* as asked for, though it has an effect only at extent 1 */
+    int holders;                  /* the live plans that were made from it */
+    int siblings, index;          /* see lc_grid_siblings */
     char fallback[128];
 };
 
@@ -59,10 +59,26 @@ static int allocate_tables(comm_grid_t *grid, const char *call)
     return COMM_OK;
 }
 
-/* Gives each host a run of places, or falls back. */
+/* Whether the hosts have equal runs of consecutive ranks, as launchers give them by default. */
+static bool hosts_are_runs(const comm_t *comm)
+{
+    if (comm->host_size * (int64_t)comm->host_count != comm->size)
+        return false;
+    for (int host = 0, rank = 0; host < comm->host_count; host++)
+        for (int i = 0; i < comm->host_size; i++)
+            if (comm->hosts[rank++] != host)
+                return false;
+    return true;
+}
+
+/* Gives each host a run of places. If hosts differ in size, it numbers with x fastest instead and keeps the reason. */
 static int number_by_host(comm_grid_t *grid, const char *call, int *per_host)
 {
     const comm_t *comm = grid->comm;
+    if (hosts_are_runs(comm)) {
+        *per_host = comm->host_size;
+        return COMM_OK;
+    }
     COMM_TRY(allocate_tables(grid, call));
     int *host_sizes = grid->rank_at;
     for (int rank = 0; rank < comm->size; rank++)
@@ -185,7 +201,7 @@ int comm_grid_create(comm_t *comm, const comm_grid_options_t *options, comm_grid
     return status;
 }
 
-/* All of a sub-grid but its communicator. */
+/* Fills in everything of this rank's sub-grid but its communicator. */
 static int cut(const comm_grid_t *grid, const char *call, const int *parts, comm_grid_t *sub_grid)
 {
     LC_REQUIRE(grid->comm, call, parts);

@@ -4,17 +4,17 @@
 
 #include "comm.h"
 
-/* Whether the dimension has extent 1 and is forced through the real route. */
+/* Whether the dimension has extent 1 and loopback on, so that a rank sends to itself as it would to a neighbour. */
 bool lc_grid_loops_back(const comm_grid_t *grid, int dim);
 
-/* A plan holds its grid, which comm_grid_free then refuses. */
+/* Count the plans that use a grid. comm_grid_free refuses it while there are any. */
 void lc_grid_hold(comm_grid_t *grid);
 void lc_grid_let_go(comm_grid_t *grid);
 
-/* How many sub-grids the comm_grid_split that made this one made, and its index among them. 0 for any other grid. */
+/* For a sub-grid, returns into how many its parent was split, and sets its index among them. For others, returns 0. */
 int lc_grid_siblings(const comm_grid_t *grid, int *index);
 
-/* comm_grid_block, on behalf of another call. */
+/* As comm_grid_block, but its errors name `call`. */
 int lc_grid_block(const comm_grid_t *grid, const char *call, const int *lattice, int rank, int *origin, int *local);
 
 #endif

@@ -1,5 +1,5 @@
-/* Ranks the grids for a lattice. A plane that cuts dimension d carries one cross-section of the lattice each way,
- * however unevenly the other dimensions are divided, so a grid's traffic follows from its numbers of cuts. */
+/* Sorts a lattice's grids from best to worst. A plane that cuts dimension d carries one cross-section of the lattice
+ * each way, however unevenly the other dimensions are divided, so a grid's traffic follows from its numbers of cuts. */
 #include "grid/placement.h"
 
 #include "core/error.h"
@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_DIVISORS = 1600 }; /* of any int */
+enum { MOST_DIVISORS = 1600 }; /* no int has more */
 
 typedef struct {
     int count;
@@ -15,15 +15,16 @@ typedef struct {
 } divisors_t;
 
 typedef struct {
-    comm_placement_options_t options; /* with defaults filled in, and `lattice` all 0 if unknown */
-    uint64_t cut_bytes[COMM_MAX_DIMS];
+    comm_placement_options_t options;  /* with defaults filled in, and `lattice` all 0 if unknown */
+    uint64_t cut_bytes[COMM_MAX_DIMS]; /* what crosses one plane that cuts this dimension, in both directions */
     bool equal_hosts;
+    uint64_t fewest_off_host; /* no grid sends fewer bytes between hosts */
     divisors_t of_ranks, of_host;
 } job_t;
 
 typedef struct {
     comm_placement_t grid;
-    uint64_t surface; /* of all blocks, the unsplit dimensions included */
+    uint64_t surface; /* of all ranks' blocks, with faces in unsplit dimensions too; least where blocks are squarest */
 } candidate_t;
 
 /* A walk over the ways to write a number as `ndim` factors. */
@@ -92,7 +93,8 @@ static void keep_best_block(const factoring_t *walk)
     }
 }
 
-static candidate_t assess(const job_t *job, const int *dims)
+/* Assesses a grid as if all its traffic left the hosts. */
+static candidate_t assess_without_hosts(const job_t *job, const int *dims)
 {
     candidate_t candidate = {.grid = {.ndim = job->options.ndim, .even = true, .by_host = job->equal_hosts}};
     comm_placement_t *grid = &candidate.grid;
@@ -103,15 +105,20 @@ static candidate_t assess(const job_t *job, const int *dims)
         grid->host_block[d] = 1;
         candidate.surface += job->cut_bytes[d] * (uint64_t)dims[d];
     }
-    uint64_t all_bytes = bytes_between_blocks(job, dims, grid->host_block);
-    grid->off_host_bytes = all_bytes;
-    if (job->equal_hosts) {
-        factoring_t walk = {job, &job->of_host, dims, keep_best_block, grid, {0}};
-        grid->off_host_bytes = UINT64_MAX;
-        factorise(&walk, 0, job->options.ranks_per_host);
-    }
-    grid->on_host_bytes = all_bytes - grid->off_host_bytes;
+    grid->off_host_bytes = bytes_between_blocks(job, dims, grid->host_block);
     return candidate;
+}
+
+/* Gives each host the block of ranks that keeps the most traffic within it. */
+static void place_hosts(const job_t *job, comm_placement_t *grid)
+{
+    if (!job->equal_hosts)
+        return;
+    uint64_t all_bytes = grid->off_host_bytes;
+    factoring_t walk = {job, &job->of_host, grid->dims, keep_best_block, grid, {0}};
+    grid->off_host_bytes = UINT64_MAX;
+    factorise(&walk, 0, job->options.ranks_per_host);
+    grid->on_host_bytes = all_bytes - grid->off_host_bytes;
 }
 
 static int compare_candidates(const void *left, const void *right)
@@ -197,10 +204,34 @@ static int walk_grids(const comm_t *comm, const char *call, const job_t *job, vo
     return COMM_OK;
 }
 
+static void keep_fewest_bytes(const factoring_t *walk)
+{
+    uint64_t *fewest = walk->result, bytes = assess_without_hosts(walk->job, walk->factors).grid.off_host_bytes;
+    *fewest = bytes < *fewest ? bytes : *fewest;
+}
+
+/* The hosts form a grid themselves, which alone decides the traffic between them. This is the best such grid's. */
+static uint64_t fewest_bytes_off_host(const job_t *job)
+{
+    job_t hosts = *job;
+    memset(hosts.options.dims, 0, sizeof hosts.options.dims);
+    uint64_t fewest = UINT64_MAX;
+    factoring_t walk = {&hosts, &job->of_ranks, NULL, keep_fewest_bytes, &fewest, {0}};
+    factorise(&walk, 0, job->options.ranks / job->options.ranks_per_host);
+    return fewest;
+}
+
+/* Every rank runs this search, so it places hosts only on a grid that would win if their placement were the best. */
 static void keep_best_grid(const factoring_t *walk)
 {
+    const job_t *job = walk->job;
     found_t *found = walk->result;
-    candidate_t candidate = assess(walk->job, walk->factors);
+    candidate_t candidate = assess_without_hosts(job, walk->factors), at_best = candidate;
+    at_best.grid.off_host_bytes = job->fewest_off_host;
+    at_best.grid.on_host_bytes = candidate.grid.off_host_bytes - job->fewest_off_host;
+    if (found->count && compare_candidates(&at_best, found->items) >= 0)
+        return;
+    place_hosts(job, &candidate.grid);
     if (found->count++ == 0 || compare_candidates(&candidate, found->items) < 0)
         *found->items = candidate;
 }
@@ -209,6 +240,7 @@ int lc_place_best(const comm_t *comm, const char *call, const comm_placement_opt
 {
     job_t job;
     COMM_TRY(prepare_job(comm, call, options, &job));
+    job.fewest_off_host = job.equal_hosts ? fewest_bytes_off_host(&job) : 0;
     candidate_t candidate = {0};
     COMM_TRY(walk_grids(comm, call, &job, keep_best_grid, &(found_t){&candidate, 0}));
     *best = candidate.grid;
@@ -231,7 +263,7 @@ static uint64_t bytes_to_later_ranks(const job_t *job, const comm_placement_t *g
     return bytes;
 }
 
-/* Under plain numbering a host need not be a block, so this visits every rank. */
+/* Works out the traffic with x fastest. A host's ranks need not form a block then, so this visits every rank. */
 static void add_plain_numbering(const job_t *job, comm_placement_t *grid)
 {
     int per_host = job->options.ranks_per_host, coords[COMM_MAX_DIMS] = {0};
@@ -248,12 +280,14 @@ static void add_plain_numbering(const job_t *job, comm_placement_t *grid)
     }
 }
 
-/* Counts, and stores too once there is room. */
+/* The first walk counts the grids, and the second stores them. */
 static void keep_every_grid(const factoring_t *walk)
 {
     found_t *found = walk->result;
-    if (found->items)
-        found->items[found->count] = assess(walk->job, walk->factors);
+    if (found->items) {
+        found->items[found->count] = assess_without_hosts(walk->job, walk->factors);
+        place_hosts(walk->job, &found->items[found->count].grid);
+    }
     found->count++;
 }
 

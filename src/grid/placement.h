@@ -4,7 +4,7 @@
 
 #include "comm.h"
 
-/* The sites that coordinate `at` of `parts` holds, and the first of them. */
+/* When `sites` are shared among `parts` ranks in a row: how many the rank at `at` gets, and the first of them. */
 static inline int lc_share_extent(int sites, int parts, int at)
 {
     return sites / parts + (at < sites % parts);
@@ -15,7 +15,7 @@ static inline int lc_share_origin(int sites, int parts, int at)
     return at * (sites / parts) + (at < sites % parts ? at : sites % parts);
 }
 
-/* "2,2,1,1", for messages. */
+/* Numbers as text, such as "2,2,1,1", for error messages. */
 typedef struct {
     char text[COMM_MAX_DIMS * 12];
 } lc_tuple_t;
@@ -32,7 +32,7 @@ int lc_check_sites(const comm_t *comm, const char *call, const int *dims, const 
 /* Checks a lattice, and that the bytes of `copies` fields on it fit in 63 bits. */
 int lc_check_lattice(const comm_t *comm, const char *call, const int *lattice, int ndim, size_t site_bytes, int copies);
 
-/* The first grid of comm_placement_list, less its bytes under plain numbering. `lattice` may be all 0. */
+/* The grid that comm_placement_list would put first, without its plain_off_host_bytes. `lattice` may be all 0. */
 int lc_place_best(const comm_t *comm, const char *call, const comm_placement_options_t *options,
                   comm_placement_t *best);
 
