@@ -53,6 +53,7 @@ add_subdirectory(qmp)
 add_subdirectory(lattice)
 add_subdirectory(tools)
 add_subdirectory(faults)
+add_subdirectory(machine)
 add_subdirectory(fuzz)
 
 # What scripts/test-gpu runs.

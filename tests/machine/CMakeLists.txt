@@ -1,0 +1,42 @@
+# The library as the kernel, valgrind and UCX see it, and how its costs grow.
+set(privileged ${PROJECT_SOURCE_DIR}/tests/faults/privileged.sh)
+
+if(NOT COMM_BACKEND STREQUAL "single")
+  return()
+endif()
+
+add_executable(machine_memory memory.c)
+add_executable(machine_numa numa.c)
+target_link_libraries(machine_memory PRIVATE test_support)
+target_link_libraries(machine_numa PRIVATE test_support)
+foreach(name fopen sched_getaffinity syscall madvise fallocate)
+  target_link_options(machine_numa PRIVATE LINKER:--wrap=${name})
+endforeach()
+comm_add_test(NAME machine/exposure COMMAND machine_memory exposure)
+comm_add_test(NAME machine/fork COMMAND machine_memory fork)
+comm_add_test(NAME machine/numa COMMAND machine_numa)
+
+if(COMM_SANITIZE)
+  comm_skip_test(machine/unsanitized "sanitizers ignore mlockall, and clash with UCX's hooks and with counting steps")
+  return()
+endif()
+comm_add_test(NAME machine/locked COMMAND ${privileged} $<TARGET_FILE:machine_memory> locked)
+
+pkg_check_modules(UCX IMPORTED_TARGET ucx)
+if(UCX_FOUND)
+  add_executable(machine_registration registration.c)
+  target_link_libraries(machine_registration PRIVATE test_support PkgConfig::UCX ucm)
+  comm_add_test(NAME machine/registration COMMAND machine_registration)
+else()
+  comm_skip_test(machine/registration "it needs UCX (Debian: libucx-dev)")
+endif()
+
+# These objects take the place of the library's own.
+set(sources shm/heap.c grid/placement.c redistribute/redistribute.c redistribute/tiling.c redistribute/transfer.c)
+list(TRANSFORM sources PREPEND ${PROJECT_SOURCE_DIR}/src/)
+add_library(machine_counted OBJECT ${sources})
+target_compile_options(machine_counted PRIVATE -fsanitize-coverage=trace-pc)
+target_link_libraries(machine_counted PRIVATE test_support)
+add_executable(machine_cost cost.c)
+target_link_libraries(machine_cost PRIVATE machine_counted test_support PkgConfig::CRITERION)
+comm_add_test(NAME machine/cost COMMAND machine_cost --jobs 1)

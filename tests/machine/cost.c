@@ -1,0 +1,193 @@
+/* How the work of creating things grows. This program has its own copies of the sources in question, in which the
+ * compiler counts every basic block that runs. */
+#include "base/pages.h"
+#include "core/family.h"
+#include "core/shared.h"
+#include "grid/placement.h"
+#include "traffic.h"
+
+#include <criterion/criterion.h>
+
+static _Thread_local uint64_t steps;
+
+/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the compiler chooses this name */
+void __sanitizer_cov_trace_pc(void);
+void __sanitizer_cov_trace_pc(void)
+{
+    steps++;
+}
+/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+
+TestSuite(cost, .timeout = 100);
+
+static void run(int ranks, comm_main_t rank_main)
+{
+    cr_assert_eq(comm_run(NULL, NULL, &COMM_OPTIONS(.ranks = ranks), rank_main, NULL), 0, "%s", comm_error());
+}
+
+static void check_growth(const comm_t *comm, uint64_t small, uint64_t large, double most)
+{
+    CHECK(small > 0 && (double)large <= most * (double)small, "%.0f steps became %.0f", (double)small, (double)large);
+}
+
+/* Replaces random blocks by others of random sizes, which leaves many gaps. Each block is checked and then marked. */
+static uint64_t steps_to_replace_blocks(comm_t *comm, int live)
+{
+    enum { REPLACEMENTS = 3000 };
+    struct {
+        int *memory;
+        size_t last;
+    } *blocks = conformance_allocate(comm, (size_t)live * sizeof *blocks);
+    uint64_t seed = 1, before = 0;
+    for (int turn = 0; turn < live + REPLACEMENTS; turn++) {
+        int i = turn < live ? turn : random_below(&seed, live);
+        before = turn == live ? steps : before;
+        CHECK(turn < live || (blocks[i].memory[0] == i && blocks[i].memory[blocks[i].last] == i), "%d is spoilt", i);
+        lc_shared_release(comm, blocks[i].memory);
+        size_t last = blocks[i].last = (size_t)random_below(&seed, turn % 16 ? 500 : 10000);
+        int *memory = blocks[i].memory = lc_shared_allocate(comm, (last + 1) * sizeof(int), 1);
+        CHECK(memory && memory[0] == 0 && memory[last] == 0, "block %d isn't zeroed", i);
+        memory[0] = memory[last] = i;
+    }
+    uint64_t taken = steps - before;
+    for (int i = 0; i < live; i++)
+        lc_shared_release(comm, blocks[i].memory);
+    free(blocks);
+    return taken;
+}
+
+static int replace_blocks(comm_t *comm, void *arg)
+{
+    (void)arg;
+    void *first = lc_shared_allocate(comm, 1, 1);
+    lc_shared_release(comm, first);
+    uint64_t few = steps_to_replace_blocks(comm, 300);
+    check_growth(comm, few, steps_to_replace_blocks(comm, lc_page_bytes() > 4 * KIB ? 3000 : 30000), 1.3);
+    CHECK(lc_shared_allocate(comm, 64 * MIB, 1) == first, "the gaps weren't merged");
+    return COMM_OK;
+}
+
+Test(cost, a_block_takes_as_many_steps_among_30000_as_among_300)
+{
+    run(1, replace_blocks);
+}
+
+/* Freed in the order of their creation, and each by the two ranks at different times. */
+static int make_plans(comm_t *comm, void *arg)
+{
+    (void)arg;
+    enum { PLANS = 4000, QUARTER = PLANS / 4 };
+    comm_halo_t **plans = conformance_allocate(comm, PLANS * sizeof(comm_halo_t *));
+    comm_grid_t *grid;
+    uint64_t at[5] = {0};
+    OK(comm_grid_create(comm, &COMM_GRID(.ndim = 1), &grid));
+    void *first = lc_shared_allocate(comm, 1, 1);
+    lc_shared_release(comm, first);
+    for (int i = 0; i <= PLANS; i++) {
+        if (i % QUARTER == 0)
+            at[i / QUARTER] = steps;
+        if (i < PLANS)
+            OK(comm_halo_create(grid, &COMM_HALO(.local = {2}, .site_bytes = 8), &plans[i]));
+    }
+    check_growth(comm, at[1] - at[0], at[4] - at[3], 1.1);
+    for (int turn = 0; turn < 2; turn++) {
+        for (int i = 0; turn == comm_rank(comm) && i < PLANS; i++)
+            OK(comm_halo_free(plans[i]));
+        OK(comm_barrier(comm));
+    }
+    CHECK(lc_shared_allocate(comm, 64 * MIB, 1) == first, "blocks that the other rank released last are lost");
+    free(plans);
+    return comm_grid_free(grid);
+}
+
+Test(cost, the_last_thousand_of_4000_plans_cost_the_heap_as_much_as_the_first)
+{
+    run(2, make_plans);
+}
+
+/* Both sides have one piece for each site, in scattered orders. With `as_fields`, each site is a field of its own. */
+static uint64_t steps_to_declare(comm_t *comm, int edge, bool as_fields)
+{
+    int sites = edge * edge * edge * edge, ranks = comm_size(comm);
+    comm_piece_t *pieces = conformance_allocate(comm, 2 * (size_t)sites * sizeof *pieces);
+    int *values = conformance_allocate(comm, 2 * (size_t)sites * sizeof *values);
+    for (int i = 0; i < 2 * sites; i++) {
+        int site = (int)(i * (i < sites ? 7919L : 104729L) % sites), owner = (comm_rank(comm) + i / sites) % ranks;
+        int at = as_fields ? 0 : site, t = owner + ranks * (at / edge / edge / edge);
+        pieces[i] = COMM_PIECE(.field = site - at, .origin = {at % edge, at / edge % edge, at / edge / edge % edge, t},
+                               .extent = {1, 1, 1, 1}, .base = &values[i / sites * sites + site]);
+        values[i] = i < sites ? i * ranks + owner : -1;
+    }
+    int extent = as_fields ? 1 : edge;
+    comm_request_t *request;
+    uint64_t before = steps;
+    OK(comm_declare_redistribution(comm,
+                                   &COMM_REDISTRIBUTION(.ndim = 4, .lattice = {extent, extent, extent, extent * ranks},
+                                                        .site_bytes = sizeof(int), .field_count = as_fields ? sites : 1,
+                                                        .held = pieces, .held_count = sites, .wanted = pieces + sites,
+                                                        .wanted_count = sites),
+                                   &request, NULL));
+    uint64_t taken = steps - before;
+    OK(comm_start(request));
+    finish_request(comm, request);
+    for (int site = 0; site < sites; site++)
+        CHECK(values[sites + site] == site * ranks + next_rank(comm), "site %d is wrong", site);
+    free(pieces);
+    free(values);
+    return taken;
+}
+
+static int declare_many_pieces(comm_t *comm, void *arg)
+{
+    (void)arg;
+    for (int as_fields = 0; as_fields < 2; as_fields++) {
+        uint64_t few = steps_to_declare(comm, 5, as_fields);
+        check_growth(comm, few, steps_to_declare(comm, 10, as_fields), 16 * 1.6); /* the logarithm grows 1.43 times */
+    }
+    return COMM_OK;
+}
+
+Test(cost, a_redistribution_is_declared_in_n_log_n)
+{
+    run(2, declare_many_pieces);
+}
+
+/* Every rank makes this search when it creates a grid. Listing all grids shows what it would cost without a bound. */
+Test(cost, the_best_grid_is_found_without_placing_hosts_on_every_grid)
+{
+    const comm_t *comm = NULL;
+    comm_placement_options_t job =
+        COMM_PLACEMENT(.ndim = 4, .lattice = {96, 96, 96, 192}, .ranks = 3072, .ranks_per_host = 48);
+    comm_placement_t listed, best;
+    OK(comm_placement_list(&job, &listed, 1, &(int){0}));
+    uint64_t all = steps;
+    OK(lc_place_best(NULL, "test", &job, &best));
+    check_growth(comm, all, steps - all, 0.25);
+}
+
+Test(cost, the_bounded_search_finds_the_grid_that_the_list_puts_first)
+{
+    const comm_t *comm = NULL;
+    uint64_t seed = 7;
+    int compared = 0;
+    for (int trial = 0; trial < 1500; trial++) {
+        comm_placement_options_t job =
+            COMM_PLACEMENT(.ndim = 1 + random_below(&seed, 5), .ranks_per_host = 1 + random_below(&seed, 12));
+        job.ranks = job.ranks_per_host * (1 + random_below(&seed, 24));
+        for (int d = 0; d < job.ndim; d++) {
+            job.lattice[d] = 1 + random_below(&seed, 40);
+            job.open[d] = random_below(&seed, 4) == 0;
+            job.dims[d] = random_below(&seed, 8) ? 0 : 1 + random_below(&seed, 3);
+        }
+        comm_placement_t listed, best;
+        int status = comm_placement_list(&job, &listed, 1, &(int){0});
+        cr_assert_eq(lc_place_best(NULL, "test", &job, &best), status);
+        if (status != COMM_OK)
+            continue;
+        CHECK(memcmp(best.dims, listed.dims, sizeof best.dims) == 0 &&
+                  memcmp(best.host_block, listed.host_block, sizeof best.host_block) == 0,
+              "trial %d", trial);
+        compared++;
+    }
+    cr_assert_gt(compared, 500);
+}
