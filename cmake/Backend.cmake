@@ -1,6 +1,7 @@
 # Finds what COMM_BACKEND needs, and sets COMM_NATIVE_LIBRARY to its target (empty on single).
 
-# FindMPI fills in the first mpiexec on the path, which may belong to another MPI: keep a user's choice apart from it.
+# FindMPI sets MPIEXEC_EXECUTABLE to the first mpiexec on the path, which may belong to another MPI. So the tests use
+# that variable only if the user had set it before the first search.
 if(MPIEXEC_EXECUTABLE AND NOT DEFINED CACHE{MPI_C_LIB_NAMES})
   set(COMM_MPIEXEC ${MPIEXEC_EXECUTABLE} CACHE FILEPATH "The launcher for tests")
 endif()

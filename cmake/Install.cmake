@@ -1,4 +1,4 @@
-# The installed package: libraries, headers, the files for CMake and pkg-config, and a tarball. It can be moved.
+# The installed package: libraries, headers, the files for CMake and pkg-config, and a tarball. It is relocatable.
 include(CMakePackageConfigHelpers)
 
 set(headers include/comm.h include/comm_backend.h include/comm_cuda.h include/comm_cuda_exact.h
@@ -29,7 +29,7 @@ write_basic_package_version_file(latcommConfigVersion.cmake COMPATIBILITY SameMa
 install(FILES ${PROJECT_BINARY_DIR}/latcommConfig.cmake ${PROJECT_BINARY_DIR}/latcommConfigVersion.cmake
   DESTINATION ${package_dir})
 
-# QMP has no pkg-config file and MPI's differ in name, so their flags are written out.
+# QMP has no pkg-config file, and the name of MPI's varies, so latcomm.pc spells out their flags.
 set(native_includes "")
 set(native_libraries "")
 if(COMM_BACKEND STREQUAL "qmp")

@@ -30,10 +30,13 @@ endif()
 
 # comm_add_test(NAME name [RANKS n] COMMAND program args... [ENVIRONMENT VAR=value...] [LABELS label...] [TIMEOUT s])
 #
-# With RANKS, the program runs on so many ranks: as threads on single, else under the launcher. Without, it runs as it
-# is, and a script that launches jobs itself finds the command that precedes a rank count in $LAUNCHER (empty on single).
-# Exit code 77 means skipped, for the reason on the last line printed. The label `slow` runs only on request,
-# and `heavy` not under sanitizers. Programs that link Criterion are left out under the thread sanitizer.
+# With RANKS, the program runs on that many ranks: as threads on the single backend, and otherwise under the launcher.
+# Without RANKS it runs once. A script that launches jobs itself finds in $LAUNCHER the words to put before a rank
+# count; on the single backend that is empty.
+#
+# Exit code 77 means that the test was skipped, for the reason on the last line printed. Tests with the label `slow` run
+# only on request. Those labelled `heavy` are left out of the default run, and under sanitizers. Programs that link
+# Criterion are left out under the thread sanitizer.
 function(comm_add_test)
   cmake_parse_arguments(PARSE_ARGV 0 test "" "NAME;RANKS;TIMEOUT" "COMMAND;ENVIRONMENT;LABELS")
   list(POP_FRONT test_COMMAND program)
@@ -43,7 +46,7 @@ function(comm_add_test)
       set_target_properties(${program} PROPERTIES EXCLUDE_FROM_ALL ON)
       return()
     endif()
-    set(program $<TARGET_FILE:${program}>)
+    set(program ${CMAKE_CROSSCOMPILING_EMULATOR} $<TARGET_FILE:${program}>)
   endif()
   if(test_RANKS AND COMM_LAUNCHER)
     set(program ${COMM_LAUNCHER} ${test_RANKS} ${program})
@@ -60,7 +63,7 @@ function(comm_add_test)
     list(APPEND test_ENVIRONMENT OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
       OMPI_MCA_odls_base_sigkill_timeout=0)
   endif()
-  if(QMP_LATCOMM_VERSION) # a test's settings are for the latcomm above that QMP, not for the one inside it
+  if(QMP_LATCOMM_VERSION) # a test's COMM_* variables are meant for the qmp backend, not for libqmp below it
     list(APPEND test_ENVIRONMENT COMM_QMP_PLAIN=1)
   endif()
   if(COMM_SANITIZE)

@@ -3,10 +3,10 @@
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 jobs=$(nproc)
 
-# The arguments after the first are header files.
+# Usage: compiles COMPILER HEADER...
 compiles() {
     local header
-    for header in "${@:2}"; do echo "#include <$header>"; done | $1 -E -x c - &>/dev/null
+    for header in "${@:2}"; do echo "#include <$header>"; done | "$1" -E -x c - &>/dev/null
 }
 
 clang_has_sanitizers() {
@@ -26,7 +26,7 @@ mpi_compiler() {
     return 1
 }
 
-# Takes a Debian package name, but looks for what the package brings, so that it works on any system.
+# Whether a Debian package is there. It looks for the package's files, so that it works on other systems too.
 have() {
     case $1 in
     build-essential) command -v make && command -v c++ && compiles cc stdio.h ;;
@@ -37,6 +37,9 @@ have() {
     libcriterion-dev) pkg-config --exists criterion ;;
     libmpfr-dev) pkg-config --exists mpfr ;;
     libclang-rt-dev) clang_has_sanitizers ;;
+    gcc-aarch64-linux-gnu) command -v aarch64-linux-gnu-gcc ;;
+    libc6-dev-arm64-cross) [[ -e /usr/aarch64-linux-gnu/include/stdio.h ]] ;;
+    qemu-user) command -v qemu-aarch64 ;;
     llvm) command -v llvm-link ;;
     gnuplot-nox) command -v gnuplot ;;
     libmpich-dev) mpi_compiler mpich ;;
@@ -69,7 +72,7 @@ need() {
     as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}" >/dev/null
 }
 
-# Installing a second MPI would otherwise change what plain mpicc and mpiexec mean on this machine.
+# Installs mpich or openmpi, and keeps plain mpicc and mpiexec pointing to the MPI that they did before.
 need_mpi() {
     local link status=0
     declare -A chosen
@@ -97,38 +100,86 @@ need_for_tests() {
     need build-essential cmake ninja-build ccache git pkg-config zlib1g-dev libcriterion-dev libmpfr-dev || return
     need libjansson-dev libsimgrid-dev jq spin || return
     # The builds for the different backends share nearly all their objects.
-    export CMAKE_C_COMPILER_LAUNCHER=ccache CCACHE_DIR=${CCACHE_DIR:-$PWD/.cache/ccache} CCACHE_NOHASHDIR=1
+    export CMAKE_C_COMPILER_LAUNCHER=ccache CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_CUDA_COMPILER_LAUNCHER=ccache
+    export CCACHE_DIR=${CCACHE_DIR:-$PWD/.cache/ccache} CCACHE_NOHASHDIR=1
 }
 
-# Configures the preset in build-PRESET. Returns 77, with the cause in $skip_reason, if this machine can't have it.
+# Unpacks Debian's arm64 libraries in .cache/arm64. apt gets package lists of its own, so the system is left as it is.
+need_arm_libraries() {
+    local root=$PWD/.cache/arm64 work=$PWD/.cache/arm64-downloads package
+    [[ ! -d $root ]] || return 0
+    local apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o Dir::State::Lists="$work/lists"
+        -o Dir::Cache="$work" -o Dir::State::Status=/dev/null)
+    echo "Unpacking zlib, MPFR and Jansson for arm64 in .cache/arm64" >&2
+    rm -rf "$work"
+    mkdir -p "$work/lists/partial" || return
+    quietly "${apt[@]}" update || echo "Going on with the package lists that came" >&2
+    quietly env -C "$work" "${apt[@]}" download zlib1g-dev libmpfr-dev libgmp-dev libjansson-dev || return
+    for package in "$work"/*.deb; do dpkg-deb --extract "$package" "$work/root" || return; done
+    # Only the static libraries are used, so the emulator needs no search path.
+    find "$work/root" -name '*.so' -delete && mv "$work/root" "$root" && rm -r "$work"
+}
+
+# Installs conda-forge's Open MPI 5 in .cache/openmpi5.
+need_openmpi5() {
+    [[ ! -x .cache/openmpi5/bin/mpiexec ]] || return 0
+    echo "Installing Open MPI 5 from conda-forge in .cache/openmpi5" >&2
+    quietly micromamba create --yes --prefix "$PWD/.cache/openmpi5" --channel conda-forge openmpi=5
+}
+
+# The prefix of each part that runs on an MPI outside the system's directories.
+declare -A mpi_prefixes=([openmpi5]=$PWD/.cache/openmpi5)
+
+# Configures a part in build-PART. Returns 77, with the cause in $skip_reason, if this machine can't have it.
 # shellcheck disable=SC2034 # the callers read skip_reason
 configure() {
-    local errors compiler flags=("-DCOMM_WERROR=${COMM_WERROR:-OFF}")
+    local errors compiler preset=$1 flags=("-DCOMM_WERROR=${COMM_WERROR:-OFF}")
+    case $1 in asan* | tsan) need clang && need libclang-rt-dev || return ;; esac
     case $1 in
     single) # for the tests that read the headers and the device code's bitcode
         need clang || return
         if have nvcc || [[ -x /usr/local/cuda/bin/nvcc ]]; then need llvm || return; fi
         ;;
-    asan | tsan)
-        need clang && need libclang-rt-dev || return
-        ;;
-    mpich | openmpi)
-        if ! need_mpi "$1" || ! compiler=$(mpi_compiler "$1"); then
-            skip_reason="neither mpicc.$1 nor mpicc belongs to $1"
+    mpich | asan-mpich | openmpi)
+        local mpi=${1#asan-}
+        if ! need_mpi "$mpi" || ! compiler=$(mpi_compiler "$mpi"); then
+            skip_reason="neither mpicc.$mpi nor mpicc belongs to $mpi"
             if have apt-get; then return 1; else return 77; fi
         fi
         flags+=("-DMPI_C_COMPILER=$compiler")
         ;;
-    qmp)
-        configure mpich && build mpich --target qmp || return
-        quietly cmake --install build-mpich --component qmp --prefix "$PWD/build-qmp/qmp" || return
+    qmp | asan-qmp)
+        local below=${1%qmp}mpich
+        configure "$below" && build "$below" --target qmp || return
+        quietly cmake --install "build-$below" --component qmp --prefix "$PWD/build-$1/qmp" || return
         flags+=("-DMPI_C_COMPILER=$(mpi_compiler mpich)")
         ;;
     real-qmp)
         flags+=("-DMPI_C_COMPILER=${QMP_MPICC:-$(mpi_compiler mpich || echo mpicc)}")
         ;;
+    arm)
+        if ! have apt-get || [[ $(uname -m) == aarch64 ]]; then
+            skip_reason="it needs Debian's cross-compiler, on a machine that isn't aarch64 itself"
+            return 77
+        fi
+        need gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user && need_arm_libraries || return
+        ;;
+    openmpi5)
+        if [[ ! -d .cache/openmpi5 ]] && ! have micromamba; then
+            skip_reason="there is no micromamba to install it with; or give scripts/test the prefix of an Open MPI 5"
+            return 77
+        fi
+        need_openmpi5 || return
+        ;;
     esac
-    errors=$(cmake --preset "$1" "${flags[@]}" 2>&1) && return
+    if [[ ${mpi_prefixes[$1]-} ]]; then
+        preset=openmpi
+        compiler=${mpi_prefixes[$1]}/bin/mpicc
+        flags+=("-DMPI_C_COMPILER=$compiler")
+        # The wrapper may name a compiler that isn't installed, as conda-forge's do.
+        compiles "$compiler" mpi.h || local -x OMPI_CC=cc MPICH_CC=cc
+    fi
+    errors=$(cmake --preset "$preset" -B "build-$1" "${flags[@]}" 2>&1) && return
     if grep -qs QMP_DIR-NOTFOUND "build-$1/CMakeCache.txt"; then
         skip_reason="find_package(QMP) finds no QMP; add its prefix to CMAKE_PREFIX_PATH"
         return 77
@@ -138,5 +189,7 @@ configure() {
 }
 
 build() {
-    quietly cmake --build "build-$1" --parallel "$jobs" "${@:2}"
+    local targets=("${@:2}")
+    [[ $1 != arm ]] || targets=(--target arm_programs)
+    quietly cmake --build "build-$1" --parallel "$jobs" "${targets[@]}"
 }

@@ -1,9 +1,14 @@
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(CRITERION IMPORTED_TARGET criterion)
 pkg_check_modules(MPFR IMPORTED_TARGET mpfr)
-if(NOT CRITERION_FOUND OR NOT MPFR_FOUND)
+if(NOT MPFR_FOUND OR NOT (CRITERION_FOUND OR CMAKE_CROSSCOMPILING))
   message(FATAL_ERROR "The tests need Criterion and MPFR (Debian: libcriterion-dev libmpfr-dev). "
     "To build without them, configure with -DBUILD_TESTING=OFF.")
+endif()
+
+# Test code compiles much faster at -O1, and the tests spend their time in the library.
+if(CMAKE_BUILD_TYPE STREQUAL "Release" AND CMAKE_C_FLAGS_RELEASE MATCHES "-O[23]")
+  add_compile_options($<$<COMPILE_LANGUAGE:C>:-O1>)
 endif()
 
 file(GLOB sources CONFIGURE_DEPENDS support/*.c)
@@ -13,7 +18,13 @@ target_include_directories(test_support PUBLIC . support ${PROJECT_SOURCE_DIR}/s
 target_compile_definitions(test_support PRIVATE LC_DEFAULT_BACKEND=comm_backend_${COMM_BACKEND})
 target_link_libraries(test_support PUBLIC latcomm)
 
-# Unit tests run on thread ranks whatever the backend, so only the single build runs them.
+add_subdirectory(conformance)
+if(CMAKE_CROSSCOMPILING)
+  add_subdirectory(arm)
+  return()
+endif()
+
+# Unit tests always use thread ranks, so only the build for the single backend runs them.
 add_custom_target(unit)
 file(GLOB sources CONFIGURE_DEPENDS unit/*.c)
 foreach(source IN LISTS sources)
@@ -26,12 +37,13 @@ foreach(source IN LISTS sources)
   endif()
 endforeach()
 
-# Exact sums must not depend on the build's -fno-fast-math. These objects take the place of the library's own.
+# Exact sums must not depend on the build's -fno-fast-math. So this test links a copy of them that is compiled with
+# -ffast-math, in place of the library's.
 if(COMM_BACKEND STREQUAL "single")
   set(sources accumulator.c array.c avx2.c avx512.c portable.c)
   list(TRANSFORM sources PREPEND ${PROJECT_SOURCE_DIR}/src/exact/)
   add_library(exact_fast_math OBJECT ${sources})
-  target_compile_options(exact_fast_math PRIVATE -ffast-math -ffp-contract=fast)
+  target_compile_options(exact_fast_math PRIVATE $<$<CONFIG:Release>:-O3> -ffast-math -ffp-contract=fast)
   target_link_libraries(exact_fast_math PRIVATE test_support)
   add_executable(unit_exact_fast_math unit/exact.c)
   target_link_libraries(unit_exact_fast_math PRIVATE exact_fast_math test_support PkgConfig::CRITERION PkgConfig::MPFR)
@@ -43,7 +55,6 @@ if(COMM_SANITIZE MATCHES "thread")
   comm_skip_test(unit "Criterion's sandbox maps memory where the thread sanitizer forbids it")
 endif()
 
-add_subdirectory(conformance)
 add_subdirectory(gpu)
 add_subdirectory(device_api)
 add_subdirectory(install)
@@ -56,7 +67,7 @@ add_subdirectory(faults)
 add_subdirectory(machine)
 add_subdirectory(fuzz)
 
-# What scripts/test-gpu runs.
+# The programs that scripts/test-gpu runs.
 if(COMM_HAS_DEVICE)
   add_custom_target(gpu_programs DEPENDS conformance_gpu lattice latcomm_command $<TARGET_NAME_IF_EXISTS:qmp_device>)
 endif()

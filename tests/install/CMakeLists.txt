@@ -4,7 +4,8 @@ if(COMM_SANITIZE)
 endif()
 
 set(checks package)
-if(QMP_LATCOMM_VERSION) # it lies in the checkout, which a package must not name; the real QMP's build checks this
+# A package must not name the checkout, where latcomm's own QMP is installed. A build on the real QMP runs this check.
+if(QMP_LATCOMM_VERSION)
   set(checks "")
 endif()
 if(COMM_BACKEND STREQUAL "single")

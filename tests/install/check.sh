@@ -13,6 +13,9 @@ cp "$root/examples/first.c" user
 first_result='norm2 0.012614874155842708'
 heat_result='heat 16424.660209408179'
 
+# Where there is an nvcc, the default is to compile every kernel for every GPU that it knows.
+one_gpu=-DCOMM_CUDA_ARCHITECTURES=90
+
 fail() {
     echo "$*"
     exit 1
@@ -24,7 +27,7 @@ launch() {
     COMM_RANKS=$2 ${LAUNCHER:+$LAUNCHER $2} "$1"
 }
 
-# expect OUTPUT PROGRAM [RANKS], on two ranks by default.
+# expect OUTPUT PROGRAM [RANKS] checks what the program prints, on two ranks by default.
 expect() {
     local output
     output=$(launch "$2" "${3:-2}")
@@ -35,7 +38,7 @@ links_dynamically() {
     [[ $(readelf --dynamic "$1") == *liblatcomm.so* ]]
 }
 
-# expect_both OUTPUT DIRECTORY, of the programs `static` and `shared` there.
+# expect_both OUTPUT DIRECTORY checks the programs `static` and `shared` in that directory.
 expect_both() {
     expect "$1" "$2/static"
     expect "$1" "$2/shared"
@@ -47,7 +50,7 @@ make_project() {
     { cmake -S "$1" -B "$2" "${@:3}" && cmake --build "$2" --parallel "$(nproc)"; } &>log || fail "$(tail -n 60 log)"
 }
 
-# The installed examples, built as the manual says. Seven ranks make blocks that are uneven, and thinner than the depth.
+# Builds the installed examples as the manual says. On seven ranks the blocks are uneven, and thinner than the halo.
 expect_examples() {
     local ranks staggered_result counts=(2 3 4 6 7 16)
     [[ ! ${LAUNCHER:-} ]] || counts=(2)
@@ -106,7 +109,8 @@ check_fetchcontent() {
     git -C repository init --quiet --initial-branch main
     git -C repository add --all
     git -C repository -c user.name=test -c user.email=test@example.invalid -c commit.gpgsign=false commit -qm Snapshot
-    make_project user fetched -DLANGUAGE=C -DURL="file://$work/repository" -DCMAKE_C_FLAGS=-ffast-math
+    make_project user fetched -DLANGUAGE=C -DURL="file://$work/repository" -DCMAKE_C_FLAGS=-ffast-math \
+        "$one_gpu"
     ! grep CRITERION fetched/CMakeCache.txt || fail "an embedded latcomm looked for Criterion"
     grep -qx 'CMAKE_BUILD_TYPE:STRING=' fetched/CMakeCache.txt || fail "latcomm changed the user's build type"
     expect 'sum 200, max 7ff8000000000000' fetched/fast_math
@@ -114,7 +118,7 @@ check_fetchcontent() {
 }
 
 check_without_tests() {
-    PKG_CONFIG_LIBDIR=$work make_project "$root" bare -DBUILD_TESTING=OFF -DCOMM_WERROR="$COMM_WERROR"
+    PKG_CONFIG_LIBDIR=$work make_project "$root" bare -DBUILD_TESTING=OFF -DCOMM_WERROR="$COMM_WERROR" "$one_gpu"
     ! grep -E 'CRITERION|MPFR' bare/CMakeCache.txt || fail "a build without tests looked for their libraries"
     expect "$first_result" bare/bin/first
 }

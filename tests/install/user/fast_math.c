@@ -12,7 +12,7 @@ static int report(comm_t *comm, void *arg)
     comm_exact_t sum = {0};
     COMM_TRY(comm_exact_add_array(&sum, terms, 400));
 
-    /* As bits, since this file's own flags deny that there are NaNs. */
+    /* The NaN is handled as bits, since -ffast-math lets the compiler assume that there are none. */
     uint64_t most = comm_rank(comm) == 1 ? 0x7ff8000000000000 : 0x3ff0000000000000;
     COMM_TRY(comm_allreduce(comm, &most, 1, COMM_DOUBLE, COMM_MAX));
     if (comm_rank(comm) == 0)
