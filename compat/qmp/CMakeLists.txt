@@ -1,4 +1,4 @@
-# libqmp, static and shared. Each holds its own latcomm and shows only QMP's names, so a program may link another.
+# libqmp, static and shared. Each contains latcomm but exports only QMP's names, so a program may link latcomm too.
 if(COMM_BACKEND STREQUAL "qmp")
   message(FATAL_ERROR "COMM_QMP_COMPAT replaces QMP, so it needs COMM_BACKEND=mpi or single")
 endif()
@@ -18,7 +18,7 @@ target_link_options(qmp_shared PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:-Bsymbolic-functions)
 target_link_libraries(qmp_shared PRIVATE latcomm::latcomm)
 
-# Makefiles written for QMP say -lqmp and no more, so the archive takes in zlib as well where that is to be had.
+# Makefiles written for QMP link only -lqmp, so the archive contains zlib too if there is a static one.
 set(system_libraries m pthread rt)
 find_library(COMM_STATIC_ZLIB libz.a DOC "The zlib that libqmp.a takes in")
 set(archives $<TARGET_FILE:latcomm>)

@@ -11,7 +11,7 @@
 
 typedef enum {
     ANY_QMP,
-    DIFFERENCE, /* one that docs/qmp.md lists, so it is skipped on the real QMP */
+    DIFFERENCE, /* checks a difference that docs/qmp.md lists, so it is skipped on the real QMP */
     ALONE       /* runs only when named: it ends the job, or needs flags, threads or much memory */
 } case_kind_t;
 
@@ -30,15 +30,15 @@ __attribute__((noreturn)) void fail_case(const char *file, int line, const char 
 #define CHECK(condition) ((condition) ? (void)0 : fail_case(__FILE__, __LINE__, #condition))
 #define OK(call) CHECK((call) == QMP_SUCCESS)
 
-/* Each case has a fresh default communicator, with no topology. These are of it. */
+/* Each case has a fresh default communicator, with no topology. These are its node numbers, in a ring. */
 extern int node, nodes, next, previous;
 
-/* As QMP's start left them. */
+/* What QMP_init_msg_passing gave. */
 extern QMP_comm_t first_default;
 extern QMP_thread_level_t thread_level;
 extern char **arguments;
 
-/* For free(). Different seeds differ in every byte or so. */
+/* Returns memory that the caller frees. Patterns with different seeds differ in nearly every byte. */
 __attribute__((malloc, returns_nonnull)) unsigned char *patterned(size_t bytes, int seed);
 unsigned char pattern_at(size_t index, int seed);
 bool has_pattern(const unsigned char *data, size_t bytes, int seed);

@@ -3,7 +3,8 @@
 #include <float.h>
 #include <math.h>
 
-/* Runs on the default communicator, then on one of every second node. Node n of either gives `value`. */
+/* Checks a reduction on the default communicator, and then on a split that has every second node. `value` is the term
+ * of node n in either. */
 #define REDUCES(name, type, value, expected)                                                                           \
     for (int half = 0; half < 2; half++) {                                                                             \
         int n = half ? node / 2 : node, size = half ? QMP_comm_get_number_of_nodes(part) : nodes;                      \

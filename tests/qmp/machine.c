@@ -1,4 +1,4 @@
-/* Communicators, topologies, flags and the small calls. */
+/* Communicators, topologies, flags, errors and clocks. */
 #include "cases.h"
 
 #define SAME(array, ...) (memcmp(array, (int[]){__VA_ARGS__}, sizeof((int[]){__VA_ARGS__})) == 0)
@@ -166,7 +166,7 @@ static void print_list(char *line, const char *name, const int *values, int coun
         line += sprintf(line, "%d", values[i]);
 }
 
-/* For flags.sh to read. */
+/* Prints what the -qmp-* flags made of this node, for flags.sh to compare. */
 CASE(describe, ALONE)
 {
     char line[400];

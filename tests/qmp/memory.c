@@ -26,7 +26,7 @@ static int below(unsigned *state, int limit)
     return (int)((*state >> 8) % (unsigned)limit);
 }
 
-/* A description, and the plain list of where each of its bytes lies. */
+/* A QMP description of memory, and the offset of each of its bytes, worked out independently. */
 typedef struct {
     QMP_msgmem_t memory;
     size_t bytes;
@@ -81,7 +81,8 @@ static void draw(shape_t *shape, unsigned char *base, unsigned *state)
     (below(state, 2) ? draw_indexed : draw_strided)(shape, base, state);
 }
 
-/* From a shape into plain bytes, then back. MPI may refuse part of an element, so only strided ones get short sends. */
+/* Sends from a shape into contiguous memory, and then back. Only strided shapes get a short send, since the real QMP's
+ * MPI may refuse part of an element. */
 CASE(random_shapes, ANY_QMP)
 {
     static shape_t shape;
@@ -108,7 +109,7 @@ CASE(random_shapes, ANY_QMP)
     }
 }
 
-/* The first list has one stride, and the second none. */
+/* One stride describes all of the first list, so libqmp doesn't pack it. It has to pack the second. */
 static void move_indexed(bool free_early)
 {
     static int lists[2][3] = {{1, 3, 5}, {5, 1, 2}};

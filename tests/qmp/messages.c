@@ -10,7 +10,7 @@ typedef struct {
 
 enum { BY_NODE = -1 };
 
-/* To the next node or from the previous one if the axis is BY_NODE. */
+/* If the axis is BY_NODE, a send goes to the next node and a receive is from the previous one. */
 static end_t declare(bool is_send, void *data, size_t bytes, int axis, int sign)
 {
     QMP_msgmem_t memory = QMP_declare_msgmem(data, bytes);
@@ -89,7 +89,7 @@ CASE(large_and_small_keep_their_order, ANY_QMP)
     }
 }
 
-/* A large send that counts as done gets no more help from its sender, so computing must not use up its time. */
+/* libqmp reports a large send as complete after 50 ms of waiting. Time spent computing must not count towards that. */
 CASE(computing_gives_up_no_send, ANY_QMP)
 {
     enum { BYTES = (4 << 20) + 8 };

@@ -70,7 +70,7 @@ CASE(progress_during_mpi_calls, ANY_QMP)
     }
 }
 
-/* Node 0 waits in QMP for what needs its MPI receive to move. */
+/* Node 1 reaches QMP's barrier only once node 0's own MPI receive has moved, so that barrier must poll MPI. */
 CASE(mpi_moves_during_qmp_waits, ANY_QMP)
 {
     enum { BYTES = 1 << 20 };
