@@ -35,6 +35,7 @@ have() {
     libjansson-dev) compiles cc jansson.h ;;
     libsimgrid-dev) command -v smpirun ;;
     libcriterion-dev) pkg-config --exists criterion ;;
+    libucx-dev) pkg-config --exists ucx ;;
     libmpfr-dev) pkg-config --exists mpfr ;;
     libclang-rt-dev) clang_has_sanitizers ;;
     gcc-aarch64-linux-gnu) command -v aarch64-linux-gnu-gcc ;;
@@ -98,7 +99,7 @@ quietly() {
 
 need_for_tests() {
     need build-essential cmake ninja-build ccache git pkg-config zlib1g-dev libcriterion-dev libmpfr-dev || return
-    need libjansson-dev libsimgrid-dev jq spin || return
+    need libjansson-dev libsimgrid-dev libucx-dev jq spin valgrind || return
     # The builds for the different backends share nearly all their objects.
     export CMAKE_C_COMPILER_LAUNCHER=ccache CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_CUDA_COMPILER_LAUNCHER=ccache
     export CCACHE_DIR=${CCACHE_DIR:-$PWD/.cache/ccache} CCACHE_NOHASHDIR=1

@@ -1,4 +1,5 @@
 /* Giving each link its route and its memory. */
+#include "base/pages.h"
 #include "bootstrap/agree.h"
 #include "core/shared.h"
 #include "device_link/links.h"
@@ -205,7 +206,7 @@ static void pin_lanes(lc_links_t *links, lc_device_link_t *link)
     for (int c = 0; c < link->lane_count && !link->direct; c++) {
         void *slots[] = {lc_lane_inbox(links->lanes, link->first_lane + c),
                          lc_lane_outbox(links->lanes, link->first_lane + c)};
-        size_t bytes = round_up(lc_link_chunk_bytes(link, link->spec.capacity, c), LC_PAGE_BYTES);
+        size_t bytes = lc_whole_pages(lc_link_chunk_bytes(link, link->spec.capacity, c));
         for (int s = 0; s < (slots[0] == slots[1] ? 1 : 2); s++)
             if (lc_cuda_worked(LC_BESIDE_CAPTURE(cudaHostRegister(slots[s], bytes, cudaHostRegisterPortable))))
                 link->registered[c][s] = slots[s];

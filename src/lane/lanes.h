@@ -23,6 +23,7 @@ typedef struct {
     void *device_memory;     /* serves as its slot, if the backend carries it as it is */
 } lc_lane_spec_t;
 
+/* The smallest page. Large slots start on a multiple of it, and sizes that two hosts must agree on are cut by it. */
 enum { LC_PAGE_BYTES = 4096 };
 
 /* Collective, and fails on all ranks or none. Lane i is specs[i]. Ends that don't pair up are COMM_ERR_MISMATCH

@@ -1,10 +1,12 @@
 /* Pairing the ends of lanes, and giving them memory. */
 #include "base/hash.h"
+#include "base/pages.h"
 #include "bootstrap/agree.h"
 #include "core/shared.h"
 #include "lane/lanes_private.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #define LARGEST_LANE ((size_t)1 << 46)
 
@@ -28,7 +30,9 @@ static size_t padded(size_t bytes)
 /* Copies and the kernel's own are slower into memory that starts a little way into a page. */
 static size_t alignment_of(const lc_lane_spec_t *spec)
 {
-    return spec->whole_pages || spec->capacity >= LC_PAGE_BYTES ? LC_PAGE_BYTES : LC_LINE_PAIR_BYTES;
+    if (spec->whole_pages)
+        return lc_page_bytes();
+    return spec->capacity >= LC_PAGE_BYTES ? LC_PAGE_BYTES : LC_LINE_PAIR_BYTES;
 }
 
 static size_t slot_bytes(const lc_lane_spec_t *spec)
@@ -130,8 +134,7 @@ static int prepare_bundle(comm_t *comm, const char *call, lc_bundle_t *bundle, o
         bundle->is_private = true;
         if (!bundle->mine)
             return lc_out_of_memory(comm, call);
-        for (int i = 0; i < bundle->receives + bundle->sends; i++)
-            atomic_init((atomic_uint *)(void *)bundle->mine + i, 0);
+        memset(bundle->mine, 0, bytes); /* as a shared block is: the counters, and the padding that checksums cover */
     } else if (route == COMM_ROUTE_SHM) {
         bundle->mine = lc_shared_allocate(comm, bytes, first->spec.rank == comm->rank ? 1 : 2);
         offer->block = bundle->mine ? lc_shared_offset(comm, bundle->mine) : 0;
@@ -197,6 +200,8 @@ static int wire_backend(comm_t *comm, const char *call, lc_bundle_t *bundle, con
                                               : aligned_alloc(alignment, slot_bytes(&lane->spec) + alignment);
         if (!lane->slots[0])
             return lc_out_of_memory(comm, call);
+        if (lane->spec.is_send && lane->slots[0] != lane->spec.device_memory)
+            memset(lane->slots[0], 0, lane->spec.capacity); /* the padding between a message's boxes is sent too */
     }
     return COMM_OK;
 }

@@ -22,6 +22,22 @@ if(COMM_SANITIZE)
 endif()
 comm_add_test(NAME machine/locked COMMAND ${privileged} $<TARGET_FILE:machine_memory> locked)
 
+add_executable(machine_correct_program correct_program.c)
+target_link_libraries(machine_correct_program PRIVATE test_support)
+find_program(COMM_VALGRIND valgrind)
+function(add_valgrind_test name ranks) # then further settings, and LABELS
+  if(NOT COMM_VALGRIND OR CMAKE_CROSSCOMPILING)
+    comm_skip_test(machine/valgrind/${name} "it needs valgrind, and a build for this machine")
+    return()
+  endif()
+  comm_add_test(NAME machine/valgrind/${name} COMMAND ${COMM_VALGRIND} --quiet --error-exitcode=1 --leak-check=full
+    --fair-sched=yes $<TARGET_FILE:machine_correct_program> ${ranks} ENVIRONMENT COMM_GPU=0 ${ARGN})
+endfunction()
+add_valgrind_test(threads threads LABELS heavy)
+add_valgrind_test(unfinalized exit LABELS heavy)
+add_valgrind_test(backend processes COMM_SHM=0)
+add_valgrind_test(checked processes COMM_SHM=0 COMM_VERIFY=1 COMM_STATS=1 LABELS heavy)
+
 pkg_check_modules(UCX IMPORTED_TARGET ucx)
 if(UCX_FOUND)
   add_executable(machine_registration registration.c)

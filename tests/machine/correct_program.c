@@ -1,9 +1,13 @@
-/* correct_program [--exit]: uses most of the library as it should be used, for valgrind to watch. With --exit it ends
- * without finalizing. */
+/* correct_program threads|processes|exit: two ranks use most of the library as it should be used, for valgrind to
+ * watch. The processes talk through sockets, where valgrind checks each byte. With `exit`, they end without finalizing.
+ */
+#include "backends.h"
 #include "comm.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 
 enum { EDGE = 8, SITES = EDGE * EDGE * EDGE * EDGE, SITE_BYTES = 24, LONGEST = COMM_SHM_MESSAGE_LIMIT + 8 };
 
@@ -101,7 +105,22 @@ static int run_rank(comm_t *comm, void *exits)
     return status;
 }
 
+static int run_process(int rank, void *exits)
+{
+    (void)rank;
+    return comm_run(NULL, NULL, &COMM_OPTIONS(.backend = socket_backend()), run_rank, exits);
+}
+
 int main(int argc, char **argv)
 {
-    return comm_run(&argc, &argv, NULL, run_rank, argc > 1 ? argv[1] : NULL);
+    if (argc != 2 || strcmp(argv[1], "threads") == 0)
+        return comm_run(&argc, &argv, &COMM_OPTIONS(.ranks = 2), run_rank, NULL);
+    /* The limit bounds the segment, in case valgrind's search for leaks fills it. */
+    enum { SEGMENT_BYTES = 1 << 30, MOST_RESIDENT_KIB = 400 << 10 };
+    struct rusage usage = {0};
+    int code = setrlimit(RLIMIT_FSIZE, &(struct rlimit){SEGMENT_BYTES, SEGMENT_BYTES}) ||
+               run_processes(2, run_process, strcmp(argv[1], "exit") == 0 ? argv : NULL) ||
+               getrusage(RUSAGE_CHILDREN, &usage);
+    printf("a rank had up to %ld MiB resident\n", usage.ru_maxrss >> 10);
+    return code || usage.ru_maxrss > MOST_RESIDENT_KIB;
 }
