@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # output.sh: what `generate --out` does to the place that it names, and how the command writes. It runs the command
 # with watch_writes.c linked in.
+# output.sh stripes: a large file is written in whole pages, by one rank of each host.
 # output.sh full_disk: a disk without room is found before the first sweep.
 if [[ ${1-} == full_disk ]]; then
     if ! unshare --map-root-user --mount mount -t tmpfs none /tmp 2>/dev/null; then
@@ -30,6 +31,18 @@ if [[ ${1-} == in_namespace ]]; then
     exit
 fi
 
+if [[ ${1-} == stripes ]]; then
+    # Three stripes, on two hosts whose sites alternate within every page. Release 0.1.0 wrote the same bytes.
+    large=(generate --dims "10,12,8,16" --beta 5.7 --sweeps 1 --out large)
+    : >writes
+    COMM_RANKS_PER_HOST=1 run_on 2,1,1,1 "${large[@]}"
+    [[ $(sha256sum <large) == "e199ed82f1ed24bcf4857482861674ffb8843e17fc47a903817f2125d773f8df  -" ]] || fail "$last_run wrote other bytes"
+    awk -v size="$(wc -c <large)" '
+        $1 == "pwrite" { bad += $2 % 65536 || ($3 % 65536 && $2 + $3 != size); total += $3; if (!seen[$4]++) writers++ }
+        END { exit bad || total != size || writers != 2 }' writes || fail "two writers did not write whole pages: $(<writes)"
+    exit
+fi
+
 run 2 "${small[@]}" --out field
 echo precious >kept
 chmod a-w kept
@@ -54,15 +67,6 @@ same_as field a/b/field
 ! grep -q warning err || fail "$last_run gave a warning"
 run 1 "${small[@]}" --out field.ILDG
 grep -q 'warning: field.ILDG will be a NERSC file' err || fail "$last_run did not name the format"
-
-# Three stripes, on two hosts whose sites alternate within every page. Release 0.1.0 wrote the same bytes.
-large=(generate --dims "10,12,8,16" --beta 5.7 --sweeps 1 --out large)
-: >writes
-COMM_RANKS_PER_HOST=1 run_on 2,1,1,1 "${large[@]}"
-[[ $(sha256sum <large) == "e199ed82f1ed24bcf4857482861674ffb8843e17fc47a903817f2125d773f8df  -" ]] || fail "$last_run wrote other bytes"
-awk -v size="$(wc -c <large)" '
-    $1 == "pwrite" { bad += $2 % 65536 || ($3 % 65536 && $2 + $3 != size); total += $3; if (!seen[$4]++) writers++ }
-    END { exit bad || total != size || writers != 2 }' writes || fail "two writers did not write whole pages: $(<writes)"
 
 # The disk fills during the run.
 echo old >full
