@@ -2,6 +2,7 @@
 #include "bootstrap/agree.h"
 #include "core/family.h"
 #include "grid/grid.h"
+#include "halo/cuda/driver.h"
 #include "halo/halo.h"
 #include "halo/host/driver.h"
 #include "halo/plan/options.h"
@@ -15,7 +16,7 @@ int lc_halo_open(comm_halo_t *halo, comm_grid_t *grid, const lc_halo_spec_t *spe
     if (!spec->device)
         return lc_halo_host_open(&halo->plan, call, status, &halo->driver, &halo->loans);
     COMM_TRY(lc_agree(halo->plan.comm, call, status));
-    return lc_halo_open_on_device(halo, call);
+    return lc_halo_device_open(&halo->plan, call, &halo->driver);
 }
 
 void lc_halo_close(comm_halo_t *halo)

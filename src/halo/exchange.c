@@ -92,9 +92,10 @@ static int start(comm_halo_t *halo, const lc_program_t *program, void *const *fi
         COMM_TRY(check_ghosts(halo, call));
     lc_halo_driver_t *driver = halo->driver;
     driver->program = program;
-    driver->finished[0] = 0;
-    if (program->region_count > 64)
-        memset(driver->finished, 0, sizeof driver->finished);
+    if (program->region_count <= 2 * COMM_MAX_DIMS) /* faces only: a constant size saves a call */
+        memset(driver->finished, 0, 2 * COMM_MAX_DIMS);
+    else
+        memset(driver->finished, 0, (size_t)program->region_count);
     COMM_TRY(driver->ops->start(driver, call));
     exchange->state = LC_HALO_EXCHANGING;
     if (driver->has_work) {

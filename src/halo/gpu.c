@@ -1,12 +1,7 @@
-/* Gives a plan the CUDA driver, and holds the calls of comm_cuda.h on plans. */
+/* Moves a plan to the GPU, and holds the calls of comm_cuda.h on plans. */
 #include "halo/cuda/driver.h"
 #include "halo/halo.h"
 #include "halo/host/driver.h"
-
-int lc_halo_open_on_device(comm_halo_t *halo, const char *call)
-{
-    return lc_halo_device_open(&halo->plan, call, &halo->driver);
-}
 
 int lc_halo_move_to_device(comm_halo_t *halo, const char *call)
 {

@@ -37,9 +37,6 @@ void lc_halo_close(comm_halo_t *halo);
 /* Collective. Times what the spec leaves open, and writes the fastest choices into it. */
 int lc_halo_tune(comm_grid_t *grid, lc_halo_spec_t *spec, const char *call);
 
-/* Collective. Gives the plan the CUDA driver. */
-int lc_halo_open_on_device(comm_halo_t *halo, const char *call);
-
 /* Local. Replaces an idle plan's host driver by the CUDA driver. A failure leaves the plan as it was. */
 int lc_halo_move_to_device(comm_halo_t *halo, const char *call);
 

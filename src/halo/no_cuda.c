@@ -1,11 +1,12 @@
 /* A build without CUDA, in which no plan is on a GPU. */
-#include "comm_cuda.h"
 #include "device/query.h"
+#include "halo/cuda/driver.h"
 #include "halo/halo.h"
 
-int lc_halo_open_on_device(comm_halo_t *halo, const char *call)
+int lc_halo_device_open(lc_halo_plan_t *plan, const char *call, lc_halo_driver_t **driver)
 {
-    return lc_without_cuda(halo->plan.comm, call);
+    (void)driver;
+    return lc_without_cuda(plan->comm, call);
 }
 
 int lc_halo_move_to_device(comm_halo_t *halo, const char *call)

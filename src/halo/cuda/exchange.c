@@ -228,7 +228,7 @@ static int unpack(lc_halo_device_t *device, unsigned faces, const char *call)
     for (int r = 0; r < program->region_count; r++) {
         const lc_step_t *part = &device->table->regions[r];
         if (lc_region_is_due(&device->driver, r, faces)) {
-            lc_region_set_finished(&device->driver, r);
+            device->driver.finished[r] = true;
             place_ghosts(device, r);
             step.tiles = (lc_span_t){part->tiles.first - step.tiles.count, step.tiles.count + part->tiles.count};
             if (!whole)

@@ -28,7 +28,7 @@ static inline void run_jobs(const host_t *host, lc_span_t jobs, const lc_peer_co
 }
 
 /* Returns whether a message is done. When a receive is first found done, its sections get their addresses. */
-static bool is_done(host_t *host, const lc_halo_message_t *message, const char *call)
+static inline bool is_done(host_t *host, const lc_halo_message_t *message, const char *call)
 {
     int lane = message->lane;
     if (!host->lane[lane].pending)
@@ -159,25 +159,20 @@ static inline int wait_for_message(host_t *host, const lc_halo_message_t *messag
     return COMM_OK;
 }
 
-/* Regions are finished in the order of their indices, which fixes the order of a reverse exchange's additions. Once a
+/* Callers finish regions in the order of their indices, which fixes the order of a reverse exchange's additions. Once a
  * message has failed, nothing more is unpacked. */
-static int finish_regions(host_t *host, unsigned faces, lc_waiter_t *waiter)
+static inline int finish_region(host_t *host, const lc_program_t *program, int r, lc_waiter_t *waiter)
 {
-    const lc_program_t *program = host->driver.program;
+    const lc_region_t *region = &program->regions[r];
+    for (int s = region->first_arrival; s >= 0; s = program->sections[s].next_arrival)
+        COMM_TRY(wait_for_message(host, &program->messages[program->sections[s].message], waiter));
+    host->driver.finished[r] = true;
     lc_halo_plan_t *plan = host->driver.plan;
-    for (int r = 0; r < program->region_count; r++) {
-        const lc_region_t *region = &program->regions[r];
-        if (!lc_region_is_due(&host->driver, r, faces))
-            continue;
-        for (int s = region->first_arrival; s >= 0; s = program->sections[s].next_arrival)
-            COMM_TRY(wait_for_message(host, &program->messages[program->sections[s].message], waiter));
-        lc_region_set_finished(&host->driver, r);
-        const lc_alias_t *alias = &region->ghosts;
-        if (alias->section >= 0)
-            lc_halo_point_buffers(plan, r, plan->buffers[lc_section_buffer(program, alias->section)] + alias->offset);
-        else if (host->failed_lane < 0)
-            run_jobs(host, region->finish, NULL);
-    }
+    const lc_alias_t *alias = &region->ghosts;
+    if (alias->section >= 0)
+        lc_halo_point_buffers(plan, r, plan->buffers[lc_section_buffer(program, alias->section)] + alias->offset);
+    else if (host->failed_lane < 0)
+        run_jobs(host, region->finish, NULL);
     return COMM_OK;
 }
 
@@ -189,7 +184,9 @@ static int outcome(host_t *host, const char *call)
 static int wait_faces(lc_halo_driver_t *driver, unsigned faces, const char *call)
 {
     lc_waiter_t waiter = lc_waiter(driver->plan->comm, call);
-    COMM_TRY(finish_regions((host_t *)driver, faces, &waiter));
+    for (int r = 0; r < driver->program->region_count; r++)
+        if (lc_region_is_due(driver, r, faces))
+            COMM_TRY(finish_region((host_t *)driver, driver->program, r, &waiter));
     return outcome((host_t *)driver, call);
 }
 
@@ -209,12 +206,15 @@ static int finish(lc_halo_driver_t *driver, bool waits, bool *ended, const char 
     if (!waits && !all_are_done(host, call))
         return COMM_OK;
     lc_waiter_t waiter = lc_waiter(driver->plan->comm, call);
-    COMM_TRY(finish_regions(host, COMM_ALL_FACES, &waiter));
+    const lc_program_t *program = driver->program;
+    for (int r = 0, count = program->region_count; r < count; r++)
+        if (program->regions[r].first_arrival >= 0 && lc_region_is_due(driver, r, COMM_ALL_FACES))
+            COMM_TRY(finish_region(host, program, r, &waiter));
     while (driver->has_work)
         COMM_TRY(lc_wait_step(&waiter));
-    const lc_halo_message_t *message = driver->program->messages;
-    for (const lc_halo_message_t *end = message + driver->program->message_count; message < end; message++)
-        COMM_TRY(wait_for_message(host, message, &waiter));
+    /* Each receive is done by now, since a region or a later send has waited for it. */
+    for (int m = program->receive_count; m < program->message_count; m++)
+        COMM_TRY(wait_for_message(host, &program->messages[m], &waiter));
     *ended = true;
     if (is_checking(driver->plan)) {
         if (host->loans)

@@ -25,7 +25,7 @@ typedef struct {
 typedef struct {
     int lane;        /* among `ack_lanes`; -1 if the message can lend nothing */
     int first_offer; /* if the message is a send */
-    bool due;        /* in this release */
+    bool due;        /* the coming release must send it or wait for it */
 } ack_t;
 
 /* How many bytes of a field's array lie on either side of its address. */
@@ -44,6 +44,8 @@ struct lc_loans {
     int *own_offer;                /* by region: the offer that this rank makes to itself, or -1 */
     bool *lent;                    /* by section that is sent */
     ack_t *acks;                   /* by message */
+    bool any_due;
+    int failed_ack; /* the first lane that failed in this release, or -1 */
     uint32_t source_crc, ghost_crc;
     bool ghosts_changed;
     char label[128];
@@ -228,7 +230,7 @@ size_t lc_loans_lend(lc_loans_t *loans, const lc_halo_message_t *message)
 {
     const lc_halo_plan_t *plan = loans->plan;
     const lc_program_t *program = &plan->forward;
-    const ack_t *ack = &loans->acks[message - program->messages];
+    ack_t *ack = &loans->acks[message - program->messages];
     size_t copied = message->bytes;
     if (ack->lane < 0 || plan->spec.defers_ghosts)
         return copied;
@@ -244,6 +246,7 @@ size_t lc_loans_lend(lc_loans_t *loans, const lc_halo_message_t *message)
         loans->lent[s] = verdict == LENT;
         copied -= verdict == LENT ? section->bytes : 0;
     }
+    ack->due = copied < message->bytes;
     return copied;
 }
 
@@ -267,7 +270,7 @@ void lc_loans_view(const lc_loans_t *loans, int field, int region, comm_view_t *
 {
     const lc_halo_plan_t *plan = loans->plan;
     const loan_t *descriptor = descriptor_of(loans, plan->forward.regions[region].first_arrival);
-    if (lc_loans_borrows_own(loans, region)) {
+    if (!descriptor && lc_loans_borrows_own(loans, region)) {
         const loan_t *loan = &loans->offered[index_of(plan, loans->own_offer[region], field)];
         *view = loan->view;
         view->base = plan->buffers[field] + loan->offset;
@@ -329,13 +332,15 @@ static void poison_ghosts(lc_loans_t *loans)
 static bool needs_ack(const lc_loans_t *loans, const lc_halo_message_t *message)
 {
     const lc_program_t *program = &loans->plan->forward;
-    for (int s = message->sections.first; s < message->sections.first + message->sections.count; s++) {
-        if (program->sections[s].loan < 0 || !lc_is_selected(program, program->sections[s].region))
-            continue;
-        if (loans->plan->spec.defers_ghosts ||
-            (message->is_send ? loans->lent[s] : descriptor_of(loans, s)->verdict == LENT))
+    bool is_checking = loans->plan->spec.defers_ghosts;
+    if (message->is_send && !is_checking)
+        return loans->acks[message - program->messages].due;
+    const loan_t *descriptors = lc_lane_descriptor(loans->lanes, message->lane);
+    const lc_section_t *section = &program->sections[message->sections.first];
+    for (const lc_section_t *end = section + message->sections.count; section < end; section++)
+        if (section->loan >= 0 && lc_is_selected(program, section->region) &&
+            (is_checking || descriptors[index_of(loans->plan, section->loan, 0)].verdict == LENT))
             return true;
-    }
     return false;
 }
 
@@ -344,15 +349,16 @@ void lc_loans_start_release(lc_loans_t *loans)
     const lc_program_t *program = &loans->plan->forward;
     if (loans->plan->spec.defers_ghosts)
         poison_ghosts(loans);
-    bool any = false;
+    loans->any_due = false;
+    loans->failed_ack = -1;
     for (int m = program->message_count - 1; m >= 0; m--) {
         ack_t *ack = &loans->acks[m];
-        ack->due = ack->lane >= 0 && needs_ack(loans, &program->messages[m]);
-        if (ack->due)
-            (program->messages[m].is_send ? lc_lane_receive : lc_lane_send)(loans->ack_lanes, ack->lane, 0);
-        any |= ack->due;
+        if (ack->lane < 0 || !needs_ack(loans, &program->messages[m]))
+            continue;
+        ack->due = loans->any_due = true;
+        (program->messages[m].is_send ? lc_lane_receive : lc_lane_send)(loans->ack_lanes, ack->lane, 0);
     }
-    if (any)
+    if (loans->any_due)
         lc_lanes_flush(loans->ack_lanes);
 }
 
@@ -360,16 +366,16 @@ int lc_loans_finish_release(lc_loans_t *loans, bool *ended, const char *call)
 {
     const lc_halo_plan_t *plan = loans->plan;
     lc_waiter_t waiter = lc_waiter(plan->comm, call);
-    int failed = -1;
-    for (const ack_t *ack = loans->acks; ack < loans->acks + plan->forward.message_count; ack++) {
+    for (ack_t *ack = loans->acks; loans->any_due && ack < loans->acks + plan->forward.message_count; ack++) {
         while (ack->due && !lc_lane_done(loans->ack_lanes, ack->lane))
             COMM_TRY(lc_wait_step(&waiter));
-        if (ack->due && failed < 0 && lc_lane_result(loans->ack_lanes, ack->lane, call) != COMM_OK)
-            failed = ack->lane;
+        if (ack->due && loans->failed_ack < 0 && lc_lane_result(loans->ack_lanes, ack->lane, call) != COMM_OK)
+            loans->failed_ack = ack->lane;
+        ack->due = false;
     }
     *ended = true;
-    if (failed >= 0)
-        return lc_lane_result(loans->ack_lanes, failed, call);
+    if (loans->failed_ack >= 0)
+        return lc_lane_result(loans->ack_lanes, loans->failed_ack, call);
     if (!plan->spec.defers_ghosts || !lc_verifying(plan->comm))
         return COMM_OK;
     COMM_TRY(lc_halo_check_sources(loans->driver, loans->source_crc, "release", call));

@@ -11,9 +11,9 @@ enum { LC_MAX_REGIONS = 3 * 3 * 3 * 3 * 3 * 3 - 1 };
 typedef struct {
     const struct lc_halo_ops *ops;
     lc_halo_plan_t *plan;
-    const lc_program_t *program; /* of the latest exchange, set before `start` */
-    bool has_work;               /* set by the driver while it needs `advance` in every round of progress */
-    uint64_t finished[(LC_MAX_REGIONS + 63) / 64]; /* a bit for each region, cleared before `start` */
+    const lc_program_t *program;   /* of the latest exchange, set before `start` */
+    bool has_work;                 /* set by the driver while it needs `advance` in every round of progress */
+    bool finished[LC_MAX_REGIONS]; /* by region: a wait has dealt with it; cleared before `start` */
 } lc_halo_driver_t;
 
 typedef struct lc_halo_ops {
@@ -44,13 +44,7 @@ typedef struct lc_halo_ops {
 /* Whether region `r` is part of this exchange and within `faces`, and no wait has finished it yet. */
 static inline bool lc_region_is_due(const lc_halo_driver_t *driver, int r, unsigned faces)
 {
-    return !(driver->program->regions[r].faces & ~(faces & driver->program->selected)) &&
-           !(driver->finished[(unsigned)r / 64] >> (unsigned)r % 64 & 1);
-}
-
-static inline void lc_region_set_finished(lc_halo_driver_t *driver, int r)
-{
-    driver->finished[(unsigned)r / 64] |= (uint64_t)1 << (unsigned)r % 64;
+    return !(driver->program->regions[r].faces & ~(faces & driver->program->selected)) && !driver->finished[r];
 }
 
 #endif
