@@ -89,12 +89,13 @@ typedef enum {
 
 typedef enum { COMM_BOTH_PARITIES, COMM_EVEN, COMM_ODD } comm_parity_t;
 
-/* Results don't depend on the schedule. A message always holds all fields. */
+/* How ghosts are grouped into messages. A message always holds all fields, and results don't depend on the schedule. */
 typedef enum {
     COMM_ANY_SCHEDULE, /* the plan chooses between the next two */
-    COMM_DIRECT,       /* a message per region and peer */
-    COMM_MERGED,       /* a message per peer */
-    COMM_STAGED        /* one dimension after another, along the grid's axes only: corners are passed on */
+    COMM_DIRECT,       /* one message for each region and peer */
+    COMM_MERGED,       /* one message for each peer */
+    COMM_STAGED,       /* one dimension after another, to the nearest ranks along it, which forward edges and corners */
+    COMM_HOST_MERGED   /* one message for each pair of hosts, which one rank on either host gathers and spreads */
 } comm_schedule_t;
 
 /* How ghosts pass between the ranks of a host. Results don't depend on it. */
@@ -250,6 +251,9 @@ COMM_API int comm_halo_route(const comm_halo_t *halo, unsigned region, comm_rout
 /* Each dimension's way, the same on all ranks: as given, or as `tune` found it. To pin the outcome, copy it to a later
  * plan's `ways`. Tuning leaves COMM_WAY_ANY where it has nothing to choose. */
 COMM_API const comm_way_t *comm_halo_ways(const comm_halo_t *halo);
+
+/* The schedule in use, which is the same on all ranks, and never COMM_ANY_SCHEDULE. */
+COMM_API comm_schedule_t comm_halo_schedule(const comm_halo_t *halo);
 
 /* The messages that this rank sends in a forward exchange of the selected faces, and their bytes, whether
  * copied or lent. */

@@ -3,7 +3,7 @@
 #ifndef COMM_PLACEMENT_H
 #define COMM_PLACEMENT_H
 
-#include "grid.h"
+#include "halo.h"
 
 enum { COMM_MAX_PLACED_RANKS = 1 << 24 };
 
@@ -62,5 +62,17 @@ typedef struct {
 /* What a halo plan that sets only `local` and `site_bytes` would exchange on one rank of a placed grid. */
 COMM_API int comm_placement_exchange(const comm_placement_options_t *options, const comm_placement_t *placement,
                                      comm_order_t order, int rank, comm_exchange_t *exchange);
+
+typedef struct {
+    comm_planned_message_t message;
+    int stage; /* from 0; a send starts once the rank's receives of all earlier stages have arrived */
+    int unused;
+} comm_scheduled_message_t;
+
+/* The messages of the same plan under any `schedule`: receives, then sends, each in the order of their stages. Writes
+ * the first `capacity` of them, and sets *count to how many there are in all. */
+COMM_API int comm_placement_messages(const comm_placement_options_t *options, const comm_placement_t *placement,
+                                     comm_order_t order, int rank, comm_schedule_t schedule,
+                                     comm_scheduled_message_t *messages, int capacity, int *count);
 
 #endif

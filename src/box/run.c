@@ -3,6 +3,8 @@
 #include "base/caches.h"
 #include "base/copy.h"
 
+#include <fenv.h>
+
 /* A row is a job's innermost loop. */
 typedef void (*row_t)(const lc_job_t *job, char *to, const char *from);
 
@@ -13,14 +15,14 @@ static void copy_row(const lc_job_t *job, char *to, const char *from)
 
 static void stream_row(const lc_job_t *job, char *to, const char *from)
 {
-    static const lc_peer_copy_t push = {.kind = LC_STORE_STREAMING};
-    lc_peer_copy_blocks(&push, to, from, job->from.stride[0], (size_t)job->run, (size_t)job->extent[0]);
+    static const lc_peer_copy_t copy = {.kind = LC_STORE_STREAMING};
+    lc_peer_copy_blocks(&copy, to, from, job->from.stride[0], (size_t)job->run, (size_t)job->extent[0]);
 }
 
 static void store_row(const lc_job_t *job, char *to, const char *from)
 {
-    static const lc_peer_copy_t push = {.kind = LC_STORE_CACHED};
-    lc_peer_copy_blocks(&push, to, from, job->from.stride[0], (size_t)job->run, (size_t)job->extent[0]);
+    static const lc_peer_copy_t copy = {.kind = LC_STORE_CACHED};
+    lc_peer_copy_blocks(&copy, to, from, job->from.stride[0], (size_t)job->run, (size_t)job->extent[0]);
 }
 
 static void poison_row(const lc_job_t *job, char *to, const char *from)
@@ -93,16 +95,27 @@ LC_JOB_FUNCTION void run_rows(const lc_job_t *job, row_t row, char *to, const ch
         run_loop(job, job->loops - 1, row, to, from);
 }
 
-void lc_run_jobs(const lc_job_t *jobs, int count, char *const *buffers, const lc_peer_copy_t *push)
+/* Arithmetic runs in IEEE 754's default modes, whatever the calling thread has set. Rounding towards zero or flushing
+ * to zero would break the wire formats' bounds, and give other bits than a GPU or the progress thread does. */
+static __attribute__((noinline)) void convert(const lc_job_t *job, char *to, const char *from)
+{
+    femode_t callers;
+    fegetmode(&callers);
+    fesetmode(FE_DFL_MODE);
+    run_rows(job, convert_row, to, from);
+    fesetmode(&callers);
+}
+
+void lc_run_jobs(const lc_job_t *jobs, int count, char *const *buffers, const lc_peer_copy_t *copy)
 {
     for (int i = 0; i < count; i++) {
         const lc_job_t *job = &jobs[i];
         char *to = buffers[job->to.buffer] + job->to.offset;
         const char *from = buffers[job->from.buffer] + job->from.offset;
         if (job->from.format != LC_BYTES)
-            run_rows(job, convert_row, to, from);
-        else if (push && push->kind != LC_STORE_PLAIN && job->to.stride[0] == job->run)
-            run_rows(job, push->kind == LC_STORE_STREAMING ? stream_row : store_row, to, from);
+            convert(job, to, from);
+        else if (copy && copy->kind != LC_STORE_PLAIN && job->to.stride[0] == job->run)
+            run_rows(job, copy->kind == LC_STORE_STREAMING ? stream_row : store_row, to, from);
         else
             run_rows(job, copy_row, to, from);
     }
@@ -112,7 +125,7 @@ void lc_poison_jobs(const lc_job_t *jobs, int count, char *const *buffers)
 {
     for (int i = 0; i < count; i++) {
         lc_job_t job = jobs[i];
-        job.from = job.to; /* the source has no address yet */
+        job.from = job.to; /* the source may have no address yet */
         char *to = buffers[job.to.buffer] + job.to.offset;
         run_rows(&job, poison_row, to, to);
     }

@@ -5,8 +5,8 @@
 #include "base/peer_copy.h"
 #include "box/job.h"
 
-/* In order. `push` is NULL unless the result goes into an outbox. */
-void lc_run_jobs(const lc_job_t *jobs, int count, char *const *buffers, const lc_peer_copy_t *push);
+/* Runs the jobs in order. `copy` says which kind of stores to use if they write a peer's memory; else it is NULL. */
+void lc_run_jobs(const lc_job_t *jobs, int count, char *const *buffers, const lc_peer_copy_t *copy);
 
 /* Fills all that the jobs would write with bytes that are a NaN as float and as double. */
 void lc_poison_jobs(const lc_job_t *jobs, int count, char *const *buffers);

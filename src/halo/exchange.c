@@ -67,6 +67,23 @@ static int take_fields(comm_halo_t *halo, void *const *fields, const char *call)
     return COMM_OK;
 }
 
+/* Moves the selected regions' ghosts, or their send buffers, to their other address if they alternate, and fills both
+ * addresses with NaN. A ghost that is read at a kept address, or sent from one, is then NaN. */
+static __attribute__((cold)) int alternate(comm_halo_t *halo, bool send_buffers, const char *call)
+{
+    lc_halo_plan_t *plan = &halo->plan;
+    for (int r = 0; r < plan->forward.region_count; r++) {
+        int index = send_buffers ? plan->forward.region_count + r : r;
+        const lc_region_memory_t *own = &plan->own[index];
+        if (!own->alternates || !lc_is_selected(&plan->forward, plan->forward.regions[r].faces))
+            continue;
+        COMM_TRY(halo->driver->ops->copy(halo->driver, own->memory, NULL, 2 * own->bytes, call));
+        bool is_first = plan->buffers[lc_ghost_buffer(&plan->forward, index, 0)] == own->memory;
+        lc_halo_point_buffers(plan, index, own->memory + (is_first ? own->bytes : 0));
+    }
+    return COMM_OK;
+}
+
 static void remove_task(comm_halo_t *halo)
 {
     lc_task_remove(&halo->exchange.task);
@@ -90,6 +107,8 @@ static int start(comm_halo_t *halo, const lc_program_t *program, void *const *fi
     COMM_TRY(take_fields(halo, fields, call));
     if (!exchange->has_ghosts)
         COMM_TRY(check_ghosts(halo, call));
+    if (halo->plan.spec.defers_ghosts)
+        COMM_TRY(alternate(halo, false, call));
     lc_halo_driver_t *driver = halo->driver;
     driver->program = program;
     if (program->region_count <= 2 * COMM_MAX_DIMS) /* faces only: a constant size saves a call */
@@ -141,11 +160,12 @@ static inline int finish(comm_halo_t *halo, bool waits, const char *call)
 {
     bool ended = false;
     int status = halo->driver->ops->finish(halo->driver, waits, &ended, call);
-    if (ended)
-        halo->exchange.state = halo->loans ? LC_HALO_HOLDING : LC_HALO_IDLE;
-    if (ended && halo->exchange.has_task)
+    if (!ended)
+        return status;
+    halo->exchange.state = halo->loans ? LC_HALO_HOLDING : LC_HALO_IDLE;
+    if (halo->exchange.has_task)
         remove_task(halo);
-    return status;
+    return halo->plan.spec.defers_ghosts && status == COMM_OK ? alternate(halo, true, call) : status;
 }
 
 int comm_halo_wait(comm_halo_t *halo)

@@ -205,6 +205,11 @@ const comm_way_t *comm_halo_ways(const comm_halo_t *halo)
     return halo ? halo->plan.spec.ways : NULL;
 }
 
+comm_schedule_t comm_halo_schedule(const comm_halo_t *halo)
+{
+    return halo ? halo->plan.spec.schedule : COMM_ANY_SCHEDULE;
+}
+
 const int *comm_halo_origin(const comm_halo_t *halo)
 {
     return halo ? halo->plan.spec.origin : NULL;

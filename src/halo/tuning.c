@@ -4,8 +4,10 @@
 #include "base/clock.h"
 #include "bootstrap/agree.h"
 #include "box/run.h"
+#include "core/shared.h"
 #include "halo/halo.h"
 #include "halo/host/driver.h"
+#include "halo/plan/options.h"
 
 #include <stdlib.h>
 
@@ -13,6 +15,9 @@ enum { MOST_CHOICES = 4, ROUNDS = 5, WARM_UPS = 2, FEWEST_EXCHANGES = 2, MOST_EX
 
 /* A fixed way must be this much faster than adapting, because adapting also follows ranks that the system moves. */
 #define WAY_MARGIN 1.2
+
+/* Another schedule must be this much faster than the first, so that noise alone seldom changes the choice. */
+#define SCHEDULE_MARGIN 1.02
 
 typedef struct {
     comm_grid_t *grid;
@@ -26,7 +31,8 @@ typedef struct {
 } trial_t;
 
 typedef struct {
-    double bytes; /* of the largest message that is timed */
+    double bytes;   /* of the largest message that is timed */
+    double differs; /* 1 if the choices make different messages, else 0 */
     double rounds[MOST_CHOICES][ROUNDS];
 } timings_t;
 
@@ -109,6 +115,7 @@ static void keep_larger(void *into, const void *from)
     timings_t *kept = into;
     const timings_t *other = from;
     kept->bytes = fmax(kept->bytes, other->bytes);
+    kept->differs = fmax(kept->differs, other->differs);
     for (int c = 0; c < MOST_CHOICES; c++)
         for (int round = 0; round < ROUNDS; round++)
             kept->rounds[c][round] = fmax(kept->rounds[c][round], other->rounds[c][round]);
@@ -196,7 +203,7 @@ static int choose_way(trial_t *trial, comm_halo_t *halo, int d, comm_way_t *best
 static int choose_ways(trial_t *trial, comm_way_t *ways)
 {
     lc_halo_spec_t spec = trial->spec;
-    if (spec.schedule > COMM_MERGED) /* a later stage could forward what keep_to_the_host has taken out */
+    if (lc_schedule_forwards(spec.schedule)) /* a later stage could forward what keep_to_the_host has taken out */
         spec.schedule = COMM_MERGED;
     comm_halo_t halo = {0};
     int status = lc_halo_open(&halo, trial->grid, &spec, trial->call);
@@ -207,12 +214,55 @@ static int choose_ways(trial_t *trial, comm_way_t *ways)
     return status;
 }
 
+static int time_schedules(trial_t *trial, comm_halo_t *halos, int count, comm_schedule_t *best)
+{
+    const lc_program_t *first = &halos[0].plan.forward;
+    timings_t timings = {.differs = count > 2 || first->message_count != halos[1].plan.forward.message_count};
+    for (int m = 0; m < first->message_count; m++)
+        timings.bytes = fmax(timings.bytes, (double)first->messages[m].bytes);
+    COMM_TRY(take_maxima(trial, &timings));
+    if (timings.differs == 0 || timings.bytes == 0)
+        return COMM_OK;
+    /* A network's times scatter more than shared memory's, so its rounds are longer. */
+    int exchanges = (int)fmin(MOST_EXCHANGES, FEWEST_EXCHANGES + 0x1p22 / timings.bytes);
+    for (int round = 0; round < ROUNDS; round++)
+        for (int c = 0; c < count; c++)
+            COMM_TRY(time_exchanges(trial, &halos[c], exchanges, &timings.rounds[c][round]));
+    COMM_TRY(take_maxima(trial, &timings));
+    *best = halos[fastest(&timings, count, SCHEDULE_MARGIN)].plan.spec.schedule;
+    return COMM_OK;
+}
+
+/* COMM_HOST_MERGED needs more of the program than the others do (see "Progress" in comm/halo.h), so it competes only if
+ * the user asked for it. */
+static int choose_schedule(trial_t *trial, comm_schedule_t *schedule)
+{
+    comm_schedule_t choices[] = {lc_halo_schedule_of(&trial->spec), COMM_MERGED, COMM_DIRECT};
+    int count = *schedule == COMM_HOST_MERGED ? 3 : 2, status = COMM_OK;
+    if (choices[0] == COMM_MERGED)
+        choices[1] = COMM_DIRECT;
+    comm_halo_t halos[3] = {{0}};
+    for (int c = 0; c < count && status == COMM_OK; c++) {
+        trial->spec.schedule = choices[c];
+        status = lc_halo_open(&halos[c], trial->grid, &trial->spec, trial->call);
+    }
+    if (status == COMM_OK)
+        status = time_schedules(trial, halos, count, schedule);
+    for (int c = 0; c < count; c++)
+        lc_halo_close(&halos[c]);
+    trial->spec.schedule = *schedule;
+    return status;
+}
+
 int lc_halo_tune(comm_grid_t *grid, lc_halo_spec_t *spec, const char *call)
 {
+    const comm_t *comm = comm_grid_comm(grid);
+    bool uses_backend = comm_host_count(comm) > 1 || !lc_shares_memory(comm, comm->rank);
+    bool tunes_schedule = uses_backend && (spec->schedule == COMM_ANY_SCHEDULE || spec->schedule == COMM_HOST_MERGED);
     bool tunes_ways = false;
     for (int d = 0; d < spec->geometry.ndim; d++)
         tunes_ways |= spec->ways[d] == COMM_WAY_ANY && !spec->send_buffers;
-    if (spec->device || !tunes_ways)
+    if (spec->device || !(tunes_schedule || tunes_ways))
         return COMM_OK;
     trial_t trial = {grid, comm_grid_comm(grid), call, .spec = *spec};
     trial.spec.reversible = false;
@@ -220,7 +270,9 @@ int lc_halo_tune(comm_grid_t *grid, lc_halo_spec_t *spec, const char *call)
         trial.spec.ghosts = COMM_GHOSTS_FIXED;
     strcpy(trial.spec.label, "halo plan \"tuning\"");
     int status = lc_agree(trial.comm, call, allocate_fields(&trial));
-    if (status == COMM_OK)
+    if (status == COMM_OK && tunes_schedule)
+        status = choose_schedule(&trial, &spec->schedule);
+    if (status == COMM_OK && tunes_ways)
         status = choose_ways(&trial, spec->ways);
     if (status == COMM_OK)
         status = lc_agree(trial.comm, call, trial.status);

@@ -252,7 +252,7 @@ CONFORMANCE(halo, reverse_sums_ignore_schedule_and_route)
 {
     enum { DEPTH = 4, NUMBERS = 32 };
     double first[NUMBERS];
-    for (int variant = 0; variant < 6; variant++) {
+    for (int variant = 0; variant < 8; variant++) {
         comm_grid_t *grid;
         comm_halo_t *halo;
         comm_field_t field = COMM_FIELD(.site_bytes = sizeof first, .type = COMM_DOUBLE);

@@ -461,7 +461,7 @@ static uint64_t play_seeds(comm_t *comm, uint64_t first, uint64_t count, bool in
         uint64_t digest = play(comm, &scenario, &sites_in_place);
         if (seed % 2)
             continue;
-        scenario.plan.schedule = (comm_schedule_t)(scenario.plan.schedule % 3 + 1);
+        scenario.plan.schedule = (comm_schedule_t)(scenario.plan.schedule % 4 + 1);
         for (int d = 0; d < scenario.ndim; d++)
             scenario.grid.loopback[d] = !scenario.grid.loopback[d];
         draw_ways(&scenario, &random);

@@ -113,7 +113,7 @@ scenario_t draw_scenario(uint64_t seed, int ranks)
     draw_boundaries(&scenario, &random, by_parity);
     plan->parity = by_parity ? (comm_parity_t)random_below(&random, 3) : COMM_BOTH_PARITIES;
     plan->ghosts = one_in(&random, 4) ? COMM_GHOSTS_ALTERNATING : (comm_ghosts_t)random_below(&random, 4);
-    plan->schedule = (comm_schedule_t)(1 + random_below(&random, 3));
+    plan->schedule = (comm_schedule_t)(1 + random_below(&random, 4));
     plan->send_buffers = plan->ghosts != COMM_GHOSTS_BORDER && one_in(&random, 4);
     plan->reversible = !plan->send_buffers && one_in(&random, 2);
     plan->field_count = one_in(&random, 2) ? 1 : 1 + random_below(&random, MOST_FIELDS);

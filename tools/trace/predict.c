@@ -23,6 +23,7 @@ static const char usage[] =
     "  --ranks N,N,...     up to 64 numbers of ranks, each up to 65536\n"
     "  --per-host N        ranks on each host (default 1)\n"
     "  --order host|x|t    number ranks by host (default), or with x or t fastest, on the same grid\n"
+    "  --schedule NAME     of the halo plan: direct (default), merged or host-merged\n"
     "  --site-bytes N      bytes that a site sends to a neighbour (default 96)\n"
     "  --site-flops F      flops for a site in one application of the operator (default 1320)\n"
     "  --exchanges N       applications, each with a halo exchange, in an iteration (default 2)\n"
@@ -34,7 +35,8 @@ static const char usage[] =
     "  --bandwidth B       of a host's link, each way (default 25e9)\n"
     "  --host-latency S    within a host (default 1e-6)\n"
     "  --host-bandwidth B  at which each rank sends within its host (default 100e9)\n"
-    "  --platform FILE     a SimGrid platform, instead of those five\n"
+    "  --message-gap S     for which each message keeps a host's link busy, besides its bytes (default 0)\n"
+    "  --platform FILE     a SimGrid platform, instead of those six\n"
     "  --hostfile FILE     which of its hosts to fill, one a line (default: in the order of their names)\n"
     "Output:\n"
     "  --csv               comma-separated values\n"
@@ -196,6 +198,8 @@ static bool read_machine_number(machine_t *machine, int letter, argument_error_t
         return read_number("--latency", 0, 10, &machine->latency, error);
     case 'B':
         return read_number("--bandwidth", 1e3, 1e18, &machine->bandwidth, error);
+    case 'G':
+        return read_number("--message-gap", 0, 10, &machine->message_gap, error);
     case 'M':
         return read_number("--host-latency", 0, 10, &machine->host_latency, error);
     default:
@@ -206,6 +210,7 @@ static bool read_machine_number(machine_t *machine, int letter, argument_error_t
 static bool read_option(prediction_t *self, int letter, argument_error_t *error)
 {
     static const char *const orders[] = {[COMM_X_FASTEST] = "x", [COMM_T_FASTEST] = "t", [COMM_BY_HOST] = "host", NULL};
+    static const char *const schedules[] = {"direct", "merged", "host-merged", NULL};
     model_t *model = &self->model;
     int number = 0;
     bool is_well = true;
@@ -219,6 +224,10 @@ static bool read_option(prediction_t *self, int letter, argument_error_t *error)
     case 'o':
         is_well = parse_choice("--order", optarg, orders, &number, error);
         model->order = (comm_order_t)number;
+        return is_well;
+    case 'S':
+        is_well = parse_choice("--schedule", optarg, schedules, &number, error);
+        model->schedule = (comm_schedule_t[]){COMM_DIRECT, COMM_MERGED, COMM_HOST_MERGED}[number];
         return is_well;
     case 'b':
         is_well = parse_int("--site-bytes", optarg, 1, INT32_MAX, &number, error);
@@ -255,6 +264,7 @@ int predict_command(int argc, char **argv)
                                             {"ranks", required_argument, NULL, 'r'},
                                             {"per-host", required_argument, NULL, 'p'},
                                             {"order", required_argument, NULL, 'o'},
+                                            {"schedule", required_argument, NULL, 'S'},
                                             {"site-bytes", required_argument, NULL, 'b'},
                                             {"site-flops", required_argument, NULL, 'f'},
                                             {"exchanges", required_argument, NULL, 'e'},
@@ -265,6 +275,7 @@ int predict_command(int argc, char **argv)
                                             {"bandwidth", required_argument, NULL, 'B'},
                                             {"host-latency", required_argument, NULL, 'M'},
                                             {"host-bandwidth", required_argument, NULL, 'C'},
+                                            {"message-gap", required_argument, NULL, 'G'},
                                             {"platform", required_argument, NULL, 'P'},
                                             {"hostfile", required_argument, NULL, 'H'},
                                             {"csv", no_argument, NULL, 'c'},
@@ -278,7 +289,7 @@ int predict_command(int argc, char **argv)
                                    .exchanges = 2,
                                    .sums = 2,
                                    .iterations = 2,
-                                   .machine = {1e12, 2e-6, 25e9, 1e-6, 100e9, NULL, NULL}}};
+                                   .machine = {1e12, 2e-6, 25e9, 1e-6, 100e9, 0, NULL, NULL}}};
     int code = EXIT_SUCCESS;
     for (int letter; (letter = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
         argument_error_t error;

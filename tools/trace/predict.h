@@ -12,12 +12,14 @@ typedef struct {
     double flops;                        /* of a rank */
     double latency, bandwidth;           /* between hosts; a host's ranks share the bandwidth */
     double host_latency, host_bandwidth; /* within a host, where each rank has that bandwidth */
+    double message_gap;                  /* how long a host's link is busy with a message, besides its bytes */
     const char *platform, *hostfile;     /* a user's files, instead of the numbers */
 } machine_t;
 
 typedef struct {
     comm_placement_options_t job; /* all but its `ranks`, which each point has */
     comm_order_t order;
+    comm_schedule_t schedule;
     double site_flops;
     int exchanges, sums, iterations;
     machine_t machine;

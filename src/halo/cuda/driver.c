@@ -77,8 +77,12 @@ static int equip(lc_halo_plan_t *plan, const char *call, lc_halo_device_t **made
     COMM_TRY(lc_gpu_open_stream(comm, call, &device->own));
     device->stream = device->own;
 
-    int given_regions = plan->spec.ghosts == COMM_GHOSTS_USER ? plan->forward.region_count : 0;
-    device->given_count = lc_ghost_buffer(&plan->forward, given_regions, 0);
+    /* A launch table can hold only addresses that never change. */
+    const lc_halo_spec_t *spec = &plan->spec;
+    bool ghosts_move =
+        spec->ghosts == COMM_GHOSTS_USER || (spec->defers_ghosts && spec->ghosts == COMM_GHOSTS_ALTERNATING);
+    int given_regions = spec->defers_ghosts && spec->moves_send_buffers ? 2 : ghosts_move;
+    device->given_count = lc_ghost_buffer(&plan->forward, given_regions * plan->forward.region_count, 0);
     size_t head = lc_align_line((size_t)device->given_count * sizeof(char *));
     COMM_TRY(lc_gpu_allocate(comm, call, head + lc_halo_place_buffers(plan, NULL), &device->memory));
     device->args.table = device->given_count > LC_INLINE_POINTERS ? device->memory : NULL;
@@ -92,7 +96,7 @@ int lc_halo_device_open(lc_halo_plan_t *plan, const char *call, lc_halo_driver_t
     lc_links_t *links = NULL;
     int status = equip(plan, call, &device);
     *driver = (lc_halo_driver_t *)device;
-    lc_links_options_t options = {plan->spec.label, plan->spec.schedule > COMM_MERGED, plan->spec.nccl};
+    lc_links_options_t options = {plan->spec.label, lc_schedule_forwards(plan->spec.schedule), plan->spec.nccl};
     status = lc_links_create(plan->comm, call, &options, plan->lanes, plan->lane_count, status, &links);
     if (status != COMM_OK || !device)
         return status;

@@ -282,7 +282,10 @@ int lc_halo_device_copy(lc_halo_driver_t *driver, void *to, const void *from, si
     lc_halo_device_t *device = (lc_halo_device_t *)driver;
     COMM_TRY(check_capture(device, call));
     COMM_TRY(follow_user(device, call));
-    LC_CUDA(device->comm, call, cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, device->stream));
+    if (from)
+        LC_CUDA(device->comm, call, cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, device->stream));
+    else
+        LC_CUDA(device->comm, call, cudaMemsetAsync(to, 0xff, bytes, device->stream));
     COMM_TRY(lc_links_end(device->links, call, device->stream));
     return device->on_user_stream ? COMM_OK : await_stream(device, call);
 }

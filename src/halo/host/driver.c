@@ -227,7 +227,10 @@ static int finish(lc_halo_driver_t *driver, bool waits, bool *ended, const char 
 static int copy(lc_halo_driver_t *driver, void *to, const void *from, size_t bytes, const char *call)
 {
     (void)driver, (void)call;
-    memcpy(to, from, bytes);
+    if (from)
+        memcpy(to, from, bytes);
+    else
+        memset(to, 0xff, bytes);
     return COMM_OK;
 }
 

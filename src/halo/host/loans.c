@@ -11,6 +11,10 @@
 #include <stdlib.h>
 #include <zlib.h>
 
+/* Finding the fastest way takes a number of copies, which a plan that is used only a few times would never win back. So
+ * COMM_WAY_ANY lends in so many exchanges before it begins to adapt. */
+enum { EXCHANGES_BEFORE_ADAPTING = 8 };
+
 typedef enum { NOT_YET, LENT, NOT_SHARED, COPY_CHOSEN } verdict_t;
 
 /* One field of one offer. In a lane's descriptor, `offset` counts from the start of shared memory, and only the first
@@ -44,6 +48,7 @@ struct lc_loans {
     int *own_offer;                /* by region: the offer that this rank makes to itself, or -1 */
     bool *lent;                    /* by section that is sent */
     ack_t *acks;                   /* by message */
+    uint64_t exchanges;
     bool any_due;
     int failed_ack; /* the first lane that failed in this release, or -1 */
     uint32_t source_crc, ghost_crc;
@@ -175,6 +180,7 @@ bool lc_loans_borrows_own(const lc_loans_t *loans, int region)
 int lc_loans_admit(lc_loans_t *loans, const char *call)
 {
     const lc_halo_plan_t *plan = loans->plan;
+    loans->exchanges++;
     loans->shared = true;
     for (int f = 0; f < plan->spec.field_count; f++) {
         const lc_allocation_t *allocation = lc_allocation_at(plan->comm, plan->buffers[f]);
@@ -202,14 +208,17 @@ static bool is_large(const lc_loans_t *loans, size_t bytes)
 static bool shares_a_cache(lc_loans_t *loans, const lc_halo_message_t *message)
 {
     lc_store_policy_t *policy = lc_lane_store_policy(loans->lanes, message->lane, message->bytes);
-    return !policy || (policy->pinned == COMM_WAY_ADAPT && loans->shared && lc_store_policy_allows_lending(policy));
+    return !policy || (policy->pinned != COMM_WAY_STORE && policy->pinned != COMM_WAY_STREAM && loans->shared &&
+                       lc_store_policy_allows_lending(policy));
 }
 
 static bool prefers_lending(const lc_loans_t *loans, const lc_section_t *section, bool near)
 {
     comm_way_t way = lc_halo_way_of(loans->plan, section->region);
-    return way == COMM_WAY_LEND ||
-           (is_large(loans, section->bytes) && (way == COMM_WAY_ANY || (way == COMM_WAY_ADAPT && near)));
+    if (way != COMM_WAY_ANY && way != COMM_WAY_ADAPT)
+        return way == COMM_WAY_LEND;
+    return (near || (way == COMM_WAY_ANY && loans->exchanges <= EXCHANGES_BEFORE_ADAPTING)) &&
+           is_large(loans, section->bytes);
 }
 
 /* Writes only what has changed. That is usually nothing, and the descriptor then stays in the receiver's cache. */

@@ -5,8 +5,6 @@
 
 #include "halo/plan/plan.h"
 
-enum { LC_MAX_REGIONS = 3 * 3 * 3 * 3 * 3 * 3 - 1 };
-
 /* Each driver's own state begins with this. */
 typedef struct {
     const struct lc_halo_ops *ops;
@@ -24,6 +22,7 @@ typedef struct lc_halo_ops {
     int (*wait_faces)(lc_halo_driver_t *driver, unsigned faces, const char *call);
     /* Waits for the end of the exchange, or only tests for it. Sets *ended if it has ended, even with a failure. */
     int (*finish)(lc_halo_driver_t *driver, bool waits, bool *ended, const char *call);
+    /* Copies within the plan's memory. If `from` is NULL, it writes bytes of 0xff, which make NaNs. */
     int (*copy)(lc_halo_driver_t *driver, void *to, const void *from, size_t bytes, const char *call);
     /* Where a lane's next message will be written. */
     char *(*outbox)(const lc_halo_driver_t *driver, int lane);

@@ -46,12 +46,26 @@ static void address(const finder_t *finder, lc_hop_t *hop, bool stays)
     hop->stage = stays ? 0 : finder->reverse ? geometry->ndim - finder->high : finder->low;
 }
 
+int lc_hops_add(lc_hops_t *hops, const lc_hop_t *hop)
+{
+    lc_hop_t *grown = lc_make_room(hops->hops, sizeof *hop, hops->count, &hops->capacity);
+    if (!grown)
+        return COMM_ERR_MEMORY;
+    hops->hops = grown;
+    grown[hops->count++] = *hop;
+    return COMM_OK;
+}
+
 static int add_hop(const lc_piece_t *piece, void *arg)
 {
     finder_t *finder = arg;
     const lc_geometry_t *geometry = &finder->spec->geometry;
     if ((finder->boxes += finder->spec->field_count) > COMM_MAX_BOXES)
         return COMM_ERR_ARGUMENT;
+    const lc_host_map_t *map = &finder->spec->hosts;
+    if (finder->spec->schedule == COMM_HOST_MERGED &&
+        map->host_at(map->job, piece->owner) != map->host_at(map->job, piece->receiver))
+        return COMM_OK;
     bool stays = !crosses(geometry, piece, 0, geometry->ndim);
     if (stays ? finder->low > 0 : !crosses(geometry, piece, finder->low, finder->high))
         return COMM_OK;
@@ -67,14 +81,7 @@ static int add_hop(const lc_piece_t *piece, void *arg)
                             finder->owner_side ? finder->low : geometry->ndim);
     hop.one_hop = !crosses(geometry, piece, 0, finder->low) && !crosses(geometry, piece, finder->high, geometry->ndim);
     address(finder, &hop, stays);
-
-    lc_hops_t *hops = finder->hops;
-    lc_hop_t *grown = lc_make_room(hops->hops, sizeof hop, hops->count, &hops->capacity);
-    if (!grown)
-        return COMM_ERR_MEMORY;
-    hops->hops = grown;
-    grown[hops->count++] = hop;
-    return COMM_OK;
+    return lc_hops_add(finder->hops, &hop);
 }
 
 static int compare_ints(const int *a, const int *b, int count)
@@ -144,6 +151,8 @@ int lc_hops_find(const lc_halo_spec_t *spec, const lc_program_t *program, bool r
                                          finder.owner_side ? finder.low : finder.high, add_hop, &finder));
         }
     }
+    if (spec->schedule == COMM_HOST_MERGED)
+        COMM_TRY(lc_hops_through_gateways(spec, program, reverse, hops));
     return sort_hops(hops);
 }
 

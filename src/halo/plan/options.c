@@ -5,6 +5,7 @@
 #include "grid/grid.h"
 #include "message/deferred_delivery.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -12,10 +13,21 @@ static const char call[] = "comm_halo_create";
 
 enum { MAX_EXTENT = 1 << 29, FIELD_TERMS = 7 };
 
+/* The least and the greatest `local` among the ranks at one grid coordinate of one dimension, and who gave them. */
+typedef struct {
+    int least, least_rank, greatest, greatest_rank;
+} extent_range_t;
+
+typedef struct {
+    size_t count;
+    extent_range_t ranges[]; /* by dimension and coordinate */
+} extents_t;
+
 typedef struct {
     comm_t *comm;
     comm_grid_t *grid;
     lc_halo_spec_t spec;
+    extents_t *extents, *scratch;
 } reader_t;
 
 #define refuse(reader, ...) lc_fail((reader)->comm, COMM_ERR_ARGUMENT, call, __VA_ARGS__)
@@ -209,7 +221,7 @@ static int read_modes(reader_t *reader, const comm_halo_options_t *options)
     lc_halo_spec_t *spec = &reader->spec;
     COMM_TRY(check_range(reader, "parity", -1, options->parity, COMM_BOTH_PARITIES, COMM_ODD));
     COMM_TRY(check_range(reader, "ghosts", -1, options->ghosts, COMM_GHOSTS_ALTERNATING, COMM_GHOSTS_IN_PLACE));
-    COMM_TRY(check_range(reader, "schedule", -1, options->schedule, COMM_ANY_SCHEDULE, COMM_STAGED));
+    COMM_TRY(check_range(reader, "schedule", -1, options->schedule, COMM_ANY_SCHEDULE, COMM_HOST_MERGED));
     if (options->send_buffers && (options->reversible || options->ghosts == COMM_GHOSTS_BORDER))
         return refuse(reader, "a plan with send_buffers has no field, so it can't be reversible or fill a border");
     spec->parity = options->parity;
@@ -230,6 +242,31 @@ static int read_modes(reader_t *reader, const comm_halo_options_t *options)
     return COMM_OK;
 }
 
+static size_t bytes_of(size_t ranges)
+{
+    return sizeof(extents_t) + ranges * sizeof(extent_range_t);
+}
+
+static int list_own_extents(reader_t *reader)
+{
+    const lc_geometry_t *geometry = &reader->spec.geometry;
+    size_t count = 0;
+    for (int d = 0; d < geometry->ndim; d++)
+        count += (size_t)geometry->ranks[d];
+    reader->spec.cuts = calloc(count + COMM_MAX_DIMS, sizeof(int));
+    reader->extents = malloc(bytes_of(count));
+    reader->scratch = malloc(bytes_of(count));
+    if (!reader->spec.cuts || !reader->extents || !reader->scratch)
+        return lc_out_of_memory(reader->comm, call);
+    reader->extents->count = count;
+    extent_range_t *range = reader->extents->ranges;
+    for (int d = 0, rank = reader->comm->rank; d < geometry->ndim; d++)
+        for (int c = 0, local = reader->spec.local[d]; c < geometry->ranks[d]; c++)
+            *range++ = c == geometry->coords[d] ? (extent_range_t){local, rank, local, rank}
+                                                : (extent_range_t){INT_MAX, 0, 0, 0};
+    return COMM_OK;
+}
+
 static int read_locally(reader_t *reader, const comm_halo_options_t *given, comm_halo_options_t *options)
 {
     lc_geometry_t *geometry = &reader->spec.geometry;
@@ -246,7 +283,8 @@ static int read_locally(reader_t *reader, const comm_halo_options_t *given, comm
     COMM_TRY(read_ways(reader, options));
     COMM_TRY(read_extents(reader, options));
     COMM_TRY(read_boundaries(reader, options));
-    return read_fields(reader, options);
+    COMM_TRY(read_fields(reader, options));
+    return list_own_extents(reader);
 }
 
 static int agree_on_plan(const reader_t *reader)
@@ -307,46 +345,47 @@ static int agree_on_fields(const reader_t *reader)
     return COMM_OK;
 }
 
-/* Every rank does this on the same numbers, so all come to the same end. */
-static int cut_dimension(reader_t *reader, int d, int *cuts, int (*locals)[COMM_MAX_DIMS])
+/* Ties go to the lower rank, so the result doesn't depend on the order of merging. */
+static void merge_extents(void *into, const void *from)
 {
-    lc_geometry_t *geometry = &reader->spec.geometry;
-    int coords[COMM_MAX_DIMS] = {0};
-    /* Until the sums below, cuts[c + 1] is 1 more than the first rank found at coordinate c. */
-    for (int rank = 0; rank < reader->comm->size; rank++) {
-        COMM_TRY(comm_grid_coords_of(reader->grid, rank, coords));
-        int *first = &cuts[coords[d] + 1];
-        *first = *first ? *first : rank + 1;
-        if (locals[rank][d] != locals[*first - 1][d])
-            return lc_fail(reader->comm, COMM_ERR_MISMATCH, call,
-                           "local[%d] is %d on rank %d and %d on rank %d, which both have grid coordinate %d there", d,
-                           locals[*first - 1][d], *first - 1, locals[rank][d], rank, coords[d]);
+    extents_t *extents = into;
+    const extent_range_t *other = ((const extents_t *)from)->ranges;
+    for (extent_range_t *range = extents->ranges; range < extents->ranges + extents->count; range++, other++) {
+        if (other->least < range->least || (other->least == range->least && other->least_rank < range->least_rank)) {
+            range->least = other->least;
+            range->least_rank = other->least_rank;
+        }
+        if (other->greatest > range->greatest ||
+            (other->greatest == range->greatest && other->greatest_rank < range->greatest_rank)) {
+            range->greatest = other->greatest;
+            range->greatest_rank = other->greatest_rank;
+        }
     }
-    for (int c = 0; c < geometry->ranks[d]; c++)
-        if ((cuts[c + 1] = cuts[c] + locals[cuts[c + 1] - 1][d]) > MAX_EXTENT)
-            return refuse(reader, "the global extent of dimension %d overflows the limit of %d", d, MAX_EXTENT);
-    geometry->cuts[d] = cuts;
-    reader->spec.origin[d] = cuts[geometry->coords[d]];
-    reader->spec.lattice[d] = cuts[geometry->ranks[d]];
-    return COMM_OK;
 }
 
-static int gather_cuts(reader_t *reader)
+/* Ranks learn one extent for each grid coordinate, not one for each rank, so the traffic grows only with the sum of the
+ * grid's extents. All ranks then check the same numbers, and fail alike. */
+static int find_cuts(reader_t *reader)
 {
-    const lc_geometry_t *geometry = &reader->spec.geometry;
-    int(*locals)[COMM_MAX_DIMS] = malloc((size_t)reader->comm->size * sizeof *locals);
-    size_t count = COMM_MAX_DIMS;
-    for (int d = 0; d < geometry->ndim; d++)
-        count += (size_t)geometry->ranks[d];
-    int *cuts = reader->spec.cuts = calloc(count, sizeof *cuts);
-    int status = lc_agree(reader->comm, call, locals && cuts ? COMM_OK : lc_out_of_memory(reader->comm, call));
-    if (status == COMM_OK && locals && cuts) {
-        status = lc_gather_all(reader->comm, call, reader->spec.local, locals, sizeof *locals);
-        for (int d = 0; d < geometry->ndim && status == COMM_OK; cuts += geometry->ranks[d++] + 1)
-            status = cut_dimension(reader, d, cuts, locals);
+    lc_halo_spec_t *spec = &reader->spec;
+    COMM_TRY(lc_fold_all(reader->comm, call, reader->extents, reader->scratch, bytes_of(reader->extents->count),
+                         merge_extents));
+    const extent_range_t *range = reader->extents->ranges;
+    int *cuts = spec->cuts;
+    for (int d = 0; d < spec->geometry.ndim; cuts += spec->geometry.ranks[d++] + 1) {
+        for (int c = 0; c < spec->geometry.ranks[d]; c++, range++) {
+            if (range->least != range->greatest)
+                return lc_fail(reader->comm, COMM_ERR_MISMATCH, call,
+                               "local[%d] is %d on rank %d and %d on rank %d, which both have grid coordinate %d there",
+                               d, range->least, range->least_rank, range->greatest, range->greatest_rank, c);
+            if ((cuts[c + 1] = cuts[c] + range->least) > MAX_EXTENT)
+                return refuse(reader, "the global extent of dimension %d overflows the limit of %d", d, MAX_EXTENT);
+        }
+        spec->geometry.cuts[d] = cuts;
+        spec->origin[d] = cuts[spec->geometry.coords[d]];
+        spec->lattice[d] = cuts[spec->geometry.ranks[d]];
     }
-    free(locals);
-    return status;
+    return COMM_OK;
 }
 
 static int check_lattice(const reader_t *reader)
@@ -416,8 +455,10 @@ static void choose_ghosts(const comm_t *comm, lc_halo_spec_t *spec)
     spec->defers_ghosts = lc_defers_delivery(comm);
     if (spec->in_place)
         spec->ghosts = COMM_GHOSTS_ALTERNATING;
-    if (spec->ghosts == COMM_GHOSTS_ALTERNATING && (spec->defers_ghosts || spec->reversible))
+    if (spec->ghosts == COMM_GHOSTS_ALTERNATING && spec->reversible)
         spec->ghosts = COMM_GHOSTS_FIXED;
+    /* On a GPU, fixed ghosts come with fixed send buffers, whose addresses a CUDA graph may hold. */
+    spec->moves_send_buffers = spec->send_buffers && (!spec->device || spec->ghosts == COMM_GHOSTS_ALTERNATING);
 }
 
 static int read_all(reader_t *reader, const comm_halo_options_t *given, int status)
@@ -429,7 +470,7 @@ static int read_all(reader_t *reader, const comm_halo_options_t *given, int stat
         return lc_agree_on(reader->comm, call, status, NULL, 0);
     COMM_TRY(agree_on_plan(reader));
     COMM_TRY(agree_on_fields(reader));
-    COMM_TRY(gather_cuts(reader));
+    COMM_TRY(find_cuts(reader));
     status = check_lattice(reader);
     for (int f = 0; f < reader->spec.field_count && status == COMM_OK; f++)
         status = check_size(reader, f);
@@ -442,6 +483,8 @@ int lc_halo_read_options(comm_grid_t *grid, const comm_halo_options_t *given, in
     reader_t reader = {.comm = comm_grid_comm(grid), .grid = grid};
     status = read_all(&reader, given, status);
     *spec = reader.spec;
+    free(reader.extents);
+    free(reader.scratch);
     return status;
 }
 

@@ -19,8 +19,9 @@ const char *lc_region_name(unsigned region, char name[LC_REGION_NAME_BYTES])
 }
 
 /* Lays out one dense array of `box` for each field, and places them `used` bytes into `memory` if that is given.
- * Returns the size of them all. */
-static size_t place_arrays(lc_halo_plan_t *plan, int index, const lc_box_t *box, char *memory, size_t used)
+ * Returns the bytes that they take. */
+static size_t place_arrays(lc_halo_plan_t *plan, int index, const lc_box_t *box, bool may_move, char *memory,
+                           size_t used)
 {
     const lc_halo_spec_t *spec = &plan->spec;
     size_t bytes = 0;
@@ -28,11 +29,12 @@ static size_t place_arrays(lc_halo_plan_t *plan, int index, const lc_box_t *box,
         plan->field_offsets[lc_ghost_buffer(&plan->forward, index, f)] = bytes;
         bytes += lc_align_line(lc_dense_view(&spec->fields[f], spec->parity, box, spec->geometry.ndim).bytes);
     }
+    bool alternates = may_move && spec->defers_ghosts;
     if (memory) {
-        plan->own[index] = (lc_region_memory_t){memory + used, bytes};
+        plan->own[index] = (lc_region_memory_t){memory + used, bytes, alternates};
         lc_halo_point_buffers(plan, index, memory + used);
     }
-    return bytes;
+    return alternates ? 2 * bytes : bytes;
 }
 
 size_t lc_halo_place_buffers(lc_halo_plan_t *plan, char *memory)
@@ -45,11 +47,12 @@ size_t lc_halo_place_buffers(lc_halo_plan_t *plan, char *memory)
         lc_box_t box = lc_region_box(&spec->geometry, region->faces);
         /* Ghosts that are part of a message need memory too, for when their region isn't selected. */
         if (region->receives && (spec->ghosts == COMM_GHOSTS_ALTERNATING || spec->ghosts == COMM_GHOSTS_FIXED))
-            used += place_arrays(plan, r, &box, memory, used);
+            used +=
+                place_arrays(plan, r, &box, spec->ghosts == COMM_GHOSTS_ALTERNATING && region->is_whole, memory, used);
         if (region->send_buffers.section >= 0)
-            place_arrays(plan, count + r, &region->sent, NULL, 0);
+            place_arrays(plan, count + r, &region->sent, false, NULL, 0);
         else if (region->sends && spec->send_buffers)
-            used += place_arrays(plan, count + r, &region->sent, memory, used);
+            used += place_arrays(plan, count + r, &region->sent, spec->moves_send_buffers, memory, used);
     }
     return used;
 }
@@ -105,6 +108,11 @@ static void name_lane(const lc_halo_plan_t *plan, const lc_program_t *program, c
         snprintf(lane->name, sizeof lane->name, "along %c", "xyzt56"[message->id >> 1]);
         return;
     }
+    if (plan->spec.schedule == COMM_HOST_MERGED && message->id > 1) {
+        static const char *const stages[] = {"to the gateway", "between gateways", "from the gateway"};
+        snprintf(lane->name, sizeof lane->name, "%s", stages[message->stage]);
+        return;
+    }
     bool peer_has_the_ghosts = message->is_send == (program == &plan->forward);
     for (int s = 0; s < message->sections.count; s++) {
         unsigned region = program->sections[message->sections.first + s].region;
@@ -137,16 +145,32 @@ static int list_lanes(lc_halo_plan_t *plan, const comm_grid_t *grid, lane_use_t 
     return COMM_OK;
 }
 
+static int host_at(const void *grid, const int *coords)
+{
+    int rank = COMM_NO_RANK;
+    return comm_grid_rank_of(grid, coords, &rank) == COMM_OK ? comm_host_of(comm_grid_comm(grid), rank) : -1;
+}
+
+static bool next_member(const void *grid, int *cursor, int *coords)
+{
+    const comm_t *comm = comm_grid_comm(grid);
+    int host = comm_host_of(comm, comm->rank);
+    while (*cursor < comm->size && comm_host_of(comm, *cursor) != host)
+        ++*cursor;
+    return *cursor < comm->size && comm_grid_coords_of(grid, (*cursor)++, coords) == COMM_OK;
+}
+
 int lc_halo_plan_build(comm_grid_t *grid, const lc_halo_spec_t *spec, const char *call, lc_halo_plan_t *plan)
 {
     *plan = (lc_halo_plan_t){.comm = comm_grid_comm(grid), .spec = *spec};
     plan->spec.schedule = lc_halo_schedule_of(spec);
+    plan->spec.hosts = (lc_host_map_t){grid, host_at, next_member};
     int status = lc_program_build(&plan->spec, false, &plan->forward);
     if (status == COMM_OK && spec->reversible)
         status = lc_program_build(&plan->spec, true, &plan->reverse);
     if (status == COMM_ERR_ARGUMENT)
-        return lc_fail(plan->comm, status, call, "the depths, corners and fields make more than %d boxes",
-                       COMM_MAX_BOXES);
+        return lc_fail(plan->comm, status, call, "the depths, corners and fields make more than %d boxes%s",
+                       COMM_MAX_BOXES, spec->schedule == COMM_HOST_MERGED ? " on a rank or its host" : "");
     if (status != COMM_OK || allocate_buffers(plan) != COMM_OK)
         return lc_out_of_memory(plan->comm, call);
     size_t room = (size_t)plan->forward.message_count + (size_t)plan->reverse.message_count + 1;

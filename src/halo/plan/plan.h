@@ -10,6 +10,9 @@
 typedef struct {
     char *memory;
     size_t bytes;
+    /* There are two such blocks, one after the other, and exchanges take turns at them. Checking mode does that for
+     * whatever may change its address on some route, so that a program that keeps an address fails on every route. */
+    bool alternates;
 } lc_region_memory_t;
 
 typedef struct {

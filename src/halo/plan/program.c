@@ -96,11 +96,20 @@ static void include_source(const lc_geometry_t *geometry, lc_region_t *region, c
     region->sends = true;
 }
 
+static int64_t count_sites(const lc_box_t *box, int ndim)
+{
+    int64_t sites = 1;
+    for (int d = 0; d < ndim; d++)
+        sites *= box->extent[d];
+    return sites;
+}
+
 /* Finds the ghosts and send buffers that need no memory of their own. One that is a single piece, with no wire format,
  * is laid out as that piece is in its message, so the user can read or write the message itself. */
 static void find_aliases(builder_t *builder)
 {
     const lc_halo_spec_t *spec = builder->spec;
+    int64_t owned_sites[LC_MAX_REGIONS] = {0};
     bool exact = true;
     for (int f = 0; f < spec->field_count; f++)
         exact = exact && spec->fields[f].wire == COMM_WIRE_EXACT;
@@ -109,17 +118,17 @@ static void find_aliases(builder_t *builder)
         lc_region_t *region = &builder->program->regions[hop->region];
         lc_alias_t here = {hop->section, hop->offset};
         if (hop->terminal && hop->kind != LC_HOP_RECEIVE) {
-            /* On a GPU, fixed ghosts come with fixed send buffers, whose addresses a CUDA graph may hold. */
-            bool may_move = !spec->device || spec->ghosts == COMM_GHOSTS_ALTERNATING;
-            region->send_buffers =
-                exact && spec->send_buffers && may_move && !region->sends ? here : (lc_alias_t){-1, 0};
+            bool may_alias = exact && spec->moves_send_buffers && !spec->defers_ghosts && !region->sends;
+            region->send_buffers = may_alias ? here : (lc_alias_t){-1, 0};
             include_source(&spec->geometry, region, &hop->piece);
         }
         if (hop->terminal && hop->kind != LC_HOP_SEND) {
             lc_box_t whole = lc_region_box(&spec->geometry, region->faces);
             region->receives = true;
-            if (exact && spec->ghosts == COMM_GHOSTS_ALTERNATING && hop->kind == LC_HOP_RECEIVE &&
-                memcmp(whole.extent, hop->piece.ghosts.extent, sizeof whole.extent) == 0)
+            owned_sites[hop->region] += count_sites(&hop->piece.ghosts, spec->geometry.ndim);
+            region->is_whole = owned_sites[hop->region] == count_sites(&whole, spec->geometry.ndim);
+            if (exact && spec->ghosts == COMM_GHOSTS_ALTERNATING && !spec->defers_ghosts &&
+                hop->kind == LC_HOP_RECEIVE && memcmp(whole.extent, hop->piece.ghosts.extent, sizeof whole.extent) == 0)
                 region->ghosts = here;
         }
     }
@@ -140,7 +149,7 @@ static const char *obstacle_to_lending(const lc_halo_spec_t *spec, const lc_hop_
     lc_box_t whole = lc_region_box(&theirs, piece->region);
     if (memcmp(whole.extent, piece->ghosts.extent, sizeof whole.extent) != 0)
         return "these ghosts aren't one box of one rank's sites";
-    return hop->one_hop && alone ? NULL : "the schedule is staged, and passes sites on";
+    return hop->one_hop && alone ? NULL : "the schedule passes these sites through other ranks";
 }
 
 static int find_loans(builder_t *builder)

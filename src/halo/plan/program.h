@@ -8,16 +8,31 @@
 
 #include "box/layout.h"
 
+enum { LC_MAX_REGIONS = 3 * 3 * 3 * 3 * 3 * 3 - 1 };
+
+/* Which ranks share a host. `job` is passed to both functions. */
+typedef struct {
+    const void *job;
+    int (*host_at)(const void *job, const int *coords);
+    /* Gives the coordinates of the next rank on this rank's host, or returns false. *cursor starts at 0. */
+    bool (*next_member)(const void *job, int *cursor, int *coords);
+} lc_host_map_t;
+
+/* The stages of COMM_HOST_MERGED. Pieces that stay on their host travel during the first. */
+enum { LC_STAGE_GATHER, LC_STAGE_BETWEEN_HOSTS, LC_STAGE_SPREAD };
+
 /* A plan's options, checked and with their defaults filled in. */
 typedef struct {
     lc_geometry_t geometry;
+    lc_host_map_t hosts; /* only COMM_HOST_MERGED needs it */
     comm_field_t *fields;
     int field_count;
     comm_parity_t parity;
     comm_ghosts_t ghosts; /* never COMM_GHOSTS_IN_PLACE: in place, it says where ghosts go that are copied after all */
     comm_schedule_t schedule;
     bool send_buffers, reversible, in_place, device, nccl, tune;
-    bool defers_ghosts; /* under COMM_VERIFY or COMM_SHUFFLE: ghosts hold NaN until their wait fills them */
+    bool defers_ghosts;      /* under COMM_VERIFY or COMM_SHUFFLE: ghosts hold NaN until their wait fills them */
+    bool moves_send_buffers; /* they may change their address from one exchange to the next */
     comm_way_t ways[COMM_MAX_DIMS];
     int origin[COMM_MAX_DIMS], local[COMM_MAX_DIMS], lattice[COMM_MAX_DIMS];
     int *cuts; /* the memory that geometry.cuts points into */
@@ -68,6 +83,7 @@ typedef struct {
 typedef struct {
     unsigned faces;
     bool receives; /* some of this rank's ghosts in the region have an owner */
+    bool is_whole; /* all of them have */
     bool sends;    /* this rank owns some rank's ghosts in the region */
     lc_box_t sent; /* the bounding box of those sites */
     lc_alias_t ghosts, send_buffers;
@@ -108,6 +124,11 @@ static inline int lc_section_buffer(const lc_program_t *program, int section)
 static inline bool lc_is_selected(const lc_program_t *program, unsigned region)
 {
     return (region & ~program->selected) == 0;
+}
+
+static inline bool lc_schedule_forwards(comm_schedule_t schedule)
+{
+    return schedule == COMM_STAGED || schedule == COMM_HOST_MERGED;
 }
 
 /* Returns COMM_ERR_ARGUMENT for more than COMM_MAX_BOXES, or COMM_ERR_MEMORY, and leaves comm_error() alone. Free the
