@@ -9,76 +9,81 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { TAG_COLLECTIVE, TAG_SENDRECV };
-
-static lc_schedule_t blocking_schedule(comm_t *comm, uint32_t tag, const char *label)
-{
-    return (lc_schedule_t){
-        .comm = comm, .space = LC_SPACE_BLOCKING, .tag = tag, .label = label, .may_block = !lc_verifying(comm)};
-}
-
 static bool create_state(comm_t *comm)
 {
     struct lc_collectives *state = comm->collectives = calloc(1, sizeof *state);
-    if (!state || !lc_levels_find(comm, &state->levels))
+    if (!state)
         return false;
     state->verifying = lc_verifying(comm);
-    state->blocking = blocking_schedule(comm, TAG_COLLECTIVE, "collective");
-    state->survey = blocking_schedule(comm, TAG_COLLECTIVE, "counts of a collective");
-    state->sendrecv = blocking_schedule(comm, TAG_SENDRECV, "send-receive");
+    lc_cache_init(&state->cache, comm);
+    if (!lc_levels_find(comm, lc_rack_of, &state->levels))
+        return false;
 
     lc_group_t *host = &state->levels.groups[0];
     if (state->verifying || comm->host_size == 1 || !lc_shares_memory(comm, lc_member_rank(host, host->me == 0)))
         return true;
-    host->board = lc_board_create(comm, host->ranks, host->count, host->me);
-    return host->board != NULL;
+    host->shm = lc_shm_collective_create(comm, host->ranks, host->count, host->me);
+    return host->shm != NULL;
 }
 
-/* Each host's leader makes its board. A host without room does without. */
-static int place_board(comm_t *comm, const char *call, uint64_t *offsets)
+static int pass_offset(comm_t *comm, const char *call, unsigned direction, int rank, uint64_t *offset)
 {
-    lc_group_t *host = &comm->collectives->levels.groups[0];
-    void *block = NULL;
-    if (host->board && host->me == 0)
-        block = lc_shared_allocate(comm, lc_board_shared_bytes(host->board), host->count);
-    if (block)
-        lc_board_place(host->board, block);
-    uint64_t offset = block ? lc_shared_offset(comm, block) : 0;
-    COMM_TRY(lc_gather_all(comm, call, &offset, offsets, sizeof offset));
+    lc_message_t message;
+    lc_message_init(&message, comm, direction, rank, LC_SPACE_SETUP, 0, call);
+    lc_setup_start(&message, comm_contiguous(offset, sizeof *offset));
+    int status = lc_setup_wait(&message, call);
+    lc_message_destroy(&message);
+    return status;
+}
 
-    offset = offsets[lc_member_rank(host, 0)];
-    if (host->board && offset) {
-        lc_board_place(host->board, lc_shared_at(comm, offset));
+/* The host's leader allocates the shared block, and its offset goes down a tree of the host's ranks. If there is no
+ * room, the offset is 0 and the host uses messages. */
+static int share_block(comm_t *comm, const char *call, lc_group_t *host)
+{
+    lc_tree_t tree;
+    lc_find_tree(host, 0, &tree);
+    uint64_t offset = 0;
+    if (tree.parent < 0) {
+        void *block = lc_shared_allocate(comm, lc_shm_collective_shared_bytes(host->shm), host->count);
+        offset = block ? lc_shared_offset(comm, block) : 0;
     } else {
-        lc_board_destroy(host->board);
-        host->board = NULL;
+        COMM_TRY(pass_offset(comm, call, LC_RECV, lc_member_rank(host, tree.parent), &offset));
     }
-    comm->collectives->whole_board = comm->host_count == 1 ? host->board : NULL;
+    if (offset) {
+        lc_shm_collective_adopt(host->shm, lc_shared_at(comm, offset));
+    } else {
+        lc_shm_collective_destroy(host->shm);
+        host->shm = NULL;
+    }
+    for (int i = tree.child_count - 1; i >= 0; i--)
+        COMM_TRY(pass_offset(comm, call, LC_SEND, lc_member_rank(host, tree.children[i].member), &offset));
+    comm->collectives->shm = comm->host_count == 1 ? host->shm : NULL;
     return COMM_OK;
 }
 
-/* `ranks` has room for all. */
-static int open_channel(comm_t *comm, const char *call, int *ranks)
+/* Gives the top level a channel for the backend's collectives. `all_ranks` is room to list them where that is everyone.
+ */
+static int open_channel(comm_t *comm, const char *call, int *all_ranks)
 {
     lc_levels_t *levels = &comm->collectives->levels;
     lc_group_t *top = &levels->groups[levels->depth - 1];
-    for (int member = 0; member < top->count; member++)
-        ranks[member] = lc_member_rank(top, member);
-    return lc_native_open(comm, call, ranks, top->count, &top->channel);
+    for (int rank = 0; all_ranks && rank < comm->size; rank++)
+        all_ranks[rank] = rank;
+    return lc_native_open(comm, call, all_ranks ? all_ranks : top->ranks, top->count, &top->channel);
 }
 
 int lc_collectives_attach(comm_t *comm, const char *call)
 {
-    void *per_rank = calloc((size_t)comm->size, sizeof(uint64_t));
-    bool created = per_rank && create_state(comm);
+    bool created = create_state(comm);
+    bool lists_all = created && comm->host_count > 1 && comm->collectives->levels.depth == 1;
+    int *all_ranks = lists_all ? malloc((size_t)comm->size * sizeof *all_ranks) : NULL;
+    created = created && (all_ranks || !lists_all);
     int status = lc_agree(comm, call, created ? COMM_OK : lc_out_of_memory(comm, call));
-    if (created && status == COMM_OK && !lc_verifying(comm)) {
-        if (comm->host_count < comm->size)
-            status = place_board(comm, call, per_rank);
-        if (status == COMM_OK && comm->host_count > 1)
-            status = open_channel(comm, call, per_rank);
-    }
-    free(per_rank);
+    if (created && status == COMM_OK && comm->collectives->levels.groups[0].shm)
+        status = share_block(comm, call, &comm->collectives->levels.groups[0]);
+    if (created && status == COMM_OK && comm->host_count > 1 && !lc_verifying(comm))
+        status = open_channel(comm, call, all_ranks);
+    free(all_ranks);
     return status;
 }
 
@@ -88,18 +93,17 @@ void lc_collectives_detach(comm_t *comm)
     if (!state)
         return;
     for (int i = 0; i < LC_MAX_LEVELS; i++) {
-        lc_board_destroy(state->levels.groups[i].board);
+        lc_shm_collective_destroy(state->levels.groups[i].shm);
         if (state->levels.groups[i].channel)
             lc_native_close(comm, state->levels.groups[i].channel);
     }
-    /* MPI goes on with a collective or a send whose wait timed out, so their scratch memory is never freed. */
-    if (state->out_of_step && !lc_has_thread_ranks(comm))
-        state->blocking.buffers.count = state->sendrecv.buffers.count = 0;
-    lc_schedule_release(&state->blocking);
-    lc_schedule_release(&state->survey);
-    lc_schedule_release(&state->sendrecv);
+    bool backend_has_let_go = lc_cache_release(&state->cache);
     lc_levels_free(&state->levels);
-    free(state);
+    free(state->tags);
+    if (backend_has_let_go) { /* of `packed` and `short_array` */
+        free(state->packed);
+        free(state);
+    }
     comm->collectives = NULL;
 }
 
@@ -107,7 +111,7 @@ int lc_fall_out_of_step(comm_t *comm, int status)
 {
     struct lc_collectives *state = comm->collectives;
     state->out_of_step = true;
-    state->whole_board = NULL;
+    state->shm = NULL;
     (void)snprintf(state->failure, sizeof state->failure, "%s", comm_error());
     return status;
 }

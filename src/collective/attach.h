@@ -1,4 +1,4 @@
-/* What a communicator keeps for its collectives. */
+/* Gives a communicator what its collectives need, and takes it away again. */
 #ifndef LC_COLLECTIVE_ATTACH_H
 #define LC_COLLECTIVE_ATTACH_H
 
@@ -7,7 +7,7 @@
 /* Collective, as the last step of making any communicator; fails on all ranks or none. Sets comm->collectives. */
 int lc_collectives_attach(comm_t *comm, const char *call);
 
-/* Local. Also called after a failed or missing attach. */
+/* Local. It is safe after an attach that failed or never ran. */
 void lc_collectives_detach(comm_t *comm);
 
 #endif

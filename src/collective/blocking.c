@@ -1,135 +1,210 @@
-/* The blocking calls. All but the sum of one double on a board pass through lc_collective. */
+/* The blocking calls: check the arguments, then run in shared memory or through a cached schedule. */
 #include "collective/staging.h"
 #include "collective/state.h"
 
+#include <stdlib.h>
 #include <string.h>
 
-void lc_compile(lc_schedule_t *schedule, const lc_described_t *described)
+enum {
+    KEPT_PACKED_BYTES = 64 << 20, /* a larger buffer for packed data is freed after each call */
+    USUAL_PACKED_BYTES = 48       /* ranks' packed data differ in length; statistics and recordings need one figure */
+};
+
+void lc_build_described(lc_schedule_t *schedule, const lc_described_t *described)
 {
     const lc_levels_t *levels = &schedule->comm->collectives->levels;
-    if (!described->overlaps) {
-        lc_plan(schedule, levels, &described->operation);
-        return;
+    lc_operation_t operation = described->operation;
+    if (described->overlaps) {
+        operation.send.base = lc_scratch(schedule, 1, described->send_extent);
+        if (!operation.send.base)
+            return;
+        lc_add_copy(schedule, operation.send.base, described->operation.send.base, described->send_extent);
     }
-    lc_operation_t from_copy = described->operation;
-    from_copy.send.base = lc_scratch(schedule, 1, described->send_extent);
-    if (!from_copy.send.base)
-        return;
-    lc_add_copy(schedule, from_copy.send.base, described->operation.send.base, described->send_extent);
-    lc_plan(schedule, levels, &from_copy);
+    lc_build_collective(schedule, levels, &operation);
 }
 
-static int run_schedule(lc_schedule_t *schedule, const char *call, const lc_described_t *described)
-{
-    comm_collective_kind_t kind = described->operation.kind;
-    schedule->label = lc_kind_name(kind);
-    lc_compile(schedule, described);
-    int status = lc_schedule_run(schedule, call);
-    if (status == COMM_OK && schedule->holds_much)
-        lc_schedule_release(schedule);
-    /* The other kinds choose their steps by size, so a wrong one may have left messages behind. */
-    bool in_step =
-        status == COMM_OK || (status == COMM_ERR_LENGTH && (lc_sizes_are_private(kind) || kind == COMM_SENDRECV));
-    return in_step ? status : lc_fall_out_of_step(schedule->comm, status);
-}
-
-static inline int after_board(comm_t *comm, int status)
+/* For a failure that the other ranks don't learn of. */
+static inline int in_step_unless_failed(comm_t *comm, int status)
 {
     return status == COMM_OK ? COMM_OK : lc_fall_out_of_step(comm, status);
 }
 
-static inline __attribute__((always_inline)) int run_on_host(lc_schedule_t *schedule, const char *call,
-                                                             const comm_collective_t *what, lc_described_t *described)
+static int run_schedule(comm_t *comm, const char *call, const lc_described_t *described)
 {
-    comm_t *comm = schedule->comm;
-    struct lc_collectives *state = comm->collectives;
-    const lc_operation_t *operation = &described->operation;
-    bool is_empty = operation->largest == 0 && operation->kind != COMM_BARRIER;
-    if (state->whole_board && !described->overlaps && !is_empty && lc_board_suits(state->whole_board, operation))
-        return after_board(comm, lc_board_run(state->whole_board, call, operation));
-    if (state->verifying && what->kind != COMM_SENDRECV)
-        COMM_TRY(lc_match(comm, call, COMM_OK, what, false));
-    COMM_TRY(lc_survey(comm, call, described, false));
-    return run_schedule(schedule, call, described);
+    comm_collective_kind_t kind = described->operation.kind;
+    lc_cached_t *cached = lc_cache_find(&comm->collectives->cache, described);
+    int status = lc_schedule_run(&cached->schedule, call);
+    if (status == COMM_OK && cached->schedule.holds_much)
+        lc_cache_evict(cached);
+    /* The other kinds choose their steps by size, so a rank with the wrong size may have left messages behind. */
+    bool stays_in_step = status == COMM_ERR_LENGTH && (lc_sizes_are_private(kind) || kind == COMM_SENDRECV);
+    return stays_in_step ? status : in_step_unless_failed(comm, status);
 }
 
-/* The other ranks don't learn of a failure of CUDA, so it leaves this one out of step, as one on the board does. */
-static __attribute__((noinline)) int run_with_gpu(lc_schedule_t *schedule, const char *call,
-                                                  const comm_collective_t *what, lc_described_t *described)
+static inline int run_short_allreduce(comm_t *comm, const char *call, lc_cached_t *cached, const void *send, void *recv)
 {
-    comm_t *comm = schedule->comm;
+    char *array = comm->collectives->short_array;
+    size_t bytes = cached->described.operation.largest;
+    memcpy(array, send, bytes);
+    COMM_TRY(in_step_unless_failed(comm, lc_schedule_run(&cached->schedule, call)));
+    memcpy(recv, array, bytes);
+    return COMM_OK;
+}
+
+static int find_short_allreduce(comm_t *comm, const char *call, const comm_collective_t *what,
+                                lc_described_t *described)
+{
+    struct lc_collectives *state = comm->collectives;
+    lc_operation_t *operation = &described->operation;
+    char *send = operation->send.base, *recv = operation->recv.base;
+    operation->send.base = operation->recv.base = state->short_array;
+    described->overlaps = false;
+    lc_cached_t *cached = lc_cache_find(&state->cache, described);
+    if (what->op != COMM_USER_OP && !state->verifying)
+        cached->shortcut = lc_shortcut_of((uint16_t)what->count, what->type, what->op);
+    return run_short_allreduce(comm, call, cached, send, recv);
+}
+
+static inline bool is_sum_of_one_double(size_t count, comm_type_t type, comm_op_t op)
+{
+    return count == 1 && type == COMM_DOUBLE && op == COMM_SUM;
+}
+
+static inline __attribute__((always_inline)) int
+run_in_host_memory(comm_t *comm, const char *call, const comm_collective_t *what, lc_described_t *described)
+{
+    struct lc_collectives *state = comm->collectives;
+    const lc_operation_t *operation = &described->operation;
+    bool is_allreduce = operation->kind == COMM_ALLREDUCE;
+    bool is_empty = operation->largest == 0 && operation->kind != COMM_BARRIER;
+    if (is_allreduce && is_sum_of_one_double(what->count, what->type, what->op) && lc_is_small_host(comm)) {
+        memmove(operation->recv.base, operation->send.base, sizeof(double));
+        return in_step_unless_failed(comm, lc_shm_collective_sum(state->shm, call, (void *)operation->recv.base));
+    }
+    if (state->shm && !described->overlaps && !is_empty && lc_shm_collective_suits(state->shm, operation))
+        return in_step_unless_failed(comm, lc_shm_collective_run(state->shm, call, operation));
+    if (state->verifying && what->kind != COMM_SENDRECV)
+        COMM_TRY(lc_agree_on_collective(comm, call, COMM_OK, what, false));
+    if (is_allreduce && !is_empty && operation->largest <= LC_SHORT_ARRAY)
+        return find_short_allreduce(comm, call, what, described);
+    COMM_TRY(lc_agree_on_sizes(comm, call, described, false));
+    return run_schedule(comm, call, described);
+}
+
+static __attribute__((noinline)) int run_with_gpu(comm_t *comm, const char *call, const comm_collective_t *what,
+                                                  lc_described_t *described)
+{
     lc_collective_staging_t staging;
-    int status = after_board(comm, lc_staging_prepare(comm, call, described, &staging));
+    int status = in_step_unless_failed(comm, lc_staging_prepare(comm, call, described, &staging));
     if (status == COMM_OK)
-        status = after_board(comm, lc_staging_fetch(comm, call, &staging));
+        status = in_step_unless_failed(comm, lc_staging_fetch(comm, call, &staging));
     if (status == COMM_OK)
-        status = run_on_host(schedule, call, what, described);
+        status = run_in_host_memory(comm, call, what, described);
     if (status == COMM_OK)
-        status = after_board(comm, lc_staging_deliver(comm, call, &staging));
+        status = in_step_unless_failed(comm, lc_staging_deliver(comm, call, &staging));
     lc_staging_release(comm, &staging);
     return status;
 }
 
 static int run(comm_t *comm, const char *call, const comm_collective_t *what, lc_described_t *described)
 {
-    struct lc_collectives *state = comm->collectives;
-    if (state->out_of_step)
+    if (comm->collectives->out_of_step)
         return lc_refuse_out_of_step(comm, call);
-    lc_schedule_t *schedule = what->kind == COMM_SENDRECV ? &state->sendrecv : &state->blocking;
-    lc_schedule_clear(schedule);
-    COMM_TRY(lc_describe(schedule, call, what, described));
-    return comm->gpu_memory ? run_with_gpu(schedule, call, what, described)
-                            : run_on_host(schedule, call, what, described);
+    COMM_TRY(lc_describe(lc_cache_prepare(&comm->collectives->cache, what), call, what, described));
+    return comm->gpu_memory ? run_with_gpu(comm, call, what, described)
+                            : run_in_host_memory(comm, call, what, described);
 }
-
-#define EXACT_ALLREDUCE "exact allreduce"
 
 static __attribute__((noinline)) int run_observed(comm_t *comm, const char *call, const comm_collective_t *what)
 {
-    const char *name = strcmp(call, "comm_exact_allreduce") == 0 ? EXACT_ALLREDUCE : lc_kind_name(what->kind);
     lc_described_t described = {0};
-    lc_observe_collective_begin(comm->observer, name);
+    lc_observe_collective_begin(comm->observer, lc_kind_name(what->kind));
     int status = run(comm, call, what, &described);
-    return lc_observe_collective_end(comm, name, what, described.reducer.element_bytes, status);
+    return lc_observe_collective_end(comm, lc_kind_name(what->kind), what, described.reducer.element_bytes, status);
 }
 
-int lc_collective(comm_t *comm, const char *call, const comm_collective_t *what)
+static int run_collective(comm_t *comm, const char *call, const comm_collective_t *what)
 {
     LC_REQUIRE(NULL, call, comm);
     lc_described_t described;
     return LC_OBSERVING(comm) ? run_observed(comm, call, what) : run(comm, call, what, &described);
 }
 
-bool lc_can_exchange_records(const comm_t *comm)
+static int run_packed(comm_t *comm, const char *call, const lc_packing_t *packing, void *objects, size_t count)
 {
-    return comm->collectives->whole_board && comm->size <= LC_RECORD_RANKS;
+    struct lc_collectives *state = comm->collectives;
+    if (state->out_of_step)
+        return lc_refuse_out_of_step(comm, call);
+    size_t capacity = packing->header_bytes + count * packing->most_bytes;
+    if (state->packed_capacity < capacity) {
+        free(state->packed);
+        state->packed = malloc(capacity);
+        state->packed_capacity = state->packed ? capacity : 0;
+        if (!state->packed)
+            return lc_fall_out_of_step(comm, lc_out_of_memory(comm, call));
+    }
+    lc_described_t described;
+    lc_describe_packed(packing->merge, state->packed, capacity, &described);
+    COMM_TRY(packing->pack(comm, call, objects, count, state->packed));
+    if (state->verifying) {
+        comm_collective_t what = lc_packed_collective(packing, count);
+        COMM_TRY(lc_explain_packed(comm, call, count, lc_agree_on_collective(comm, call, COMM_OK, &what, false)));
+    }
+    int status = state->shm && lc_shm_collective_suits(state->shm, &described.operation)
+                     ? in_step_unless_failed(comm, lc_shm_collective_run(state->shm, call, &described.operation))
+                     : run_schedule(comm, call, &described);
+    if (status != COMM_OK)
+        return lc_explain_packed(comm, call, count, status);
+    status = packing->unpack(comm, call, state->packed, count, objects);
+    if (capacity > KEPT_PACKED_BYTES) {
+        free(state->packed);
+        state->packed = NULL;
+        state->packed_capacity = 0;
+    }
+    return status;
 }
 
-int lc_exchange_records(comm_t *comm, const char *call, const void *mine, size_t bytes, lc_record_t *records)
+static int end_observing_packed(comm_t *comm, const char *name, size_t count, int status)
 {
-    if (comm->collectives->out_of_step)
-        return lc_refuse_out_of_step(comm, call);
-    if (!LC_OBSERVING(comm))
-        return after_board(comm, lc_board_exchange(comm->collectives->whole_board, call, mine, bytes, records));
-    /* Records differ in length between ranks, and a recorded allreduce can't: it gets the usual size. */
-    static const comm_collective_t as_recorded = {.kind = COMM_ALLREDUCE, .count = LC_RECORD_LINE_BYTES};
-    lc_observe_collective_begin(comm->observer, EXACT_ALLREDUCE);
-    int status = after_board(comm, lc_board_exchange(comm->collectives->whole_board, call, mine, bytes, records));
-    return lc_observe_collective_end(comm, EXACT_ALLREDUCE, &as_recorded, 1, status);
+    comm_collective_t as_recorded = {.kind = COMM_ALLREDUCE, .count = count};
+    return lc_observe_collective_end(comm, name, &as_recorded, USUAL_PACKED_BYTES, status);
+}
+
+int lc_allreduce_packed(comm_t *comm, const char *call, const lc_packing_t *packing, void *objects, size_t count)
+{
+    if (LC_OBSERVING(comm))
+        lc_observe_collective_begin(comm->observer, packing->name);
+    int status = run_packed(comm, call, packing, objects, count);
+    return LC_OBSERVING(comm) ? end_observing_packed(comm, packing->name, count, status) : status;
+}
+
+bool lc_is_small_host(const comm_t *comm)
+{
+    return comm->collectives->shm && comm->size <= LC_SMALL_HOST;
+}
+
+int lc_exchange_on_host(comm_t *comm, const char *call, const char *name, const void *mine, size_t bytes,
+                        lc_contribution_t *all)
+{
+    if (LC_OBSERVING(comm))
+        lc_observe_collective_begin(comm->observer, name);
+    int status =
+        in_step_unless_failed(comm, lc_shm_collective_exchange(comm->collectives->shm, call, mine, bytes, all));
+    return LC_OBSERVING(comm) ? end_observing_packed(comm, name, 1, status) : status;
 }
 
 int comm_collective(comm_t *comm, const comm_collective_t *what)
 {
     LC_REQUIRE(comm, __func__, what);
     if (what->size == sizeof *what)
-        return lc_collective(comm, __func__, what);
+        return run_collective(comm, __func__, what);
     comm_collective_t resized;
     COMM_TRY(lc_read_options(comm, __func__, what, &resized, sizeof resized));
-    return lc_collective(comm, __func__, &resized);
+    return run_collective(comm, __func__, &resized);
 }
 
-/* Starts from a constant, which compilers copy with a few vector moves where they would clear with a slow `rep stos`.
- */
+/* The description starts as a copy of a constant. Compilers copy that with a few vector moves, where they would clear
+ * it with a slow `rep stos`. */
 static int run_named(comm_t *comm, const char *call, comm_collective_kind_t kind, const void *send, void *recv,
                      size_t count, comm_type_t type, comm_op_t op, int root)
 {
@@ -143,7 +218,7 @@ static int run_named(comm_t *comm, const char *call, comm_collective_kind_t kind
     what.type = type;
     what.op = op;
     what.root = root;
-    return lc_collective(comm, call, &what);
+    return run_collective(comm, call, &what);
 }
 
 static int move_bytes(comm_t *comm, const char *call, comm_collective_kind_t kind, const void *send, void *recv,
@@ -182,30 +257,19 @@ int comm_alltoall(comm_t *comm, const void *send, void *recv, size_t bytes)
     return move_bytes(comm, __func__, COMM_ALLTOALL, send, recv, bytes, 0);
 }
 
-static __attribute__((noinline)) int sum_with_gpu(comm_t *comm, const char *call, double *data)
-{
-    lc_described_t described = {.operation = lc_uniform(COMM_ALLREDUCE, data, data, sizeof *data, 0),
-                                .recv_extent = sizeof *data};
-    lc_collective_staging_t staging;
-    int status = lc_staging_prepare(comm, call, &described, &staging);
-    lc_collective_staging_t in_place = {.in = staging.out};
-    if (status == COMM_OK)
-        status = lc_staging_fetch(comm, call, &in_place);
-    if (status == COMM_OK)
-        status = lc_board_sum(comm->collectives->whole_board, call, (void *)described.operation.recv.base);
-    if (status == COMM_OK)
-        status = lc_staging_deliver(comm, call, &staging);
-    lc_staging_release(comm, &staging);
-    return status;
-}
-
+/* The two shortcuts skip only checks and look-ups: run_named would take the same steps. */
 int comm_allreduce(comm_t *comm, void *data, size_t count, comm_type_t type, comm_op_t op)
 {
-    if (comm && data && count == 1 && type == COMM_DOUBLE && op == COMM_SUM && lc_can_exchange_records(comm) &&
-        !LC_OBSERVING(comm))
-        return after_board(comm, comm->gpu_memory ? sum_with_gpu(comm, __func__, data)
-                                                  : lc_board_sum(comm->collectives->whole_board, __func__, data));
-    return run_named(comm, __func__, COMM_ALLREDUCE, data, data, count, type, op, 0);
+    if (!comm || !data || count > LC_SHORT_ARRAY || LC_OBSERVING(comm) || lc_on_device(comm, data))
+        return run_named(comm, __func__, COMM_ALLREDUCE, data, data, count, type, op, 0);
+    struct lc_collectives *state = comm->collectives;
+    if (is_sum_of_one_double(count, type, op) && lc_is_small_host(comm))
+        return in_step_unless_failed(comm, lc_shm_collective_sum(state->shm, __func__, data));
+    bool may_be_cached = !state->shm && !state->out_of_step;
+    lc_cached_t *cached =
+        may_be_cached ? lc_cache_find_shortcut(&state->cache, lc_shortcut_of((uint16_t)count, type, op)) : NULL;
+    return cached ? run_short_allreduce(comm, __func__, cached, data, data)
+                  : run_named(comm, __func__, COMM_ALLREDUCE, data, data, count, type, op, 0);
 }
 
 int comm_reduce(comm_t *comm, void *data, size_t count, comm_type_t type, comm_op_t op, int root)
@@ -220,7 +284,7 @@ int comm_reduce_scatter(comm_t *comm, const void *send, void *recv, size_t count
 
 int comm_sendrecv(comm_t *comm, const void *send, size_t send_bytes, int to, void *recv, size_t recv_bytes, int from)
 {
-    return lc_collective(comm, __func__,
-                         &COMM_COLLECTIVE(.kind = COMM_SENDRECV, .send = send, .count = send_bytes, .to = to,
-                                          .recv = recv, .recv_count = recv_bytes, .from = from));
+    return run_collective(comm, __func__,
+                          &COMM_COLLECTIVE(.kind = COMM_SENDRECV, .send = send, .count = send_bytes, .to = to,
+                                           .recv = recv, .recv_count = recv_bytes, .from = from));
 }

@@ -1,4 +1,4 @@
-/* Collectives as requests. Each has a tag of its own, so they may start in any order. */
+/* Collectives as requests. Each has a tag of its own, so ranks may start them in any order. */
 #include "bootstrap/agree.h"
 #include "collective/staging.h"
 #include "collective/state.h"
@@ -7,14 +7,30 @@
 
 typedef struct {
     comm_request_t request;
-    lc_request_class_t class; /* its own, to carry the name of its kind */
+    lc_request_class_t class; /* each request has a copy, with the name of its kind */
     lc_described_t described;
     lc_collective_staging_t staging;
     lc_schedule_t schedule;
     lc_task_t task;
-    bool running; /* and then the task is registered */
-    bool spoiled;
+    bool running; /* `task` is registered */
+    bool holds_tag;
+    uint32_t starts;
+
+    const lc_packing_t *packing; /* NULL except in an allreduce of packed objects */
+    void *objects;
+    size_t count;
 } declared_t;
+
+typedef struct {
+    uint64_t words[LC_REUSABLE_TAGS / 64];
+} tag_set_t;
+
+/* A backend matches only so many tags, and others need slower envelopes. So the tags of freed requests are reused. */
+struct lc_declared_tags {
+    tag_set_t taken;
+    uint32_t starts[LC_REUSABLE_TAGS]; /* of the request that last had each tag */
+    uint32_t others_made;
+};
 
 static declared_t *declared_of(comm_request_t *request)
 {
@@ -34,13 +50,17 @@ static int start(comm_request_t *request)
 {
     declared_t *declared = declared_of(request);
     comm_t *comm = declared->schedule.comm;
-    if (declared->spoiled)
+    if (declared->schedule.under_way)
         return lc_fail(comm, COMM_ERR_STATE, "comm_start", "this %s failed earlier, which left its ranks out of step",
                        declared->class.kind);
     if (comm->collectives->out_of_step)
         return lc_refuse_out_of_step(comm, "comm_start");
     if (declared->staging.in.pinned)
         COMM_TRY(lc_staging_fetch(comm, "comm_start", &declared->staging));
+    if (declared->packing)
+        COMM_TRY(declared->packing->pack(comm, "comm_start", declared->objects, declared->count,
+                                         declared->described.operation.send.base));
+    declared->starts++;
     lc_schedule_rewind(&declared->schedule);
     declared->running = !lc_schedule_advance(&declared->schedule);
     if (declared->running)
@@ -59,66 +79,134 @@ static bool done(comm_request_t *request)
 static int finish(comm_request_t *request, const char *call)
 {
     declared_t *declared = declared_of(request);
-    int status = lc_schedule_result(&declared->schedule, call);
-    declared->spoiled = status != COMM_OK && status != COMM_ERR_LENGTH;
-    if (status == COMM_OK && declared->staging.out.pinned)
-        return lc_staging_deliver(declared->schedule.comm, call, &declared->staging);
-    return status;
+    comm_t *comm = declared->schedule.comm;
+    COMM_TRY(lc_schedule_result(&declared->schedule, call));
+    if (declared->packing)
+        return declared->packing->unpack(comm, call, declared->described.operation.recv.base, declared->count,
+                                         declared->objects);
+    return declared->staging.out.pinned ? lc_staging_deliver(comm, call, &declared->staging) : COMM_OK;
 }
 
 static void destroy(comm_request_t *request)
 {
     declared_t *declared = declared_of(request);
+    comm_t *comm = declared->schedule.comm;
+    uint32_t tag = declared->schedule.tag;
     if (declared->running)
         lc_task_remove(&declared->task);
-    lc_staging_release(declared->schedule.comm, &declared->staging);
-    lc_schedule_release(&declared->schedule);
+    /* Messages of a run that broke off may still arrive, so its tag stays taken. */
+    if (declared->holds_tag && !declared->schedule.under_way && comm->collectives) {
+        comm->collectives->tags->taken.words[tag / 64] &= ~(UINT64_C(1) << tag % 64);
+        comm->collectives->tags->starts[tag] = declared->starts;
+    }
+    if (lc_schedule_release(&declared->schedule))
+        lc_staging_release(comm, &declared->staging);
     free(declared);
 }
 
-static int prepare(comm_t *comm, const char *call, const comm_collective_t *what, declared_t **made)
+static int create(comm_t *comm, const char *call, const char *kind, declared_t **made)
 {
-    declared_t *declared = *made = calloc(1, sizeof *declared);
+    struct lc_collectives *state = comm->collectives;
+    if (!state->tags)
+        state->tags = calloc(1, sizeof *state->tags);
+    declared_t *declared = *made = state->tags ? calloc(1, sizeof *declared) : NULL;
     if (!declared)
         return lc_out_of_memory(comm, call);
-    const char *kind = lc_kind_name(what->kind);
     declared->class =
         (lc_request_class_t){.kind = kind, .start = start, .done = done, .finish = finish, .destroy = destroy};
     declared->request.class = &declared->class;
     declared->request.handle.comm = comm;
     declared->task.advance = advance;
-    declared->schedule =
-        (lc_schedule_t){.comm = comm, .space = LC_SPACE_DECLARED, .tag = comm->collectives->declared, .label = kind};
-    COMM_TRY(lc_describe(&declared->schedule, call, what, &declared->described));
-    return lc_staging_prepare(comm, call, &declared->described, &declared->staging);
+    declared->schedule = (lc_schedule_t){.comm = comm, .space = LC_SPACE_DECLARED, .label = kind};
+    return COMM_OK;
 }
 
-static int build(comm_t *comm, const char *call, declared_t *declared)
+static void unite_tags(void *into, const void *from)
 {
-    COMM_TRY(lc_survey(comm, call, &declared->described, true));
-    lc_compile(&declared->schedule, &declared->described);
-    return lc_agree(comm, call, declared->schedule.out_of_memory ? lc_out_of_memory(comm, call) : COMM_OK);
+    for (int i = 0; i < LC_REUSABLE_TAGS / 64; i++)
+        ((tag_set_t *)into)->words[i] |= ((const tag_set_t *)from)->words[i];
+}
+
+/* Collective, and agrees on `status` too. Ranks free requests when they like, so a tag must be free on all of them. */
+static int take_tag(comm_t *comm, const char *call, int status, declared_t *declared)
+{
+    struct lc_declared_tags *tags = comm->collectives->tags;
+    tag_set_t taken = tags->taken, scratch;
+    COMM_TRY(lc_fold_all(comm, call, &taken, &scratch, sizeof taken, unite_tags));
+    uint32_t tag = 0;
+    while (tag < LC_REUSABLE_TAGS && taken.words[tag / 64] == UINT64_MAX)
+        tag += 64;
+    bool reuses = tag < LC_REUSABLE_TAGS;
+    tag += reuses ? (uint32_t)__builtin_ctzll(~taken.words[tag / 64]) : 0;
+
+    /* If ranks started the tag's last request unequally often, messages are left over. It is then never used again. */
+    status = lc_agree_on(comm, call, status, &(lc_agreed_value_t){"starts", -1, reuses ? tags->starts[tag] : 0}, 1);
+    if (status != COMM_OK && status != COMM_ERR_MISMATCH)
+        return status;
+    if (reuses)
+        tags->taken.words[tag / 64] |= UINT64_C(1) << tag % 64;
+    declared->holds_tag = reuses && status == COMM_OK;
+    declared->schedule.tag = declared->holds_tag ? tag : LC_REUSABLE_TAGS + tags->others_made++;
+    return COMM_OK;
+}
+
+/* The collective part of a declaration. It destroys `declared`, which is NULL if `status` says so, unless all succeed.
+ */
+static int declare(comm_t *comm, const char *call, int status, const comm_collective_t *what, declared_t *declared)
+{
+    status = comm->collectives->out_of_step ? lc_refuse_out_of_step(comm, call)
+                                            : lc_agree_on_collective(comm, call, status, what, true);
+    if (!declared)
+        return status;
+    if (status == COMM_OK)
+        status = lc_agree_on_sizes(comm, call, &declared->described, true);
+    if (status == COMM_OK) {
+        lc_build_described(&declared->schedule, &declared->described);
+        status =
+            take_tag(comm, call, declared->schedule.out_of_memory ? lc_out_of_memory(comm, call) : COMM_OK, declared);
+        if (status == COMM_ERR_TIMEOUT || status == COMM_ERR_DEADLOCK || status == COMM_ERR_PEER)
+            lc_fall_out_of_step(comm, status);
+    }
+    if (status != COMM_OK)
+        destroy(&declared->request);
+    return status;
 }
 
 int lc_declare_collective(comm_t *comm, const char *call, int status, const comm_collective_t *what,
                           comm_request_t **request)
 {
-    if (comm->collectives->out_of_step)
-        return lc_refuse_out_of_step(comm, call);
     declared_t *declared = NULL;
     if (status == COMM_OK)
-        status = prepare(comm, call, what, &declared);
-    status = lc_match(comm, call, status, what, true);
-    if (!declared)
-        return status;
+        status = create(comm, call, lc_kind_name(what->kind), &declared);
     if (status == COMM_OK)
-        status = build(comm, call, declared);
-    if (status != COMM_OK) {
-        destroy(&declared->request);
-        return status;
+        status = lc_describe(&declared->schedule, call, what, &declared->described);
+    if (status == COMM_OK)
+        status = lc_staging_prepare(comm, call, &declared->described, &declared->staging);
+    COMM_TRY(declare(comm, call, status, what, declared));
+    *request = declared ? &declared->request : NULL;
+    return COMM_OK;
+}
+
+int lc_declare_packed(comm_t *comm, const char *call, int status, const lc_packing_t *packing, void *objects,
+                      size_t count, comm_request_t **request)
+{
+    declared_t *declared = NULL;
+    comm_collective_t what = lc_packed_collective(packing, status == COMM_OK ? count : 0);
+    if (status == COMM_OK)
+        status = create(comm, call, packing->name, &declared);
+    if (status == COMM_OK) {
+        void *packed = lc_scratch(&declared->schedule, 1, what.user.element_bytes);
+        status = packed ? COMM_OK : lc_out_of_memory(comm, call);
+        lc_describe_packed(packing->merge, packed, what.user.element_bytes, &declared->described);
+        declared->packing = packing;
+        declared->objects = objects;
+        declared->count = count;
     }
-    comm->collectives->declared++;
-    *request = &declared->request;
+    COMM_TRY(lc_explain_packed(comm, call, count, declare(comm, call, status, &what, declared)));
+    if (declared) {
+        lc_request_init(&declared->request, &declared->class, comm);
+        *request = &declared->request;
+    }
     return COMM_OK;
 }
 

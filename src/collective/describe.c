@@ -63,6 +63,9 @@ static int describe_reducer(const comm_t *comm, const char *call, const comm_col
     reducer->type = what->type;
     reducer->op = op;
     reducer->any_order = !is_arithmetic || lc_is_integer(what->type);
+    reducer->packed = false;
+    reducer->user.combine = NULL;
+    reducer->user.arg = NULL;
     if (op == COMM_MIN_LOCATION || op == COMM_MAX_LOCATION)
         reducer->element_bytes = sizeof(comm_located_t);
     return COMM_OK;
@@ -115,7 +118,7 @@ static int check_own_count(const comm_t *comm, const char *call, side_t side, co
     return REFUSE("%s_counts[%d] is %zu, but %s is %zu", side.name, comm->rank, side.counts[comm->rank], other, count);
 }
 
-/* Replaces the even blocks of the sides that have a count per rank. */
+/* Corrects what describe_even made of the sides that have a count for each rank. */
 static int describe_varied(lc_schedule_t *schedule, const char *call, const comm_collective_t *what,
                            lc_described_t *described)
 {
@@ -192,7 +195,8 @@ static int describe_even(const comm_t *comm, const char *call, const comm_collec
     operation->recv = lc_blocks(what->recv, bytes);
     operation->largest = bytes;
     operation->reducer = lc_is_reduction(kind) ? &described->reducer : NULL;
-    operation->fits_int = false;
+    operation->fits_int = operation->packed = false;
+    operation->segments = NULL;
     described->send_extent = lc_sends_blocks(kind) ? all : bytes;
     described->recv_extent = lc_receives_blocks(kind) ? all : bytes;
     if (!lc_sends(operation, comm->rank) || kind == COMM_BROADCAST)
@@ -244,4 +248,16 @@ int lc_describe(lc_schedule_t *schedule, const char *call, const comm_collective
         return REFUSE("the buffer to receive %zu bytes in is NULL", described->recv_extent);
     described->overlaps = needs_copy_of_send(described, comm->rank);
     return COMM_OK;
+}
+
+void lc_describe_packed(void (*merge)(void *, const void *, size_t, void *), void *buffer, size_t capacity,
+                        lc_described_t *described)
+{
+    described->reducer = (lc_reducer_t){
+        .op = COMM_USER_OP, .element_bytes = capacity, .any_order = true, .packed = true, .user = {.combine = merge}};
+    described->operation = lc_uniform(COMM_ALLREDUCE, buffer, buffer, capacity, 0);
+    described->operation.reducer = &described->reducer;
+    described->operation.packed = true;
+    described->send_extent = described->recv_extent = capacity;
+    described->overlaps = false;
 }

@@ -1,1 +1,1 @@
-comm_sources(arguments.c attach.c blocking.c declared.c describe.c staging.c)
+comm_sources(arguments.c attach.c blocking.c cache.c declared.c describe.c staging.c)

@@ -13,21 +13,21 @@ static int stage(comm_t *comm, const char *call, lc_blocks_t *blocks, size_t byt
     return COMM_OK;
 }
 
-/* What lies between the blocks is the user's, and stays as it is. */
-static int find_pieces(const comm_t *comm, const char *call, const lc_blocks_t *recv, lc_collective_staging_t *staging)
+/* If there are gaps between the blocks, each block is copied back by itself, so that the gaps keep the user's bytes. */
+static int find_ranges(const comm_t *comm, const char *call, const lc_blocks_t *recv, lc_collective_staging_t *staging)
 {
     size_t filled = 0;
     for (int rank = 0; rank < comm->size; rank++)
         filled += lc_block_bytes(recv, rank);
     if (filled == staging->out.bytes)
         return COMM_OK;
-    staging->pieces = malloc((size_t)comm->size * sizeof *staging->pieces);
-    if (!staging->pieces)
+    staging->ranges = malloc((size_t)comm->size * sizeof *staging->ranges);
+    if (!staging->ranges)
         return lc_out_of_memory(comm, call);
     for (int rank = 0; rank < comm->size; rank++)
         if (lc_block_bytes(recv, rank) > 0)
-            staging->pieces[staging->piece_count++] =
-                (struct lc_piece){lc_block_offset(recv, rank), lc_block_bytes(recv, rank)};
+            staging->ranges[staging->range_count++] =
+                (struct lc_byte_range){lc_block_offset(recv, rank), lc_block_bytes(recv, rank)};
     return COMM_OK;
 }
 
@@ -45,7 +45,7 @@ int lc_staging_prepare(comm_t *comm, const char *call, lc_described_t *described
     COMM_TRY(stage(comm, call, &operation->recv, described->recv_extent, &staging->out));
     if (staging->in.pinned || staging->out.pinned)
         described->overlaps = false;
-    return staging->out.pinned && operation->recv.counts ? find_pieces(comm, call, &operation->recv, staging) : COMM_OK;
+    return staging->out.pinned && operation->recv.counts ? find_ranges(comm, call, &operation->recv, staging) : COMM_OK;
 }
 
 void lc_staging_release(comm_t *comm, lc_collective_staging_t *staging)
@@ -54,18 +54,18 @@ void lc_staging_release(comm_t *comm, lc_collective_staging_t *staging)
         comm->gpu_memory->give_pinned(comm, staging->in.pinned, staging->in.bytes);
     if (staging->out.pinned)
         comm->gpu_memory->give_pinned(comm, staging->out.pinned, staging->out.bytes);
-    free(staging->pieces);
+    free(staging->ranges);
 }
 
-static int copy(comm_t *comm, const char *call, char *to, const char *from, struct lc_piece piece)
+static int copy(comm_t *comm, const char *call, char *to, const char *from, struct lc_byte_range range)
 {
-    return comm->gpu_memory->copy(comm, call, to + piece.offset, from + piece.offset, &(lc_nest_t){.run = piece.bytes});
+    return comm->gpu_memory->copy(comm, call, to + range.offset, from + range.offset, &(lc_nest_t){.run = range.bytes});
 }
 
 int lc_staging_fetch(comm_t *comm, const char *call, const lc_collective_staging_t *staging)
 {
     const lc_staged_side_t *in = &staging->in;
-    return in->pinned ? copy(comm, call, in->pinned, in->device, (struct lc_piece){0, in->bytes}) : COMM_OK;
+    return in->pinned ? copy(comm, call, in->pinned, in->device, (struct lc_byte_range){0, in->bytes}) : COMM_OK;
 }
 
 int lc_staging_deliver(comm_t *comm, const char *call, const lc_collective_staging_t *staging)
@@ -73,9 +73,9 @@ int lc_staging_deliver(comm_t *comm, const char *call, const lc_collective_stagi
     const lc_staged_side_t *out = &staging->out;
     if (!out->pinned)
         return COMM_OK;
-    if (!staging->pieces)
-        return copy(comm, call, out->device, out->pinned, (struct lc_piece){0, out->bytes});
-    for (int i = 0; i < staging->piece_count; i++)
-        COMM_TRY(copy(comm, call, out->device, out->pinned, staging->pieces[i]));
+    if (!staging->ranges)
+        return copy(comm, call, out->device, out->pinned, (struct lc_byte_range){0, out->bytes});
+    for (int i = 0; i < staging->range_count; i++)
+        COMM_TRY(copy(comm, call, out->device, out->pinned, staging->ranges[i]));
     return COMM_OK;
 }

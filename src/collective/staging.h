@@ -1,5 +1,5 @@
-/* Collectives on device memory run on pinned copies. That is local, so ranks may differ in the memory that they give,
- * and the results have the host's bits. */
+/* Collectives on device memory run on pinned copies. Each rank stages by itself, so some may pass device memory
+ * and others host memory, and the results have the same bits either way. */
 #ifndef LC_COLLECTIVE_STAGING_H
 #define LC_COLLECTIVE_STAGING_H
 
@@ -13,17 +13,17 @@ typedef struct {
 
 typedef struct {
     lc_staged_side_t in, out;
-    struct lc_piece {
+    struct lc_byte_range {
         size_t offset, bytes;
-    } * pieces; /* the blocks of `out`, if there are gaps between them */
-    int piece_count;
+    } * ranges; /* the blocks of `out`, if there are gaps between them */
+    int range_count;
 } lc_collective_staging_t;
 
 /* Points the sides of the operation that are on the device at pinned memory. Release `staging` whatever the outcome. */
 int lc_staging_prepare(comm_t *comm, const char *call, lc_described_t *described, lc_collective_staging_t *staging);
 void lc_staging_release(comm_t *comm, lc_collective_staging_t *staging);
 
-/* Before each run, and after a good one. Both do nothing for a zeroed struct. */
+/* Copy the input from the device before each run, and the result to it after a run that succeeded. */
 int lc_staging_fetch(comm_t *comm, const char *call, const lc_collective_staging_t *staging);
 int lc_staging_deliver(comm_t *comm, const char *call, const lc_collective_staging_t *staging);
 

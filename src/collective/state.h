@@ -1,31 +1,53 @@
-/* What the blocking calls and the declared requests of a communicator share. */
+/* What a communicator keeps for its collectives, and what its blocking calls and its requests have in common. */
 #ifndef LC_COLLECTIVE_STATE_H
 #define LC_COLLECTIVE_STATE_H
 
-#include "collective/describe.h"
 #include "collective/algorithms/levels.h"
+#include "collective/cache.h"
+#include "collective/collective.h"
 
-struct lc_collectives {
-    lc_board_t *whole_board; /* the board, while every rank is on it and may use it; else NULL */
-    bool verifying;
-    bool out_of_step;
-    char failure[192]; /* that put it out of step */
-    uint32_t declared;
-    lc_levels_t levels;
-    lc_schedule_t blocking, survey, sendrecv;
+enum {
+    LC_SHORT_ARRAY = 512,  /* a blocking allreduce of up to this many bytes runs on `short_array` */
+    LC_REUSABLE_TAGS = 512 /* declared collectives beyond this many at once get tags that are never reused */
 };
 
-/* Refuses further collectives, because of the failure in comm_error(). Returns `status`. */
+struct lc_collectives {
+    lc_shm_collective_t *shm; /* the host's, if all ranks are its members and are in step; else NULL */
+    bool verifying;
+    bool out_of_step;
+    char failure[192]; /* the error that put the ranks out of step */
+    lc_levels_t levels;
+    lc_schedule_cache_t cache;
+
+    /* Schedules on these buffers serve any address of the user's, and the backend never holds the user's memory. */
+    _Alignas(16) char short_array[LC_SHORT_ARRAY];
+    void *packed;
+    size_t packed_capacity;
+
+    struct lc_declared_tags *tags; /* one block from malloc; NULL until the first declaration */
+};
+
+/* Makes all later collectives fail, because of the failure in comm_error(). Returns `status`. */
 int lc_fall_out_of_step(comm_t *comm, int status);
+
+/* Returns the error of such a later collective. */
 int lc_refuse_out_of_step(const comm_t *comm, const char *call);
 
-/* Collective. As lc_agree, then COMM_ERR_MISMATCH unless all ranks describe the same operation. */
-int lc_match(comm_t *comm, const char *call, int status, const comm_collective_t *what, bool declares);
+/* Collective. In a gatherv, scatterv or alltoallv across hosts it finds the largest block of any rank, so that all
+ * ranks choose the same algorithm. It does nothing for other operations. */
+int lc_agree_on_sizes(comm_t *comm, const char *call, lc_described_t *described, bool declares);
 
-/* Collective. Across hosts, finds the bounds of sizes that are private, so that all ranks choose one way. */
-int lc_survey(comm_t *comm, const char *call, lc_described_t *described, bool declares);
+/* Adds all the steps of an operation to a schedule. */
+void lc_build_described(lc_schedule_t *schedule, const lc_described_t *described);
 
-/* Adds all steps of a described operation to the schedule. */
-void lc_compile(lc_schedule_t *schedule, const lc_described_t *described);
+/* An allreduce of packed objects, as a user would describe it. The caller fills in the buffers. */
+static inline comm_collective_t lc_packed_collective(const lc_packing_t *packing, size_t count)
+{
+    return COMM_COLLECTIVE(.kind = COMM_ALLREDUCE, .count = 1, .op = COMM_USER_OP,
+                           .user = {packing->merge, NULL, packing->header_bytes + count * packing->most_bytes});
+}
+
+/* Adds `count` to the error of an allreduce of packed objects whose ranks disagree, and returns `status`. */
+int lc_explain_packed(const comm_t *comm, const char *call, size_t count, int status);
 
 #endif

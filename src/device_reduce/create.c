@@ -1,7 +1,6 @@
 /* Declaring a reduction on the GPU: its arguments, its route and its memory. */
 #include "bootstrap/agree.h"
 #include "collective/collective.h"
-#include "collective/state.h"
 #include "device_reduce/reduce.h"
 
 #include <stdlib.h>
@@ -168,7 +167,7 @@ static int connect_ranks(comm_t *comm, const char *call, lc_reduction_t *self, c
 static int declare(comm_t *comm, const char *call, int status, lc_reduction_t *self, const comm_collective_t *what,
                    comm_request_t **request)
 {
-    status = lc_match(comm, call, status, what, true);
+    status = lc_agree_on_collective(comm, call, status, what, true);
     if (status == COMM_OK)
         status = lc_agree_on(comm, call, COMM_OK,
                              &(lc_agreed_value_t){"the number of exact sums", -1, self ? self->adder_count : 0}, 1);

@@ -1,13 +1,20 @@
-/* Exact sums across ranks. Ranks of one host post only the digits in use, often in a single cache line. Elsewhere the
- * accumulators go through an ordinary integer allreduce in place, which between hosts is MPI's own. */
+/* Exact sums across ranks. A sum travels packed: a head word, then only the 32-bit digits that it uses, which are
+ * typically three to five of the 68. */
 #include "collective/collective.h"
 #include "exact/limbs.h"
 
-#include <stdlib.h>
+#include <stddef.h>
 
-enum { RECORD_WORDS = LC_RECORD_BYTES / sizeof(int32_t), MAX_SUMS = INT32_MAX };
+#define NAME "exact allreduce"
 
-_Static_assert(sizeof(comm_exact_t) == LC_WORDS_PER_SUM * sizeof(int64_t), "one counter per flag replaces the header");
+enum {
+    MAX_SUMS = INT32_MAX,
+    MOST_WORDS = 1 + COMM_EXACT_LIMBS, /* of one packed sum */
+    SLOT_WORDS = LC_SLOT_BYTES / sizeof(int32_t)
+};
+
+/* A head word holds the sum's flags, the limb of its first digit, and its number of digits. */
+enum { FIRST_SHIFT = LC_EXACT_FLAG_BITS, DIGITS_SHIFT = FIRST_SHIFT + 7, HEAD_BITS = DIGITS_SHIFT + 7, FIELD = 127 };
 
 static int check_sums(const comm_t *comm, const char *call, const comm_exact_t *sums, size_t count)
 {
@@ -18,107 +25,176 @@ static int check_sums(const comm_t *comm, const char *call, const comm_exact_t *
     return COMM_OK;
 }
 
-static int check_cleared(const comm_t *comm, const char *call, const comm_exact_t *sums, size_t count)
+static inline int check_cleared(const comm_t *comm, const char *call, const comm_exact_t *sums, size_t count)
 {
     for (size_t i = 0; i < count; i++)
         COMM_TRY(lc_exact_check(comm, call, "one of the sums", &sums[i]));
     return COMM_OK;
 }
 
-/* Makes accumulators into integers that 2^31 ranks can add: carried limbs, and a count for each flag. */
-static void to_integers(comm_exact_t *sums, size_t count)
+/* Carries the limbs into digits as lc_exact_balance does, and writes at most MOST_WORDS. Returns the end of them. */
+static inline int32_t *pack_sum(int32_t *head, const comm_exact_t *sum)
 {
-    for (size_t i = 0; i < count; i++) {
-        int64_t counters[LC_EXACT_FLAG_BITS];
-        lc_exact_carry(&sums[i]);
-        for (int bit = 0; bit < LC_EXACT_FLAG_BITS; bit++)
-            counters[bit] = sums[i].flags >> bit & 1;
-        memcpy(&sums[i], counters, sizeof counters);
+    int32_t flags = (int32_t)sum->flags & ((1 << LC_EXACT_FLAG_BITS) - 1), *word = head + 1;
+    int first = lc_exact_begin(sum), limb = first, end = (int)sum->end;
+    while (limb < end && sum->limbs[limb] == 0)
+        first = ++limb;
+    int64_t carry = 0;
+    for (; limb < end; limb++) {
+        int64_t value = sum->limbs[limb] + carry;
+        *word++ = (int32_t)value;
+        carry = (value - INT32_MIN) >> LC_EXACT_DIGIT_BITS;
     }
+    if (carry != 0 && limb == COMM_EXACT_LIMBS)
+        flags |= carry > 0 ? LC_EXACT_PLUS_INFINITY : LC_EXACT_MINUS_INFINITY;
+    else if (carry != 0)
+        *word++ = (int32_t)carry;
+    while (word > head + 1 && word[-1] == 0)
+        word--;
+    *head = flags | first << FIRST_SHIFT | (int32_t)(word - head - 1) << DIGITS_SHIFT;
+    return word;
 }
 
-static void from_integers(comm_exact_t *sums, size_t count)
+/* Returns the end of the packed sum. */
+static inline const int32_t *add_packed_sum(comm_exact_t *sum, const int32_t *word)
 {
-    for (size_t i = 0; i < count; i++) {
-        int64_t counters[LC_EXACT_FLAG_BITS];
-        memcpy(counters, &sums[i], sizeof counters);
-        sums[i].flags = 0;
-        for (int bit = 0; bit < LC_EXACT_FLAG_BITS; bit++)
-            sums[i].flags |= (int64_t)(counters[bit] != 0) << bit;
-        sums[i].depth = sums[i].end = COMM_EXACT_LIMBS;
-        lc_exact_carry(&sums[i]);
+    int32_t head = *word++;
+    int first = head >> FIRST_SHIFT & FIELD, end = first + (head >> DIGITS_SHIFT & FIELD);
+    sum->flags |= head & ((1 << LC_EXACT_FLAG_BITS) - 1);
+    for (int limb = first; limb < end; limb++)
+        sum->limbs[limb] += *word++;
+    if (first < end)
+        lc_exact_widen(sum, first, end);
+    lc_exact_add_load(sum, 1);
+    return word;
+}
+
+/* Cheaper than clearing all of an accumulator that is known to be sound. */
+static inline void empty(comm_exact_t *sum)
+{
+    for (int limb = lc_exact_begin(sum); limb < sum->end; limb++)
+        sum->limbs[limb] = 0;
+    sum->flags = sum->load = sum->end = sum->depth = 0;
+}
+
+/* All the sums of one reduction. */
+typedef struct {
+    uint64_t bytes; /* with this header */
+    int32_t count;  /* or UNEQUAL_COUNTS, and then there are no words */
+    int32_t words[];
+} packed_t;
+
+enum { UNEQUAL_COUNTS = -1, HEADER_BYTES = offsetof(packed_t, words) };
+
+static void set_end(packed_t *packed, const int32_t *end)
+{
+    packed->bytes = (uint64_t)((const char *)end - (const char *)packed);
+}
+
+static int pack(const comm_t *comm, const char *call, const void *objects, size_t count, void *into)
+{
+    const comm_exact_t *sums = objects;
+    packed_t *packed = into;
+    COMM_TRY(check_cleared(comm, call, sums, count));
+    int32_t *word = packed->words;
+    for (size_t i = 0; i < count; i++)
+        word = pack_sum(word, &sums[i]);
+    packed->count = (int32_t)count;
+    set_end(packed, word);
+    return COMM_OK;
+}
+
+static void merge(void *into, const void *from, size_t one, void *unused)
+{
+    (void)one, (void)unused;
+    packed_t *left = into;
+    const packed_t *right = from;
+    int32_t *out = left->words;
+    left->count = left->count == right->count ? left->count : UNEQUAL_COUNTS;
+    if (left->count > 0) {
+        /* The sums may grow, so the old ones first move to the end of the buffer, where the new never overtake them. */
+        size_t words = (left->bytes - HEADER_BYTES) / sizeof *out;
+        const int32_t *mine = memmove(out + (size_t)left->count * MOST_WORDS - words, out, words * sizeof *out);
+        const int32_t *theirs = right->words;
+        comm_exact_t sum;
+        comm_exact_clear(&sum);
+        for (int32_t i = 0; i < left->count; i++) {
+            mine = add_packed_sum(&sum, mine);
+            theirs = add_packed_sum(&sum, theirs);
+            out = pack_sum(out, &sum);
+            empty(&sum);
+        }
     }
+    set_end(left, out);
 }
 
-static comm_collective_t integer_allreduce(comm_exact_t *sums, size_t count)
+static int unpack(const comm_t *comm, const char *call, const void *from, size_t count, void *objects)
 {
-    return COMM_COLLECTIVE(.kind = COMM_ALLREDUCE, .send = sums, .recv = sums, .count = count * LC_WORDS_PER_SUM,
-                           .type = COMM_INT64, .op = COMM_SUM);
-}
-
-static int reduce_integers(comm_t *comm, const char *call, comm_exact_t *sums, size_t count)
-{
-    comm_collective_t what = integer_allreduce(sums, count);
-    to_integers(sums, count);
-    int status = lc_collective(comm, call, &what);
-    from_integers(sums, count);
-    return status;
-}
-
-/* A record is the number of sums, then for each a word of three bytes (flags, first limb, number of digits) and its
- * digits. If they don't fit, it is the negated number alone. Returns its length in words. */
-static size_t write_record(int32_t *record, comm_exact_t *sums, size_t count)
-{
-    size_t used = 1;
+    comm_exact_t *sums = objects;
+    const packed_t *packed = from;
+    if (packed->count != (int32_t)count)
+        return lc_fail(comm, COMM_ERR_MISMATCH, call, "count is %zu here, and must be the same on all ranks", count);
+    const int32_t *word = packed->words;
     for (size_t i = 0; i < count; i++) {
-        lc_exact_carry(&sums[i]);
-        int begin = lc_exact_begin(&sums[i]), digits = sums[i].end > 0 ? (int)sums[i].end - begin : 0;
-        if (used + 1 + (size_t)digits > RECORD_WORDS) {
-            record[0] = -(int32_t)count;
+        comm_exact_clear(&sums[i]);
+        word = add_packed_sum(&sums[i], word);
+    }
+    return COMM_OK;
+}
+
+/* Both sizes are rounded up to 8 bytes, so that buffers which follow one another are aligned. */
+static const lc_packing_t packing = {.name = NAME,
+                                     .header_bytes = sizeof(packed_t),
+                                     .most_bytes = (MOST_WORDS + MOST_WORDS % 2) * sizeof(int32_t),
+                                     .pack = pack,
+                                     .merge = merge,
+                                     .unpack = unpack};
+
+/* On a small host each rank adds the others' digits straight from shared memory. To keep one sum within a few words
+ * there is no header: the spare bits of the first word hold the count. Sums that don't fit are posted as the negated
+ * count alone. Returns the number of words. `words` has room for one sum more than a slot. */
+static inline size_t pack_for_host(int32_t *words, const comm_exact_t *sums, size_t count)
+{
+    int32_t *word = words;
+    words[0] = 0;
+    for (size_t i = 0; i < count; i++) {
+        word = pack_sum(word, &sums[i]);
+        if (word > words + SLOT_WORDS) {
+            words[0] = -(int32_t)count;
             return 1;
         }
-        record[used++] = (int32_t)sums[i].flags | begin << 8 | digits << 16;
-        for (int digit = 0; digit < digits; digit++)
-            record[used++] = (int32_t)sums[i].limbs[begin + digit];
     }
-    record[0] = (int32_t)count;
-    return used;
+    words[0] |= (int32_t)count << HEAD_BITS;
+    return count ? (size_t)(word - words) : 1;
 }
 
-static void merge_record(comm_exact_t *sums, size_t count, const int32_t *record)
+/* Some rank's count differs, or its sums didn't fit. */
+static __attribute__((noinline)) int reduce_after_all(comm_t *comm, const char *call, comm_exact_t *sums, size_t count,
+                                                      const lc_contribution_t *all)
 {
-    record++;
-    for (size_t i = 0; i < count; i++) {
-        int32_t head = *record++;
-        int begin = head >> 8 & UINT8_MAX, end = begin + (head >> 16);
-        sums[i].flags |= head & UINT8_MAX;
-        for (int limb = begin; limb < end; limb++)
-            sums[i].limbs[limb] += *record++;
-        if (begin < end)
-            lc_exact_widen(&sums[i], begin, end);
-        lc_exact_add_load(&sums[i], 1);
-    }
-}
-
-static int reduce_records(comm_t *comm, const char *call, comm_exact_t *sums, size_t count)
-{
-    _Alignas(16) int32_t mine[RECORD_WORDS];
-    lc_record_t records[LC_RECORD_RANKS];
-    COMM_TRY(lc_exchange_records(comm, call, mine, write_record(mine, sums, count) * sizeof *mine, records));
-
-    bool all_fit = true;
     for (int rank = 0; rank < comm->size; rank++) {
-        int32_t theirs = *(const int32_t *)records[rank].data;
-        if ((size_t)abs(theirs) != count)
-            return lc_fail(comm, COMM_ERR_MISMATCH, call, "count is %zu here and %d on rank %d", count, abs(theirs),
-                           rank);
-        all_fit = all_fit && theirs >= 0;
+        int32_t word = *(const int32_t *)all[rank].data, theirs = word < 0 ? -word : word >> HEAD_BITS;
+        if ((size_t)theirs != count)
+            return lc_fail(comm, COMM_ERR_MISMATCH, call, "count is %zu here and %d on rank %d", count, theirs, rank);
     }
-    if (!all_fit)
-        return reduce_integers(comm, call, sums, count);
-    for (int rank = 0; rank < comm->size; rank++)
-        if (rank != comm->rank)
-            merge_record(sums, count, records[rank].data);
+    return lc_allreduce_packed(comm, call, &packing, sums, count);
+}
+
+static inline __attribute__((always_inline)) int reduce_on_host(comm_t *comm, const char *call, comm_exact_t *sums,
+                                                                size_t count, int ranks)
+{
+    int32_t mine[SLOT_WORDS + MOST_WORDS];
+    lc_contribution_t all[LC_SMALL_HOST];
+    COMM_TRY(check_cleared(comm, call, sums, count));
+    COMM_TRY(lc_exchange_on_host(comm, call, NAME, mine, pack_for_host(mine, sums, count) * sizeof *mine, all));
+    for (int rank = 0; rank < ranks; rank++)
+        if (*(const int32_t *)all[rank].data >> HEAD_BITS != (int32_t)count)
+            return reduce_after_all(comm, call, sums, count, all);
+    for (int other = 0; other < ranks - 1; other++) {
+        const int32_t *word = all[other + (other >= comm->rank)].data;
+        for (size_t i = 0; i < count; i++)
+            word = add_packed_sum(&sums[i], word);
+    }
     return COMM_OK;
 }
 
@@ -126,83 +202,21 @@ int comm_exact_allreduce(comm_t *comm, comm_exact_t *sums, size_t count)
 {
     LC_REQUIRE(NULL, __func__, comm);
     COMM_TRY(check_sums(comm, __func__, sums, count));
-    COMM_TRY(check_cleared(comm, __func__, sums, count));
     if (comm->size == 1)
-        return COMM_OK;
-    if (lc_can_exchange_records(comm))
-        return reduce_records(comm, __func__, sums, count);
-    return reduce_integers(comm, __func__, sums, count);
+        return check_cleared(comm, __func__, sums, count);
+    if (!lc_is_small_host(comm))
+        return lc_allreduce_packed(comm, __func__, &packing, sums, count);
+    /* With constants for the case that is most sensitive to latency, the compiler drops the loops. */
+    return count == 1 && comm->size == 2 ? reduce_on_host(comm, __func__, sums, 1, 2)
+                                         : reduce_on_host(comm, __func__, sums, count, comm->size);
 }
-
-typedef struct {
-    comm_request_t request;
-    comm_request_t *integers;
-    comm_exact_t *sums;
-    size_t count;
-} declared_t;
-
-static int start_declared(comm_request_t *request)
-{
-    declared_t *declared = (declared_t *)request;
-    COMM_TRY(check_cleared(request->handle.comm, "comm_start", declared->sums, declared->count));
-    to_integers(declared->sums, declared->count);
-    int status = declared->integers->class->start(declared->integers);
-    if (status != COMM_OK)
-        from_integers(declared->sums, declared->count);
-    return status;
-}
-
-static bool declared_done(comm_request_t *request)
-{
-    comm_request_t *integers = ((declared_t *)request)->integers;
-    return integers->class->done(integers);
-}
-
-static int finish_declared(comm_request_t *request, const char *call)
-{
-    declared_t *declared = (declared_t *)request;
-    int status = declared->integers->class->finish(declared->integers, call);
-    from_integers(declared->sums, declared->count);
-    return status;
-}
-
-static void destroy_declared(comm_request_t *request)
-{
-    comm_request_t *integers = ((declared_t *)request)->integers;
-    integers->class->destroy(integers);
-    free(request);
-}
-
-static const lc_request_class_t declared_class = {.kind = "exact allreduce",
-                                                  .start = start_declared,
-                                                  .done = declared_done,
-                                                  .finish = finish_declared,
-                                                  .destroy = destroy_declared};
 
 int comm_declare_exact_allreduce(comm_t *comm, comm_exact_t *sums, size_t count, comm_request_t **request)
 {
     LC_REQUIRE(NULL, __func__, comm);
     if (request)
         *request = NULL;
-    declared_t *declared = malloc(sizeof *declared);
-    int mine = check_sums(comm, __func__, sums, count);
-    if (!request)
-        mine = lc_fail(comm, COMM_ERR_ARGUMENT, __func__, "request is NULL");
-    else if (!declared)
-        mine = lc_out_of_memory(comm, __func__);
-
-    comm_collective_t what = integer_allreduce(sums, mine == COMM_OK ? count : 0);
-    comm_request_t *integers = NULL;
-    int status = lc_declare_collective(comm, __func__, mine, &what, &integers);
-    if (status == COMM_ERR_MISMATCH)
-        lc_set_error(comm, __func__, "count is %zu here, and each sum travels as %d x int64 (%s)", count,
-                     LC_WORDS_PER_SUM, comm_error());
-    if (status != COMM_OK || mine != COMM_OK) {
-        free(declared);
-        return status;
-    }
-    *declared = (declared_t){.integers = integers, .sums = sums, .count = count};
-    lc_request_init(&declared->request, &declared_class, comm);
-    *request = &declared->request;
-    return COMM_OK;
+    int status = request ? check_sums(comm, __func__, sums, count)
+                         : lc_fail(comm, COMM_ERR_ARGUMENT, __func__, "request is NULL");
+    return lc_declare_packed(comm, __func__, status, &packing, sums, count, request);
 }

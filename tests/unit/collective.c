@@ -161,8 +161,8 @@ Test(collective, the_rack_is_the_switch_in_slurms_address)
     cr_assert_eq(rack_at("top.leaf1.node1"), rack_at("top.leaf2.node1"), "the user's label comes first");
 }
 
-/* Rank 0 leads the first host, and finds no room for its board. */
-static int try_without_a_board(comm_t *comm, void *arg)
+/* Rank 0 leads the first host, and finds no room for its shared-memory collective. */
+static int try_without_shared_memory(comm_t *comm, void *arg)
 {
     comm_t *part = NULL;
     lc_heap_t *heap = &comm->family->heap;
@@ -171,7 +171,7 @@ static int try_without_a_board(comm_t *comm, void *arg)
         heap->end = heap->top;
     COMM_TRY(comm_split(comm, 0, 0, &part));
     heap->end = end;
-    EXPECT(!part->collectives->levels.groups[0].board == (comm_host_of(part, comm_rank(part)) == 0));
+    EXPECT(!part->collectives->levels.groups[0].shm == (comm_host_of(part, comm_rank(part)) == 0));
     comm_exact_t sum = {0};
     COMM_TRY(comm_exact_add(&sum, 0.5));
     COMM_TRY(comm_exact_allreduce(part, &sum, 1));
@@ -180,10 +180,10 @@ static int try_without_a_board(comm_t *comm, void *arg)
     return comm_free(part);
 }
 
-Test(collective, a_host_without_room_does_without_a_board)
+Test(collective, a_host_without_room_does_without_shared_memory)
 {
-    run(COMM_OPTIONS(.ranks = 3), try_without_a_board, NULL);
-    run(COMM_OPTIONS(.ranks = 7, .ranks_per_host = 4), try_without_a_board, NULL);
+    run(COMM_OPTIONS(.ranks = 3), try_without_shared_memory, NULL);
+    run(COMM_OPTIONS(.ranks = 7, .ranks_per_host = 4), try_without_shared_memory, NULL);
 }
 
 static int pass_barriers(comm_t *comm, void *arrivals)
@@ -231,7 +231,7 @@ static int sum_unequal_counts(comm_t *comm, void *arg)
     return COMM_OK;
 }
 
-Test(collective, the_board_notices_unequal_calls)
+Test(collective, shared_memory_notices_unequal_calls)
 {
     run(COMM_OPTIONS(.ranks = 2), sum_unequal_counts, NULL);
 }

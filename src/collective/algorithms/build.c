@@ -1,129 +1,134 @@
-/* A collective among all ranks, as operations on the groups of each level. */
+/* Builds a collective among all ranks from operations on the group of each level. */
 #include "collective/algorithms/levels.h"
+#include "collective/algorithms/subtrees.h"
 
 enum {
-    MERGED_BLOCK = 1 << 10,       /* all-to-all blocks up to this size are merged per host, */
-    MERGED_TOTAL = 32 << 20,      /* unless a leader would hold more than this */
-    GATHERED_REDUCTION = 64 << 10 /* all ranks' arrays together */
+    MERGED_BLOCK = 1 << 10, /* all-to-all blocks up to this size travel in one message from host to host, */
+    MERGED_TOTAL = 32 << 20 /* unless a host's leader would then have to hold more than this */
 };
 
 typedef struct {
     lc_schedule_t *schedule;
     const lc_levels_t *levels;
     int rank, size;
-    int top;
-} plan_t;
+    int top; /* the highest level */
+} builder_t;
 
-static void on_level(const plan_t *plan, int level, lc_operation_t operation)
+static void on_level(const builder_t *builder, int level, lc_operation_t operation)
 {
-    lc_plan_group(plan->schedule, &plan->levels->groups[level], &operation);
+    lc_build_group(builder->schedule, &builder->levels->groups[level], &operation);
 }
 
-static bool leads(const plan_t *plan, int level)
+static bool leads(const builder_t *builder, int level)
 {
-    return plan->levels->groups[level].me == 0;
+    return builder->levels->groups[level].me == 0;
 }
 
-static int rank_at(const plan_t *plan, int place)
+static int rank_at(const builder_t *builder, int position)
 {
-    return plan->levels->rank_at ? plan->levels->rank_at[place] : place;
+    return builder->levels->rank_at ? builder->levels->rank_at[position] : position;
 }
 
-static void spread_down(const plan_t *plan, char *data, size_t bytes)
+/* Broadcasts from the members of the top level to all the ranks that they lead. */
+static void spread_down(const builder_t *builder, char *data, size_t bytes)
 {
-    for (int level = plan->top - 1; level >= 0; level--)
-        on_level(plan, level, lc_uniform(COMM_BROADCAST, data, data, bytes, 0));
+    for (int level = builder->top - 1; level >= 0; level--)
+        on_level(builder, level, lc_uniform(COMM_BROADCAST, data, data, bytes, 0));
 }
 
-/* Between the root and rank 0, which leads the top level. */
-static void hand_over(const plan_t *plan, int from, int to, char *data, size_t bytes)
+/* Rooted operations are built around rank 0, which leads every level. This moves the data between it and the root. */
+static void hand_over(const builder_t *builder, int from, int to, char *data, size_t bytes)
 {
-    if (from == to || (plan->rank != from && plan->rank != to))
+    if (from == to || (builder->rank != from && builder->rank != to))
         return;
-    if (plan->rank == from)
-        lc_add_send(plan->schedule, to, data, bytes);
+    if (builder->rank == from)
+        lc_add_send(builder->schedule, to, data, bytes);
     else
-        lc_add_recv(plan->schedule, from, data, bytes);
-    lc_add_wait(plan->schedule);
+        lc_add_recv(builder->schedule, from, data, bytes);
+    lc_add_wait(builder->schedule);
 }
 
-static void plan_barrier(const plan_t *plan)
+static void build_barrier(const builder_t *builder)
 {
-    for (int level = 0; level <= plan->top; level++)
-        on_level(plan, level, lc_uniform(COMM_BARRIER, NULL, NULL, 0, 0));
-    spread_down(plan, NULL, 0);
+    for (int level = 0; level <= builder->top; level++)
+        on_level(builder, level, lc_uniform(COMM_BARRIER, NULL, NULL, 0, 0));
+    spread_down(builder, NULL, 0);
 }
 
-/* The member that stands for `place`, or -1. */
-static int member_for(const lc_group_t *group, int place)
+/* The member that leads the rank at `position`, or -1 if none does. */
+static int member_for(const lc_group_t *group, int position)
 {
     int member = -1;
-    while (member < group->count && group->firsts[member + 1] <= place)
+    while (group->me >= 0 && member < group->count && group->firsts[member + 1] <= position)
         member++;
     return member < group->count ? member : -1;
 }
 
-/* Up through the groups that the root is under, then down through the others. */
-static void plan_broadcast(const plan_t *plan, const lc_operation_t *operation)
+/* The data goes up through the groups of the root's host and rack, then down through all the others. */
+static void build_broadcast(const builder_t *builder, const lc_operation_t *operation)
 {
     int roots[LC_MAX_LEVELS] = {0};
+    const int *position_of = builder->levels->position_of;
+    int position = position_of ? position_of[operation->root] : operation->root;
     lc_operation_t broadcast = *operation;
-    for (int level = 0; level <= plan->top; level++) {
-        broadcast.root = roots[level] =
-            member_for(&plan->levels->groups[level], plan->levels->place_of[operation->root]);
+    for (int level = 0; level <= builder->top; level++) {
+        broadcast.root = roots[level] = member_for(&builder->levels->groups[level], position);
         if (roots[level] >= 0)
-            on_level(plan, level, broadcast);
+            on_level(builder, level, broadcast);
     }
     broadcast.root = 0;
-    for (int level = plan->top; level >= 0; level--)
+    for (int level = builder->top; level >= 0; level--)
         if (roots[level] < 0)
-            on_level(plan, level, broadcast);
+            on_level(builder, level, broadcast);
 }
 
-/* The ranks' blocks, in a row in the order of their places. */
+/* A row is the blocks of all ranks, one after another in the order of the ranks' positions. So the blocks of a host or
+ * a rack are contiguous in it, and travel as one. */
 typedef struct {
     const lc_blocks_t *by_rank;
-    size_t *starts; /* by place, and one more */
+    size_t *starts; /* each block's offset, by position, and then the total */
     size_t total;
-    bool as_given; /* `by_rank` already lies so */
+    bool as_given; /* the user's buffer, `by_rank`, already has this layout */
 } row_t;
 
-static bool lay_out_row(const plan_t *plan, const lc_blocks_t *by_rank, row_t *row)
+static bool lay_out_row(const builder_t *builder, const lc_blocks_t *by_rank, row_t *row)
 {
-    *row = (row_t){by_rank, lc_scratch(plan->schedule, (size_t)plan->size + 1, sizeof(size_t)), 0, true};
+    *row = (row_t){by_rank, lc_scratch(builder->schedule, (size_t)builder->size + 1, sizeof(size_t)), 0, true};
     if (!row->starts)
         return false;
-    for (int place = 0; place < plan->size; place++) {
-        row->starts[place] = row->total;
-        row->as_given &= lc_block_offset(by_rank, rank_at(plan, place)) == row->total;
-        row->total += lc_block_bytes(by_rank, rank_at(plan, place));
+    for (int position = 0; position < builder->size; position++) {
+        row->starts[position] = row->total;
+        row->as_given &= lc_block_offset(by_rank, rank_at(builder, position)) == row->total;
+        row->total += lc_block_bytes(by_rank, rank_at(builder, position));
     }
-    row->starts[plan->size] = row->total;
+    row->starts[builder->size] = row->total;
     return true;
 }
 
-/* Where the whole row is held, for a rank whose own buffer it is or isn't. */
-static char *whole_row(const plan_t *plan, const row_t *row, bool is_own)
+/* Returns the user's buffer if this rank has one for all blocks and it is laid out as the row, else scratch memory. */
+static char *whole_row(const builder_t *builder, const row_t *row, bool has_buffer)
 {
-    return is_own && row->as_given ? row->by_rank->base : lc_scratch(plan->schedule, 1, row->total);
+    return has_buffer && row->as_given ? row->by_rank->base : lc_scratch(builder->schedule, 1, row->total);
 }
 
-static void copy_row(const plan_t *plan, const row_t *row, char *data, bool into_row)
+/* Copies between the user's buffer and a row in scratch memory. */
+static void copy_row(const builder_t *builder, const row_t *row, char *data, bool into_row)
 {
-    for (int place = 0; data && !row->as_given && place < plan->size; place++) {
-        char *block = lc_block_at(row->by_rank, rank_at(plan, place));
-        char *in_row = data + row->starts[place];
-        lc_add_copy(plan->schedule, into_row ? in_row : block, into_row ? block : in_row,
-                    row->starts[place + 1] - row->starts[place]);
+    for (int position = 0; data && !row->as_given && position < builder->size; position++) {
+        char *block = lc_block_at(row->by_rank, rank_at(builder, position));
+        char *in_row = data + row->starts[position];
+        lc_add_copy(builder->schedule, into_row ? in_row : block, into_row ? block : in_row,
+                    row->starts[position + 1] - row->starts[position]);
     }
 }
 
-/* An operation of `kind` on a level's part of the row. The caller gives both sides their addresses. */
-static lc_operation_t on_row(const plan_t *plan, int level, const row_t *row, comm_collective_kind_t kind)
+/* A gather, allgather or scatter within one level, where each member's block is the part of the row that it leads. The
+ * caller fills in the addresses of both sides. */
+static lc_operation_t on_row(const builder_t *builder, int level, const row_t *row, comm_collective_kind_t kind)
 {
-    const lc_group_t *group = &plan->levels->groups[level];
+    const lc_group_t *group = &builder->levels->groups[level];
     lc_operation_t operation = lc_uniform(kind, NULL, NULL, 0, 0);
-    size_t *sizes = group->me < 0 ? NULL : lc_scratch(plan->schedule, 2 * (size_t)group->count, sizeof *sizes);
+    size_t *sizes = group->me < 0 ? NULL : lc_scratch(builder->schedule, 2 * (size_t)group->count, sizeof *sizes);
     if (!sizes)
         return operation;
     size_t *offsets = sizes + group->count;
@@ -140,251 +145,245 @@ static lc_operation_t on_row(const plan_t *plan, int level, const row_t *row, co
     return operation;
 }
 
-static char *part_of_row(const plan_t *plan, int level, const lc_blocks_t *blocks)
+static char *part_of_row(const builder_t *builder, int level, const lc_blocks_t *blocks)
 {
-    return lc_scratch(plan->schedule, 1, lc_blocks_span(blocks, 0, plan->levels->groups[level].count));
+    return lc_scratch(builder->schedule, 1, lc_blocks_span(blocks, 0, builder->levels->groups[level].count));
 }
 
-/* Gathers level by level. The last, of kind `at_top`, fills `whole`. */
-static void collect(const plan_t *plan, const row_t *row, char *mine, char *whole, comm_collective_kind_t at_top)
+/* Gathers the row level by level. The top level uses the kind `at_top`, and puts the row in `whole`. */
+static void collect(const builder_t *builder, const row_t *row, char *mine, char *whole, comm_collective_kind_t at_top)
 {
-    for (int level = 0; level <= plan->top; level++) {
-        lc_operation_t gather = on_row(plan, level, row, level == plan->top ? at_top : COMM_GATHER);
+    for (int level = 0; level <= builder->top; level++) {
+        lc_operation_t gather = on_row(builder, level, row, level == builder->top ? at_top : COMM_GATHER);
         gather.send.base = mine;
-        if (level == plan->top && whole)
+        if (level == builder->top && whole)
             gather.recv.base = whole;
-        else if (leads(plan, level))
-            gather.recv.base = mine = part_of_row(plan, level, &gather.recv);
-        on_level(plan, level, gather);
+        else if (leads(builder, level))
+            gather.recv.base = mine = part_of_row(builder, level, &gather.recv);
+        on_level(builder, level, gather);
     }
 }
 
-static void plan_allgather(const plan_t *plan, const lc_operation_t *operation)
+static void build_allgather(const builder_t *builder, const lc_operation_t *operation)
 {
     row_t row;
-    if (!lay_out_row(plan, &operation->recv, &row))
+    if (!lay_out_row(builder, &operation->recv, &row))
         return;
-    char *whole = whole_row(plan, &row, true);
-    collect(plan, &row, operation->send.base, whole, COMM_ALLGATHER);
-    spread_down(plan, whole, row.total);
-    copy_row(plan, &row, whole, false);
+    char *whole = whole_row(builder, &row, true);
+    collect(builder, &row, operation->send.base, whole, COMM_ALLGATHER);
+    spread_down(builder, whole, row.total);
+    copy_row(builder, &row, whole, false);
 }
 
-static void plan_gather(const plan_t *plan, const lc_operation_t *operation)
+static void build_gather(const builder_t *builder, const lc_operation_t *operation)
 {
     row_t row;
-    if (!lay_out_row(plan, &operation->recv, &row))
+    if (!lay_out_row(builder, &operation->recv, &row))
         return;
-    bool is_root = plan->rank == operation->root;
-    char *whole = is_root || plan->rank == 0 ? whole_row(plan, &row, is_root) : NULL;
-    collect(plan, &row, operation->send.base, whole, COMM_GATHER);
-    hand_over(plan, 0, operation->root, whole, row.total);
+    bool is_root = builder->rank == operation->root;
+    char *whole = is_root || builder->rank == 0 ? whole_row(builder, &row, is_root) : NULL;
+    collect(builder, &row, operation->send.base, whole, COMM_GATHER);
+    hand_over(builder, 0, operation->root, whole, row.total);
     if (is_root)
-        copy_row(plan, &row, whole, false);
+        copy_row(builder, &row, whole, false);
 }
 
-static void plan_scatter(const plan_t *plan, const lc_operation_t *operation)
+static void build_scatter(const builder_t *builder, const lc_operation_t *operation)
 {
     row_t row;
-    if (!lay_out_row(plan, &operation->send, &row))
+    if (!lay_out_row(builder, &operation->send, &row))
         return;
-    bool is_root = plan->rank == operation->root;
-    char *held = is_root || plan->rank == 0 ? whole_row(plan, &row, is_root) : NULL;
+    bool is_root = builder->rank == operation->root;
+    char *held = is_root || builder->rank == 0 ? whole_row(builder, &row, is_root) : NULL;
     if (is_root)
-        copy_row(plan, &row, held, true);
-    hand_over(plan, operation->root, 0, held, row.total);
-    for (int level = plan->top; level >= 0; level--) {
-        if (plan->levels->groups[level].me < 0)
+        copy_row(builder, &row, held, true);
+    hand_over(builder, operation->root, 0, held, row.total);
+    for (int level = builder->top; level >= 0; level--) {
+        if (builder->levels->groups[level].me < 0)
             continue;
-        lc_operation_t scatter = on_row(plan, level, &row, COMM_SCATTER);
-        if (leads(plan, level))
+        lc_operation_t scatter = on_row(builder, level, &row, COMM_SCATTER);
+        if (leads(builder, level))
             scatter.send.base = held;
-        scatter.recv.base = held = level ? lc_scratch(plan->schedule, 1, scatter.recv.unit) : operation->recv.base;
-        on_level(plan, level, scatter);
+        scatter.recv.base = held = level ? lc_scratch(builder->schedule, 1, scatter.recv.unit) : operation->recv.base;
+        on_level(builder, level, scatter);
     }
 }
 
-static bool merges(const plan_t *plan, size_t bytes)
+static bool merges(const builder_t *builder, size_t bytes)
 {
-    size_t widest = (size_t)plan->levels->widest_host;
+    size_t widest = (size_t)builder->levels->widest_host;
     return widest > 1 && bytes <= MERGED_BLOCK &&
-           bytes * widest * widest <= MERGED_TOTAL / (size_t)plan->schedule->comm->host_count;
+           bytes * widest * widest <= MERGED_TOTAL / (size_t)builder->schedule->comm->host_count;
 }
 
-/* A leader turns its host's rows into a bundle per host, swaps bundles, and turns those into rows again. A bundle is
- * indexed by source, then destination, and padded to the widest host so that all are of one size. */
-static void swap_rows(const plan_t *plan, char *rows, size_t bytes)
+/* A host's leader holds the send buffers of its ranks in `rows`. It sorts their blocks into one bundle for each host,
+ * exchanges bundles with the other leaders, and sorts those back into its ranks' receive buffers. A bundle is indexed
+ * by source, then destination, and is padded to the widest host so that all bundles have one size. */
+static void swap_rows(const builder_t *builder, char *rows, size_t bytes)
 {
-    const lc_levels_t *levels = plan->levels;
+    const lc_levels_t *levels = builder->levels;
     const lc_group_t *leaders = levels->host_leaders.count ? &levels->host_leaders : &levels->groups[1];
     size_t local = (size_t)levels->groups[0].count;
     size_t line = (size_t)levels->widest_host * bytes;
     size_t bundle = (size_t)levels->widest_host * line;
-    ptrdiff_t row = (ptrdiff_t)((size_t)plan->size * bytes);
-    char *outgoing = lc_scratch(plan->schedule, (size_t)leaders->count, bundle);
-    char *incoming = lc_scratch(plan->schedule, (size_t)leaders->count, bundle);
+    ptrdiff_t row = (ptrdiff_t)((size_t)builder->size * bytes);
+    char *outgoing = lc_scratch(builder->schedule, (size_t)leaders->count, bundle);
+    char *incoming = lc_scratch(builder->schedule, (size_t)leaders->count, bundle);
     if (!rows || !outgoing || !incoming)
         return;
 
     for (int host = 0; host < leaders->count; host++)
-        for (int place = leaders->firsts[host]; place < leaders->firsts[host + 1]; place++)
-            lc_add_strided_copy(plan->schedule,
-                                outgoing + (size_t)host * bundle + (size_t)(place - leaders->firsts[host]) * bytes,
-                                (ptrdiff_t)line, rows + (size_t)rank_at(plan, place) * bytes, row, bytes, local);
+        for (int position = leaders->firsts[host]; position < leaders->firsts[host + 1]; position++)
+            lc_add_strided_copy(builder->schedule,
+                                outgoing + (size_t)host * bundle + (size_t)(position - leaders->firsts[host]) * bytes,
+                                (ptrdiff_t)line, rows + (size_t)rank_at(builder, position) * bytes, row, bytes, local);
     lc_operation_t swap = lc_uniform(COMM_ALLTOALL, outgoing, incoming, bundle, 0);
-    lc_plan_group(plan->schedule, leaders, &swap);
+    lc_build_group(builder->schedule, leaders, &swap);
     for (int host = 0; host < leaders->count; host++)
-        for (int place = leaders->firsts[host]; place < leaders->firsts[host + 1]; place++)
-            lc_add_strided_copy(plan->schedule, rows + (size_t)rank_at(plan, place) * bytes, row,
-                                incoming + (size_t)host * bundle + (size_t)(place - leaders->firsts[host]) * line,
+        for (int position = leaders->firsts[host]; position < leaders->firsts[host + 1]; position++)
+            lc_add_strided_copy(builder->schedule, rows + (size_t)rank_at(builder, position) * bytes, row,
+                                incoming + (size_t)host * bundle + (size_t)(position - leaders->firsts[host]) * line,
                                 (ptrdiff_t)bytes, bytes, local);
 }
 
-static void plan_merged_alltoall(const plan_t *plan, const lc_operation_t *operation)
+static void build_merged_alltoall(const builder_t *builder, const lc_operation_t *operation)
 {
-    size_t row = (size_t)plan->size * operation->largest;
-    char *rows = leads(plan, 0) ? lc_scratch(plan->schedule, (size_t)plan->levels->groups[0].count, row) : NULL;
-    on_level(plan, 0, lc_uniform(COMM_GATHER, operation->send.base, rows, row, 0));
-    if (leads(plan, 0))
-        swap_rows(plan, rows, operation->largest);
-    on_level(plan, 0, lc_uniform(COMM_SCATTER, rows, operation->recv.base, row, 0));
+    size_t row = (size_t)builder->size * operation->largest;
+    char *rows =
+        leads(builder, 0) ? lc_scratch(builder->schedule, (size_t)builder->levels->groups[0].count, row) : NULL;
+    on_level(builder, 0, lc_uniform(COMM_GATHER, operation->send.base, rows, row, 0));
+    if (leads(builder, 0))
+        swap_rows(builder, rows, operation->largest);
+    on_level(builder, 0, lc_uniform(COMM_SCATTER, rows, operation->recv.base, row, 0));
 }
 
-static void plan_level_reduction(const plan_t *plan, const lc_operation_t *operation)
+/* If every host and rack has a single partial result, each level runs an ordinary reduction. */
+static void reduce_by_levels(const builder_t *builder, const lc_operation_t *operation)
 {
-    size_t bytes = operation->largest;
-    bool to_all = operation->kind == COMM_ALLREDUCE;
     char *result = operation->recv.base;
-    if (!lc_receives(operation, plan->rank) && leads(plan, 0))
-        result = lc_scratch(plan->schedule, 1, bytes);
-    for (int level = 0; level <= plan->top; level++)
-        on_level(plan, level,
-                 lc_reduction(operation, level == plan->top ? operation->kind : COMM_REDUCE,
-                              level ? result : operation->send.base, result, bytes));
-    if (to_all)
-        spread_down(plan, result, bytes);
-    else
-        hand_over(plan, 0, operation->root, result, bytes);
+    for (int level = 0; level <= builder->top; level++)
+        on_level(builder, level,
+                 lc_reduction(operation, level == builder->top ? operation->kind : COMM_REDUCE,
+                              level ? result : operation->send.base, result, operation->largest));
 }
 
-/* Where hosts cut across the tree, short arrays cross the levels uncombined. */
-static void plan_gathered_reduction(const plan_t *plan, const lc_operation_t *operation)
+/* Otherwise the levels pass on lists of partial results, one for each subtree. */
+static void reduce_by_subtrees(const builder_t *builder, const lc_operation_t *operation)
 {
-    size_t bytes = operation->largest;
-    bool combines = operation->kind == COMM_ALLREDUCE ? plan->levels->groups[plan->top].me >= 0 : plan->rank == 0;
-    lc_blocks_t arrays = lc_blocks(NULL, bytes);
-    row_t row;
-    if (!lay_out_row(plan, &arrays, &row))
-        return;
-    char *whole = combines ? whole_row(plan, &row, false) : NULL;
-    const char **parts = combines ? lc_scratch(plan->schedule, (size_t)plan->size, sizeof *parts) : NULL;
-    char *result = operation->recv.base;
-    if (combines && !lc_receives(operation, plan->rank))
-        result = lc_scratch(plan->schedule, 1, bytes);
-    collect(plan, &row, operation->send.base, whole, operation->kind == COMM_ALLREDUCE ? COMM_ALLGATHER : COMM_GATHER);
-    if (whole && parts) {
-        for (int place = 0; place < plan->size; place++)
-            parts[rank_at(plan, place)] = whole + row.starts[place];
-        lc_add_combine(plan->schedule, operation->reducer, result, parts, plan->size, bytes);
+    const lc_levels_t *levels = builder->levels;
+    lc_partials_t partials =
+        lc_partials_of(builder->schedule, operation, builder->rank, builder->size, levels->position_of);
+    lc_partials_reduce_host(&partials, &levels->groups[0]);
+    for (int level = 1; level <= builder->top; level++) {
+        if (level == builder->top && operation->kind == COMM_ALLREDUCE)
+            lc_partials_allreduce(&partials, &levels->groups[level]);
+        else
+            lc_partials_reduce(&partials, &levels->groups[level]);
     }
+}
+
+/* Treats all ranks as one group, whatever their hosts. */
+static void build_flat(const builder_t *builder, const lc_operation_t *operation)
+{
+    lc_build_group(builder->schedule, builder->top ? &builder->levels->everyone : &builder->levels->groups[0],
+                   operation);
+}
+
+/* Lists of long arrays, or of ranks that are scattered over the hosts, would carry more than a flat reduction does. */
+static void build_reduction(const builder_t *builder, const lc_operation_t *operation)
+{
+    size_t bytes = operation->largest;
+    bool by_levels = operation->reducer->any_order || builder->levels->are_subtrees;
+    if (!builder->top || (!by_levels && bytes >= LC_LONG_ARRAY / (size_t)builder->levels->most_runs)) {
+        build_flat(builder, operation);
+        return;
+    }
+    lc_operation_t reduction = *operation;
+    if (!lc_receives(operation, builder->rank))
+        reduction.recv.base = lc_scratch(builder->schedule, leads(builder, 0) || !by_levels, bytes);
+    (by_levels ? reduce_by_levels : reduce_by_subtrees)(builder, &reduction);
     if (operation->kind == COMM_ALLREDUCE)
-        spread_down(plan, result, bytes);
+        spread_down(builder, reduction.recv.base, bytes);
     else
-        hand_over(plan, 0, operation->root, result, bytes);
+        hand_over(builder, 0, operation->root, reduction.recv.base, bytes);
 }
 
-/* As if there were no hosts. */
-static void plan_flat(const plan_t *plan, const lc_operation_t *operation)
+/* Small blocks go through one allreduce of them all, after which each rank keeps its own block. */
+static void build_reduce_scatter(const builder_t *builder, const lc_operation_t *operation)
 {
-    lc_plan_group(plan->schedule, plan->top ? &plan->levels->everyone : &plan->levels->groups[0], operation);
-}
-
-static void plan_reduction(const plan_t *plan, const lc_operation_t *operation)
-{
-    if (plan->top && (operation->reducer->any_order || plan->levels->follow_tree))
-        plan_level_reduction(plan, operation);
-    else if (plan->top && operation->largest <= GATHERED_REDUCTION / (size_t)plan->size)
-        plan_gathered_reduction(plan, operation);
-    else
-        plan_flat(plan, operation);
-}
-
-/* Small blocks are reduced as one array, of which each rank keeps its own. */
-static void plan_reduce_scatter(const plan_t *plan, const lc_operation_t *operation)
-{
-    bool is_near = !plan->top && (plan->size <= LC_FEW_MEMBERS ||
-                                  lc_board_takes(plan->schedule, &plan->levels->groups[0], operation));
+    bool is_near = !builder->top && (builder->size <= LC_FEW_MEMBERS ||
+                                     lc_suits_shm(builder->schedule, &builder->levels->groups[0], operation));
     if (is_near || operation->largest > LC_SMALL_BLOCK) {
-        plan_flat(plan, operation);
+        build_flat(builder, operation);
         return;
     }
     const lc_blocks_t *send = &operation->send;
     size_t total = 0;
-    for (int rank = 0; rank < plan->size; rank++)
+    for (int rank = 0; rank < builder->size; rank++)
         total += lc_block_bytes(send, rank);
-    char *all = lc_scratch(plan->schedule, 1, total);
+    char *all = lc_scratch(builder->schedule, 1, total);
     if (!all)
         return;
     char *mine = all;
-    for (size_t rank = 0, offset = 0; rank < (size_t)plan->size; offset += lc_block_bytes(send, (int)rank++)) {
-        mine = (int)rank == plan->rank ? all + offset : mine;
+    for (size_t rank = 0, offset = 0; rank < (size_t)builder->size; offset += lc_block_bytes(send, (int)rank++)) {
+        mine = (int)rank == builder->rank ? all + offset : mine;
         if (send->counts)
-            lc_add_copy(plan->schedule, all + offset, lc_block_at(send, (int)rank), lc_block_bytes(send, (int)rank));
+            lc_add_copy(builder->schedule, all + offset, lc_block_at(send, (int)rank), lc_block_bytes(send, (int)rank));
     }
     lc_operation_t allreduce = lc_reduction(operation, COMM_ALLREDUCE, send->counts ? all : send->base, all, total);
-    plan_reduction(plan, &allreduce);
-    lc_add_copy(plan->schedule, operation->recv.base, mine, operation->recv.unit);
+    build_reduction(builder, &allreduce);
+    lc_add_copy(builder->schedule, operation->recv.base, mine, operation->recv.unit);
 }
 
-static void plan_with_known_sizes(const plan_t *plan, const lc_operation_t *operation)
+static void build_with_known_sizes(const builder_t *builder, const lc_operation_t *operation)
 {
     comm_collective_kind_t kind = operation->kind;
-    bool bundles = plan->top && operation->largest <= LC_SMALL_BLOCK;
+    bool bundles = builder->top && operation->largest <= LC_SMALL_BLOCK;
     if (kind == COMM_REDUCE_SCATTER)
-        plan_reduce_scatter(plan, operation);
+        build_reduce_scatter(builder, operation);
     else if (operation->reducer)
-        plan_reduction(plan, operation);
+        build_reduction(builder, operation);
     else if (kind == COMM_BARRIER)
-        plan_barrier(plan);
-    else if (kind == COMM_BROADCAST && plan->top)
-        plan_broadcast(plan, operation);
-    else if (kind == COMM_ALLGATHER && (plan->top || operation->recv.counts))
-        plan_allgather(plan, operation);
+        build_barrier(builder);
+    else if (kind == COMM_BROADCAST && builder->top)
+        build_broadcast(builder, operation);
+    else if (kind == COMM_ALLGATHER && (builder->top || operation->recv.counts))
+        build_allgather(builder, operation);
     else if (kind == COMM_GATHER && bundles)
-        plan_gather(plan, operation);
+        build_gather(builder, operation);
     else if (kind == COMM_SCATTER && bundles)
-        plan_scatter(plan, operation);
-    else if (kind == COMM_ALLTOALL && merges(plan, operation->largest))
-        plan_merged_alltoall(plan, operation);
+        build_scatter(builder, operation);
+    else if (kind == COMM_ALLTOALL && merges(builder, operation->largest))
+        build_merged_alltoall(builder, operation);
     else
-        plan_flat(plan, operation);
+        build_flat(builder, operation);
 }
 
-/* Small blocks of private sizes are padded to the largest, and then travel as any others. */
-static void plan_padded(const plan_t *plan, const lc_operation_t *operation)
+/* Pads the small blocks of a gatherv, scatterv or alltoallv to the largest, so that the kind without counts can run. */
+static void build_padded(const builder_t *builder, const lc_operation_t *operation)
 {
     comm_collective_kind_t kind = operation->kind == COMM_GATHERV ? COMM_GATHER : COMM_SCATTER;
     kind = operation->kind == COMM_ALLTOALLV ? COMM_ALLTOALL : kind;
     size_t bytes = operation->largest;
-    int sent = lc_sends(operation, plan->rank) * (lc_sends_blocks(kind) ? plan->size : 1);
-    int received = lc_receives(operation, plan->rank) * (lc_receives_blocks(kind) ? plan->size : 1);
-    char *send = lc_scratch(plan->schedule, (size_t)sent, bytes);
-    char *recv = lc_scratch(plan->schedule, (size_t)received, bytes);
+    int sent = lc_sends(operation, builder->rank) * (lc_sends_blocks(kind) ? builder->size : 1);
+    int received = lc_receives(operation, builder->rank) * (lc_receives_blocks(kind) ? builder->size : 1);
+    char *send = lc_scratch(builder->schedule, (size_t)sent, bytes);
+    char *recv = lc_scratch(builder->schedule, (size_t)received, bytes);
     if (!send || !recv)
         return;
     for (int i = 0; i < sent; i++) {
         lc_blocks_t block = lc_block_for(operation, i);
-        lc_add_copy(plan->schedule, send + (size_t)i * bytes, block.base, block.unit);
+        lc_add_copy(builder->schedule, send + (size_t)i * bytes, block.base, block.unit);
     }
     lc_operation_t padded = lc_uniform(kind, send, recv, bytes, operation->root);
-    plan_with_known_sizes(plan, &padded);
+    build_with_known_sizes(builder, &padded);
     for (int i = 0; i < received; i++) {
         lc_blocks_t block = lc_block_from(operation, i);
-        lc_add_copy(plan->schedule, block.base, recv + (size_t)i * bytes, block.unit);
+        lc_add_copy(builder->schedule, block.base, recv + (size_t)i * bytes, block.unit);
     }
 }
 
-static void plan_sendrecv(lc_schedule_t *schedule, const lc_operation_t *operation)
+static void build_sendrecv(lc_schedule_t *schedule, const lc_operation_t *operation)
 {
     if (operation->from != COMM_NO_RANK)
         lc_add_recv(schedule, operation->from, operation->recv.base, operation->recv.unit);
@@ -393,17 +392,18 @@ static void plan_sendrecv(lc_schedule_t *schedule, const lc_operation_t *operati
     lc_add_wait(schedule);
 }
 
-void lc_plan(lc_schedule_t *schedule, const lc_levels_t *levels, const lc_operation_t *operation)
+void lc_build_collective(lc_schedule_t *schedule, const lc_levels_t *levels, const lc_operation_t *operation)
 {
-    plan_t plan = {schedule, levels, schedule->comm->rank, schedule->comm->size, levels->depth - 1};
+    builder_t builder = {schedule, levels, schedule->comm->rank, schedule->comm->size, levels->depth - 1};
+    schedule->packed = operation->packed;
     if (operation->kind == COMM_SENDRECV)
-        plan_sendrecv(schedule, operation);
+        build_sendrecv(schedule, operation);
     else if (operation->largest == 0 && operation->kind != COMM_BARRIER)
         return;
     else if (!lc_sizes_are_private(operation->kind))
-        plan_with_known_sizes(&plan, operation);
+        build_with_known_sizes(&builder, operation);
     else if (operation->largest <= MERGED_BLOCK)
-        plan_padded(&plan, operation);
+        build_padded(&builder, operation);
     else
-        plan_flat(&plan, operation);
+        build_flat(&builder, operation);
 }

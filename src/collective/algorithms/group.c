@@ -1,10 +1,13 @@
 #include "collective/algorithms/group.h"
 
-enum { WINDOW = 32 }; /* partners at a time in a direct exchange */
+enum {
+    WINDOW = 32,          /* a direct exchange has messages in flight with this many partners at a time */
+    EAGER_BYTES = 1 << 10 /* any transport sends this much without waiting for the receive */
+};
 
-bool lc_board_takes(const lc_schedule_t *schedule, const lc_group_t *group, const lc_operation_t *operation)
+bool lc_suits_shm(const lc_schedule_t *schedule, const lc_group_t *group, const lc_operation_t *operation)
 {
-    return schedule->may_block && group->board && lc_board_suits(group->board, operation);
+    return schedule->may_block && group->shm && lc_shm_collective_suits(group->shm, operation);
 }
 
 static void add_own_copy(lc_schedule_t *schedule, const lc_operation_t *operation, int me)
@@ -13,54 +16,59 @@ static void add_own_copy(lc_schedule_t *schedule, const lc_operation_t *operatio
     lc_add_copy(schedule, lc_block_from(operation, me).base, from.base, from.unit);
 }
 
-void lc_plan_group(lc_schedule_t *schedule, const lc_group_t *group, const lc_operation_t *operation)
+void lc_build_group(lc_schedule_t *schedule, const lc_group_t *group, const lc_operation_t *operation)
 {
     if (group->me < 0 || schedule->out_of_memory)
         return;
     if (group->count == 1)
         add_own_copy(schedule, operation, 0);
-    else if (lc_board_takes(schedule, group, operation))
-        lc_add_board(schedule, group->board, operation);
-    else if (schedule->may_block && group->channel && lc_plan_native(schedule, group, operation))
+    else if (lc_suits_shm(schedule, group, operation))
+        lc_add_shm(schedule, group->shm, operation);
+    else if (schedule->may_block && !schedule->packed && group->channel && lc_build_native(schedule, group, operation))
         return;
     else if (operation->reducer)
-        lc_plan_reducing(schedule, group, operation);
+        lc_build_reducing(schedule, group, operation);
     else
-        lc_plan_moving(schedule, group, operation);
+        lc_build_moving(schedule, group, operation);
 }
 
-static lc_subtree_t subtree(const lc_group_t *group, int root, int first, int64_t span)
+static lc_branch_t branch(const lc_group_t *group, int root, int first, int64_t span)
 {
     int end = first + span < group->count ? (int)(first + span) : group->count;
-    return (lc_subtree_t){root >= first && root < end ? root : first, first, end};
+    return (lc_branch_t){root >= first && root < end ? root : first, first, end};
 }
 
 void lc_find_tree(const lc_group_t *group, int root, lc_tree_t *tree)
 {
     tree->parent = -1;
     tree->child_count = 0;
-    tree->own = subtree(group, root, group->me, 1);
+    tree->own = branch(group, root, group->me, 1);
     for (int64_t span = 1; span < group->count && tree->parent < 0; span *= 2) {
         int sibling = tree->own.first ^ (int)span;
-        lc_subtree_t joined = subtree(group, root, tree->own.first & ~(int)span, 2 * span);
+        lc_branch_t joined = branch(group, root, tree->own.first & ~(int)span, 2 * span);
         if (joined.member != group->me) {
             tree->parent = joined.member;
         } else if (sibling < group->count) {
-            tree->children[tree->child_count++] = subtree(group, root, sibling, span);
+            tree->children[tree->child_count++] = branch(group, root, sibling, span);
             tree->own = joined;
         }
     }
 }
 
+/* A short message leaves first, so that the receive is posted while it travels. */
 void lc_add_exchange(lc_schedule_t *schedule, int to, lc_blocks_t send, int from, lc_blocks_t recv)
 {
+    bool sends_first = send.unit <= EAGER_BYTES;
+    if (sends_first)
+        lc_add_send(schedule, to, send.base, send.unit);
     lc_add_recv(schedule, from, recv.base, recv.unit);
-    lc_add_send(schedule, to, send.base, send.unit);
+    if (!sends_first)
+        lc_add_send(schedule, to, send.base, send.unit);
     lc_add_wait(schedule);
 }
 
-/* The receives, then the sends, at distances `first` to `end` - 1. Empty blocks travel too, so that ends which
- * disagree about a size are told. */
+/* Adds the receives from the members that are `first` to `end` - 1 before this one, then the sends to those as far
+ * after it. Empty blocks travel too, so that two ends which disagree about a size find out. */
 static void add_window(lc_schedule_t *schedule, const lc_group_t *group, const lc_operation_t *operation, int first,
                        int end)
 {
@@ -81,7 +89,7 @@ static void add_window(lc_schedule_t *schedule, const lc_group_t *group, const l
     }
 }
 
-void lc_plan_direct(lc_schedule_t *schedule, const lc_group_t *group, const lc_operation_t *operation)
+void lc_build_direct(lc_schedule_t *schedule, const lc_group_t *group, const lc_operation_t *operation)
 {
     for (int first = 1; first < group->count; first += WINDOW) {
         add_window(schedule, group, operation, first, group->count - first < WINDOW ? group->count : first + WINDOW);

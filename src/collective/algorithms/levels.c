@@ -1,136 +1,203 @@
+/* Every rank does this for every communicator. So it sorts hosts and not ranks, and unless ranks are numbered across
+ * hosts, a rank that leads nothing keeps only the list of its own host. */
 #include "collective/algorithms/levels.h"
 
 #include <stdlib.h>
 
 typedef struct {
-    int rack, host, rank;
-} address_t;
+    int rack;   /* the rack's label at first, then its lowest rank */
+    int leader; /* the host's lowest rank */
+    int size;
+    int first; /* position */
+} host_t;
 
-typedef enum { BY_RANK, BY_HOST, BY_RACK, BY_JOB } unit_t;
+typedef struct {
+    const comm_t *comm;
+    host_t *hosts; /* by position once sorted, and one more that begins at the end */
+    int *index_of; /* into `hosts`, by host number */
+    int count;
+} machine_t;
 
-static int compare(int a, int b)
+static int by_rack_and_leader(const void *one, const void *other)
 {
-    return (a > b) - (a < b);
+    const host_t *a = one, *b = other;
+    return a->rack != b->rack ? (a->rack > b->rack) - (a->rack < b->rack) : a->leader - b->leader;
 }
 
-static int by_address(const void *one, const void *other)
+static void sort_hosts(const machine_t *machine)
 {
-    const address_t *a = one;
-    const address_t *b = other;
-    if (a->rack != b->rack)
-        return compare(a->rack, b->rack);
-    return a->host != b->host ? compare(a->host, b->host) : compare(a->rank, b->rank);
+    int sorted = 1;
+    while (sorted < machine->count && by_rack_and_leader(&machine->hosts[sorted - 1], &machine->hosts[sorted]) < 0)
+        sorted++;
+    if (sorted < machine->count)
+        qsort(machine->hosts, (size_t)machine->count, sizeof *machine->hosts, by_rack_and_leader);
 }
 
-/* Sorts the ranks. Racks are renumbered by their lowest ranks first, so that rank 0 leads every level above it. */
-static void sort_addresses(const comm_t *comm, address_t *addresses)
+/* Returns the number of racks. They are ordered by their lowest ranks, so that rank 0 leads every level. */
+static int list_hosts(const machine_t *machine, int (*rack_of)(const comm_t *, int))
 {
-    size_t count = (size_t)comm->size;
-    for (int rank = 0; rank < comm->size; rank++)
-        addresses[rank] = (address_t){lc_rack_of(comm, rank), comm->hosts[rank], rank};
-    qsort(addresses, count, sizeof *addresses, by_address);
-    address_t leader = addresses[0];
-    for (size_t i = 0; i < count; i++) {
-        if (addresses[i].rack != leader.rack)
-            leader = addresses[i];
-        addresses[i].rack = leader.rank;
+    const comm_t *comm = machine->comm;
+    host_t *hosts = machine->hosts;
+    for (int rank = 0; rank < comm->size; rank++) {
+        host_t *host = &hosts[comm->hosts[rank]];
+        if (host->size++ == 0) {
+            host->rack = rack_of(comm, rank);
+            host->leader = rank;
+        }
     }
-    qsort(addresses, count, sizeof *addresses, by_address);
+    sort_hosts(machine);
+    int racks = 0;
+    for (int i = 0, label = 0, lowest = 0; i < machine->count; i++) {
+        if (i == 0 || hosts[i].rack != label) {
+            label = hosts[i].rack;
+            lowest = hosts[i].leader;
+            racks++;
+        }
+        hosts[i].rack = lowest;
+    }
+    sort_hosts(machine);
+    for (int i = 0; i < machine->count; i++) {
+        hosts[i + 1].first = hosts[i].first + hosts[i].size;
+        machine->index_of[comm->hosts[hosts[i].leader]] = i;
+    }
+    return racks;
 }
 
-static bool begins(const address_t *addresses, int place, unit_t unit)
+static int index_of_rank(const machine_t *machine, int rank)
 {
-    if (place == 0 || unit == BY_RANK)
-        return true;
-    const address_t *here = &addresses[place];
-    return unit != BY_JOB && (unit == BY_HOST ? here[0].host != here[-1].host : here[0].rack != here[-1].rack);
+    return machine->index_of[machine->comm->hosts[rank]];
 }
 
-static int count_units(const address_t *addresses, int first, int end, unit_t unit)
+static bool begins_rack(const machine_t *machine, int index)
 {
-    int count = 1;
-    for (int place = first + 1; place < end; place++)
-        count += begins(addresses, place, unit);
-    return count;
+    return index == machine->count || machine->hosts[index].rack == machine->hosts[index].leader;
 }
 
-/* The leaders of each `unit` within the `scope` around this rank's place. */
-static bool find_group(const comm_t *comm, const address_t *addresses, int own_place, unit_t unit, unit_t scope,
-                       lc_group_t *group)
+/* Whether all hosts, or all racks, have the same power of two of ranks, but for a smaller last one. */
+static bool have_subtree_sizes(const machine_t *machine, bool racks)
 {
-    int first = own_place;
-    int end = own_place + 1;
-    while (!begins(addresses, first, scope))
-        first--;
-    while (end < comm->size && !begins(addresses, end, scope))
-        end++;
-    size_t count = (size_t)count_units(addresses, first, end, unit);
-    *group = (lc_group_t){.me = -1, .ranks = calloc(2 * count + 1, sizeof(int))};
-    if (!group->ranks)
-        return false;
-    group->firsts = group->ranks + count;
-    for (int place = first; place < end; place++) {
-        if (!begins(addresses, place, unit))
+    int size = 0;
+    for (int i = 1, first = 0; i <= machine->count; i++) {
+        if (racks && !begins_rack(machine, i))
             continue;
-        group->me = place == own_place ? group->count : group->me;
-        group->ranks[group->count] = addresses[place].rank;
-        group->firsts[group->count++] = place;
-    }
-    group->firsts[group->count] = end;
-    return true;
-}
-
-/* Whether all units have one size, a power of two, but for a smaller last one. */
-static bool are_subtrees(const address_t *addresses, int count, unit_t unit)
-{
-    int size = 1;
-    while (size < count && !begins(addresses, size, unit))
-        size++;
-    for (int place = size; place < count; place++)
-        if (begins(addresses, place, unit) != (place % size == 0))
+        int this_size = machine->hosts[i].first - first;
+        size = size ? size : this_size;
+        if (this_size > size || (this_size < size && i < machine->count))
             return false;
+        first = machine->hosts[i].first;
+    }
     return (size & (size - 1)) == 0;
 }
 
-static bool find_levels(const comm_t *comm, const address_t *addresses, bool has_racks, lc_levels_t *levels)
+/* A range of hosts gains a run of ranks wherever the next rank jumps to a host that isn't adjacent. Steps to an
+ * adjacent host matter only at the range's ends. */
+static bool find_positions(const machine_t *machine, lc_levels_t *levels)
 {
-    levels->rank_at = calloc(2 * (size_t)comm->size, sizeof(int));
+    int size = machine->comm->size, jumps = 0;
+    bool in_rank_order = true;
+    for (int rank = 1; rank < size; rank++) {
+        int step = index_of_rank(machine, rank) - index_of_rank(machine, rank - 1);
+        in_rank_order &= step >= 0;
+        jumps += abs(step) > 1;
+    }
+    if (in_rank_order)
+        return true;
+    levels->most_runs = jumps + levels->widest_host;
+    levels->rank_at = malloc(2 * (size_t)size * sizeof(int));
     if (!levels->rank_at)
         return false;
-    levels->place_of = levels->rank_at + comm->size;
-    for (int place = 0, on_host = 0; place < comm->size; place++) {
-        levels->rank_at[place] = addresses[place].rank;
-        levels->place_of[addresses[place].rank] = place;
-        levels->in_rank_order &= addresses[place].rank == place;
-        on_host = begins(addresses, place, BY_HOST) ? 1 : on_host + 1;
-        levels->widest_host = on_host > levels->widest_host ? on_host : levels->widest_host;
+    levels->position_of = levels->rank_at + size;
+    for (int rank = size - 1; rank >= 0; rank--) {
+        host_t *host = &machine->hosts[index_of_rank(machine, rank)];
+        levels->position_of[rank] = host->first + --host->size;
+        levels->rank_at[levels->position_of[rank]] = rank;
     }
-    levels->follow_tree = levels->in_rank_order && are_subtrees(addresses, comm->size, BY_HOST) &&
-                          (!has_racks || are_subtrees(addresses, comm->size, BY_RACK));
-
-    int place = levels->place_of[comm->rank];
-    levels->depth = has_racks ? 3 : 2;
-    return find_group(comm, addresses, place, BY_RANK, BY_HOST, &levels->groups[0]) &&
-           find_group(comm, addresses, place, BY_HOST, has_racks ? BY_RACK : BY_JOB, &levels->groups[1]) &&
-           (!has_racks || find_group(comm, addresses, place, BY_RACK, BY_JOB, &levels->groups[2])) &&
-           (!has_racks || find_group(comm, addresses, place, BY_HOST, BY_JOB, &levels->host_leaders));
+    return true;
 }
 
-bool lc_levels_find(const comm_t *comm, lc_levels_t *levels)
+static bool allocate_group(lc_group_t *group, int count)
 {
-    lc_group_t everyone = {.count = comm->size, .me = comm->rank};
-    *levels = (lc_levels_t){
-        .depth = 1, .groups = {everyone}, .everyone = everyone, .in_rank_order = true, .follow_tree = true};
+    *group = (lc_group_t){.ranks = calloc(2 * (size_t)count + 1, sizeof(int))};
+    group->firsts = group->ranks ? group->ranks + count : NULL;
+    return group->ranks != NULL;
+}
+
+static void add_member(const machine_t *machine, lc_group_t *group, int rank, int first, int end)
+{
+    group->me = rank == machine->comm->rank ? group->count : group->me;
+    group->ranks[group->count] = rank;
+    group->firsts[group->count++] = first;
+    group->firsts[group->count] = end;
+}
+
+static bool find_host_group(const machine_t *machine, const host_t *host, lc_levels_t *levels)
+{
+    if (!allocate_group(&levels->groups[0], host[1].first - host->first))
+        return false;
+    for (int position = host->first; position < host[1].first; position++)
+        add_member(machine, &levels->groups[0], levels->rank_at ? levels->rank_at[position] : position, position,
+                   position + 1);
+    return true;
+}
+
+/* The leaders of hosts `first` to `end` - 1, or only those among them that lead racks. */
+static bool find_leaders(const machine_t *machine, int first, int end, bool of_racks, lc_group_t *group)
+{
+    if (!allocate_group(group, end - first))
+        return false;
+    for (int i = first; i < end; i++)
+        if (!of_racks || begins_rack(machine, i))
+            add_member(machine, group, machine->hosts[i].leader, machine->hosts[i].first, machine->hosts[end].first);
+    return true;
+}
+
+static bool find_levels(const machine_t *machine, bool has_racks, lc_levels_t *levels)
+{
+    for (int i = 0; i < machine->count; i++)
+        if (machine->hosts[i].size > levels->widest_host)
+            levels->widest_host = machine->hosts[i].size;
+    int own = index_of_rank(machine, machine->comm->rank);
+    if (!find_positions(machine, levels) || !find_host_group(machine, &machine->hosts[own], levels))
+        return false;
+    levels->depth = has_racks ? 3 : 2;
+    levels->are_subtrees =
+        !levels->rank_at && have_subtree_sizes(machine, false) && (!has_racks || have_subtree_sizes(machine, true));
+    if (levels->groups[0].me != 0)
+        return true;
+    if (!has_racks)
+        return find_leaders(machine, 0, machine->count, false, &levels->groups[1]);
+
+    int first = own, end = own + 1;
+    while (!begins_rack(machine, first))
+        first--;
+    while (!begins_rack(machine, end))
+        end++;
+    return find_leaders(machine, first, end, false, &levels->groups[1]) &&
+           find_leaders(machine, 0, machine->count, false, &levels->host_leaders) &&
+           (first != own || find_leaders(machine, 0, machine->count, true, &levels->groups[2]));
+}
+
+bool lc_levels_find(const comm_t *comm, int (*rack_of)(const comm_t *, int), lc_levels_t *levels)
+{
+    lc_group_t everyone = {.count = comm->size, .me = comm->rank}, none = {.me = -1};
+    *levels = (lc_levels_t){.depth = 1,
+                            .groups = {everyone, none, none},
+                            .everyone = everyone,
+                            .host_leaders = none,
+                            .are_subtrees = true,
+                            .most_runs = 1};
     if (comm->host_count == 1)
         return true;
-    address_t *addresses = calloc((size_t)comm->size, sizeof *addresses);
-    if (!addresses)
-        return false;
-    sort_addresses(comm, addresses);
-    int racks = count_units(addresses, 0, comm->size, BY_RACK);
-    bool has_racks = racks > 1 && racks < comm->host_count;
-    bool found = (comm->host_count == comm->size && !has_racks) || find_levels(comm, addresses, has_racks, levels);
-    free(addresses);
+    size_t count = (size_t)comm->host_count;
+    machine_t machine = {comm, calloc(count + 1, sizeof(host_t)), calloc(count, sizeof(int)), comm->host_count};
+    bool found = machine.hosts && machine.index_of;
+    if (found) {
+        int racks = list_hosts(&machine, rack_of);
+        bool has_racks = racks > 1 && racks < comm->host_count;
+        found = (comm->host_count == comm->size && !has_racks) || find_levels(&machine, has_racks, levels);
+    }
+    free(machine.hosts);
+    free(machine.index_of);
     return found;
 }
 

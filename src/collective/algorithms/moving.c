@@ -8,14 +8,14 @@ static int rank_at(const lc_group_t *group, int distance)
     return lc_member_rank(group, (group->me + group->count + distance) % group->count);
 }
 
-static void plan_barrier(lc_schedule_t *schedule, const lc_group_t *group)
+static void build_barrier(lc_schedule_t *schedule, const lc_group_t *group)
 {
     lc_blocks_t nothing = lc_blocks(NULL, 0);
     for (int distance = 1; distance < group->count; distance *= 2)
         lc_add_exchange(schedule, rank_at(group, distance), nothing, rank_at(group, -distance), nothing);
 }
 
-static void plan_broadcast(lc_schedule_t *schedule, const lc_group_t *group, const lc_operation_t *operation)
+static void build_broadcast(lc_schedule_t *schedule, const lc_group_t *group, const lc_operation_t *operation)
 {
     const lc_blocks_t *data = &operation->recv;
     lc_tree_t tree;
@@ -29,8 +29,8 @@ static void plan_broadcast(lc_schedule_t *schedule, const lc_group_t *group, con
     lc_add_wait(schedule);
 }
 
-/* A gather or scatter along the tree. Each member holds the blocks of its subtree. */
-static void plan_bundled(lc_schedule_t *schedule, const lc_group_t *group, const lc_operation_t *operation)
+/* A gather or scatter along the tree. Each member relays the blocks of its whole branch in one message. */
+static void build_bundled(lc_schedule_t *schedule, const lc_group_t *group, const lc_operation_t *operation)
 {
     bool gathers = operation->kind == COMM_GATHER;
     const lc_blocks_t *all = gathers ? &operation->recv : &operation->send;
@@ -50,7 +50,7 @@ static void plan_bundled(lc_schedule_t *schedule, const lc_group_t *group, const
         lc_add_wait(schedule);
     }
     for (int i = tree.child_count - 1; i >= 0; i--) {
-        lc_subtree_t child = tree.children[i];
+        lc_branch_t child = tree.children[i];
         char *part = held + (lc_block_offset(all, child.first) - origin);
         if (gathers)
             lc_add_recv(schedule, lc_member_rank(group, child.member), part,
@@ -59,8 +59,8 @@ static void plan_bundled(lc_schedule_t *schedule, const lc_group_t *group, const
             lc_add_send(schedule, lc_member_rank(group, child.member), part,
                         lc_blocks_span(all, child.first, child.end));
     }
-    char *place = held + (lc_block_offset(all, group->me) - origin);
-    lc_add_copy(schedule, gathers ? place : own->base, gathers ? own->base : place, own->unit);
+    char *own_in_held = held + (lc_block_offset(all, group->me) - origin);
+    lc_add_copy(schedule, gathers ? own_in_held : own->base, gathers ? own->base : own_in_held, own->unit);
     lc_add_wait(schedule);
     if (gathers && tree.parent >= 0) {
         lc_add_send(schedule, lc_member_rank(group, tree.parent), held, bytes);
@@ -68,7 +68,7 @@ static void plan_bundled(lc_schedule_t *schedule, const lc_group_t *group, const
     }
 }
 
-/* `count` blocks from `first` on, in two messages if they wrap around. */
+/* Sends or receives `count` blocks from block `first` on. That takes two messages if they wrap past the last block. */
 static void add_run(lc_schedule_t *schedule, const lc_group_t *group, const lc_blocks_t *blocks, int first, int count,
                     int rank, bool sends)
 {
@@ -82,8 +82,8 @@ static void add_run(lc_schedule_t *schedule, const lc_group_t *group, const lc_b
     }
 }
 
-/* Each round doubles the run of blocks, from its own on, that a member has. */
-static void plan_doubling_allgather(lc_schedule_t *schedule, const lc_group_t *group, const lc_operation_t *operation)
+/* Bruck's allgather: a member holds its own block and those that follow it, and each round doubles their number. */
+static void build_doubling_allgather(lc_schedule_t *schedule, const lc_group_t *group, const lc_operation_t *operation)
 {
     lc_add_copy(schedule, lc_block_at(&operation->recv, group->me), operation->send.base, operation->send.unit);
     for (int have = 1; have < group->count; have *= 2) {
@@ -94,25 +94,25 @@ static void plan_doubling_allgather(lc_schedule_t *schedule, const lc_group_t *g
     }
 }
 
-static void plan_allgather(lc_schedule_t *schedule, const lc_group_t *group, const lc_operation_t *operation)
+static void build_allgather(lc_schedule_t *schedule, const lc_group_t *group, const lc_operation_t *operation)
 {
     lc_operation_t gather = *operation;
     gather.kind = COMM_GATHER;
     gather.root = 0;
-    if (lc_board_takes(schedule, group, &gather)) {
+    if (lc_suits_shm(schedule, group, &gather)) {
         char *all = operation->recv.base;
         lc_operation_t broadcast =
             lc_uniform(COMM_BROADCAST, all, all, lc_blocks_span(&operation->recv, 0, group->count), 0);
-        lc_add_board(schedule, group->board, &gather);
-        lc_add_board(schedule, group->board, &broadcast);
+        lc_add_shm(schedule, group->shm, &gather);
+        lc_add_shm(schedule, group->shm, &broadcast);
     } else if (group->count <= 3) {
-        lc_plan_direct(schedule, group, operation);
+        lc_build_direct(schedule, group, operation);
     } else {
-        plan_doubling_allgather(schedule, group, operation);
+        build_doubling_allgather(schedule, group, operation);
     }
 }
 
-/* Copies the blocks whose index has the bit `run` set into a bundle, or back. Returns the bundle's size. */
+/* Packs the blocks whose index has the bit `run` set into one bundle, or unpacks them. Returns the bundle's size. */
 static size_t add_bundling(lc_schedule_t *schedule, char *blocks, size_t count, size_t bytes, size_t run, char *bundle,
                            bool packs)
 {
@@ -132,8 +132,8 @@ static size_t add_bundling(lc_schedule_t *schedule, char *blocks, size_t count, 
     return (whole * run + rest) * bytes;
 }
 
-/* Bruck's all-to-all: a block that must go d members on makes one hop for each bit of d. */
-static void plan_relayed_alltoall(lc_schedule_t *schedule, const lc_group_t *group, const lc_operation_t *operation)
+/* Bruck's all-to-all: a block for the member d further on makes one hop for each bit that is set in d. */
+static void build_relayed_alltoall(lc_schedule_t *schedule, const lc_group_t *group, const lc_operation_t *operation)
 {
     size_t bytes = operation->largest;
     size_t count = (size_t)group->count;
@@ -159,20 +159,20 @@ static void plan_relayed_alltoall(lc_schedule_t *schedule, const lc_group_t *gro
                         count - me - 1);
 }
 
-void lc_plan_moving(lc_schedule_t *schedule, const lc_group_t *group, const lc_operation_t *operation)
+void lc_build_moving(lc_schedule_t *schedule, const lc_group_t *group, const lc_operation_t *operation)
 {
     comm_collective_kind_t kind = operation->kind;
     bool many = group->count > LC_FEW_MEMBERS;
     if (kind == COMM_BARRIER)
-        plan_barrier(schedule, group);
+        build_barrier(schedule, group);
     else if (kind == COMM_BROADCAST)
-        plan_broadcast(schedule, group, operation);
+        build_broadcast(schedule, group, operation);
     else if (kind == COMM_ALLGATHER)
-        plan_allgather(schedule, group, operation);
+        build_allgather(schedule, group, operation);
     else if ((kind == COMM_GATHER || kind == COMM_SCATTER) && many && operation->largest <= LC_SMALL_BLOCK)
-        plan_bundled(schedule, group, operation);
+        build_bundled(schedule, group, operation);
     else if (kind == COMM_ALLTOALL && many && operation->largest <= RELAYED_BLOCK)
-        plan_relayed_alltoall(schedule, group, operation);
+        build_relayed_alltoall(schedule, group, operation);
     else
-        lc_plan_direct(schedule, group, operation);
+        lc_build_direct(schedule, group, operation);
 }

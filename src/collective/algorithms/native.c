@@ -4,8 +4,10 @@
 
 #include <limits.h>
 
-/* Narrow integers and unsigned comparisons stay ours: some MPIs saturate the former, or compare the latter as signed.
- */
+enum { SHORT_BLOCK = 64 << 10 }; /* costs little to copy, beside its time on a network */
+
+/* Returns false for a reduction that the backend can't be trusted with. That includes two kinds on integers: some MPIs
+ * saturate sums of 8 and 16 bits, and some compare unsigned values as signed. */
 static bool describe_reduction(const lc_reducer_t *reducer, comm_backend_collective_t *what)
 {
     static const comm_backend_op_t ops[] = {
@@ -20,7 +22,7 @@ static bool describe_reduction(const lc_reducer_t *reducer, comm_backend_collect
         return false;
     what->op = ops[op];
     what->integer_bytes = (int)reducer->element_bytes;
-    what->integer_signed = compares; /* so that sums and products wrap */
+    what->integer_signed = compares; /* sums and products are unsigned, so that they wrap */
     return true;
 }
 
@@ -38,7 +40,7 @@ static void describe_blocks(lc_schedule_t *schedule, const lc_blocks_t *blocks, 
     *offsets = values + count;
 }
 
-/* The backend works in place only in an allreduce or an allgather. */
+/* The backend works in place only in an allreduce or an allgather, so the other kinds get a scratch buffer. */
 static void separate_sides(lc_schedule_t *schedule, const lc_operation_t *operation, int me,
                            comm_backend_collective_t *what)
 {
@@ -58,8 +60,8 @@ static void separate_sides(lc_schedule_t *schedule, const lc_operation_t *operat
     }
 }
 
-static void plan_on_buffers(lc_schedule_t *schedule, const lc_group_t *group, const lc_operation_t *operation,
-                            comm_backend_collective_t what)
+static void build_on_buffers(lc_schedule_t *schedule, const lc_group_t *group, const lc_operation_t *operation,
+                             comm_backend_collective_t what)
 {
     comm_collective_kind_t kind = operation->kind;
     what.bytes = (int)(lc_sends_blocks(kind) ? operation->recv.unit : operation->send.unit);
@@ -80,7 +82,7 @@ static void plan_on_buffers(lc_schedule_t *schedule, const lc_group_t *group, co
     lc_add_native(schedule, group->channel, &what);
 }
 
-/* The side's blocks at the same offsets in scratch memory. */
+/* Returns a side with the same counts and offsets, but in scratch memory. */
 static lc_blocks_t stand_in(lc_schedule_t *schedule, lc_blocks_t side, int count)
 {
     size_t extent = 0;
@@ -98,10 +100,10 @@ static void copy_side(lc_schedule_t *schedule, const lc_blocks_t *to, const lc_b
             lc_add_copy(schedule, lc_block_at(to, i), lc_block_at(from, i), lc_block_bytes(from, i));
 }
 
-/* The backend's collective can't be cancelled. Where a timeout may cut its wait short, it must not hold the user's
- * buffers, which it would read and write after the call has returned. */
-static void plan_on_copies(lc_schedule_t *schedule, const lc_group_t *group, const lc_operation_t *operation,
-                           comm_backend_collective_t what)
+/* The backend's collective can't be cancelled, so if its wait fails it goes on using its buffers after the call has
+ * returned. It therefore gets copies of short buffers, which are often on the stack, and of all if a timeout is set. */
+static void build_on_copies(lc_schedule_t *schedule, const lc_group_t *group, const lc_operation_t *operation,
+                            comm_backend_collective_t what)
 {
     comm_collective_kind_t kind = operation->kind;
     int sent = lc_sends(operation, group->me) * (lc_sends_blocks(kind) ? group->count : 1);
@@ -112,12 +114,12 @@ static void plan_on_copies(lc_schedule_t *schedule, const lc_group_t *group, con
     if (schedule->out_of_memory)
         return;
     copy_side(schedule, &staged.send, &operation->send, sent);
-    plan_on_buffers(schedule, group, &staged, what);
+    build_on_buffers(schedule, group, &staged, what);
     if (kind != COMM_BROADCAST || !sent)
         copy_side(schedule, &operation->recv, &staged.recv, received);
 }
 
-bool lc_plan_native(lc_schedule_t *schedule, const lc_group_t *group, const lc_operation_t *operation)
+bool lc_build_native(lc_schedule_t *schedule, const lc_group_t *group, const lc_operation_t *operation)
 {
     static const comm_backend_collective_kind_t kinds[] = {
         [COMM_BARRIER] = COMM_BACKEND_BARRIER,     [COMM_BROADCAST] = COMM_BACKEND_BROADCAST,
@@ -135,9 +137,10 @@ bool lc_plan_native(lc_schedule_t *schedule, const lc_group_t *group, const lc_o
     comm_backend_collective_t what = {.kind = kinds[kind], .root = operation->root};
     if (operation->reducer && !describe_reduction(operation->reducer, &what))
         return false;
-    if (lc_settings(schedule->comm)->timeout > 0)
-        plan_on_copies(schedule, group, operation, what);
+    bool is_short = !lc_sizes_are_private(kind) && operation->largest <= SHORT_BLOCK / blocks;
+    if (lc_settings(schedule->comm)->timeout > 0 || is_short)
+        build_on_copies(schedule, group, operation, what);
     else
-        plan_on_buffers(schedule, group, operation, what);
+        build_on_buffers(schedule, group, operation, what);
     return true;
 }

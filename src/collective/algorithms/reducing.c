@@ -1,23 +1,15 @@
-/* Reductions as messages within a group. Every one follows the balanced tree over members. */
-#include "collective/algorithms/group.h"
+/* Reductions as messages within a group. All of them combine in the order of the balanced tree over its members. */
+#include "collective/algorithms/subtrees.h"
 
-enum {
-    LONG_ARRAY = 32 << 10, /* from here on, members share the combining */
-    LONG_SHARE = 4 << 10   /* a member's share that is worth a message from each of the others */
-};
+enum { LONG_SHARE = 4 << 10 }; /* a member's share of this size is worth a message from each of the others */
 
 static void add_pair(lc_schedule_t *schedule, const lc_reducer_t *reducer, char *out, const char *mine,
                      const char *theirs, bool mine_is_left, size_t bytes)
 {
-    const char **parts = lc_scratch(schedule, 2, sizeof *parts);
-    if (!parts)
-        return;
-    parts[0] = mine_is_left ? mine : theirs;
-    parts[1] = mine_is_left ? theirs : mine;
-    lc_add_combine(schedule, reducer, out, parts, 2, bytes);
+    lc_add_combine_two(schedule, reducer, out, mine_is_left ? mine : theirs, mine_is_left ? theirs : mine, bytes);
 }
 
-static void plan_tree_reduce(lc_schedule_t *schedule, const lc_group_t *group, const lc_operation_t *operation)
+static void build_tree_reduce(lc_schedule_t *schedule, const lc_group_t *group, const lc_operation_t *operation)
 {
     size_t bytes = operation->largest;
     lc_tree_t tree;
@@ -39,22 +31,17 @@ static void plan_tree_reduce(lc_schedule_t *schedule, const lc_group_t *group, c
     }
 }
 
-/* For a power of two of members. */
-static void plan_doubling(lc_schedule_t *schedule, const lc_group_t *group, const lc_operation_t *operation)
+/* Here the members are the tree's leaves, whichever ranks they lead. */
+static void build_doubling(lc_schedule_t *schedule, const lc_group_t *group, const lc_operation_t *operation)
 {
-    size_t bytes = operation->largest;
-    char *incoming = lc_scratch(schedule, 1, bytes);
-    const char *partial = operation->send.base;
-    for (int bit = 1; bit < group->count; bit *= 2) {
-        int rank = lc_member_rank(group, group->me ^ bit);
-        lc_add_exchange(schedule, rank, lc_blocks(partial, bytes), rank, lc_blocks(incoming, bytes));
-        add_pair(schedule, operation->reducer, operation->recv.base, partial, incoming, !(group->me & bit), bytes);
-        partial = operation->recv.base;
-    }
+    lc_group_t leaves = {.count = group->count, .me = group->me, .ranks = group->ranks};
+    lc_partials_t partials = lc_partials_of(schedule, operation, group->me, group->count, NULL);
+    lc_partials_allreduce(&partials, &leaves);
 }
 
-/* For a power of two of members: partners halve the range that they reduce, then swap the results back. */
-static void plan_halving(lc_schedule_t *schedule, const lc_group_t *group, const lc_operation_t *operation)
+/* Rabenseifner's allreduce, for a power of two of members. At each step partners split the part of the array that they
+ * still reduce. The finished parts are then swapped back in the reverse order. */
+static void build_halving(lc_schedule_t *schedule, const lc_group_t *group, const lc_operation_t *operation)
 {
     size_t element = operation->reducer->element_bytes;
     char *incoming = lc_scratch(schedule, operation->largest / element / 2 + 1, element);
@@ -63,29 +50,29 @@ static void plan_halving(lc_schedule_t *schedule, const lc_group_t *group, const
     struct range {
         size_t offset, bytes;
     } kept[32] = {{0, operation->largest}}, given[32] = {{0, 0}};
-    int level = 0;
-    for (; 1 << level < group->count; level++) {
-        bool is_left = !(group->me >> level & 1);
-        int rank = lc_member_rank(group, group->me ^ (1 << level));
-        struct range low = {kept[level].offset, kept[level].bytes / element / 2 * element};
-        struct range high = {low.offset + low.bytes, kept[level].bytes - low.bytes};
-        struct range mine = kept[level + 1] = is_left ? low : high;
-        struct range theirs = given[level + 1] = is_left ? high : low;
+    int step = 0;
+    for (; 1 << step < group->count; step++) {
+        bool is_left = !(group->me >> step & 1);
+        int rank = lc_member_rank(group, group->me ^ (1 << step));
+        struct range low = {kept[step].offset, kept[step].bytes / element / 2 * element};
+        struct range high = {low.offset + low.bytes, kept[step].bytes - low.bytes};
+        struct range mine = kept[step + 1] = is_left ? low : high;
+        struct range theirs = given[step + 1] = is_left ? high : low;
         lc_add_exchange(schedule, rank, lc_blocks(partial + theirs.offset, theirs.bytes), rank,
                         lc_blocks(incoming, mine.bytes));
         add_pair(schedule, operation->reducer, result + mine.offset, partial + mine.offset, incoming, is_left,
                  mine.bytes);
         partial = result;
     }
-    for (; level > 0; level--) {
-        int rank = lc_member_rank(group, group->me ^ (1 << (level - 1)));
-        lc_add_exchange(schedule, rank, lc_blocks(result + kept[level].offset, kept[level].bytes), rank,
-                        lc_blocks(result + given[level].offset, given[level].bytes));
+    for (; step > 0; step--) {
+        int rank = lc_member_rank(group, group->me ^ (1 << (step - 1)));
+        lc_add_exchange(schedule, rank, lc_blocks(result + kept[step].offset, kept[step].bytes), rank,
+                        lc_blocks(result + given[step].offset, given[step].bytes));
     }
 }
 
 /* Each member fetches its block from all the others, and combines them alone. */
-static void plan_reduce_scatter(lc_schedule_t *schedule, const lc_group_t *group, const lc_operation_t *operation)
+static void build_reduce_scatter(lc_schedule_t *schedule, const lc_group_t *group, const lc_operation_t *operation)
 {
     size_t bytes = operation->recv.unit;
     char *incoming = lc_scratch(schedule, (size_t)group->count, bytes);
@@ -97,12 +84,12 @@ static void plan_reduce_scatter(lc_schedule_t *schedule, const lc_group_t *group
     lc_operation_t fetch = *operation;
     fetch.kind = COMM_ALLTOALLV;
     fetch.recv = lc_blocks(incoming, bytes);
-    lc_plan_direct(schedule, group, &fetch);
+    lc_build_direct(schedule, group, &fetch);
     lc_add_combine(schedule, operation->reducer, operation->recv.base, parts, group->count, bytes);
 }
 
-/* A reduce-scatter of even shares, which are then gathered. */
-static void plan_in_shares(lc_schedule_t *schedule, const lc_group_t *group, const lc_operation_t *operation)
+/* Cuts a long array into one share for each member, reduces the shares by a reduce-scatter, and gathers them. */
+static void build_in_shares(lc_schedule_t *schedule, const lc_group_t *group, const lc_operation_t *operation)
 {
     size_t members = (size_t)group->count;
     size_t element = operation->reducer->element_bytes;
@@ -125,29 +112,31 @@ static void plan_in_shares(lc_schedule_t *schedule, const lc_group_t *group, con
     char *share =
         lc_receives(operation, group->me) ? lc_block_at(&gather.recv, group->me) : lc_scratch(schedule, 1, bytes);
     scatter.recv = gather.send = lc_blocks(share, bytes);
-    lc_plan_group(schedule, group, &scatter);
-    lc_plan_group(schedule, group, &gather);
+    lc_build_group(schedule, group, &scatter);
+    lc_build_group(schedule, group, &gather);
 }
 
-void lc_plan_reducing(lc_schedule_t *schedule, const lc_group_t *group, const lc_operation_t *operation)
+void lc_build_reducing(lc_schedule_t *schedule, const lc_group_t *group, const lc_operation_t *operation)
 {
     size_t bytes = operation->largest;
-    bool is_long = bytes >= LONG_ARRAY;
+    bool is_long = bytes >= LC_LONG_ARRAY && !schedule->packed;
     bool in_shares = is_long && bytes / (size_t)group->count >= LONG_SHARE;
     bool power_of_two = (group->count & (group->count - 1)) == 0;
     if (operation->kind == COMM_REDUCE_SCATTER) {
-        plan_reduce_scatter(schedule, group, operation);
+        build_reduce_scatter(schedule, group, operation);
+    } else if (operation->kind == COMM_ALLREDUCE && !is_long) {
+        build_doubling(schedule, group, operation);
     } else if (operation->kind == COMM_ALLREDUCE && power_of_two) {
-        (is_long ? plan_halving : plan_doubling)(schedule, group, operation);
+        build_halving(schedule, group, operation);
     } else if (in_shares && group->count > 2) {
-        plan_in_shares(schedule, group, operation);
+        build_in_shares(schedule, group, operation);
     } else if (operation->kind == COMM_REDUCE) {
-        plan_tree_reduce(schedule, group, operation);
+        build_tree_reduce(schedule, group, operation);
     } else {
         char *result = operation->recv.base;
         lc_operation_t reduce = lc_reduction(operation, COMM_REDUCE, operation->send.base, result, bytes);
         lc_operation_t broadcast = lc_uniform(COMM_BROADCAST, result, result, bytes, 0);
-        plan_tree_reduce(schedule, group, &reduce);
-        lc_plan_group(schedule, group, &broadcast);
+        build_tree_reduce(schedule, group, &reduce);
+        lc_build_group(schedule, group, &broadcast);
     }
 }

@@ -4,14 +4,14 @@
 
 #define INLINE static inline __attribute__((always_inline))
 
-/* `out` is an input or apart from both, so no iteration depends on another. */
+/* `out` is either one of the inputs or overlaps neither, so no iteration depends on another. */
 #ifdef __clang__
 #define INDEPENDENT
 #else
 #define INDEPENDENT _Pragma("GCC ivdep")
 #endif
 
-enum { RUN = 32 }; /* at -O2, gcc vectorises only loops of a known length */
+enum { RUN = 32 }; /* elements in the inner loop: at -O2, gcc vectorises only loops of a known length */
 
 typedef struct {
     void *out;
@@ -58,8 +58,9 @@ typedef struct {
             is_signed ? signed_max##bits(arrays) : max##bits(arrays);                                                  \
     }
 
-/* Comparing both ways round gives two equal values, but for the signs of zeros: their OR is the lesser and their AND
- * the greater. A complex product's terms are volatile, so that no compiler fuses them. */
+/* A minimum or maximum compares its operands both ways round. The two results differ only for zeros of opposite signs,
+ * where the OR of their bits is the lesser and the AND the greater. The four products in a complex product are
+ * volatile, so that no compiler fuses them with the additions. */
 #define REALS(real, word)                                                                                              \
     INLINE real same_nan_##real(real value)                                                                            \
     {                                                                                                                  \
@@ -94,9 +95,9 @@ typedef struct {
     static void complex_product_##real(real *out, const real *x, const real *y, size_t count)                          \
     {                                                                                                                  \
         for (size_t i = 0; i < 2 * count; i += 2) {                                                                    \
-            volatile real terms[] = {x[i] * y[i], x[i + 1] * y[i + 1], x[i] * y[i + 1], x[i + 1] * y[i]};              \
-            out[i] = same_nan_##real(terms[0] - terms[1]);                                                             \
-            out[i + 1] = same_nan_##real(terms[2] + terms[3]);                                                         \
+            volatile real products[] = {x[i] * y[i], x[i + 1] * y[i + 1], x[i] * y[i + 1], x[i + 1] * y[i]};           \
+            out[i] = same_nan_##real(products[0] - products[1]);                                                       \
+            out[i + 1] = same_nan_##real(products[2] + products[3]);                                                   \
         }                                                                                                              \
     }
 
@@ -156,7 +157,7 @@ __attribute__((noinline)) static void combine_portable(comm_type_t type, comm_op
 
 static const uint64_t SIGN = UINT64_C(1) << 63;
 
-static uint64_t rank_of_real(double value, bool least_first)
+static uint64_t real_sort_key(double value, bool least_first)
 {
     if (isnan(value))
         return 0;
@@ -166,7 +167,7 @@ static uint64_t rank_of_real(double value, bool least_first)
     return least_first ? ascending : ~ascending;
 }
 
-static uint64_t rank_of_integer(comm_type_t type, const comm_located_t *element)
+static uint64_t integer_sort_key(comm_type_t type, const comm_located_t *element)
 {
     switch (type) {
     case COMM_INT8:
@@ -188,13 +189,13 @@ static uint64_t rank_of_integer(comm_type_t type, const comm_located_t *element)
     }
 }
 
-/* The element with the lower number wins. */
-static uint64_t rank_of(const lc_reducer_t *reducer, const comm_located_t *element)
+/* In a minimum or maximum with location, the element with the lower key wins. */
+static uint64_t sort_key(const lc_reducer_t *reducer, const comm_located_t *element)
 {
     bool least_first = reducer->op == COMM_MIN_LOCATION;
     if (!lc_is_integer(reducer->type))
-        return rank_of_real(reducer->type == COMM_FLOAT ? element->value.f32 : element->value.f64, least_first);
-    uint64_t ascending = rank_of_integer(reducer->type, element);
+        return real_sort_key(reducer->type == COMM_FLOAT ? element->value.f32 : element->value.f64, least_first);
+    uint64_t ascending = integer_sort_key(reducer->type, element);
     return least_first ? ascending : ~ascending;
 }
 
@@ -202,19 +203,24 @@ static void combine_located(const lc_reducer_t *reducer, comm_located_t *out, co
                             const comm_located_t *right, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        uint64_t of_left = rank_of(reducer, &left[i]);
-        uint64_t of_right = rank_of(reducer, &right[i]);
+        uint64_t of_left = sort_key(reducer, &left[i]);
+        uint64_t of_right = sort_key(reducer, &right[i]);
         bool right_wins = of_right < of_left || (of_right == of_left && right[i].location < left[i].location);
         out[i] = right_wins ? right[i] : left[i];
     }
+}
+
+static void copy_array(const lc_reducer_t *reducer, void *to, const void *from, size_t bytes)
+{
+    if (to != from)
+        memcpy(to, from, reducer->packed ? lc_packed_bytes(from) : bytes);
 }
 
 /* `out` may be `left`, and for a built-in operator `right`. */
 static void combine(const lc_reducer_t *reducer, void *out, const void *left, const void *right, size_t bytes)
 {
     if (reducer->op == COMM_USER_OP) {
-        if (out != left)
-            memcpy(out, left, bytes);
+        copy_array(reducer, out, left, bytes);
         reducer->user.combine(out, right, bytes / reducer->element_bytes, reducer->user.arg);
     } else if (reducer->op == COMM_MIN_LOCATION || reducer->op == COMM_MAX_LOCATION) {
         combine_located(reducer, out, left, right, bytes / sizeof(comm_located_t));
@@ -249,7 +255,7 @@ static const char *combine_subtree(const lc_reducer_t *reducer, char *out, const
         right = combine_subtree(reducer, scratch + bytes, parts + half, count - half, bytes, scratch + bytes);
     if (reducer->op == COMM_USER_OP && out == right) {
         combine(reducer, scratch, left, right, bytes);
-        memcpy(out, scratch, bytes);
+        copy_array(reducer, out, scratch, bytes);
     } else {
         combine(reducer, out, left, right, bytes);
     }
@@ -259,7 +265,6 @@ static const char *combine_subtree(const lc_reducer_t *reducer, char *out, const
 void lc_combine_tree(const lc_reducer_t *reducer, char *out, const char *const *parts, int count, size_t bytes,
                      char *scratch)
 {
-    const char *result = bytes ? combine_subtree(reducer, out, parts, count, bytes, scratch) : out;
-    if (result != out)
-        memcpy(out, result, bytes);
+    if (bytes)
+        copy_array(reducer, out, combine_subtree(reducer, out, parts, count, bytes, scratch), bytes);
 }

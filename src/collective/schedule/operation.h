@@ -1,28 +1,42 @@
-/* A checked collective, in bytes, among the ranks of a communicator or the members of a group. */
-#ifndef LC_OPERATION_H
-#define LC_OPERATION_H
+/* A collective whose arguments have been checked and converted to bytes. Its members are the ranks of a communicator,
+ * or some of them. */
+#ifndef LC_COLLECTIVE_OPERATION_H
+#define LC_COLLECTIVE_OPERATION_H
 
 #include "collective/schedule/combine.h"
 
-/* One block per member: of `unit` bytes each and in a row, or with counts and offsets in such units. A side of an
- * operation that has one block only is `unit` bytes at `base`. `base` is never NULL. */
+/* The send or the receive side of an operation. Without `counts`, its blocks have `unit` bytes each and follow one
+ * another, and there is either one block or one for each member. With `counts`, block i has counts[i] * unit bytes and
+ * lies at offsets[i] * unit. `base` is never NULL. */
 typedef struct {
     char *base;
     size_t unit;
     const size_t *counts, *offsets;
 } lc_blocks_t;
 
-/* In gatherv, scatterv and alltoallv a member knows only its own blocks' sizes. In all other kinds every member knows
- * every size, and allgatherv is an allgather with counts. A broadcast has the same block on both sides. */
+/* In a gatherv, scatterv or alltoallv the sizes are private: a member knows only those of its own blocks. In all other
+ * kinds every member knows every size. An allgatherv is an allgather with counts. A broadcast has the same block on
+ * both sides. */
 typedef struct {
     comm_collective_kind_t kind;
     int root;
     lc_blocks_t send, recv;
-    size_t largest; /* of all members' blocks; SIZE_MAX if unknown */
+    size_t largest; /* the bytes of the largest block of any member, or SIZE_MAX if unknown */
     const lc_reducer_t *reducer;
-    bool fits_int; /* the three kinds above: all members' offsets and sizes do */
-    int to, from;  /* send-receive */
+    bool fits_int; /* with private sizes: every member's sizes and offsets fit an int */
+    bool packed;   /* the one block is packed data, as in combine.h, and `largest` is its capacity */
+    int to, from;  /* the partners in a send-receive */
+    /* NULL, or divides a reduce with root 0 into separate ones: the result of members segments[i] to segments[i + 1] -
+     * 1 goes to block i of `recv`. The list ends with the number of members. */
+    const int *segments;
 } lc_operation_t;
+
+/* The part of a block that has to travel. */
+static inline lc_blocks_t lc_used_part(const lc_operation_t *operation, lc_blocks_t block)
+{
+    block.unit = operation->packed ? lc_packed_bytes(block.base) : block.unit;
+    return block;
+}
 
 /* `base` may be NULL where the blocks are not touched. */
 static inline lc_blocks_t lc_blocks(const void *base, size_t unit)
@@ -45,7 +59,7 @@ static inline char *lc_block_at(const lc_blocks_t *blocks, int index)
     return blocks->base + lc_block_offset(blocks, index);
 }
 
-/* The bytes of blocks `first` to `end` - 1, which lie in a row. */
+/* The total bytes of blocks `first` to `end` - 1, which must follow one another. */
 static inline size_t lc_blocks_span(const lc_blocks_t *blocks, int first, int end)
 {
     return lc_block_offset(blocks, end - 1) + lc_block_bytes(blocks, end - 1) - lc_block_offset(blocks, first);
@@ -70,7 +84,7 @@ static inline bool lc_is_reduction(comm_collective_kind_t kind)
     return kind == COMM_REDUCE || kind == COMM_ALLREDUCE || kind == COMM_REDUCE_SCATTER;
 }
 
-/* Whether `send` has a block per member, at the root at least. */
+/* Whether `send` has a block for each member. In a scatter that holds only at the root. */
 static inline bool lc_sends_blocks(comm_collective_kind_t kind)
 {
     return kind == COMM_SCATTER || kind == COMM_SCATTERV || kind == COMM_ALLTOALL || kind == COMM_ALLTOALLV ||
@@ -128,7 +142,7 @@ static inline lc_operation_t lc_uniform(comm_collective_kind_t kind, const void 
         .kind = kind, .root = root, .send = lc_blocks(send, bytes), .recv = lc_blocks(recv, bytes), .largest = bytes};
 }
 
-/* The same reduction of another kind, on other buffers. */
+/* A reduction with the operator of `like`, but of another kind and on other buffers. */
 static inline lc_operation_t lc_reduction(const lc_operation_t *like, comm_collective_kind_t kind, const void *send,
                                           void *recv, size_t bytes)
 {

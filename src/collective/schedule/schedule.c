@@ -2,45 +2,21 @@
 
 #include "base/copy.h"
 #include "bootstrap/native.h"
+#include "core/family.h"
+#include "core/wait.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 enum { MUCH_MEMORY = 64 << 20 }; /* larger scratch buffers are not kept between blocking calls */
 
-typedef enum { STEP_MESSAGE, STEP_WAIT, STEP_COPY, STEP_COMBINE, STEP_BOARD, STEP_NATIVE } step_kind_t;
-
-typedef struct {
-    step_kind_t kind;
-    char *to; /* a message's data, on either end */
-    size_t bytes, count;
-    union {
-        struct {
-            const char *from;
-            ptrdiff_t to_stride, from_stride;
-        } copy;
-        struct {
-            const lc_reducer_t *reducer;
-            const char *const *parts;
-            char *scratch;
-        } combine;
-        struct {
-            lc_board_t *board;
-            const lc_operation_t *operation;
-        } board;
-        struct {
-            comm_channel_t *channel;
-            const comm_backend_collective_t *what;
-        } native;
-    };
-} step_t;
-
 typedef struct {
     void *data;
     size_t bytes;
 } buffer_t;
 
-/* Allocated one by one, since a message can't move. It stays initialised for as long as its peer is the same. */
+/* Each is allocated by itself, since a message can't move. It is initialised at its first start, and keeps the
+ * backend's transfer for as long as its peer and direction stay the same. */
 typedef struct {
     lc_message_t message;
     bool ready;
@@ -48,22 +24,22 @@ typedef struct {
     int rank;
 } kept_message_t;
 
-static bool grow(lc_vector_t *vector, size_t item_bytes)
+static bool grow(lc_array_t *array, size_t item_bytes)
 {
-    size_t capacity = vector->capacity ? 2 * vector->capacity : 8;
-    void *items = realloc(vector->items, capacity * item_bytes);
+    size_t capacity = array->capacity ? 2 * array->capacity : 8;
+    void *items = realloc(array->items, capacity * item_bytes);
     if (items) {
-        vector->items = items;
-        vector->capacity = capacity;
+        array->items = items;
+        array->capacity = capacity;
     }
     return items != NULL;
 }
 
-static inline void *append(lc_schedule_t *schedule, lc_vector_t *vector, size_t item_bytes)
+static inline void *append(lc_schedule_t *schedule, lc_array_t *array, size_t item_bytes)
 {
-    if (vector->count == vector->capacity && !grow(vector, item_bytes))
+    if (array->count == array->capacity && !grow(array, item_bytes))
         schedule->out_of_memory = true;
-    return schedule->out_of_memory ? NULL : (char *)vector->items + vector->count++ * item_bytes;
+    return schedule->out_of_memory ? NULL : (char *)array->items + array->count++ * item_bytes;
 }
 
 static kept_message_t *message_at(const lc_schedule_t *schedule, size_t index)
@@ -71,7 +47,7 @@ static kept_message_t *message_at(const lc_schedule_t *schedule, size_t index)
     return ((kept_message_t **)schedule->messages.items)[index];
 }
 
-static void retire(kept_message_t *kept)
+static void withdraw(kept_message_t *kept)
 {
     if (kept->ready)
         lc_message_destroy(&kept->message);
@@ -81,22 +57,25 @@ static void retire(kept_message_t *kept)
 static void withdraw_messages(lc_schedule_t *schedule)
 {
     for (size_t i = 0; i < schedule->messages.count; i++)
-        retire(message_at(schedule, i));
+        withdraw(message_at(schedule, i));
 }
 
-void lc_schedule_release(lc_schedule_t *schedule)
+bool lc_schedule_release(lc_schedule_t *schedule)
 {
     withdraw_messages(schedule);
     for (size_t i = 0; i < schedule->messages.count; i++)
         free(message_at(schedule, i));
-    for (size_t i = 0; i < schedule->buffers.count; i++)
+    /* MPI goes on with a collective or a send whose wait was given up. */
+    bool is_in_use = schedule->under_way && !lc_has_thread_ranks(schedule->comm);
+    for (size_t i = 0; i < schedule->buffers.count && !is_in_use; i++)
         free(((buffer_t *)schedule->buffers.items)[i].data);
     free(schedule->steps.items);
     free(schedule->messages.items);
     free(schedule->buffers.items);
-    schedule->steps = schedule->messages = schedule->buffers = (lc_vector_t){0};
-    schedule->holds_much = false;
+    schedule->steps = schedule->messages = schedule->buffers = (lc_array_t){0};
+    schedule->holds_much = schedule->under_way = false;
     lc_schedule_clear(schedule);
+    return !is_in_use;
 }
 
 void *lc_scratch(lc_schedule_t *schedule, size_t count, size_t item_bytes)
@@ -115,7 +94,7 @@ void *lc_scratch(lc_schedule_t *schedule, size_t count, size_t item_bytes)
     buffer_t *buffer = (buffer_t *)schedule->buffers.items + schedule->buffers_used++;
     if (!buffer->data || buffer->bytes < bytes) {
         free(buffer->data);
-        /* Zeroed, since padding is sent too. */
+        /* The memory is zeroed because padding between blocks is sent too. */
         *buffer = (buffer_t){calloc(bytes ? bytes : 1, 1), bytes};
         schedule->out_of_memory = !buffer->data;
         schedule->holds_much |= bytes > MUCH_MEMORY;
@@ -123,12 +102,12 @@ void *lc_scratch(lc_schedule_t *schedule, size_t count, size_t item_bytes)
     return buffer->data;
 }
 
-static inline step_t *add_step(lc_schedule_t *schedule, step_kind_t kind, void *to, size_t bytes, size_t count)
+static inline lc_step_t *add_step(lc_schedule_t *schedule, lc_step_kind_t kind, void *to, size_t bytes, size_t count)
 {
-    step_t *step = append(schedule, &schedule->steps, sizeof *step);
+    lc_step_t *step = append(schedule, &schedule->steps, sizeof *step);
     if (step) {
         step->kind = kind;
-        step->to = to;
+        step->data = to;
         step->bytes = bytes;
         step->count = count;
     }
@@ -152,15 +131,14 @@ static void add_message(lc_schedule_t *schedule, unsigned flags, int rank, void 
     if (schedule->messages_used == schedule->messages.count && !add_kept_message(schedule))
         return;
     kept_message_t *kept = message_at(schedule, schedule->messages_used++);
-    if (!kept->ready || kept->flags != flags || kept->rank != rank) {
-        retire(kept);
-        lc_message_init(&kept->message, schedule->comm, flags, rank, schedule->space, schedule->tag, schedule->label);
-        kept->ready = true;
-        kept->flags = flags;
-        kept->rank = rank;
-    }
+    if (kept->flags != flags || kept->rank != rank)
+        withdraw(kept);
+    kept->flags = flags;
+    kept->rank = rank;
     kept->message.label = schedule->label;
-    add_step(schedule, STEP_MESSAGE, data, bytes, 1);
+    lc_step_t *step = add_step(schedule, flags & LC_SEND ? LC_STEP_SEND : LC_STEP_RECV, data, bytes, 1);
+    if (step)
+        step->peer = rank;
 }
 
 void lc_add_send(lc_schedule_t *schedule, int rank, const void *data, size_t bytes)
@@ -170,18 +148,18 @@ void lc_add_send(lc_schedule_t *schedule, int rank, const void *data, size_t byt
 
 void lc_add_recv(lc_schedule_t *schedule, int rank, void *data, size_t bytes)
 {
-    add_message(schedule, LC_RECV, rank, data, bytes);
+    add_message(schedule, schedule->packed ? LC_RECV | LC_ALLOW_SHORT : LC_RECV, rank, data, bytes);
 }
 
 void lc_add_wait(lc_schedule_t *schedule)
 {
-    add_step(schedule, STEP_WAIT, NULL, 0, 0);
+    add_step(schedule, LC_STEP_WAIT, NULL, 0, 0);
 }
 
 void lc_add_strided_copy(lc_schedule_t *schedule, void *to, ptrdiff_t to_stride, const void *from,
                          ptrdiff_t from_stride, size_t bytes, size_t count)
 {
-    step_t *step = bytes && count ? add_step(schedule, STEP_COPY, to, bytes, count) : NULL;
+    lc_step_t *step = bytes && count ? add_step(schedule, LC_STEP_COPY, to, bytes, count) : NULL;
     if (step) {
         step->copy.from = from;
         step->copy.to_stride = to_stride;
@@ -199,7 +177,7 @@ void lc_add_combine(lc_schedule_t *schedule, const lc_reducer_t *reducer, char *
                     int count, size_t bytes)
 {
     char *scratch = lc_scratch(schedule, (size_t)lc_combine_scratch(reducer, count), bytes);
-    step_t *step = add_step(schedule, STEP_COMBINE, out, bytes, (size_t)count);
+    lc_step_t *step = add_step(schedule, LC_STEP_COMBINE, out, bytes, (size_t)count);
     if (step) {
         step->combine.reducer = reducer;
         step->combine.parts = parts;
@@ -213,35 +191,52 @@ static const void *keep(lc_schedule_t *schedule, const void *data, size_t bytes)
     return copy ? memcpy(copy, data, bytes) : NULL;
 }
 
-void lc_add_board(lc_schedule_t *schedule, lc_board_t *board, const lc_operation_t *operation)
+void lc_add_combine_two(lc_schedule_t *schedule, const lc_reducer_t *reducer, char *out, const char *left,
+                        const char *right, size_t bytes)
 {
-    step_t *step = add_step(schedule, STEP_BOARD, NULL, 0, 0);
+    const char *parts[] = {left, right};
+    lc_add_combine(schedule, reducer, out, keep(schedule, (const void *)parts, sizeof parts), 2, bytes);
+}
+
+void lc_add_shm(lc_schedule_t *schedule, lc_shm_collective_t *shm, const lc_operation_t *operation)
+{
+    lc_operation_t marked = *operation;
+    marked.packed = schedule->packed;
+    lc_step_t *step = add_step(schedule, LC_STEP_SHM, NULL, 0, 0);
     if (step) {
-        step->board.board = board;
-        step->board.operation = keep(schedule, operation, sizeof *operation);
+        step->shm.collective = shm;
+        step->shm.operation = keep(schedule, &marked, sizeof marked);
     }
 }
 
 void lc_add_native(lc_schedule_t *schedule, comm_channel_t *channel, const comm_backend_collective_t *what)
 {
-    step_t *step = add_step(schedule, STEP_NATIVE, NULL, 0, 0);
+    lc_step_t *step = add_step(schedule, LC_STEP_NATIVE, NULL, 0, 0);
     if (step) {
         step->native.channel = channel;
         step->native.what = keep(schedule, what, sizeof *what);
     }
 }
 
-/* Whether all started messages are done. A failure that the schedule can't outlive skips its remaining steps. */
-static bool settle(lc_schedule_t *schedule)
+void lc_schedule_rewind(lc_schedule_t *schedule)
 {
-    for (; schedule->settled < schedule->started; schedule->settled++) {
-        const lc_message_t *message = &message_at(schedule, schedule->settled)->message;
+    schedule->next_step = schedule->started = schedule->finished = 0;
+    schedule->failed = NULL;
+    schedule->under_way = true;
+}
+
+/* Whether all started messages are done. A failure ends the run, unless it is a wrong length and the data that did come
+ * is safe to go on with. Packed data isn't, since it states its own length. */
+static bool messages_are_done(lc_schedule_t *schedule)
+{
+    for (; schedule->finished < schedule->started; schedule->finished++) {
+        const lc_message_t *message = &message_at(schedule, schedule->finished)->message;
         if (!lc_message_done(message))
             return false;
         if (message->status == COMM_OK)
             continue;
         schedule->failed = message;
-        if (message->status != COMM_ERR_LENGTH) {
+        if (message->status != COMM_ERR_LENGTH || schedule->packed) {
             schedule->next_step = schedule->steps.count - 1;
             break;
         }
@@ -249,50 +244,60 @@ static bool settle(lc_schedule_t *schedule)
     return true;
 }
 
-static const step_t *next_step(const lc_schedule_t *schedule)
+static const lc_step_t *next_step(const lc_schedule_t *schedule)
 {
-    return (const step_t *)schedule->steps.items + schedule->next_step;
+    return (const lc_step_t *)schedule->steps.items + schedule->next_step;
 }
 
-/* A recording has all receives at the start. A replayed send may wait for its receive, where the real one was buffered
- * and so didn't need the peer to reach that step. */
-static void observe_step(lc_schedule_t *schedule, const lc_message_t *message)
+static lc_message_t *prepared_message(const lc_schedule_t *schedule, size_t index)
 {
-    const step_t *steps = schedule->steps.items;
-    for (size_t i = 0, index = 0; schedule->started == 1 && i < schedule->steps.count; i++) {
-        if (steps[i].kind != STEP_MESSAGE)
-            continue;
-        const kept_message_t *kept = message_at(schedule, index++);
-        if (!(kept->flags & LC_SEND))
-            lc_observe_step(&schedule->sender, &kept->message, steps[i].bytes);
+    kept_message_t *kept = message_at(schedule, index);
+    if (!kept->ready) {
+        lc_message_init(&kept->message, schedule->comm, kept->flags, kept->rank, schedule->space, schedule->tag,
+                        schedule->label);
+        kept->ready = true;
     }
-    if (message->flags & LC_SEND)
-        lc_observe_step(&schedule->sender, message, message->bytes);
+    return &kept->message;
 }
 
-static inline void start_message(lc_schedule_t *schedule, const step_t *step)
+/* A recording shows all of a run's receives as posted at its start. Otherwise a replay could hang: its sends may wait
+ * for their receives, where the real ones were buffered. Packed data is shown at its capacity, which both ends know. */
+static void observe_step(lc_schedule_t *schedule, const lc_message_t *message, const lc_step_t *step)
 {
-    lc_message_t *message = &message_at(schedule, schedule->started++)->message;
-    lc_message_start(message, comm_contiguous(step->to, step->bytes));
+    const lc_step_t *steps = schedule->steps.items;
+    for (size_t i = 0, index = 0; schedule->started == 1 && i < schedule->steps.count; i++) {
+        if (steps[i].kind == LC_STEP_RECV)
+            lc_observe_step(&schedule->sender, prepared_message(schedule, index), steps[i].bytes);
+        index += steps[i].kind == LC_STEP_RECV || steps[i].kind == LC_STEP_SEND;
+    }
+    if (step->kind == LC_STEP_SEND)
+        lc_observe_step(&schedule->sender, message, step->bytes);
+}
+
+static inline void start_message(lc_schedule_t *schedule, const lc_step_t *step)
+{
+    lc_message_t *message = prepared_message(schedule, schedule->started++);
+    size_t bytes = schedule->packed && step->kind == LC_STEP_SEND ? lc_packed_bytes(step->data) : step->bytes;
+    lc_message_start(message, comm_contiguous(step->data, bytes));
     if (LC_OBSERVING(schedule->comm) && schedule->space == LC_SPACE_DECLARED)
-        observe_step(schedule, message);
+        observe_step(schedule, message, step);
 }
 
 bool lc_schedule_advance(lc_schedule_t *schedule)
 {
     for (; schedule->next_step < schedule->steps.count; schedule->next_step++) {
-        const step_t *step = next_step(schedule);
-        if (step->kind == STEP_MESSAGE)
+        const lc_step_t *step = next_step(schedule);
+        if (step->kind == LC_STEP_SEND || step->kind == LC_STEP_RECV)
             start_message(schedule, step);
-        else if (step->kind == STEP_COPY && step->count == 1)
-            memcpy(step->to, step->copy.from, step->bytes);
-        else if (step->kind == STEP_COPY)
-            lc_copy_blocks(step->to, step->copy.to_stride, step->copy.from, step->copy.from_stride, step->bytes,
+        else if (step->kind == LC_STEP_COPY && step->count == 1)
+            memcpy(step->data, step->copy.from, step->bytes);
+        else if (step->kind == LC_STEP_COPY)
+            lc_copy_blocks(step->data, step->copy.to_stride, step->copy.from, step->copy.from_stride, step->bytes,
                            step->count);
-        else if (step->kind == STEP_COMBINE)
-            lc_combine_tree(step->combine.reducer, step->to, step->combine.parts, (int)step->count, step->bytes,
+        else if (step->kind == LC_STEP_COMBINE)
+            lc_combine_tree(step->combine.reducer, step->data, step->combine.parts, (int)step->count, step->bytes,
                             step->combine.scratch);
-        else if (step->kind != STEP_WAIT || !settle(schedule))
+        else if (step->kind != LC_STEP_WAIT || !messages_are_done(schedule))
             return false;
     }
     return true;
@@ -300,10 +305,10 @@ bool lc_schedule_advance(lc_schedule_t *schedule)
 
 int lc_schedule_result(lc_schedule_t *schedule, const char *call)
 {
-    if (!schedule->failed)
-        return COMM_OK;
-    int status = lc_message_report(schedule->failed, call);
-    if (status != COMM_ERR_LENGTH)
+    int status = schedule->failed ? lc_message_report(schedule->failed, call) : COMM_OK;
+    if (status == COMM_OK || (status == COMM_ERR_LENGTH && !schedule->packed))
+        schedule->under_way = false;
+    else
         withdraw_messages(schedule);
     return status;
 }
@@ -311,17 +316,17 @@ int lc_schedule_result(lc_schedule_t *schedule, const char *call)
 /* Blocks on the step at which lc_schedule_advance stopped. */
 static int await_step(lc_schedule_t *schedule, const char *call)
 {
-    const step_t *step = next_step(schedule);
-    if (step->kind == STEP_WAIT) {
-        const lc_message_t *message = &message_at(schedule, schedule->settled)->message;
+    const lc_step_t *step = next_step(schedule);
+    if (step->kind == LC_STEP_WAIT) {
+        const lc_message_t *message = &message_at(schedule, schedule->finished)->message;
         lc_waiter_t waiter = lc_waiter(schedule->comm, call);
         while (!lc_message_done(message))
             COMM_TRY(lc_wait_step(&waiter));
         return COMM_OK;
     }
     schedule->next_step++;
-    if (step->kind == STEP_BOARD)
-        return lc_board_run(step->board.board, call, step->board.operation);
+    if (step->kind == LC_STEP_SHM)
+        return lc_shm_collective_run(step->shm.collective, call, step->shm.operation);
     return lc_native_run(schedule->comm, call, step->native.channel, step->native.what);
 }
 

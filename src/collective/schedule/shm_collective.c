@@ -1,211 +1,248 @@
+/* Collectives of any kind in shared memory. Blocks that are too long for a slot take several rounds. */
 #include "collective/schedule/shm_round.h"
 
 #include <stdlib.h>
+
+enum {
+    FEW_MEMBERS = 4,       /* so few members get larger slots, through which long arrays stream */
+    LARGE_SLOT = 16 << 10, /* less than 1 << LENGTH_BITS */
+    MOST_ROUNDS = 4,       /* rounds keep members in lockstep, so with over two, longer operations go as messages */
+    FAN_IN = 8             /* of the tree on a large host; a power of two, so that the order of combining is kept */
+};
 
 static size_t least(size_t a, size_t b)
 {
     return a < b ? a : b;
 }
 
-lc_board_t *lc_board_create(comm_t *comm, const int *ranks, int count, int me)
+lc_shm_collective_t *lc_shm_collective_create(comm_t *comm, const int *ranks, int count, int me)
 {
-    lc_board_t *board = calloc(1, sizeof *board + (size_t)count * sizeof *board->left);
-    if (!board)
+    lc_shm_collective_t *shm = calloc(1, sizeof *shm + (size_t)count * sizeof *shm->finished);
+    if (!shm)
         return NULL;
-    board->comm = comm;
-    board->ranks = ranks;
-    board->count = count;
-    board->me = me;
+    shm->comm = comm;
+    shm->ranks = ranks;
+    shm->count = count;
+    shm->me = me;
     if (count == 2)
-        board->partner = lc_shared_member(comm, rank_of(board, !me));
-    board->first_read = INT_MAX;
-    board->last_read = -1;
-    board->capacity = count <= FEW_MEMBERS ? LARGE_SLOT : LC_RECORD_BYTES;
-    board->slot_stride = APART + board->capacity;
-    board->member_stride = APART + SLOTS * board->slot_stride;
+        shm->partner = lc_shared_member(comm, rank_of(shm, !me));
+    shm->first_read = INT_MAX;
+    shm->last_read = -1;
+    shm->capacity = count <= FEW_MEMBERS ? LARGE_SLOT : LC_SLOT_BYTES;
+    shm->slot_stride = APART + shm->capacity;
+    shm->member_stride = APART + SLOTS * shm->slot_stride;
 
-    /* One array more than a tree needs holds a partial result. */
+    /* The first array holds a partial result, and the rest are for lc_combine_tree. */
     size_t arrays = 1 + (size_t)lc_combine_scratch(&(lc_reducer_t){.op = COMM_USER_OP}, count);
-    board->scratch = malloc(arrays * board->capacity);
-    board->parts = calloc((size_t)count, sizeof *board->parts);
-    if (board->scratch && board->parts)
-        return board;
-    lc_board_destroy(board);
+    shm->scratch = malloc(arrays * shm->capacity);
+    shm->parts = calloc((size_t)count, sizeof *shm->parts);
+    if (shm->scratch && shm->parts)
+        return shm;
+    lc_shm_collective_destroy(shm);
     return NULL;
 }
 
-size_t lc_board_shared_bytes(const lc_board_t *board)
+size_t lc_shm_collective_shared_bytes(const lc_shm_collective_t *shm)
 {
-    return (size_t)board->count * board->member_stride + APART;
+    return (size_t)shm->count * shm->member_stride + APART;
 }
 
-void lc_board_place(lc_board_t *board, void *shared)
+void lc_shm_collective_adopt(lc_shm_collective_t *shm, void *shared)
 {
-    board->shared = shared;
+    shm->shared = shared;
+    cell_t *cells = (void *)header_of(shm, shm->count);
+    shm->own_cell = &cells[shm->me != 0];
+    shm->partners_cell = &cells[shm->me == 0];
 }
 
-void lc_board_destroy(lc_board_t *board)
+void lc_shm_collective_destroy(lc_shm_collective_t *shm)
 {
-    if (!board)
+    if (!shm)
         return;
-    if (board->shared)
-        lc_shared_release(board->comm, board->shared);
-    free((void *)board->parts);
-    free(board->scratch);
-    free(board);
+    if (shm->shared)
+        lc_shared_release(shm->comm, shm->shared);
+    free((void *)shm->parts);
+    free(shm->scratch);
+    free(shm);
 }
 
 /* The part of every block that one round moves. */
 typedef struct {
     size_t offset, bytes;
-} piece_t;
+} chunk_t;
 
-static inline lc_blocks_t cut(lc_blocks_t block, piece_t piece)
+static inline lc_blocks_t cut(lc_blocks_t block, chunk_t chunk)
 {
-    size_t offset = least(piece.offset, block.unit);
-    return (lc_blocks_t){.base = block.base + offset, .unit = least(piece.bytes, block.unit - offset)};
+    size_t offset = least(chunk.offset, block.unit);
+    return (lc_blocks_t){.base = block.base + offset, .unit = least(chunk.bytes, block.unit - offset)};
 }
 
-/* Where each member gets a block of its own, a record has a piece for every member but its writer. */
-static inline size_t place_in_record(int reader, int writer, piece_t piece)
+/* Where each member gets a block of its own, a slot holds a chunk for every member but its writer. */
+static inline size_t offset_in_slot(int reader, int writer, chunk_t chunk)
 {
-    return (size_t)(reader - (reader > writer)) * piece.bytes;
+    return (size_t)(reader - (reader > writer)) * chunk.bytes;
 }
 
-static inline int post_piece(lc_board_t *board, const lc_operation_t *operation, piece_t piece)
+static inline int post_chunk(lc_shm_collective_t *shm, const lc_operation_t *operation, chunk_t chunk)
 {
     if (!lc_sends_blocks(operation->kind)) {
-        lc_blocks_t mine = cut(operation->send, piece);
-        return post(board, mine.base, mine.unit, lc_flows_to_root(operation->kind) ? operation->root : EVERYONE);
+        lc_blocks_t mine = cut(lc_used_part(operation, operation->send), chunk);
+        return post(shm, mine.base, mine.unit, lc_flows_to_root(operation->kind) ? operation->root : EVERYONE);
     }
-    COMM_TRY(claim(board));
-    slot_t *slot = slot_of(board, board->me);
-    size_t bytes = (size_t)(board->count - 1) * piece.bytes;
-    for (int member = 0; member < board->count; member++) {
-        lc_blocks_t theirs = cut(lc_block_for(operation, member), piece);
-        if (member != board->me)
-            write_record(board, record_in(slot, bytes) + place_in_record(member, board->me, piece), theirs.base,
-                         theirs.unit);
+    COMM_TRY(claim(shm));
+    slot_t *slot = slot_of(shm, shm->me);
+    size_t bytes = (size_t)(shm->count - 1) * chunk.bytes;
+    for (int member = 0; member < shm->count; member++) {
+        lc_blocks_t theirs = cut(lc_block_for(operation, member), chunk);
+        if (member != shm->me)
+            write_data(shm, data_in(slot, bytes) + offset_in_slot(member, shm->me, chunk), theirs.base, theirs.unit);
     }
-    publish(board, slot, bytes, EVERYONE);
+    publish(shm, slot, bytes, EVERYONE);
     return COMM_OK;
 }
 
-/* Copies the piece that `member` has for this one, or notes where it lies for combining. */
-static inline int take_piece(lc_board_t *board, const lc_operation_t *operation, piece_t piece, int member)
+/* Copies the chunk that `member` has for this one, or notes where it lies for combining. */
+static inline int take_chunk(lc_shm_collective_t *shm, const lc_operation_t *operation, chunk_t chunk, int member)
 {
     const char *from = NULL;
-    if (member == board->me) {
-        from = cut(lc_block_for(operation, member), piece).base;
+    lc_blocks_t to = cut(lc_block_from(operation, member), chunk);
+    if (member == shm->me) {
+        from = cut(lc_block_for(operation, member), chunk).base;
     } else {
-        lc_record_t record;
-        COMM_TRY(read_record(board, member, &record));
-        from = record.data;
-        from += lc_sends_blocks(operation->kind) ? place_in_record(board->me, member, piece) : 0;
+        lc_contribution_t posted;
+        COMM_TRY(read_slot(shm, member, &posted));
+        from = posted.data;
+        to.unit = operation->packed ? posted.bytes : to.unit;
+        from += lc_sends_blocks(operation->kind) ? offset_in_slot(shm->me, member, chunk) : 0;
     }
-    board->parts[member] = from;
-    lc_blocks_t to = cut(lc_block_from(operation, member), piece);
+    shm->parts[member] = from;
     if (!operation->reducer && to.unit && to.base != from)
         memcpy(to.base, from, to.unit);
     return COMM_OK;
 }
 
-static inline int run_round(lc_board_t *board, const lc_operation_t *operation, piece_t piece)
+static inline int run_round(lc_shm_collective_t *shm, const lc_operation_t *operation, chunk_t chunk)
 {
-    bool is_root = board->me == operation->root;
-    board->round++;
-    if (lc_flows_to_root(operation->kind) ? !is_root : lc_sends(operation, board->me))
-        COMM_TRY(post_piece(board, operation, piece));
-    acknowledge(board);
+    bool is_root = shm->me == operation->root;
+    shm->round++;
+    if (lc_flows_to_root(operation->kind) ? !is_root : lc_sends(operation, shm->me))
+        COMM_TRY(post_chunk(shm, operation, chunk));
+    acknowledge(shm);
     if (lc_flows_from_root(operation->kind))
-        return take_piece(board, operation, piece, operation->root);
-    if (!lc_receives(operation, board->me))
+        return take_chunk(shm, operation, chunk, operation->root);
+    if (!lc_receives(operation, shm->me))
         return COMM_OK;
 
-    /* This member's own piece comes first, while the others' are on their way. */
-    for (int i = 0, member = board->me; i < board->count; i++, member = member + 1 < board->count ? member + 1 : 0)
-        COMM_TRY(take_piece(board, operation, piece, member));
+    /* This member's own chunk comes first, while the others' are on their way. */
+    for (int i = 0, member = shm->me; i < shm->count; i++, member = member + 1 < shm->count ? member + 1 : 0)
+        COMM_TRY(take_chunk(shm, operation, chunk, member));
     if (operation->reducer) {
-        lc_blocks_t to = cut(operation->recv, piece);
-        lc_combine_tree(operation->reducer, to.base, board->parts, board->count, to.unit, board->scratch);
+        lc_blocks_t to = cut(operation->recv, chunk);
+        lc_combine_tree(operation->reducer, to.base, shm->parts, shm->count, to.unit, shm->scratch);
     }
     return COMM_OK;
 }
 
-/* Reduces into member 0 in one round: each member combines its children's records and posts the result. */
-static int climb_tree(lc_board_t *board, const lc_operation_t *operation, piece_t piece)
+/* Reduces the arrays of members `first` to `end` - 1 within one round: each member combines its children's arrays with
+ * its own, and posts the result for its parent. Member 0 keeps its result in `out`; any other `first` posts it for 0.
+ */
+static int climb_tree(lc_shm_collective_t *shm, const lc_operation_t *operation, chunk_t chunk, int first, int end)
 {
-    const char *partial = cut(operation->send, piece).base;
-    size_t bytes = cut(operation->send, piece).unit;
-    char *out = board->me == 0 ? cut(operation->recv, piece).base : board->scratch;
-    board->round++;
-    acknowledge(board);
-    for (int span = 1; span < board->count; span *= FAN_IN) {
-        int beyond_parent = board->me % (span * FAN_IN);
-        if (beyond_parent)
-            return post(board, partial, bytes, board->me - beyond_parent);
-        int count = 1;
-        board->parts[0] = partial;
-        for (; count < FAN_IN && board->me + count * span < board->count; count++) {
-            lc_record_t record;
-            COMM_TRY(read_record(board, board->me + count * span, &record));
-            board->parts[count] = record.data;
+    lc_blocks_t partial = cut(operation->send, chunk);
+    char *out = shm->me == 0 ? cut(operation->recv, chunk).base : shm->scratch;
+    int parent = 0;
+    for (int span = 1; span < end - first; span *= FAN_IN) {
+        int beyond_parent = (shm->me - first) % (span * FAN_IN);
+        if (beyond_parent) {
+            parent = shm->me - beyond_parent;
+            break;
         }
-        lc_combine_tree(operation->reducer, out, board->parts, count, bytes, board->scratch + board->capacity);
-        partial = out;
+        int count = 1;
+        shm->parts[0] = partial.base;
+        for (; count < FAN_IN && shm->me + count * span < end; count++) {
+            lc_contribution_t posted;
+            COMM_TRY(read_slot(shm, shm->me + count * span, &posted));
+            shm->parts[count] = posted.data;
+        }
+        lc_combine_tree(operation->reducer, out, shm->parts, count, partial.unit, shm->scratch + shm->capacity);
+        partial.base = out;
+    }
+    if (shm->me != 0)
+        return post(shm, partial.base, lc_used_part(operation, partial).unit, parent);
+    if (partial.base != out && partial.unit)
+        memcpy(out, partial.base, partial.unit);
+    return COMM_OK;
+}
+
+/* One round of a reduction into member 0, which gets one result for each segment. */
+static int reduce_in_tree(lc_shm_collective_t *shm, const lc_operation_t *operation, chunk_t chunk)
+{
+    const int whole[] = {0, shm->count};
+    const int *starts = operation->segments ? operation->segments : whole;
+    int own = 0;
+    while (starts[own + 1] <= shm->me)
+        own++;
+    shm->round++;
+    acknowledge(shm);
+    COMM_TRY(climb_tree(shm, operation, chunk, starts[own], starts[own + 1]));
+    for (int segment = 1; shm->me == 0 && starts[segment] < shm->count; segment++) {
+        lc_contribution_t posted;
+        COMM_TRY(read_slot(shm, starts[segment], &posted));
+        memcpy(lc_block_at(&operation->recv, segment) + chunk.offset, posted.data, posted.bytes);
     }
     return COMM_OK;
 }
 
-static int run_wide_round(lc_board_t *board, const lc_operation_t *operation, piece_t piece)
+static int run_tree_round(lc_shm_collective_t *shm, const lc_operation_t *operation, chunk_t chunk)
 {
-    COMM_TRY(climb_tree(board, operation, piece));
+    COMM_TRY(reduce_in_tree(shm, operation, chunk));
     if (operation->kind == COMM_REDUCE)
         return COMM_OK;
     lc_operation_t result =
         lc_uniform(COMM_BROADCAST, operation->recv.base, operation->recv.base, operation->largest, 0);
-    return run_round(board, &result, piece);
+    result.packed = operation->packed;
+    return run_round(shm, &result, chunk);
 }
 
 /* How much of each block fits in one round; 0 if not even an element does. */
-static size_t piece_bytes(const lc_board_t *board, const lc_operation_t *operation)
+static size_t chunk_bytes(const lc_shm_collective_t *shm, const lc_operation_t *operation)
 {
-    size_t shares = lc_sends_blocks(operation->kind) ? (size_t)board->count - 1 : 1;
-    if (operation->largest <= board->capacity && operation->largest * shares <= board->capacity)
+    size_t shares = lc_sends_blocks(operation->kind) ? (size_t)shm->count - 1 : 1;
+    if (operation->largest <= shm->capacity && operation->largest * shares <= shm->capacity)
         return operation->largest;
     size_t grain = operation->reducer ? operation->reducer->element_bytes : 1;
-    return board->capacity / shares / grain * grain;
+    return shm->capacity / shares / grain * grain;
 }
 
-bool lc_board_suits(const lc_board_t *board, const lc_operation_t *operation)
+bool lc_shm_collective_suits(const lc_shm_collective_t *shm, const lc_operation_t *operation)
 {
     comm_collective_kind_t kind = operation->kind;
     if (lc_sizes_are_private(kind) || kind == COMM_SENDRECV)
         return false;
-    if (board->count > LC_RECORD_RANKS &&
-        (kind == COMM_ALLGATHER || kind == COMM_ALLTOALL || kind == COMM_REDUCE_SCATTER))
+    if (shm->count > LC_SMALL_HOST && (kind == COMM_ALLGATHER || kind == COMM_ALLTOALL || kind == COMM_REDUCE_SCATTER))
         return false;
-    size_t piece = piece_bytes(board, operation);
+    size_t chunk = chunk_bytes(shm, operation);
     /* Blocks at given offsets may overlap, and one round's result in place would spoil what the next one sends. */
     if (kind == COMM_REDUCE_SCATTER && operation->send.counts)
-        return operation->largest <= piece;
-    bool streams = board->count == 2 || kind == COMM_BROADCAST;
-    return operation->largest <= MOST_ROUNDS * piece || (streams && piece > 0);
+        return operation->largest <= chunk;
+    bool streams = shm->count == 2 || kind == COMM_BROADCAST;
+    return operation->largest <= MOST_ROUNDS * chunk || (streams && chunk > 0);
 }
 
-int lc_board_run(lc_board_t *board, const char *call, const lc_operation_t *operation)
+int lc_shm_collective_run(lc_shm_collective_t *shm, const char *call, const lc_operation_t *operation)
 {
     const lc_reducer_t *reducer = operation->reducer;
     comm_collective_kind_t kind = operation->kind;
-    board->call = call;
-    board->signature =
+    shm->call = call;
+    shm->signature =
         signature_of(kind, reducer ? reducer->type : COMM_BYTE, reducer ? reducer->op : COMM_SUM, operation->largest);
-    bool as_tree = board->count > LC_RECORD_RANKS &&
-                   (kind == COMM_BARRIER || kind == COMM_ALLREDUCE || (kind == COMM_REDUCE && operation->root == 0));
-    piece_t piece = {0, piece_bytes(board, operation)};
+    bool may_climb = kind == COMM_BARRIER || kind == COMM_ALLREDUCE || (kind == COMM_REDUCE && operation->root == 0);
+    bool as_tree = operation->segments || (shm->count > LC_SMALL_HOST && may_climb);
+    chunk_t chunk = {0, chunk_bytes(shm, operation)};
     do {
-        COMM_TRY(as_tree ? run_wide_round(board, operation, piece) : run_round(board, operation, piece));
-        piece.offset += piece.bytes;
-    } while (piece.offset < operation->largest);
+        COMM_TRY(as_tree ? run_tree_round(shm, operation, chunk) : run_round(shm, operation, chunk));
+        chunk.offset += chunk.bytes;
+    } while (chunk.offset <
+             (operation->packed && !reducer ? lc_packed_bytes(operation->recv.base) : operation->largest));
     return COMM_OK;
 }

@@ -1,29 +1,47 @@
-/* The board: blocking collectives among a communicator's ranks on one host, with no messages.
+/* Blocking collectives among a communicator's ranks on one host, through shared memory and without messages.
  *
- * All members go through the same numbered rounds. In a round a member may post one record, in the next of its ring of
- * slots, and read others' records in place. A slot is written again only once its readers have left its round. */
-#ifndef LC_BOARD_H
-#define LC_BOARD_H
+ * The ranks, called members here, all go through the same numbered rounds. Each has a small ring of slots. In a round a
+ * member may post its data in its next slot, and read the others' data where they posted it. A slot is reused only
+ * after its readers have acknowledged the round. */
+#ifndef LC_SHM_COLLECTIVE_H
+#define LC_SHM_COLLECTIVE_H
 
-#include "collective/collective.h"
 #include "collective/schedule/operation.h"
 
-typedef struct lc_board lc_board_t;
+enum {
+    LC_SLOT_BYTES = 4096, /* every slot holds at least this much */
+    LC_SMALL_HOST = 16    /* up to this many members all read one another; more form a tree */
+};
 
-/* The private part. Member i is ranks[i], or rank i if `ranks` is NULL; the list must outlive the board. */
-lc_board_t *lc_board_create(comm_t *comm, const int *ranks, int count, int me);
-size_t lc_board_shared_bytes(const lc_board_t *board);
+typedef struct lc_shm_collective lc_shm_collective_t;
 
-/* Takes over one hold on a zeroed block of that size. */
-void lc_board_place(lc_board_t *board, void *shared);
-void lc_board_destroy(lc_board_t *board);
+/* What one member posted. */
+typedef struct {
+    const void *data; /* aligned to 8 bytes */
+    size_t bytes;
+} lc_contribution_t;
 
-/* Whether the board is the better way; the same on all members. */
-bool lc_board_suits(const lc_board_t *board, const lc_operation_t *operation);
-int lc_board_run(lc_board_t *board, const char *call, const lc_operation_t *operation);
+/* Makes this rank's private state, or returns NULL if memory ran out. Member i is ranks[i], or rank i if `ranks` is
+ * NULL. The list is not copied. */
+lc_shm_collective_t *lc_shm_collective_create(comm_t *comm, const int *ranks, int count, int me);
+void lc_shm_collective_destroy(lc_shm_collective_t *shm);
 
-/* These two are for at most LC_RECORD_RANKS members. The sum is lc_board_run's, by a shorter path. */
-int lc_board_sum(lc_board_t *board, const char *call, double *value);
-int lc_board_exchange(lc_board_t *board, const char *call, const void *mine, size_t bytes, lc_record_t *records);
+/* All members must adopt one zeroed block of this size from lc_shared_allocate. Each releases it when destroyed. */
+size_t lc_shm_collective_shared_bytes(const lc_shm_collective_t *shm);
+void lc_shm_collective_adopt(lc_shm_collective_t *shm, void *shared);
+
+/* Whether the operation is faster here than as messages. All members get the same answer. */
+bool lc_shm_collective_suits(const lc_shm_collective_t *shm, const lc_operation_t *operation);
+int lc_shm_collective_run(lc_shm_collective_t *shm, const char *call, const lc_operation_t *operation);
+
+/* The calls below are for at most LC_SMALL_HOST members. */
+
+/* An allreduce of one double in fewer instructions. Other members may meet it with lc_shm_collective_run. */
+int lc_shm_collective_sum(lc_shm_collective_t *shm, const char *call, double *value);
+
+/* An allgather without copies, of up to LC_SLOT_BYTES from each member; the lengths may differ. all[member] stays valid
+ * until this member's next collective, and its own entry points at `mine`, which has room for LC_SLOT_BYTES. */
+int lc_shm_collective_exchange(lc_shm_collective_t *shm, const char *call, const void *mine, size_t bytes,
+                               lc_contribution_t *all);
 
 #endif

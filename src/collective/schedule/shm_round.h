@@ -1,153 +1,165 @@
-/* The board's slots, and the steps of a round on them. */
-#ifndef LC_BOARD_PRIVATE_H
-#define LC_BOARD_PRIVATE_H
+/* The layout of a shared-memory collective's slots, and the steps of one round: claim a slot, publish it, acknowledge
+ * the previous round, and read the other members' slots. */
+#ifndef LC_SHM_ROUND_H
+#define LC_SHM_ROUND_H
 
 #include "collective/schedule/shm_collective.h"
 #include "core/family.h"
 #include "core/shared.h"
+#include "core/wait.h"
 
 #include <limits.h>
 #include <string.h>
 
 enum {
     SLOTS = 8,
-    APART = 128,           /* cores fetch lines in pairs */
-    FEW_MEMBERS = 4,       /* get larger slots, through which long arrays stream */
-    LARGE_SLOT = 16 << 10, /* less than 1 << LENGTH_BITS */
-    MOST_ROUNDS = 4, /* with over two members, longer operations do better as messages, which aren't in lockstep */
-    FAN_IN = 8,      /* of the tree on hosts where not everyone reads everyone; a power of two */
+    APART = LC_LINE_PAIR_BYTES, /* between things that different cores write */
+    INLINE_BYTES = 48,          /* this much data shares the cache line of its slot's stamp */
+    CELL_BYTES = 24,            /* see shm_short.c */
     LENGTH_BITS = 16,
     EVERYONE = -1
 };
 
+/* What each member's part of the shared block begins with. Its slots follow. */
 typedef struct {
-    _Atomic uint64_t stamp; /* the round, then the record's length */
-    uint64_t signature;     /* of the operation */
-    char short_record[LC_RECORD_LINE_BYTES];
+    _Atomic uint64_t acknowledged; /* the member has finished reading all rounds up to this one */
+} header_t;
+
+typedef struct {
+    _Atomic uint64_t stamp; /* round << LENGTH_BITS | length of the data */
+    uint64_t signature;     /* of the operation, so that members in different calls find out */
+    char inline_data[INLINE_BYTES];
 } slot_t;
 
-struct lc_board {
+struct lc_shm_collective {
     comm_t *comm;
     const int *ranks;
     int count, me;
-    char *shared; /* per member: the last round that it has left, then its slots; last, a pair's line */
+    char *shared; /* a header and slots for each member, then one cache line for a pair of members */
     size_t capacity, slot_stride, member_stride;
 
     uint64_t round;
-    lc_member_t *partner; /* if there are two members */
-    unsigned pair_sums;
     uint64_t signature;
     const char *call;
-    int first_read, last_read; /* the members whose records were read since the last acknowledgement */
+    int first_read, last_read; /* the range of members that were read since the last acknowledgement */
     struct {
         uint64_t round;
         int reader;
-    } posted[SLOTS];
+    } posted[SLOTS]; /* what each of this member's slots was last used for */
     lc_store_policies_t policies;
     const char **parts;
     char *scratch;
-    uint64_t left[]; /* by member: a round that it is known to have left */
+
+    lc_member_t *partner; /* these three serve a pair of members */
+    struct cell *own_cell, *partners_cell;
+    uint64_t from_cell[CELL_BYTES / sizeof(uint64_t)];
+
+    uint64_t finished[]; /* by member: a round that it is known to have finished reading */
 };
 
-static inline int rank_of(const lc_board_t *board, int member)
+static inline int rank_of(const lc_shm_collective_t *shm, int member)
 {
-    return board->ranks ? board->ranks[member] : member;
+    return shm->ranks ? shm->ranks[member] : member;
 }
 
-static inline _Atomic uint64_t *acknowledgement_of(const lc_board_t *board, int member)
+static inline header_t *header_of(const lc_shm_collective_t *shm, int member)
 {
-    return (void *)(board->shared + (size_t)member * board->member_stride);
+    return (void *)(shm->shared + (size_t)member * shm->member_stride);
 }
 
-static inline slot_t *slot_of(const lc_board_t *board, int member)
+static inline slot_t *slot_of(const lc_shm_collective_t *shm, int member)
 {
-    return (void *)((char *)acknowledgement_of(board, member) + APART + board->round % SLOTS * board->slot_stride);
+    return (void *)((char *)header_of(shm, member) + APART + shm->round % SLOTS * shm->slot_stride);
 }
 
-static inline char *record_in(slot_t *slot, size_t bytes)
+static inline char *data_in(slot_t *slot, size_t bytes)
 {
-    return bytes <= LC_RECORD_LINE_BYTES ? slot->short_record : (char *)slot + APART;
+    return bytes <= INLINE_BYTES ? slot->inline_data : (char *)slot + APART;
 }
 
-static inline void wake(const lc_board_t *board, int first, int last)
+static inline void wake(const lc_shm_collective_t *shm, int first, int last)
 {
     for (int member = first; member <= last; member++)
-        if (member != board->me)
-            lc_shared_wake(board->comm, rank_of(board, member));
+        if (member != shm->me)
+            lc_shared_wake(shm->comm, rank_of(shm, member));
 }
 
-static inline int await(lc_board_t *board, int member, _Atomic uint64_t *counter, uint64_t at_least, uint64_t *value)
+/* Waits until one of the member's counters reaches `at_least`. */
+static inline int await(lc_shm_collective_t *shm, int member, _Atomic uint64_t *counter, uint64_t at_least,
+                        uint64_t *value)
 {
-    lc_waiter_t waiter = lc_waiter(board->comm, board->call);
-    waiter.rank = rank_of(board, member);
+    lc_waiter_t waiter = lc_waiter(shm->comm, shm->call);
+    waiter.rank = rank_of(shm, member);
     while ((*value = atomic_load_explicit(counter, memory_order_acquire)) < at_least)
         COMM_TRY(lc_wait_step(&waiter));
     return COMM_OK;
 }
 
-/* Waits until this round's slot may be written. A member that has posted since is known to have left, so where all
- * read all, no acknowledgement is ever fetched. */
-static inline int claim(lc_board_t *board)
+/* Waits until the last readers of this round's slot are done with it. Reading a later post of a member proves that too,
+ * so where all members read one another, no acknowledgement ever has to be fetched. */
+static inline int claim(lc_shm_collective_t *shm)
 {
-    uint64_t round = board->posted[board->round % SLOTS].round;
-    int reader = board->posted[board->round % SLOTS].reader;
-    int last = reader == EVERYONE ? board->count - 1 : reader;
+    uint64_t round = shm->posted[shm->round % SLOTS].round;
+    int reader = shm->posted[shm->round % SLOTS].reader;
+    int last = reader == EVERYONE ? shm->count - 1 : reader;
     for (int member = reader == EVERYONE ? 0 : reader; member <= last; member++)
-        if (board->left[member] < round && member != board->me)
-            COMM_TRY(await(board, member, acknowledgement_of(board, member), round, &board->left[member]));
+        if (shm->finished[member] < round && member != shm->me)
+            COMM_TRY(await(shm, member, &header_of(shm, member)->acknowledged, round, &shm->finished[member]));
     return COMM_OK;
 }
 
-static inline void publish(lc_board_t *board, slot_t *slot, size_t bytes, int reader)
+static inline void publish(lc_shm_collective_t *shm, slot_t *slot, size_t bytes, int reader)
 {
-    slot->signature = board->signature;
-    atomic_store_explicit(&slot->stamp, board->round << LENGTH_BITS | bytes, memory_order_release);
-    board->posted[board->round % SLOTS].round = board->round;
-    board->posted[board->round % SLOTS].reader = reader;
-    wake(board, reader == EVERYONE ? 0 : reader, reader == EVERYONE ? board->count - 1 : reader);
+    slot->signature = shm->signature;
+    atomic_store_explicit(&slot->stamp, shm->round << LENGTH_BITS | bytes, memory_order_release);
+    shm->posted[shm->round % SLOTS].round = shm->round;
+    shm->posted[shm->round % SLOTS].reader = reader;
+    wake(shm, reader == EVERYONE ? 0 : reader, reader == EVERYONE ? shm->count - 1 : reader);
 }
 
-static inline void write_record(lc_board_t *board, char *to, const void *from, size_t bytes)
+static inline void write_data(lc_shm_collective_t *shm, char *to, const void *from, size_t bytes)
 {
-    if (bytes > LC_RECORD_LINE_BYTES)
-        lc_copy_to_peer(lc_store_policy_for(&board->policies, lc_caches_of(board->comm), bytes), to, from, bytes);
+    if (bytes > INLINE_BYTES)
+        lc_copy_to_peer(lc_store_policy_for(&shm->policies, lc_caches_of(shm->comm), bytes), to, from, bytes);
     else if (bytes)
         memcpy(to, from, bytes);
 }
 
-static inline int post(lc_board_t *board, const void *data, size_t bytes, int reader)
+static inline int post(lc_shm_collective_t *shm, const void *data, size_t bytes, int reader)
 {
-    COMM_TRY(claim(board));
-    slot_t *slot = slot_of(board, board->me);
-    write_record(board, record_in(slot, bytes), data, bytes);
-    publish(board, slot, bytes, reader);
+    COMM_TRY(claim(shm));
+    slot_t *slot = slot_of(shm, shm->me);
+    write_data(shm, data_in(slot, bytes), data, bytes);
+    publish(shm, slot, bytes, reader);
     return COMM_OK;
 }
 
-/* Gives up the previous round's records. Every round does so, after its post, which others wait for. */
-static inline void acknowledge(lc_board_t *board)
+/* Lets the other members reuse the slots that this one read in earlier rounds. It comes after a round's post where it
+ * can, since the post is what they are waiting for. */
+static inline void acknowledge(lc_shm_collective_t *shm)
 {
-    atomic_store_explicit(acknowledgement_of(board, board->me), board->round - 1, memory_order_release);
-    wake(board, board->first_read, board->last_read);
-    board->first_read = INT_MAX;
-    board->last_read = -1;
+    atomic_store_explicit(&header_of(shm, shm->me)->acknowledged, shm->round - 1, memory_order_release);
+    wake(shm, shm->first_read, shm->last_read);
+    shm->first_read = INT_MAX;
+    shm->last_read = -1;
 }
 
-static inline int read_record(lc_board_t *board, int member, lc_record_t *record)
+/* Waits for what `member` posts in this round. */
+static inline int read_slot(lc_shm_collective_t *shm, int member, lc_contribution_t *posted)
 {
-    slot_t *slot = slot_of(board, member);
+    slot_t *slot = slot_of(shm, member);
     uint64_t stamp = atomic_load_explicit(&slot->stamp, memory_order_acquire);
-    if (stamp < board->round << LENGTH_BITS)
-        COMM_TRY(await(board, member, &slot->stamp, board->round << LENGTH_BITS, &stamp));
-    if (stamp >> LENGTH_BITS != board->round || slot->signature != board->signature)
-        return lc_fail(board->comm, COMM_ERR_MISMATCH, board->call,
+    if (stamp < shm->round << LENGTH_BITS)
+        COMM_TRY(await(shm, member, &slot->stamp, shm->round << LENGTH_BITS, &stamp));
+    if (stamp >> LENGTH_BITS != shm->round || slot->signature != shm->signature)
+        return lc_fail(shm->comm, COMM_ERR_MISMATCH, shm->call,
                        "rank %d is in another collective, or passed other arguments; COMM_VERIFY=1 names both",
-                       rank_of(board, member));
-    board->left[member] = board->round - 1;
-    board->first_read = member < board->first_read ? member : board->first_read;
-    board->last_read = member > board->last_read ? member : board->last_read;
-    record->bytes = stamp & ((1U << LENGTH_BITS) - 1);
-    record->data = record_in(slot, record->bytes);
+                       rank_of(shm, member));
+    shm->finished[member] = shm->round - 1;
+    shm->first_read = member < shm->first_read ? member : shm->first_read;
+    shm->last_read = member > shm->last_read ? member : shm->last_read;
+    posted->bytes = stamp & ((1U << LENGTH_BITS) - 1);
+    posted->data = data_in(slot, posted->bytes);
     return COMM_OK;
 }
 
@@ -155,5 +167,11 @@ static inline uint64_t signature_of(comm_collective_kind_t kind, comm_type_t typ
 {
     return (uint64_t)largest << 12 | (uint64_t)type << 8 | (uint64_t)op << 4 | (uint64_t)kind;
 }
+
+/* Half of the cache line of a pair of members. */
+typedef struct cell {
+    _Atomic uint64_t stamp; /* round << LENGTH_BITS | a code for the kind and length of the data */
+    char data[CELL_BYTES];
+} cell_t;
 
 #endif

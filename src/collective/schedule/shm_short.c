@@ -1,100 +1,112 @@
-/* The board's shortest operations: swapping records, and the sum of one double. */
+/* The shortest collectives in shared memory: the sum of one double, and an allgather of a few words.
+ *
+ * Their time goes into moving cache lines between cores. So two members swap short data through a single line of two
+ * cells. Each writes into the cell that it read last, so one trip of the line both brings the partner's data and lets
+ * this member write its next. */
 #include "collective/schedule/shm_round.h"
 
-/* Two members sum in one cache line, which then carries one's term there and the other's back. Each has two cells. */
-typedef struct {
-    _Atomic uint64_t round;
-    double term;
-} pair_cell_t;
+#define INLINE static inline __attribute__((always_inline))
 
-/* `inline` lets the sum's constant length shorten it. */
-static inline __attribute__((always_inline)) int exchange(lc_board_t *board, const void *mine, size_t bytes,
-                                                          lc_record_t *records)
+enum { SUM_CODE = CELL_BYTES + 1 }; /* the code in a cell's stamp for a sum; an allgather's is its length */
+
+INLINE int exchange_in_slots(lc_shm_collective_t *shm, const void *mine, size_t bytes, lc_contribution_t *all)
 {
-    board->round++;
-    COMM_TRY(post(board, mine, bytes, EVERYONE));
-    acknowledge(board);
-    for (int member = 0; member < board->count; member++)
-        if (member != board->me)
-            COMM_TRY(read_record(board, member, &records[member]));
-    records[board->me] = (lc_record_t){mine, bytes};
+    shm->round++;
+    COMM_TRY(post(shm, mine, bytes, EVERYONE));
+    acknowledge(shm);
+    for (int member = 0; member < shm->count; member++)
+        if (member != shm->me)
+            COMM_TRY(read_slot(shm, member, &all[member]));
+    all[shm->me] = (lc_contribution_t){mine, bytes};
     return COMM_OK;
 }
 
-int lc_board_exchange(lc_board_t *board, const char *call, const void *mine, size_t bytes, lc_record_t *records)
+/* Takes the partner's data if its cell is of this round and this kind. The two members then trade cells. */
+INLINE bool read_cell(lc_shm_collective_t *shm, bool is_sum, lc_contribution_t *theirs)
 {
-    board->call = call;
-    board->signature = 0;
-    return exchange(board, mine, bytes, records);
+    cell_t *cell = shm->partners_cell;
+    uint64_t code = atomic_load_explicit(&cell->stamp, memory_order_acquire) - (shm->round << LENGTH_BITS);
+    if (is_sum ? code != SUM_CODE : code > CELL_BYTES)
+        return false;
+    memcpy(shm->from_cell, cell->data, is_sum ? sizeof(double) : CELL_BYTES);
+    *theirs = (lc_contribution_t){shm->from_cell, is_sum ? sizeof(double) : code};
+    shm->partners_cell = shm->own_cell;
+    shm->own_cell = cell;
+    shm->finished[!shm->me] = shm->round - 1;
+    return true;
 }
 
-static inline bool take_term(const pair_cell_t *cells, uint64_t round, double *term)
+INLINE bool has_posted(const lc_shm_collective_t *shm, int member)
 {
-    for (int i = 0; i < 2; i++)
-        if (atomic_load_explicit(&cells[i].round, memory_order_acquire) == round) {
-            *term = cells[i].term;
-            return true;
-        }
-    return false;
+    return atomic_load_explicit(&slot_of(shm, member)->stamp, memory_order_acquire) >> LENGTH_BITS >= shm->round;
 }
 
-/* The other member may be in another call, which knows only of slots. So a term that has waited goes there too. */
-static __attribute__((noinline)) int await_term(lc_board_t *board, const pair_cell_t *cells, double mine, double *term)
+/* The partner may have too much data for a cell, or be in a call that uses only slots. So if the spin runs out, this
+ * member posts in its slot as well, and takes the partner's data from wherever it appears. A partner that uses both
+ * writes its cell first, so the two always agree on whether to trade cells. */
+static __attribute__((noinline)) int await_partner(lc_shm_collective_t *shm, bool is_sum, const void *mine,
+                                                   size_t bytes, lc_contribution_t *theirs)
 {
-    COMM_TRY(post(board, &mine, sizeof mine, EVERYONE));
-    acknowledge(board);
-    lc_waiter_t waiter = lc_waiter(board->comm, board->call);
-    waiter.rank = rank_of(board, !board->me);
-    for (const slot_t *slot = slot_of(board, !board->me);;) {
-        bool posted = atomic_load_explicit(&slot->stamp, memory_order_acquire) >> LENGTH_BITS >= board->round;
-        if (take_term(cells, board->round, term))
+    COMM_TRY(post(shm, mine, bytes, EVERYONE));
+    acknowledge(shm);
+    lc_waiter_t waiter = lc_waiter(shm->comm, shm->call);
+    waiter.rank = rank_of(shm, !shm->me);
+    for (;;) {
+        bool posted = has_posted(shm, !shm->me);
+        if (read_cell(shm, is_sum, theirs))
             return COMM_OK;
         if (posted)
-            break;
+            return read_slot(shm, !shm->me, theirs);
         COMM_TRY(lc_wait_step(&waiter));
     }
-    lc_record_t record;
-    COMM_TRY(read_record(board, !board->me, &record));
-    memcpy(term, record.data, sizeof *term);
-    return COMM_OK;
 }
 
-/* A cell is free again after the next sum, which its reader can't have entered without reading it. */
-static inline int sum_in_pair(lc_board_t *board, double *value)
+INLINE int swap_in_cells(lc_shm_collective_t *shm, bool is_sum, const void *mine, size_t bytes,
+                         lc_contribution_t *theirs)
 {
-    pair_cell_t(*cells)[2] = (void *)acknowledgement_of(board, 2);
-    pair_cell_t *mine = &cells[board->me][board->pair_sums++ % 2];
-    int other = !board->me;
-    mine->term = *value;
-    atomic_store_explicit(&mine->round, ++board->round, memory_order_release);
-    lc_member_wake(board->partner);
-    lc_note_activity(board->comm);
-    double term = 0;
-    for (unsigned polls = lc_spins(board->comm) / 16; !take_term(cells[other], board->round, &term); polls--) {
-        if (polls == 0) {
-            COMM_TRY(await_term(board, cells[other], *value, &term));
-            break;
-        }
+    cell_t *cell = shm->own_cell;
+    memcpy(cell->data, mine, is_sum ? sizeof(double) : CELL_BYTES);
+    atomic_store_explicit(&cell->stamp, ++shm->round << LENGTH_BITS | (is_sum ? SUM_CODE : bytes),
+                          memory_order_release);
+    lc_member_wake(shm->partner);
+    lc_note_activity(shm->comm);
+    for (unsigned polls = lc_spins(shm->comm) / 16; !read_cell(shm, is_sum, theirs); polls--) {
+        if (polls == 0 || (!is_sum && has_posted(shm, !shm->me)))
+            return await_partner(shm, is_sum, mine, bytes, theirs);
         lc_relax();
-        lc_claim_line((const char *)cells); /* it then comes ready for the next sum's write */
+        lc_claim_line((const char *)cell); /* the line then arrives ready for this member's next write */
     }
-    board->left[other] = board->round - 1;
-    term += *value;
-    *value = LC_SAME_NAN(term);
     return COMM_OK;
 }
 
-static __attribute__((noinline)) int sum_in_slots(lc_board_t *board, double *value)
+static __attribute__((noinline)) int exchange_among_all(lc_shm_collective_t *shm, const void *mine, size_t bytes,
+                                                        lc_contribution_t *all)
 {
-    lc_record_t records[LC_RECORD_RANKS];
-    COMM_TRY(exchange(board, value, sizeof *value, records));
+    return exchange_in_slots(shm, mine, bytes, all);
+}
 
-    /* NOLINTBEGIN(clang-analyzer-core.*): a board has two members or more, and each has a record */
-    double sums[LC_RECORD_RANKS];
-    int count = board->count;
-    sums[0] = *(const double *)records[0].data + *(const double *)records[1].data;
+int lc_shm_collective_exchange(lc_shm_collective_t *shm, const char *call, const void *mine, size_t bytes,
+                               lc_contribution_t *all)
+{
+    shm->call = call;
+    shm->signature = 0;
+    if (shm->count > 2 || bytes > CELL_BYTES)
+        return exchange_among_all(shm, mine, bytes, all);
+    all[shm->me] = (lc_contribution_t){mine, bytes};
+    return swap_in_cells(shm, false, mine, bytes, &all[!shm->me]);
+}
+
+static __attribute__((noinline)) int sum_in_slots(lc_shm_collective_t *shm, double *value)
+{
+    lc_contribution_t all[LC_SMALL_HOST];
+    COMM_TRY(exchange_in_slots(shm, value, sizeof *value, all));
+
+    /* NOLINTBEGIN(clang-analyzer-core.*): there are two members or more, and each has an entry */
+    double sums[LC_SMALL_HOST];
+    int count = shm->count;
+    sums[0] = *(const double *)all[0].data + *(const double *)all[1].data;
     for (int i = 2; i < count; i++)
-        sums[i] = *(const double *)records[i].data;
+        sums[i] = *(const double *)all[i].data;
     for (int i = 2; i + 1 < count; i += 2)
         sums[i] += sums[i + 1];
     for (int span = 2; span < count; span *= 2)
@@ -105,9 +117,17 @@ static __attribute__((noinline)) int sum_in_slots(lc_board_t *board, double *val
     return COMM_OK;
 }
 
-int lc_board_sum(lc_board_t *board, const char *call, double *value)
+int lc_shm_collective_sum(lc_shm_collective_t *shm, const char *call, double *value)
 {
-    board->call = call;
-    board->signature = signature_of(COMM_ALLREDUCE, COMM_DOUBLE, COMM_SUM, sizeof *value);
-    return board->count == 2 ? sum_in_pair(board, value) : sum_in_slots(board, value);
+    shm->call = call;
+    shm->signature = signature_of(COMM_ALLREDUCE, COMM_DOUBLE, COMM_SUM, sizeof *value);
+    if (shm->count > 2)
+        return sum_in_slots(shm, value);
+    lc_contribution_t theirs;
+    COMM_TRY(swap_in_cells(shm, true, value, sizeof *value, &theirs));
+    double sum;
+    memcpy(&sum, theirs.data, sizeof sum);
+    sum += *value;
+    *value = LC_SAME_NAN(sum);
+    return COMM_OK;
 }
