@@ -20,7 +20,7 @@ typedef struct {
     int dims[COMM_MAX_DIMS];      /* ranks per dimension; those left 0 are chosen for the least surface */
     int lattice[COMM_MAX_DIMS];   /* global sites per dimension; optional, and guides the choice of dims */
     bool open[COMM_MAX_DIMS];     /* not periodic */
-    bool loopback[COMM_MAX_DIMS]; /* at extent 1, take the route that a neighbour on this host would */
+    bool loopback[COMM_MAX_DIMS]; /* at extent 1, a rank sends to itself as it would to a neighbour on its host */
     comm_order_t order;
     int (*rank_of)(const int *coords, void *arg); /* the user's map, instead of `order`; called during creation only */
     void *rank_of_arg;
@@ -28,12 +28,13 @@ typedef struct {
 
 #define COMM_GRID(...) ((comm_grid_options_t){.size = sizeof(comm_grid_options_t), __VA_ARGS__})
 
-/* Collective. The options, and the user's map, are the same on all ranks. Extents are chosen in the order of
- * comm_placement_list, where only COMM_BY_HOST counts hosts; without `lattice`, as for a large hypercube. */
+/* Collective. The options, and the user's map, must be the same on all ranks. Extents left 0 are the first of
+ * comm_placement_list. Hosts affect the choice only under COMM_BY_HOST. Without `lattice`, it is made as for a large
+ * hypercube. */
 COMM_API int comm_grid_create(comm_t *comm, const comm_grid_options_t *options, comm_grid_t **grid);
 
-/* Collective. Cuts the grid into parts[d] equal pieces along each dimension d. A rank's sub-grid is at coordinate /
- * extent, and its place there is coordinate % extent. *index, unless NULL, numbers the sub-grids with x fastest.
+/* Collective. Cuts the grid into parts[d] equal pieces along each dimension d. If those have extent e, the rank at
+ * coordinate c is in piece c / e, at coordinate c % e. *index, unless NULL, numbers the sub-grids with x fastest.
  * The sub-grid owns its communicator, keeps the lattice and open and looped-back dimensions, and is numbered with t
  * fastest if the grid is, else with x fastest. */
 COMM_API int comm_grid_split(comm_grid_t *grid, const int *parts, comm_grid_t **sub_grid, int *index);
@@ -48,7 +49,8 @@ COMM_API const int *comm_grid_coords(const comm_grid_t *grid);  /* this rank's *
 COMM_API const int *comm_grid_lattice(const comm_grid_t *grid); /* NULL if the options gave none */
 COMM_API bool comm_grid_is_periodic(const comm_grid_t *grid, int dim);
 
-/* Why a grid that asked for COMM_BY_HOST is numbered with x fastest instead, or "". Valid as long as the grid. */
+/* Why a grid that asked for COMM_BY_HOST is numbered with x fastest instead, or "". The text lives as long as the grid.
+ */
 COMM_API const char *comm_grid_fallback_reason(const comm_grid_t *grid);
 
 /* Whether a solver should take this dimension's neighbours from ghosts: its extent is over 1, or it is looped back. */
@@ -61,13 +63,14 @@ COMM_API int comm_grid_coords_of(const comm_grid_t *grid, int rank, int *coords)
 /* The rank `steps` (of either sign) away along `dim`, or COMM_NO_RANK. */
 COMM_API int comm_grid_neighbor(const comm_grid_t *grid, int dim, int steps, int *rank);
 
-/* The block of a global lattice that `rank` holds. Where sites don't divide evenly, lower coordinates get one more.
+/* The block of a global lattice that `rank` holds: its first site in `origin`, and its extents in `local`.
+ * Where sites don't divide evenly, lower coordinates get one more.
  * A NULL `lattice` is the grid's own, and `origin` or `local` may be NULL. Refused if some rank would have no site. */
 COMM_API int comm_grid_block(const comm_grid_t *grid, const int *lattice, int rank, int *origin, int *local);
 
 /* Messages to and from the rank at this one's coordinates plus `displacement`: a send displaced by d meets the receive
  * displaced by -d, and no other, even where several displacements reach one rank. Beyond an open edge nothing moves.
- * The rest is as in message.h. */
+ * Tags, buffers and requests are as in message.h. */
 COMM_API int comm_declare_send_displaced(comm_grid_t *grid, comm_buffer_t buffer, const int *displacement, int tag,
                                          comm_request_t **request);
 COMM_API int comm_declare_recv_displaced(comm_grid_t *grid, comm_buffer_t buffer, const int *displacement, int tag,

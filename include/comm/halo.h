@@ -169,9 +169,15 @@ static inline ptrdiff_t comm_view_offset(const comm_view_t *view, const int *x)
     return view->halved ? index / 2 * view->stride[0] + parity % 2 * view->parity_stride : offset;
 }
 
-/* Zeroed host memory, aligned to 64 bytes, that the ranks of this host can see: a field anywhere in it can be lent by
- * any plan of the same family. It is a local call, so sizes may differ between ranks. Without shared memory, or room in
- * it, this is ordinary memory, and plans copy from it. It counts as a handle of `comm`. */
+/* Allocates zeroed host memory, aligned to 64 bytes, that the other ranks of this host can read. Any plan of the same
+ * family can then lend a field that lies anywhere in it. The call is local, so sizes may differ between ranks. Without
+ * shared memory, or room in it, this is ordinary memory, and plans copy from it. It counts as a handle of `comm`.
+ *
+ * Where ranks are processes, fork doesn't copy shared memory: the child and the parent see each other's later writes,
+ * and the child's contents are undefined once the parent frees it. Among thread ranks, and in ordinary memory, the
+ * child gets a copy. A child that needs a snapshot, as for a checkpoint, must be given one made before the fork.
+ *
+ * The memory may be passed to MPI. docs/memory.md says how it is placed on NUMA nodes, and when it gets huge pages. */
 COMM_API int comm_memory_allocate(comm_t *comm, size_t bytes, void **memory);
 
 /* Refused while a plan is exchanging or lending a field in it, and for an address that the call above didn't give. */

@@ -12,7 +12,7 @@ typedef struct {
     int ndim;
     int lattice[COMM_MAX_DIMS]; /* global sites per dimension */
     int ranks;
-    int ranks_per_host;       /* each run of so many ranks is a host; default: 1 */
+    int ranks_per_host;       /* consecutive ranks on each host; default: 1 */
     int dims[COMM_MAX_DIMS];  /* ranks per dimension; those left 0 are chosen */
     bool open[COMM_MAX_DIMS]; /* not periodic */
     size_t site_bytes;        /* default: 1 */
@@ -35,12 +35,14 @@ typedef struct {
 } comm_placement_t;
 
 /* Writes the best `capacity` of the grids that leave every rank a site, and sets *count to how many there are in all.
- * First come those with the fewest bytes off the host, if hosts are of one size; then the fewest bytes in all, equal
- * blocks, the squarest blocks, and the most ranks in the last dimensions. Refused if there is no such grid. */
+ * The best grid sends the fewest bytes between hosts, if hosts are of one size. Ties go to the fewest bytes in all,
+ * then to equal blocks, to the squarest blocks, and to the most ranks in the last dimensions. Refused if there is no
+ * such grid. */
 COMM_API int comm_placement_list(const comm_placement_options_t *options, comm_placement_t *best, int capacity,
                                  int *count);
 
-/* Ranks and coordinates under a numbering. They read `ndim`, `dims` and, for COMM_BY_HOST, `host_block`. */
+/* Convert between ranks and coordinates under a numbering. They read only `ndim`, `dims` and, for COMM_BY_HOST,
+ * `host_block`. */
 COMM_API int comm_placement_coords_of(const comm_placement_t *placement, comm_order_t order, int rank, int *coords);
 COMM_API int comm_placement_rank_of(const comm_placement_t *placement, comm_order_t order, const int *coords,
                                     int *rank);
@@ -59,7 +61,8 @@ typedef struct {
     uint64_t reserved[4];
 } comm_exchange_t;
 
-/* What a halo plan that sets only `local` and `site_bytes` would exchange on one rank of a placed grid. */
+/* Lists the messages that one rank of such a grid would exchange, with a halo plan that sets only `local` and
+ * `site_bytes`. */
 COMM_API int comm_placement_exchange(const comm_placement_options_t *options, const comm_placement_t *placement,
                                      comm_order_t order, int rank, comm_exchange_t *exchange);
 

@@ -1,4 +1,4 @@
-/* This core's caches: the sizes that thresholds for copying follow, and a hint to them. */
+/* The sizes of this core's caches and of their lines. The thresholds between ways of copying are set from them. */
 #ifndef LC_CACHES_H
 #define LC_CACHES_H
 
@@ -20,14 +20,14 @@ typedef struct {
     size_t first, second; /* bytes of data in each level */
 } lc_caches_t;
 
-/* The C library knows them on x86. Elsewhere these are the usual sizes. */
+/* The C library knows the sizes on x86 and POWER. Where it doesn't, these are those of Grace. */
 static inline lc_caches_t lc_caches(void)
 {
     long first = sysconf(_SC_LEVEL1_DCACHE_SIZE), second = sysconf(_SC_LEVEL2_CACHE_SIZE);
     return (lc_caches_t){first > 0 ? (size_t)first : 64 << 10, second > 0 ? (size_t)second : 1 << 20};
 }
 
-/* Starts taking a line from other cores, for a write. The compilers' builtin does that on x86 only under a flag. */
+/* Prefetches a line for writing, which takes it from other cores. On x86 the builtin does that only with -mprfchw. */
 static inline void lc_claim_line(const char *line)
 {
 #ifdef __x86_64__

@@ -2,14 +2,15 @@
 
 #include <string.h>
 
-/* Two copies of `size` bytes that may overlap each other, which the compiler turns into plain moves. */
+/* Copies from `size` to twice `size` bytes, as the first and the last `size` of them. That is a constant, so the
+ * compiler turns both copies into plain moves. */
 static inline void copy_both_ends(char *to, const char *from, size_t bytes, size_t size)
 {
     memcpy(to, from, size);
     memcpy(to + bytes - size, from + bytes - size, size);
 }
 
-/* A call of memcpy costs more than a site's bytes do. */
+/* For blocks as short as one site, calling memcpy would take longer than the copy. */
 static inline __attribute__((always_inline)) void copy_short_blocks(char *to, ptrdiff_t to_stride, const char *from,
                                                                     ptrdiff_t from_stride, size_t block, size_t count,
                                                                     size_t half)
@@ -44,7 +45,7 @@ void lc_copy_blocks(void *to, ptrdiff_t to_stride, const void *from, ptrdiff_t f
         copy_short_blocks(to, to_stride, from, from_stride, block, count, 4);
 }
 
-/* Unpacks if `copy` is NULL. */
+/* Packs `strided` into `dense` with the stores that `copy` names, or unpacks if `copy` is NULL. */
 static inline void move_blocks(const lc_peer_copy_t *copy, char *dense, char *strided, ptrdiff_t stride, size_t block,
                                size_t count)
 {

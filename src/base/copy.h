@@ -11,7 +11,7 @@ static inline bool lc_is_dense(const comm_buffer_t *buffer)
 
 enum { LC_SHORT_BLOCK = 3 * LC_LINE_BYTES };
 
-/* Hardware prefetchers lose track of short blocks that lie far apart. */
+/* Prefetches a later block, because hardware prefetchers lose track of short blocks that lie far apart. */
 static inline void lc_fetch_ahead(const char *from, ptrdiff_t stride, size_t block)
 {
     enum { BLOCKS_AHEAD = 12 };
@@ -20,15 +20,15 @@ static inline void lc_fetch_ahead(const char *from, ptrdiff_t stride, size_t blo
     __builtin_prefetch((const char *)((uintptr_t)ahead + block - 1));
 }
 
-/* `count` blocks of `block` bytes. Source and destination don't overlap. */
+/* Copies `count` blocks of `block` bytes. Source and destination don't overlap. */
 void lc_copy_blocks(void *to, ptrdiff_t to_stride, const void *from, ptrdiff_t from_stride, size_t block, size_t count);
 
-/* Bytes `offset` to `offset + bytes` of a buffer, counted as if it were dense. */
+/* These copy `bytes` of a strided buffer from `offset` on, which counts only the bytes of its blocks. */
 void lc_pack(void *to, const comm_buffer_t *from, size_t offset, size_t bytes);
 void lc_pack_for_peer(const lc_peer_copy_t *copy, void *to, const comm_buffer_t *from, size_t offset, size_t bytes);
 void lc_unpack(const comm_buffer_t *to, size_t offset, const void *from, size_t bytes);
 
-/* The first `bytes` of one buffer into another of any shape. */
+/* Copies the first `bytes` of one buffer into another of any shape. */
 void lc_copy_buffer(const comm_buffer_t *to, const comm_buffer_t *from, size_t bytes);
 
 #endif

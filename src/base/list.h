@@ -21,7 +21,7 @@ static inline void lc_list_init(lc_list_t *list)
     list->next = list->previous = list;
 }
 
-/* For a node: whether it is in no list. */
+/* Given a node instead of a list, this tells whether the node is in no list. */
 static inline bool lc_list_empty(const lc_list_t *list)
 {
     return list->next == list;

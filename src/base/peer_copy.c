@@ -9,7 +9,8 @@
 #ifdef __x86_64__
 #include <immintrin.h>
 
-/* Two slots alternate, so a way's first two copies meet what the other way left in the caches. */
+/* A trial makes four copies each way, and times the last two. A link alternates between two buffers, so the first two
+ * still meet what the other way left in the caches. */
 enum { TRIAL_COPIES = 4, SHORTEST_PERIOD = 64, LONGEST_PERIOD = 1024 };
 
 /* How many times faster streaming must be for the writer, to make up for the reader's trip to main memory. */
@@ -41,7 +42,8 @@ void lc_peer_copy_choose(lc_peer_copy_t *copy, lc_store_policy_t *policy, size_t
         copy->kind = LC_STORE_CACHED;
         return;
     }
-    /* Streaming costs the same wherever the reader is, so it is seldom timed anew while stores beat it. */
+    /* Streaming costs the same wherever the reader is, so while ordinary stores beat its last time, most trials
+     * skip it. */
     if (policy->turn == TRIAL_COPIES && policy->period && policy->period < LONGEST_PERIOD && !policy->streams &&
         !streaming_wins(policy))
         policy->turn = 2 * TRIAL_COPIES;
@@ -57,7 +59,7 @@ void lc_peer_copy_choose(lc_peer_copy_t *copy, lc_store_policy_t *policy, size_t
     if (turn % TRIAL_COPIES == 0) {
         policy->fastest[streams] = INFINITY;
     } else if (turn % TRIAL_COPIES >= 2) {
-        _mm_mfence(); /* earlier copies aren't this one's cost */
+        _mm_mfence(); /* so that earlier stores don't count towards this copy's time */
         copy->timed = policy;
         copy->bytes = bytes;
         copy->began = lc_now();

@@ -2,7 +2,8 @@
  *
  * Ordinary stores must first take each line from that core. Streaming stores don't, but the reader then fetches from
  * main memory. Which is faster depends on whether the two cores share a cache, by a factor of two either way, so each
- * link times both now and then. The bytes are the same. */
+ * link keeps a store policy, which times COMM_WAY_STORE against COMM_WAY_STREAM on the link's own copies. Such a trial
+ * comes every 64 to 1,024 copies. Only x86 has streaming stores here; elsewhere every copy is plain. */
 #ifndef LC_PEER_COPY_H
 #define LC_PEER_COPY_H
 
@@ -12,25 +13,30 @@
 /* Fresh memory takes some passes to settle in the caches, and until then ordinary stores look slower than they are. */
 enum { LC_WARM_UP_COPIES = 6, LC_COPIES_TO_ADAPT = LC_WARM_UP_COPIES + 8 };
 
-/* What is known about copies of about one size to one peer. Starts as zeros. */
+/* The timings and the choice for copies of about one size to one peer. It starts as zeros. */
 typedef struct {
-    uint32_t turn, period;
-    float fastest[2]; /* nanoseconds a byte, by `streams` */
-    bool streams;
+    uint32_t turn, period; /* copies since the last trial began, and between trials */
+    float fastest[2];      /* nanoseconds a byte: [0] with ordinary stores, [1] with streaming ones */
+    bool streams;          /* the last trial's winner */
     uint8_t warm_ups;
-    comm_way_t pinned; /* only COMM_WAY_STORE and COMM_WAY_STREAM pin it */
+    comm_way_t pinned; /* COMM_WAY_STORE or COMM_WAY_STREAM fixes the choice; with any other way it adapts */
 } lc_store_policy_t;
 
-typedef enum { LC_STORE_PLAIN, LC_STORE_CACHED, LC_STORE_STREAMING } lc_store_kind_t;
+typedef enum {
+    LC_STORE_PLAIN,    /* as any local copy */
+    LC_STORE_CACHED,   /* ordinary vector stores */
+    LC_STORE_STREAMING /* non-temporal stores */
+} lc_store_kind_t;
 
+/* One copy in progress. */
 typedef struct {
     lc_store_kind_t kind;
-    lc_store_policy_t *timed; /* or NULL */
+    lc_store_policy_t *timed; /* the policy that gets this copy's time, or NULL */
     uint64_t began;
     size_t bytes;
 } lc_peer_copy_t;
 
-/* A shorter copy doesn't repay the fence that streaming needs. */
+/* Whether a copy is long enough for streaming to repay the fence that it needs. */
 static inline bool lc_is_long_copy(const lc_caches_t *caches, size_t bytes)
 {
     return bytes >= caches->first / 16;
@@ -59,11 +65,11 @@ static inline void lc_peer_copy_begin(lc_peer_copy_t *copy, lc_store_policy_t *p
         lc_peer_copy_choose(copy, policy, bytes);
 }
 
-/* Whether the reader is near and no trial is due, so that it may as well read the source. That takes the copy's turn.
- */
+/* Whether ordinary stores won and no trial is due. The reader then shares a cache with this core, and does better to
+ * read the source in place. A true answer counts as one copy, so that the next trial still comes. */
 bool lc_store_policy_allows_lending(lc_store_policy_t *policy);
 
-/* `count` blocks into dense memory. */
+/* Copies `count` blocks into dense memory. */
 void lc_peer_copy_blocks(const lc_peer_copy_t *copy, void *to, const void *from, ptrdiff_t from_stride, size_t block,
                          size_t count);
 
@@ -84,7 +90,7 @@ static inline void lc_store_fence(void)
 #endif
 }
 
-/* A whole copy of contiguous bytes, with its fence. */
+/* Begins, makes and ends a copy of contiguous bytes, with the fence if it needs one. */
 void lc_copy_to_peer(lc_store_policy_t *policy, void *to, const void *from, size_t bytes);
 
 #endif

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-enum { PAGE = 4096, SMALLEST_LOG = 6, LARGEST = 1 << (SMALLEST_LOG + LC_POOL_SIZE_CLASSES - 1) };
+enum { ALIGNMENT = 4096, SMALLEST_LOG = 6, LARGEST = 1 << (SMALLEST_LOG + LC_POOL_SIZE_CLASSES - 1) };
 
 #ifndef __has_feature
 #define __has_feature(feature) 0 /* NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
@@ -29,10 +29,11 @@ static size_t class_bytes(int size_class)
     return (size_t)1 << (size_class + SMALLEST_LOG);
 }
 
-/* Copies are slower into memory that starts a little way into a page. */
+/* Copies are slower into memory that starts just past a multiple of 4 KiB, as large blocks from malloc do. */
 static void *allocate(size_t bytes)
 {
-    return bytes < PAGE ? malloc(bytes) : aligned_alloc(PAGE, (bytes + PAGE - 1) / PAGE * PAGE);
+    return bytes < ALIGNMENT ? malloc(bytes)
+                             : aligned_alloc(ALIGNMENT, (bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT);
 }
 
 void *lc_pool_take(lc_pool_t *pool, size_t bytes)

@@ -11,10 +11,10 @@ typedef struct {
     size_t idle_bytes;
 } lc_pool_t;
 
-/* NULL if out of memory. */
+/* Returns NULL if out of memory. */
 void *lc_pool_take(lc_pool_t *pool, size_t bytes);
 
-/* `bytes` as it was taken. `memory` may be NULL. */
+/* `bytes` is the size that was taken. `memory` may be NULL. */
 void lc_pool_give(lc_pool_t *pool, void *memory, size_t bytes);
 
 void lc_pool_destroy(lc_pool_t *pool);

@@ -13,22 +13,23 @@ typedef struct {
     bool lists_links, strict;
 } check_options_t;
 
+/* A comm_route_t with a copy of its text, so that it can be sent to rank 0. */
 typedef struct {
     comm_route_kind_t kind;
     char reason[REASON_BYTES];
-} way_t;
+} taken_route_t;
 
 /* What is tried on each link. */
 typedef enum { MESSAGES, LONG_MESSAGES, HOST_PLANS, DEVICE_PLANS, USES } use_t;
 
-/* From a rank to the next along one dimension, which may be itself. */
+/* The link from a rank to the next one along a dimension. At extent 1 that is the rank itself. */
 typedef struct {
     int rank, peer, dim;
     bool is_timed, on_host;
     double latency, bandwidth; /* seconds one way, and bytes a second */
-    way_t ways[USES];
+    taken_route_t routes[USES];
     int wrong[USES][2]; /* damaged messages that this rank got from below and from above */
-    int below;
+    int below;          /* the previous rank along the dimension */
 } link_t;
 
 /* A comm_main_t. Returns 1 on all ranks if it found a fault. */

@@ -12,8 +12,8 @@ static const char usage[] =
     "Tests every link between neighbours of a process grid with checked data, and prints\n"
     "hosts, devices, routes, latency and bandwidth. The exit code is 1 on a fault.\n\n"
     "  --grid X,Y,Z,T   ranks along each dimension, x fastest (default: chosen)\n"
-    "  --bytes N        of the messages that measure bandwidth (default 1048576)\n"
-    "  --slow-factor F  flag links so many times slower than their like (default 4)\n"
+    "  --bytes N        size of the messages that measure bandwidth (default 1048576)\n"
+    "  --slow-factor F  flag links F times slower than the median of similar ones (default 4)\n"
     "  --strict         count a flagged link as a fault\n"
     "  --links          list every link\n"
     "  --timeout S      seconds after which a wait is a fault (default: COMM_TIMEOUT, else 60)\n";
@@ -34,7 +34,7 @@ int check_command(int argc, char **argv)
         {"strict", no_argument, NULL, 's'},        {"links", no_argument, NULL, 'l'},
         {"help", no_argument, NULL, 'h'},          {0}};
     check_options_t options = {.bytes = 1 << 20, .slow_factor = 4};
-    const char *timeout = getenv("COMM_TIMEOUT"); /* to the library, a blank one isn't set */
+    const char *timeout = getenv("COMM_TIMEOUT"); /* the library treats a blank value as unset */
     comm_options_t library = COMM_OPTIONS(.timeout = timeout && timeout[strspn(timeout, " \t\r\n")] ? 0 : 60);
     for (int letter; (letter = getopt_long(argc, argv, "h", flags, NULL)) != -1;) {
         argument_error_t error;

@@ -1,4 +1,4 @@
-/* The traffic of `latcomm check`. An error of the library's ends the job. */
+/* The traffic of `latcomm check`. Any error that the library returns ends the job. */
 #include "check/check.h"
 #include "comm_backend.h"
 #include "comm_cuda.h"
@@ -41,13 +41,13 @@ static bool is_damaged(const uint64_t *words, int sender, int stamp, size_t byte
     return false;
 }
 
-static void note_way(way_t *way, comm_route_t route)
+static void note_route(taken_route_t *taken, comm_route_t route)
 {
-    way->kind = route.kind;
-    snprintf(way->reason, sizeof way->reason, "%s", route.reason);
+    taken->kind = route.kind;
+    snprintf(taken->reason, sizeof taken->reason, "%s", route.reason);
 }
 
-/* Receives from one side and sends to the other, or to the same. */
+/* Declares a receive from side `from` and a send to side `to`. A side is -1 or +1. */
 static int declare_pair(job_t *job, int dim, int from, int to, size_t bytes, comm_request_t *pair[2])
 {
     int step[CHECK_DIMS] = {0};
@@ -74,7 +74,7 @@ static int shift(job_t *job, link_t *link, bool from_above, int stamp, size_t by
         COMM_TRY((i < 2 ? comm_start : comm_wait)(pair[i % 2]));
     link->wrong[use][from_above] += is_damaged(job->in, from_above ? link->peer : link->below, stamp, bytes);
     COMM_TRY(comm_request_route(pair[!from_above], &route));
-    note_way(&link->ways[use], route);
+    note_route(&link->routes[use], route);
     return free_pair(pair);
 }
 
@@ -98,7 +98,7 @@ static int copy(use_t use, void *to, const void *from)
     return COMM_OK;
 }
 
-/* Each rank has one large site. Several exchanges, so that every slot is used again. */
+/* Each rank has one large site. The plan exchanges several times, so that each of its buffers is reused. */
 static int try_plan(job_t *job, use_t use, void *field)
 {
     comm_halo_t *halo;
@@ -120,7 +120,7 @@ static int try_plan(job_t *job, use_t use, void *field)
     for (int dim = 0; dim < CHECK_DIMS; dim++) {
         comm_route_t route;
         COMM_TRY(comm_halo_route(halo, COMM_FACE(dim, +1), &route));
-        note_way(&job->links[dim].ways[use], route);
+        note_route(&job->links[dim].routes[use], route);
     }
     return comm_halo_free(halo);
 }
@@ -152,7 +152,7 @@ static double seconds(void)
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
-/* Half a round trip with the rank on `side`, in the best round: noise only ever adds. */
+/* Times half a round trip with the rank on `side`. The fastest round counts, because noise only ever adds time. */
 static int time_trips(job_t *job, int dim, int side, size_t bytes, int trips, double *best)
 {
     comm_request_t *pair[2];
@@ -160,9 +160,9 @@ static int time_trips(job_t *job, int dim, int side, size_t bytes, int trips, do
     *best = INFINITY;
     for (int round = 0; round < ROUNDS; round++) {
         double began = seconds();
-        for (int leg = side > 0; leg < 2 * trips + (side > 0); leg++) {
-            COMM_TRY(comm_start(pair[leg % 2]));
-            COMM_TRY(comm_wait(pair[leg % 2]));
+        for (int step = side > 0; step < 2 * trips + (side > 0); step++) {
+            COMM_TRY(comm_start(pair[step % 2]));
+            COMM_TRY(comm_wait(pair[step % 2]));
         }
         double each = (seconds() - began) / (2 * trips);
         *best = each < *best ? each : *best;
@@ -170,7 +170,8 @@ static int time_trips(job_t *job, int dim, int side, size_t bytes, int trips, do
     return free_pair(pair);
 }
 
-/* A ring's links take turns, so that no rank is on two at once. A ring of two has one link. */
+/* The links along a dimension are timed in up to three turns, so that no rank is on two at once. Returns the turn of
+ * the link that starts at `coordinate`, or -1 if it isn't timed: at extent 2, both links join the same ranks. */
 static int turn_of(int coordinate, int extent)
 {
     if (coordinate < extent - 1)

@@ -36,7 +36,7 @@ void report_hosts(const comm_t *comm)
         printf("\ndevices: %d of %d ranks have a GPU, so device routes are not tested\n", with_device, comm_size(comm));
 }
 
-static bool same_way(const way_t *a, const way_t *b)
+static bool same_route(const taken_route_t *a, const taken_route_t *b)
 {
     return a->kind == b->kind && strcmp(a->reason, b->reason) == 0;
 }
@@ -46,16 +46,16 @@ static void report_routes(const link_t *links, int count)
     printf("\n%-13s %-12s %6s  reason\n", "use", "route", "links");
     for (int use = 0; use < USES; use++) {
         for (int i = 0; i < count; i++) {
-            const way_t *way = &links[i].ways[use];
+            const taken_route_t *taken = &links[i].routes[use];
             int earlier = 0, alike = 0;
-            while (!same_way(&links[earlier].ways[use], way))
+            while (!same_route(&links[earlier].routes[use], taken))
                 earlier++;
-            if (earlier < i || way->kind == COMM_ROUTE_NONE)
+            if (earlier < i || taken->kind == COMM_ROUTE_NONE)
                 continue;
             for (int other = i; other < count; other++)
-                alike += same_way(&links[other].ways[use], way);
-            printf("%-13s %-12s %6d  %s\n", use_names[use], comm_route_name(way->kind), alike,
-                   *way->reason ? way->reason : "-");
+                alike += same_route(&links[other].routes[use], taken);
+            printf("%-13s %-12s %6d  %s\n", use_names[use], comm_route_name(taken->kind), alike,
+                   *taken->reason ? taken->reason : "-");
         }
     }
 }
@@ -64,7 +64,7 @@ static void print_link(const comm_t *comm, const char *verdict, const link_t *li
 {
     printf("%s rank %d on %s, +%c to rank %d on %s, route %s: %.2f us, %.3g GB/s", verdict, link->rank,
            comm_host_name(comm, link->rank), axes[link->dim], link->peer, comm_host_name(comm, link->peer),
-           comm_route_name(link->ways[MESSAGES].kind), 1e6 * link->latency, 1e-9 * link->bandwidth);
+           comm_route_name(link->routes[MESSAGES].kind), 1e6 * link->latency, 1e-9 * link->bandwidth);
 }
 
 static int report_damage(const comm_t *comm, const link_t *links, int count)
@@ -85,7 +85,7 @@ static int report_damage(const comm_t *comm, const link_t *links, int count)
 /* Links are alike if they have one route, and all stay within a host or all leave it. Untimed ones come first. */
 static int kind_of(const link_t *link)
 {
-    return link->is_timed ? 2 * (int)link->ways[MESSAGES].kind + !link->on_host : -1;
+    return link->is_timed ? 2 * (int)link->routes[MESSAGES].kind + !link->on_host : -1;
 }
 
 static int by_kind_and_latency(const void *left, const void *right)
@@ -104,7 +104,8 @@ typedef struct {
     double latency, bandwidth;
 } speed_t;
 
-/* Of links of one kind, sorted by latency. Where there are two in the middle, the better counts. */
+/* Prints a row for links of one kind, which come sorted by latency, and returns their median speed. Of two links in the
+ * middle, the better counts. */
 static speed_t report_kind(link_t *links, int count)
 {
     speed_t median = {.latency = links[(count - 1) / 2].latency};
@@ -112,7 +113,7 @@ static speed_t report_kind(link_t *links, int count)
     qsort(links, (size_t)count, sizeof *links, by_falling_bandwidth);
     median.bandwidth = links[(count - 1) / 2].bandwidth;
     printf("%-8s %-8s %6d %11.2f %9.2f %9.3g %10.3g\n", links->on_host ? "on_host" : "off_host",
-           comm_route_name(links->ways[MESSAGES].kind), count, 1e6 * median.latency, 1e6 * worst_latency,
+           comm_route_name(links->routes[MESSAGES].kind), count, 1e6 * median.latency, 1e6 * worst_latency,
            1e-9 * median.bandwidth, 1e-9 * links[count - 1].bandwidth);
     return median;
 }
@@ -124,7 +125,7 @@ static int flag_slow(const comm_t *comm, double factor, const link_t *links, int
         if (link->latency <= factor * median.latency && factor * link->bandwidth >= median.bandwidth)
             continue;
         print_link(comm, "SLOW", link);
-        printf("; its like have %.2f us, %.3g GB/s\n", 1e6 * median.latency, 1e-9 * median.bandwidth);
+        printf("; similar links have %.2f us, %.3g GB/s\n", 1e6 * median.latency, 1e-9 * median.bandwidth);
         slow++;
     }
     return slow;
