@@ -1,6 +1,7 @@
 /* Declaring a reduction on the GPU: its arguments, its route and its memory. */
 #include "bootstrap/agree.h"
 #include "collective/collective.h"
+#include "collective/describe.h"
 #include "device_reduce/reduce.h"
 
 #include <stdlib.h>
