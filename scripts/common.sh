@@ -117,7 +117,7 @@ need_arm_libraries() {
     quietly "${apt[@]}" update || echo "Going on with the package lists that came" >&2
     quietly env -C "$work" "${apt[@]}" download zlib1g-dev libmpfr-dev libgmp-dev libjansson-dev || return
     for package in "$work"/*.deb; do dpkg-deb --extract "$package" "$work/root" || return; done
-    # Only the static libraries are used, so the emulator needs no search path.
+    # The programs are linked statically, and these links would point to libraries that weren't unpacked.
     find "$work/root" -name '*.so' -delete && mv "$work/root" "$root" && rm -r "$work"
 }
 

@@ -12,8 +12,7 @@ foreach(page 4096 65536)
   comm_add_test(NAME arm/${page}/page_size COMMAND page_size ${page} ENVIRONMENT ${pages})
   comm_add_test(NAME arm/${page}/conformance COMMAND conformance --ranks 3
     ENVIRONMENT ${pages} COMM_RANKS_PER_HOST=2 TIMEOUT 600)
-  # It compares with the same recorded output as the other builds do.
-  comm_add_test(NAME arm/${page}/pion COMMAND bash ${PROJECT_SOURCE_DIR}/tests/lattice/same_bytes.sh few
+  comm_add_test(NAME arm/${page}/pion COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/pion.sh
     ENVIRONMENT ${pages} LATTICE=${lattice} TIMEOUT 600)
 endforeach()
 
