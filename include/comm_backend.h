@@ -25,6 +25,19 @@ typedef struct {
     uint64_t reserved[4];
 } comm_backend_open_t;
 
+/* Tags. Tag 0 carries latcomm's envelopes: its receives are never shorter than their messages, and latcomm itself keeps
+ * a sender from running far ahead. Tags 1 to COMM_BACKEND_LAST_OWN_TAG are never used by latcomm, so a backend may use
+ * them for messages of its own. A backend with fewer than COMM_BACKEND_FEWEST_TAGS is used with tag 0 alone. */
+enum { COMM_BACKEND_LAST_OWN_TAG = 3, COMM_BACKEND_FEWEST_TAGS = 32768 };
+
+/* Which threads may call a backend. */
+typedef enum {
+    COMM_BACKEND_ANY_THREADS,    /* several at once, each on channels of its own */
+    COMM_BACKEND_ONE_THREAD,     /* any, but one at a time in the whole process */
+    COMM_BACKEND_MAIN_THREAD,    /* only the one that opened it */
+    COMM_BACKEND_UNKNOWN_THREADS /* the application started it, and it can't be asked */
+} comm_backend_threads_t;
+
 typedef struct {
     int rank, size;
     size_t largest_message; /* at least 256; SIZE_MAX if there is no limit */
@@ -35,7 +48,9 @@ typedef struct {
     bool splits_alone; /* `split` involves the members only */
     bool cannot_send_to_self;
     bool device_pointers; /* `start` is known to take CUDA device memory */
-    uint64_t reserved[4];
+    comm_backend_threads_t threads;
+    bool guards_receives; /* so a receive must be in host memory, unless `trust_sizes` was called for it */
+    uint64_t reserved[3];
 } comm_backend_limits_t;
 
 typedef struct {
@@ -50,7 +65,7 @@ typedef struct {
 typedef struct {
     bool done;
     bool truncated; /* the message was longer than the receive */
-    size_t bytes;   /* received */
+    size_t bytes;   /* received; if truncated, the message's whole length, or 0 if that is unknown */
 } comm_backend_result_t;
 
 typedef enum {

@@ -35,3 +35,28 @@ void lc_mpi_vector_free(lc_mpi_vector_t *vector)
         MPI_Type_free(&vector->type);
     vector->shape.count = 0;
 }
+
+int lc_mpi_guard_fit(lc_mpi_guard_t *guard, void *data, size_t bytes, MPI_Datatype type, int count)
+{
+    if (guard->is_made && guard->data == data && guard->bytes == bytes)
+        return COMM_OK;
+    lc_mpi_guard_free(guard);
+    MPI_Aint places[3] = {(MPI_Aint)data, (MPI_Aint)&guard->spill[0], (MPI_Aint)&guard->spill[2]};
+    int counts[3] = {count, 1, 1};
+    MPI_Datatype types[3] = {type, MPI_BYTE, MPI_BYTE};
+    COMM_TRY(CHECKED(MPI_Type_create_struct, 3, counts, places, types, &guard->type));
+    guard->is_made = true;
+    guard->data = data;
+    guard->bytes = bytes;
+    int status = CHECKED(MPI_Type_commit, &guard->type);
+    if (status != COMM_OK)
+        lc_mpi_guard_free(guard);
+    return status;
+}
+
+void lc_mpi_guard_free(lc_mpi_guard_t *guard)
+{
+    if (guard->is_made)
+        MPI_Type_free(&guard->type);
+    guard->is_made = false;
+}

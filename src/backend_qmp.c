@@ -33,8 +33,9 @@ typedef struct {
     bool started;
 } transfer_t;
 
-/* QMP starts once in a process, so the record of who must end it is the process's too. */
+/* QMP starts once in a process, so the record of who must end it, and of its thread level, is the process's too. */
 static atomic_int open_channels;
+static _Atomic comm_backend_threads_t threads_allowed = COMM_BACKEND_UNKNOWN_THREADS;
 
 static int checked(QMP_status_t status, const char *function)
 {
@@ -65,6 +66,9 @@ static int ensure_running(const comm_backend_open_t *how)
     COMM_TRY(CHECKED(QMP_init_msg_passing, has_arguments ? how->argc : &no_count,
                      has_arguments ? how->argv : &no_arguments,
                      how->multithreaded ? QMP_THREAD_MULTIPLE : QMP_THREAD_SERIALIZED, &level));
+    threads_allowed = level == QMP_THREAD_MULTIPLE     ? COMM_BACKEND_ANY_THREADS
+                      : level == QMP_THREAD_SERIALIZED ? COMM_BACKEND_ONE_THREAD
+                                                       : COMM_BACKEND_MAIN_THREAD;
     if (atexit(end_qmp) != 0)
         return comm_fail(COMM_ERR_MEMORY, "out of memory");
     if (how->multithreaded && level != QMP_THREAD_MULTIPLE)
@@ -158,14 +162,15 @@ static int open_qmp(const comm_backend_open_t *how, comm_channel_t **channel, co
     *limits = (comm_backend_limits_t){.rank = QMP_comm_get_node_number(given),
                                       .size = QMP_comm_get_number_of_nodes(given),
                                       .largest_message = 1 << 30,
-                                      .tags = 1};
+                                      .tags = 1,
+                                      .threads = threads_allowed};
     /* QMP's build for one node moves no data, and can't be told from the other. */
     limits->cannot_send_to_self = QMP_comm_get_number_of_nodes(QMP_comm_get_allocated()) == 1;
-    channel_t hosts = {given, NULL};
+    channel_t adopted = {given, NULL};
     if (!limits->cannot_send_to_self)
-        COMM_TRY(open_echo(given, limits->rank, &hosts.echo));
-    int status = split(&hosts, &(comm_backend_split_t){.count = limits->size, .index = limits->rank}, channel);
-    release_echo(hosts.echo);
+        COMM_TRY(open_echo(given, limits->rank, &adopted.echo));
+    int status = split(&adopted, &(comm_backend_split_t){.count = limits->size, .index = limits->rank}, channel);
+    release_echo(adopted.echo);
     return status; /* NOLINT(clang-analyzer-unix.Malloc): the new channel holds the echo */
 }
 

@@ -45,9 +45,10 @@ function(comm_sources)
 endfunction()
 
 set(sources "")
-comm_sources(backend_single.c)
+comm_sources(entry.c backend_single.c)
 if(COMM_BACKEND STREQUAL "mpi")
-  comm_sources(backend_mpi.c backend_mpi_collectives.c backend_mpi_gpu.c backend_mpi_types.c)
+  comm_sources(backend_mpi.c backend_mpi_collectives.c backend_mpi_credits.c backend_mpi_gpu.c
+    backend_mpi_library.c backend_mpi_transfers.c backend_mpi_types.c)
 elseif(COMM_BACKEND STREQUAL "qmp")
   comm_sources(backend_qmp.c)
 endif()

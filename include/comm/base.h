@@ -62,7 +62,8 @@ typedef enum {
     COMM_ERR_UNSUPPORTED = -11, /* this build or backend can't do it */
     COMM_ERR_BACKEND = -12,     /* MPI or QMP reported an error */
     COMM_ERR_SYSTEM = -13,      /* a system call failed */
-    COMM_ERR_DEVICE = -14       /* CUDA reported an error */
+    COMM_ERR_DEVICE = -14,      /* CUDA reported an error */
+    COMM_ERR_IN_USE = -15       /* an operation was abandoned, but its buffers may still be read or written */
 } comm_status_t;
 
 /* The sentence for this thread's latest failed call, naming the call, the rank and the values. It stays until the

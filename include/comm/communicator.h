@@ -43,7 +43,12 @@ typedef struct {
     /* COMM_GPU_ON_DEMAND: leave CUDA alone at the start. The rank takes its thread's current device when a call first
      * gets a device pointer. Its plans and sums are staged until comm_cuda_use_device is called. */
     comm_switch_t gpu_on_demand;
-    int unused; /* leave it 0 */
+    /* COMM_PROGRESS: a thread advances long messages, plans and declared collectives while the rank computes. It sleeps
+     * when none is under way, and may call `log`. MPI or QMP must allow calls from several threads at once. */
+    comm_switch_t progress;
+    /* COMM_PROGRESS_CORES: spare cores for those threads, such as "3,7" or "60-63". The ranks of a host take them in
+     * rising order, and start again when they run out. By default a thread shares the cores of its rank. */
+    const char *progress_cores;
 } comm_options_t;
 
 #define COMM_OPTIONS(...) ((comm_options_t){.size = sizeof(comm_options_t), __VA_ARGS__})

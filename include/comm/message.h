@@ -49,6 +49,21 @@ COMM_API int comm_test(comm_request_t *request, bool *done);
 /* Refused while the request is started or in a group: it and its buffer then stay live. */
 COMM_API int comm_request_free(comm_request_t *request);
 
+/* Frees a request in any state, for a program that must leave between a start and its wait. COMM_OK means that the
+ * request's buffers are safe to free. COMM_ERR_IN_USE means that the request is freed all the same, but that the
+ * backend may yet use them, so they must stay allocated until the process ends: MPI can't withdraw a long send whose
+ * receive was never started, and QMP can withdraw nothing. It returns within about a second either way.
+ *
+ * The other end is not told. Its message may or may not arrive, and one that is sent to an abandoned receive goes to
+ * the next receive that matches. Abandoning a group frees only the group, and returns COMM_ERR_IN_USE while a member is
+ * started: abandon the members next. A member is refused with COMM_ERR_STATE while its group exists. */
+COMM_API int comm_request_abandon(comm_request_t *request);
+
+/* Advances everything that is pending in the family, and never waits. It does that at most every 20 microseconds and
+ * otherwise only reads the clock, so a kernel's outer loop can call it between a start and its wait, on the thread
+ * that uses the family. Failures show in that wait. */
+COMM_API void comm_progress(comm_t *comm);
+
 /* Points a message that isn't started at another buffer of the same shape. */
 COMM_API int comm_request_rebind(comm_request_t *request, const void *base);
 

@@ -1,8 +1,8 @@
 #include "base/settings.h"
 
+#include "base/error.h"
 #include "base/hash.h"
 #include "comm_backend.h"
-#include "core/error.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -15,11 +15,6 @@
 #include <strings.h>
 
 #define LONGEST_TIMEOUT 1e9
-
-typedef struct {
-    const comm_t *comm;
-    const char *call;
-} caller_t;
 
 typedef struct {
     const char *start;
@@ -43,11 +38,11 @@ static text_t variable(const char *name)
     return trimmed(getenv(name));
 }
 
-static int refuse(caller_t caller, const char *name, const char *expected)
+static int refuse(const char *call, const char *name, const char *expected)
 {
     text_t text = variable(name);
-    return lc_fail(caller.comm, COMM_ERR_SETTING, caller.call, "%s is \"%.*s\"; expected %s", name, text.length,
-                   text.start, expected);
+    return comm_fail(COMM_ERR_SETTING, "%s: %s is \"%.*s\"; expected %s", call, name, text.length, text.start,
+                     expected);
 }
 
 /* 0, 1, or -1 for any other word. */
@@ -60,11 +55,11 @@ static int switch_value(text_t text)
     return -1;
 }
 
-static int read_switch(caller_t caller, const char *name, const char *member, comm_switch_t option, bool *value)
+static int read_switch(const char *call, const char *name, const char *member, comm_switch_t option, bool *value)
 {
     if (option != COMM_DEFAULT && option != COMM_ON && option != COMM_OFF)
-        return lc_fail(caller.comm, COMM_ERR_ARGUMENT, caller.call,
-                       "options.%s is %d; expected COMM_DEFAULT, COMM_ON or COMM_OFF", member, (int)option);
+        return comm_fail(COMM_ERR_ARGUMENT, "%s: options.%s is %d; expected COMM_DEFAULT, COMM_ON or COMM_OFF", call,
+                         member, (int)option);
     if (option != COMM_DEFAULT) {
         *value = option == COMM_ON;
         return COMM_OK;
@@ -73,12 +68,12 @@ static int read_switch(caller_t caller, const char *name, const char *member, co
     if (!text.length)
         return COMM_OK;
     if (switch_value(text) < 0)
-        return refuse(caller, name, "1, 0, on, off, yes, no, true or false");
+        return refuse(call, name, "1, 0, on, off, yes, no, true or false");
     *value = switch_value(text);
     return COMM_OK;
 }
 
-static int read_whole(caller_t caller, const char *name, uint64_t least, uint64_t most, uint64_t *value)
+static int read_whole(const char *call, const char *name, uint64_t least, uint64_t most, uint64_t *value)
 {
     text_t text = variable(name);
     if (!text.length)
@@ -89,29 +84,28 @@ static int read_whole(caller_t caller, const char *name, uint64_t least, uint64_
     if (errno || *text.start == '-' || end != text.start + text.length || number < least || number > most) {
         char expected[80] = "";
         lc_append(expected, sizeof expected, "a whole number from %" PRIu64 " to %" PRIu64, least, most);
-        return refuse(caller, name, expected);
+        return refuse(call, name, expected);
     }
     *value = number;
     return COMM_OK;
 }
 
-static int read_count(caller_t caller, const char *name, const char *member, int option, int most, int *value)
+static int read_count(const char *call, const char *name, const char *member, int option, int most, int *value)
 {
     if (option < 0 || option > most)
-        return lc_fail(caller.comm, COMM_ERR_ARGUMENT, caller.call, "options.%s is %d; expected 1 to %d", member,
-                       option, most);
+        return comm_fail(COMM_ERR_ARGUMENT, "%s: options.%s is %d; expected 1 to %d", call, member, option, most);
     uint64_t number = (uint64_t)option;
     if (!option)
-        COMM_TRY(read_whole(caller, name, 1, (uint64_t)most, &number));
+        COMM_TRY(read_whole(call, name, 1, (uint64_t)most, &number));
     *value = (int)number;
     return COMM_OK;
 }
 
-static int read_timeout(caller_t caller, double option, double *value)
+static int read_timeout(const char *call, double option, double *value)
 {
     if (!(option >= 0 && option <= LONGEST_TIMEOUT))
-        return lc_fail(caller.comm, COMM_ERR_ARGUMENT, caller.call, "options.timeout is %g; expected 0 to %g seconds",
-                       option, LONGEST_TIMEOUT);
+        return comm_fail(COMM_ERR_ARGUMENT, "%s: options.timeout is %g; expected 0 to %g seconds", call, option,
+                         LONGEST_TIMEOUT);
     text_t text = variable("COMM_TIMEOUT");
     if (option > 0 || !text.length) {
         *value = option;
@@ -120,12 +114,12 @@ static int read_timeout(caller_t caller, double option, double *value)
     /* The host program's locale may want a decimal comma. */
     locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
     if (!plain)
-        return lc_out_of_memory(caller.comm, caller.call);
+        return comm_fail(COMM_ERR_MEMORY, "%s: out of memory", call);
     char *end = NULL;
     double seconds = strtod_l(text.start, &end, plain);
     freelocale(plain);
     if (end != text.start + text.length || !(seconds >= 0 && seconds <= LONGEST_TIMEOUT))
-        return refuse(caller, "COMM_TIMEOUT", "seconds up to 1e9, such as 600 or 0.5, or 0 for no limit");
+        return refuse(call, "COMM_TIMEOUT", "seconds up to 1e9, such as 600 or 0.5, or 0 for no limit");
     *value = seconds;
     return COMM_OK;
 }
@@ -142,21 +136,42 @@ static uint64_t read_rack(const char *option)
     return lc_hash_text(0, label.start, (size_t)label.length);
 }
 
-static int read_trace(caller_t caller, const char *option, char *directory)
+static int read_trace(const char *call, const char *option, char *directory)
 {
     text_t text = option ? trimmed(option) : variable("COMM_TRACE");
     if (!option && switch_value(text) >= 0)
-        return switch_value(text) ? refuse(caller, "COMM_TRACE", "a directory, such as ./trace") : COMM_OK;
+        return switch_value(text) ? refuse(call, "COMM_TRACE", "a directory, such as ./trace") : COMM_OK;
     if (text.length >= LC_TRACE_PATH_BYTES)
-        return lc_fail(caller.comm, COMM_ERR_SETTING, caller.call, "COMM_TRACE has %d bytes, and the limit is %d",
-                       text.length, LC_TRACE_PATH_BYTES - 1);
+        return comm_fail(COMM_ERR_SETTING, "%s: COMM_TRACE has %d bytes, and the limit is %d", call, text.length,
+                         LC_TRACE_PATH_BYTES - 1);
     memcpy(directory, text.start, (size_t)text.length);
     return COMM_OK;
 }
 
-int lc_settings_read(const comm_t *comm, const char *call, const comm_options_t *options, lc_settings_t *settings)
+/* Reads core numbers and ranges such as 4-7, with commas or spaces between them. */
+static int read_cores(const char *call, const char *option, lc_settings_t *settings)
 {
-    caller_t caller = {comm, call};
+    text_t text = option ? trimmed(option) : variable("COMM_PROGRESS_CORES");
+    const char *at = text.start, *end = text.start + text.length;
+    while ((at += strspn(at, ", \t\r\n")) < end) {
+        char *next = NULL;
+        long first = isdigit((unsigned char)*at) ? strtol(at, &next, 10) : -1, last = first;
+        if (next && next[0] == '-' && isdigit((unsigned char)next[1]))
+            last = strtol(next + 1, &next, 10);
+        if (first < 0 || last < first || last >= CPU_SETSIZE)
+            return comm_fail(option ? COMM_ERR_ARGUMENT : COMM_ERR_SETTING,
+                             "%s: %s is \"%.*s\"; expected core numbers under %d, such as 3,7 or 60-63", call,
+                             option ? "options.progress_cores" : "COMM_PROGRESS_CORES", text.length, text.start,
+                             CPU_SETSIZE);
+        for (long core = first; core <= last; core++)
+            CPU_SET((size_t)core, &settings->progress_cores);
+        at = next;
+    }
+    return COMM_OK;
+}
+
+int lc_settings_read(const char *call, const comm_options_t *options, lc_settings_t *settings)
+{
     *settings = (lc_settings_t){.shm = true,
                                 .gpu = true,
                                 .device_copy = true,
@@ -166,27 +181,29 @@ int lc_settings_read(const comm_t *comm, const char *call, const comm_options_t 
                                 .shuffle = options->shuffle,
                                 .log = options->log,
                                 .log_arg = options->log_arg};
-    COMM_TRY(read_switch(caller, "COMM_SHM", "shm", options->shm, &settings->shm));
-    COMM_TRY(read_switch(caller, "COMM_LOOPBACK", "loopback", options->loopback, &settings->loopback));
-    COMM_TRY(read_switch(caller, "COMM_VERIFY", "verify", options->verify, &settings->verify));
-    COMM_TRY(read_switch(caller, "COMM_GPU", "gpu", options->gpu, &settings->gpu));
-    COMM_TRY(read_switch(caller, "COMM_DEVICE_COPY", "device_copy", options->device_copy, &settings->device_copy));
-    COMM_TRY(read_switch(caller, "COMM_CUDA_IPC", "cuda_ipc", options->cuda_ipc, &settings->cuda_ipc));
-    COMM_TRY(read_switch(caller, "COMM_GPU_AWARE", "gpu_aware", options->gpu_aware, &settings->gpu_aware));
-    COMM_TRY(read_switch(caller, "COMM_FORCE_GPU_AWARE", "force_gpu_aware", options->force_gpu_aware,
+    COMM_TRY(read_switch(call, "COMM_SHM", "shm", options->shm, &settings->shm));
+    COMM_TRY(read_switch(call, "COMM_LOOPBACK", "loopback", options->loopback, &settings->loopback));
+    COMM_TRY(read_switch(call, "COMM_VERIFY", "verify", options->verify, &settings->verify));
+    COMM_TRY(read_switch(call, "COMM_GPU", "gpu", options->gpu, &settings->gpu));
+    COMM_TRY(read_switch(call, "COMM_DEVICE_COPY", "device_copy", options->device_copy, &settings->device_copy));
+    COMM_TRY(read_switch(call, "COMM_CUDA_IPC", "cuda_ipc", options->cuda_ipc, &settings->cuda_ipc));
+    COMM_TRY(read_switch(call, "COMM_GPU_AWARE", "gpu_aware", options->gpu_aware, &settings->gpu_aware));
+    COMM_TRY(read_switch(call, "COMM_FORCE_GPU_AWARE", "force_gpu_aware", options->force_gpu_aware,
                          &settings->force_gpu_aware));
     COMM_TRY(
-        read_switch(caller, "COMM_GPU_ON_DEMAND", "gpu_on_demand", options->gpu_on_demand, &settings->gpu_on_demand));
-    COMM_TRY(read_switch(caller, "COMM_NCCL", "nccl", options->nccl, &settings->nccl));
-    COMM_TRY(read_switch(caller, "COMM_STATS", "stats", options->stats, &settings->stats));
-    COMM_TRY(read_trace(caller, options->trace, settings->trace));
-    COMM_TRY(read_count(caller, "COMM_RANKS_PER_HOST", "ranks_per_host", options->ranks_per_host, INT_MAX,
+        read_switch(call, "COMM_GPU_ON_DEMAND", "gpu_on_demand", options->gpu_on_demand, &settings->gpu_on_demand));
+    COMM_TRY(read_switch(call, "COMM_NCCL", "nccl", options->nccl, &settings->nccl));
+    COMM_TRY(read_switch(call, "COMM_STATS", "stats", options->stats, &settings->stats));
+    COMM_TRY(read_switch(call, "COMM_PROGRESS", "progress", options->progress, &settings->progress));
+    COMM_TRY(read_cores(call, options->progress_cores, settings));
+    COMM_TRY(read_trace(call, options->trace, settings->trace));
+    COMM_TRY(read_count(call, "COMM_RANKS_PER_HOST", "ranks_per_host", options->ranks_per_host, INT_MAX,
                         &settings->ranks_per_host));
     bool threads = options->backend && options->backend->prepare;
-    COMM_TRY(read_count(caller, "COMM_RANKS", "ranks", options->ranks, threads ? COMM_MAX_THREAD_RANKS : INT_MAX,
+    COMM_TRY(read_count(call, "COMM_RANKS", "ranks", options->ranks, threads ? COMM_MAX_THREAD_RANKS : INT_MAX,
                         &settings->ranks));
-    COMM_TRY(read_timeout(caller, options->timeout, &settings->timeout));
-    return options->shuffle ? COMM_OK : read_whole(caller, "COMM_SHUFFLE", 0, UINT64_MAX, &settings->shuffle);
+    COMM_TRY(read_timeout(call, options->timeout, &settings->timeout));
+    return options->shuffle ? COMM_OK : read_whole(call, "COMM_SHUFFLE", 0, UINT64_MAX, &settings->shuffle);
 }
 
 void lc_settings_log(const lc_settings_t *settings, const char *line)

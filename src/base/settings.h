@@ -4,10 +4,12 @@
 
 #include "comm.h"
 
+#include <sched.h>
+
 enum { LC_TRACE_PATH_BYTES = 4000 };
 
 typedef struct {
-    bool shm, loopback, verify, stats;
+    bool shm, loopback, verify, stats, progress;
     bool gpu, device_copy, cuda_ipc, gpu_aware, force_gpu_aware, gpu_on_demand, nccl;
     int ranks, ranks_per_host; /* 0 if not set */
     uint64_t rack;             /* a hash of the label */
@@ -17,11 +19,12 @@ typedef struct {
     void *log_arg;
     comm_idle_hook_t idle_hook; /* NULL until comm_set_idle_hook */
     void *idle_arg;
+    cpu_set_t progress_cores;        /* empty if not set */
     char trace[LC_TRACE_PATH_BYTES]; /* "" if not set */
 } lc_settings_t;
 
 /* Even after a failure, `settings` is fit for telling the other ranks of it. */
-int lc_settings_read(const comm_t *comm, const char *call, const comm_options_t *options, lc_settings_t *settings);
+int lc_settings_read(const char *call, const comm_options_t *options, lc_settings_t *settings);
 
 void lc_settings_log(const lc_settings_t *settings, const char *line);
 

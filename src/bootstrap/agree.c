@@ -4,37 +4,8 @@
 #include "core/family.h"
 
 #include <inttypes.h>
-#include <string.h>
-#include <time.h>
 
-enum { RETRIES = 4, NANOSECONDS_BETWEEN_RETRIES = 500000 };
-
-static bool should_retry(const lc_message_t *message, int *retries)
-{
-    /* A checked message may be half sent. */
-    if (message->active || message->status != COMM_ERR_MEMORY || lc_verifying(message->comm) || ++*retries > RETRIES)
-        return false;
-    nanosleep(&(struct timespec){.tv_nsec = NANOSECONDS_BETWEEN_RETRIES}, NULL);
-    return true;
-}
-
-void lc_setup_start(lc_message_t *message, comm_buffer_t buffer)
-{
-    int retries = 0;
-    do
-        lc_message_start(message, buffer);
-    while (should_retry(message, &retries));
-}
-
-int lc_setup_wait(lc_message_t *message, const char *call)
-{
-    int status = lc_message_wait(message, call);
-    for (int retries = 0; should_retry(message, &retries); status = lc_message_wait(message, call))
-        lc_message_start(message, message->buffer);
-    return status;
-}
-
-/* The ranks that take part, and how their messages are kept apart. */
+/* The ranks that take part, and the space that keeps their messages apart from others. */
 typedef struct {
     comm_t *comm;
     const char *call;
@@ -54,47 +25,20 @@ static int rank_at(const participants_t *among, int64_t steps)
     return among->members ? among->members[index] : index;
 }
 
-typedef struct {
-    unsigned direction;
-    int rank;
-    comm_buffer_t buffer;
-} transfer_t;
-
-enum { MOST_TRANSFERS = 4 };
-
-static int run_transfers(const participants_t *among, const transfer_t *transfers, int count)
-{
-    lc_message_t messages[MOST_TRANSFERS];
-    for (int i = 0; i < count; i++) {
-        lc_message_init(&messages[i], among->comm, transfers[i].direction, transfers[i].rank, among->space, 0,
-                        among->call);
-        lc_setup_start(&messages[i], transfers[i].buffer);
-    }
-    int status = COMM_OK;
-    for (int i = count - 1; i >= 0 && status == COMM_OK; i--)
-        if (lc_message_done(&messages[i]))
-            status = lc_message_result(&messages[i], among->call);
-    for (int i = 0; i < count && status == COMM_OK; i++)
-        status = lc_setup_wait(&messages[i], among->call);
-    for (int i = 0; i < count; i++)
-        lc_message_destroy(&messages[i]);
-    return status;
-}
-
-/* Leaves every rank with the merge of all records. A record may be merged more than once. */
+/* Leaves every rank with the merge of all records, by dissemination. A record may be merged more than once. */
 static int spread(const participants_t *among, void *record, void *scratch, size_t bytes,
                   void (*merge)(void *, const void *))
 {
     for (int64_t distance = 1; distance < among->count; distance *= 2) {
-        transfer_t transfers[] = {{LC_RECV, rank_at(among, distance), comm_contiguous(scratch, bytes)},
-                                  {LC_SEND, rank_at(among, -distance), comm_contiguous(record, bytes)}};
-        COMM_TRY(run_transfers(among, transfers, 2));
+        lc_setup_message_t transfers[] = {{LC_RECV, rank_at(among, distance), comm_contiguous(scratch, bytes)},
+                                          {LC_SEND, rank_at(among, -distance), comm_contiguous(record, bytes)}};
+        COMM_TRY(lc_setup_run(among->comm, among->call, among->space, transfers, 2));
         merge(record, scratch);
     }
     return COMM_OK;
 }
 
-/* Small enough for one cell of shared memory. Details are sent only if it shows trouble. */
+/* It is small enough for one cell of a ring. Sentences and values are sent only if the vote shows trouble. */
 typedef struct {
     uint64_t least_hash, greatest_hash;
     uint32_t highest, failed;
@@ -115,7 +59,7 @@ static void merge_votes(void *into, const void *from)
 
 static int weight(const lc_outcome_t *outcome)
 {
-    return outcome->code == COMM_OK ? 0 : outcome->code == COMM_ERR_PEER || outcome->follows_another ? 1 : 2;
+    return outcome->code == COMM_OK ? 0 : lc_outcome_is_secondary(outcome) ? 1 : 2;
 }
 
 void lc_outcome_merge(lc_outcome_t *outcome, const lc_outcome_t *other)
@@ -151,7 +95,7 @@ static int agree(const participants_t *among, int status, vote_t *vote)
     lc_outcome_t outcome;
     lc_outcome_set(&outcome, among->index, status);
     int polled = poll_ranks(among, vote, &outcome);
-    among->comm->family->agreed = polled == COMM_OK && vote->failed;
+    among->comm->family->setup.all_know = polled == COMM_OK && vote->failed;
     return outcome.code == COMM_OK ? polled : comm_fail(outcome.code, "%s", outcome.error);
 }
 
@@ -212,7 +156,7 @@ static int name_difference(const participants_t *among, const lc_agreed_value_t 
         ranges[i] = (range_t){value, value, among->index, among->index};
     }
     COMM_TRY(spread(among, ranges, others, sizeof ranges, merge_ranges));
-    among->comm->family->agreed = true;
+    among->comm->family->setup.all_know = true;
     for (int i = 0; i < count; i++) {
         if (ranges[i].least == ranges[i].greatest)
             continue;
@@ -234,80 +178,4 @@ int lc_agree_on(comm_t *comm, const char *call, int status, const lc_agreed_valu
     vote_t vote = {hash, hash, 0, 0};
     COMM_TRY(agree(&among, status, &vote));
     return vote.least_hash == vote.greatest_hash ? COMM_OK : name_difference(&among, values, count);
-}
-
-/* One item per rank, in a row: of sizes[rank] bytes or, without that array, of `bytes`. */
-typedef struct {
-    char *all;
-    const size_t *sizes;
-    size_t bytes;
-} items_t;
-
-static size_t offset_of(const items_t *items, int64_t rank)
-{
-    size_t offset = (size_t)rank * items->bytes;
-    for (int before = 0; items->sizes && before < rank; before++)
-        offset += items->sizes[before];
-    return offset;
-}
-
-/* `count` items from `first` on, in one transfer or, where they wrap around, two. */
-static int add_transfers(transfer_t *transfers, transfer_t transfer, const participants_t *among, const items_t *items,
-                         int first, int64_t count)
-{
-    int64_t before_end = count < among->count - first ? count : among->count - first;
-    size_t start = offset_of(items, first);
-    transfers[0] = transfers[1] = transfer;
-    transfers[0].buffer = comm_contiguous(items->all + start, offset_of(items, first + before_end) - start);
-    transfers[1].buffer = comm_contiguous(items->all, offset_of(items, count - before_end));
-    return count > before_end ? 2 : 1;
-}
-
-static int gather_items(comm_t *comm, const char *call, const items_t *items)
-{
-    participants_t among = everyone(comm, call, LC_SPACE_SETUP);
-    for (int64_t held = 1; held < comm->size; held *= 2) {
-        int64_t count = held < comm->size - held ? held : comm->size - held;
-        int ahead = rank_at(&among, held), behind = rank_at(&among, -held);
-        transfer_t transfers[MOST_TRANSFERS];
-        int used = add_transfers(transfers, (transfer_t){LC_RECV, .rank = ahead}, &among, items, ahead, count);
-        used +=
-            add_transfers(transfers + used, (transfer_t){LC_SEND, .rank = behind}, &among, items, comm->rank, count);
-        COMM_TRY(run_transfers(&among, transfers, used));
-    }
-    return COMM_OK;
-}
-
-int lc_gather_all(comm_t *comm, const char *call, const void *mine, void *all, size_t bytes)
-{
-    memmove((char *)all + (size_t)comm->rank * bytes, mine, bytes);
-    return gather_items(comm, call, &(items_t){all, NULL, bytes});
-}
-
-int lc_gather_varied(comm_t *comm, const char *call, void *all, const size_t *sizes)
-{
-    return gather_items(comm, call, &(items_t){all, sizes, 0});
-}
-
-int lc_fold_all(comm_t *comm, const char *call, void *record, void *scratch, size_t bytes,
-                void (*merge)(void *into, const void *from))
-{
-    participants_t among = everyone(comm, call, LC_SPACE_SETUP);
-    comm_buffer_t mine = comm_contiguous(record, bytes);
-    int64_t span = 1;
-    for (; span < comm->size && !(comm->rank & span); span *= 2) {
-        if (comm->rank + span >= comm->size)
-            continue;
-        COMM_TRY(
-            run_transfers(&among, &(transfer_t){LC_RECV, rank_at(&among, span), comm_contiguous(scratch, bytes)}, 1));
-        merge(record, scratch);
-    }
-    if (comm->rank) {
-        COMM_TRY(run_transfers(&among, &(transfer_t){LC_SEND, rank_at(&among, -span), mine}, 1));
-        COMM_TRY(run_transfers(&among, &(transfer_t){LC_RECV, rank_at(&among, -span), mine}, 1));
-    }
-    while (span /= 2)
-        if (comm->rank + span < comm->size)
-            COMM_TRY(run_transfers(&among, &(transfer_t){LC_SEND, rank_at(&among, span), mine}, 1));
-    return COMM_OK;
 }

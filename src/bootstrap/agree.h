@@ -1,13 +1,10 @@
-/* The few collectives that creating things needs. All are collective over `comm` and logarithmic, and none is tuned. */
+/* Agreeing during a collective creation: on failures, and on values that must be the same everywhere. All calls are
+ * collective over `comm`, and take a logarithmic number of steps. */
 #ifndef LC_AGREE_H
 #define LC_AGREE_H
 
-#include "message/message.h"
-
-/* As lc_message_start and lc_message_wait, for set-up. A rank that can't send can't tell the others that it failed, so
- * these try again for a while when memory is short. */
-void lc_setup_start(lc_message_t *message, comm_buffer_t buffer);
-int lc_setup_wait(lc_message_t *message, const char *call);
+#include "bootstrap/setup.h"
+#include "bootstrap/tree.h"
 
 /* COMM_OK if every rank passes COMM_OK. Otherwise all get the status and the comm_error() of the lowest that failed.
  */
@@ -21,8 +18,8 @@ typedef struct {
     int64_t value;
 } lc_agreed_value_t;
 
-/* As lc_agree; then COMM_ERR_MISMATCH on all ranks, naming the first term whose values differ and two ranks that hold
- * them. `count` is the same on all ranks that pass COMM_OK. */
+/* As lc_agree; then COMM_ERR_MISMATCH on all ranks, naming the first value that differs and two ranks that differ in
+ * it. `count` is the same on all ranks that pass COMM_OK. */
 int lc_agree_on(comm_t *comm, const char *call, int status, const lc_agreed_value_t *values, int count);
 
 /* As lc_agree, among `members` alone, which must be one list on all, with this rank at `index`.
@@ -37,6 +34,12 @@ typedef struct {
     char error[LC_ERROR_BYTES];
 } lc_outcome_t;
 
+/* Whether a failure is probably the result of another rank's. */
+static inline bool lc_outcome_is_secondary(const lc_outcome_t *outcome)
+{
+    return outcome->code == COMM_ERR_PEER || outcome->follows_another;
+}
+
 /* Takes comm_error() if the code is negative. */
 void lc_outcome_set(lc_outcome_t *outcome, int rank, int code);
 
@@ -44,15 +47,5 @@ int lc_agree_on_outcome(comm_t *comm, const char *call, lc_outcome_t *outcome);
 
 /* Keeps in `outcome` the likelier cause of the two: a failure, not one that follows from another's, the lower rank. */
 void lc_outcome_merge(lc_outcome_t *outcome, const lc_outcome_t *other);
-
-/* `all` has room for comm->size items of `bytes`. */
-int lc_gather_all(comm_t *comm, const char *call, const void *mine, void *all, size_t bytes);
-
-/* In place, with sizes[rank] bytes from each rank. */
-int lc_gather_varied(comm_t *comm, const char *call, void *all, const size_t *sizes);
-
-/* Leaves every rank with the merge of all records, each taken once. `scratch` has room for one. */
-int lc_fold_all(comm_t *comm, const char *call, void *record, void *scratch, size_t bytes,
-                void (*merge)(void *into, const void *from));
 
 #endif

@@ -2,19 +2,25 @@
 
 #include "bootstrap/agree.h"
 #include "bootstrap/native.h"
-#include "core/wait.h"
-#include "path/paths.h"
+#include "core/family.h"
 
 int lc_context_agree(comm_t *comm, const char *call, const int *members, int count, int index, int status,
                      uint32_t *context)
 {
-    *context = comm->family->next_context;
+    *context = comm->family->setup.next_context;
     COMM_TRY(lc_agree_among(comm, call, members, members ? count : comm->size, members ? index : comm->rank, status,
                             context));
     if (*context > LC_LAST_CONTEXT)
         return lc_fail(comm, COMM_ERR_UNSUPPORTED, call, "a family can make %u communicators in all", LC_LAST_CONTEXT);
-    comm->family->next_context = *context + 1;
+    comm->family->setup.next_context = *context + 1;
     return COMM_OK;
+}
+
+static int agree_among(comm_t *comm, const char *call, const comm_backend_split_t *how, bool whole, int status)
+{
+    uint32_t unused = 0;
+    return lc_agree_among(comm, call, whole ? NULL : how->members, whole ? comm->size : how->count,
+                          whole ? comm->rank : how->index, status, &unused);
 }
 
 int lc_channel_split(comm_t *comm, const char *call, const comm_backend_split_t *how, bool whole,
@@ -22,29 +28,32 @@ int lc_channel_split(comm_t *comm, const char *call, const comm_backend_split_t 
 {
     lc_family_t *family = comm->family;
     *channel = NULL;
-    if (!comm->channel || (!whole && !family->limits.splits_alone)) {
-        lc_set_error(comm, call, "the %s backend has no communicator of its own for this team", family->backend->name);
+    if (!comm->channel || (!whole && !family->backend.limits.splits_alone)) {
+        lc_set_error(comm, call, "the %s backend has no communicator of its own for this team",
+                     family->backend.slots.name);
         return COMM_OK;
     }
+    /* A backend's split among processes blocks, with no timeout. So the ranks first make sure that none has given up:
+     * one that timed out in lc_context_agree may have sent its part there, but sends nothing here. */
+    if (!lc_has_thread_ranks(comm))
+        COMM_TRY(agree_among(comm, call, how, whole, COMM_OK));
     int status = COMM_OK;
-    if (how->count || !family->limits.splits_alone)
-        status = family->backend->split(comm->channel, how, channel);
+    if (how->count || !family->backend.limits.splits_alone)
+        status = family->backend.slots.split(comm->channel, how, channel);
     if (status != COMM_OK)
         lc_set_error(comm, call, "%s", comm_error());
-    uint32_t unused = 0;
-    status = lc_agree_among(comm, call, whole ? NULL : how->members, whole ? comm->size : how->count,
-                            whole ? comm->rank : how->index, status, &unused);
+    status = agree_among(comm, call, how, whole, status);
     if (status != COMM_OK) {
         lc_native_close(comm, *channel);
         *channel = NULL;
     }
-    return family->agreed ? COMM_OK : status;
+    return family->setup.all_know ? COMM_OK : status;
 }
 
 int lc_native_open(comm_t *comm, const char *call, const int *members, int count, comm_channel_t **channel)
 {
     *channel = NULL;
-    if (!comm->family->backend->collective)
+    if (!comm->family->backend.slots.collective)
         return COMM_OK;
     comm_backend_split_t how = {.color = 1, .members = members};
     for (int i = 0; i < count; i++)
@@ -57,12 +66,12 @@ int lc_native_open(comm_t *comm, const char *call, const int *members, int count
 void lc_native_close(comm_t *comm, comm_channel_t *channel)
 {
     if (channel)
-        comm->family->backend->close(channel);
+        comm->family->backend.slots.close(channel);
 }
 
 int lc_native_run(comm_t *comm, const char *call, comm_channel_t *channel, const comm_backend_collective_t *what)
 {
-    const comm_backend_t *backend = comm->family->backend;
+    const comm_backend_t *backend = lc_backend(comm);
     comm_transfer_t *transfer = NULL;
     int status = backend->collective(channel, what, &transfer);
     lc_waiter_t waiter = lc_waiter(comm, call);
@@ -76,7 +85,7 @@ int lc_native_run(comm_t *comm, const char *call, comm_channel_t *channel, const
             waited = lc_wait_step(&waiter);
     }
     if (transfer)
-        backend->release(transfer);
+        lc_backend_release(comm->family, transfer, result.done ? LC_OWN_MEMORY : LC_USERS_CANCELED);
     if (status == COMM_OK && result.truncated)
         return lc_fail(comm, COMM_ERR_LENGTH, call, "another rank passed a larger count");
     return status == COMM_OK ? waited : lc_fail(comm, status, call, "%s", comm_error());

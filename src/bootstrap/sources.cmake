@@ -1,2 +1,2 @@
 comm_sources(
-  agree.c channel.c hosts.c)
+  agree.c card.c channel.c hosts.c setup.c survey.c tree.c)

@@ -118,9 +118,10 @@ static int run(comm_t *comm, const char *call, const comm_collective_t *what, lc
 static __attribute__((noinline)) int run_observed(comm_t *comm, const char *call, const comm_collective_t *what)
 {
     lc_described_t described = {0};
-    lc_observe_collective_begin(comm->observer, lc_kind_name(what->kind));
+    lc_hooks(comm)->collective_begin(comm->observer, lc_kind_name(what->kind));
     int status = run(comm, call, what, &described);
-    return lc_observe_collective_end(comm, lc_kind_name(what->kind), what, described.reducer.element_bytes, status);
+    return lc_hooks(comm)->collective_end(comm, lc_kind_name(what->kind), what, described.reducer.element_bytes,
+                                          status);
 }
 
 static int run_collective(comm_t *comm, const char *call, const comm_collective_t *what)
@@ -167,13 +168,13 @@ static int run_packed(comm_t *comm, const char *call, const lc_packing_t *packin
 static int end_observing_packed(comm_t *comm, const char *name, size_t count, int status)
 {
     comm_collective_t as_recorded = {.kind = COMM_ALLREDUCE, .count = count};
-    return lc_observe_collective_end(comm, name, &as_recorded, USUAL_PACKED_BYTES, status);
+    return lc_hooks(comm)->collective_end(comm, name, &as_recorded, USUAL_PACKED_BYTES, status);
 }
 
 int lc_allreduce_packed(comm_t *comm, const char *call, const lc_packing_t *packing, void *objects, size_t count)
 {
     if (LC_OBSERVING(comm))
-        lc_observe_collective_begin(comm->observer, packing->name);
+        lc_hooks(comm)->collective_begin(comm->observer, packing->name);
     int status = run_packed(comm, call, packing, objects, count);
     return LC_OBSERVING(comm) ? end_observing_packed(comm, packing->name, count, status) : status;
 }
@@ -187,7 +188,7 @@ int lc_exchange_on_host(comm_t *comm, const char *call, const char *name, const 
                         lc_contribution_t *all)
 {
     if (LC_OBSERVING(comm))
-        lc_observe_collective_begin(comm->observer, name);
+        lc_hooks(comm)->collective_begin(comm->observer, name);
     int status =
         in_step_unless_failed(comm, lc_shm_collective_exchange(comm->collectives->shm, call, mine, bytes, all));
     return LC_OBSERVING(comm) ? end_observing_packed(comm, name, 1, status) : status;

@@ -2,9 +2,6 @@
 #include "core/communicator.h"
 
 #include "core/family.h"
-#include "core/observe.h"
-
-#include <stdlib.h>
 
 void lc_handle_add(comm_t *comm, lc_handle_t *handle, const char *kind, void (*destroy)(lc_handle_t *))
 {
@@ -21,6 +18,31 @@ void lc_handle_remove(lc_handle_t *handle)
     handle->comm->live_handles--;
 }
 
+int lc_handle_abandon(lc_handle_t *handle, const char *call)
+{
+    const comm_t *comm = handle->comm;
+    const char *kind = handle->kind;
+    uint64_t kept_before = comm->family->backend.buffers_kept;
+    handle->destroy(handle);
+    if (comm->family->backend.buffers_kept == kept_before)
+        return COMM_OK;
+    return lc_fail(comm, COMM_ERR_IN_USE, call,
+                   "the %s is freed, but the %s backend can't withdraw its message, and may yet use its buffer; keep "
+                   "that memory until the process ends",
+                   kind, lc_backend(comm)->name);
+}
+
+void lc_log(const comm_t *comm, const char *format, ...)
+{
+    char text[LC_ERROR_BYTES] = "";
+    lc_append_rank(text, sizeof text, comm);
+    va_list arguments;
+    va_start(arguments, format);
+    lc_append_list(text, sizeof text, format, arguments);
+    va_end(arguments);
+    lc_settings_log(lc_settings(comm), text);
+}
+
 static bool has_rank(const comm_t *comm, int rank)
 {
     return comm && rank >= 0 && rank < comm->size;
@@ -28,7 +50,7 @@ static bool has_rank(const comm_t *comm, int rank)
 
 static const lc_place_t *place_of(const comm_t *comm, int rank)
 {
-    return &comm->family->places[lc_global_rank(comm, rank)];
+    return &comm->family->hosts.places[lc_global_rank(comm, rank)];
 }
 
 int comm_version(void)
@@ -73,12 +95,13 @@ int comm_host_size(const comm_t *comm)
 
 const char *comm_host_name(const comm_t *comm, int rank)
 {
-    return has_rank(comm, rank) ? comm->family->host_names[place_of(comm, rank)->name] : NULL;
+    return has_rank(comm, rank) ? comm->family->hosts.names + (size_t)place_of(comm, rank)->name * LC_HOST_NAME_BYTES
+                                : NULL;
 }
 
 const char *comm_backend_name(const comm_t *comm)
 {
-    return comm ? comm->family->backend->name : NULL;
+    return comm ? lc_backend(comm)->name : NULL;
 }
 
 int comm_translate(const comm_t *from, int rank, const comm_t *to)
@@ -92,15 +115,6 @@ int comm_translate(const comm_t *from, int rank, const comm_t *to)
         if (to->global_ranks[other] == global)
             return other;
     return COMM_NO_RANK;
-}
-
-void comm_abort(const comm_t *comm, int exit_code)
-{
-    if (comm && comm->observer)
-        lc_observe_abort(comm->observer);
-    if (comm)
-        comm->family->backend->abort(comm->family->root->channel, exit_code);
-    _Exit(exit_code);
 }
 
 int lc_rack_of(const comm_t *comm, int rank)

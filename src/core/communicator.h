@@ -1,4 +1,4 @@
-/* A communicator is a numbering of some of its family's ranks, with a context that keeps its messages apart. */
+/* A communicator numbers some of its family's ranks, and has a context that keeps its messages apart from others. */
 #ifndef LC_COMMUNICATOR_H
 #define LC_COMMUNICATOR_H
 
@@ -12,25 +12,32 @@ typedef struct lc_family lc_family_t;
 typedef struct lc_handle {
     lc_list_t link;
     comm_t *comm;
-    const char *kind;                    /* "grid", "halo plan" */
-    void (*destroy)(struct lc_handle *); /* frees the object in any state, and calls lc_handle_remove */
+    const char *kind; /* "grid", "halo plan" */
+    /* Frees the object in any state, and calls lc_handle_remove. Afterwards the library touches none of its buffers. */
+    void (*destroy)(struct lc_handle *);
 } lc_handle_t;
 
 struct comm {
-    lc_family_t *family;          /* the family's */
-    struct lc_observer *observer; /* the family's; NULL unless it counts or records */
+    lc_family_t *family;
+    /* These three are the same in all communicators of a family, and are copied here for the hot path. */
+    struct lc_observer *observer;               /* NULL unless something counts or records */
+    struct lc_progress_thread *progress_thread; /* NULL unless COMM_PROGRESS is on */
+    const struct lc_gpu_memory *gpu_memory;     /* NULL if no pointer can be device memory */
+
     int rank, size;
     int *global_ranks; /* by rank; NULL in the family's first communicator */
     uint32_t context;
     comm_channel_t *channel; /* NULL where the backend couldn't make one */
-    int *hosts;              /* by rank, as comm_host_of */
+    const int *hosts;        /* by rank, as comm_host_of */
     int host_count, host_rank, host_size;
-    uint32_t next_lane_tag, lanes_made;
     int live_handles;
     lc_handle_t handle;
-    struct lc_collectives *collectives;     /* belongs to src/collective */
-    const struct lc_gpu_memory *gpu_memory; /* NULL if no pointer can be device memory */
-    struct lc_nccl *nccl;                   /* belongs to src/device */
+
+    bool is_out_of_step;                /* belongs to src/bootstrap: a collective creation broke off */
+    struct lc_lane_tags *lane_tags;     /* belongs to src/lane, and is one block from malloc */
+    uint32_t lanes_made;                /* belongs to src/lane */
+    struct lc_collectives *collectives; /* belongs to src/collective */
+    struct lc_nccl *nccl;               /* belongs to the NCCL code */
 };
 
 static inline int lc_global_rank(const comm_t *comm, int rank)
@@ -40,6 +47,13 @@ static inline int lc_global_rank(const comm_t *comm, int rank)
 
 void lc_handle_add(comm_t *comm, lc_handle_t *handle, const char *kind, void (*destroy)(lc_handle_t *));
 void lc_handle_remove(lc_handle_t *handle);
+
+/* Destroys a handle whose operation may be in flight. Returns COMM_ERR_IN_USE if the backend wouldn't let go of one of
+ * the user's buffers. */
+int lc_handle_abandon(lc_handle_t *handle, const char *call);
+
+/* Passes one warning to the log callback, with this rank's number before it. */
+__attribute__((format(printf, 2, 3))) void lc_log(const comm_t *comm, const char *format, ...);
 
 /* Equal for ranks with equal rack labels, and for all the ranks of a host. */
 int lc_rack_of(const comm_t *comm, int rank);

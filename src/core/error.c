@@ -1,39 +1,13 @@
 #include "core/error.h"
 
-#include "core/family.h"
+#include "core/communicator.h"
 
-#include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
 
-/* Per thread rather than per communicator: a failed creation has none. */
-static _Thread_local char last_error[LC_ERROR_BYTES];
-
-const char *comm_error(void)
+void lc_append_rank(char *text, size_t capacity, const comm_t *comm)
 {
-    return last_error;
-}
-
-__attribute__((format(printf, 3, 0))) static void append_list(char *text, size_t capacity, const char *format,
-                                                              va_list arguments)
-{
-    size_t used = strlen(text);
-    if (vsnprintf(text + used, capacity - used, format, arguments) >= (int)(capacity - used))
-        memcpy(text + capacity - sizeof "...", "...", sizeof "...");
-}
-
-void lc_append(char *text, size_t capacity, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    append_list(text, capacity, format, arguments);
-    va_end(arguments);
-}
-
-static void name_rank(char *text, size_t capacity, const comm_t *comm)
-{
-    if (comm && comm_global_rank(comm) != comm->rank)
-        lc_append(text, capacity, "rank %d (global %d): ", comm->rank, comm_global_rank(comm));
+    if (comm && lc_global_rank(comm, comm->rank) != comm->rank)
+        lc_append(text, capacity, "rank %d (global %d): ", comm->rank, lc_global_rank(comm, comm->rank));
     else if (comm)
         lc_append(text, capacity, "rank %d: ", comm->rank);
 }
@@ -42,34 +16,12 @@ void lc_set_error(const comm_t *comm, const char *call, const char *format, ...)
 {
     char text[LC_ERROR_BYTES] = "";
     lc_append(text, sizeof text, "%s: ", call);
-    name_rank(text, sizeof text, comm);
+    lc_append_rank(text, sizeof text, comm);
     va_list arguments;
     va_start(arguments, format);
-    append_list(text, sizeof text, format, arguments);
+    lc_append_list(text, sizeof text, format, arguments);
     va_end(arguments);
-    memcpy(last_error, text, strlen(text) + 1);
-}
-
-int comm_fail(int status, const char *format, ...)
-{
-    char text[LC_ERROR_BYTES] = "";
-    va_list arguments;
-    va_start(arguments, format);
-    append_list(text, sizeof text, format, arguments);
-    va_end(arguments);
-    memcpy(last_error, text, strlen(text) + 1);
-    return status;
-}
-
-void lc_log(const comm_t *comm, const char *format, ...)
-{
-    char text[LC_ERROR_BYTES] = "";
-    name_rank(text, sizeof text, comm);
-    va_list arguments;
-    va_start(arguments, format);
-    append_list(text, sizeof text, format, arguments);
-    va_end(arguments);
-    lc_settings_log(&comm->family->settings, text);
+    comm_fail(COMM_OK, "%s", text);
 }
 
 static bool is_struct_size(size_t size)

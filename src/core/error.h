@@ -1,10 +1,8 @@
-/* The sentences behind comm_error(), and checks of arguments that many calls share. */
+/* Errors that name a call and a rank, and checks of arguments that many calls share. */
 #ifndef LC_ERROR_H
 #define LC_ERROR_H
 
-#include "comm.h"
-
-enum { LC_ERROR_BYTES = 4096 };
+#include "base/error.h"
 
 /* Sets comm_error() to "CALL: rank R: TEXT". `comm` may be NULL, and an argument may be comm_error() itself. */
 __attribute__((format(printf, 3, 4), cold)) void lc_set_error(const comm_t *comm, const char *call, const char *format,
@@ -29,10 +27,7 @@ int lc_read_options(const comm_t *comm, const char *call, const void *given, voi
 int lc_read_element(const comm_t *comm, const char *call, const char *name, const void *array, int index, void *element,
                     size_t size);
 
-/* Appends to the string in `text`, cutting at `capacity`. */
-__attribute__((format(printf, 3, 4))) void lc_append(char *text, size_t capacity, const char *format, ...);
-
-/* Passes one warning to the log callback. */
-__attribute__((format(printf, 2, 3))) void lc_log(const comm_t *comm, const char *format, ...);
+/* Appends "rank R: ", with the global rank too if that differs. It appends nothing if `comm` is NULL. */
+void lc_append_rank(char *text, size_t capacity, const comm_t *comm);
 
 #endif

@@ -1,109 +1,49 @@
-/* What a family of communicators shares on one rank: the routes, the queues and the handles. */
+/* A family is a communicator from comm_init, comm_run or comm_clone, with all its splits and teams. This is what they
+ * share on one rank. Each part belongs to the module that defines its type, and other code uses that module's calls. */
 #ifndef LC_FAMILY_H
 #define LC_FAMILY_H
 
 #include "base/caches.h"
-#include "base/peer_copy.h"
 #include "base/pool.h"
 #include "base/settings.h"
+#include "core/backend.h"
+#include "core/hosts.h"
 #include "core/registry.h"
-#include "message/message.h"
-#include "shm/ring.h"
-
-enum { LC_HOST_NAME_BYTES = 72 };
-
-/* A message on its way in through a stream. */
-typedef struct {
-    bool open;
-    lc_message_t *message; /* the receive that matched, if any */
-    struct lc_unexpected
-        *unexpected; /* where the bytes go if not straight to `message`; with neither, they are dropped */
-    size_t offset, total;
-} lc_reassembly_t;
-
-/* Made when first needed, so that memory grows with the neighbours. */
-typedef struct lc_peer {
-    int rank;          /* global */
-    lc_list_t posted;  /* receives that nothing has matched */
-    lc_list_t arrived; /* messages that no receive has matched */
-    size_t arrived_bytes;
-    lc_list_t unsent;  /* sends that wait for room in the ring or, to this rank, for their receive */
-    uint64_t end_seen; /* when this rank noticed that the peer had ended, or 0 */
-    uint64_t activity_at_end, still_since;
-    uint64_t looked_at; /* when `sign` was last sought */
-    const char *sign;   /* of its end, or NULL */
-
-    lc_ring_pair_t ring;
-    lc_store_policies_t policies;
-    lc_reassembly_t reassembly;
-    int listeners; /* receives in `posted` that the ring feeds */
-    lc_list_t busy_link;
-
-    struct lc_connection *connection; /* of envelopes */
-    struct lc_checksums *checksums;   /* checking mode's */
-} lc_peer_t;
-
-typedef struct {
-    int host, rack;
-    int member; /* place in this rank's segment, or -1 */
-    int name;   /* index into host_names */
-    int thread; /* place in the registry */
-    int pid;    /* if it is another process that this one can see, else 0 */
-} lc_place_t;
+#include "core/shared.h"
+#include "core/wait.h"
+#include "core/watchdog.h"
 
 struct lc_family {
-    uint64_t activity; /* rises whenever anything moves */
-    lc_list_t busy_peers, tagged, connections, compounds, tasks;
-    unsigned spins;    /* before a wait first yields */
-    unsigned slowdown; /* of a wait's intervals, where so many ranks share a core that their turns come seldom */
-    bool pressed;      /* stalled: take in unmatched messages beyond the usual bound */
-    lc_list_t started; /* messages, for the watchdog */
-    lc_list_t lanes;
-    lc_peer_t **peers; /* by global rank */
-    lc_place_t *places;
+    lc_progress_t progress;
+    struct lc_messages *messages; /* belongs to src/message */
     lc_pool_t pool;
-    lc_settings_t settings;
     lc_caches_t caches;
-    uint64_t shuffle_state;
-    uint64_t messages_off_host;
-    uint64_t no_yields_until;
-    unsigned idle_tests;
-    uint64_t orphans_sought_at;
+    lc_settings_t settings;
+    lc_backend_t backend;
+    lc_hosts_t hosts;
+    lc_shared_t shared;
+    lc_thread_rank_t thread;
+    lc_watchdog_t watchdog;
 
-    lc_segment_t segment;
-    lc_heap_t heap;
-    lc_bounce_pool_t staging;
-    char no_shm_reason[160];
-
-    const comm_backend_t *backend; /* `slots` */
-    const comm_backend_t *given_backend;
-    comm_backend_t slots; /* a copy, with NULL for those that the given one is too old to have */
-    comm_backend_limits_t limits;
-    bool backend_matches;    /* it has the tags and the length reports for direct receives */
-    lc_registry_t *registry; /* thread ranks only */
-    int thread;
-    bool leads_thread;   /* the family that comm_run made for this thread */
-    bool retired;        /* this rank has told the others of its end */
-    bool belongs_to_run; /* comm_run will end it */
-    bool agreed;         /* all ranks know of the latest failure */
-    bool lost_a_peer;    /* so a failure of this rank is probably not the first */
-    bool exiting;        /* only a peer's death, not its end, still fails a wait */
-
-    comm_t *root;
-    uint32_t next_context;
+    comm_t *root; /* the first communicator, whose ranks are the global ranks */
     lc_list_t handles;
-    lc_list_t allocations; /* belong to src/grid */
-    char (*host_names)[LC_HOST_NAME_BYTES];
-    int host_count;
-    int pretended_host;
-    int messages_on_streams; /* that wait for a CUDA stream */
+
+    struct {                   /* belongs to src/bootstrap */
+        uint32_t next_context; /* the lowest that no communicator of this rank has had */
+        bool all_know;         /* the latest failure of a creation was told to all ranks */
+    } setup;
+    struct lc_run_rank *run; /* belongs to src/lifecycle; NULL outside comm_run */
+    lc_list_t run_link;      /* in the list of that rank's clones */
+    lc_list_t allocations;   /* belongs to comm_memory_allocate */
     struct lc_gpu *gpu;      /* belongs to src/device; NULL if no rank has a GPU */
+    int messages_on_streams; /* started messages that still wait for a CUDA stream */
 };
 
-/* The first communicator of a new family, with no hosts or shared memory yet. It takes over `channel` on success. */
+/* Returns the first communicator of a new family, with no hosts, shared memory or messages yet, or NULL if out of
+ * memory. On success it takes over `channel`. */
 comm_t *lc_family_create(const comm_backend_t *backend, comm_channel_t *channel, const comm_backend_limits_t *limits);
 
-/* Once no handle or message is left. Closes the root's channel, unless that was set to NULL. */
+/* Call it once the layers above have detached. It closes the root's channel, unless that was set to NULL. */
 void lc_family_destroy(lc_family_t *family);
 
 static inline comm_t *lc_root(const comm_t *comm)
@@ -126,56 +66,60 @@ static inline lc_pool_t *lc_pool(const comm_t *comm)
     return &comm->family->pool;
 }
 
+static inline const comm_backend_t *lc_backend(const comm_t *comm)
+{
+    return &comm->family->backend.slots;
+}
+
 static inline const comm_backend_limits_t *lc_backend_limits(const comm_t *comm)
 {
-    return &comm->family->limits;
+    return &comm->family->backend.limits;
 }
 
 static inline bool lc_has_thread_ranks(const comm_t *comm)
 {
-    return comm->family->registry;
+    return comm->family->thread.registry;
 }
 
 /* Its `base` is NULL if this rank has no shared memory. */
 static inline const lc_segment_t *lc_segment(const comm_t *comm)
 {
-    return &comm->family->segment;
+    return &comm->family->shared.segment;
 }
 
 static inline const char *lc_no_shm_reason(const comm_t *comm)
 {
-    return comm->family->no_shm_reason;
+    return comm->family->shared.no_shm_reason;
+}
+
+/* Whether this global rank is on this rank's host. Before the hosts are known, only this rank itself is. */
+static inline bool lc_is_on_this_host(const lc_family_t *family, int global_rank)
+{
+    const int *host_of = family->hosts.host_of;
+    return host_of ? host_of[global_rank] == host_of[family->root->rank] : global_rank == family->root->rank;
 }
 
 /* The index of a rank's slice in this rank's segment, or -1 if the two share no memory. */
 static inline int lc_member_index(const lc_family_t *family, int global_rank)
 {
-    return family->places[global_rank].member;
+    return family->shared.is_usable && lc_is_on_this_host(family, global_rank)
+               ? family->hosts.places[global_rank].member
+               : -1;
 }
 
 /* Tells waits that something has moved, so that they neither sleep nor suspect a deadlock. */
 static inline void lc_note_activity(const comm_t *comm)
 {
-    comm->family->activity++;
+    comm->family->progress.activity++;
 }
 
 /* How often a wait polls before it first yields; 0 where ranks share cores. */
 static inline unsigned lc_spins(const comm_t *comm)
 {
-    return comm->family->spins;
+    return comm->family->progress.spins;
 }
 
-/* NULL if out of memory. */
-lc_peer_t *lc_peer_create(lc_family_t *family, int global_rank);
-
-static inline lc_peer_t *lc_peer(lc_family_t *family, int global_rank)
-{
-    return family->peers[global_rank] ? family->peers[global_rank] : lc_peer_create(family, global_rank);
-}
-
-void lc_shuffle_pause(lc_family_t *family);
-
-/* Comes before anything is delivered. */
+/* Under COMM_SHUFFLE, sleeps a random short time now and then. Call it before anything is delivered. */
 static inline void lc_shuffle(lc_family_t *family)
 {
     if (family->settings.shuffle)

@@ -1,11 +1,13 @@
-/* Where the library tells src/trace what it does. `comm->observer` is NULL unless something counts or records. */
+/* Where the library tells src/trace what it does, through a table that src/trace registers. `comm->observer` is NULL
+ * unless something counts or records. */
 #ifndef LC_OBSERVE_H
 #define LC_OBSERVE_H
 
-#include "message/message.h"
+#include "core/communicator.h"
 
 typedef struct lc_observer lc_observer_t;
 typedef struct lc_post lc_post_t;
+struct lc_message;
 
 typedef enum { LC_START, LC_WAIT, LC_TEST, LC_BLOCK } lc_verb_t;
 
@@ -22,49 +24,54 @@ typedef struct {
 /* The status of `call`, a start, wait or test of what `watch` follows. `under_way` is evaluated after it. */
 #define LC_OBSERVE(comm, watch, name, verb, call, under_way)                                                           \
     (LC_OBSERVING(comm) ? __extension__({                                                                              \
-        lc_watch_t *outer = lc_observe_enter((comm)->observer, watch, name, verb);                                     \
+        lc_watch_t *outer = lc_hooks(comm)->enter((comm)->observer, watch, name, verb);                                \
         int observed_status = (call);                                                                                  \
-        lc_observe_leave((comm)->observer, outer, verb, under_way);                                                    \
+        lc_hooks(comm)->leave((comm)->observer, outer, verb, under_way);                                               \
         observed_status;                                                                                               \
     })                                                                                                                 \
                         : (call))
 
-/* Returns the watch of the call that this one is part of, or NULL. */
-lc_watch_t *lc_observe_enter(lc_observer_t *observer, lc_watch_t *watch, const char *name, lc_verb_t verb);
-void lc_observe_leave(lc_observer_t *observer, lc_watch_t *outer, lc_verb_t verb, bool under_way);
-
-/* What sends on behalf of a request or a plan: lanes, or a schedule. Later stages are sent from others' waits. */
+/* What sends on behalf of a request or a plan: lanes, or a schedule. It remembers whose messages they are, because its
+ * later stages may be sent from within the wait for something else. */
 typedef struct {
     lc_watch_t *watch;
 } lc_sender_t;
 
-/* A message's labels. Zero at first; they are worked out once. */
+/* What a lane's messages are counted under. Zero at first; the observer works it out once. */
 typedef struct {
     struct lc_counter *direction;
     int tag;
-    lc_post_t *post; /* while it is under way */
+    lc_post_t *post; /* while a message is under way */
 } lc_track_t;
 
-/* A user's message has been started. */
-void lc_observe_message(const lc_message_t *message);
+/* The first member of an observer. */
+typedef struct {
+    /* Around a start, wait or test. `enter` returns the watch of the call that this one is part of, or NULL. */
+    lc_watch_t *(*enter)(lc_observer_t *observer, lc_watch_t *watch, const char *name, lc_verb_t verb);
+    void (*leave)(lc_observer_t *observer, lc_watch_t *outer, lc_verb_t verb, bool under_way);
 
-/* A message of a declared collective. */
-void lc_observe_step(lc_sender_t *sender, const lc_message_t *message, size_t bytes);
+    /* A user's message has been started, or one of a declared collective. */
+    void (*message)(const struct lc_message *message);
+    void (*step)(lc_sender_t *sender, const struct lc_message *message, size_t bytes);
 
-/* `bytes` were posted on a lane. `pairing` is the same on its two ends, and differs between the lanes of two ranks. */
-void lc_observe_lane(lc_sender_t *sender, lc_track_t *track, const lc_message_t *message, const char *direction,
-                     uint64_t pairing, size_t bytes);
-void lc_observe_lane_done(lc_observer_t *observer, const lc_sender_t *sender, lc_track_t *track);
+    /* `bytes` were posted on a lane. `pairing` is the same on its two ends, and differs between two ranks' lanes. */
+    void (*lane)(lc_sender_t *sender, lc_track_t *track, const struct lc_message *message, const char *direction,
+                 uint64_t pairing, size_t bytes);
+    void (*lane_done)(lc_observer_t *observer, const lc_sender_t *sender, lc_track_t *track);
 
-/* Around a blocking collective. `what` has been checked, unless `status` is a failure. */
-void lc_observe_collective_begin(lc_observer_t *observer, const char *name);
-int lc_observe_collective_end(comm_t *comm, const char *name, const comm_collective_t *what, size_t element_bytes,
-                              int status);
+    /* Around a blocking collective. `what` has been checked, unless `status` is a failure, which is passed on. */
+    void (*collective_begin)(lc_observer_t *observer, const char *name);
+    int (*collective_end)(comm_t *comm, const char *name, const comm_collective_t *what, size_t element_bytes,
+                          int status);
 
-/* Calls the hook with the current call set aside, so that other threads' calls don't count as parts of it. */
-bool lc_observe_idle_hook(lc_observer_t *observer, comm_idle_hook_t hook, double idle_seconds, void *arg);
+    /* Calls the user's idle hook with the current call set aside, so that other threads' calls don't count as its
+     * parts. */
+    bool (*idle)(lc_observer_t *observer, comm_idle_hook_t hook, double idle_seconds, void *arg);
+} lc_observer_hooks_t;
 
-/* Writes out what is buffered, before the job is ended by force. */
-void lc_observe_abort(lc_observer_t *observer);
+static inline const lc_observer_hooks_t *lc_hooks(const comm_t *comm)
+{
+    return (const void *)comm->observer;
+}
 
 #endif

@@ -7,11 +7,15 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* Two would prove a deadlock. The rest leave time for a peer's end, the better explanation, to be noticed first. */
+/* A deadlock is declared after this many calls with no movement. Two would prove it, but the rest leave time to notice
+ * that a peer has ended, which is the better explanation. */
 enum { STILL_CALLS = 8, LINE_BYTES = 320 };
 
 typedef struct {
-    bool ended, deadlocked;
+    pthread_mutex_t wake_lock; /* keeps the word's memory alive while a peer uses it */
+    atomic_uint *_Atomic wake_word;
+    atomic_bool ended;
+    bool deadlocked;
     int still_calls;
     uint64_t generation;
     char line[LINE_BYTES];
@@ -47,6 +51,8 @@ int lc_registry_create(const char *call, const comm_backend_t *backend, int rank
         return lc_fail(NULL, status, call, "%s", comm_error());
     }
     pthread_mutex_init(&made->lock, NULL);
+    for (int index = 0; index < ranks; index++)
+        pthread_mutex_init(&made->seats[index].wake_lock, NULL);
     made->backend = backend;
     made->holders = 1;
     made->ranks = made->running = ranks;
@@ -72,6 +78,8 @@ void lc_registry_release(lc_registry_t *registry)
     if (!registry || add_under_lock(registry, &registry->holders, -1))
         return;
     registry->backend->dispose(registry->backend_state);
+    for (int index = 0; index < registry->ranks; index++)
+        pthread_mutex_destroy(&registry->seats[index].wake_lock);
     pthread_mutex_destroy(&registry->lock);
     free(registry);
 }
@@ -92,21 +100,38 @@ static void start_counting_anew(lc_registry_t *registry)
     registry->still = 0;
 }
 
-void lc_registry_end(lc_registry_t *registry, int thread)
+void lc_registry_end(lc_registry_t *registry, int index)
 {
     pthread_mutex_lock(&registry->lock);
-    registry->running -= !registry->seats[thread].ended;
-    registry->seats[thread].ended = true;
+    registry->running -= !registry->seats[index].ended;
+    registry->seats[index].ended = true;
     start_counting_anew(registry);
     pthread_mutex_unlock(&registry->lock);
 }
 
-bool lc_registry_has_ended(lc_registry_t *registry, int thread)
+bool lc_registry_has_ended(lc_registry_t *registry, int index)
 {
-    pthread_mutex_lock(&registry->lock);
-    bool ended = registry->seats[thread].ended;
-    pthread_mutex_unlock(&registry->lock);
-    return ended;
+    return registry->seats[index].ended;
+}
+
+void lc_registry_set_wake_word(lc_registry_t *registry, int index, atomic_uint *word)
+{
+    seat_t *seat = &registry->seats[index];
+    pthread_mutex_lock(&seat->wake_lock);
+    seat->wake_word = word;
+    pthread_mutex_unlock(&seat->wake_lock);
+}
+
+void lc_registry_wake(lc_registry_t *registry, int index)
+{
+    seat_t *seat = &registry->seats[index];
+    if (!seat->wake_word)
+        return;
+    pthread_mutex_lock(&seat->wake_lock);
+    atomic_uint *word = seat->wake_word;
+    if (word)
+        lc_wake_all(word);
+    pthread_mutex_unlock(&seat->wake_lock);
 }
 
 static int find_or_map(lc_registry_t *registry, uint64_t key, lc_segment_t *segment)
@@ -156,19 +181,19 @@ void lc_registry_unmap(lc_registry_t *registry, lc_segment_t *segment)
 static void declare_deadlock(lc_registry_t *registry)
 {
     registry->verdict[0] = '\0';
-    for (int thread = 0; thread < registry->ranks; thread++) {
-        seat_t *seat = &registry->seats[thread];
+    for (int index = 0; index < registry->ranks; index++) {
+        seat_t *seat = &registry->seats[index];
         seat->deadlocked = !seat->ended;
-        lc_append(registry->verdict, sizeof registry->verdict, "\n  rank %d %s", thread,
+        lc_append(registry->verdict, sizeof registry->verdict, "\n  rank %d %s", index,
                   seat->ended ? "has returned" : seat->line);
     }
     start_counting_anew(registry);
 }
 
-bool lc_registry_stands_still(lc_registry_t *registry, int thread, bool moved, const char *line, char *report,
+bool lc_registry_stands_still(lc_registry_t *registry, int index, bool moved, const char *line, char *report,
                               size_t capacity)
 {
-    seat_t *seat = &registry->seats[thread];
+    seat_t *seat = &registry->seats[index];
     pthread_mutex_lock(&registry->lock);
     if (moved || registry->clones) {
         seat->deadlocked = false;

@@ -3,7 +3,16 @@
 #define LC_SHARED_H
 
 #include "core/communicator.h"
-#include "shm/segment.h"
+#include "shm/ring.h"
+
+/* This rank's view of its host's shared memory. src/bootstrap sets it up. */
+typedef struct {
+    bool is_usable; /* every rank of the host has mapped it; if one couldn't, `no_shm_reason` says why */
+    lc_segment_t segment;
+    lc_heap_t heap;
+    lc_bounce_pool_t bounce_pool;
+    char no_shm_reason[160];
+} lc_shared_t;
 
 /* Whether this rank and `rank` (maybe itself) share memory. The same on both ends, and for all pairs of a host. */
 bool lc_shares_memory(const comm_t *comm, int rank);

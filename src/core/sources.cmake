@@ -1,2 +1,2 @@
 comm_sources(
-  communicator.c error.c family.c registry.c shared.c wait.c watchdog.c)
+  backend.c communicator.c error.c family.c liveness.c progress_thread.c registry.c shared.c wait.c watchdog.c)

@@ -1,91 +1,32 @@
 #include "core/wait.h"
 
+#include "base/hash.h"
+#include "core/family.h"
 #include "core/observe.h"
-#include "core/watchdog.h"
-#include "path/paths.h"
+#include "core/progress_thread.h"
 
 #include <sched.h>
 #include <sys/resource.h>
 
-#define CHECK_INTERVAL (20 * LC_MILLISECOND)
 #define COSTLY_YIELD LC_MILLISECOND
 #define SHORTEST_NAP (50 * LC_MICROSECOND)
-#define LONGEST_NAP (10 * LC_MILLISECOND)
 #define LONGEST_SLICE (10 * LC_MILLISECOND)
+#define POLLING_WITH_OWN_CORE (20 * LC_MILLISECOND) /* before such a rank first naps */
+#define BETWEEN_POLLS (20 * LC_MICROSECOND)         /* of comm_progress */
 
-enum { YIELDLESS_SPELLS = 32 }; /* times as long as the yield took */
+enum { YIELDLESS_SPELLS = 32 }; /* after a costly yield, there is none for this many times as long as it took */
 enum { STEPS_BETWEEN_CLOCKS = 4096, IDLE_TESTS_BETWEEN_CLOCKS = 32, IDLE_TESTS_BETWEEN_POKES = 1024, FEWEST_SPINS = 8 };
 
-void lc_task_add(comm_t *comm, lc_task_t *task)
+void lc_progress_init(lc_progress_t *progress)
 {
-    lc_list_append(&comm->family->tasks, &task->link);
+    lc_list_init(&progress->tasks);
+    progress->crowd = 1;
 }
 
-void lc_task_remove(lc_task_t *task)
+void lc_progress_set_crowd(lc_progress_t *progress, unsigned crowd)
 {
-    lc_list_remove(&task->link);
-}
-
-static bool uses_backend(const lc_family_t *family)
-{
-    return !lc_list_empty(&family->tagged) || !lc_list_empty(&family->connections);
-}
-
-/* Whether anything moved. */
-static inline bool make_progress(lc_family_t *family)
-{
-    uint64_t before = family->activity;
-    if (!lc_list_empty(&family->busy_peers))
-        lc_shm_progress(family);
-    if (uses_backend(family)) {
-        lc_tagged_progress(family);
-        lc_envelope_progress(family);
-    }
-    LC_LIST_EACH (node, &family->compounds) {
-        lc_message_extra_t *extra = LC_CONTAINER(node, lc_message_extra_t, compound_link);
-        extra->advance(extra->owner);
-    }
-    LC_LIST_EACH (node, &family->tasks)
-        LC_CONTAINER(node, lc_task_t, link)->advance(LC_CONTAINER(node, lc_task_t, link));
-    return family->activity != before;
-}
-
-static void poke_backend(lc_family_t *family)
-{
-    if (family->backend->poke && !uses_backend(family))
-        family->backend->poke(family->root->channel);
-}
-
-/* Messages that were left with a sender who is far ahead may stand before the one that is needed. */
-static bool press_on(lc_family_t *family)
-{
-    family->pressed = true;
-    bool moved = make_progress(family);
-    family->pressed = false;
-    return moved;
-}
-
-/* For a rank that only ever tests. */
-static void look_around(lc_family_t *family)
-{
-    uint64_t now = lc_now();
-    bool is_due = now - family->orphans_sought_at >= CHECK_INTERVAL;
-    if (!is_due && family->idle_tests % IDLE_TESTS_BETWEEN_POKES)
-        return;
-    poke_backend(family);
-    if (!press_on(family) && is_due)
-        lc_watchdog_fail_orphans(family, now);
-}
-
-void lc_progress(comm_t *comm)
-{
-    lc_family_t *family = comm->family;
-    if (make_progress(family))
-        return;
-    if (++family->idle_tests % IDLE_TESTS_BETWEEN_CLOCKS == 0)
-        look_around(family);
-    if (!family->spins)
-        sched_yield();
+    progress->crowd = crowd;
+    progress->spins = crowd > 1 ? 0 : LC_MOST_SPINS; /* spinning helps only while every rank has a core */
 }
 
 static uint64_t clamp(uint64_t value, uint64_t least, uint64_t most)
@@ -93,57 +34,184 @@ static uint64_t clamp(uint64_t value, uint64_t least, uint64_t most)
     return value < least ? least : value > most ? most : value;
 }
 
-static long times_preempted(void)
+/* Thousands of ranks that each woke every 10 ms would leave their cores no time for work. */
+static uint64_t longest_nap(const lc_progress_t *progress)
+{
+    return clamp(progress->crowd * (100 * LC_MICROSECOND), 10 * LC_MILLISECOND, 200 * LC_MILLISECOND);
+}
+
+/* Between two calls of the watchdog. */
+static uint64_t check_interval(const lc_progress_t *progress)
+{
+    return 2 * longest_nap(progress);
+}
+
+/* The factor by which a wait's short intervals grow where a rank's turns on its core come seldom. */
+static uint64_t slowdown(const lc_progress_t *progress)
+{
+    return (progress->crowd + 3) / 4;
+}
+
+void lc_task_add(comm_t *comm, lc_task_t *task)
+{
+    lc_list_append(&comm->family->progress.tasks, &task->link);
+}
+
+void lc_task_remove(lc_task_t *task)
+{
+    lc_list_remove(&task->link);
+}
+
+static bool polls_backend(const lc_progress_t *progress)
+{
+    LC_LIST_EACH (node, &progress->tasks)
+        if (LC_CONTAINER(node, lc_task_t, link)->polls_backend)
+            return true;
+    return false;
+}
+
+/* Returns whether anything moved. */
+static inline bool run_tasks(lc_progress_t *progress)
+{
+    uint64_t before = progress->activity;
+    LC_LIST_EACH (node, &progress->tasks)
+        LC_CONTAINER(node, lc_task_t, link)->advance(LC_CONTAINER(node, lc_task_t, link));
+    return progress->activity != before;
+}
+
+/* A sender that is far ahead normally has to keep its messages. But they may stand before the one that is needed. */
+static bool run_tasks_unbounded(lc_progress_t *progress)
+{
+    progress->is_stalled = true;
+    bool moved = run_tasks(progress);
+    progress->is_stalled = false;
+    return moved;
+}
+
+/* The application's own MPI messages may need this rank to call MPI while it waits on shared memory. */
+static void poke_backend(lc_family_t *family)
+{
+    if (family->backend.checks_thread)
+        lc_backend_check_thread(family->root);
+    if (family->backend.slots.poke && !polls_backend(&family->progress))
+        family->backend.slots.poke(family->root->channel);
+}
+
+/* Gives a rank that only ever tests what a wait would get: pokes, and news of peers that have ended. */
+static void look_around(lc_family_t *family)
+{
+    uint64_t now = lc_now();
+    bool is_due = now - family->watchdog.orphans_sought_at >= check_interval(&family->progress);
+    if (!is_due && family->progress.idle_tests % IDLE_TESTS_BETWEEN_POKES)
+        return;
+    poke_backend(family);
+    if (!run_tasks_unbounded(&family->progress) && is_due)
+        lc_watchdog_fail_orphans(family, now);
+}
+
+void lc_progress(comm_t *comm)
+{
+    lc_progress_t *progress = &comm->family->progress;
+    if (run_tasks(progress))
+        return;
+    if (++progress->idle_tests % IDLE_TESTS_BETWEEN_CLOCKS == 0)
+        look_around(comm->family);
+    if (!progress->spins)
+        sched_yield();
+}
+
+void comm_progress(comm_t *comm)
+{
+    if (!comm || lc_now() - comm->family->progress.polled_at < BETWEEN_POLLS)
+        return;
+    LC_ENTER(comm);
+    run_tasks(&comm->family->progress);
+    comm->family->progress.polled_at = lc_now();
+}
+
+static long count_preemptions(void)
 {
     struct rusage usage = {0};
     getrusage(RUSAGE_THREAD, &usage);
     return usage.ru_nivcsw;
 }
 
-/* If the first yield hands the core to another thread, the spin only kept that one waiting, and it may be the peer. */
-static void yield_and_adapt(lc_family_t *family)
+static void adapt_spins(lc_progress_t *progress, bool shares_core)
 {
-    long before = times_preempted();
+    progress->spins =
+        (unsigned)clamp(shares_core ? progress->spins / 4 : progress->spins * 4, FEWEST_SPINS, LC_MOST_SPINS);
+}
+
+/* If a wait's first yield hands the core to another thread, the spin only kept that one waiting, and it may be the
+ * peer. A busy stranger keeps the core for a whole time slice after a yield, whereas a rank that is woken gets it back.
+ */
+static void yield(lc_progress_t *progress, uint64_t now, bool is_first)
+{
+    bool adapts = progress->spins && is_first;
+    long before = adapts ? count_preemptions() : 0;
     sched_yield();
-    bool shares_core = times_preempted() != before;
-    family->spins = (unsigned)clamp(shares_core ? family->spins / 4 : family->spins * 4, FEWEST_SPINS, LC_MOST_SPINS);
-}
-
-/* A busy stranger keeps the core for a whole time slice after a yield, whereas a rank that is woken gets it back. */
-static void yield(lc_family_t *family, uint64_t now, bool is_first)
-{
-    if (family->spins && is_first)
-        yield_and_adapt(family);
-    else
-        sched_yield();
+    if (adapts)
+        adapt_spins(progress, count_preemptions() != before);
     uint64_t after = lc_now();
-    if (after - now > COSTLY_YIELD * family->slowdown)
-        family->no_yields_until =
-            after + YIELDLESS_SPELLS * (after - now < LONGEST_SLICE ? after - now : LONGEST_SLICE);
+    if (after - now > COSTLY_YIELD * slowdown(progress))
+        progress->no_yields_until = after + YIELDLESS_SPELLS * clamp(after - now, 0, LONGEST_SLICE);
 }
 
-static void rest(lc_family_t *family, const lc_waiter_t *waiter, uint64_t now)
+/* A rank that polls without yielding learns that it shares its core only when it finds a gap in its polls, and the
+ * kernel confirms that it was preempted. */
+static void notice_preemption(lc_progress_t *progress, uint64_t gap)
 {
+    if (gap < COSTLY_YIELD / 2)
+        return;
+    long before = progress->preemptions;
+    progress->preemptions = count_preemptions();
+    adapt_spins(progress, progress->preemptions != before);
+}
+
+static void nap(lc_family_t *family, const lc_waiter_t *waiter, uint64_t length, uint64_t first_length)
+{
+    const lc_segment_t *segment = &family->shared.segment;
+    lc_thread_rank_t *thread = &family->thread;
+    atomic_uint *word = waiter->wake_word          ? waiter->wake_word
+                        : family->shared.is_usable ? &lc_segment_member(segment, segment->index)->asleep
+                                                   : &family->progress.asleep;
+    /* A peer may have published just before it could see the word set. So the first nap is short, and the caller looks
+     * again, with the word still set, before it sleeps long. */
+    if (!atomic_exchange(word, 1))
+        length = clamp(length, 0, first_length);
+    if (thread->registry)
+        lc_registry_set_wake_word(thread->registry, thread->seat, word);
+    if (!run_tasks_unbounded(&family->progress))
+        lc_futex_sleep(word, length);
+    if (thread->registry)
+        lc_registry_set_wake_word(thread->registry, thread->seat, NULL);
+}
+
+static void rest(lc_family_t *family, const lc_waiter_t *waiter, uint64_t now, uint64_t gap)
+{
+    lc_progress_t *progress = &family->progress;
     uint64_t idle = now - waiter->stall.idle_since;
-    /* Nothing wakes a rank for the backend, and MPI moves a long message only while it is polled. */
-    bool polls = uses_backend(family) || waiter->polls_backend;
-    bool drives = polls && !family->registry;
-    /* Linux yields only within a session, and MPICH's launcher starts one per rank: crowded processes must sleep. */
-    bool crowded = !family->spins && !family->registry;
-    if (idle < (crowded ? 10 * LC_MICROSECOND : (drives ? 20 : family->slowdown) * LC_MILLISECOND) &&
-        (drives || now >= family->no_yields_until)) {
-        yield(family, now, !idle);
+    bool threads = family->thread.registry, has_core = progress->spins == LC_MOST_SPINS;
+    bool polls = waiter->polls_backend || polls_backend(progress);
+    /* Nothing wakes a process for the backend, and MPI moves a long message only while it is polled. */
+    bool drives = polls && !threads;
+    if (drives && has_core && idle < POLLING_WITH_OWN_CORE) {
+        notice_preemption(progress, gap);
         return;
     }
-    if (press_on(family))
+    /* Linux yields only within a session, and MPICH's launcher starts one per rank, so crowded processes must sleep. */
+    uint64_t yielding = !progress->spins && !threads ? 10 * LC_MICROSECOND
+                        : drives || has_core         ? POLLING_WITH_OWN_CORE
+                                                     : clamp(slowdown(progress), 1, 16) * LC_MILLISECOND;
+    if (idle < yielding && (drives || now >= progress->no_yields_until)) {
+        yield(progress, now, !idle);
         return;
-    uint64_t shortest = clamp(SHORTEST_NAP * family->slowdown * family->slowdown, 0, LONGEST_NAP);
-    uint64_t nap = drives ? clamp(idle / 1024, LC_MICROSECOND, LC_MILLISECOND)
-                          : clamp(idle / (polls ? 8 : 2), shortest, LONGEST_NAP);
-    if (family->segment.base)
-        lc_member_sleep(lc_segment_member(&family->segment, family->segment.index), nap, shortest);
-    else
-        nanosleep(&(struct timespec){.tv_nsec = (long)nap}, NULL);
+    }
+    uint64_t longest = longest_nap(progress);
+    uint64_t shortest = clamp(SHORTEST_NAP * slowdown(progress) * slowdown(progress), 0, longest);
+    nap(family, waiter,
+        drives ? clamp(idle / 1024, LC_MICROSECOND, LC_MILLISECOND) : clamp(idle / (polls ? 8 : 2), shortest, longest),
+        shortest);
 }
 
 int comm_set_idle_hook(comm_t *comm, comm_idle_hook_t hook, void *arg)
@@ -162,38 +230,59 @@ static bool rest_in_hook(const lc_waiter_t *waiter, uint64_t now)
     if (!settings->idle_hook)
         return false;
     double idle = (double)(now - waiter->stall.idle_since) / (double)LC_SECOND;
-    return LC_OBSERVING(comm) ? lc_observe_idle_hook(comm->observer, settings->idle_hook, idle, settings->idle_arg)
-                              : settings->idle_hook(idle, settings->idle_arg);
+    int depth = lc_progress_thread_step_out(comm->progress_thread);
+    bool paused = LC_OBSERVING(comm)
+                      ? lc_hooks(comm)->idle(comm->observer, settings->idle_hook, idle, settings->idle_arg)
+                      : settings->idle_hook(idle, settings->idle_arg);
+    lc_progress_thread_step_in(comm->progress_thread, depth);
+    return paused;
 }
 
 static int stall(lc_waiter_t *waiter, bool is_idle)
 {
     lc_family_t *family = waiter->comm->family;
+    lc_progress_t *progress = &family->progress;
+    struct lc_stall *stall = &waiter->stall;
     uint64_t now = lc_now();
-    if (!waiter->stall.began)
-        waiter->stall = (struct lc_stall){.began = now, .checked = now, .idle_since = now};
-    if (waiter->idle_steps <= family->spins + 1)
-        waiter->stall.idle_since = now;
-    if (now - waiter->stall.checked >= CHECK_INTERVAL) {
-        waiter->stall.checked = now;
-        return press_on(family) && is_idle ? COMM_OK : lc_watchdog_check(waiter, now);
+    if (!stall->began)
+        *stall = (struct lc_stall){.began = now, .seen = now, .checked = now, .idle_since = now};
+    /* A gap far longer than any nap means that the process was stopped, which must not count toward a timeout. */
+    uint64_t gap = now - stall->seen, longest_gap = 10 * check_interval(progress);
+    stall->seen = now;
+    if (gap > longest_gap)
+        stall->began += gap - longest_gap;
+    if (waiter->idle_steps <= progress->spins + 1)
+        stall->idle_since = now;
+    if (now - stall->checked >= check_interval(progress)) {
+        stall->checked = now;
+        return run_tasks_unbounded(progress) && is_idle ? COMM_OK : lc_watchdog_check(waiter, now);
     }
     if (is_idle) {
-        poke_backend(family);
+        if (!waiter->polls_backend)
+            poke_backend(family);
         if (!rest_in_hook(waiter, now))
-            rest(family, waiter, now);
+            rest(family, waiter, now, gap);
     }
     return COMM_OK;
 }
 
 int lc_wait_step(lc_waiter_t *waiter)
 {
-    lc_family_t *family = waiter->comm->family;
-    if (make_progress(family))
+    lc_progress_t *progress = &waiter->comm->family->progress;
+    if (run_tasks(progress))
         waiter->idle_steps = 0;
-    else if (++waiter->idle_steps > family->spins)
+    else if (++waiter->idle_steps > progress->spins)
         return stall(waiter, true);
     else
         lc_relax();
     return ++waiter->steps % STEPS_BETWEEN_CLOCKS ? COMM_OK : stall(waiter, false);
+}
+
+void lc_shuffle_pause(lc_family_t *family)
+{
+    enum { ONE_IN = 4, LONGEST_NANOSECONDS = 200000 };
+    uint64_t *state = &family->progress.shuffle_state;
+    *state = lc_hash_value(*state + (uint64_t)family->root->rank, family->settings.shuffle);
+    if (*state % ONE_IN == 0)
+        nanosleep(&(struct timespec){.tv_nsec = (long)(*state / ONE_IN % LONGEST_NANOSECONDS)}, NULL);
 }

@@ -2,37 +2,60 @@
 #ifndef LC_WAIT_H
 #define LC_WAIT_H
 
+#include "base/futex.h"
 #include "core/communicator.h"
 
 enum { LC_MOST_SPINS = 1000 };
 
-/* Work of several steps, which every wait and test advances while it is registered. `advance` never blocks, and may
- * remove its own task. */
+/* Work of several steps, which every wait and test advances while it is registered. */
 typedef struct lc_task {
     lc_list_t link;
-    void (*advance)(struct lc_task *task);
+    void (*advance)(struct lc_task *task); /* never blocks, and may remove its own task */
+    bool polls_backend;                    /* it has transfers under way that move only while they are tested */
+    bool in_background;                    /* the progress thread, if there is one, advances it too */
 } lc_task_t;
+
+/* A family's tasks, and what its waits have learnt about the machine. */
+typedef struct {
+    uint64_t activity; /* rises whenever anything moves */
+    lc_list_t tasks;
+    unsigned spins;  /* polls before a wait first yields; 0 where ranks outnumber cores */
+    unsigned crowd;  /* ranks for each core, rounded up */
+    bool is_stalled; /* set for one round when a wait gets nowhere, so that tasks exceed their usual bounds */
+    unsigned idle_tests;
+    uint64_t no_yields_until;
+    uint64_t polled_at; /* by comm_progress */
+    long preemptions;   /* this thread's, when last read */
+    uint64_t shuffle_state;
+    atomic_uint asleep; /* the futex word of a rank without shared memory */
+} lc_progress_t;
+
+void lc_progress_init(lc_progress_t *progress);
+
+/* Fits waits to the number of ranks that share each core. */
+void lc_progress_set_crowd(lc_progress_t *progress, unsigned crowd);
 
 void lc_task_add(comm_t *comm, lc_task_t *task);
 void lc_task_remove(lc_task_t *task);
 
-/* One round over all routes and tasks, for calls that test rather than wait. */
+/* One round over all tasks, for calls that test rather than wait. */
 void lc_progress(comm_t *comm);
 
 /* Use:  lc_waiter_t waiter = lc_waiter(comm, call);
  *       while (!ready())
  *           COMM_TRY(lc_wait_step(&waiter));
- * Started messages and lanes are known to the watchdog. A wait on a flag of one's own in shared memory sets `rank`
- * to the rank that it currently needs, so that it is named, and its end noticed. */
+ * The watchdog knows all started messages and lanes. A wait for anything else describes itself in these members. */
 typedef struct {
     comm_t *comm;
     const char *call;
-    int rank;
-    bool polls_backend;                      /* for a transfer of the waiter's own */
+    int rank; /* whose flag in shared memory it needs now, so that the rank is named and its end noticed */
+    atomic_uint *wake_word; /* a futex word that many ranks sleep on, in place of each one's own: see lc_wake_all */
+    bool polls_backend;     /* it tests a transfer of its own */
     const comm_backend_collective_t *native; /* that transfer, if it is a collective */
-    unsigned steps, idle_steps;
-    struct lc_stall { /* the rest belongs to wait.c */
-        uint64_t began, idle_since, checked, activity;
+
+    unsigned steps, idle_steps; /* the rest belongs to wait.c and watchdog.c */
+    struct lc_stall {
+        uint64_t began, idle_since, seen, checked, activity;
         bool reported, watched;
     } stall;
 } lc_waiter_t;
@@ -43,6 +66,7 @@ static inline lc_waiter_t lc_waiter(comm_t *comm, const char *call)
     waiter.comm = comm;
     waiter.call = call;
     waiter.rank = COMM_NO_RANK;
+    waiter.wake_word = NULL;
     waiter.polls_backend = false;
     waiter.native = NULL;
     waiter.steps = waiter.idle_steps = 0;
@@ -50,17 +74,21 @@ static inline lc_waiter_t lc_waiter(comm_t *comm, const char *call)
     return waiter;
 }
 
-/* Between two polls. */
+/* A pause of some tens of nanoseconds between two polls. ARM's `yield` takes no time on most cores, but `isb` does. */
 static inline void lc_relax(void)
 {
 #if defined(__x86_64__)
     __builtin_ia32_pause();
 #elif defined(__aarch64__)
-    __asm__ volatile("yield");
+    __asm__ volatile("isb" ::: "memory");
+#elif defined(__powerpc64__)
+    __asm__ volatile("or 1,1,1; isync; or 2,2,2" ::: "memory"); /* lowers the hardware thread's priority meanwhile */
 #endif
 }
 
 /* Makes progress, then spins, yields or sleeps. Fails on a timeout, a deadlock, or the end of `rank`. */
 int lc_wait_step(lc_waiter_t *waiter);
+
+void lc_shuffle_pause(lc_family_t *family);
 
 #endif

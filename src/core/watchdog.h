@@ -3,27 +3,64 @@
 #define LC_WATCHDOG_H
 
 #include "base/clock.h"
-#include "core/family.h"
 #include "core/wait.h"
+
+/* A list of pending operations, as it is being written. */
+typedef struct {
+    char text[LC_ERROR_BYTES];
+    bool in_full; /* a line for each, with what has come from its peer unmatched; else all on one line */
+    int count;
+} lc_pending_t;
+
+/* Counts one more operation. Returns whether it should be described, and then has already written the separator. */
+bool lc_pending_add(lc_pending_t *pending);
+
+/* Something that has operations under way with peers, such as the lanes of one plan. */
+typedef struct lc_watched {
+    lc_list_t link;
+    void (*fail_orphans)(struct lc_watched *self, uint64_t now); /* those whose peers have an lc_peer_fate */
+    void (*list_pending)(struct lc_watched *self, lc_pending_t *pending);
+    /* May be NULL. Adds a line for each message that has come from `rank`, and that no receive has matched. */
+    void (*list_unmatched)(comm_t *comm, int rank, lc_pending_t *pending);
+} lc_watched_t;
+
+enum { LC_REMEMBERED_PEERS = 32 };
+
+typedef struct {
+    lc_list_t watched;
+    lc_list_t ended_peers;
+    struct {
+        int rank;
+        uint64_t at;
+    } seen_alive[LC_REMEMBERED_PEERS]; /* spares the system calls for the further messages of one peer */
+    uint64_t orphans_sought_at;
+    bool has_lost_a_peer; /* so a failure of this rank is probably not the job's first */
+    bool has_retired;     /* this rank has told the others of its end */
+    bool is_exiting;      /* only a peer's death, and not its orderly end, still fails a wait */
+} lc_watchdog_t;
+
+void lc_watchdog_init(lc_watchdog_t *watchdog);
+void lc_watchdog_destroy(lc_watchdog_t *watchdog);
+
+/* Remove it again with lc_list_remove. */
+void lc_watchdog_add(comm_t *comm, lc_watched_t *watched);
 
 /* Called at intervals, after a round of progress. */
 int lc_watchdog_check(lc_waiter_t *waiter, uint64_t now);
 
-/* Fails the messages and lanes whose peers are gone. */
+/* Fails the operations whose peers are gone. */
 void lc_watchdog_fail_orphans(lc_family_t *family, uint64_t now);
 
 /* "has ended" or "has died" once nothing more can come from this global rank; else NULL. */
 const char *lc_peer_fate(lc_family_t *family, int global_rank, uint64_t now);
 
+/* The same words as soon as the watchdog has seen the end, when the rank's last messages may still be on their way. */
+const char *lc_peer_known_end(const lc_family_t *family, int global_rank);
+
 /* Whether this global rank, which shares memory with this one, has ended or died. Any thread may ask. */
 bool lc_peer_is_gone(const lc_family_t *family, int global_rank);
 
-/* Appends a line for each message that has come from `rank`, and that no receive has matched. */
-void lc_list_unmatched(comm_t *comm, int rank, char *text, size_t capacity);
-
-/* In lanes.c, for the lanes that need no messages. */
-void lc_lanes_fail_orphans(lc_family_t *family, uint64_t now);
-int lc_lanes_list_pending(const lc_family_t *family, const char *separator, int most, bool in_full, char *text,
-                          size_t capacity);
+/* In a full list, adds a line for each message that has come from `rank`, and that no receive has matched. */
+void lc_list_unmatched(comm_t *comm, int rank, lc_pending_t *pending);
 
 #endif

@@ -1,7 +1,7 @@
 #include "device_link/monitor.h"
 
 #include "base/thread.h"
-#include "core/watchdog.h"
+#include "core/family.h"
 
 #include <pthread.h>
 #include <stdlib.h>

@@ -72,9 +72,10 @@ static bool is_send(const lc_user_message_t *self)
 static const char *why_not_gpu_aware(const lc_user_message_t *self)
 {
     const lc_family_t *family = comm_of(self)->family;
-    return self->message.path != LC_PATH_TAGGED ? "the backend doesn't carry it as it is"
-           : !family->settings.gpu_aware        ? "COMM_GPU_AWARE is off"
-           : !family->gpu->self.gpu_aware       ? "the backend isn't GPU-aware, or can't say"
+    return self->message.path != LC_PATH_TAGGED     ? "the backend doesn't carry it as it is"
+           : !family->settings.gpu_aware            ? "COMM_GPU_AWARE is off"
+           : !family->gpu->self.gpu_aware           ? "the backend isn't GPU-aware, or can't say"
+           : family->backend.limits.guards_receives ? "the backend could overrun a receive in device memory"
            : !lc_is_dense(&self->buffer) || bytes_of(self) < LC_SHORT_BYTES ? "it is strided or short"
                                                                             : NULL;
 }

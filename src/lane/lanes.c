@@ -1,6 +1,5 @@
 /* Exchanging on lanes. */
 #include "base/copy.h"
-#include "core/watchdog.h"
 #include "lane/lanes_private.h"
 
 #include <inttypes.h>
@@ -37,9 +36,11 @@ static void post(lc_lanes_t *lanes, lc_lane_t *lane, const comm_buffer_t *buffer
     lane->bytes = bytes;
     lane->count++;
     if (LC_OBSERVING(lanes->comm))
-        lc_observe_lane(&lanes->sender, &lane->track, &lane->message, lane->spec.name,
-                        (uint64_t)lanes->serial << 32 | lane->spec.id, bytes);
+        lc_hooks(lanes->comm)
+            ->lane(&lanes->sender, &lane->track, &lane->message, lane->spec.name,
+                   (uint64_t)lanes->serial << 32 | lane->spec.id, bytes);
     if (!lane->direct) {
+        lane->message.flags = (uint8_t)((lane->message.flags & ~LC_LIBRARY_BUFFER) | (buffer ? 0 : LC_LIBRARY_BUFFER));
         lc_message_start(&lane->message, buffer ? *buffer : comm_contiguous(lane->slots[0], bytes));
     } else if (lane->status != COMM_ERR_PEER) {
         lane->status = COMM_OK;
@@ -89,7 +90,7 @@ void lc_lanes_flush(lc_lanes_t *lanes)
     for (int i = 0; i < lanes->untold_count; i++)
         if (lanes->untold[i]->member)
             lc_member_wake(lanes->untold[i]->member);
-    lanes->comm->family->activity += (uint64_t)lanes->untold_count;
+    lanes->comm->family->progress.activity += (uint64_t)lanes->untold_count;
     lanes->untold_count = 0;
 }
 
@@ -98,8 +99,8 @@ static bool peer_has_caught_up(const lc_lane_t *lane)
     return (int32_t)(atomic_load_explicit(lane->heard, memory_order_acquire) - lane->count) >= 0;
 }
 
-/* Starts a short message's next misses, all at once: on what has arrived, or on the outbox that the peer has just given
- * up. Along a long one the hardware fetches ahead by itself. */
+/* Prefetches all cache lines of a short message at once: those that have arrived, or those of the outbox that the peer
+ * has just given up. For a long message the hardware prefetches by itself. */
 static inline void look_ahead(const lc_lane_t *lane)
 {
     for (size_t at = 0; at < lane->bytes; at += LC_LINE_BYTES) {
@@ -119,7 +120,7 @@ static inline bool is_done(lc_lanes_t *lanes, lc_lane_t *self)
     self->pending = false;
     if (self->member && !lc_is_long_copy(&lanes->comm->family->caches, self->bytes))
         look_ahead(self);
-    lanes->comm->family->activity++;
+    lanes->comm->family->progress.activity++;
     if (lanes->comm->family->settings.verify && !self->spec.is_send) {
         const lc_checksum_t *checksum = &self->checksums[self->count & 1];
         self->found_crc = slot_crc(self);
@@ -134,7 +135,7 @@ bool lc_lane_done(lc_lanes_t *lanes, int lane)
     if (!is_done(lanes, &lanes->lanes[lane]))
         return false;
     if (LC_OBSERVING(lanes->comm))
-        lc_observe_lane_done(lanes->comm->observer, &lanes->sender, &lanes->lanes[lane].track);
+        lc_hooks(lanes->comm)->lane_done(lanes->comm->observer, &lanes->sender, &lanes->lanes[lane].track);
     return true;
 }
 
@@ -169,36 +170,30 @@ comm_route_t lc_lane_route(const lc_lanes_t *lanes, int lane)
     return lc_message_route(&lanes->lanes[lane].message, lanes->lanes[lane].spec.capacity);
 }
 
-void lc_lanes_fail_orphans(lc_family_t *family, uint64_t now)
+void lc_lanes_fail_orphans(lc_watched_t *watched, uint64_t now)
 {
-    LC_LIST_EACH (node, &family->lanes) {
-        lc_lanes_t *lanes = LC_CONTAINER(node, lc_lanes_t, link);
-        for (lc_lane_t *lane = lanes->lanes; lane < lanes->lanes + lanes->count; lane++) {
-            if (!lane->pending)
-                continue;
-            lane->fate = lc_peer_fate(family, lc_global_rank(lanes->comm, lane->spec.rank), now);
-            if (lane->fate && !peer_has_caught_up(lane)) {
-                lane->pending = false;
-                lane->status = COMM_ERR_PEER;
-            }
+    lc_lanes_t *lanes = LC_CONTAINER(watched, lc_lanes_t, watched);
+    for (lc_lane_t *lane = lanes->lanes; lane < lanes->lanes + lanes->count; lane++) {
+        if (!lane->pending)
+            continue;
+        lane->fate = lc_peer_fate(lanes->comm->family, lc_global_rank(lanes->comm, lane->spec.rank), now);
+        if (lane->fate && !peer_has_caught_up(lane)) {
+            lane->pending = false;
+            lane->status = COMM_ERR_PEER;
         }
     }
 }
 
-int lc_lanes_list_pending(const lc_family_t *family, const char *separator, int most, bool in_full, char *text,
-                          size_t capacity)
+void lc_lanes_list_pending(lc_watched_t *watched, lc_pending_t *pending)
 {
-    int count = 0, last_rank = COMM_NO_RANK;
-    for (const lc_list_t *node = family->lanes.next; node != &family->lanes; node = node->next) {
-        const lc_lanes_t *lanes = LC_CONTAINER(node, lc_lanes_t, link);
-        for (const lc_lane_t *lane = lanes->lanes; lane < lanes->lanes + lanes->count; lane++)
-            if (lane->pending && !peer_has_caught_up(lane) && count++ < most) {
-                lc_append(text, capacity, "%s", separator);
-                describe(lane, text, capacity);
-                if (in_full && lane->spec.rank != last_rank)
-                    lc_list_unmatched(lanes->comm, lane->spec.rank, text, capacity);
-                last_rank = lane->spec.rank;
-            }
+    const lc_lanes_t *lanes = LC_CONTAINER(watched, lc_lanes_t, watched);
+    int last_rank = COMM_NO_RANK;
+    for (const lc_lane_t *lane = lanes->lanes; lane < lanes->lanes + lanes->count; lane++) {
+        if (!lane->pending || peer_has_caught_up(lane) || !lc_pending_add(pending))
+            continue;
+        describe(lane, pending->text, sizeof pending->text);
+        if (lane->spec.rank != last_rank)
+            lc_list_unmatched(lanes->comm, lane->spec.rank, pending);
+        last_rank = lane->spec.rank;
     }
-    return count;
 }

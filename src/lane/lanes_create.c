@@ -14,7 +14,7 @@
 typedef struct {
     uint64_t block; /* 0 if this end has none */
     uint64_t receives_hash, sends_hash;
-    uint32_t first_tag, unused;
+    lc_tag_run_t tags;
 } offer_t;
 
 typedef struct {
@@ -65,7 +65,8 @@ static lc_lanes_t *make_bundles(comm_t *comm, const char *label, const lc_lane_s
         return NULL;
     lanes->comm = comm;
     lanes->serial = comm->lanes_made;
-    lc_list_append(&comm->family->lanes, &lanes->link);
+    lanes->watched = (lc_watched_t){.fail_orphans = lc_lanes_fail_orphans, .list_pending = lc_lanes_list_pending};
+    lc_watchdog_add(comm, &lanes->watched);
     lanes->untold = calloc((size_t)count + 1, sizeof(lc_lane_t *));
     lanes->sorted = calloc((size_t)count + 1, sizeof(lc_lane_t *));
     lanes->bundles = calloc((size_t)count + 1, sizeof *lanes->bundles);
@@ -123,8 +124,9 @@ static int prepare_bundle(comm_t *comm, const char *call, lc_bundle_t *bundle, o
                                : alignment_of(spec) - LC_LINE_PAIR_BYTES +
                                      2 * (padded(spec->descriptor_bytes) + slot_bytes(spec));
     }
-    offer->first_tag = comm->next_lane_tag;
-    comm->next_lane_tag += (uint32_t)bundle->receives;
+    if (!lc_lane_tags_take(comm, (uint32_t)bundle->receives, &bundle->tags))
+        return lc_out_of_memory(comm, call);
+    offer->tags = bundle->tags;
 
     lc_lane_t *first = bundle->lanes[0];
     init_message(comm, first, 0, 0);
@@ -188,12 +190,11 @@ static void wire_direct(comm_t *comm, lc_bundle_t *bundle, bool is_send)
 
 static int wire_backend(comm_t *comm, const char *call, lc_bundle_t *bundle, const handshake_t *shake)
 {
+    uint32_t receive_tag = lc_first_lane_tag(&shake->mine.tags, &shake->theirs.tags);
+    uint32_t send_tag = lc_first_lane_tag(&shake->theirs.tags, &shake->mine.tags);
     for (int i = 0; i < bundle->receives + bundle->sends; i++) {
         lc_lane_t *lane = bundle->lanes[i];
-        init_message(comm, lane,
-                     lane->spec.is_send ? shake->theirs.first_tag + (uint32_t)(i - bundle->receives)
-                                        : shake->mine.first_tag + (uint32_t)i,
-                     LC_BACKEND_ONLY);
+        init_message(comm, lane, lane->spec.is_send ? send_tag++ : receive_tag++, LC_BACKEND_ONLY);
         size_t alignment = alignment_of(&lane->spec);
         lane->slots[0] = lane->slots[1] = lane->spec.device_memory && lane->message.path == LC_PATH_TAGGED
                                               ? lane->spec.device_memory
@@ -226,6 +227,7 @@ static int wire(comm_t *comm, const char *call, lc_bundle_t *bundle, const hands
         release_blocks(comm, bundle);
         return wire_backend(comm, call, bundle, shake);
     }
+    lc_lane_tags_give(comm, &bundle->tags);
     wire_direct(comm, bundle, false);
     wire_direct(comm, bundle, true);
     return COMM_OK;
@@ -281,14 +283,18 @@ void lc_lanes_destroy(lc_lanes_t *lanes)
     for (int i = 0; i < lanes->count; i++) {
         lc_lane_t *lane = &lanes->lanes[i];
         /* A backend that can't withdraw a message may yet use its slot, so that one is never freed. */
-        bool in_use = lane->message.active && !lanes->comm->family->registry;
+        bool in_use = lane->message.active && !lc_has_thread_ranks(lanes->comm);
+        if (lane->message.active)
+            lc_lane_tags_note_abandoned(lanes->comm);
         lc_message_destroy(&lane->message);
         if (!lane->direct && !in_use && lane->slots[0] != lane->spec.device_memory)
             free(lane->slots[0]);
     }
-    for (int i = 0; i < lanes->bundle_count; i++)
+    for (int i = 0; i < lanes->bundle_count; i++) {
         release_blocks(lanes->comm, &lanes->bundles[i]);
-    lc_list_remove(&lanes->link);
+        lc_lane_tags_give(lanes->comm, &lanes->bundles[i].tags);
+    }
+    lc_list_remove(&lanes->watched.link);
     free(lanes->untold);
     free(lanes->sorted);
     free(lanes->bundles);

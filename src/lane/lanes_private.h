@@ -4,6 +4,7 @@
 
 #include "core/observe.h"
 #include "lane/lanes.h"
+#include "lane/tags.h"
 #include "path/paths.h"
 
 typedef struct {
@@ -12,7 +13,7 @@ typedef struct {
     bool pending;
     bool direct; /* the sender writes the receiver's slots; else `message` carries slots[0] */
     int status;
-    atomic_uint *heard, *told;
+    atomic_uint *heard, *told; /* the peer's count in this end's memory, and the reverse */
     char *slots[2], *descriptors[2];
     lc_member_t *member;      /* to wake; NULL if the peer is this rank */
     lc_checksum_t *checksums; /* one per slot */
@@ -32,12 +33,13 @@ typedef struct {
     int receives, sends;
     char *mine, *theirs; /* counters, checksums and inboxes */
     bool is_private;     /* `mine` is from malloc */
+    lc_tag_run_t tags;   /* of the receives, if they take the backend */
 } lc_bundle_t;
 
 struct lc_lanes {
     comm_t *comm;
-    lc_list_t link;
-    lc_lane_t **untold;
+    lc_watched_t watched;
+    lc_lane_t **untold; /* lanes whose new counts the next flush stores */
     int untold_count;
     bool needs_fence;
     lc_lane_t **sorted;
@@ -47,5 +49,9 @@ struct lc_lanes {
     lc_sender_t sender;
     lc_lane_t lanes[];
 };
+
+/* For the watchdog, which knows the lanes that take the backend by their messages. */
+void lc_lanes_fail_orphans(lc_watched_t *watched, uint64_t now);
+void lc_lanes_list_pending(lc_watched_t *watched, lc_pending_t *pending);
 
 #endif

@@ -1,2 +1,2 @@
 comm_sources(
-  lanes.c lanes_create.c)
+  lanes.c lanes_create.c tags.c)

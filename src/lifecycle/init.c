@@ -1,9 +1,9 @@
-/* Families for a program that owns main. */
+/* The ways to get a family outside comm_run: comm_init, adopting a communicator, and cloning. */
 #include "bootstrap/agree.h"
 #include "bootstrap/channel.h"
+#include "core/progress_thread.h"
 #include "device_attach/attach.h"
 #include "lifecycle/opening.h"
-#include "trace/attach.h"
 
 #include <stdlib.h>
 
@@ -16,14 +16,15 @@ static int open_here(lc_opening_t *opening, comm_t **comm)
     return status;
 }
 
-int comm_init(int *argc, char ***argv, const comm_options_t *options, comm_t **comm)
+int lc_init(const comm_backend_t *backend, int *argc, char ***argv, const comm_options_t *options, comm_t **comm)
 {
-    LC_REQUIRE(NULL, __func__, comm);
+    const char *call = "comm_init";
+    LC_REQUIRE(NULL, call, comm);
     *comm = NULL;
     lc_opening_t opening;
-    COMM_TRY(lc_opening_prepare(&opening, __func__, options, NULL));
+    COMM_TRY(lc_opening_prepare(&opening, call, options, backend));
     if (opening.options.backend->prepare && opening.options.ranks > 1)
-        return lc_fail(NULL, COMM_ERR_ARGUMENT, __func__, "options.ranks is %d, but only comm_run starts thread ranks",
+        return lc_fail(NULL, COMM_ERR_ARGUMENT, call, "options.ranks is %d, but only comm_run starts thread ranks",
                        opening.options.ranks);
     opening.how.argc = argc;
     opening.how.argv = argv;
@@ -38,23 +39,9 @@ int comm_backend_adopt(const comm_backend_t *backend, const void *native, const 
     LC_REQUIRE(NULL, call, backend);
     lc_opening_t opening;
     COMM_TRY(lc_opening_prepare(&opening, call, options, backend));
+    opening.backend_is_default = false;
     opening.how.native = native;
     return open_here(&opening, comm);
-}
-
-int comm_finalize(comm_t *comm)
-{
-    if (!comm)
-        return COMM_OK;
-    if (comm != comm->family->root)
-        return lc_fail(comm, COMM_ERR_ARGUMENT, __func__, "this is a split or a team; use comm_free");
-    if (comm->family->belongs_to_run)
-        return lc_fail(comm, COMM_ERR_STATE, __func__, "comm_run ends this communicator itself");
-    lc_observer_stop(comm, true);
-    lc_observer_conclude(comm, __func__);
-    lc_family_retire(comm, true);
-    lc_family_close(comm);
-    return COMM_OK;
 }
 
 static int duplicate_channel(comm_t *comm, const char *call, int status, comm_channel_t **channel)
@@ -79,9 +66,10 @@ int comm_backend_export(comm_t *comm, const comm_backend_t *backend, comm_channe
     const char *call = "comm_export";
     LC_REQUIRE(NULL, call, comm);
     LC_REQUIRE(comm, call, backend);
-    if (comm->family->given_backend != backend)
+    LC_ENTER(comm);
+    if (comm->family->backend.given != backend)
         return lc_fail(comm, COMM_ERR_UNSUPPORTED, call, "the communicator runs on the %s backend, not on %s",
-                       comm->family->backend->name, backend->name);
+                       comm->family->backend.slots.name, backend->name);
     comm_channel_t *made = NULL;
     COMM_TRY(duplicate_channel(
         comm, call, channel ? COMM_OK : lc_fail(comm, COMM_ERR_ARGUMENT, call, "the place for the result is NULL"),
@@ -102,7 +90,7 @@ static int prepare_clone(comm_t *comm, const comm_options_t *given, lc_opening_t
     const lc_settings_t *parent = &family->settings;
     comm_options_t options;
     COMM_TRY(lc_read_options(comm, "comm_clone", given, &options, sizeof options));
-    if (options.backend && options.backend != family->given_backend)
+    if (options.backend && options.backend != family->backend.given)
         return lc_fail(comm, COMM_ERR_ARGUMENT, "comm_clone", "a clone can't have another backend");
     options.shm = inherited(options.shm, parent->shm);
     options.loopback = inherited(options.loopback, parent->loopback);
@@ -115,23 +103,25 @@ static int prepare_clone(comm_t *comm, const comm_options_t *given, lc_opening_t
     options.gpu_on_demand = inherited(options.gpu_on_demand, parent->gpu_on_demand);
     options.nccl = inherited(options.nccl, parent->nccl);
     options.stats = inherited(options.stats, parent->stats);
+    options.progress = inherited(options.progress, parent->progress);
     options.trace = options.trace ? options.trace : parent->trace;
-    COMM_TRY(lc_opening_prepare(opening, "comm_clone", &options, family->given_backend));
+    COMM_TRY(lc_opening_prepare(opening, "comm_clone", &options, family->backend.given));
     lc_settings_t *settings = &opening->settings;
     if (!options.ranks_per_host) {
         settings->ranks_per_host = parent->ranks_per_host;
-        opening->pretended_host = family->pretended_host;
+        opening->pretended_host = family->hosts.pretended;
     }
     settings->rack = options.rack ? settings->rack : parent->rack;
     settings->timeout = options.timeout > 0 ? settings->timeout : parent->timeout;
     settings->shuffle = options.shuffle ? settings->shuffle : parent->shuffle;
+    if (!options.progress_cores)
+        settings->progress_cores = parent->progress_cores;
     if (!options.log) {
         settings->log = parent->log;
         settings->log_arg = parent->log_arg;
     }
-    opening->registry = family->registry;
-    opening->how.rank = family->thread;
-    opening->is_clone = true;
+    opening->registry = family->thread.registry;
+    opening->how.rank = family->thread.seat;
     opening->parent = comm;
     opening->chosen_device = lc_gpu_chosen(settings);
     return opening->status;
@@ -140,24 +130,24 @@ static int prepare_clone(comm_t *comm, const comm_options_t *given, lc_opening_t
 int comm_clone(comm_t *comm, const comm_options_t *options, comm_t **clone)
 {
     LC_REQUIRE(NULL, __func__, comm);
-    lc_opening_t opening = {0};
-    int *threads = malloc((size_t)comm->size * sizeof(int));
-    int status = !clone     ? lc_fail(comm, COMM_ERR_ARGUMENT, __func__, "clone is NULL")
-                 : !threads ? lc_out_of_memory(comm, __func__)
-                            : prepare_clone(comm, options, &opening);
-    if (clone)
-        *clone = NULL;
+    LC_ENTER(comm);
     comm_channel_t *channel = NULL;
-    status = duplicate_channel(comm, __func__, status, &channel);
-    if (status == COMM_OK && threads) {
-        for (int rank = 0; rank < comm->size; rank++)
-            threads[rank] = comm->family->places[lc_global_rank(comm, rank)].thread;
-        opening.threads = threads;
-        comm_backend_limits_t limits = comm->family->limits;
-        limits.rank = comm->rank;
-        limits.size = comm->size;
-        status = lc_family_start(&opening, channel, &limits, clone);
+    if (!clone)
+        return duplicate_channel(comm, __func__, lc_fail(comm, COMM_ERR_ARGUMENT, __func__, "clone is NULL"), &channel);
+    *clone = NULL;
+    lc_opening_t opening = {0};
+    COMM_TRY(duplicate_channel(comm, __func__, prepare_clone(comm, options, &opening), &channel));
+    comm_backend_limits_t limits = *lc_backend_limits(comm);
+    limits.rank = comm->rank;
+    limits.size = comm->size;
+    COMM_TRY(lc_family_start(&opening, channel, &limits, clone));
+    lc_family_t *family = (*clone)->family;
+    family->backend.opener = comm->family->backend.opener;
+    family->run = comm->family->run;
+    if (family->run) {
+        pthread_mutex_lock(&family->run->lock);
+        lc_list_append(&family->run->clones, &family->run_link);
+        pthread_mutex_unlock(&family->run->lock);
     }
-    free(threads);
-    return status;
+    return COMM_OK;
 }

@@ -1,17 +1,16 @@
 #include "lifecycle/opening.h"
 
+#include "base/cpus.h"
 #include "bootstrap/agree.h"
 #include "bootstrap/hosts.h"
 #include "collective/attach.h"
-#include "core/wait.h"
+#include "core/progress_thread.h"
 #include "device_attach/attach.h"
 #include "path/paths.h"
 #include "trace/attach.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-const comm_backend_t *LC_DEFAULT_BACKEND(void);
 
 static int check_backend(const char *call, const comm_backend_t *backend)
 {
@@ -25,19 +24,23 @@ static int check_backend(const char *call, const comm_backend_t *backend)
     return COMM_OK;
 }
 
-/* Else a program of the single build under mpiexec, or one under another MPI's, would pass for a parallel job. */
+/* Without it, a program of the single build under mpiexec, or one under the wrong launcher, would pass for a parallel
+ * job. */
 static void warn_of_launcher(const lc_opening_t *opening)
 {
     const char *size = getenv("OMPI_COMM_WORLD_SIZE");
     size = size ? size : getenv("PMI_SIZE");
+    bool is_srun = !size && getenv("SLURM_STEP_NUM_TASKS");
+    size = is_srun ? getenv("SLURM_STEP_NUM_TASKS") : size;
     long processes = size ? strtol(size, NULL, 10) : 1;
     if (processes <= 1)
         return;
     char line[LC_ERROR_BYTES] = "";
     lc_append(line, sizeof line,
               "%s: the launcher started %ld processes, but on the %s backend each is a job of its own; build latcomm "
-              "with that launcher's MPI",
-              opening->call, processes, opening->options.backend->name);
+              "with that launcher's MPI%s",
+              opening->call, processes, opening->options.backend->name,
+              is_srun ? ", and give srun the --mpi that it needs" : "");
     lc_settings_log(&opening->settings, line);
 }
 
@@ -46,14 +49,15 @@ int lc_opening_prepare(lc_opening_t *opening, const char *call, const comm_optio
 {
     *opening = (lc_opening_t){.call = call, .failure_is_shared = true, .pretended_host = -1};
     opening->status = lc_read_options(NULL, call, options, &opening->options, sizeof opening->options);
-    opening->backend_is_default = !opening->options.backend && !backend;
+    opening->backend_is_default = !opening->options.backend;
     if (!opening->options.backend)
-        opening->options.backend = backend ? backend : LC_DEFAULT_BACKEND();
+        opening->options.backend = backend;
     opening->settings = (lc_settings_t){.log = opening->options.log, .log_arg = opening->options.log_arg};
     COMM_TRY(check_backend(call, opening->options.backend));
     if (opening->status == COMM_OK)
-        opening->status = lc_settings_read(NULL, call, &opening->options, &opening->settings);
-    opening->how = (comm_backend_open_t){.multithreaded = opening->options.multithreaded, .size = 1};
+        opening->status = lc_settings_read(call, &opening->options, &opening->settings);
+    opening->how =
+        (comm_backend_open_t){.multithreaded = opening->options.multithreaded || opening->settings.progress, .size = 1};
     return COMM_OK;
 }
 
@@ -69,7 +73,10 @@ int lc_family_open(lc_opening_t *opening, comm_t **comm)
     comm_backend_limits_t limits = {0};
     int status = opening->options.backend->open(&opening->how, &channel, &limits);
     if (status != COMM_OK)
-        return lc_fail(NULL, status, opening->call, "%s", comm_error());
+        return lc_fail(NULL, status, opening->call, "%s%s", comm_error(),
+                       status == COMM_ERR_UNSUPPORTED && opening->settings.progress
+                           ? "; COMM_PROGRESS needs that too, since its thread calls the backend"
+                           : "");
     comm_fail(COMM_OK, "%s", settings_error);
     if (limits.rank < 0 || limits.rank >= limits.size || limits.largest_message < 256) {
         opening->options.backend->close(channel);
@@ -82,25 +89,90 @@ int lc_family_open(lc_opening_t *opening, comm_t **comm)
     return lc_family_start(opening, channel, &limits, comm);
 }
 
+/* A clone's backend is already open, so `open` can't refuse it. */
+static int check_threads(const lc_opening_t *opening, const comm_t *root)
+{
+    comm_backend_threads_t threads = lc_backend_limits(root)->threads;
+    if (!opening->how.multithreaded || threads == COMM_BACKEND_ANY_THREADS)
+        return COMM_OK;
+    const char *wish = opening->settings.progress ? "COMM_PROGRESS" : "multithreaded";
+    if (opening->settings.progress && threads != COMM_BACKEND_UNKNOWN_THREADS)
+        return lc_fail(root, COMM_ERR_UNSUPPORTED, opening->call,
+                       "%s needs MPI_THREAD_MULTIPLE, but the %s backend was started at a lower level; set "
+                       "multithreaded in the first communicator's options",
+                       wish, comm_backend_name(root));
+    if (root->rank == 0)
+        lc_log(root, "%s: %s needs MPI_THREAD_MULTIPLE, but the %s backend %s", opening->call, wish,
+               comm_backend_name(root),
+               threads == COMM_BACKEND_UNKNOWN_THREADS ? "was already running, and can't tell its level"
+                                                       : "was started at a lower level");
+    return COMM_OK;
+}
+
+static int start_progress_thread(comm_t *root, const char *call)
+{
+    int status = lc_progress_thread_start(root, call);
+    LC_ENTER(root);
+    return lc_agree(root, call, status);
+}
+
 static int join_others(const lc_opening_t *opening, comm_t *root)
 {
     const lc_settings_t *settings = &opening->settings;
-    lc_agreed_value_t terms[] = {{"COMM_SHM", -1, settings->shm},
-                                 {"COMM_LOOPBACK", -1, settings->loopback},
-                                 {"COMM_RANKS_PER_HOST", -1, settings->ranks_per_host},
-                                 {"COMM_VERIFY", -1, settings->verify},
-                                 {"COMM_NCCL", -1, settings->nccl},
-                                 {"COMM_STATS", -1, settings->stats},
-                                 {"whether COMM_TRACE is set", -1, *settings->trace != 0}};
+    lc_agreed_value_t values[] = {{"COMM_SHM", -1, settings->shm},
+                                  {"COMM_LOOPBACK", -1, settings->loopback},
+                                  {"COMM_RANKS_PER_HOST", -1, settings->ranks_per_host},
+                                  {"COMM_VERIFY", -1, settings->verify},
+                                  {"COMM_NCCL", -1, settings->nccl},
+                                  {"COMM_STATS", -1, settings->stats},
+                                  {"whether COMM_TRACE is set", -1, *settings->trace != 0}};
     int status = opening->status;
     if (status != COMM_OK && strncmp(comm_error(), opening->call, strlen(opening->call)) == 0)
         lc_set_error(root, opening->call, "%s", comm_error() + strlen(opening->call) + strlen(": "));
-    COMM_TRY(lc_agree_on(root, opening->call, status, terms, sizeof terms / sizeof *terms));
+    if (status == COMM_OK)
+        status = check_threads(opening, root);
+    COMM_TRY(lc_agree_on(root, opening->call, status, values, sizeof values / sizeof *values));
     root->family->settings.verify = settings->verify; /* it changes the protocol, so only once all agree */
     COMM_TRY(lc_hosts_discover(root, opening->call));
-    COMM_TRY(lc_gpu_attach(root, opening->call, opening->chosen_device, opening->is_clone));
+    COMM_TRY(lc_gpu_attach(root, opening->call, opening->chosen_device, opening->parent));
     COMM_TRY(lc_collectives_attach(root, opening->call));
-    return lc_observer_attach(root, opening->call, opening->parent);
+    COMM_TRY(lc_observer_attach(root, opening->call, opening->parent));
+    return start_progress_thread(root, opening->call);
+}
+
+/* False if out of memory. */
+static bool take_seats(const lc_opening_t *opening, comm_t *root)
+{
+    const comm_t *parent = opening->parent;
+    lc_thread_rank_t *thread = &root->family->thread;
+    thread->is_clone = parent;
+    thread->seat = opening->how.rank;
+    if (!parent || !opening->registry)
+        return true;
+    thread->seats = malloc((size_t)root->size * sizeof(int));
+    for (int rank = 0; thread->seats && rank < root->size; rank++)
+        thread->seats[rank] = lc_seat_of(&parent->family->thread, lc_global_rank(parent, rank));
+    return thread->seats;
+}
+
+static void configure(const lc_opening_t *opening, comm_t *root)
+{
+    lc_family_t *family = root->family;
+    family->settings = opening->settings;
+    family->settings.verify = false;
+    int per_host = family->settings.ranks_per_host;
+    family->hosts.pretended = opening->pretended_host >= 0 ? opening->pretended_host
+                              : per_host                   ? root->rank / per_host
+                                                           : 0;
+    family->thread.registry = opening->registry;
+    if (!opening->registry)
+        return;
+    lc_registry_hold(opening->registry);
+    lc_registry_count_clone(opening->registry, family->thread.is_clone);
+    /* Thousands of threads must wait politely from the start, before the survey of hosts has counted them. */
+    int cores = lc_usable_cpus();
+    if (root->size > cores)
+        lc_progress_set_crowd(&family->progress, (unsigned)((root->size + cores - 1) / cores));
 }
 
 int lc_family_start(lc_opening_t *opening, comm_channel_t *channel, const comm_backend_limits_t *limits, comm_t **comm)
@@ -110,32 +182,22 @@ int lc_family_start(lc_opening_t *opening, comm_channel_t *channel, const comm_b
     bool may_close_alone = opening->registry || limits->size == 1;
     opening->rank = limits->rank;
     comm_t *root = lc_family_create(backend, channel, limits);
-    int status = root ? COMM_OK : lc_out_of_memory(opening->parent, opening->call);
+    bool is_made = root && lc_paths_attach(root) && take_seats(opening, root);
+    int status = is_made ? COMM_OK : lc_out_of_memory(opening->parent, opening->call);
     if (opening->parent) /* a rank without a family has no other way to tell the rest */
         status = lc_agree(opening->parent, opening->call, status);
-    if (!root || status != COMM_OK) {
-        if (root)
+    if (!is_made || status != COMM_OK) {
+        if (root) {
+            root->channel = NULL;
+            lc_paths_detach(root->family);
             lc_family_destroy(root->family);
-        else if (may_close_alone || opening->parent)
+        }
+        if (may_close_alone || opening->parent)
             backend->close(channel);
         return status;
     }
     lc_family_t *family = root->family;
-    family->settings = opening->settings;
-    family->settings.verify = false;
-    family->registry = opening->registry;
-    family->thread = opening->how.rank;
-    family->leads_thread = !opening->is_clone;
-    family->pretended_host = opening->pretended_host >= 0      ? opening->pretended_host
-                             : family->settings.ranks_per_host ? root->rank / family->settings.ranks_per_host
-                                                               : 0;
-    if (opening->is_clone)
-        for (int rank = 0; rank < root->size; rank++)
-            family->places[rank].thread = opening->threads[rank];
-    if (family->registry) {
-        lc_registry_hold(family->registry);
-        lc_registry_count_clone(family->registry, opening->is_clone);
-    }
+    configure(opening, root);
     status = join_others(opening, root);
     if (status == COMM_OK) {
         *comm = root;
@@ -143,73 +205,11 @@ int lc_family_start(lc_opening_t *opening, comm_channel_t *channel, const comm_b
     }
     char error[LC_ERROR_BYTES] = "";
     lc_append(error, sizeof error, "%s", comm_error());
-    opening->failure_is_shared = family->agreed;
-    if (family->agreed)
-        lc_family_retire(root, false);
+    opening->failure_is_shared = family->setup.all_know;
+    if (family->setup.all_know)
+        lc_family_retire(root);
     else if (!may_close_alone)
         root->channel = NULL;
     lc_family_close(root);
     return comm_fail(status, "%s", error);
-}
-
-static void report_live_handles(const comm_t *root)
-{
-    enum { MOST_KINDS = 16 };
-    const char *kinds[MOST_KINDS];
-    int counts[MOST_KINDS] = {0}, used = 0;
-    LC_LIST_EACH (node, &root->family->handles) {
-        const char *kind = LC_CONTAINER(node, lc_handle_t, link)->kind;
-        int i = 0;
-        while (i < used && i < MOST_KINDS - 1 && strcmp(kinds[i], kind) != 0)
-            i++;
-        if (i == used)
-            kinds[used++] = kind;
-        counts[i]++;
-    }
-    char text[LC_ERROR_BYTES] = "";
-    for (int i = 0; i < used; i++)
-        lc_append(text, sizeof text, "%s%s (%d)", i ? ", " : "", kinds[i], counts[i]);
-    if (used)
-        lc_log(root, "handles still alive at finalize: %s", text);
-}
-
-static void flush_envelopes(comm_t *root)
-{
-    lc_waiter_t waiter = lc_waiter(root, "comm_finalize");
-    while (lc_envelopes_unsent(root->family) && lc_wait_step(&waiter) == COMM_OK)
-        ;
-}
-
-void lc_family_retire(comm_t *root, bool report_handles)
-{
-    lc_family_t *family = root->family;
-    if (report_handles)
-        report_live_handles(root);
-    /* Newest first, so that each goes before what it was made from. */
-    while (!lc_list_empty(&family->handles)) {
-        lc_handle_t *handle = LC_CONTAINER(family->handles.previous, lc_handle_t, link);
-        handle->destroy(handle);
-    }
-    lc_hosts_announce_end(family);
-    if (family->registry && family->leads_thread)
-        lc_registry_end(family->registry, family->thread);
-    family->retired = true;
-    flush_envelopes(root);
-}
-
-void lc_family_close(comm_t *root)
-{
-    lc_family_t *family = root->family;
-    lc_registry_t *registry = family->registry;
-    if (family->retired && root->channel)
-        flush_envelopes(root);
-    lc_observer_detach(root);
-    lc_collectives_detach(root);
-    lc_gpu_detach(root);
-    lc_hosts_announce_end(family);
-    lc_hosts_leave(family);
-    if (registry)
-        lc_registry_count_clone(registry, family->leads_thread ? 0 : -1);
-    lc_family_destroy(family);
-    lc_registry_release(registry);
 }

@@ -1,29 +1,35 @@
-/* Opening and closing a family, for comm_init, comm_run and their kin. */
+/* Opening and closing a family, for comm_init, comm_run, comm_clone and adoptions. */
 #ifndef LC_OPENING_H
 #define LC_OPENING_H
 
 #include "core/family.h"
+
+/* One rank of comm_run. It knows its clones, so that it can end those that the user's function leaves alive. */
+typedef struct lc_run_rank {
+    comm_t *root;
+    pthread_mutex_t lock; /* other threads make and end clones too */
+    lc_list_t clones;
+} lc_run_rank_t;
 
 typedef struct {
     const char *call;
     comm_options_t options; /* with the backend filled in */
     bool backend_is_default;
     lc_settings_t settings;
-    int status; /* of reading those, with comm_error(); a failure is told to all ranks */
+    int status; /* of reading the options and settings; a failure is kept in comm_error(), and told to all ranks */
     comm_backend_open_t how;
-    lc_registry_t *registry; /* thread ranks */
+    lc_registry_t *registry; /* NULL unless ranks are threads */
     int chosen_device;       /* the GPU that the thread had before the backend opened, or -1 */
-    bool is_clone;
-    comm_t *parent;     /* a clone's */
-    int pretended_host; /* a clone's, unless it pretends anew */
-    const int *threads; /* a clone's ranks' places in the registry */
+    comm_t *parent;          /* NULL unless this is a clone */
+    int pretended_host;      /* -1 unless a clone keeps its parent's */
 
-    /* Set by opening, for deciding who reports a failure. */
+    /* Opening sets these, for deciding who reports a failure. */
     int rank;
     bool failure_is_shared;
 } lc_opening_t;
 
-/* Fails only if there is no backend to go on with; other failures are left in `status`. */
+/* `backend` is used unless the options name one. Fails only if that backend is unusable, since the ranks need it to
+ * tell each other of failures; those are left in `status`. */
 int lc_opening_prepare(lc_opening_t *opening, const char *call, const comm_options_t *options,
                        const comm_backend_t *backend);
 
@@ -33,9 +39,20 @@ int lc_family_open(lc_opening_t *opening, comm_t **comm);
 /* The same on a channel that exists, which it takes over. */
 int lc_family_start(lc_opening_t *opening, comm_channel_t *channel, const comm_backend_limits_t *limits, comm_t **comm);
 
-/* Frees the handles that are left, and lets the other ranks know that nothing more will come. */
-void lc_family_retire(comm_t *root, bool report_handles);
+/* Logs the handles that are still alive, and so many clones, if there are any. */
+void lc_family_report_handles(const comm_t *root, int clones);
+
+/* Frees the handles that are left. This calls the backend only to withdraw their messages. */
+void lc_family_drop_handles(comm_t *root);
+
+/* Does that, lets the other ranks know that nothing more will come, and finishes the sends that are queued. */
+void lc_family_retire(comm_t *root);
 
 void lc_family_close(comm_t *root);
+
+/* comm_init and comm_run, given the build's default backend. */
+int lc_init(const comm_backend_t *backend, int *argc, char ***argv, const comm_options_t *options, comm_t **comm);
+int lc_run(const comm_backend_t *backend, int *argc, char ***argv, const comm_options_t *options, comm_main_t rank_main,
+           void *arg);
 
 #endif

@@ -1,6 +1,8 @@
 /* comm_run: one call of the user's function per rank, and one exit code and message for the job. */
 #include "bootstrap/agree.h"
+#include "core/progress_thread.h"
 #include "lifecycle/opening.h"
+#include "path/paths.h"
 #include "trace/attach.h"
 
 #include <pthread.h>
@@ -8,6 +10,10 @@
 #include <string.h>
 
 #define SECONDS_BEFORE_ABORT 5.0
+#define BEFORE_OWN_SENTENCE (500 * LC_MILLISECOND)
+#define TIME_TO_FORWARD_OUTPUT (100 * LC_MILLISECOND)
+
+enum { STACK_GAP_BYTES = 128 << 10 };
 
 typedef struct {
     lc_opening_t opening;
@@ -54,29 +60,127 @@ static int report_error(const lc_settings_t *settings)
     return 1;
 }
 
-static void run_rank(const job_t *job, comm_t *comm, lc_outcome_t *outcome)
+/* The function may return while a receive into one of its local arrays is started, and another thread or a network card
+ * may then write there before the receive can be withdrawn. The gap keeps the frames of the teardown clear of that. */
+__attribute__((noinline)) static int call_beyond_gap(const job_t *job, comm_t *comm)
 {
-    comm->family->belongs_to_run = true;
-    comm_fail(COMM_OK, "%s", ""); /* an earlier job's sentence must not explain this one's failure */
-    lc_outcome_set(outcome, comm->rank, job->rank_main(comm, job->arg));
-    outcome->follows_another = comm->family->lost_a_peer;
-    if (outcome->code != COMM_OK)
-        comm->family->settings.timeout = SECONDS_BEFORE_ABORT;
-    lc_observer_stop(comm, outcome->code >= 0);
-    lc_family_retire(comm, outcome->code == COMM_OK);
+    char gap[STACK_GAP_BYTES];
+    int code = job->rank_main(comm, job->arg);
+    __asm__ volatile("" : : "r"(gap) : "memory");
+    return code;
 }
 
-/* Once all ranks have returned, and none with a failure of the library's. */
+static comm_t *clone_at(const lc_list_t *node)
+{
+    return LC_CONTAINER(node, lc_family_t, run_link)->root;
+}
+
+/* Afterwards no thread but this one uses the rank's families. */
+static void run_rank(const job_t *job, lc_run_rank_t *rank, comm_t *comm, lc_outcome_t *outcome)
+{
+    *rank = (lc_run_rank_t){.root = comm, .lock = PTHREAD_MUTEX_INITIALIZER};
+    lc_list_init(&rank->clones);
+    comm->family->run = rank;
+    comm_fail(COMM_OK, "%s", ""); /* an earlier job's sentence must not explain this one's failure */
+    int code = call_beyond_gap(job, comm);
+    lc_progress_thread_stop(comm);
+    lc_outcome_set(outcome, comm->rank, code);
+    outcome->follows_another = comm->family->watchdog.has_lost_a_peer;
+    LC_LIST_EACH (node, &rank->clones) {
+        lc_progress_thread_stop(clone_at(node));
+        outcome->follows_another |= clone_at(node)->family->watchdog.has_lost_a_peer;
+    }
+}
+
+/* All handles go first, because retiring a family waits, and a wait would let messages into the others' dead buffers.
+ */
+static void retire_rank(const lc_run_rank_t *rank, int code)
+{
+    comm_t *comm = rank->root;
+    int clones = 0;
+    LC_LIST_EACH (node, &rank->clones)
+        clones++;
+    lc_observer_stop(comm, code >= 0);
+    if (code == COMM_OK)
+        lc_family_report_handles(comm, clones);
+    else
+        lc_settings(comm)->timeout = SECONDS_BEFORE_ABORT;
+    lc_family_drop_handles(comm);
+    LC_LIST_EACH (node, &rank->clones) {
+        lc_observer_stop(clone_at(node), code >= 0);
+        lc_family_drop_handles(clone_at(node));
+    }
+    LC_LIST_EACH (node, &rank->clones) {
+        lc_settings(clone_at(node))->timeout = SECONDS_BEFORE_ABORT;
+        lc_family_retire(clone_at(node));
+    }
+    lc_family_retire(comm);
+}
+
+static void close_rank(const lc_run_rank_t *rank)
+{
+    LC_LIST_EACH (node, &rank->clones)
+        lc_family_close(clone_at(node));
+    lc_family_close(rank->root);
+}
+
+/* Prints the statistics and ends the recording, once all ranks have returned. `code` is the job's. */
 static void conclude(comm_t *comm, int code)
 {
     lc_family_t *family = comm->family;
-    lc_registry_t *registry = family->registry;
-    family->registry = NULL; /* in which every rank has ended by now */
-    family->exiting = true;
+    lc_registry_t *registry = family->thread.registry;
+    family->thread.registry = NULL; /* it would fail the waits, since every rank has ended there by now */
+    family->watchdog.is_exiting = true;
     family->settings.timeout = code ? SECONDS_BEFORE_ABORT : 0;
     if (code >= 0)
         lc_observer_conclude(comm, "comm_run");
-    family->registry = registry;
+    family->thread.registry = registry;
+}
+
+/* A failed process's own sentence. If all ranks fail alike only rank 0 should log, so it does that at once, and the
+ * others only if the job hasn't agreed on its outcome within a moment. */
+typedef struct {
+    lc_task_t task;
+    const lc_settings_t *settings;
+    lc_outcome_t outcome;
+    uint64_t due;
+    bool is_logged;
+} sentence_t;
+
+static void log_sentence(sentence_t *sentence)
+{
+    if (!sentence->is_logged && sentence->outcome.code < 0)
+        report(sentence->settings, &sentence->outcome);
+    sentence->is_logged = true;
+}
+
+static void log_when_due(lc_task_t *task)
+{
+    sentence_t *sentence = LC_CONTAINER(task, sentence_t, task);
+    if (lc_now() >= sentence->due)
+        log_sentence(sentence);
+}
+
+/* A launcher that is told to abort drops the output that it hasn't yet forwarded. */
+__attribute__((noreturn)) static void log_and_abort(const comm_t *comm, sentence_t *sentence)
+{
+    log_sentence(sentence);
+    nanosleep(&(struct timespec){.tv_nsec = TIME_TO_FORWARD_OUTPUT}, NULL);
+    comm_abort(comm, exit_code(sentence->outcome.code));
+}
+
+static bool is_using_users_buffer(const comm_t *root)
+{
+    return root->family->backend.buffers_kept || lc_backend_has_users_buffer(root->family);
+}
+
+/* Whether any further call of the backend could read or write a buffer that died with the user's function. */
+static bool must_not_call_backend(const lc_run_rank_t *rank)
+{
+    LC_LIST_EACH (node, &rank->clones)
+        if (is_using_users_buffer(clone_at(node)))
+            return true;
+    return is_using_users_buffer(rank->root);
 }
 
 static int run_process(job_t *job)
@@ -84,21 +188,35 @@ static int run_process(job_t *job)
     comm_t *comm = NULL;
     if (lc_family_open(&job->opening, &comm) != COMM_OK)
         return job->opening.failure_is_shared && job->opening.rank ? 1 : report_error(&job->opening.settings);
+    lc_run_rank_t rank;
     lc_outcome_t *outcome = &job->outcome;
-    run_rank(job, comm, outcome);
-    comm->family->exiting = true;
+    run_rank(job, &rank, comm, outcome);
+    sentence_t own = {.task.advance = log_when_due,
+                      .settings = &job->opening.settings,
+                      .outcome = *outcome,
+                      .due = comm->rank ? lc_now() + BEFORE_OWN_SENTENCE : 0};
+    if (outcome->code != COMM_OK && must_not_call_backend(&rank))
+        log_and_abort(comm, &own);
+    lc_list_init(&own.task.link);
+    if (outcome->code < 0 && !lc_outcome_is_secondary(outcome)) {
+        lc_task_add(comm, &own.task);
+        log_when_due(&own.task);
+    }
+    retire_rank(&rank, outcome->code);
+    comm->family->watchdog.is_exiting = true;
     if (outcome->code == COMM_OK)
-        comm->family->settings.timeout = 0; /* the others may have much left to do */
+        lc_settings(comm)->timeout = 0; /* the others may have much left to do */
     int status = lc_agree_on_outcome(comm, "comm_run", outcome);
+    lc_task_remove(&own.task);
     if (status != COMM_OK) {
-        if (outcome->code == COMM_OK)
-            lc_outcome_set(outcome, comm->rank, status);
-        comm_abort(comm, report(&job->opening.settings, outcome));
+        if (own.outcome.code == COMM_OK)
+            lc_outcome_set(&own.outcome, comm->rank, status);
+        log_and_abort(comm, &own);
     }
     conclude(comm, outcome->code);
     if (outcome->rank == comm->rank)
-        report(&job->opening.settings, outcome);
-    lc_family_close(comm);
+        log_sentence(&own);
+    close_rank(&rank);
     return explain(outcome);
 }
 
@@ -130,14 +248,17 @@ static void *run_thread(void *arg)
     comm_t *comm = NULL;
     lc_outcome_t outcome;
     lc_outcome_set(&outcome, worker->rank, lc_family_open(&opening, &comm));
-    if (comm)
-        run_rank(worker->job, comm, &outcome);
+    lc_run_rank_t rank;
+    if (comm) {
+        run_rank(worker->job, &rank, comm, &outcome);
+        retire_rank(&rank, outcome.code);
+    }
     lc_registry_end(opening.registry, worker->rank);
     record(worker->job, &outcome, 1);
     if (comm && (opening.settings.stats || *opening.settings.trace))
         conclude(comm, await_outcome(worker->job));
     if (comm)
-        lc_family_close(comm);
+        close_rank(&rank);
     return NULL;
 }
 
@@ -180,16 +301,17 @@ static int run_threads(job_t *job)
     return report(&opening->settings, &job->outcome);
 }
 
-int comm_run(int *argc, char ***argv, const comm_options_t *options, comm_main_t rank_main, void *arg)
+int lc_run(const comm_backend_t *backend, int *argc, char ***argv, const comm_options_t *options, comm_main_t rank_main,
+           void *arg)
 {
     job_t job = {.rank_main = rank_main,
                  .arg = arg,
                  .lock = PTHREAD_MUTEX_INITIALIZER,
                  .all_returned = PTHREAD_COND_INITIALIZER};
-    if (lc_opening_prepare(&job.opening, __func__, options, NULL) != COMM_OK)
+    if (lc_opening_prepare(&job.opening, "comm_run", options, backend) != COMM_OK)
         return report_error(&job.opening.settings);
     if (!rank_main)
-        job.opening.status = lc_fail(NULL, COMM_ERR_ARGUMENT, __func__, "rank_main is NULL");
+        job.opening.status = lc_fail(NULL, COMM_ERR_ARGUMENT, "comm_run", "rank_main is NULL");
     job.opening.how.argc = argc;
     job.opening.how.argv = argv;
     return job.opening.options.backend->prepare ? run_threads(&job) : run_process(&job);

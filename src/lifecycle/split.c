@@ -4,6 +4,7 @@
 #include "bootstrap/hosts.h"
 #include "collective/attach.h"
 #include "core/family.h"
+#include "core/progress_thread.h"
 #include "device_attach/attach.h"
 
 #include <stdlib.h>
@@ -15,9 +16,10 @@ static void destroy(comm_t *comm)
     lc_collectives_detach(comm);
     lc_gpu_forget(comm);
     if (comm->channel)
-        comm->family->backend->close(comm->channel);
+        comm->family->backend.slots.close(comm->channel);
     free(comm->global_ranks);
-    free(comm->hosts);
+    free((void *)comm->hosts);
+    free(comm->lane_tags);
     free(comm);
 }
 
@@ -35,6 +37,7 @@ static comm_t *allocate(comm_t *parent, const comm_backend_split_t *how)
     *comm =
         (comm_t){.family = parent->family, .rank = how->index, .size = how->count, .gpu_memory = parent->gpu_memory};
     comm->observer = parent->observer;
+    comm->progress_thread = parent->progress_thread;
     comm->global_ranks = malloc((size_t)how->count * sizeof(int));
     for (int rank = 0; comm->global_ranks && rank < how->count; rank++)
         comm->global_ranks[rank] = lc_global_rank(parent, how->members[rank]);
@@ -77,27 +80,27 @@ static int derive(comm_t *parent, const char *call, comm_backend_split_t *how, b
 
 typedef struct {
     int color, key, rank;
-} wish_t;
+} choice_t;
 
-static int compare_wishes(const void *left, const void *right)
+static int compare_choices(const void *left, const void *right)
 {
-    const wish_t *a = left, *b = right;
+    const choice_t *a = left, *b = right;
     if (a->color != b->color)
         return a->color < b->color ? -1 : 1;
     return a->key != b->key ? (a->key < b->key ? -1 : 1) : a->rank - b->rank;
 }
 
-static comm_backend_split_t find_part(const comm_t *comm, wish_t *wishes, int color, int *members)
+static comm_backend_split_t find_part(const comm_t *comm, choice_t *choices, int color, int *members)
 {
     comm_backend_split_t how = {.members = members};
-    qsort(wishes, (size_t)comm->size, sizeof *wishes, compare_wishes);
-    for (int i = 0; i < comm->size && wishes[i].color <= color; i++) {
-        how.color += i && wishes[i].color != wishes[i - 1].color;
-        if (wishes[i].color != color || color == COMM_NO_COLOR)
+    qsort(choices, (size_t)comm->size, sizeof *choices, compare_choices);
+    for (int i = 0; i < comm->size && choices[i].color <= color; i++) {
+        how.color += i && choices[i].color != choices[i - 1].color;
+        if (choices[i].color != color || color == COMM_NO_COLOR)
             continue;
-        if (wishes[i].rank == comm->rank)
+        if (choices[i].rank == comm->rank)
             how.index = how.count;
-        members[how.count++] = wishes[i].rank;
+        members[how.count++] = choices[i].rank;
     }
     return how;
 }
@@ -105,25 +108,26 @@ static comm_backend_split_t find_part(const comm_t *comm, wish_t *wishes, int co
 int comm_split(comm_t *comm, int color, int key, comm_t **part)
 {
     LC_REQUIRE(NULL, __func__, comm);
-    wish_t *wishes = malloc((size_t)comm->size * sizeof *wishes);
+    LC_ENTER(comm);
+    choice_t *choices = malloc((size_t)comm->size * sizeof *choices);
     int *members = malloc((size_t)comm->size * sizeof *members);
     int status = COMM_OK;
     if (!part)
         status = lc_fail(comm, COMM_ERR_ARGUMENT, __func__, "part is NULL");
     else if (color < COMM_NO_COLOR)
         status = lc_fail(comm, COMM_ERR_ARGUMENT, __func__, "color is %d; expected 0 or more, or COMM_NO_COLOR", color);
-    else if (!wishes || !members)
+    else if (!choices || !members)
         status = lc_out_of_memory(comm, __func__);
     if (part)
         *part = NULL;
     status = lc_agree(comm, __func__, status);
     if (status == COMM_OK)
-        status = lc_gather_all(comm, __func__, &(wish_t){color, key, comm->rank}, wishes, sizeof *wishes);
-    if (status == COMM_OK && wishes && members) {
-        comm_backend_split_t how = find_part(comm, wishes, color, members);
+        status = lc_gather_all(comm, __func__, &(choice_t){color, key, comm->rank}, choices, sizeof *choices);
+    if (status == COMM_OK && choices && members) {
+        comm_backend_split_t how = find_part(comm, choices, color, members);
         status = derive(comm, __func__, &how, true, COMM_OK, part);
     }
-    free(wishes);
+    free(choices);
     free(members);
     return status;
 }
@@ -145,6 +149,7 @@ static int check_distinct(const comm_t *comm, const char *call, const int *membe
 int comm_team(comm_t *comm, const int *members, int count, comm_t **team)
 {
     LC_REQUIRE(NULL, __func__, comm);
+    LC_ENTER(comm);
     if (team)
         *team = NULL;
     LC_REQUIRE(comm, __func__, members);
@@ -174,6 +179,7 @@ int comm_free(comm_t *comm)
     if (comm->live_handles)
         return lc_fail(comm, COMM_ERR_STATE, __func__, "%d handles made from it are still alive; free them first",
                        comm->live_handles);
+    LC_ENTER(comm);
     destroy_handle(&comm->handle);
     return COMM_OK;
 }

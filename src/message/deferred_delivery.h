@@ -3,7 +3,7 @@
 #ifndef LC_DEFERRED_DELIVERY_H
 #define LC_DEFERRED_DELIVERY_H
 
-#include "core/family.h"
+#include "message/carrying.h"
 
 static inline bool lc_defers_delivery(const comm_t *comm)
 {

@@ -1,7 +1,6 @@
 #include "message/match.h"
 
 #include "base/copy.h"
-#include "path/paths.h"
 
 #include <string.h>
 
@@ -9,7 +8,7 @@ enum { MOST_UNMATCHED_BYTES = 8 << 20 };
 
 lc_unexpected_t *lc_find_unexpected(lc_peer_t *peer, lc_key_t key)
 {
-    LC_LIST_EACH (node, &peer->arrived)
+    LC_LIST_EACH (node, &peer->unexpected)
         if (lc_same_key(LC_CONTAINER(node, lc_unexpected_t, link)->key, key))
             return LC_CONTAINER(node, lc_unexpected_t, link);
     return NULL;
@@ -22,21 +21,21 @@ lc_unexpected_t *lc_unexpected_create(lc_family_t *family, lc_peer_t *peer, lc_k
     if (!unexpected)
         return NULL;
     *unexpected = (lc_unexpected_t){.key = key, .bytes = bytes, .stored = stored, .announced = announced};
-    lc_list_append(&peer->arrived, &unexpected->link);
-    peer->arrived_bytes += sizeof *unexpected + stored;
+    lc_list_append(&peer->unexpected, &unexpected->link);
+    peer->unexpected_bytes += sizeof *unexpected + stored;
     return unexpected;
 }
 
 void lc_unexpected_free(lc_family_t *family, lc_peer_t *peer, lc_unexpected_t *unexpected)
 {
     lc_list_remove(&unexpected->link);
-    peer->arrived_bytes -= sizeof *unexpected + unexpected->stored;
+    peer->unexpected_bytes -= sizeof *unexpected + unexpected->stored;
     lc_pool_give(&family->pool, unexpected, sizeof *unexpected + unexpected->stored);
 }
 
 bool lc_match_is_swamped(const lc_family_t *family, const lc_peer_t *peer)
 {
-    return peer->arrived_bytes > MOST_UNMATCHED_BYTES && !family->pressed;
+    return peer->unexpected_bytes > MOST_UNMATCHED_BYTES && !family->progress.is_stalled;
 }
 
 static void receive_whole(lc_message_t *receive, const comm_buffer_t *data, size_t bytes)
@@ -58,7 +57,7 @@ static void hand_over(lc_message_t *receive, lc_unexpected_t *unexpected)
     if (unexpected->reference) {
         receive_reference(receive, unexpected->bytes, unexpected->reference);
     } else if (unexpected->announced) {
-        lc_large_announced(receive, unexpected->bytes);
+        receive->comm->family->messages->paths->body_follows(receive, unexpected->bytes);
     } else {
         comm_buffer_t data = comm_contiguous(unexpected->data, unexpected->bytes);
         receive_whole(receive, &data, unexpected->bytes);
@@ -66,7 +65,7 @@ static void hand_over(lc_message_t *receive, lc_unexpected_t *unexpected)
     lc_unexpected_free(receive->comm->family, receive->peer, unexpected);
 }
 
-bool lc_match_arrived(lc_message_t *receive)
+bool lc_match_unexpected(lc_message_t *receive)
 {
     lc_unexpected_t *unexpected = lc_find_unexpected(receive->peer, receive->key);
     if (!unexpected)
@@ -80,18 +79,10 @@ bool lc_match_arrived(lc_message_t *receive)
     return true;
 }
 
-static void count_listener(lc_message_t *receive, int change)
-{
-    if (receive->path == LC_PATH_SHM)
-        receive->peer->listeners += change;
-    else if (receive->path == LC_PATH_ENVELOPE)
-        lc_connection_count_listener(receive->peer, change);
-}
-
 void lc_match_post(lc_message_t *receive)
 {
     lc_list_append(&receive->peer->posted, &receive->link);
-    count_listener(receive, 1);
+    receive->peer->listeners[receive->path]++;
 }
 
 void lc_match_unpost(lc_message_t *receive)
@@ -99,7 +90,7 @@ void lc_match_unpost(lc_message_t *receive)
     if (lc_list_empty(&receive->link))
         return;
     lc_list_remove(&receive->link);
-    count_listener(receive, -1);
+    receive->peer->listeners[receive->path]--;
 }
 
 static lc_message_t *take_posted(lc_peer_t *peer, lc_key_t key)
@@ -108,7 +99,7 @@ static lc_message_t *take_posted(lc_peer_t *peer, lc_key_t key)
     if (receive) {
         lc_match_unpost(receive);
         if (receive->extra)
-            lc_large_not_needed(receive);
+            receive->comm->family->messages->paths->no_body_follows(receive);
     }
     return receive;
 }
@@ -147,7 +138,7 @@ bool lc_announce(lc_family_t *family, lc_peer_t *peer, lc_key_t key, size_t byte
         receive_reference(take_posted(peer, key), bytes, reference);
     } else {
         lc_match_unpost(receive);
-        lc_large_announced(receive, bytes);
+        receive->comm->family->messages->paths->body_follows(receive, bytes);
     }
     return true;
 }

@@ -2,8 +2,9 @@
 #ifndef LC_MATCH_H
 #define LC_MATCH_H
 
-#include "core/family.h"
+#include "message/peer.h"
 
+/* A message that came before its receive was started. */
 typedef struct lc_unexpected {
     lc_list_t link;
     lc_key_t key;
@@ -15,12 +16,7 @@ typedef struct lc_unexpected {
     _Alignas(16) char data[];
 } lc_unexpected_t;
 
-static inline bool lc_same_key(lc_key_t a, lc_key_t b)
-{
-    return a.path == b.path && a.tag == b.tag && a.context == b.context;
-}
-
-/* The oldest in a list of messages, or NULL. */
+/* The oldest message with this key in a list, or NULL. */
 static inline lc_message_t *lc_find_message(lc_list_t *list, lc_key_t key)
 {
     for (lc_list_t *node = list->next; node != list; node = node->next)
@@ -43,14 +39,14 @@ static inline bool lc_fits(lc_message_t *receive, size_t sent_bytes)
 }
 
 /* Gives a started receive the oldest message that has arrived for it. False if there is none. */
-bool lc_match_arrived(lc_message_t *receive);
+bool lc_match_unexpected(lc_message_t *receive);
 
 void lc_match_post(lc_message_t *receive);
 
 /* Takes a receive out of `posted`, if it is there. */
 void lc_match_unpost(lc_message_t *receive);
 
-/* Whether a stream should leave unmatched messages with their sender, who is too far ahead. */
+/* Whether so much has come from this peer unexpected that a path should leave further messages with their sender. */
 bool lc_match_is_swamped(const lc_family_t *family, const lc_peer_t *peer);
 
 /* The three below return false if memory ran out; the receives from that peer have then failed. */
@@ -61,7 +57,8 @@ bool lc_deliver(lc_family_t *family, lc_peer_t *peer, lc_key_t key, const comm_b
 /* The size of a message whose body takes the backend if `reference` is 0, and is else for the receiver to fetch. */
 bool lc_announce(lc_family_t *family, lc_peer_t *peer, lc_key_t key, size_t bytes, uint64_t reference);
 
-/* A message that comes in pieces. With `dense`, lc_reassembly_space gives a place for each. */
+/* A message that comes in pieces. The caller either passes each piece to lc_reassembly_put or, with `dense`, writes it
+ * to lc_reassembly_space itself and then calls lc_reassembly_advance. */
 bool lc_reassembly_begin(lc_family_t *family, lc_peer_t *peer, lc_reassembly_t *reassembly, lc_key_t key, size_t total,
                          bool dense);
 
@@ -70,7 +67,7 @@ void lc_reassembly_put(lc_family_t *family, lc_peer_t *peer, lc_reassembly_t *re
 char *lc_reassembly_space(const lc_reassembly_t *reassembly);
 void lc_reassembly_advance(lc_family_t *family, lc_peer_t *peer, lc_reassembly_t *reassembly, size_t bytes);
 
-/* Ends an reassembly, if open, whose rest will never come. */
+/* Ends a reassembly, if open, whose rest will never come. */
 void lc_reassembly_fail(lc_family_t *family, lc_peer_t *peer, lc_reassembly_t *reassembly, int status);
 
 #endif

@@ -1,30 +1,18 @@
-/* The life of a message: choosing its path, starting it, and taking it apart. */
-#include "core/wait.h"
-#include "message/match.h"
-#include "path/paths.h"
+/* The life of a message: starting it on its path, withdrawing it, and freeing what it holds. */
+#include "message/peer.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
-static lc_path_t plain_path(const lc_message_t *message)
+static const lc_paths_t *paths_of(const lc_message_t *message)
 {
-    const lc_family_t *family = message->comm->family;
-    bool shares =
-        !(message->flags & LC_BACKEND_ONLY) && family->places[lc_global_rank(message->comm, message->rank)].member >= 0;
-    if (message->rank == message->comm->rank &&
-        (!(message->flags & LC_LOOPBACK) || (!shares && family->limits.cannot_send_to_self)))
-        return LC_PATH_SELF;
-    if (shares)
-        return LC_PATH_SHM;
-    return lc_tag_of(message->comm, message->key) >= 0 ? LC_PATH_TAGGED : LC_PATH_ENVELOPE;
+    return message->comm->family->messages->paths;
 }
 
 static void choose_path(lc_message_t *message)
 {
-    bool checked = message->comm->family->settings.verify && !(message->flags & LC_UNCHECKED);
-    message->path = (uint8_t)(checked ? LC_PATH_CHECKED : plain_path(message));
+    message->path = (uint8_t)paths_of(message)->choose(message);
 }
 
 void lc_message_init(lc_message_t *message, comm_t *comm, unsigned flags, int rank, lc_space_t space, uint32_t tag,
@@ -46,36 +34,10 @@ void lc_message_init(lc_message_t *message, comm_t *comm, unsigned flags, int ra
     choose_path(message);
 }
 
-uint64_t lc_displacement_digits(const int *displacement, int ndim)
-{
-    uint64_t digits = 0;
-    for (int dim = ndim - 1; dim >= 0; dim--)
-        digits = digits * LC_DISPLACEMENT_BASE +
-                 (uint64_t)((displacement[dim] + LC_DISPLACEMENT_BASE) % LC_DISPLACEMENT_BASE);
-    return digits;
-}
-
 void lc_message_displace(lc_message_t *message, const int *displacement, int ndim)
 {
-    message->key.path |= lc_displacement_digits(displacement, ndim);
+    message->key.address |= lc_displacement_digits(displacement, ndim);
     choose_path(message);
-}
-
-void lc_key_displacement(lc_key_t key, int displacement[COMM_MAX_DIMS])
-{
-    uint64_t digits = key.path & (((uint64_t)1 << LC_DISPLACEMENT_BITS) - 1);
-    for (int dim = 0; dim < COMM_MAX_DIMS; dim++, digits /= LC_DISPLACEMENT_BASE) {
-        int digit = (int)(digits % LC_DISPLACEMENT_BASE);
-        displacement[dim] = digit > COMM_MAX_DISPLACEMENT ? digit - LC_DISPLACEMENT_BASE : digit;
-    }
-}
-
-static void count_if_off_host(const lc_message_t *message)
-{
-    lc_family_t *family = message->comm->family;
-    if (message->flags & LC_SEND && !(message->key.context & ~LC_LAST_CONTEXT) &&
-        family->places[message->peer->rank].host != family->places[family->root->rank].host)
-        family->messages_off_host++;
 }
 
 static inline void start(lc_message_t *message, comm_buffer_t buffer, uint64_t reference)
@@ -99,19 +61,13 @@ static inline void start(lc_message_t *message, comm_buffer_t buffer, uint64_t r
         }
     }
     lc_shuffle(family);
-    if (message->path == LC_PATH_SHM) {
-        lc_shm_start(message);
-    } else if (message->path == LC_PATH_SELF) {
-        lc_self_start(message);
-    } else if (message->path == LC_PATH_CHECKED) {
-        lc_checked_start(message);
-    } else {
-        count_if_off_host(message);
-        (message->path == LC_PATH_TAGGED ? lc_tagged_start : lc_envelope_start)(message);
-    }
-    family->activity++;
-    if (message->active)
-        lc_list_append(&family->started, &message->active_link);
+    family->messages->paths->start[message->path](message);
+    family->progress.activity++;
+    if (!message->active)
+        return;
+    lc_list_append(&family->messages->started, &message->active_link);
+    if (message->comm->progress_thread && lc_is_long(message))
+        family->messages->task.in_background = true;
 }
 
 void lc_message_start(lc_message_t *message, comm_buffer_t buffer)
@@ -134,12 +90,7 @@ int lc_message_wait(lc_message_t *message, const char *call)
 
 void lc_message_abandon(lc_message_t *message, int status)
 {
-    if (message->path == LC_PATH_TAGGED)
-        lc_tagged_withdraw(message);
-    else if (message->path == LC_PATH_ENVELOPE)
-        lc_envelope_withdraw(message);
-    else
-        lc_shm_withdraw(message);
+    paths_of(message)->withdraw[message->path](message);
     if (message->extra) {
         lc_list_remove(&message->extra->compound_link);
         for (int i = 0; i < message->extra->part_count; i++)
@@ -160,7 +111,7 @@ void lc_message_destroy(lc_message_t *message)
     for (int i = 0; i < extra->part_count; i++)
         lc_message_destroy(&extra->parts[i]);
     if (extra->transfer)
-        family->backend->release(extra->transfer);
+        family->backend.slots.release(extra->transfer);
     free(extra->failure);
     lc_pool_give(&family->pool, extra->staging, extra->staging_bytes);
     lc_pool_give(&family->pool, extra, sizeof *extra);
@@ -233,7 +184,7 @@ lc_message_t *lc_message_part(lc_message_t *owner, int index, unsigned flags, ui
 void lc_compound_watch(lc_message_t *owner, void (*advance)(lc_message_t *owner))
 {
     owner->extra->advance = advance;
-    lc_list_append(&owner->comm->family->compounds, &owner->extra->compound_link);
+    lc_list_append(&owner->comm->family->messages->compounds, &owner->extra->compound_link);
 }
 
 void lc_compound_complete(lc_message_t *owner, const lc_message_t *part, int status)
@@ -247,22 +198,10 @@ void lc_compound_complete(lc_message_t *owner, const lc_message_t *part, int sta
 
 comm_route_t lc_message_route(const lc_message_t *message, size_t bytes)
 {
-    const lc_family_t *family = message->comm->family;
-    const lc_place_t *place = &family->places[lc_global_rank(message->comm, message->rank)];
-    lc_path_t path = plain_path(message);
-    if (path == LC_PATH_SELF)
-        return (comm_route_t){COMM_ROUTE_SELF, message->flags & LC_LOOPBACK ? "the backend can't loop back" : ""};
-    if (path == LC_PATH_SHM && !lc_is_large(message->key, bytes))
-        return (comm_route_t){COMM_ROUTE_SHM, ""};
-    if (path == LC_PATH_SHM)
-        return (comm_route_t){COMM_ROUTE_BACKEND, "the message is over COMM_SHM_MESSAGE_LIMIT"};
-    if (place->host != family->places[family->root->rank].host)
-        return (comm_route_t){COMM_ROUTE_BACKEND, "the peer is on another host"};
-    return (comm_route_t){COMM_ROUTE_BACKEND,
-                          place->member >= 0 ? "there is no room in shared memory" : family->no_shm_reason};
+    return paths_of(message)->route(message, bytes);
 }
 
 uint64_t lc_messages_off_host(const comm_t *comm)
 {
-    return comm->family->messages_off_host;
+    return comm->family->messages->sent_off_host;
 }

@@ -3,43 +3,38 @@
 #define LC_MESSAGE_H
 
 #include "core/communicator.h"
+#include "message/key.h"
 
-/* Messages of different spaces never match. */
+/* The ways in which a message can travel. src/path has a file for each. */
 typedef enum {
-    LC_SPACE_USER,
-    LC_SPACE_BLOCKING, /* blocking collectives */
-    LC_SPACE_DECLARED, /* declared collectives */
-    LC_SPACE_LANE,
-    LC_SPACE_SETUP,
-    LC_SPACE_TEAM,
-    LC_SPACE_EXIT
-} lc_space_t;
-
-typedef struct {
-    uint64_t path; /* the space and the displacement */
-    uint32_t tag;
-    uint32_t context;
-} lc_key_t;
+    LC_PATH_SELF,
+    LC_PATH_SHM,
+    LC_PATH_TAGGED,   /* the backend matches it */
+    LC_PATH_ENVELOPE, /* the backend carries one ordered connection to the peer, and latcomm matches */
+    LC_PATH_CHECKED,  /* checking mode: a payload and its checksum, each on one of the above */
+    LC_PATH_COUNT
+} lc_path_t;
 
 enum {
     LC_RECV = 0,
     LC_SEND = 1,
-    LC_LOOPBACK = 2,     /* a message to this rank takes the real route */
-    LC_ALLOW_SHORT = 4,  /* a receive may take a shorter message */
-    LC_BACKEND_ONLY = 8, /* set on both ends */
-    LC_UNCHECKED = 16    /* part of a message that checking mode has already checked */
+    LC_LOOPBACK = 2,       /* a message to this rank takes the real route */
+    LC_ALLOW_SHORT = 4,    /* a receive may take a shorter message */
+    LC_BACKEND_ONLY = 8,   /* set on both ends */
+    LC_UNCHECKED = 16,     /* part of a message that checking mode has already checked */
+    LC_LIBRARY_BUFFER = 32 /* the buffer isn't the user's, and its owner leaks it if the backend won't let go */
 };
 
 typedef struct lc_message {
-    lc_list_t link; /* in one queue of its route while started */
-    lc_list_t active_link;
+    lc_list_t link;        /* in one queue of its route while started */
+    lc_list_t active_link; /* in the family's list of started messages */
     lc_key_t key;
     comm_t *comm;
     struct lc_peer *peer;
     comm_buffer_t buffer;
     size_t bytes;
-    size_t sent_bytes; /* of the matching send, or SIZE_MAX if only known to be more */
-    size_t moved;
+    size_t sent_bytes;  /* of the matching send, or SIZE_MAX if only known to be more */
+    size_t moved;       /* belongs to its path */
     uint64_t reference; /* see lc_message_send_reference; 0 for a message that carries its bytes */
     const char *label;  /* what reports call it */
     int rank;           /* the peer's, in comm */
@@ -64,7 +59,7 @@ void lc_message_start(lc_message_t *message, comm_buffer_t buffer);
  * matching receive completes with its buffer untouched and its `reference` set. Only for peers that share memory. */
 void lc_message_send_reference(lc_message_t *message, comm_buffer_t buffer, uint64_t reference);
 
-/* Changes within lc_progress and lc_wait_step, and within the start of any message. */
+/* The answer can change within lc_progress and lc_wait_step, and within the start of any message. */
 static inline bool lc_message_done(const lc_message_t *message)
 {
     return !message->active;

@@ -1,6 +1,8 @@
 /* The states of a request, for every kind. */
 #include "message/request.h"
 
+#include "core/progress_thread.h"
+
 static void destroy_handle(lc_handle_t *handle)
 {
     comm_request_t *request = LC_CONTAINER(handle, comm_request_t, handle);
@@ -31,6 +33,7 @@ static inline int start(comm_request_t *request)
 int comm_start(comm_request_t *request)
 {
     LC_REQUIRE(NULL, __func__, request);
+    LC_ENTER(request->handle.comm);
     if (request->started)
         return lc_fail(request->handle.comm, COMM_ERR_STATE, __func__,
                        "this %s is already started; wait for it before starting it again", request->class->kind);
@@ -64,6 +67,7 @@ static int late_failure(comm_request_t *request, bool frees, const char *call)
 int comm_wait(comm_request_t *request)
 {
     LC_REQUIRE(NULL, __func__, request);
+    LC_ENTER(request->handle.comm);
     return request->started ? OBSERVE(request, LC_WAIT, await(request, __func__))
                             : late_failure(request, false, __func__);
 }
@@ -80,25 +84,47 @@ static inline int test(comm_request_t *request, bool *done, const char *call)
 int comm_test(comm_request_t *request, bool *done)
 {
     LC_REQUIRE(NULL, __func__, request);
+    LC_ENTER(request->handle.comm);
     LC_REQUIRE(request->handle.comm, __func__, done);
     *done = true;
     return request->started ? OBSERVE(request, LC_TEST, test(request, done, __func__))
                             : late_failure(request, false, __func__);
 }
 
+static int refuse_member(const comm_request_t *request, const char *call)
+{
+    return request->groups ? lc_fail(request->handle.comm, COMM_ERR_STATE, call,
+                                     "this %s is in a group; free the group first", request->class->kind)
+                           : COMM_OK;
+}
+
 int comm_request_free(comm_request_t *request)
 {
     if (!request)
         return COMM_OK;
+    LC_ENTER(request->handle.comm);
     if (request->started)
         return lc_fail(request->handle.comm, COMM_ERR_STATE, __func__,
-                       "this %s is started; wait for it before freeing it", request->class->kind);
-    if (request->groups)
-        return lc_fail(request->handle.comm, COMM_ERR_STATE, __func__, "this %s is in a group; free the group first",
+                       "this %s is started; wait for it before freeing it, or use comm_request_abandon",
                        request->class->kind);
+    COMM_TRY(refuse_member(request, __func__));
     int status = late_failure(request, true, __func__);
     destroy_handle(&request->handle);
     return status;
+}
+
+int comm_request_abandon(comm_request_t *request)
+{
+    if (!request)
+        return COMM_OK;
+    comm_t *comm = request->handle.comm;
+    LC_ENTER(comm);
+    COMM_TRY(refuse_member(request, __func__));
+    bool leaves_started = lc_group_has_started_member(request);
+    COMM_TRY(lc_handle_abandon(&request->handle, __func__));
+    return leaves_started ? lc_fail(comm, COMM_ERR_IN_USE, __func__,
+                                    "the group is freed, but members of it are still started; abandon them too")
+                          : COMM_OK;
 }
 
 int comm_request_route(const comm_request_t *request, comm_route_t *route)
@@ -127,6 +153,7 @@ int lc_request_set_stream(comm_request_t *request, comm_stream_t stream, bool dr
 int comm_cuda_request_set_stream(comm_request_t *request, comm_stream_t stream)
 {
     LC_REQUIRE(NULL, __func__, request);
+    LC_ENTER(request->handle.comm);
     COMM_TRY(lc_request_set_stream(request, stream, true, __func__));
     return lc_request_set_stream(request, stream, false, __func__);
 }

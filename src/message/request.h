@@ -5,6 +5,7 @@
 #include "comm_cuda.h"
 #include "core/observe.h"
 #include "core/wait.h"
+#include "message/message.h"
 
 typedef struct {
     const char *kind; /* "send", "allreduce" */
@@ -40,6 +41,9 @@ void lc_request_init(comm_request_t *request, const lc_request_class_t *class, c
 
 /* Takes the outcome of a request that is done. */
 int lc_request_finish(comm_request_t *request, const char *call);
+
+/* False for a request that is no group. */
+bool lc_group_has_started_member(const comm_request_t *request);
 
 /* As the slots of these names, for any request. */
 int lc_request_set_stream(comm_request_t *request, comm_stream_t stream, bool dry_run, const char *call);

@@ -1,5 +1,6 @@
 /* One request that stands for several. */
 #include "core/family.h"
+#include "core/progress_thread.h"
 #include "message/request.h"
 
 typedef struct {
@@ -97,6 +98,15 @@ static const lc_request_class_t group_class = {.kind = "group",
                                                .set_stream = set_stream,
                                                .obstacle_to_capture = obstacle_to_capture};
 
+bool lc_group_has_started_member(const comm_request_t *request)
+{
+    const group_t *group = (const group_t *)request;
+    for (int i = 0; request->class == &group_class && i < group->count; i++)
+        if (group->members[i]->started || lc_group_has_started_member(group->members[i]))
+            return true;
+    return false;
+}
+
 /* Calls `visit` on every request under `request`; stops at one for which it returns false. */
 static bool all_within(comm_request_t *request, bool (*visit)(comm_request_t *))
 {
@@ -144,6 +154,7 @@ int comm_declare_group(comm_t *comm, comm_request_t *const *members, int count, 
 {
     LC_REQUIRE(NULL, __func__, comm);
     LC_REQUIRE(comm, __func__, group);
+    LC_ENTER(comm);
     *group = NULL;
     COMM_TRY(check_members(comm, __func__, members, count));
     group_t *made = lc_pool_take(&comm->family->pool, group_bytes(count));

@@ -1,8 +1,9 @@
 /* A user's sends and receives. */
+#include "core/progress_thread.h"
+#include "message/checksum.h"
 #include "message/deferred_delivery.h"
 #include "message/gpu_memory.h"
 #include "message/request.h"
-#include "path/paths.h"
 
 #include <stdlib.h>
 
@@ -25,7 +26,7 @@ static int start_message(comm_request_t *request)
     else
         lc_user_message_post(self);
     if (LC_OBSERVING(comm))
-        lc_observe_message(&self->message);
+        lc_hooks(comm)->message(&self->message);
     return COMM_OK;
 }
 
@@ -49,7 +50,7 @@ static int finish_message(comm_request_t *request, const char *call)
         self->held = NULL;
     }
     if (self->message.path == LC_PATH_CHECKED && self->moves && self->message.flags & LC_SEND)
-        return lc_checked_verify_send(&self->message, call);
+        return lc_verify_send_unchanged(&self->message, call);
     return COMM_OK;
 }
 
@@ -108,6 +109,7 @@ int lc_declare_message(comm_t *comm, const char *call, const lc_message_spec_t *
 {
     LC_REQUIRE(NULL, call, comm);
     LC_REQUIRE(comm, call, request);
+    LC_ENTER(comm);
     *request = NULL;
     if (spec->peer < COMM_NO_RANK || spec->peer >= comm->size)
         return lc_fail(comm, COMM_ERR_ARGUMENT, call, "peer is %d, but the ranks are 0 to %d", spec->peer,

@@ -1,2 +1,2 @@
 comm_sources(
-  deferred_delivery.c describe.c match.c message.c request.c request_group.c request_message.c)
+  checksum.c deferred_delivery.c key.c match.c message.c peer.c report.c request.c request_group.c request_message.c)

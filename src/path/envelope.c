@@ -5,7 +5,6 @@
  * gets far ahead of it waits. That can't block a message whose receive is started: its receiver reads the connection up
  * to it, and so past the request. */
 #include "base/copy.h"
-#include "message/match.h"
 #include "path/paths.h"
 
 #include <stdlib.h>
@@ -13,7 +12,7 @@
 
 enum { LARGEST_ENVELOPE = 4096, MOST_UNCONFIRMED = 256, ENVELOPES_PER_ROUND = 64 };
 
-/* In envelopes' worth. A long message counts for no more than the most that a backend is likely to buffer. */
+/* Load is counted in full envelopes. A long message counts for no more than a backend is likely to buffer of it. */
 enum { LOAD_BETWEEN_CREDITS = 512, MOST_LOAD_AHEAD = 2048, HEAVIEST_LOAD = 16 };
 
 #define WANTS_CREDIT ((uint64_t)1 << 63)
@@ -28,7 +27,7 @@ typedef struct {
 typedef struct {
     lc_list_t link;
     comm_transfer_t *transfer;
-    lc_message_t *message; /* that isn't done before this is */
+    lc_message_t *message; /* NULL, or the message that must wait for this send */
     bool is_chunk, is_last;
     bool awaits_credit;
     char *envelope; /* LARGEST_ENVELOPE bytes, once it has been used for one */
@@ -43,7 +42,6 @@ typedef struct lc_connection {
     uint64_t load; /* sent since a credit was last asked for */
     bool credit_due;
 
-    int listeners;
     comm_transfer_t *inbound;
     enum { IDLE, RECEIVING, HOLDING } state;
     size_t chunk_bytes;
@@ -53,12 +51,13 @@ typedef struct lc_connection {
 
 static size_t envelope_bytes(const lc_family_t *family)
 {
-    return family->limits.largest_message < LARGEST_ENVELOPE ? family->limits.largest_message : LARGEST_ENVELOPE;
+    return family->backend.limits.largest_message < LARGEST_ENVELOPE ? family->backend.limits.largest_message
+                                                                     : LARGEST_ENVELOPE;
 }
 
 static size_t next_chunk(const lc_family_t *family, size_t left)
 {
-    return left < family->limits.largest_message ? left : family->limits.largest_message;
+    return left < family->backend.limits.largest_message ? left : family->backend.limits.largest_message;
 }
 
 static lc_connection_t *connection_of(lc_family_t *family, lc_peer_t *peer)
@@ -69,7 +68,8 @@ static lc_connection_t *connection_of(lc_family_t *family, lc_peer_t *peer)
         char *envelope = malloc(LARGEST_ENVELOPE);
         comm_transfer_t *inbound = NULL;
         if (!connection || !envelope ||
-            family->backend->declare(family->root->channel, false, peer->rank, LC_ENVELOPE_TAG, &inbound) != COMM_OK) {
+            family->backend.slots.declare(family->root->channel, false, peer->rank, LC_ENVELOPE_TAG, &inbound) !=
+                COMM_OK) {
             free(connection);
             free(envelope);
             return NULL;
@@ -81,14 +81,35 @@ static lc_connection_t *connection_of(lc_family_t *family, lc_peer_t *peer)
         peer->connection = connection;
     }
     if (lc_list_empty(&connection->link))
-        lc_list_append(&family->connections, &connection->link);
+        lc_list_append(&family->messages->connections, &connection->link);
     return connection;
+}
+
+/* Such a message, if it is long, goes between the backend and the user's buffer with no copy. */
+static bool is_users_and_dense(const lc_message_t *message)
+{
+    return !(message->flags & LC_LIBRARY_BUFFER) && lc_is_dense(&message->buffer);
+}
+
+/* The message whose buffer the backend is receiving into, or NULL. */
+static lc_message_t *direct_receive(const lc_connection_t *connection)
+{
+    return connection->reassembly.unexpected ? NULL : connection->reassembly.message;
+}
+
+static int start_transfer(lc_family_t *family, const lc_connection_t *connection, comm_transfer_t *transfer, void *data,
+                          size_t bytes)
+{
+    int status = family->backend.slots.start(transfer, data, bytes);
+    lc_wake_thread_peer(family, connection->peer);
+    return status;
 }
 
 static void free_backend_send(lc_family_t *family, backend_send_t *backend_send)
 {
     lc_list_remove(&backend_send->link);
-    if (family->backend->release(backend_send->transfer))
+    bool reads_user = backend_send->message && backend_send->is_chunk && is_users_and_dense(backend_send->message);
+    if (lc_backend_release(family, backend_send->transfer, reads_user ? LC_USERS_AWAITED : LC_OWN_MEMORY))
         free(backend_send->envelope);
     else if (backend_send->message)
         lc_message_forsake_staging(backend_send->message);
@@ -102,8 +123,8 @@ static int provide_backend_sends(lc_family_t *family, lc_connection_t *connectio
         backend_send_t *backend_send = calloc(1, sizeof *backend_send);
         if (!backend_send)
             return comm_fail(COMM_ERR_MEMORY, "out of memory");
-        int status = family->backend->declare(family->root->channel, true, connection->peer->rank, LC_ENVELOPE_TAG,
-                                              &backend_send->transfer);
+        int status = family->backend.slots.declare(family->root->channel, true, connection->peer->rank, LC_ENVELOPE_TAG,
+                                                   &backend_send->transfer);
         if (status != COMM_OK) {
             free(backend_send);
             return status;
@@ -129,14 +150,13 @@ static int dispatch(lc_family_t *family, lc_connection_t *connection, lc_message
     backend_send->is_chunk = chunk;
     backend_send->is_last = is_last;
     backend_send->awaits_credit = false;
-    return family->backend->start(backend_send->transfer, chunk ? chunk : backend_send->envelope, bytes);
+    return start_transfer(family, connection, backend_send->transfer, chunk ? chunk : backend_send->envelope, bytes);
 }
 
 /* Whether the message must wait for the credit that is due. It may ask for the next one in its header. */
 static bool pace(lc_connection_t *connection, header_t *header)
 {
-    if (header->key.context &
-        (LC_KEY_SIZE_NOTE | LC_KEY_CHECKSUM)) /* held back with the message that they are beside */
+    if (header->key.context & LC_KEY_CHECKSUM) /* it is paced together with its payload */
         return false;
     uint64_t load = 1 + header->bytes / LARGEST_ENVELOPE;
     if (!connection->credit_due && connection->load >= LOAD_BETWEEN_CREDITS) {
@@ -174,7 +194,7 @@ static void send(lc_family_t *family, lc_connection_t *connection, lc_message_t 
         lc_pack(data, &message->buffer, 0, message->bytes);
     }
     int status = provide_backend_sends(family, connection,
-                                       rides ? 1 : 2 + (message->bytes - 1) / family->limits.largest_message);
+                                       rides ? 1 : 2 + (message->bytes - 1) / family->backend.limits.largest_message);
     if (status != COMM_OK) {
         lc_message_fail(message, status, "%s", comm_error());
         return;
@@ -204,18 +224,18 @@ static int confirm_sends(lc_family_t *family, lc_connection_t *connection)
     LC_LIST_EACH (node, &connection->sent) {
         backend_send_t *backend_send = LC_CONTAINER(node, backend_send_t, link);
         comm_backend_result_t result = {0};
-        COMM_TRY(family->backend->test(backend_send->transfer, &result));
+        COMM_TRY(family->backend.slots.test(backend_send->transfer, &result));
         if (!result.done || backend_send->awaits_credit)
             break;
         if (backend_send->message && backend_send->is_last)
             lc_message_complete(backend_send->message, COMM_OK);
         backend_send->message = NULL;
-        family->activity++;
+        family->progress.activity++;
         connection->sent_count--;
         if (connection->spare_count < MOST_UNCONFIRMED) {
             lc_list_remove(node);
-            lc_list_append(connection->spare.next,
-                           node); /* to the front: the likeliest to fit the next send as it is */
+            /* It goes to the front, since it is the likeliest to fit the next send without a new declaration. */
+            lc_list_append(connection->spare.next, node);
             connection->spare_count++;
         } else {
             free_backend_send(family, backend_send);
@@ -224,19 +244,19 @@ static int confirm_sends(lc_family_t *family, lc_connection_t *connection)
     return COMM_OK;
 }
 
-/* Only while something is sure to come, since QMP can't cancel a receive. */
+/* Posts the next receive, but only while something is sure to come, since QMP can't cancel one. */
 static int listen_for_more(lc_family_t *family, lc_connection_t *connection)
 {
-    bool expects = connection->listeners || connection->credit_due;
+    bool expects = connection->peer->listeners[LC_PATH_ENVELOPE] || connection->credit_due;
     if (connection->state != IDLE ||
         (!connection->reassembly.open && (!expects || lc_match_is_swamped(family, connection->peer))))
         return COMM_OK;
     connection->state = RECEIVING;
     if (!connection->reassembly.open)
-        return family->backend->start(connection->inbound, connection->envelope, envelope_bytes(family));
+        return start_transfer(family, connection, connection->inbound, connection->envelope, envelope_bytes(family));
     connection->chunk_bytes = next_chunk(family, connection->reassembly.total - connection->reassembly.offset);
-    return family->backend->start(connection->inbound, lc_reassembly_space(&connection->reassembly),
-                                  connection->chunk_bytes);
+    return start_transfer(family, connection, connection->inbound, lc_reassembly_space(&connection->reassembly),
+                          connection->chunk_bytes);
 }
 
 static bool take(lc_family_t *family, lc_connection_t *connection)
@@ -274,7 +294,7 @@ static int receive(lc_family_t *family, lc_connection_t *connection)
         COMM_TRY(listen_for_more(family, connection));
         if (connection->state == RECEIVING) {
             comm_backend_result_t result = {0};
-            COMM_TRY(family->backend->test(connection->inbound, &result));
+            COMM_TRY(family->backend.slots.test(connection->inbound, &result));
             if (result.done)
                 connection->state = HOLDING;
             if (result.done && !connection->reassembly.open)
@@ -283,7 +303,7 @@ static int receive(lc_family_t *family, lc_connection_t *connection)
         if (connection->state != HOLDING || !take(family, connection))
             break;
         connection->state = IDLE;
-        family->activity++;
+        family->progress.activity++;
     }
     return COMM_OK;
 }
@@ -296,7 +316,8 @@ void lc_envelope_start(lc_message_t *message)
         lc_message_complete(message, COMM_ERR_MEMORY);
         return;
     }
-    if (!(message->flags & LC_SEND) && lc_match_arrived(message))
+    lc_note_backend_message(message);
+    if (!(message->flags & LC_SEND) && lc_match_unexpected(message))
         return;
     int status = connection->status;
     if (status != COMM_OK) {
@@ -319,14 +340,14 @@ void lc_envelope_start(lc_message_t *message)
 
 void lc_envelope_progress(lc_family_t *family)
 {
-    LC_LIST_EACH (node, &family->connections) {
+    LC_LIST_EACH (node, &family->messages->connections) {
         lc_connection_t *connection = LC_CONTAINER(node, lc_connection_t, link);
         int status = connection->status == COMM_OK ? receive(family, connection) : COMM_OK;
         if (status == COMM_OK)
             status = confirm_sends(family, connection);
         if (status != COMM_OK)
             lc_connection_break(family, connection->peer, status);
-        if (!connection->sent_count && !connection->credit_due && !connection->listeners &&
+        if (!connection->sent_count && !connection->credit_due && !connection->peer->listeners[LC_PATH_ENVELOPE] &&
             !connection->reassembly.open)
             lc_list_remove(node);
     }
@@ -334,7 +355,8 @@ void lc_envelope_progress(lc_family_t *family)
 
 bool lc_envelopes_unsent(const lc_family_t *family)
 {
-    for (const lc_list_t *node = family->connections.next; node != &family->connections; node = node->next) {
+    for (const lc_list_t *node = family->messages->connections.next; node != &family->messages->connections;
+         node = node->next) {
         const lc_connection_t *connection = LC_CONTAINER(node, lc_connection_t, link);
         if (connection->sent_count ||
             connection->credit_due) /* a credit left in MPI could reach a later communicator */
@@ -346,11 +368,6 @@ bool lc_envelopes_unsent(const lc_family_t *family)
 lc_peer_t *lc_connection_peer(const lc_list_t *node)
 {
     return LC_CONTAINER(node, lc_connection_t, link)->peer;
-}
-
-void lc_connection_count_listener(lc_peer_t *peer, int change)
-{
-    peer->connection->listeners += change;
 }
 
 static void fail_with_connection(lc_message_t *message, int status)
@@ -375,7 +392,10 @@ void lc_connection_break(lc_family_t *family, lc_peer_t *peer, int status)
     }
     connection->sent_count = 0;
     connection->credit_due = false;
-    if (connection->inbound && !family->backend->release(connection->inbound)) {
+    bool writes_user =
+        connection->state == RECEIVING && direct_receive(connection) && is_users_and_dense(direct_receive(connection));
+    if (connection->inbound &&
+        !lc_backend_release(family, connection->inbound, writes_user ? LC_USERS_AWAITED : LC_OWN_MEMORY)) {
         /* The backend may yet write there, so that memory is never freed. */
         if (connection->reassembly.unexpected)
             lc_list_remove(&connection->reassembly.unexpected->link);
@@ -394,22 +414,36 @@ void lc_connection_break(lc_family_t *family, lc_peer_t *peer, int status)
     }
 }
 
+static bool backend_has_buffer(const lc_message_t *message)
+{
+    const lc_connection_t *connection = message->peer->connection;
+    LC_LIST_EACH (node, &connection->sent) {
+        const backend_send_t *backend_send = LC_CONTAINER(node, backend_send_t, link);
+        if (backend_send->message == message && backend_send->is_chunk)
+            return true;
+    }
+    return direct_receive(connection) == message;
+}
+
+bool lc_envelope_has_users_buffer(const lc_message_t *message)
+{
+    return is_users_and_dense(message) && backend_has_buffer(message);
+}
+
+/* A chunk can't be taken out of the connection's order, so withdrawing one breaks the connection. */
 void lc_envelope_withdraw(lc_message_t *message)
 {
     lc_connection_t *connection = message->peer->connection;
     lc_match_unpost(message);
-    bool backend_has_buffer = connection->reassembly.message == message && !connection->reassembly.unexpected;
+    if (backend_has_buffer(message)) {
+        lc_connection_break(message->comm->family, message->peer, COMM_ERR_PEER);
+        return;
+    }
     if (connection->reassembly.message == message)
         connection->reassembly.message = NULL;
-    LC_LIST_EACH (node, &connection->sent) {
-        backend_send_t *backend_send = LC_CONTAINER(node, backend_send_t, link);
-        if (backend_send->message == message && backend_send->is_chunk)
-            backend_has_buffer = true;
-        else if (backend_send->message == message)
-            backend_send->message = NULL;
-    }
-    if (backend_has_buffer)
-        lc_connection_break(message->comm->family, message->peer, COMM_ERR_PEER);
+    LC_LIST_EACH (node, &connection->sent)
+        if (LC_CONTAINER(node, backend_send_t, link)->message == message)
+            LC_CONTAINER(node, backend_send_t, link)->message = NULL;
 }
 
 void lc_connection_destroy(lc_family_t *family, lc_peer_t *peer)

@@ -1,7 +1,6 @@
 /* A large message within a host. Its size goes through the ring, which keeps it in order with small messages of the
  * same key, and its body through the backend, which can finish it while one end is outside latcomm. */
 #include "base/copy.h"
-#include "message/match.h"
 #include "path/paths.h"
 
 static lc_message_t *body_of(lc_message_t *message)
@@ -26,7 +25,8 @@ void lc_large_send_body(lc_message_t *send)
     lc_compound_watch(send, await_body);
 }
 
-/* `moved` says here whether the body's receive is started. */
+/* Posts the body's receive before the size has come, so that the backend can finish it alone. That is safe only if no
+ * earlier receive can claim the body. A receive's `moved` is 1 once this has been done. */
 void lc_large_expect_body(lc_message_t *receive)
 {
     if (receive->flags & LC_ALLOW_SHORT || lc_find_message(&receive->peer->posted, receive->key) ||
@@ -39,7 +39,7 @@ void lc_large_expect_body(lc_message_t *receive)
     receive->moved = 1;
 }
 
-void lc_large_announced(lc_message_t *receive, size_t bytes)
+void lc_large_body_follows(lc_message_t *receive, size_t bytes)
 {
     if (!lc_message_extra(receive))
         return;
@@ -50,7 +50,7 @@ void lc_large_announced(lc_message_t *receive, size_t bytes)
 }
 
 /* A small message has matched. The receive that was started early for a body may have caught the next message's. */
-void lc_large_not_needed(lc_message_t *receive)
+void lc_large_no_body_follows(lc_message_t *receive)
 {
     if (receive->path != LC_PATH_SHM || !receive->moved)
         return;

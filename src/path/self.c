@@ -1,5 +1,4 @@
 /* Messages from a rank to itself. */
-#include "message/match.h"
 #include "path/paths.h"
 
 static void deliver(lc_family_t *family, lc_message_t *send)
@@ -14,7 +13,7 @@ void lc_self_start(lc_message_t *message)
     lc_family_t *family = message->comm->family;
     lc_peer_t *self = message->peer;
     if (!(message->flags & LC_SEND)) {
-        if (lc_match_arrived(message))
+        if (lc_match_unexpected(message))
             return;
         lc_match_post(message);
         lc_message_t *send = lc_find_message(&self->unsent, message->key);

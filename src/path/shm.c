@@ -1,7 +1,6 @@
 /* Messages through the rings of shared memory: the sender copies in, the receiver copies out, and neither needs the
  * other to be in latcomm meanwhile. */
 #include "base/copy.h"
-#include "message/match.h"
 #include "path/paths.h"
 
 #include <string.h>
@@ -20,7 +19,7 @@ static size_t smaller(size_t a, size_t b)
 void lc_shm_watch(lc_family_t *family, lc_peer_t *peer)
 {
     if (lc_list_empty(&peer->busy_link))
-        lc_list_append(&family->busy_peers, &peer->busy_link);
+        lc_list_append(&family->messages->busy_peers, &peer->busy_link);
 }
 
 /* Fills the cell with the next piece of a message. False if it must wait for a block. */
@@ -34,21 +33,21 @@ static bool fill(lc_family_t *family, lc_message_t *send, lc_cell_t *cell, bool 
         /* A collective can't finish alone anyway, so it keeps no more in flight than the two cores' caches hold. */
         size_t window = 2 * family->caches.second;
         if (ring->bytes_in_flight >= window && LC_KEY_SPACE(send->key) != LC_SPACE_USER) {
-            lc_ring_pair_refresh(ring, &family->staging);
+            lc_ring_pair_refresh(ring, &family->shared.bounce_pool);
             if (ring->bytes_in_flight >= window)
                 return false;
         }
-        block = lc_ring_pair_stage(ring, &family->staging, bytes);
+        block = lc_ring_pair_stage(ring, &family->shared.bounce_pool, bytes);
         if (!block && ring->oldest)
             return false;
         if (!block) /* shared memory is full, so cells must do */
             bytes = send->moved ? LC_CELL_BYTES : 0;
     }
     if (block) {
-        lc_peer_copy_t push;
-        lc_peer_copy_begin(&push, lc_store_policy_for(&send->peer->policies, &family->caches, bytes), bytes);
-        lc_pack_for_peer(&push, block, &send->buffer, offset, bytes);
-        if (lc_peer_copy_end(&push))
+        lc_peer_copy_t copy;
+        lc_peer_copy_begin(&copy, lc_store_policy_for(&send->peer->policies, &family->caches, bytes), bytes);
+        lc_pack_for_peer(&copy, block, &send->buffer, offset, bytes);
+        if (lc_peer_copy_end(&copy))
             lc_store_fence();
         cell->block = (uint64_t)(block - ring->base);
     } else {
@@ -69,7 +68,7 @@ static bool push(lc_family_t *family, lc_message_t *send)
 {
     lc_ring_pair_t *ring = &send->peer->ring;
     for (bool more = true; more;) {
-        lc_cell_t *cell = lc_ring_pair_vacant(ring, &family->staging);
+        lc_cell_t *cell = lc_ring_pair_vacant(ring, &family->shared.bounce_pool);
         if (!cell)
             return false;
         if (send->reference || lc_is_large(send->key, send->bytes)) {
@@ -82,7 +81,7 @@ static bool push(lc_family_t *family, lc_message_t *send)
         }
         memcpy(cell->key, &send->key, sizeof send->key);
         lc_ring_pair_publish(ring, cell);
-        family->activity++;
+        family->progress.activity++;
     }
     lc_list_remove(&send->link);
     if (lc_is_large(send->key, send->bytes) && !send->reference)
@@ -112,12 +111,12 @@ static bool take(lc_family_t *family, lc_peer_t *peer, const lc_cell_t *cell)
 /* Reads only while a receive wants something, so that a message ahead of its receive isn't copied aside. */
 static void pull(lc_family_t *family, lc_peer_t *peer)
 {
-    for (int i = 0; i < CELLS_PER_ROUND && (peer->listeners || peer->reassembly.open); i++) {
+    for (int i = 0; i < CELLS_PER_ROUND && (peer->listeners[LC_PATH_SHM] || peer->reassembly.open); i++) {
         const lc_cell_t *cell = lc_ring_pair_peek(&peer->ring);
         if (!cell || (!peer->reassembly.open && lc_match_is_swamped(family, peer)) || !take(family, peer, cell))
             return;
         lc_ring_pair_consume(&peer->ring, cell);
-        family->activity++;
+        family->progress.activity++;
     }
 }
 
@@ -129,7 +128,7 @@ void lc_shm_start(lc_message_t *message)
         if (lc_list_empty(&peer->unsent) && push(family, message))
             return;
         lc_list_append(&peer->unsent, &message->link);
-    } else if (lc_list_empty(&peer->arrived) || !lc_match_arrived(message)) {
+    } else if (lc_list_empty(&peer->unexpected) || !lc_match_unexpected(message)) {
         if (lc_is_large(message->key, message->bytes))
             lc_large_expect_body(message);
         if (message->active)
@@ -140,7 +139,7 @@ void lc_shm_start(lc_message_t *message)
 
 void lc_shm_progress(lc_family_t *family)
 {
-    LC_LIST_EACH (node, &family->busy_peers) {
+    LC_LIST_EACH (node, &family->messages->busy_peers) {
         lc_peer_t *peer = LC_CONTAINER(node, lc_peer_t, busy_link);
         if (!lc_list_empty(&peer->unsent)) {
             if (peer->rank == family->root->rank)
@@ -149,7 +148,7 @@ void lc_shm_progress(lc_family_t *family)
                 ;
         }
         pull(family, peer);
-        if (!peer->listeners && !peer->reassembly.open && lc_list_empty(&peer->unsent))
+        if (!peer->listeners[LC_PATH_SHM] && !peer->reassembly.open && lc_list_empty(&peer->unsent))
             lc_list_remove(node);
     }
 }

@@ -1,2 +1,2 @@
 comm_sources(
-  checked.c envelope.c large.c self.c shm.c tagged.c)
+  attach.c checked.c envelope.c large.c pending.c self.c shm.c tagged.c tags.c)

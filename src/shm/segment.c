@@ -7,13 +7,10 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <linux/futex.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
-#include <time.h>
 #include <unistd.h>
 
 #define LARGEST_SPAN ((size_t)256 << 30)
@@ -144,20 +141,4 @@ bool lc_segment_member_lives(const lc_segment_t *segment, int index)
     struct flock life = write_lock(LIFE_LOCKS + index, 1);
     return segment->file < 0 || index == segment->index || fcntl(segment->file, F_OFD_GETLK, &life) != 0 ||
            life.l_type != F_UNLCK;
-}
-
-void lc_member_sleep(lc_member_t *self, uint64_t nanoseconds, uint64_t first_nap)
-{
-    /* A peer may have published just before it could see the flag. So the first nap is short, and the caller looks
-     * again, with the flag up, before it sleeps long. */
-    if (!atomic_exchange(&self->asleep, 1) && nanoseconds > first_nap)
-        nanoseconds = first_nap;
-    struct timespec nap = {.tv_nsec = (long)nanoseconds};
-    syscall(SYS_futex, &self->asleep, FUTEX_WAIT, 1, &nap, NULL, 0);
-}
-
-void lc_member_rouse(lc_member_t *member)
-{
-    if (atomic_exchange(&member->asleep, 0))
-        syscall(SYS_futex, &member->asleep, FUTEX_WAKE, 1, NULL, NULL, 0);
 }

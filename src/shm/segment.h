@@ -5,9 +5,9 @@
 #define LC_SHM_SEGMENT_H
 
 #include "base/caches.h"
+#include "base/futex.h"
 
 #include <pthread.h>
-#include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -96,17 +96,10 @@ static inline char *lc_segment_at(const lc_segment_t *segment, size_t offset)
     return segment->base + offset;
 }
 
-/* Sleeps until the member is woken, or for `nanoseconds` (under a second). The first sleep after a wake-up lasts at
- * most `first_nap`. */
-void lc_member_sleep(lc_member_t *self, uint64_t nanoseconds, uint64_t first_nap);
-void lc_member_rouse(lc_member_t *member);
-
-/* Call after publishing something that the member may wait for. It has no fence, to keep publishing cheap, so it can
- * miss a member that is just falling asleep. The short first nap of lc_member_sleep makes up for that. */
+/* Call after publishing something that the member may wait for. */
 static inline void lc_member_wake(lc_member_t *member)
 {
-    if (atomic_load_explicit(&member->asleep, memory_order_relaxed))
-        lc_member_rouse(member);
+    lc_wake_all(&member->asleep);
 }
 
 #endif

@@ -38,6 +38,15 @@ int lc_observer_attach(comm_t *root, const char *call, const comm_t *parent)
         return COMM_OK;
     lc_observer_t *observer = root->observer = calloc(1, sizeof *observer);
     if (observer) {
+        observer->hooks = (lc_observer_hooks_t){.enter = lc_observe_enter,
+                                                .leave = lc_observe_leave,
+                                                .idle = lc_observe_idle_hook,
+                                                .message = lc_observe_message,
+                                                .step = lc_observe_step,
+                                                .lane = lc_observe_lane,
+                                                .lane_done = lc_observe_lane_done,
+                                                .collective_begin = lc_observe_collective_begin,
+                                                .collective_end = lc_observe_collective_end};
         observer->root = root;
         observer->origin = lc_now();
         name_communicator(observer, call, parent);

@@ -15,6 +15,9 @@ void lc_observer_stop(comm_t *root, bool finished);
 /* Collective, after the stop: aligns the clocks again, and prints the statistics. A failure is only logged. */
 void lc_observer_conclude(comm_t *root, const char *call);
 
+/* Writes out what is buffered, before the job is ended by force. */
+void lc_observe_abort(struct lc_observer *observer);
+
 void lc_observer_detach(comm_t *root);
 
 #endif

@@ -214,13 +214,13 @@ void lc_observe_message(const lc_message_t *message)
 {
     const comm_t *comm = message->comm;
     lc_watch_t *watch = comm->observer->current;
-    bool is_plain = comm == comm->observer->root && !message->key.path;
+    bool is_plain = comm == comm->observer->root && !message->key.address;
     lc_post_t *post = add_post(
-        watch, message, is_plain ? (int)message->key.tag : lc_derived_tag(comm, message->key.path, message->key.tag),
+        watch, message, is_plain ? (int)message->key.tag : lc_derived_tag(comm, message->key.address, message->key.tag),
         message->bytes);
     if (!post)
         return;
-    if (message->key.path && !watch->direction)
+    if (message->key.address && !watch->direction)
         watch->direction = direction_of(message);
     post->message = message;
     post->direction = watch->direction;
@@ -236,7 +236,7 @@ static lc_watch_t *watch_of(const lc_observer_t *observer, lc_sender_t *sender)
 void lc_observe_step(lc_sender_t *sender, const lc_message_t *message, size_t bytes)
 {
     add_post(watch_of(message->comm->observer, sender), message,
-             lc_derived_tag(message->comm, message->key.path, message->key.tag), bytes);
+             lc_derived_tag(message->comm, message->key.address, message->key.tag), bytes);
 }
 
 void lc_observe_lane(lc_sender_t *sender, lc_track_t *track, const lc_message_t *message, const char *direction,
@@ -249,7 +249,7 @@ void lc_observe_lane(lc_sender_t *sender, lc_track_t *track, const lc_message_t 
         lc_append(name, sizeof name, "%s, %s %s", watch->counter->name, message->flags & LC_SEND ? "send" : "receive",
                   direction);
         track->direction = lc_counter_of(observer, COMM_COUNTER_DIRECTION, name);
-        track->tag = lc_derived_tag(message->comm, message->key.path, pairing);
+        track->tag = lc_derived_tag(message->comm, message->key.address, pairing);
     }
     track->post = add_post(watch, message, track->tag, bytes);
     if (track->post) {

@@ -4,8 +4,10 @@
 #define LC_OBSERVER_H
 
 #include "collective/algorithms/group.h"
+#include "core/family.h"
 #include "core/observe.h"
 #include "core/watchdog.h"
+#include "message/message.h"
 #include "trace/lines.h"
 
 #include <limits.h>
@@ -60,6 +62,7 @@ typedef struct {
 enum { LC_ROUTE_SEND, LC_ROUTE_RECEIVE, LC_ROUTE_COLLECTIVE, LC_ROUTE_USES, LC_MOST_ROUTES = 16 };
 
 struct lc_observer {
+    lc_observer_hooks_t hooks;
     comm_t *root;
     uint64_t origin;
     char name[78]; /* of the communicator, for the table's heading */
@@ -181,5 +184,21 @@ static inline int lc_observer_transfer(comm_t *root, const char *call, unsigned 
 
 /* clocks.c. Collective. Records how far this rank's clock is from that of rank 0. */
 int lc_align_clocks(lc_observer_t *observer, const char *call);
+
+/* table.c. Collective; rank 0 logs the table. */
+int lc_report_counters(lc_observer_t *observer, const char *call);
+
+/* The hooks, which core/observe.h describes. */
+bool lc_observe_idle_hook(lc_observer_t *observer, comm_idle_hook_t hook, double idle_seconds, void *arg);
+lc_watch_t *lc_observe_enter(lc_observer_t *observer, lc_watch_t *watch, const char *name, lc_verb_t verb);
+void lc_observe_leave(lc_observer_t *observer, lc_watch_t *outer, lc_verb_t verb, bool under_way);
+void lc_observe_message(const lc_message_t *message);
+void lc_observe_step(lc_sender_t *sender, const lc_message_t *message, size_t bytes);
+void lc_observe_lane(lc_sender_t *sender, lc_track_t *track, const lc_message_t *message, const char *direction,
+                     uint64_t pairing, size_t bytes);
+void lc_observe_lane_done(lc_observer_t *observer, const lc_sender_t *sender, lc_track_t *track);
+void lc_observe_collective_begin(lc_observer_t *observer, const char *name);
+int lc_observe_collective_end(comm_t *comm, const char *name, const comm_collective_t *what, size_t element_bytes,
+                              int status);
 
 #endif

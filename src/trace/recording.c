@@ -1,5 +1,6 @@
 /* Makes a recording's directory and files, and writes their lines. docs/profiling.md gives the format. */
 #include "bootstrap/agree.h"
+#include "trace/attach.h"
 #include "trace/observer.h"
 
 #include <errno.h>

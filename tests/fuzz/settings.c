@@ -28,7 +28,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
     }
     lc_settings_t settings;
     environ = entries;
-    int status = lc_settings_read(NULL, "fuzz", &COMM_OPTIONS(.backend = comm_backend_single()), &settings);
+    int status = lc_settings_read("fuzz", &COMM_OPTIONS(.backend = comm_backend_single()), &settings);
     environ = saved;
     bool sane = settings.timeout >= 0 && settings.timeout <= 1e9 && settings.ranks >= 0 &&
                 settings.ranks <= COMM_MAX_THREAD_RANKS && settings.ranks_per_host >= 0;

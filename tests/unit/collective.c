@@ -165,7 +165,7 @@ Test(collective, the_rack_is_the_switch_in_slurms_address)
 static int try_without_shared_memory(comm_t *comm, void *arg)
 {
     comm_t *part = NULL;
-    lc_heap_t *heap = &comm->family->heap;
+    lc_heap_t *heap = &comm->family->shared.heap;
     size_t end = heap->end;
     if (comm_rank(comm) == 0)
         heap->end = heap->top;

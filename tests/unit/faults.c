@@ -1,5 +1,5 @@
 /* Faults that need thread ranks, or a backend that misbehaves. */
-#include "core/watchdog.h"
+#include "core/family.h"
 #include "lane/lanes.h"
 #include "traffic.h"
 
@@ -196,11 +196,11 @@ Test(faults, checking_covers_the_lanes_of_plans)
 static int sum_on_one_core(comm_t *comm, void *core)
 {
     CHECK(sched_setaffinity(0, sizeof(cpu_set_t), core) == 0, "no affinity");
-    unsigned fewest = comm->family->spins = LC_MOST_SPINS;
+    unsigned fewest = comm->family->progress.spins = LC_MOST_SPINS;
     for (int i = 0; i < 100; i++) {
-        comm->family->no_yields_until = 0; /* a busy machine would suspend the yields that waits learn from */
+        comm->family->progress.no_yields_until = 0; /* a busy machine would suspend the yields that waits learn from */
         OK(comm_barrier(comm));
-        fewest = comm->family->spins < fewest ? comm->family->spins : fewest;
+        fewest = comm->family->progress.spins < fewest ? comm->family->progress.spins : fewest;
     }
     OK(comm_allreduce(comm, &fewest, 1, COMM_UINT32, COMM_MIN));
     CHECK(fewest < LC_MOST_SPINS / 16, "a wait still spins %u times", fewest);

@@ -267,11 +267,11 @@ static void observe_step(lc_schedule_t *schedule, const lc_message_t *message, c
     const lc_step_t *steps = schedule->steps.items;
     for (size_t i = 0, index = 0; schedule->started == 1 && i < schedule->steps.count; i++) {
         if (steps[i].kind == LC_STEP_RECV)
-            lc_observe_step(&schedule->sender, prepared_message(schedule, index), steps[i].bytes);
+            lc_hooks(schedule->comm)->step(&schedule->sender, prepared_message(schedule, index), steps[i].bytes);
         index += steps[i].kind == LC_STEP_RECV || steps[i].kind == LC_STEP_SEND;
     }
     if (step->kind == LC_STEP_SEND)
-        lc_observe_step(&schedule->sender, message, step->bytes);
+        lc_hooks(schedule->comm)->step(&schedule->sender, message, step->bytes);
 }
 
 static inline void start_message(lc_schedule_t *schedule, const lc_step_t *step)

@@ -5,6 +5,7 @@
 
 #include "collective/schedule/shm_collective.h"
 #include "core/observe.h"
+#include "message/message.h"
 
 typedef enum {
     LC_STEP_SEND,

@@ -3,6 +3,7 @@
 #ifndef LC_SHM_ROUND_H
 #define LC_SHM_ROUND_H
 
+#include "base/peer_copy.h"
 #include "collective/schedule/shm_collective.h"
 #include "core/family.h"
 #include "core/shared.h"

@@ -1,27 +1,11 @@
 /* Messages in words, for errors and the watchdog. */
-#include "path/paths.h"
+#include "message/peer.h"
 
 const char *comm_route_name(comm_route_kind_t kind)
 {
     static const char *const names[] = {"none", "self",      "shm",    "backend", "device",
                                         "ipc",  "gpu-aware", "staged", "nccl"};
     return (size_t)kind < sizeof names / sizeof *names ? names[kind] : "unknown";
-}
-
-void lc_key_describe(lc_key_t key, bool negate, char *text, size_t capacity)
-{
-    int displacement[COMM_MAX_DIMS];
-    lc_key_displacement(key, displacement);
-    int shown = COMM_MAX_DIMS;
-    while (shown && !displacement[shown - 1])
-        shown--;
-    if (shown && shown < 4)
-        shown = 4;
-    for (int dim = 0; dim < shown; dim++)
-        lc_append(text, capacity, "%s%d%s", dim ? "," : ", displacement (",
-                  negate ? -displacement[dim] : displacement[dim], dim == shown - 1 ? ")" : "");
-    if (LC_KEY_SPACE(key) == LC_SPACE_USER)
-        lc_append(text, capacity, ", tag %u", key.tag);
 }
 
 void lc_message_describe(const lc_message_t *message, char *text, size_t capacity)
@@ -33,7 +17,7 @@ void lc_message_describe(const lc_message_t *message, char *text, size_t capacit
               is_send ? "to" : "from", message->rank);
     if (lc_global_rank(message->comm, message->rank) != message->rank)
         lc_append(text, capacity, " (global %d)", lc_global_rank(message->comm, message->rank));
-    if (message->comm->family->host_names)
+    if (message->comm->family->hosts.names)
         lc_append(text, capacity, " on %s", comm_host_name(message->comm, message->rank));
     lc_key_describe(message->key, !is_send, text, capacity);
     lc_append(text, capacity, ", route %s", comm_route_name(lc_message_route(message, message->bytes).kind));
@@ -42,17 +26,18 @@ void lc_message_describe(const lc_message_t *message, char *text, size_t capacit
 int lc_message_report(const lc_message_t *message, const char *call)
 {
     char text[LC_ERROR_BYTES] = "";
+    const char *peers_end = lc_peer_known_end(message->comm->family, lc_global_rank(message->comm, message->rank));
     lc_message_describe(message, text, sizeof text);
     if (message->extra && message->extra->failure)
         lc_append(text, sizeof text, ": %s", message->extra->failure);
     else if (message->status == COMM_ERR_LENGTH && message->sent_bytes == SIZE_MAX)
-        lc_append(text, sizeof text, ": the matching send is longer");
+        lc_append(text, sizeof text, ": the matching send is longer; COMM_VERIFY=1 names its size");
     else if (message->status == COMM_ERR_LENGTH)
         lc_append(text, sizeof text, ": the matching send has %zu bytes", message->sent_bytes);
     else if (message->status == COMM_ERR_MEMORY)
         lc_append(text, sizeof text, ": out of memory");
-    else if (message->status == COMM_ERR_PEER && message->peer && message->peer->sign)
-        lc_append(text, sizeof text, ": that rank %s", message->peer->sign);
+    else if (message->status == COMM_ERR_PEER && peers_end)
+        lc_append(text, sizeof text, ": that rank %s", peers_end);
     else
         lc_append(text, sizeof text, ": it was given up after an earlier failure on one end");
     return lc_fail(message->comm, message->status, call, "%s", text);

@@ -1,0 +1,51 @@
+/* What the MPI that is running turns out to be. */
+#include "backend_mpi.h"
+
+#include <dlfcn.h>
+#include <string.h>
+
+/* The two families differ in every handle, so the first call that passed one would crash. */
+int lc_mpi_check_library(void)
+{
+    char version[16384] = ""; /* more than either family's MPI_MAX_LIBRARY_VERSION_STRING */
+    int length = 0;
+    MPI_Get_library_version(version, &length);
+#ifdef OPEN_MPI
+    const char *built = "Open MPI";
+    bool is_other = strstr(version, "MPICH") || strstr(version, "MVAPICH") || strstr(version, "Intel(R) MPI");
+#else
+    const char *built = "MPICH or an MPI derived from it";
+    bool is_other = strncmp(version, "Open MPI", strlen("Open MPI")) == 0;
+#endif
+    if (!is_other)
+        return COMM_OK;
+    return comm_fail(COMM_ERR_BACKEND,
+                     "latcomm was built with %s, but this process has loaded %.*s; build it with the MPI that the rest "
+                     "of the program uses",
+                     built, (int)strcspn(version, ",\n"), version);
+}
+
+#ifdef OPEN_MPI
+/* The start of mca_base_component_t, which is the same in Open MPI 2 to 5. */
+typedef struct {
+    int mca_version[3];
+    char project[16];
+    int project_version[3];
+    char framework[32];
+    int framework_version[3];
+    char name[64];
+} component_t;
+
+/* Open MPI's ob1 layer overruns, over shared memory and over TCP. Its UCX layer doesn't, and a guard would cost it zero
+ * copy. No public call tells which was selected, so whatever isn't recognised as UCX is guarded. */
+bool lc_mpi_may_overrun(void)
+{
+    const component_t *selected = dlsym(RTLD_DEFAULT, "mca_pml_base_selected_component");
+    return !selected || strcmp(selected->framework, "pml") != 0 || strcmp(selected->name, "ucx") != 0;
+}
+#else
+bool lc_mpi_may_overrun(void)
+{
+    return false;
+}
+#endif

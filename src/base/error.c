@@ -1,0 +1,39 @@
+#include "base/error.h"
+
+#include <stdio.h>
+#include <string.h>
+
+/* It belongs to the thread rather than to a communicator, because a failed creation leaves no communicator. */
+static _Thread_local char last_error[LC_ERROR_BYTES];
+
+const char *comm_error(void)
+{
+    return last_error;
+}
+
+void lc_append_list(char *text, size_t capacity, const char *format, va_list arguments)
+{
+    size_t used = strlen(text);
+    if (vsnprintf(text + used, capacity - used, format, arguments) >= (int)(capacity - used))
+        memcpy(text + capacity - sizeof "...", "...", sizeof "...");
+}
+
+void lc_append(char *text, size_t capacity, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    lc_append_list(text, capacity, format, arguments);
+    va_end(arguments);
+}
+
+/* The sentence is built in a copy, because one of the arguments may be comm_error() itself. */
+int comm_fail(int status, const char *format, ...)
+{
+    char text[LC_ERROR_BYTES] = "";
+    va_list arguments;
+    va_start(arguments, format);
+    lc_append_list(text, sizeof text, format, arguments);
+    va_end(arguments);
+    memcpy(last_error, text, strlen(text) + 1);
+    return status;
+}

@@ -1,0 +1,37 @@
+/* A family's backend, and the two things that every use of it must mind: threads, and buffers that it won't let go. */
+#ifndef LC_CORE_BACKEND_H
+#define LC_CORE_BACKEND_H
+
+#include "core/communicator.h"
+
+#include <pthread.h>
+
+typedef struct {
+    comm_backend_t slots;        /* a copy, with NULL for the slots that the given vtable is too old to have */
+    const comm_backend_t *given; /* identifies it */
+    comm_backend_limits_t limits;
+    bool matches; /* it has enough tags, and reports lengths, so receives can be posted to it directly */
+
+    bool checks_thread; /* only `opener` may call it, and no warning has been given yet */
+    pthread_t opener;
+
+    uint64_t buffers_kept; /* counts the users' buffers that it may still use, though their transfers were released */
+    uint64_t gave_up_at;   /* when the last of those was counted */
+} lc_backend_t;
+
+void lc_backend_init(lc_backend_t *backend, const comm_backend_t *given, const comm_backend_limits_t *limits);
+
+/* Warns, once, if this thread may not call the backend. Call it only if `checks_thread` is set. */
+void lc_backend_check_thread(const comm_t *comm);
+
+/* What a transfer reads or writes. */
+typedef enum {
+    LC_OWN_MEMORY,     /* the library's, which the caller leaks if the backend keeps it */
+    LC_USERS_CANCELED, /* the user's, in a receive that the backend can cancel */
+    LC_USERS_AWAITED   /* the user's, in a transfer that can only finish, and is given a moment to */
+} lc_buffer_owner_t;
+
+/* Releases a transfer in any state. Returns false if the backend may still use the buffer. */
+bool lc_backend_release(lc_family_t *family, comm_transfer_t *transfer, lc_buffer_owner_t owner);
+
+#endif

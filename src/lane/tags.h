@@ -1,0 +1,34 @@
+/* The backend's tags for lanes. The receiving end chooses them, and gets them back when its plan is freed. */
+#ifndef LC_LANE_TAGS_H
+#define LC_LANE_TAGS_H
+
+#include "core/communicator.h"
+
+/* A run of consecutive tags, as the receiving end offers it to the sending end. */
+typedef struct {
+    uint32_t first;    /* meaningful if `is_held` */
+    uint32_t fallback; /* the first of as many tags beyond the backend's range, which travel in envelopes */
+    uint32_t count;
+    bool is_held;
+    bool is_reused; /* earlier lanes have had some of them */
+    bool is_unsafe; /* this rank has given up a lane's message, which may still be waiting somewhere under its tag */
+    bool unused;
+} lc_tag_run_t;
+
+/* False if out of memory. */
+bool lc_lane_tags_take(comm_t *comm, uint32_t count, lc_tag_run_t *run);
+
+/* Does nothing unless the run is held. */
+void lc_lane_tags_give(comm_t *comm, lc_tag_run_t *run);
+
+/* Call it when a lane is destroyed with its message under way. */
+void lc_lane_tags_note_abandoned(comm_t *comm);
+
+/* The first tag of the receiving end's run. Both ends get the same answer. */
+static inline uint32_t lc_first_lane_tag(const lc_tag_run_t *receivers, const lc_tag_run_t *senders)
+{
+    bool may_be_stale = receivers->is_reused && (receivers->is_unsafe || senders->is_unsafe);
+    return receivers->is_held && !may_be_stale ? receivers->first : receivers->fallback;
+}
+
+#endif
