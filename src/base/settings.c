@@ -2,8 +2,10 @@
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "base/spelling.h"
 #include "comm_backend.h"
 
+#include <assert.h>
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
@@ -35,6 +37,7 @@ static text_t trimmed(const char *text)
 
 static text_t variable(const char *name)
 {
+    assert(lc_is_setting(name));
     return trimmed(getenv(name));
 }
 
@@ -45,7 +48,7 @@ static int refuse(const char *call, const char *name, const char *expected)
                      expected);
 }
 
-/* 0, 1, or -1 for any other word. */
+/* Returns 0 for a word that means off, 1 for one that means on, and -1 for any other. */
 static int switch_value(text_t text)
 {
     static const char *const words[] = {"0", "1", "off", "on", "no", "yes", "false", "true"};
@@ -124,12 +127,13 @@ static int read_timeout(const char *call, double option, double *value)
     return COMM_OK;
 }
 
-/* Slurm's address runs from the top switch down to the node, with dots between. */
+/* Without a label, the rack is Slurm's address less its last part. That address runs from the top switch down to the
+ * node, with dots between. */
 static uint64_t read_rack(const char *option)
 {
     text_t label = option ? trimmed(option) : variable("COMM_RACK");
     if (!label.length) {
-        label = variable("SLURM_TOPOLOGY_ADDR");
+        label = trimmed(getenv("SLURM_TOPOLOGY_ADDR"));
         while (label.length && label.start[--label.length] != '.')
             ;
     }

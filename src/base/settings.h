@@ -23,7 +23,7 @@ typedef struct {
     char trace[LC_TRACE_PATH_BYTES]; /* "" if not set */
 } lc_settings_t;
 
-/* Even after a failure, `settings` is fit for telling the other ranks of it. */
+/* Even after a failure, `settings` is complete enough to open a family, through which the other ranks are told. */
 int lc_settings_read(const char *call, const comm_options_t *options, lc_settings_t *settings);
 
 void lc_settings_log(const lc_settings_t *settings, const char *line);

@@ -6,7 +6,7 @@
 #include <strings.h>
 #include <unistd.h>
 
-enum { LONGEST_NAME = 48, PREFIX_LETTERS = 4 };
+enum { LONGEST_NAME = 48, PREFIX_LETTERS = 4, LONGEST_STEM = 8 };
 
 /* Every variable that the library or libqmp reads. */
 static const char *const names[] = {
@@ -67,7 +67,7 @@ static bool has_stem_of(const letters_t *typed, const letters_t *setting)
 {
     int word = setting->length - PREFIX_LETTERS;
     return word > 4 && memmem(typed->text, (size_t)typed->length, setting->text + PREFIX_LETTERS,
-                              (size_t)(word > 6 ? word - 2 : 4));
+                              (size_t)(word > 6 ? smaller(word - 2, LONGEST_STEM) : 4));
 }
 
 /* Other programs use names that start with COMM too, so one that resembles no setting gets NULL. */

@@ -1,6 +1,7 @@
 #include "lifecycle/opening.h"
 
 #include "base/cpus.h"
+#include "base/spelling.h"
 #include "bootstrap/agree.h"
 #include "bootstrap/hosts.h"
 #include "collective/attach.h"
@@ -41,6 +42,24 @@ static void warn_of_launcher(const lc_opening_t *opening)
               "with that launcher's MPI%s",
               opening->call, processes, opening->options.backend->name,
               is_srun ? ", and give srun the --mpi that it needs" : "");
+    lc_settings_log(&opening->settings, line);
+}
+
+/* One rank calls this for the job. An adopted communicator may be any part of the job, so its size proves nothing. */
+static void warn_of_unused_settings(const lc_opening_t *opening, int size)
+{
+    lc_warn_of_misspelt_settings(&opening->settings, opening->call);
+    int ranks = opening->options.ranks || opening->how.native ? 0 : opening->settings.ranks;
+    if (!ranks || ranks == size)
+        return;
+    char line[LC_ERROR_BYTES] = "";
+    lc_append(line, sizeof line, "%s: COMM_RANKS is %d, but the job has %d rank%s; ", opening->call, ranks, size,
+              size == 1 ? "" : "s");
+    if (opening->registry)
+        lc_append(line, sizeof line, "only comm_run starts thread ranks");
+    else
+        lc_append(line, sizeof line, "on the %s backend a launcher sets the number, as in mpiexec -n %d",
+                  opening->options.backend->name, ranks);
     lc_settings_log(&opening->settings, line);
 }
 
@@ -86,6 +105,8 @@ int lc_family_open(lc_opening_t *opening, comm_t **comm)
     }
     if (opening->backend_is_default && (opening->registry ? limits.rank == 0 : limits.size == 1))
         warn_of_launcher(opening);
+    if (limits.rank == 0)
+        warn_of_unused_settings(opening, limits.size);
     return lc_family_start(opening, channel, &limits, comm);
 }
 

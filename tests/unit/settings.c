@@ -2,6 +2,7 @@
 #include "traffic.h"
 
 #include <criterion/criterion.h>
+#include <stdio.h>
 
 TestSuite(settings, .timeout = 100);
 
@@ -99,4 +100,71 @@ Test(settings, a_bad_option_is_refused)
     cr_assert_not_null(strstr(comm_error(), "shm"), "%s", comm_error());
     cr_assert_eq(comm_init(NULL, NULL, &COMM_OPTIONS(.timeout = -1), &comm), COMM_ERR_ARGUMENT);
     cr_assert_not_null(strstr(comm_error(), "timeout"), "%s", comm_error());
+}
+
+typedef struct {
+    _Atomic int count;
+    char last[256];
+} warnings_t;
+
+static void keep_warning(const char *line, void *arg)
+{
+    warnings_t *warnings = arg;
+    warnings->count++;
+    snprintf(warnings->last, sizeof warnings->last, "%s", line);
+}
+
+static int clone_once(comm_t *comm, void *arg)
+{
+    (void)arg;
+    comm_t *clone;
+    COMM_TRY(comm_clone(comm, NULL, &clone));
+    return comm_finalize(clone);
+}
+
+Test(settings, a_misspelt_name_gets_one_warning_for_the_job)
+{
+    static const char *const typed[][2] = {{"COMM_VERIFI", "COMM_VERIFY?"},
+                                           {"COMM_TIMOUT", "COMM_TIMEOUT?"},
+                                           {"COMM_TIME_OUT", "COMM_TIMEOUT?"},
+                                           {"COMM_TIMEOUT_SECONDS", "COMM_TIMEOUT?"},
+                                           {"comm_stats", "COMM_STATS?"},
+                                           {"COMM_STATISTICS", "COMM_STATS?"},
+                                           {"LATCOMM_SHM", "COMM_SHM?"},
+                                           {"COM_SHM", "COMM_SHM?"},
+                                           {"COMM_SMH", "COMM_SHM?"},
+                                           {"COMM_TRACING", "COMM_TRACE?"},
+                                           {"COMM_NUM_RANKS", "COMM_RANKS?"},
+                                           {"COMM_RANK_PER_HOST", "COMM_RANKS_PER_HOST?"},
+                                           {"COMM_RANKS_PER_NODE", "COMM_RANKS_PER_HOST?"},
+                                           {"COMM_PROGRESS_CORE", "COMM_PROGRESS_CORES?"},
+                                           {"COMM_SHM ", "COMM_SHM?"},
+                                           {"COMMAND", NULL},
+                                           {"COMMIT", NULL},
+                                           {"COMM_WERROR", NULL},
+                                           {"COMM_CUDA_ARCHITECTURES", NULL},
+                                           {"OMPI_COMM_WORLD_RANK", NULL},
+                                           {"COMM_QMP_PLAIN", NULL},
+                                           {"COMM_VERIFY", NULL}};
+    for (int i = 0; i < COUNT_OF(typed); i++) {
+        warnings_t warnings = {0};
+        setenv(typed[i][0], "1", 1);
+        cr_assert_eq(comm_run(NULL, NULL, &COMM_OPTIONS(.ranks = 3, .log = keep_warning, .log_arg = &warnings),
+                              clone_once, NULL),
+                     0);
+        cr_expect_eq(warnings.count, typed[i][1] != NULL, "%s: %s", typed[i][0], warnings.last);
+        cr_expect(!typed[i][1] || (strstr(warnings.last, typed[i][0]) && strstr(warnings.last, typed[i][1])), "%s",
+                  warnings.last);
+        unsetenv(typed[i][0]);
+    }
+}
+
+Test(settings, a_number_of_ranks_without_comm_run_gets_a_warning)
+{
+    warnings_t warnings = {0};
+    comm_t *comm;
+    setenv("COMM_RANKS", "4", 1);
+    OK(comm_init(NULL, NULL, &COMM_OPTIONS(.log = keep_warning, .log_arg = &warnings), &comm));
+    cr_assert(warnings.count == 1 && strstr(warnings.last, "COMM_RANKS is 4, but the job has 1 rank; only comm_run"));
+    OK(comm_finalize(comm));
 }

@@ -25,7 +25,9 @@ expect library-error 2 1 comm_start 1
 expect own-code 2 7 comm_start 0
 expect early 2 1 'comm_wait.*rank 1' 1
 COMM_SHM=perhaps expect well 2 1 'COMM_SHM.*perhaps' 1
+COMM_VERIFI=1 expect well 2 0 'COMM_VERIFI.*did you mean COMM_VERIFY' 1
 if [[ $LAUNCHER ]]; then
+    LAUNCHER='' expect well 4 0 'COMM_RANKS is 4, but the job has 1 rank; .* mpiexec -n 4' 1
     expect others-hang 2 7 comm_wait 0
 fi
 exit $failed
