@@ -3,6 +3,7 @@
 #include "grid/grid.h"
 
 #include "bootstrap/agree.h"
+#include "core/progress_thread.h"
 #include "grid/placement.h"
 #include "message/request.h"
 
@@ -187,6 +188,7 @@ static int check_creation(comm_t *comm, const char *call, const comm_grid_option
 int comm_grid_create(comm_t *comm, const comm_grid_options_t *options, comm_grid_t **grid)
 {
     LC_REQUIRE(NULL, __func__, comm);
+    LC_ENTER(comm);
     comm_grid_options_t copy;
     int status = check_creation(comm, __func__, options, grid, &copy);
     comm_grid_t *made = status == COMM_OK ? calloc(1, sizeof *made) : NULL;
@@ -230,6 +232,7 @@ int comm_grid_split(comm_grid_t *grid, const int *parts, comm_grid_t **sub_grid,
 {
     LC_REQUIRE(NULL, __func__, grid);
     comm_t *comm = grid->comm;
+    LC_ENTER(comm);
     if (!sub_grid)
         return lc_agree_on(comm, __func__, lc_fail(comm, COMM_ERR_ARGUMENT, __func__, "sub_grid is NULL"), NULL, 0);
     *sub_grid = NULL;
@@ -257,6 +260,7 @@ int comm_grid_free(comm_grid_t *grid)
 {
     if (!grid)
         return COMM_OK;
+    LC_ENTER(grid->comm);
     comm_t *owned = grid->siblings ? grid->comm : NULL;
     if (grid->holders > 0)
         return lc_fail(grid->comm, COMM_ERR_STATE, __func__, "plans made from the grid are still alive: %d",
@@ -422,6 +426,7 @@ static int declare_displaced(comm_grid_t *grid, const char *call, unsigned flags
     LC_REQUIRE(grid->comm, call, request);
     *request = NULL;
     LC_REQUIRE(grid->comm, call, displacement);
+    LC_ENTER(grid->comm);
     int senders[COMM_MAX_DIMS] = {0};
     for (int d = 0; d < grid->placement.ndim; d++) {
         if (displacement[d] < -COMM_MAX_DISPLACEMENT || displacement[d] > COMM_MAX_DISPLACEMENT)

@@ -1,6 +1,7 @@
 /* Plans a redistribution. Ranks tell each other their pieces, check that those cover the lattice, and give a transfer
  * the boxes in which their own pieces intersect those of the other side. */
 #include "bootstrap/agree.h"
+#include "core/progress_thread.h"
 #include "grid/grid.h"
 #include "grid/placement.h"
 #include "redistribute/tiling.h"
@@ -314,6 +315,7 @@ static void free_side(side_t *side)
 /* Collective. `status` is the outcome of the caller's own checks, and a failure on one rank is returned on all. */
 static int declare(plan_t *plan, int status, comm_request_t **forward, comm_request_t **back)
 {
+    LC_ENTER(plan->comm);
     if (forward)
         *forward = NULL;
     if (back)
@@ -398,6 +400,7 @@ int comm_declare_gather_field(comm_grid_t *grid, const int *lattice, size_t site
 {
     LC_REQUIRE(NULL, __func__, grid);
     comm_t *comm = comm_grid_comm(grid);
+    LC_ENTER(comm);
     comm_piece_t wanted = COMM_PIECE(.base = whole), held;
     plan_t plan = {comm, __func__,
                    .options = {.site_bytes = site_bytes, .wanted = &wanted, .wanted_count = root == comm->rank}};

@@ -212,6 +212,44 @@ CONFORMANCE(redistribute, gathers_on_one_rank_and_scatters)
     OK(comm_grid_free(grid));
 }
 
+/* Only the ranks below `starters` start the gather. All then abandon it. */
+static void abandon_gather(comm_t *comm, comm_grid_t *grid, const int *lattice, size_t site_bytes, int starters)
+{
+    side_t held = {.ndim = NDIM, .site_bytes = site_bytes}, wanted = held;
+    void *field = add_block(comm, &held, grid, lattice, 0), *whole = NULL;
+    if (comm_rank(comm) == 0)
+        whole = add_piece(comm, &wanted, COMM_PIECE(.extent = {lattice[0], lattice[1], lattice[2]}), DENSE);
+    comm_request_t *forward = NULL, *back = NULL;
+    OK(comm_declare_gather_field(grid, lattice, site_bytes, field, 0, whole, &forward, NULL));
+    if (comm_rank(comm) < starters) {
+        OK(comm_start(forward));
+        FAILS(comm_request_free(forward), COMM_ERR_STATE, "started");
+    }
+    OK(comm_request_abandon(forward));
+    if (whole)
+        memset(whole, UNTOUCHED, wanted.bytes[0]);
+    OK(comm_barrier(comm));
+    for (size_t i = 0; whole && i < wanted.bytes[0]; i++)
+        CHECK(wanted.memory[0][i] == UNTOUCHED, "byte %zu was written after the request was abandoned", i);
+
+    /* Nothing of the abandoned request may reach the next one. */
+    OK(comm_declare_gather_field(grid, lattice, site_bytes, field, 0, whole, &forward, &back));
+    check_both_ways(comm, forward, back, &held, &wanted);
+}
+
+CONFORMANCE(redistribute, can_be_abandoned_in_flight)
+{
+    int lattice[NDIM];
+    comm_grid_t *grid = uneven_grid(comm, lattice);
+    /* On a backend that can't cancel, such as QMP, abandoning a long message ends all traffic with its peer. */
+    bool cancels = strcmp(comm_backend_name(comm), "single") == 0 || strcmp(comm_backend_name(comm), "mpi") == 0;
+    for (size_t site_bytes = 8; site_bytes <= (cancels ? 4096 : 8); site_bytes *= 512) {
+        abandon_gather(comm, grid, lattice, site_bytes, 1);
+        abandon_gather(comm, grid, lattice, site_bytes, comm_size(comm));
+    }
+    OK(comm_grid_free(grid));
+}
+
 /* Each rank holds and wants its own row of 5 sites, but for what the last rank changes. */
 static void check_refused(comm_t *comm, comm_piece_t last_held, comm_piece_t last_wanted, const char *text)
 {
