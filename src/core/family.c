@@ -21,7 +21,7 @@ comm_t *lc_family_create(const comm_backend_t *backend, comm_channel_t *channel,
     lc_watchdog_init(&family->watchdog);
     lc_list_init(&family->handles);
     lc_list_init(&family->run_link);
-    lc_list_init(&family->allocations);
+    lc_list_init(&family->fields.plans);
     return root;
 }
 

@@ -34,7 +34,11 @@ struct lc_family {
     } setup;
     struct lc_run_rank *run; /* belongs to src/lifecycle; NULL outside comm_run */
     lc_list_t run_link;      /* in the list of that rank's clones */
-    lc_list_t allocations;   /* belongs to comm_memory_allocate */
+    struct {                 /* belongs to src/halo */
+        void *tree;          /* of comm_memory_allocate's records, for tsearch */
+        struct lc_allocation *last_found;
+        lc_list_t plans; /* which may be using them */
+    } fields;
     struct lc_gpu *gpu;      /* belongs to src/device; NULL if no rank has a GPU */
     int messages_on_streams; /* started messages that still wait for a CUDA stream */
 };

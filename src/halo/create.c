@@ -33,6 +33,7 @@ static void destroy(lc_handle_t *handle)
 {
     comm_halo_t *halo = LC_CONTAINER(handle, comm_halo_t, handle);
     lc_handle_remove(handle);
+    lc_list_remove(&LC_CONTAINER(handle, comm_halo_t, handle)->link);
     lc_grid_let_go(halo->grid);
     lc_halo_close(halo);
     lc_halo_spec_free(&halo->plan.spec);
@@ -64,6 +65,7 @@ int comm_halo_create(comm_grid_t *grid, const comm_halo_options_t *options, comm
     }
     lc_grid_hold(grid);
     lc_handle_add(comm, &made->handle, made->plan.spec.label, destroy);
+    lc_list_append(&comm->family->fields.plans, &made->link);
     *halo = made;
     return COMM_OK;
 }
@@ -81,11 +83,8 @@ int comm_halo_free(comm_halo_t *halo)
 
 const comm_halo_t *lc_halo_using(const comm_t *comm, const char *memory, size_t bytes)
 {
-    LC_LIST_EACH (node, &comm->family->handles) {
-        const lc_handle_t *handle = LC_CONTAINER(node, lc_handle_t, link);
-        if (handle->destroy != destroy)
-            continue;
-        const comm_halo_t *halo = LC_CONTAINER(handle, comm_halo_t, handle);
+    LC_LIST_EACH (node, &comm->family->fields.plans) {
+        const comm_halo_t *halo = LC_CONTAINER(node, comm_halo_t, link);
         for (int f = 0; halo->exchange.state != LC_HALO_IDLE && f < halo->plan.spec.field_count; f++)
             if ((uintptr_t)halo->plan.buffers[f] - (uintptr_t)memory < bytes)
                 return halo;

@@ -1,5 +1,6 @@
 /* comm_memory_allocate and comm_memory_free: memory for fields that can be lent. */
 #include "core/family.h"
+#include "core/progress_thread.h"
 #include "core/shared.h"
 #include "halo/halo.h"
 #include "halo/host/allocation.h"
@@ -13,9 +14,16 @@ static void destroy(lc_handle_t *handle)
     lc_allocation_t *allocation = LC_CONTAINER(handle, lc_allocation_t, handle);
     if (!allocation->shared)
         free(allocation->block);
-    lc_list_remove(&allocation->link);
+    lc_allocation_remove(handle->comm, allocation);
     lc_handle_remove(handle);
     free(allocation);
+}
+
+static void release(lc_allocation_t *allocation)
+{
+    if (allocation->shared)
+        lc_shared_release_field(allocation->handle.comm, allocation->block);
+    destroy(&allocation->handle);
 }
 
 int comm_memory_allocate(comm_t *comm, size_t bytes, void **memory)
@@ -24,6 +32,7 @@ int comm_memory_allocate(comm_t *comm, size_t bytes, void **memory)
         *memory = NULL;
     LC_REQUIRE(NULL, __func__, comm);
     LC_REQUIRE(comm, __func__, memory);
+    LC_ENTER(comm);
     if ((double)bytes >= LC_MAX_ARRAY_BYTES)
         return lc_fail(comm, COMM_ERR_ARGUMENT, __func__, "%zu bytes are over the limit of 2^48", bytes);
     lc_allocation_t *allocation = malloc(sizeof *allocation);
@@ -38,9 +47,13 @@ int comm_memory_allocate(comm_t *comm, size_t bytes, void **memory)
     }
     allocation->block = block;
     allocation->bytes = bytes;
-    *memory = allocation->memory = block + -(uintptr_t)block % LC_LINE_BYTES;
-    lc_list_append(&comm->family->allocations, &allocation->link);
+    allocation->memory = block + -(uintptr_t)block % LC_LINE_BYTES;
     lc_handle_add(comm, &allocation->handle, "field memory", destroy);
+    if (!lc_allocation_add(comm, allocation)) {
+        release(allocation);
+        return lc_out_of_memory(comm, __func__);
+    }
+    *memory = allocation->memory;
     return COMM_OK;
 }
 
@@ -49,6 +62,7 @@ int comm_memory_free(comm_t *comm, void *memory)
     if (!memory)
         return COMM_OK;
     LC_REQUIRE(NULL, __func__, comm);
+    LC_ENTER(comm);
     lc_allocation_t *allocation = lc_allocation_at(comm, memory);
     if (!allocation || allocation->memory != memory)
         return lc_fail(comm, COMM_ERR_ARGUMENT, __func__,
@@ -56,8 +70,6 @@ int comm_memory_free(comm_t *comm, void *memory)
     const comm_halo_t *user = lc_halo_using(comm, memory, allocation->bytes);
     if (user)
         return lc_halo_require_idle(user, __func__);
-    if (allocation->shared)
-        lc_shared_release_field(comm, allocation->block);
-    destroy(&allocation->handle);
+    release(allocation);
     return COMM_OK;
 }

@@ -27,6 +27,7 @@ struct comm_halo {
     lc_halo_plan_t plan;
     comm_grid_t *grid;
     lc_handle_t handle;
+    lc_list_t link; /* in the family's list of plans */
 };
 
 /* Collective. Builds the plan and its driver in a zeroed `halo`, and fails on all ranks or none. The spec's arrays must

@@ -48,7 +48,8 @@ else()
 endif()
 
 # These objects take the place of the library's own.
-set(sources shm/heap.c grid/placement.c redistribute/redistribute.c redistribute/tiling.c redistribute/transfer.c)
+set(sources halo/create.c halo/host/allocation.c shm/heap.c
+  grid/placement.c redistribute/redistribute.c redistribute/tiling.c redistribute/transfer.c)
 list(TRANSFORM sources PREPEND ${PROJECT_SOURCE_DIR}/src/)
 add_library(machine_counted OBJECT ${sources})
 target_compile_options(machine_counted PRIVATE -fsanitize-coverage=trace-pc)

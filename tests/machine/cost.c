@@ -105,6 +105,37 @@ Test(cost, the_last_thousand_of_4000_plans_cost_the_heap_as_much_as_the_first)
     run(2, make_plans);
 }
 
+/* Freed in a random order, each by its own address and never by one inside it. */
+static uint64_t steps_per_field(comm_t *comm, int count)
+{
+    char **fields = conformance_allocate(comm, (size_t)count * sizeof *fields);
+    int *order = conformance_allocate(comm, (size_t)count * sizeof *order);
+    shuffled_order(order, count, &(uint64_t){3});
+    uint64_t before = steps;
+    for (int i = 0; i < count; i++)
+        OK(comm_memory_allocate(comm, (size_t)i % 100, (void **)&fields[i]));
+    for (int i = 0; i < count; i++) {
+        FAILS(comm_memory_free(comm, fields[order[i]] + 1), COMM_ERR_ARGUMENT, "isn't from");
+        OK(comm_memory_free(comm, fields[order[i]]));
+    }
+    free(fields);
+    free(order);
+    return (steps - before) / (uint64_t)count;
+}
+
+static int allocate_fields(comm_t *comm, void *arg)
+{
+    (void)arg;
+    uint64_t few = steps_per_field(comm, 100);
+    check_growth(comm, few, steps_per_field(comm, 10000), 2.2);
+    return COMM_OK;
+}
+
+Test(cost, a_field_takes_steps_logarithmic_in_the_number_of_fields)
+{
+    run(1, allocate_fields);
+}
+
 /* Both sides have one piece for each site, in scattered orders. With `as_fields`, each site is a field of its own. */
 static uint64_t steps_to_declare(comm_t *comm, int edge, bool as_fields)
 {
