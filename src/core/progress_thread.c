@@ -17,6 +17,8 @@ struct lc_progress_thread {
     pthread_cond_t has_work;
     lc_progress_t *progress;
     pthread_t thread;
+    void (*prepare)(int); /* NULL once it has been called */
+    int prepare_value;
     int depth;            /* of the application's nested calls */
     atomic_bool is_asked; /* the application waits for the lock, and a mutex alone would let the thread keep it */
     bool is_pinned, is_asleep, is_stopped;
@@ -62,6 +64,9 @@ static void *run(void *arg)
             pthread_cond_wait(&self->has_work, &self->lock);
             continue;
         }
+        if (self->prepare)
+            self->prepare(self->prepare_value);
+        self->prepare = NULL;
         run_round(self->progress);
         pthread_mutex_unlock(&self->lock);
         pause_between_rounds(self);
@@ -166,6 +171,15 @@ int lc_progress_thread_start(comm_t *root, const char *call)
         return lc_fail(root, COMM_ERR_SETTING, call, "COMM_PROGRESS_CORES gives it core %d, which it may not use",
                        core);
     return lc_fail(root, COMM_ERR_SYSTEM, call, "can't start the thread of COMM_PROGRESS: %s", strerror(error));
+}
+
+void lc_progress_thread_prepare(const comm_t *comm, void (*prepare)(int), int value)
+{
+    LC_ENTER(comm);
+    if (!comm->progress_thread)
+        return;
+    comm->progress_thread->prepare = prepare;
+    comm->progress_thread->prepare_value = value;
 }
 
 void lc_progress_thread_stop(comm_t *root)

@@ -18,6 +18,9 @@ void lc_progress_thread_stop(comm_t *root);
 /* Frees what is left of the thread, once no communicator of the family will be entered again. */
 void lc_progress_thread_free(comm_t *root);
 
+/* Has the thread call `prepare(value)` once, before its next round. Does nothing if there is no thread. */
+void lc_progress_thread_prepare(const comm_t *comm, void (*prepare)(int), int value);
+
 void lc_progress_thread_exclude(lc_progress_thread_t *thread);
 void lc_progress_thread_admit(lc_progress_thread_t *thread);
 

@@ -2,6 +2,7 @@
 #include "device/gpu.h"
 
 #include "core/family.h"
+#include "core/progress_thread.h"
 #include "device/copy_kernel.h"
 #include "device/driver.h"
 
@@ -51,6 +52,15 @@ int lc_gpu_open(const comm_t *comm, const char *call, int ordinal)
     return COMM_OK;
 }
 
+/* A GPU-aware backend calls CUDA on whichever thread polls it. So the progress thread needs the rank's device, and
+ * its calls must not spoil a capture that the application has begun. */
+static void prepare_progress_thread(int ordinal)
+{
+    enum cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
+    cudaThreadExchangeStreamCaptureMode(&mode);
+    lc_cuda_worked(cudaSetDevice(ordinal));
+}
+
 /* This is put off until the rank first uses device memory, so that a host program runs even on a GPU that the kernels
  * weren't compiled for. */
 static int get_ready(const comm_t *comm, const char *call, lc_gpu_t *gpu)
@@ -61,6 +71,7 @@ static int get_ready(const comm_t *comm, const char *call, lc_gpu_t *gpu)
         COMM_TRY(lc_gpu_open_event(comm, call, &gpu->event));
     COMM_TRY(lc_gpu_preload(comm, call, lc_copy_kernel()));
     COMM_TRY(lc_gpu_preload(comm, call, lc_word_kernel()));
+    lc_progress_thread_prepare(comm, prepare_progress_thread, gpu->self.ordinal);
     gpu->is_ready = true;
     return COMM_OK;
 }

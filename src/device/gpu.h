@@ -177,6 +177,10 @@ int lc_gpu_admit(const comm_t *comm, const char *call, const void *pointer, enum
 /* Also refuses host memory that kernels can't reach. `user` names the plan or the request. */
 int lc_gpu_admit_to_kernels(const comm_t *comm, const char *call, const char *user, const void *pointer);
 
+/* Whether the backend may go on using the buffer of a message that was destroyed in flight. Memory of latcomm's that
+ * such a message used is then never freed or reused. */
+bool lc_backend_may_keep_buffers(const comm_t *comm);
+
 /* Pinned host memory that kernels can reach, from a pool of the rank's. Giving back NULL does nothing. */
 int lc_gpu_take_pinned(comm_t *comm, const char *call, size_t bytes, void **memory);
 void lc_gpu_give_pinned(comm_t *comm, void *memory, size_t bytes);

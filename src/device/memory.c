@@ -1,4 +1,5 @@
 /* Checking users' pointers, the pool of pinned memory, and strided copies. */
+#include "core/family.h"
 #include "device/copy_kernel.h"
 #include "device/gpu.h"
 
@@ -24,6 +25,11 @@ int lc_gpu_admit_to_kernels(const comm_t *comm, const char *call, const char *us
         return lc_fail(comm, COMM_ERR_ARGUMENT, call, "the %s is on the GPU, but %p is host memory that isn't pinned",
                        user, pointer);
     return COMM_OK;
+}
+
+bool lc_backend_may_keep_buffers(const comm_t *comm)
+{
+    return !lc_has_thread_ranks(comm);
 }
 
 static int order_of(size_t bytes)

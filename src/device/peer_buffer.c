@@ -74,6 +74,11 @@ char *lc_peer_buffer_base(const lc_peer_buffer_t *buffer)
     return buffer->base;
 }
 
+void lc_peer_buffer_leak(lc_peer_buffer_t *buffer)
+{
+    buffer->base = NULL;
+}
+
 void lc_peer_buffer_destroy(comm_t *comm, lc_peer_buffer_t *buffer)
 {
     if (!buffer)

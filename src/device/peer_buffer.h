@@ -40,6 +40,9 @@ char *lc_peer_buffer_base(const lc_peer_buffer_t *buffer);
 /* Local. The memory is freed once all peers have closed their mappings of it. NULL does nothing. */
 void lc_peer_buffer_destroy(comm_t *comm, lc_peer_buffer_t *buffer);
 
+/* Makes lc_peer_buffer_destroy leave the device memory allocated until the process ends. */
+void lc_peer_buffer_leak(lc_peer_buffer_t *buffer);
+
 /* Offers `buffer` to the ranks in `mappings`, and maps theirs. Each of those ranks makes the same call and lists this
  * rank, and no rank is listed twice. A buffer that can't be mapped is no error: its `base` stays NULL, and its route
  * says why. The caller closes the mappings even if this call fails. */

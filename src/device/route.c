@@ -1,5 +1,6 @@
 /* Which GPUs the other ranks have, and how device memory gets to them. */
 #include "core/family.h"
+#include "core/progress_thread.h"
 #include "core/shared.h"
 #include "device/gpu.h"
 #include "device/query.h"
@@ -93,6 +94,7 @@ comm_route_t lc_gpu_route(const comm_t *comm, int rank)
 int comm_cuda_route(const comm_t *comm, int peer, comm_route_t *route)
 {
     COMM_TRY(lc_check_device_query(comm, __func__, peer, route));
+    LC_ENTER(comm);
     COMM_TRY(lc_gpu_require(comm, __func__));
     *route = lc_gpu_route(comm, peer);
     return COMM_OK;

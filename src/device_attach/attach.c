@@ -4,6 +4,7 @@
 #include "base/hash.h"
 #include "bootstrap/agree.h"
 #include "core/family.h"
+#include "core/progress_thread.h"
 #include "device/driver.h"
 #include "device/peer_buffer.h"
 #include "device_attach/choose.h"
@@ -240,6 +241,7 @@ static int check_move(const comm_t *comm, const char *call, int ordinal)
 int comm_cuda_use_device(comm_t *comm, int ordinal)
 {
     LC_REQUIRE(NULL, __func__, comm);
+    LC_ENTER(comm);
     COMM_TRY(lc_agree(comm, __func__, check_move(comm, __func__, ordinal)));
     COMM_TRY(lc_device_messages_require_none(comm, __func__));
     close_device(comm);

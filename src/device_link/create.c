@@ -1,4 +1,5 @@
 /* Giving each link its route and its memory. */
+#include "base/clock.h"
 #include "base/pages.h"
 #include "bootstrap/agree.h"
 #include "core/shared.h"
@@ -13,6 +14,8 @@
 
 /* A link's two counters come before its slots. Different GPUs write them, so each has a cache line. */
 enum { LINE = 128, COUNTER_BYTES = 2 * LINE, TALLY_BYTES = 2 * LINE };
+
+#define NAP (100 * LC_MICROSECOND)
 
 static size_t round_up(size_t bytes, size_t unit)
 {
@@ -347,20 +350,37 @@ int lc_links_adopt(comm_t *comm, const char *call, const char *label, lc_lanes_t
     return COMM_OK;
 }
 
+/* Whether the latest exchange ends within a second. A user's free has waited for it already. */
+static bool ends_soon(const lc_links_t *links)
+{
+    for (uint64_t began = lc_now(); lc_now() - began < LC_SECOND; nanosleep(&(struct timespec){.tv_nsec = NAP}, NULL))
+        if (LC_BESIDE_CAPTURE(cudaEventQuery(links->last_use)) != cudaErrorNotReady)
+            return true;
+    return false;
+}
+
 void lc_links_quiesce(lc_links_t *links)
 {
     if (!links)
         return;
-    for (int link = 0; link < links->count && (links->is_under_way || links->status != COMM_OK); link++)
-        comm_store_release(&links->signals.alarms->give_up[link], 1);
-    if (!links->is_under_way) {
-        lc_cuda_worked(LC_BESIDE_CAPTURE(cudaEventSynchronize(links->last_use)));
+    bool is_cut_short = links->is_under_way && !links->captured; /* nothing of a captured exchange is running */
+    if (!is_cut_short && ends_soon(links))
         return;
-    }
-    /* No event was recorded after an exchange that was cut short, and the user's stream may no longer exist. */
+    for (int link = 0; link < links->count; link++)
+        comm_store_release(&links->signals.alarms->give_up[link], 1);
     if (links->nccl)
-        lc_nccl_abort(links->nccl, COMM_ERR_STATE, "the %s was freed in mid-exchange", links->label);
-    lc_cuda_worked(cudaDeviceSynchronize());
+        lc_nccl_abort(links->nccl, COMM_ERR_STATE, "NCCL was aborted, because the %s was abandoned in mid-exchange",
+                      links->label);
+    /* No event was recorded after an exchange that was cut short, and the user's stream may no longer exist. */
+    lc_cuda_worked(is_cut_short ? cudaDeviceSynchronize() : LC_BESIDE_CAPTURE(cudaEventSynchronize(links->last_use)));
+}
+
+static bool backend_may_keep_device_memory(const lc_links_t *links)
+{
+    for (const lc_device_link_t *link = links->links; link < links->links + links->count; link++)
+        if (link->pending && link->route.kind == COMM_ROUTE_GPU_AWARE)
+            return lc_backend_may_keep_buffers(links->comm);
+    return false;
 }
 
 void lc_links_destroy(lc_links_t *links)
@@ -386,8 +406,11 @@ void lc_links_destroy(lc_links_t *links)
     lc_gpu_close_stream(links->outward);
     lc_gpu_close_stream(links->inward);
     lc_mappings_close(links->mappings, links->mapping_count);
+    if (backend_may_keep_device_memory(links))
+        lc_peer_buffer_leak(links->inboxes);
+    else
+        lc_gpu_free(links->outboxes);
     lc_peer_buffer_destroy(links->comm, links->inboxes);
-    lc_gpu_free(links->outboxes);
     free(links->nccl_ops);
     free(links->mappings);
     free(links);

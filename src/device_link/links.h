@@ -104,8 +104,8 @@ int lc_links_adopt(comm_t *comm, const char *call, const char *label, lc_lanes_t
  * before it can do its part. Returns the links' failure if no call has returned it yet. */
 int lc_links_finish(lc_links_t *links, const char *call);
 
-/* Waits until no kernel uses the links, and tells waiting kernels to give up if the exchange can't be finished. Call it
- * before freeing anything else that those kernels use. */
+/* Waits until no kernel uses the links, which comes before freeing anything else that those kernels use. If the latest
+ * exchange was cut short, or takes over a second more, it tells waiting kernels to give up and aborts NCCL. */
 void lc_links_quiesce(lc_links_t *links);
 
 /* Comes after lc_links_quiesce. Both do nothing for NULL. */

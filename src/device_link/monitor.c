@@ -2,6 +2,7 @@
 
 #include "base/thread.h"
 #include "core/family.h"
+#include "core/progress_thread.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -154,6 +155,7 @@ void lc_monitor_close(lc_gpu_t *gpu)
 int comm_cuda_synchronize(comm_t *comm, comm_stream_t stream)
 {
     LC_REQUIRE(NULL, __func__, comm);
+    LC_ENTER(comm);
     COMM_TRY(lc_gpu_require(comm, __func__));
     COMM_TRY(lc_gpu_drain(comm, __func__, stream ? stream : cudaStreamLegacy));
     return lc_monitor_check(comm, __func__);

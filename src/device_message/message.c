@@ -93,13 +93,14 @@ comm_route_t lc_device_message_route(const lc_user_message_t *self)
 static void post(lc_user_message_t *self)
 {
     lc_device_message_t *device = self->device;
+    bool is_staged = self->on_device && why_not_gpu_aware(self);
+    self->message.flags = (uint8_t)((self->message.flags & ~LC_LIBRARY_BUFFER) | (is_staged ? LC_LIBRARY_BUFFER : 0));
     if (!self->on_device)
         lc_user_message_post(self);
     else if (device->reference)
         lc_message_send_reference(&self->message, self->buffer, device->reference);
     else
-        lc_message_start(&self->message,
-                         why_not_gpu_aware(self) ? comm_contiguous(device->pinned, bytes_of(self)) : self->buffer);
+        lc_message_start(&self->message, is_staged ? comm_contiguous(device->pinned, bytes_of(self)) : self->buffer);
     device->reference = 0;
 }
 
@@ -367,17 +368,39 @@ int lc_device_message_finish(lc_user_message_t *self, const char *call)
     return status;
 }
 
-void lc_device_message_release(lc_user_message_t *self)
+/* The copy that packs a deferred send may still be queued, so its marker takes over the memory that it writes. */
+static void leave_to_marker(lc_user_message_t *self)
+{
+    lc_device_message_t *device = self->device;
+    marker_t *marker = device->wait;
+    marker->sender = comm_global_rank(comm_of(self));
+    marker->reference = device->reference;
+    marker->pinned = device->pinned;
+    marker->pinned_bytes = bytes_of(self);
+    lc_list_append(&messages_of(self)->pending, &marker->link);
+    device->wait = NULL;
+    device->pinned = NULL;
+    device->reference = 0;
+}
+
+void lc_device_message_release(lc_user_message_t *self, bool was_active)
 {
     comm_t *comm = comm_of(self);
     lc_device_message_t *device = self->device;
-    if (device->wait) /* the copy that packs it may still be running */
-        lc_cuda_worked(LC_BESIDE_CAPTURE(cudaEventSynchronize(device->wait->event)));
+    /* No finish will release the slot of a send that was withdrawn, or of a receive that was never waited for. */
+    if (self->message.reference && (is_send(self) ? was_active : self->request.started))
+        lc_send_pool_release(messages_of(self)->pool, is_send(self) ? comm_global_rank(comm) : peer_of(self),
+                             self->message.reference);
+    if (!device)
+        return;
+    if (device->wait)
+        leave_to_marker(self);
     if (self->awaits_stream)
         end_deferral(messages_of(self), device);
     if (device->reference)
         lc_send_pool_release(messages_of(self)->pool, comm_global_rank(comm), device->reference);
-    lc_gpu_give_pinned(comm, device->pinned, bytes_of(self));
+    if (!was_active || !lc_backend_may_keep_buffers(comm))
+        lc_gpu_give_pinned(comm, device->pinned, bytes_of(self));
     lc_pool_give(lc_pool(comm), device, sizeof *device);
 }
 

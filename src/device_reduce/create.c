@@ -2,6 +2,7 @@
 #include "bootstrap/agree.h"
 #include "collective/collective.h"
 #include "collective/describe.h"
+#include "core/progress_thread.h"
 #include "device_reduce/reduce.h"
 
 #include <stdlib.h>
@@ -236,6 +237,7 @@ int comm_cuda_declare_allreduce(comm_t *comm, const void *send, void *recv, size
                                 comm_op_t op, comm_stream_t stream, comm_request_t **request)
 {
     LC_REQUIRE(NULL, __func__, comm);
+    LC_ENTER(comm);
     comm_collective_t what =
         COMM_COLLECTIVE(.kind = COMM_ALLREDUCE, .send = send, .recv = recv, .count = count, .type = type, .op = op);
     lc_reduction_t *self = NULL;
@@ -290,6 +292,7 @@ int comm_cuda_declare_exact_allreduce(comm_t *comm, comm_cuda_exact_t *const *ad
                                       void *results, comm_request_t **request)
 {
     LC_REQUIRE(NULL, __func__, comm);
+    LC_ENTER(comm);
     lc_reduction_t *self = NULL;
     int status = make(comm, __func__, &lc_device_exact_allreduce_class, request, &self);
     if (status == COMM_OK)

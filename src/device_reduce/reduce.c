@@ -153,7 +153,7 @@ static void destroy(comm_request_t *request)
     lc_gpu_free(self->memory);
     if (self->on_host)
         self->on_host->class->destroy(self->on_host);
-    if (self->pinned)
+    if (self->pinned && (self->host_state != LC_HOST_COMBINES || !lc_backend_may_keep_buffers(comm)))
         lc_gpu_give_pinned(comm, self->pinned, self->bytes);
     lc_gpu_close_event(self->posted);
     for (int i = 0; i < self->adder_count; i++)

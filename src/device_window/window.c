@@ -2,6 +2,7 @@
 #include "comm_window.h"
 
 #include "bootstrap/agree.h"
+#include "core/progress_thread.h"
 #include "device/peer_buffer.h"
 
 #include <stdlib.h>
@@ -165,6 +166,7 @@ static int connect_team(comm_t *comm, const char *call, const comm_window_option
 int comm_window_create(comm_t *team, const comm_window_options_t *options, comm_window_t **window)
 {
     LC_REQUIRE(NULL, __func__, team);
+    LC_ENTER(team);
     if (window)
         *window = NULL;
     comm_window_options_t chosen = {0};
@@ -187,6 +189,7 @@ int comm_window_create(comm_t *team, const comm_window_options_t *options, comm_
 
 int comm_window_free(comm_window_t *window)
 {
+    LC_ENTER(window ? window->handle.comm : NULL);
     if (window)
         destroy_handle(&window->handle);
     return COMM_OK;
@@ -236,6 +239,7 @@ static int explain(const comm_window_t *window, const char *call, const comm_win
 int comm_window_check(comm_window_t *window)
 {
     LC_REQUIRE(NULL, __func__, window);
+    LC_ENTER(window->handle.comm);
     comm_window_fault_t fault, none = {0};
     COMM_TRY(lc_gpu_copy_now(window->handle.comm, __func__, &fault, window->device.fault, sizeof fault));
     if (!fault.call)

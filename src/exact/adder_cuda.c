@@ -1,6 +1,7 @@
 /* Exact sums of device arrays. A kernel adds up the limbs, and the host takes them over when it collects. */
 #include "exact/adder_cuda.h"
 
+#include "core/progress_thread.h"
 #include "device/driver.h"
 #include "device_link/monitor.h"
 #include "exact/adder.h"
@@ -121,6 +122,7 @@ static int open_adder(comm_t *comm, const char *call, comm_cuda_exact_t *adder)
 int comm_cuda_exact_create(comm_t *comm, comm_stream_t stream, comm_cuda_exact_t **adder)
 {
     LC_REQUIRE(NULL, __func__, comm);
+    LC_ENTER(comm);
     LC_REQUIRE(comm, __func__, adder);
     *adder = NULL;
     COMM_TRY(lc_gpu_require(comm, __func__));
@@ -139,6 +141,7 @@ int comm_cuda_exact_create(comm_t *comm, comm_stream_t stream, comm_cuda_exact_t
 
 int comm_cuda_exact_free(comm_cuda_exact_t *adder)
 {
+    LC_ENTER(adder ? adder->handle.comm : NULL);
     if (adder && adder->requests)
         return lc_fail(adder->handle.comm, COMM_ERR_STATE, __func__, "a request uses this adder; free that first");
     if (adder)
@@ -195,6 +198,7 @@ int comm_cuda_exact_collect(comm_cuda_exact_t *adder, comm_exact_t *sum)
 {
     COMM_TRY(lc_adder_check(adder, __func__));
     comm_t *comm = adder->handle.comm;
+    LC_ENTER(comm);
     LC_REQUIRE(comm, __func__, sum);
     COMM_TRY(lc_exact_check(comm, __func__, "sum", sum));
     if (!adder->holds_terms && !adder->in_graph)

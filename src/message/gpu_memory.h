@@ -27,7 +27,7 @@ typedef struct lc_gpu_memory {
     /* These do the GPU's part for a user's message: see src/device_message/message.c. */
     int (*start_message)(struct lc_user_message *message);
     int (*finish_message)(struct lc_user_message *message, const char *call);
-    void (*release_message)(struct lc_user_message *message);
+    void (*release_message)(struct lc_user_message *message, bool was_active);
     comm_route_t (*message_route)(const struct lc_user_message *message);
     int (*set_message_stream)(struct lc_user_message *message, comm_stream_t stream, bool dry_run, const char *call);
 } lc_gpu_memory_t;

@@ -57,11 +57,12 @@ static int finish_message(comm_request_t *request, const char *call)
 static void destroy_message(comm_request_t *request)
 {
     lc_user_message_t *self = (lc_user_message_t *)request;
+    bool was_active = self->message.active;
     lc_message_destroy(&self->message);
     if (self->held)
         free(self->held);
-    if (self->device)
-        request->handle.comm->gpu_memory->release_message(self);
+    if (self->device || self->message.reference)
+        request->handle.comm->gpu_memory->release_message(self, was_active);
     lc_pool_give(&request->handle.comm->family->pool, self, sizeof *self);
 }
 

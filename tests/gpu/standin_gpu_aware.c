@@ -4,15 +4,20 @@
 #include "device_memory.h"
 #include "stamps.h"
 
+#include <stdatomic.h>
+
 typedef struct {
     comm_transfer_t *inner;
     bool is_send;
     void *device, *host;
 } transfer_t;
 
-enum { SAYS_SO, SWITCHED_OFF, SAYS_NOTHING, FORCED, CASES };
+enum { IN_BACKGROUND, SAYS_SO, SWITCHED_OFF, SAYS_NOTHING, FORCED, CASES };
 
 static _Thread_local int device_transfers;
+
+/* While it is HELD, no receive into device memory completes. The thread that completes one then sets DELIVERED. */
+static _Atomic enum { OPEN, HELD, DELIVERED } gate;
 
 static void copy_at_once(void *to, const void *from, size_t bytes)
 {
@@ -56,9 +61,21 @@ static int start(comm_transfer_t *transfer, void *data, size_t bytes)
 static int test(comm_transfer_t *transfer, comm_backend_result_t *result)
 {
     transfer_t *self = transfer;
+    bool delivers = self->device && !self->is_send;
+    if (delivers && gate == HELD) {
+        result->done = false;
+        return COMM_OK;
+    }
     COMM_TRY(comm_backend_single()->test(self->inner, result));
-    if (result->done && self->device && !self->is_send)
+    if (result->done && delivers) {
+        struct cudaPointerAttributes attributes;
+        int current = -1;
+        if (cudaPointerGetAttributes(&attributes, self->device) || cudaGetDevice(&current) ||
+            current != attributes.device)
+            return comm_fail(COMM_ERR_DEVICE, "the backend was polled with device %d current", current);
         copy_at_once(self->device, self->host, result->bytes);
+        gate = DELIVERED;
+    }
     return COMM_OK;
 }
 
@@ -120,6 +137,35 @@ static int exchange(comm_t *comm, void *arg)
     return 0;
 }
 
+/* Rank 1 stays outside latcomm and captures, in the mode that restricts all threads, while its message arrives. */
+static int receive_in_background(comm_t *comm, void *arg)
+{
+    enum { BYTES = 16 << 10 };
+    (void)arg;
+    unsigned char *data = seeded_bytes(comm, BYTES, (uint64_t)comm_rank(comm));
+    comm_buffer_t buffer = comm_contiguous(copied_to_device(comm, data, BYTES), BYTES);
+    cudaStream_t stream = new_stream(comm);
+    gate = HELD;
+    await_all_ranks(comm);
+    comm_request_t *request = comm_rank(comm) ? started_recv(comm, buffer, 0, 0) : started_send(comm, buffer, 1, 0);
+    await_all_ranks(comm);
+    if (comm_rank(comm) == 1) {
+        CUDA(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+        gate = OPEN;
+        for (int naps = 0; naps < 5000 && gate != DELIVERED; naps++)
+            nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
+        CHECK(gate == DELIVERED, "the progress thread didn't deliver it");
+        CUDA(cudaGraphExecDestroy(end_capture(comm, stream)));
+    } else {
+        await_all_ranks(comm); /* the one in end_capture */
+    }
+    finish_request(comm, request);
+    CUDA(cudaStreamDestroy(stream));
+    CUDA(cudaFree(buffer.base));
+    free(data);
+    return 0;
+}
+
 static void *run_job(void *arg)
 {
     comm_backend_t backend = *comm_backend_single();
@@ -134,15 +180,26 @@ static void *run_job(void *arg)
         COMM_OPTIONS(.backend = &backend, .ranks = 2, .ranks_per_host = 1, .verify = COMM_OFF,
                      .gpu_aware = *(int *)arg == SWITCHED_OFF ? COMM_OFF : COMM_ON,
                      .force_gpu_aware = *(int *)arg == FORCED ? COMM_ON : COMM_OFF, .log = ignore_warning);
-    return comm_run(NULL, NULL, &options, exchange, arg) == 0 ? arg : NULL;
+    bool in_background = *(int *)arg == IN_BACKGROUND;
+    options.progress = in_background ? COMM_ON : COMM_OFF;
+    return comm_run(NULL, NULL, &options, in_background ? receive_in_background : exchange, arg) == 0 ? arg : NULL;
+}
+
+static void run_on_new_threads(const comm_t *comm, int choice)
+{
+    pthread_t thread;
+    void *outcome = NULL;
+    CHECK(pthread_create(&thread, NULL, run_job, &choice) == 0 && pthread_join(thread, &outcome) == 0 && outcome,
+          "the job failed");
 }
 
 CONFORMANCE(gpu_standin, a_backend_gets_device_pointers_if_it_says_so_or_is_forced, .ranks = 1)
 {
-    for (int choice = 0; choice < CASES; choice++) {
-        pthread_t thread;
-        void *outcome = NULL;
-        CHECK(pthread_create(&thread, NULL, run_job, &choice) == 0 && pthread_join(thread, &outcome) == 0 && outcome,
-              "the job failed");
-    }
+    for (int choice = SAYS_SO; choice < CASES; choice++)
+        run_on_new_threads(comm, choice);
+}
+
+CONFORMANCE(gpu_standin, the_progress_thread_has_the_ranks_device_and_spoils_no_capture, .ranks = 1)
+{
+    run_on_new_threads(comm, IN_BACKGROUND);
 }
