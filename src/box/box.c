@@ -1,5 +1,6 @@
-/* Along each dimension the ranks' blocks are repeated without end: block k belongs to coordinate k mod ranks. A piece
- * is where one block's ghosts meet another block, and crosses the boundary as often as their repetitions lie apart. */
+/* Periodic boundaries are handled by repeating the ranks' blocks without end along each dimension, so that block k
+ * belongs to grid coordinate k mod ranks. A piece is the overlap of one block's ghosts with another block. The number
+ * of whole lattices between the two blocks is the number of times that the piece wraps, each time gaining a phase. */
 #include "box/box.h"
 
 #include <stdlib.h>
@@ -11,7 +12,7 @@ typedef struct {
 typedef struct {
     const lc_geometry_t *geometry;
     int split;
-    int order[COMM_MAX_DIMS]; /* shifted dimensions first, since their wraps move the others */
+    int order[COMM_MAX_DIMS]; /* those with a shift come first, since a wrap there displaces the others */
     int wraps[COMM_MAX_DIMS];
     lc_piece_t piece;
     int (*visit)(const lc_piece_t *piece, void *arg);
@@ -75,7 +76,7 @@ static int64_t block_at(const lc_geometry_t *geometry, int d, int64_t x)
     return wraps * geometry->ranks[d] + low;
 }
 
-/* The sites below, in or above a block. */
+/* A block's ghosts below it (side -1) or above it (+1), or its own sites (0). */
 static range_t sites_at(const lc_geometry_t *geometry, int d, int64_t block, int side)
 {
     int64_t low = block_start(geometry, d, block), high = block_start(geometry, d, block + 1);

@@ -1,4 +1,4 @@
-/* Which sites of which rank each ghost is a copy of. Pure geometry: nothing here communicates. */
+/* Works out which sites of which rank each ghost is a copy of. This is pure geometry: nothing here communicates. */
 #ifndef LC_BOX_H
 #define LC_BOX_H
 
@@ -12,8 +12,8 @@ typedef struct {
     const int *cuts[COMM_MAX_DIMS]; /* coordinate c holds the sites from cuts[c] to cuts[c + 1] - 1 */
     int depths[COMM_MAX_DIMS][2];
     int corners;
-    bool loopback[COMM_MAX_DIMS];
-    comm_boundary_t boundary[COMM_MAX_DIMS]; /* with every phase written out */
+    bool loopback[COMM_MAX_DIMS];            /* what the rank sends to itself along this dimension takes a real route */
+    comm_boundary_t boundary[COMM_MAX_DIMS]; /* a periodic one has the phase 1, not 0 */
 } lc_geometry_t;
 
 typedef struct {
@@ -26,11 +26,11 @@ typedef struct {
     unsigned region;
     int receiver[COMM_MAX_DIMS], owner[COMM_MAX_DIMS]; /* grid coordinates */
     lc_box_t ghosts;                                   /* in the receiver's coordinates */
-    int source[COMM_MAX_DIMS];                         /* the box's origin in the owner's */
+    int source[COMM_MAX_DIMS];                         /* the box's origin in the owner's coordinates */
     double phase[2];
 } lc_piece_t;
 
-/* -1, 0 or +1. */
+/* Returns -1 if the region lies below the rank's sites in this dimension, +1 if above, and else 0. */
 static inline int lc_region_side(unsigned region, int dim)
 {
     return (int)(region >> (2 * dim + 1) & 1) - (int)(region >> 2 * dim & 1);
@@ -44,10 +44,10 @@ static inline unsigned lc_region_opposite(unsigned region)
 /* Whether the depths and corners call for ghosts there. */
 bool lc_region_exists(const lc_geometry_t *geometry, unsigned region);
 
-/* Region 0 is the rank's own sites. */
+/* The box of a region's ghosts. Region 0 is the rank's own sites. */
 lc_box_t lc_region_box(const lc_geometry_t *geometry, unsigned region);
 
-/* Its own sites and all around them, as deep as the ghosts go. */
+/* The rank's own sites, widened on every side by the depth of the ghosts. */
 lc_box_t lc_padded_box(const lc_geometry_t *geometry);
 
 /* The parity of the site at local coordinates `x`. */
@@ -55,9 +55,10 @@ int lc_parity_at(const lc_geometry_t *geometry, const int *x);
 
 bool lc_boundary_shifts(const comm_boundary_t *boundary);
 
-/* Visits a region's pieces whose receiver has this rank's coordinates in the dimensions below `split`, and whose owner
- * has them in the rest: with 0 what this rank owns, with ndim what it receives, and in between what it holds on the way
- * when pieces travel one dimension after another. Stops at the first status that isn't COMM_OK. */
+/* Calls `visit` for some of the pieces of a region, and stops at the first status that isn't COMM_OK. With `split` 0
+ * those are the pieces that this rank owns, and with ndim the pieces that it receives. In general their receiver has
+ * this rank's coordinates in the dimensions below `split`, and their owner has them in the rest. Those are the pieces
+ * that this rank holds after `split` stages, if pieces travel one dimension after another. */
 int lc_visit_pieces(const lc_geometry_t *geometry, unsigned region, int split,
                     int (*visit)(const lc_piece_t *piece, void *arg), void *arg);
 

@@ -33,8 +33,8 @@
 
 enum {
     LC_JOB_LOOPS = 8,      /* six dimensions, components and the batch */
-    LC_SCALE_BYTES = 4,    /* before a site's 16-bit numbers: the upper half of a double */
-    LC_FIXED_LIMIT = 32767 /* stands for the scale */
+    LC_SCALE_BYTES = 4,    /* the scale before a site's 16-bit numbers is the upper half of a double */
+    LC_FIXED_LIMIT = 32767 /* the 16-bit number that stands for the scale itself */
 };
 
 /* A scale from here up belongs to a site that has an infinity or a NaN. */
@@ -50,16 +50,17 @@ typedef struct {
     int64_t stride[LC_JOB_LOOPS];
 } lc_job_end_t;
 
-/* Nested loops, of which 0 is the innermost, over cells of `components` times `run` numbers in a row. A cell is one
- * site where its numbers depend on one another, and else as long a run as the layouts allow. No two cells of a job
- * overlap. A job of LC_BYTES is a plain copy, with one component. */
+/* A job is a nest of loops over cells, with loop 0 innermost. A cell has `components` runs of `run` contiguous numbers.
+ * Where a site's numbers must be converted together, a cell is one site. Otherwise it is a single run, as long as the
+ * two layouts allow. No two cells of a job overlap. A job in the format LC_BYTES is a plain copy, with one component.
+ */
 typedef struct {
     lc_job_end_t from, to;
     int64_t run, components;
     int64_t extent[LC_JOB_LOOPS];
     int32_t loops;     /* at least 1 */
-    bool adds;         /* to what is there; such a job has no phase */
-    bool opens_piece;  /* the jobs from here to the next such one write different memory */
+    bool adds;         /* it adds to the destination; such a job has no phase */
+    bool opens_piece;  /* it is a piece's first job; the jobs of one piece never write the same memory */
     bool in_registers; /* a kernel has copied both ends there, where taking an address would cost a trip to memory */
     double phase[2];
 } lc_job_t;
@@ -99,7 +100,8 @@ LC_JOB_FUNCTION void lc_store_number(const lc_job_t *job, lc_format_t format, ch
     }
 }
 
-/* Numbers `index` and `index + 1` of a component, where the second may be the first of the next, times the phase. */
+/* Loads numbers `index` and `index + 1` of a component as a complex number, and multiplies it by the phase. The second
+ * may be the first number of the next component. */
 LC_JOB_FUNCTION void lc_load_complex(const lc_job_t *job, lc_format_t format, const char *run, int64_t index,
                                      double *re, double *im)
 {
@@ -110,7 +112,7 @@ LC_JOB_FUNCTION void lc_load_complex(const lc_job_t *job, lc_format_t format, co
     *im = LC_PRODUCT(x, job->phase[1]) + LC_PRODUCT(y, job->phase[0]);
 }
 
-/* Magnitudes order as their bits do, with infinities and NaNs on top. */
+/* Compares magnitudes by their bits, which have the same order and put infinities and NaNs on top. */
 LC_JOB_FUNCTION uint32_t lc_larger_scale(uint32_t scale, double value)
 {
     uint64_t bits;
@@ -119,7 +121,8 @@ LC_JOB_FUNCTION uint32_t lc_larger_scale(uint32_t scale, double value)
     return upper > scale ? upper : scale;
 }
 
-/* Cutting off the lower half loses too little to round any number past LC_FIXED_LIMIT. */
+/* A site's scale is its largest magnitude, truncated to the upper half of a double. That loses so little that no number
+ * is rounded past LC_FIXED_LIMIT. */
 LC_JOB_FUNCTION uint32_t lc_cell_scale(const lc_job_t *job, lc_format_t format, const char *from)
 {
     uint32_t scale = 0x01700000U; /* 2^-1000, so that dividing by it can't overflow */
@@ -146,7 +149,7 @@ LC_JOB_FUNCTION double lc_scale_value(uint32_t scale)
     return value;
 }
 
-/* One component under a complex phase. `gain` scales what is stored in 16 bits. */
+/* Converts one component under a complex phase. `gain` scales what is stored in 16 bits. */
 LC_JOB_FUNCTION void lc_rotate_run(const lc_job_t *job, lc_format_t to_format, char *to, lc_format_t from_format,
                                    const char *from, int64_t first, double gain)
 {
@@ -160,7 +163,7 @@ LC_JOB_FUNCTION void lc_rotate_run(const lc_job_t *job, lc_format_t to_format, c
     }
 }
 
-/* Component `c` of a cell. `factor` scales what is loaded, unless the phase is complex. */
+/* Converts component `c` of a cell. `factor` scales what is loaded, unless the phase is complex. */
 LC_JOB_FUNCTION void lc_convert_run(const lc_job_t *job, lc_format_t to_format, char *to, lc_format_t from_format,
                                     const char *from, int64_t c, double factor, double gain)
 {
@@ -180,8 +183,8 @@ LC_JOB_FUNCTION void lc_convert_run(const lc_job_t *job, lc_format_t to_format, 
     }
 }
 
-/* One cell of a job that isn't a plain copy; `to` may be `from`. The formats are the job's, passed apart so that a
- * caller can have this compiled for each pair. */
+/* Converts one cell of a job that isn't a plain copy; `to` may be `from`. The formats are the job's, passed apart so
+ * that a caller can have this compiled for each pair. */
 LC_JOB_FUNCTION void lc_convert_cell(const lc_job_t *job, lc_format_t to_format, char *to, lc_format_t from_format,
                                      const char *from)
 {

@@ -3,7 +3,8 @@
 #include <limits.h>
 #include <stdlib.h>
 
-/* Sizes of an array that grows outwards, one loop at a time. Doubles can't overflow, and are exact up to the limit. */
+/* The size of an array while its axes are added from the innermost outwards. It is kept in doubles, which can't
+ * overflow and are exact up to LC_MAX_ARRAY_BYTES. */
 typedef struct {
     double next;  /* the stride that steps over everything so far */
     double reach; /* from the lowest byte to the highest */
@@ -104,7 +105,7 @@ comm_view_t lc_wire_view(const comm_field_t *field, comm_parity_t parity, const 
     if (field->wire != COMM_WIRE_FIXED16)
         return lc_dense_view(&wire, parity, box, ndim);
 
-    /* A site stays together behind its scale, which stays aligned. */
+    /* A site travels as its scale and then all its numbers, padded so that the next scale is aligned. */
     wire.component_bytes = wire.site_bytes = LC_SCALE_BYTES + ((wire.site_bytes + 3) & ~(size_t)3);
     comm_view_t view = lc_dense_view(&wire, parity, box, ndim);
     view.component_stride = (ptrdiff_t)(field->component_bytes / shrink);
@@ -139,7 +140,8 @@ static void add_loop(lc_job_t *job, int64_t extent, int64_t to_stride, int64_t f
     job->from.stride[at] = from_stride;
 }
 
-/* Joins loops that continue one another, and lets the run swallow those that continue it. */
+/* Merges a loop into the one inside it, or into the innermost run of numbers, wherever memory is contiguous across
+ * the two on both ends. */
 static void collapse(lc_job_t *job, bool cell_is_site)
 {
     int64_t to_bytes = lc_format_bytes(job->to.format), from_bytes = lc_format_bytes(job->from.format);
@@ -186,7 +188,7 @@ int lc_add_box_copy(lc_job_list_t *list, int to, size_t to_offset, int from, siz
     return append(list, &job, false);
 }
 
-/* Completes a job that has its loops over sites, and its offsets within the views. */
+/* Takes a job with its loops over sites and its offsets within the views, fills in the rest, and appends it. */
 static int add_job(lc_job_list_t *list, const lc_move_t *move, lc_job_t *job)
 {
     const comm_field_t *field = move->field;
@@ -223,8 +225,9 @@ static bool parity_moves(const lc_move_t *move, int parity)
     return move->parity == COMM_BOTH_PARITIES || parity == (move->parity == COMM_ODD);
 }
 
-/* In a halved array, sites 2k and 2k + 1 (x fastest) have place k in opposite halves. This is the place of the box's
- * origin, if its rows up to dimension `last` start on such pairs; else -1. */
+/* In an array stored by parity, sites 2k and 2k + 1 (counting with x fastest) form a pair, and have place k in opposite
+ * halves. A row is the part of the box that spans dimensions 0 to `last`. Returns the place of the box's origin if
+ * every row starts with a pair, and else -1. */
 static int64_t first_pair(const lc_box_place_t *place, const int *extent, int last)
 {
     int64_t index = index_in_array(&place->view, place->at), step = 1;
@@ -234,7 +237,8 @@ static int64_t first_pair(const lc_box_place_t *place, const int *extent, int la
     return index % 2 ? -1 : index / 2;
 }
 
-/* Between two halved arrays, rows of whole pairs are runs of each half. Leaves *done false for other boxes. */
+/* If both arrays are stored by parity and each row is made of whole pairs, a row is contiguous in each half. This adds
+ * the jobs for that fast case, and leaves *done false for any other box. */
 static int add_pairs(lc_job_list_t *list, const lc_move_t *move, bool *done)
 {
     const comm_view_t *to = &move->to.view, *from = &move->from.view;
@@ -259,8 +263,9 @@ static int add_pairs(lc_job_list_t *list, const lc_move_t *move, bool *done)
     return COMM_OK;
 }
 
-/* Every `step`th site of the box along each dimension, from 1 where `odd` has the dimension's bit and else from 0. With
- * a step of 2 they have one parity, and constant strides in any layout. */
+/* Adds the job for every `step`th site of the box along each dimension. It starts at site 1 in the dimensions whose bit
+ * is set in `odd`, and at site 0 in the others. With a step of 2, those sites have one parity, and lie at constant
+ * strides in any layout. */
 static int add_sublattice(lc_job_list_t *list, const lc_move_t *move, int step, unsigned odd)
 {
     const comm_view_t *to = &move->to.view, *from = &move->from.view;

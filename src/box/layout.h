@@ -1,5 +1,5 @@
-/* How boxes of a field lie in memory, and the jobs that move one between two layouts. Fields here have their
- * component_bytes and batch filled in. */
+/* How boxes of a field lie in memory, and the jobs that move one between two layouts. Every field passed here
+ * must have its component_bytes and batch filled in. */
 #ifndef LC_BOX_LAYOUT_H
 #define LC_BOX_LAYOUT_H
 
@@ -14,29 +14,32 @@ static inline size_t lc_align_line(size_t bytes)
     return (bytes + 63) & ~(size_t)63;
 }
 
-/* The user's array, with no base. Its `bytes` is SIZE_MAX if it is too large. */
+/* The layout of the user's array, with `base` left NULL. Its `bytes` is SIZE_MAX if it is too large. */
 comm_view_t lc_field_view(const comm_field_t *field, const lc_box_t *box, int ndim);
 
 /* How many of that array's bytes lie below its base, because of negative strides. */
 size_t lc_reach_below(const comm_view_t *view, const comm_field_t *field);
 
-/* A ghost or a send buffer. */
+/* The layout of a ghost or a send buffer. */
 comm_view_t lc_dense_view(const comm_field_t *field, comm_parity_t parity, const lc_box_t *box, int ndim);
 
-/* A box in flight: with COMM_WIRE_EXACT, the same as lc_dense_view. */
+/* The layout of a box within a message. With COMM_WIRE_EXACT it is the same as lc_dense_view's. */
 comm_view_t lc_wire_view(const comm_field_t *field, comm_parity_t parity, const lc_box_t *box, int ndim);
 
-/* Cuts a view down to the sites from `at` on, which it then calls `box`. Returns how far its base must move. */
+/* Narrows a view to the sites that start at `at` and have the extents of `box`, and gives them the coordinates of
+ * `box`. Returns the bytes by which the caller must move the view's base. */
 ptrdiff_t lc_narrow_view(comm_view_t *view, const int *at, const lc_box_t *box);
 
+/* One end of a move. */
 typedef struct {
     comm_view_t view;
     int buffer;
-    size_t offset; /* of the view's base in the buffer */
-    const int *at; /* the origin of the box that moves, in the view's coordinates */
-    bool in_flight;
+    size_t offset;  /* of the view's base in the buffer */
+    const int *at;  /* the origin of the box that moves, in the view's coordinates */
+    bool in_flight; /* this end is in a message, so it has the field's wire format */
 } lc_box_place_t;
 
+/* A box of one field's sites, to be multiplied by a phase and then copied or added from one layout to another. */
 typedef struct {
     const comm_field_t *field;
     comm_parity_t parity;
@@ -51,11 +54,12 @@ typedef struct {
     int count, capacity;
 } lc_job_list_t;
 
-/* These return COMM_ERR_MEMORY without a message. */
+/* These append jobs. Their only failure is COMM_ERR_MEMORY, which leaves comm_error() alone. */
 int lc_add_move(lc_job_list_t *list, const lc_move_t *move);
 int lc_add_box_copy(lc_job_list_t *list, int to, size_t to_offset, int from, size_t from_offset, size_t bytes);
 
-/* `items` with room for more than `count`, or NULL, leaving them as they were. */
+/* Grows an array so that it has room for item number `count`, and returns it. If memory runs out, it returns NULL and
+ * leaves the array as it was. */
 void *lc_make_room(void *items, size_t item_bytes, int count, int *capacity);
 
 #endif

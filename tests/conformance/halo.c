@@ -1,5 +1,7 @@
-/* The plain plan: faces of one site-ordered field. halo_property.c has the options. */
+/* Plans for the faces of one field in site order. halo_property.c draws all the other options at random. */
 #include "traffic.h"
+
+#include <math.h>
 
 enum { DIMS = 4, FACES = 2 * DIMS, SITES = 2 * 3 * 1 * 4 };
 
@@ -37,7 +39,8 @@ static void tear_down(setup_t *setup)
     OK(comm_grid_free(setup->grid));
 }
 
-/* Site `index`, x fastest, of the whole block, or with `dim` from 0 of its slice at that `height`. */
+/* Returns site `index`, counting with x fastest, of the slice at `height` in dimension `dim`. If `dim` is -1, it counts
+ * through the whole block. */
 static site_t site_at(const setup_t *setup, int dim, int height, int index, int stamp)
 {
     site_t site = {.stamp = stamp};
@@ -58,7 +61,7 @@ static void start_stamped(setup_t *setup, int stamp)
     OK(comm_halo_start(setup->halo, setup->field));
 }
 
-/* Faces are numbered as their bits. */
+/* `face` is the position of its bit in a COMM_FACE value. */
 static void check_face(const setup_t *setup, int face, int stamp)
 {
     comm_t *comm = setup->comm;
@@ -182,7 +185,7 @@ CONFORMANCE(halo, send_buffers_become_ghosts)
     tear_down(&setup);
 }
 
-/* Nothing comes back to hold a fast sender up. */
+/* No message travels the other way, so only the lane itself keeps a fast sender from overwriting a ghost in use. */
 CONFORMANCE(halo, one_way_traffic_is_never_early)
 {
     setup_t setup;
@@ -310,5 +313,74 @@ CONFORMANCE(halo, halves_of_an_odd_volume_may_touch)
         }
     }
     OK(comm_halo_free(halo));
+    OK(comm_grid_free(grid));
+}
+
+/* One double on each rank of a ring. */
+static comm_halo_t *plan_a_ring(comm_t *comm, comm_grid_t **grid, comm_halo_options_t options)
+{
+    comm_halo_t *halo;
+    options.local[0] = 1;
+    options.site_bytes = sizeof(double);
+    options.type = COMM_DOUBLE;
+    OK(comm_grid_create(comm, &COMM_GRID(.ndim = 1), grid));
+    OK(comm_halo_create(*grid, &options, &halo));
+    return halo;
+}
+
+/* Without checking, both mistakes read stale data on some routes and work on others. */
+static void keep_addresses(comm_t *comm, bool send_buffers, comm_ghosts_t ghosts)
+{
+    comm_grid_t *grid;
+    comm_halo_t *halo = plan_a_ring(comm, &grid, COMM_HALO(.send_buffers = send_buffers, .ghosts = ghosts));
+    double *kept = send_buffers ? comm_halo_send_buffer(halo, 0, COMM_FACE(0, -1)) : NULL;
+    for (int round = 1; round <= 2; round++) {
+        double site = round;
+        if (send_buffers)
+            *kept = *(double *)comm_halo_send_buffer(halo, 0, COMM_FACE(0, +1)) = site;
+        OK(comm_halo_start(halo, send_buffers ? NULL : &site));
+        OK(comm_halo_wait(halo));
+        double *above = comm_halo_site(halo, 0, (int[]){1}), *below = comm_halo_site(halo, 0, (int[]){-1});
+        kept = kept ? kept : above;
+        double seen = send_buffers ? *above : *kept;
+        bool is_mistake = round == 2 && (send_buffers || ghosts != COMM_GHOSTS_FIXED);
+        CHECK(*below == site && (is_mistake ? isnan(seen) : seen == site), "%g and %g in round %d", *below, seen,
+              round);
+        OK(comm_halo_release(halo));
+    }
+    OK(comm_halo_free(halo));
+    OK(comm_grid_free(grid));
+}
+
+CONFORMANCE(halo, checking_and_shuffling_expose_a_kept_ghost_or_send_buffer)
+{
+    for (int shuffles = 0; shuffles < 2; shuffles++) {
+        comm_t *family;
+        OK(comm_clone(comm, shuffles ? &COMM_OPTIONS(.shuffle = 1) : &COMM_OPTIONS(.verify = COMM_ON), &family));
+        keep_addresses(family, false, COMM_GHOSTS_ALTERNATING);
+        keep_addresses(family, false, COMM_GHOSTS_IN_PLACE);
+        keep_addresses(family, false, COMM_GHOSTS_FIXED);
+        keep_addresses(family, true, COMM_GHOSTS_ALTERNATING);
+        keep_addresses(family, true, COMM_GHOSTS_FIXED);
+        OK(comm_finalize(family));
+    }
+}
+
+CONFORMANCE(halo, a_complex_phase_pairs_adjacent_reals)
+{
+    comm_grid_t *grid;
+    comm_halo_t *halo;
+    double site[] = {1, 2, 3, 4};
+    OK(comm_grid_create(comm, &COMM_GRID(.ndim = 2, .dims = {1, comm_size(comm)}), &grid));
+    OK(comm_halo_create(
+        grid, &COMM_HALO(.local = {1, 1}, .site_bytes = sizeof site, .type = COMM_DOUBLE, .boundary[0].phase = {0, 1}),
+        &halo));
+    OK(comm_halo_start(halo, site));
+    OK(comm_halo_wait(halo));
+    const double *ghost = comm_halo_ghost(halo, 0, COMM_FACE(0, +1));
+    CHECK(ghost[0] == -2 && ghost[1] == 1 && ghost[2] == -4 && ghost[3] == 3, "%g%+gi", ghost[0], ghost[1]);
+    OK(comm_halo_free(halo));
+    FAILS(comm_halo_create(grid, &COMM_HALO(.local = {4, 1}, .site_bytes = 8, .boundary[1].shift = {5}), &halo),
+          COMM_ERR_ARGUMENT, "a shift of boundary[1] is 5, and must be from -4 to 4");
     OK(comm_grid_free(grid));
 }

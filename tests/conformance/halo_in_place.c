@@ -1,6 +1,7 @@
 /* Ghosts that are their owner's sites: where they are used, how long they last, and what misuse gets. */
 #include "halo_scenario.h"
 
+#include "base/peer_copy.h"
 #include "core/family.h"
 
 #include <stdlib.h>
@@ -145,7 +146,8 @@ CONFORMANCE(in_place, a_slow_reader_never_sees_the_next_round)
     close_ring(&ring);
 }
 
-/* Nothing comes back to hold an owner up but the release. Lent and copied rounds mix, and ranks differ in which. */
+/* Ghosts travel one way, so only the release holds an owner back. Each rank lends in some rounds and copies in others.
+ */
 CONFORMANCE(in_place, one_way_traffic_keeps_step_whether_lent_or_copied)
 {
     ring_t ring = open_ring(comm, SMALL, COMM_HALO(.depths = {{0, 1}}, .ways = {COMM_WAY_LEND}));
@@ -234,7 +236,8 @@ static void say_nothing(const char *line, void *unused)
     (void)unused;
 }
 
-/* Its neighbours' releases succeed, since it gave its ghosts back: so what they read must have been right. */
+/* Rank 0 gives its ghosts back and ends. Its neighbours' releases succeed, so the sites that they borrowed from it must
+ * still have been intact. */
 CONFORMANCE(in_place, lent_sites_outlive_an_owner_that_ends_early, .min_ranks = 2)
 {
     comm_t *family;
@@ -337,11 +340,34 @@ static void check_rounds(const ring_t *ring, int rounds)
     }
 }
 
-/* Long enough for two trials, between which each link lends or streams as it sees fit. */
+/* Long enough for each link to time its stores twice. In between, it lends or streams, whichever it found faster. */
 CONFORMANCE(in_place, links_that_adapt_bring_every_round)
 {
     ring_t ring = open_ring(comm, LARGE / 16, COMM_HALO(.ways = {COMM_WAY_ADAPT}));
     check_rounds(&ring, 80);
+    close_ring(&ring);
+}
+
+/* Which way wins depends on the machine, but the link must make the copies that let it find out. */
+CONFORMANCE(in_place, the_default_way_lends_at_first_and_then_adapts)
+{
+    ring_t ring = open_ring(comm, LARGE / 4, COMM_HALO(.name = "untuned"));
+    comm_route_t route;
+    OK(comm_halo_route(ring.halo, COMM_FACE(0, +1), &route));
+    bool can_lend = route.kind == COMM_ROUTE_SHM && plans_can_lend(comm);
+    int copies = 0;
+    for (int round = 1; round <= 30; round++) {
+        comm_view_t view = exchange(&ring, ring.field, round);
+        check_ghost(&ring, &view, round, 1);
+        CHECK(round > 8 || view.in_place == can_lend, "round %d", round);
+        copies += !view.in_place;
+        OK(comm_halo_release(ring.halo));
+    }
+#ifdef __x86_64__
+    CHECK(copies >= LC_COPIES_TO_ADAPT || ring.above == comm_rank(comm), "only %d copies", copies);
+#else
+    CHECK(copies == 0 || !can_lend, "%d copies, with no streaming stores to compare", copies);
+#endif
     close_ring(&ring);
 }
 

@@ -100,7 +100,7 @@ static int make_plans(comm_t *comm, void *arg)
     return comm_grid_free(grid);
 }
 
-Test(cost, the_last_thousand_of_4000_plans_cost_the_heap_as_much_as_the_first)
+Test(cost, the_last_thousand_of_4000_plans_cost_as_much_as_the_first)
 {
     run(2, make_plans);
 }
@@ -134,6 +134,53 @@ static int allocate_fields(comm_t *comm, void *arg)
 Test(cost, a_field_takes_steps_logarithmic_in_the_number_of_fields)
 {
     run(1, allocate_fields);
+}
+
+/* Adds the steps of creating a plan in place, and those of exchanging fields that each have their own allocation. */
+static void count_steps_of_fields(comm_t *comm, comm_grid_t *grid, int count, uint64_t taken[2])
+{
+    comm_field_t *fields = conformance_allocate(comm, (size_t)count * sizeof *fields);
+    void **memory = conformance_allocate(comm, (size_t)count * sizeof *memory);
+    for (int f = 0; f < count; f++) {
+        fields[f] = COMM_FIELD(.site_bytes = 8);
+        OK(comm_memory_allocate(comm, 4 * 8, &memory[f]));
+    }
+    comm_halo_t *halo;
+    uint64_t before = steps;
+    OK(comm_halo_create(grid,
+                        &COMM_HALO(.local = {2, 2}, .fields = fields, .field_count = count, .corners = 2,
+                                   .ghosts = COMM_GHOSTS_IN_PLACE, .schedule = COMM_HOST_MERGED),
+                        &halo));
+    taken[0] = steps - before;
+    for (int round = 0; round < 2; round++) {
+        OK(comm_halo_start_fields(halo, memory));
+        OK(comm_halo_wait(halo));
+        OK(comm_halo_release(halo));
+    }
+    taken[1] = steps - before - taken[0];
+    OK(comm_halo_free(halo));
+    for (int f = 0; f < count; f++)
+        OK(comm_memory_free(comm, memory[f]));
+    free(fields);
+    free((void *)memory);
+}
+
+static int plan_many_fields(comm_t *comm, void *arg)
+{
+    (void)arg;
+    comm_grid_t *grid;
+    uint64_t few[2], many[2];
+    OK(comm_grid_create(comm, &COMM_GRID(.ndim = 2), &grid));
+    count_steps_of_fields(comm, grid, 100, few);
+    count_steps_of_fields(comm, grid, 1000, many);
+    for (int part = 0; part < 2; part++)
+        check_growth(comm, few[part], many[part], 10.5);
+    return comm_grid_free(grid);
+}
+
+Test(cost, a_plan_of_ten_times_the_fields_takes_ten_times_the_steps)
+{
+    cr_assert_eq(comm_run(NULL, NULL, &COMM_OPTIONS(.ranks = 4, .ranks_per_host = 2), plan_many_fields, NULL), 0);
 }
 
 /* Both sides have one piece for each site, in scattered orders. With `as_fields`, each site is a field of its own. */

@@ -42,6 +42,12 @@ job="--lattice 10,10,10,20 --site-bytes 100 --site-flops 100 --exchanges 1 --sum
     predicts $job --ranks 2 --flops 1e9 --bandwidth 1e8 --latency 0
     prints out ',2.200...e-03,'
 
+    # With 1 ms for each message besides, two faces take 4 ms apart and 3 ms together.
+    predicts $job --ranks 2 --flops 1e9 --bandwidth 1e8 --latency 0 --message-gap 1e-3
+    prints out ',4.200...e-03,'
+    predicts $job --ranks 2 --flops 1e9 --bandwidth 1e8 --latency 0 --message-gap 1e-3 --schedule host-merged
+    prints out ',3.200...e-03,'
+
     cp "$here/cluster.xml" 'a <b> & c.xml'
     predicts $job --ranks 2,24 --per-host 2 --platform 'a <b> & c.xml' --svg plot.svg --keep own
     [ "$(sed -n 5p own/24.hosts)" = node2 ] || fail "hosts are filled in the order of their names"
@@ -60,4 +66,12 @@ predicts --lattice 1024,1024 --ranks 256 --per-host 16 --iterations 1 --order x
 plain=$(tail -1 out | cut -d, -f5)
 predicts --lattice 1024,1024 --ranks 256 --per-host 16 --iterations 1
 awk -F, -v plain="$plain" 'END { exit !($5 < plain + 0) }' out || fail "placing by host gains nothing on $plain"
+coarse="--lattice 16,16,16,16 --ranks 64 --per-host 16 --iterations 1 --message-gap 1e-6"
+# shellcheck disable=SC2086 # several arguments
+{
+    predicts $coarse
+    plain=$(tail -1 out | cut -d, -f5)
+    predicts $coarse --schedule host-merged
+    tail -1 out | awk -F, -v plain="$plain" '{ exit !($5 < plain + 0) }' || fail "merging gains nothing on $plain"
+}
 rmdir "tmp dir" || fail "files were left behind"

@@ -3,6 +3,7 @@
 #include "traffic.h"
 
 #include <criterion/criterion.h>
+#include <fenv.h>
 #include <float.h>
 #include <math.h>
 #include <pthread.h>
@@ -96,7 +97,6 @@ Test(halo, a_wait_ends_while_the_neighbour_is_elsewhere)
 /* Rank 0's corners pass through ranks that are waiting for something else. */
 static void pass_corners_on(comm_t *comm, comm_halo_t *halo, job_t *job)
 {
-    (void)job;
     int field = comm_rank(comm), go = 0;
     OK(comm_halo_start(halo, &field));
     if (comm_rank(comm) == 0)
@@ -109,13 +109,15 @@ static void pass_corners_on(comm_t *comm, comm_halo_t *halo, job_t *job)
     int corner = *(int *)comm_halo_site(halo, 0, (int[]){-1, 1}), messages;
     size_t bytes;
     OK(comm_halo_traffic(halo, &messages, &bytes));
-    CHECK(corner == 3 - comm_rank(comm) && messages == 2, "corner %d in %d messages", corner, messages);
+    CHECK(corner == 3 - comm_rank(comm), "the corner is %d", corner);
+    CHECK(messages == 2 || job->options.schedule != COMM_STAGED, "%d messages", messages);
 }
 
 Test(halo, stages_advance_in_any_wait)
 {
-    run(COMM_OPTIONS(.ranks = 4),
-        COMM_HALO(.local = {1, 1}, .site_bytes = sizeof(int), .corners = 2, .schedule = COMM_STAGED), pass_corners_on);
+    for (comm_schedule_t schedule = COMM_STAGED; schedule <= COMM_HOST_MERGED; schedule++)
+        run(COMM_OPTIONS(.ranks = 4, .ranks_per_host = 2),
+            COMM_HALO(.local = {1, 1}, .site_bytes = sizeof(int), .corners = 2, .schedule = schedule), pass_corners_on);
 }
 
 /* Rank 1 starts only once rank 0's first wait has failed. */
@@ -285,4 +287,68 @@ Test(halo, doubles_travel_as_the_nearest_float_even_to_the_rank_itself)
 {
     comm_field_t field = COMM_FIELD(.site_bytes = 8 * NUMBERS, .type = COMM_DOUBLE, .wire = COMM_WIRE_FLOAT);
     run(COMM_OPTIONS(.ranks = 1), COMM_HALO(.local = {1, 1}, .fields = &field), check_floats);
+}
+
+/* Sets a directed rounding, and makes the processor flush subnormal inputs and results to zero. */
+static void set_odd_modes(int rounding)
+{
+    fesetround(rounding);
+#ifdef __x86_64__
+    __builtin_ia32_ldmxcsr(__builtin_ia32_stmxcsr() | 0x8040);
+#elif defined(__aarch64__)
+    __asm__ volatile("mrs x9, fpcr\n orr x9, x9, 1 << 24\n msr fpcr, x9" ::: "x9");
+#endif
+}
+
+static void compare_modes(comm_t *comm, comm_halo_t *halo, job_t *job)
+{
+    const comm_field_t *field = job->options.fields;
+    uint64_t random = 1;
+    for (int trial = 0; trial < 300; trial++) {
+        double wide[NUMBERS], usual[NUMBERS];
+        float narrow[NUMBERS];
+        for (int n = 0; n < NUMBERS; n++)
+            narrow[n] = (float)(wide[n] = ldexp((double)(int64_t)next_random(&random), trial % 2 ? -63 : -186));
+        const void *site = field->type == COMM_FLOAT ? (const void *)narrow : wide;
+        exchange(comm, halo, site);
+        memcpy(usual, comm_halo_ghost(halo, 0, COMM_FACE(0, +1)), field->site_bytes);
+        int rounding = (int[]){FE_TOWARDZERO, FE_UPWARD, FE_DOWNWARD}[trial % 3];
+        set_odd_modes(rounding);
+        exchange(comm, halo, site);
+        volatile float tiny = FLT_MIN, half = tiny / 2;
+        bool kept_modes = fegetround() == rounding;
+        fesetenv(FE_DFL_ENV);
+#if defined(__x86_64__) || defined(__aarch64__)
+        kept_modes &= half == 0;
+#endif
+        CHECK(kept_modes, "the caller's modes were changed");
+        CHECK(!memcmp(usual, comm_halo_ghost(halo, 0, COMM_FACE(0, +1)), field->site_bytes), "trial %d", trial);
+    }
+}
+
+Test(halo, wire_formats_ignore_the_callers_floating_point_modes)
+{
+    const comm_field_t fields[] = {
+        COMM_FIELD(.site_bytes = 8 * NUMBERS, .type = COMM_DOUBLE, .wire = COMM_WIRE_FLOAT),
+        COMM_FIELD(.site_bytes = 8 * NUMBERS, .type = COMM_DOUBLE, .wire = COMM_WIRE_FIXED16),
+        COMM_FIELD(.site_bytes = 4 * NUMBERS, .type = COMM_FLOAT, .wire = COMM_WIRE_FIXED16)};
+    for (int f = 0; f < COUNT_OF(fields); f++)
+        run(COMM_OPTIONS(.ranks = 1), COMM_HALO(.local = {1, 1}, .fields = &fields[f]), compare_modes);
+}
+
+/* Site 1 of a line of two is a ghost of rank 0 on two ranks, and its own site on one. */
+static void read_the_next_site(comm_t *comm, comm_halo_t *halo, job_t *job)
+{
+    (void)job;
+    double field[] = {0.1, 0.1};
+    exchange(comm, halo, field);
+    double next = *(double *)comm_halo_site(halo, 0, (int[]){0, 1});
+    CHECK(next == (comm_size(comm) == 1 ? 0.1 : (double)0.1F), "%.17g on %d ranks", next, comm_size(comm));
+}
+
+Test(halo, a_wire_format_rounds_only_ghosts_so_results_depend_on_the_grid)
+{
+    comm_field_t field = COMM_FIELD(.site_bytes = 8, .type = COMM_DOUBLE, .wire = COMM_WIRE_FLOAT);
+    for (int ranks = 1; ranks <= 2; ranks++)
+        run(COMM_OPTIONS(.ranks = ranks), COMM_HALO(.local = {1, 2 / ranks}, .fields = &field), read_the_next_site);
 }
