@@ -202,11 +202,22 @@ COMM_API int comm_memory_allocate(comm_t *comm, size_t bytes, void **memory);
 COMM_API int comm_memory_free(comm_t *comm, void *memory);
 
 /* Collective. Refused on all ranks if their options differ, if sizes overflow, or if parity is used while a dimension
- * that isn't open has an odd sum of its global extent and its shifts. */
+ * that isn't open has an odd sum of its global extent and its shifts.
+ *
+ * Each message that a plan receives through the backend holds one of its tags until the plan is freed. Where MPI has
+ * only 15 bits of tag, a rank can hold 2,048 of them. Further plans still work, but their messages are wrapped in
+ * envelopes that latcomm matches, which is slower and needs the sender to make progress (see message.h). */
 COMM_API int comm_halo_create(comm_grid_t *grid, const comm_halo_options_t *options, comm_halo_t **halo);
 
 /* Refused during an exchange, which lasts from a start until comm_halo_wait, or in place until comm_halo_release. */
 COMM_API int comm_halo_free(comm_halo_t *halo);
+
+/* Frees a plan in any state, for a program that must leave between a start and its wait or release. It is local.
+ * COMM_OK means that the fields and the user's ghost buffers are safe to free, though the ghosts may be partly filled.
+ * COMM_ERR_IN_USE means that the plan is freed all the same, but that they may yet be read, and must stay allocated:
+ * the backend couldn't withdraw a send (see comm_request_abandon), or a neighbour hasn't given back what this rank
+ * lent. The neighbours aren't told. Their exchanges on this plan may never end, so they should abandon it too. */
+COMM_API int comm_halo_abandon(comm_halo_t *halo);
 
 /* Starts filling the ghosts of a plan's only field. Pass NULL if the plan has `send_buffers`. A field with a border is
  * written, despite the `const`. */

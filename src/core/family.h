@@ -91,6 +91,12 @@ static inline const lc_segment_t *lc_segment(const comm_t *comm)
     return &comm->family->shared.segment;
 }
 
+/* How often the backend has been unable to let go of a user's buffer when its message was withdrawn. */
+static inline uint64_t lc_buffers_kept(const comm_t *comm)
+{
+    return comm->family->backend.buffers_kept;
+}
+
 static inline const char *lc_no_shm_reason(const comm_t *comm)
 {
     return comm->family->shared.no_shm_reason;

@@ -1,6 +1,7 @@
 /* Making and freeing halo plans. */
 #include "bootstrap/agree.h"
 #include "core/family.h"
+#include "core/progress_thread.h"
 #include "grid/grid.h"
 #include "halo/cuda/driver.h"
 #include "halo/halo.h"
@@ -19,14 +20,22 @@ int lc_halo_open(comm_halo_t *halo, comm_grid_t *grid, const lc_halo_spec_t *spe
     return lc_halo_device_open(&halo->plan, call, &halo->driver);
 }
 
-void lc_halo_close(comm_halo_t *halo)
+bool lc_halo_close(comm_halo_t *halo)
 {
     if (halo->exchange.has_task)
         lc_task_remove(&halo->exchange.task);
-    if (halo->driver)
+    bool is_safe = true;
+    if (halo->driver) {
+        uint64_t kept_before = lc_buffers_kept(halo->plan.comm);
         halo->driver->ops->destroy(halo->driver);
+        is_safe = lc_buffers_kept(halo->plan.comm) == kept_before;
+    }
+    /* The buffer that the backend has kept may be one of the plan's own. */
+    if (!is_safe && (halo->plan.spec.send_buffers || halo->plan.spec.reversible))
+        halo->plan.host_memory = NULL;
     lc_loans_destroy(halo->loans);
     lc_halo_plan_free(&halo->plan);
+    return is_safe;
 }
 
 static void destroy(lc_handle_t *handle)
@@ -46,6 +55,7 @@ int comm_halo_create(comm_grid_t *grid, const comm_halo_options_t *options, comm
         *halo = NULL;
     LC_REQUIRE(NULL, __func__, grid);
     comm_t *comm = comm_grid_comm(grid);
+    LC_ENTER(comm);
     comm_halo_t *made = halo ? calloc(1, sizeof *made) : NULL;
     int status = made   ? COMM_OK
                  : halo ? lc_out_of_memory(comm, __func__)
@@ -75,10 +85,31 @@ int comm_halo_free(comm_halo_t *halo)
     if (!halo)
         return COMM_OK;
     COMM_TRY(lc_halo_require_idle(halo, __func__));
+    LC_ENTER(halo->plan.comm);
     const lc_halo_ops_t *ops = halo->driver->ops;
     int status = ops->late_failure ? ops->late_failure(halo->driver, true, __func__) : COMM_OK;
     destroy(&halo->handle);
     return status;
+}
+
+int comm_halo_abandon(comm_halo_t *halo)
+{
+    if (!halo)
+        return COMM_OK;
+    comm_t *comm = halo->plan.comm;
+    LC_ENTER(comm);
+    if (halo->exchange.state == LC_HALO_HOLDING) /* so that the neighbours' releases can end */
+        lc_loans_start_release(halo->loans);
+    bool is_lent = halo->loans && lc_loans_are_out(halo->loans, halo->exchange.state != LC_HALO_EXCHANGING);
+    char label[sizeof halo->plan.spec.label]; /* for messages, once the plan is gone */
+    halo->handle.kind = memcpy(label, halo->plan.spec.label, sizeof label);
+    COMM_TRY(lc_handle_abandon(&halo->handle, __func__));
+    if (is_lent)
+        return lc_fail(comm, COMM_ERR_IN_USE, __func__,
+                       "the %s is freed, but a neighbour may yet read the sites that it lent; leave the fields "
+                       "allocated and unchanged",
+                       label);
+    return COMM_OK;
 }
 
 const comm_halo_t *lc_halo_using(const comm_t *comm, const char *memory, size_t bytes)

@@ -1,4 +1,5 @@
 /* The state machine of an exchange. Every public call that changes a plan is checked here, and passed to its driver. */
+#include "core/progress_thread.h"
 #include "halo/halo.h"
 #include "message/gpu_memory.h"
 
@@ -119,7 +120,7 @@ static int start(comm_halo_t *halo, const lc_program_t *program, void *const *fi
     exchange->state = LC_HALO_EXCHANGING;
     if (driver->has_work) {
         exchange->has_task = true;
-        exchange->task.advance = advance;
+        exchange->task = (lc_task_t){.advance = advance, .in_background = driver->ops->advances_on_any_thread};
         lc_task_add(halo->plan.comm, &exchange->task);
     }
     return COMM_OK;
@@ -128,6 +129,7 @@ static int start(comm_halo_t *halo, const lc_program_t *program, void *const *fi
 int comm_halo_start(comm_halo_t *halo, const void *field)
 {
     LC_REQUIRE(NULL, __func__, halo);
+    LC_ENTER(halo->plan.comm);
     if (field && halo->plan.spec.field_count != 1)
         return lc_fail(halo->plan.comm, COMM_ERR_ARGUMENT, __func__,
                        "the plan has %d fields: use comm_halo_start_fields", halo->plan.spec.field_count);
@@ -138,12 +140,14 @@ int comm_halo_start(comm_halo_t *halo, const void *field)
 int comm_halo_start_fields(comm_halo_t *halo, void *const *fields)
 {
     LC_REQUIRE(NULL, __func__, halo);
+    LC_ENTER(halo->plan.comm);
     return OBSERVE(halo, LC_START, start(halo, &halo->plan.forward, fields, __func__));
 }
 
 int comm_halo_start_reverse(comm_halo_t *halo, void *const *fields)
 {
     LC_REQUIRE(NULL, __func__, halo);
+    LC_ENTER(halo->plan.comm);
     if (!halo->plan.spec.reversible)
         return lc_fail(halo->plan.comm, COMM_ERR_STATE, __func__, "the %s wasn't made reversible",
                        halo->plan.spec.label);
@@ -171,12 +175,14 @@ static inline int finish(comm_halo_t *halo, bool waits, const char *call)
 int comm_halo_wait(comm_halo_t *halo)
 {
     LC_REQUIRE(NULL, __func__, halo);
+    LC_ENTER(halo->plan.comm);
     return is_exchanging(halo) ? OBSERVE(halo, LC_WAIT, finish(halo, true, __func__)) : late_failure(halo, __func__);
 }
 
 int comm_halo_test(comm_halo_t *halo, bool *done)
 {
     LC_REQUIRE(NULL, __func__, halo);
+    LC_ENTER(halo->plan.comm);
     LC_REQUIRE(halo->plan.comm, __func__, done);
     int status =
         is_exchanging(halo) ? OBSERVE(halo, LC_TEST, finish(halo, false, __func__)) : late_failure(halo, __func__);
@@ -195,6 +201,7 @@ static int check_faces(const comm_halo_t *halo, unsigned faces, const char *call
 int comm_halo_wait_faces(comm_halo_t *halo, unsigned faces)
 {
     LC_REQUIRE(NULL, __func__, halo);
+    LC_ENTER(halo->plan.comm);
     COMM_TRY(check_faces(halo, faces, __func__));
     if (!is_exchanging(halo))
         return late_failure(halo, __func__);
@@ -229,12 +236,14 @@ static inline int give_ghosts_back(comm_halo_t *halo, const char *call)
 int comm_halo_start_release(comm_halo_t *halo)
 {
     LC_REQUIRE(NULL, __func__, halo);
+    LC_ENTER(halo->plan.comm);
     return give_ghosts_back(halo, __func__);
 }
 
 int comm_halo_release(comm_halo_t *halo)
 {
     LC_REQUIRE(NULL, __func__, halo);
+    LC_ENTER(halo->plan.comm);
     COMM_TRY(give_ghosts_back(halo, __func__));
     if (halo->exchange.state != LC_HALO_RELEASING)
         return COMM_OK;
@@ -266,6 +275,7 @@ static void select_faces(comm_halo_t *halo, unsigned faces)
 int comm_halo_select(comm_halo_t *halo, unsigned faces)
 {
     COMM_TRY(lc_halo_require_idle(halo, __func__));
+    LC_ENTER(halo->plan.comm);
     COMM_TRY(check_faces(halo, faces, __func__));
     const lc_program_t *program = &halo->plan.forward;
     unsigned before = program->selected;
@@ -285,6 +295,7 @@ int comm_halo_set_ghost(comm_halo_t *halo, int field, unsigned region, void *buf
 {
     int index;
     COMM_TRY(lc_halo_require_idle(halo, __func__));
+    LC_ENTER(halo->plan.comm);
     COMM_TRY(lc_halo_find_region(halo, field, region, __func__, &index));
     lc_halo_plan_t *plan = &halo->plan;
     LC_REQUIRE(plan->comm, __func__, buffer);

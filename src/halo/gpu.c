@@ -1,4 +1,5 @@
 /* Moves a plan to the GPU, and holds the calls of comm_cuda.h on plans. */
+#include "core/progress_thread.h"
 #include "halo/cuda/driver.h"
 #include "halo/halo.h"
 #include "halo/host/driver.h"
@@ -17,6 +18,7 @@ int lc_halo_move_to_device(comm_halo_t *halo, const char *call)
 int comm_cuda_halo_set_stream(comm_halo_t *halo, comm_stream_t stream)
 {
     COMM_TRY(lc_halo_require_idle(halo, __func__));
+    LC_ENTER(halo->plan.comm);
     if (!lc_halo_is_on_device(halo->driver))
         COMM_TRY(lc_halo_move_to_device(halo, __func__));
     lc_halo_device_set_stream(halo->driver, stream);
@@ -26,6 +28,7 @@ int comm_cuda_halo_set_stream(comm_halo_t *halo, comm_stream_t stream)
 int comm_cuda_halo_synchronize(comm_halo_t *halo)
 {
     LC_REQUIRE(NULL, __func__, halo);
+    LC_ENTER(halo->plan.comm);
     return lc_halo_is_on_device(halo->driver) ? lc_halo_device_synchronize(halo->driver, __func__) : COMM_OK;
 }
 

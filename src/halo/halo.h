@@ -33,7 +33,9 @@ struct comm_halo {
 /* Collective. Builds the plan and its driver in a zeroed `halo`, and fails on all ranks or none. The spec's arrays must
  * outlive it. Close it even after a failure, in any state. */
 int lc_halo_open(comm_halo_t *halo, comm_grid_t *grid, const lc_halo_spec_t *spec, const char *call);
-void lc_halo_close(comm_halo_t *halo);
+
+/* Returns false if the backend couldn't withdraw a send, and may yet read the fields. */
+bool lc_halo_close(comm_halo_t *halo);
 
 /* Collective. Times what the spec leaves open, and writes the fastest choices into it. */
 int lc_halo_tune(comm_grid_t *grid, lc_halo_spec_t *spec, const char *call);

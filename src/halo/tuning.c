@@ -25,6 +25,7 @@ typedef struct {
     const char *call;
     lc_halo_spec_t spec; /* of the trial plans */
     void *memory;        /* holds all the fields */
+    bool is_in_use;      /* an exchange failed, and the backend may yet read `memory` */
     void **fields;
     lc_job_list_t reads; /* the jobs that read one ghost */
     int status;          /* a failure on this rank alone, kept until the ranks next agree */
@@ -210,7 +211,7 @@ static int choose_ways(trial_t *trial, comm_way_t *ways)
     for (int d = 0; d < spec.geometry.ndim && status == COMM_OK; d++)
         if (ways[d] == COMM_WAY_ANY)
             status = choose_way(trial, &halo, d, &ways[d]);
-    lc_halo_close(&halo);
+    trial->is_in_use |= !lc_halo_close(&halo);
     return status;
 }
 
@@ -249,7 +250,7 @@ static int choose_schedule(trial_t *trial, comm_schedule_t *schedule)
     if (status == COMM_OK)
         status = time_schedules(trial, halos, count, schedule);
     for (int c = 0; c < count; c++)
-        lc_halo_close(&halos[c]);
+        trial->is_in_use |= !lc_halo_close(&halos[c]);
     trial->spec.schedule = *schedule;
     return status;
 }
@@ -276,7 +277,8 @@ int lc_halo_tune(comm_grid_t *grid, lc_halo_spec_t *spec, const char *call)
         status = choose_ways(&trial, spec->ways);
     if (status == COMM_OK)
         status = lc_agree(trial.comm, call, trial.status);
-    comm_memory_free(trial.comm, trial.memory);
+    if (!trial.is_in_use)
+        comm_memory_free(trial.comm, trial.memory);
     free((void *)trial.fields);
     free(trial.reads.jobs);
     return status;

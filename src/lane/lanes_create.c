@@ -203,6 +203,8 @@ static int wire_backend(comm_t *comm, const char *call, lc_bundle_t *bundle, con
             return lc_out_of_memory(comm, call);
         if (lane->spec.is_send && lane->slots[0] != lane->spec.device_memory)
             memset(lane->slots[0], 0, lane->spec.capacity); /* the padding between a message's boxes is sent too */
+        if (lane->message.path == LC_PATH_TAGGED)
+            COMM_TRY(lc_tagged_prepare(&lane->message, call));
     }
     return COMM_OK;
 }

@@ -72,6 +72,9 @@ static inline void lc_wake_thread_peer(const lc_family_t *family, const lc_peer_
 /* Whether the backend would take this buffer unpacked. */
 bool lc_tagged_takes_strides(const lc_message_t *send, const comm_buffer_t *buffer);
 
+/* Makes what the message's first start would otherwise have to allocate. */
+int lc_tagged_prepare(lc_message_t *message, const char *call);
+
 void lc_tagged_start(lc_message_t *message);
 void lc_tagged_progress(lc_family_t *family);
 void lc_tagged_withdraw(lc_message_t *message);

@@ -48,6 +48,16 @@ static int declare_transfer(lc_message_t *message)
     return COMM_OK;
 }
 
+int lc_tagged_prepare(lc_message_t *message, const char *call)
+{
+    comm_t *comm = message->comm;
+    message->peer = lc_peer(comm->family, lc_global_rank(comm, message->rank));
+    if (!message->peer || !lc_message_extra(message))
+        return lc_out_of_memory(comm, call);
+    int status = declare_transfer(message);
+    return status == COMM_OK ? COMM_OK : lc_fail(comm, status, call, "%s: %s", message->label, comm_error());
+}
+
 void lc_tagged_start(lc_message_t *message)
 {
     lc_family_t *family = message->comm->family;

@@ -384,3 +384,29 @@ CONFORMANCE(halo, a_complex_phase_pairs_adjacent_reals)
           COMM_ERR_ARGUMENT, "a shift of boundary[1] is 5, and must be from -4 to 4");
     OK(comm_grid_free(grid));
 }
+
+/* Only even ranks start, so their exchanges can't end. */
+CONFORMANCE(halo, a_plan_is_abandoned_in_mid_exchange, .min_ranks = 2)
+{
+    OK(comm_halo_abandon(NULL));
+    for (int variant = 0; variant < 8; variant++) {
+        setup_t setup, next;
+        set_up(&setup, comm, 3, false,
+               COMM_HALO(.schedule = (comm_schedule_t)(COMM_DIRECT + variant / 2), .corners = variant % 2 ? 2 : 0,
+                         .ghosts = variant % 2 ? COMM_GHOSTS_FIXED : COMM_GHOSTS_ALTERNATING, .name = "left"));
+        if (comm_rank(comm) % 2 == 0)
+            start_stamped(&setup, 1);
+        int status = comm_halo_abandon(setup.halo);
+        CHECK(status == COMM_OK || (status == COMM_ERR_IN_USE && strstr(comm_error(), "\"left\" is freed") &&
+                                    strcmp(comm_backend_name(comm), "single") != 0),
+              "%s", comm_error());
+        OK(comm_grid_free(setup.grid));
+
+        /* What was sent for the abandoned plan must not reach a new one. */
+        set_up(&next, comm, 3, false, COMM_HALO(.name = "next"));
+        start_stamped(&next, 2);
+        OK(comm_halo_wait(next.halo));
+        check_faces(&next, 2);
+        tear_down(&next);
+    }
+}

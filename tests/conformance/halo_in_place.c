@@ -230,6 +230,25 @@ CONFORMANCE(in_place, a_face_that_was_lent_before_it_was_left_out_needs_no_relea
     close_ring(&ring);
 }
 
+/* Rank 0 leaves while rank 1 holds its sites, and rank 1 after it has got its own back. */
+CONFORMANCE(in_place, abandoning_says_whether_sites_are_still_lent, .ranks = 2)
+{
+    ring_t ring = open_ring(comm, SMALL, COMM_HALO(.ways = {COMM_WAY_LEND}, .name = "quarks"));
+    comm_view_t view = exchange(&ring, ring.field, 1);
+    if (comm_rank(comm) == 0 && view.in_place)
+        FAILS(comm_halo_abandon(ring.halo), COMM_ERR_IN_USE, "\"quarks\" is freed, but a neighbour may yet read");
+    else if (comm_rank(comm) == 0)
+        OK(comm_halo_abandon(ring.halo));
+    OK(comm_barrier(comm));
+    if (comm_rank(comm) == 1) {
+        check_ghost(&ring, &view, 1, 1);
+        OK(comm_halo_abandon(ring.halo));
+    }
+    OK(comm_barrier(comm));
+    ring.halo = NULL;
+    close_ring(&ring);
+}
+
 static void say_nothing(const char *line, void *unused)
 {
     (void)line;

@@ -232,3 +232,40 @@ CONFORMANCE(gpu_halo, pageable_memory_and_disagreement_are_refused)
     FAILS(stamper_try_open(&stamper, comm, COMM_HALO(.device = comm_rank(comm) == 0)), COMM_ERR_MISMATCH, "device");
     stamper_close(&stamper);
 }
+
+/* One double on each rank of a ring. The address of the first round is used again in the second. */
+static void keep_an_address(comm_t *comm, bool send_buffers)
+{
+    comm_grid_t *grid;
+    comm_halo_t *halo;
+    OK(comm_grid_create(comm, &COMM_GRID(.ndim = 1), &grid));
+    OK(comm_halo_create(grid, &COMM_HALO(.local = {1}, .site_bytes = 8, .device = true, .send_buffers = send_buffers),
+                        &halo));
+    double site = 1, *field = copied_to_device(comm, &site, sizeof site), *kept = NULL;
+    for (int round = 1; round <= 2; round++) {
+        if (send_buffers) {
+            kept = kept ? kept : comm_halo_send_buffer(halo, 0, COMM_FACE(0, -1));
+            CUDA(cudaMemcpy(kept, field, sizeof site, cudaMemcpyDefault));
+        }
+        OK(comm_halo_start(halo, send_buffers ? NULL : field));
+        OK(comm_halo_wait(halo));
+        double *ghost = comm_halo_ghost(halo, 0, COMM_FACE(0, +1)), seen;
+        kept = kept ? kept : ghost;
+        CUDA(cudaMemcpy(&seen, send_buffers ? ghost : kept, sizeof seen, cudaMemcpyDefault));
+        CHECK(round == 1 ? seen == site : __builtin_isnan(seen), "%g in round %d", seen, round);
+    }
+    OK(comm_halo_start(halo, send_buffers ? NULL : field));
+    OK(comm_halo_wait_faces(halo, COMM_ALL_FACES));
+    OK(comm_barrier(comm));
+    OK(comm_halo_abandon(halo));
+    CUDA(cudaFree(field));
+    OK(comm_grid_free(grid));
+}
+
+CONFORMANCE(gpu_halo, checking_exposes_a_kept_address_and_a_plan_is_abandoned)
+{
+    comm_t *family = family_with(comm, ONE_HOST, COMM_OPTIONS(.verify = COMM_ON));
+    keep_an_address(family, false);
+    keep_an_address(family, true);
+    OK(comm_finalize(family));
+}

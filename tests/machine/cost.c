@@ -173,8 +173,8 @@ static int plan_many_fields(comm_t *comm, void *arg)
     OK(comm_grid_create(comm, &COMM_GRID(.ndim = 2), &grid));
     count_steps_of_fields(comm, grid, 100, few);
     count_steps_of_fields(comm, grid, 1000, many);
-    for (int part = 0; part < 2; part++)
-        check_growth(comm, few[part], many[part], 10.5);
+    check_growth(comm, few[0], many[0], 10.5);
+    check_growth(comm, few[1], many[1], 16); /* finding a field's allocation takes a logarithm */
     return comm_grid_free(grid);
 }
 

@@ -120,6 +120,29 @@ Test(halo, stages_advance_in_any_wait)
             COMM_HALO(.local = {1, 1}, .site_bytes = sizeof(int), .corners = 2, .schedule = schedule), pass_corners_on);
 }
 
+/* Each rank in turn waits, while the others sit outside latcomm and only their progress threads can forward. */
+static void forward_in_the_background(comm_t *comm, comm_halo_t *halo, job_t *job)
+{
+    for (int round = 0; round < 8; round++) {
+        int field = 10 * round + comm_rank(comm);
+        OK(comm_halo_start(halo, &field));
+        if (comm_rank(comm) == round % 4)
+            OK(comm_halo_wait(halo));
+        pthread_barrier_wait(&job->barrier);
+        OK(comm_halo_wait(halo));
+        int corner = *(int *)comm_halo_site(halo, 0, (int[]){-1, 1});
+        CHECK(corner == 10 * round + 3 - comm_rank(comm), "the corner is %d in round %d", corner, round);
+    }
+}
+
+Test(halo, stages_advance_on_the_progress_thread)
+{
+    for (comm_schedule_t schedule = COMM_STAGED; schedule <= COMM_HOST_MERGED; schedule++)
+        run(COMM_OPTIONS(.ranks = 4, .ranks_per_host = 2, .progress = COMM_ON),
+            COMM_HALO(.local = {1, 1}, .site_bytes = sizeof(int), .corners = 2, .schedule = schedule),
+            forward_in_the_background);
+}
+
 /* Rank 1 starts only once rank 0's first wait has failed. */
 static void wait_twice(comm_t *comm, comm_halo_t *halo, job_t *job)
 {

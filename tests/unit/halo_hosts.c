@@ -240,7 +240,7 @@ static int watch_the_backend(comm_t *comm, void *arg)
         events.count = events.declared = 0;
         OK(comm_halo_start(halo, field));
         OK(comm_halo_wait(halo));
-        CHECK(events.count == 4 && (events.declared == 0 || round == 0), "%d starts and %d declarations", events.count,
+        CHECK(events.count == 4 && events.declared == 0, "%d starts and %d declarations", events.count,
               events.declared);
         for (int i = 0; i < 4; i++) {
             const void *data = events.starts[i].data;

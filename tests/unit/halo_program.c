@@ -17,7 +17,8 @@ typedef struct {
 /* Each dimension has `ranks` times `local` sites and `extra` more. */
 static void describe(model_t *model, const int *ranks, int local, int extra, comm_schedule_t schedule)
 {
-    *model = (model_t){.spec = {.geometry = {DIMS, .corners = 1}, model->fields, 1, .schedule = schedule}};
+    *model = (model_t){
+        .spec = {.geometry = {DIMS, .corners = 1}, .fields = model->fields, .field_count = 1, .schedule = schedule}};
     for (int f = 0; f < 12; f++)
         model->fields[f] = COMM_FIELD(.site_bytes = 96, .component_bytes = 96, .batch = 1);
     lc_geometry_t *geometry = &model->spec.geometry;

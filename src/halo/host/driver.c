@@ -252,6 +252,7 @@ static void destroy(lc_halo_driver_t *driver)
 
 static const lc_halo_ops_t ops = {.start = start,
                                   .advance = advance,
+                                  .advances_on_any_thread = true,
                                   .wait_faces = wait_faces,
                                   .finish = finish,
                                   .copy = copy,

@@ -393,3 +393,12 @@ int lc_loans_finish_release(lc_loans_t *loans, bool *ended, const char *call)
                        "%s: a ghost was written, but ghosts in place may be their owner's sites", plan->spec.label);
     return COMM_OK;
 }
+
+bool lc_loans_are_out(lc_loans_t *loans, bool is_releasing)
+{
+    const lc_program_t *program = &loans->plan->forward;
+    for (int m = program->receive_count; m < program->message_count && !loans->plan->spec.defers_ghosts; m++)
+        if (loans->acks[m].due && !(is_releasing && lc_lane_done(loans->ack_lanes, loans->acks[m].lane)))
+            return true;
+    return false;
+}

@@ -41,4 +41,8 @@ const char *lc_loans_reason(const lc_loans_t *loans, int region);
 void lc_loans_start_release(lc_loans_t *loans);
 int lc_loans_finish_release(lc_loans_t *loans, bool *ended, const char *call);
 
+/* Whether a neighbour may still be reading what this rank has lent. `is_releasing` says that the release has started.
+ */
+bool lc_loans_are_out(lc_loans_t *loans, bool is_releasing);
+
 #endif

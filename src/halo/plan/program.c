@@ -289,7 +289,9 @@ static const lc_job_t *whole_row(const lc_program_t *program, const lc_section_t
     const lc_job_t *job = &program->list.jobs[section->jobs.first];
     bool fills =
         job->loops == 1 && job->to.stride[0] == job->run && (size_t)(job->run * job->extent[0]) == section->bytes;
-    return job->from.format == LC_BYTES && fills ? job : NULL;
+    /* A forwarded piece lies in an inbox, which an abandoned plan couldn't keep for as long as the backend needs it. */
+    bool is_forwarded = job->from.buffer >= lc_section_buffer(program, 0);
+    return job->from.format == LC_BYTES && fills && !is_forwarded ? job : NULL;
 }
 
 void lc_program_select(lc_program_t *program, unsigned faces)
