@@ -141,7 +141,10 @@ static int exchange(comm_t *comm, void *arg)
 static int receive_in_background(comm_t *comm, void *arg)
 {
     enum { BYTES = 16 << 10 };
+    int count;
     (void)arg;
+    CUDA(cudaGetDeviceCount(&count));
+    OK(comm_cuda_use_device(comm, count - 1)); /* a new thread starts on device 0 */
     unsigned char *data = seeded_bytes(comm, BYTES, (uint64_t)comm_rank(comm));
     comm_buffer_t buffer = comm_contiguous(copied_to_device(comm, data, BYTES), BYTES);
     cudaStream_t stream = new_stream(comm);
