@@ -1,11 +1,13 @@
-/* The vtable's collectives as MPI's nonblocking ones. */
+/* Starts the MPI backend's collectives. They are nonblocking, so that latcomm's other traffic advances during the wait.
+ */
 #include "backend_mpi.h"
 
 static MPI_Datatype integer_type(const comm_backend_collective_t *what)
 {
     MPI_Datatype types[2][4] = {{MPI_UINT8_T, MPI_UINT16_T, MPI_UINT32_T, MPI_UINT64_T},
                                 {MPI_INT8_T, MPI_INT16_T, MPI_INT32_T, MPI_INT64_T}};
-    bool compares = what->op == COMM_BACKEND_MIN || what->op == COMM_BACKEND_MAX; /* else unsigned, which wraps */
+    /* Only comparisons depend on the sign. Other operators get unsigned types, whose overflow is defined. */
+    bool compares = what->op == COMM_BACKEND_MIN || what->op == COMM_BACKEND_MAX;
     return types[what->integer_signed && compares][__builtin_ctz((unsigned)what->integer_bytes)];
 }
 

@@ -1,26 +1,28 @@
-/* Collectives. A comm_collective_t describes one; comm_collective runs it, and comm_declare_collective makes it a
- * request. The named calls at the end are short forms of comm_collective.
+/* Collectives. A comm_collective_t describes one. comm_collective runs it, and comm_declare_collective makes it a
+ * persistent request. The named calls at the end are short forms of comm_collective.
  *
- * Buffers. A blocking call is done with its buffers when it returns. A request reads `send` anew at each start, and
- * owns both buffers until its wait. A buffer that this rank doesn't use, or that has no elements, may be NULL. Counts
- * and offsets are read only in the call that takes them.
+ * Buffers. A blocking call has finished with its buffers when it returns. A request reads `send` anew at each start,
+ * and both buffers must be left alone until its wait. A buffer may be NULL if this rank doesn't use it or it has no
+ * elements. Arrays of counts and offsets are read only during the call that takes them.
  *
  * In place. `send` and `recv` may overlap in any way, and the result is as if all of `send` had been read first. That
- * costs nothing if they are equal in a reduce or allreduce, or if the rank's own block already lies in its place in a
- * gather, allgather, scatter or reduce-scatter.
+ * needs no extra copy if they are equal in a reduce or allreduce, or if the rank's own block already lies at its
+ * destination in a gather, allgather, scatter or reduce-scatter.
  *
- * Device memory. Either buffer may be on the GPU, on any of the ranks. It passes through pinned memory: the call or the
- * start reads it after the work on the legacy default stream, and the call or the wait returns with the result in
- * place.
+ * Device memory. Either buffer may be on the GPU, on any of the ranks. The data passes through pinned memory. The call,
+ * or the start, reads it after the work queued on the legacy default stream. When the call, or the wait, returns, the
+ * result is on the GPU.
  *
- * Same bits. Floating-point and user reductions follow the balanced binary tree over rank numbers, lower ranks on the
- * left: ((0 1) (2 3)) 4. So all ranks get the same bits, whatever the hosts, routes, count and backend.
+ * Same bits. Floating-point and user reductions combine ranks in the order of the balanced binary tree over rank
+ * numbers, with lower ranks on the left: ((0 1) (2 3)) 4. So all ranks get the same bits, whatever the hosts, routes,
+ * count and backend.
  *
- * Errors. A bad argument is refused before anything is sent. Where the two ends of a block in a gatherv, scatterv,
- * alltoallv or send-receive differ in size, the receiver gets COMM_ERR_LENGTH. In checking mode, ranks that differ in
- * anything else all get COMM_ERR_MISMATCH. After any other failure of a blocking collective, a timeout included, the
- * ranks are out of step, and the communicator's later collectives return COMM_ERR_STATE. MPI can't take back a message
- * that is under way, so after a timeout on MPI keep long buffers alive until the job ends. */
+ * Errors. A bad argument is refused before anything is sent. If the sender and the receiver of a block in a gatherv,
+ * scatterv, alltoallv or send-receive give different sizes, the receiver gets COMM_ERR_LENGTH. In checking mode
+ * (COMM_VERIFY=1), ranks whose calls differ in any other way all get COMM_ERR_MISMATCH. After any other failure of a
+ * blocking collective, a timeout included, the ranks are out of step, and the communicator's later collectives return
+ * COMM_ERR_STATE. MPI can't take back a message or a collective that is under way, so after such a failure on MPI, keep
+ * long buffers allocated until the job ends. An allreduce of up to 512 bytes never lends its buffers to the backend. */
 #ifndef COMM_COLLECTIVE_H
 #define COMM_COLLECTIVE_H
 
@@ -73,15 +75,16 @@ typedef struct {
 } comm_located_t;
 
 /* A user's operator sets left[i] = left[i] op right[i] for `count` elements; `left` comes from the lower ranks. It need
- * not commute. It may be called on any part of the array, on copies aligned to at most 16 bytes, and from any wait of
- * the family. It must not call latcomm's waits, tests, starts or collectives. */
+ * not commute. It may be called on any part of the array, and on copies that are aligned to at most 16 bytes. In a
+ * request it may be called from any wait or test in the communicator's family (see communicator.h), and from the
+ * progress thread if that is on. It must not call latcomm's waits, tests, starts or collectives. */
 typedef struct {
     void (*combine)(void *left, const void *right, size_t count, void *arg);
     void *arg;
     size_t element_bytes;
 } comm_user_op_t;
 
-/* A block is `count` elements, and "blocks" is one per rank, in rank order. */
+/* A block is `count` elements. Where a buffer has "blocks", it has one for each rank, in rank order. */
 typedef enum {
     COMM_BARRIER = 1,
     COMM_BROADCAST,      /* the root's `recv` block to everyone's; `send` is not used */
@@ -123,9 +126,10 @@ typedef struct {
 /* Collective, and blocking. */
 COMM_API int comm_collective(comm_t *comm, const comm_collective_t *what);
 
-/* Collective; ranks that describe different operations get COMM_ERR_MISMATCH. Every rank then starts the request
- * equally often. Any number may be in flight, started in any order, beside messages and blocking collectives. They
- * advance in any wait or test of the family. Start, wait and free are in message.h. */
+/* Collective. Ranks that describe different operations all get COMM_ERR_MISMATCH. Every rank must then start the
+ * request the same number of times. Any number of requests may be in flight, started in any order, alongside messages
+ * and blocking collectives. They advance during any wait or test in the family, and under the progress thread. The
+ * calls that start, wait for, free and abandon a request are in message.h. */
 COMM_API int comm_declare_collective(comm_t *comm, const comm_collective_t *what, comm_request_t **request);
 
 /* All below are collective and blocking. `bytes` and `count` are those of one rank's block. */
@@ -143,7 +147,7 @@ COMM_API int comm_reduce(comm_t *comm, void *data, size_t count, comm_type_t typ
 COMM_API int comm_reduce_scatter(comm_t *comm, const void *send, void *recv, size_t count, comm_type_t type,
                                  comm_op_t op);
 
-/* Involves `to` and `from` alone, and never matches a declared message. */
+/* Only `to` and `from` take part. It never matches a message from comm_declare_send or comm_declare_recv. */
 COMM_API int comm_sendrecv(comm_t *comm, const void *send, size_t send_bytes, int to, void *recv, size_t recv_bytes,
                            int from);
 

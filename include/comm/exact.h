@@ -16,7 +16,7 @@
  *                 conj(x)·y. dot_imag gives the imaginary part.
  * Threads.        Only the two reductions involve a communicator. Threads may fill an accumulator each, and merge them.
  * Arrays          need the alignment of their elements only, and may be NULL if `count` is 0. They may be in device
- *                 memory, with the same result: see comm_cuda_exact.h. Accumulators are always the host's. */
+ *                 memory, with the same result: see comm_cuda_exact.h. Accumulators are in host memory. */
 #ifndef COMM_EXACT_H
 #define COMM_EXACT_H
 
@@ -24,8 +24,8 @@
 
 enum { COMM_EXACT_LIMBS = 68 };
 
-/* Plain data, which may be copied and needs no freeing. All bytes zero is the empty sum. Neighbours in an array need no
- * padding against false sharing. The members are private. */
+/* Plain data, which may be copied and needs no freeing. All bytes zero is the empty sum. Threads may fill
+ * neighbouring elements of an array, which need no padding against false sharing. The members are private. */
 typedef struct {
     int64_t flags, load, end, depth;
     int64_t limbs[COMM_EXACT_LIMBS];
@@ -66,16 +66,16 @@ COMM_API int comm_exact_merge(comm_exact_t *sum, const comm_exact_t *other);
 COMM_API double comm_exact_double(const comm_exact_t *sum);
 COMM_API float comm_exact_float(const comm_exact_t *sum);
 
-/* Collective. Replaces each of `count` accumulators by its merge over all ranks. They travel in one message.
+/* Collective. Replaces each of `count` accumulators by the sum of it over all ranks. They travel together.
  * `count` is the same on all ranks, and below 2^31. Errors are as in collective.h, and after any but a bad argument
  * the sums are undefined. */
 COMM_API int comm_exact_allreduce(comm_t *comm, comm_exact_t *sums, size_t count);
 
-/* Collective. The same as a request (see message.h). Each start reads `sums`, which must then be left alone until the
- * wait has put the result there. */
+/* Collective. Declares that reduction as a persistent request (see message.h). Each start reads `sums`, which must then
+ * be left alone until the wait has put the result there. */
 COMM_API int comm_declare_exact_allreduce(comm_t *comm, comm_exact_t *sums, size_t count, comm_request_t **request);
 
-/* The code that this CPU runs for arrays: "avx512", "avx2" or "portable". */
+/* The instruction set that arrays are summed with on this CPU: "avx512", "avx2" or "portable". */
 COMM_API const char *comm_exact_path(void);
 
 #endif

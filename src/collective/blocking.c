@@ -184,14 +184,20 @@ bool lc_is_small_host(const comm_t *comm)
     return comm->collectives->shm && comm->size <= LC_SMALL_HOST;
 }
 
-int lc_exchange_on_host(comm_t *comm, const char *call, const char *name, const void *mine, size_t bytes,
-                        lc_contribution_t *all)
+static __attribute__((noinline)) int exchange_observed(comm_t *comm, const char *call, const char *name,
+                                                       const void *mine, size_t bytes, lc_contribution_t *all)
+{
+    lc_hooks(comm)->collective_begin(comm->observer, name);
+    int status = lc_shm_collective_exchange(comm->collectives->shm, call, mine, bytes, all);
+    return end_observing_packed(comm, name, 1, in_step_unless_failed(comm, status));
+}
+
+int lc_exchange_on_host(comm_t *comm, const char *call, const void *mine, size_t bytes, lc_contribution_t *all,
+                        const char *name)
 {
     if (LC_OBSERVING(comm))
-        lc_hooks(comm)->collective_begin(comm->observer, name);
-    int status =
-        in_step_unless_failed(comm, lc_shm_collective_exchange(comm->collectives->shm, call, mine, bytes, all));
-    return LC_OBSERVING(comm) ? end_observing_packed(comm, name, 1, status) : status;
+        return exchange_observed(comm, call, name, mine, bytes, all);
+    return in_step_unless_failed(comm, lc_shm_collective_exchange(comm->collectives->shm, call, mine, bytes, all));
 }
 
 int comm_collective(comm_t *comm, const comm_collective_t *what)
@@ -258,19 +264,25 @@ int comm_alltoall(comm_t *comm, const void *send, void *recv, size_t bytes)
     return move_bytes(comm, __func__, COMM_ALLTOALL, send, recv, bytes, 0);
 }
 
-/* The two shortcuts skip only checks and look-ups: run_named would take the same steps. */
+static __attribute__((noinline)) int allreduce(comm_t *comm, void *data, size_t count, comm_type_t type, comm_op_t op,
+                                               const char *call)
+{
+    bool may_be_cached = comm && data && count <= LC_SHORT_ARRAY && !comm->collectives->shm &&
+                         !comm->collectives->out_of_step && !LC_OBSERVING(comm) && !lc_on_device(comm, data);
+    lc_cached_t *cached =
+        may_be_cached ? lc_cache_find_shortcut(&comm->collectives->cache, lc_shortcut_of((uint16_t)count, type, op))
+                      : NULL;
+    return cached ? run_short_allreduce(comm, call, cached, data, data)
+                  : run_named(comm, call, COMM_ALLREDUCE, data, data, count, type, op, 0);
+}
+
+/* The shortcuts here and above skip only checks and look-ups: run_named takes the same steps. */
 int comm_allreduce(comm_t *comm, void *data, size_t count, comm_type_t type, comm_op_t op)
 {
-    if (!comm || !data || count > LC_SHORT_ARRAY || LC_OBSERVING(comm) || lc_on_device(comm, data))
-        return run_named(comm, __func__, COMM_ALLREDUCE, data, data, count, type, op, 0);
-    struct lc_collectives *state = comm->collectives;
-    if (is_sum_of_one_double(count, type, op) && lc_is_small_host(comm))
-        return in_step_unless_failed(comm, lc_shm_collective_sum(state->shm, __func__, data));
-    bool may_be_cached = !state->shm && !state->out_of_step;
-    lc_cached_t *cached =
-        may_be_cached ? lc_cache_find_shortcut(&state->cache, lc_shortcut_of((uint16_t)count, type, op)) : NULL;
-    return cached ? run_short_allreduce(comm, __func__, cached, data, data)
-                  : run_named(comm, __func__, COMM_ALLREDUCE, data, data, count, type, op, 0);
+    if (comm && data && is_sum_of_one_double(count, type, op) && lc_is_small_host(comm) && !LC_OBSERVING(comm) &&
+        !lc_on_device(comm, data))
+        return in_step_unless_failed(comm, lc_shm_collective_sum(comm->collectives->shm, __func__, data));
+    return allreduce(comm, data, count, type, op, __func__);
 }
 
 int comm_reduce(comm_t *comm, void *data, size_t count, comm_type_t type, comm_op_t op, int root)

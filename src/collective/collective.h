@@ -35,7 +35,7 @@ int lc_declare_packed(comm_t *comm, const char *call, int status, const lc_packi
 bool lc_is_small_host(const comm_t *comm);
 
 /* lc_shm_collective_exchange among all ranks. Statistics count it as an allreduce under `name`. */
-int lc_exchange_on_host(comm_t *comm, const char *call, const char *name, const void *mine, size_t bytes,
-                        lc_contribution_t *all);
+int lc_exchange_on_host(comm_t *comm, const char *call, const void *mine, size_t bytes, lc_contribution_t *all,
+                        const char *name);
 
 #endif

@@ -4,6 +4,8 @@
 #include "exact/limbs.h"
 #include "exact/round.h"
 
+#include <float.h>
+
 int comm_exact_clear(comm_exact_t *sum)
 {
     LC_REQUIRE(NULL, __func__, sum);
@@ -55,11 +57,61 @@ void lc_exact_carry(comm_exact_t *sum)
 
 static const comm_exact_t not_a_number = {.flags = LC_EXACT_NAN};
 
-double comm_exact_double(const comm_exact_t *sum)
+/* Rounds the usual sum in few instructions: a finite one whose leading limb doesn't cancel, and that is
+ * far from overflow and underflow. Returns 0 for any other. */
+static inline uint64_t round_usual_sum(const comm_exact_t *sum)
+{
+    enum { SPARE_BITS = 64 - DBL_MANT_DIG, HIGHEST_UNIT = 2044 };
+    const int64_t *limbs = sum->limbs;
+    int64_t top = sum->end - 1;
+    while (top > 2 && limbs[top] == 0 && top > lc_exact_begin(sum))
+        top--;
+    if (top < 2 || sum->flags & LC_EXACT_NAN)
+        return 0;
+    /* Lower limbs count only by their carry and by whether anything is left, which sets the lowest bit. */
+    int64_t carry = 0;
+    uint32_t rest = 0;
+    for (int64_t limb = lc_exact_begin(sum); limb < top - 2; limb++) {
+        carry += limbs[limb];
+        rest |= (uint32_t)carry;
+        carry >>= LC_EXACT_DIGIT_BITS;
+    }
+    int64_t least = limbs[top - 2] + carry, middle = limbs[top - 1] + (least >> LC_EXACT_DIGIT_BITS);
+    uint64_t high = (uint64_t)(limbs[top] + (middle >> LC_EXACT_DIGIT_BITS));
+    uint64_t low = (uint64_t)middle << LC_EXACT_DIGIT_BITS | (uint32_t)least | (rest != 0);
+    uint64_t sign = high & UINT64_C(1) << 63;
+    if (sign) {
+        high = ~high + (low == 0);
+        low = -low;
+    }
+    uint64_t unit = (uint64_t)(top * LC_EXACT_DIGIT_BITS + SPARE_BITS);
+    if (high == 0 && low >> (DBL_MANT_DIG + 1)) { /* the top limb held only the sign */
+        high = low >> LC_EXACT_DIGIT_BITS;
+        low <<= LC_EXACT_DIGIT_BITS;
+        unit -= LC_EXACT_DIGIT_BITS;
+    }
+    if (high == 0 || high >> 63)
+        return 0;
+    int zeros = __builtin_clzll(high);
+    uint64_t leading = high << zeros | low >> (64 - zeros) | (low << zeros != 0);
+    unit -= (uint64_t)zeros; /* of the last bit that is kept; for a subnormal it wraps, and is refused below */
+    uint64_t dropped = leading & ((1U << SPARE_BITS) - 1), kept = leading >> SPARE_BITS;
+    kept += dropped + (kept & 1) > 1U << (SPARE_BITS - 1);
+    /* The hidden bit, and a carry out of it, each raise the exponent by one. */
+    return unit <= HIGHEST_UNIT ? sign | ((unit << (DBL_MANT_DIG - 1)) + kept) : 0;
+}
+
+static __attribute__((noinline)) uint64_t round_any_sum(const comm_exact_t *sum)
 {
     int64_t digits[COMM_EXACT_LIMBS];
+    return lc_exact_round_to_double(sum->limbs, lc_exact_begin(sum), (int)sum->end, sum->flags, digits);
+}
+
+double comm_exact_double(const comm_exact_t *sum)
+{
     sum = lc_exact_is_sound(sum) ? sum : &not_a_number;
-    uint64_t bits = lc_exact_round_to_double(sum->limbs, lc_exact_begin(sum), (int)sum->end, sum->flags, digits);
+    uint64_t bits = round_usual_sum(sum);
+    bits = bits ? bits : round_any_sum(sum);
     double value;
     memcpy(&value, &bits, sizeof value);
     return value;

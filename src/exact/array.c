@@ -1,10 +1,10 @@
-/* Adding arrays to an exact accumulator: checks, the choice of a path, and the floating-point mode that paths need. */
+/* The calls that add arrays: they check arguments, choose the instruction set, and set the floating-point mode. */
 #include "exact/adder.h"
 #include "exact/limbs.h"
 
 #include <fenv.h>
 
-const lc_exact_path_t *const lc_exact_paths[] = {
+const lc_exact_isa_t *const lc_exact_isas[] = {
 #ifdef __x86_64__
     &lc_exact_avx512, &lc_exact_avx2,
 #endif
@@ -25,39 +25,39 @@ enum { DEFAULT_CONTROL = 0, STATUS_BITS = 0 };
 #define WRITE_CONTROL(control) __asm__ volatile("msr fpcr, %0" : : "r"(control) : "memory")
 #endif
 
-void lc_exact_add_source(const lc_exact_path_t *path, comm_exact_t *sum, const lc_exact_source_t *source)
+void lc_exact_add_source(const lc_exact_isa_t *isa, comm_exact_t *sum, const lc_exact_source_t *source)
 {
     control_t callers = 0;
     READ_CONTROL(callers);
     control_t ours = DEFAULT_CONTROL | (callers & STATUS_BITS);
     if (callers != ours)
         WRITE_CONTROL(ours);
-    path->add(sum, source);
+    isa->add(sum, source);
     if (callers != ours)
         WRITE_CONTROL(callers);
 }
 #else
-void lc_exact_add_source(const lc_exact_path_t *path, comm_exact_t *sum, const lc_exact_source_t *source)
+void lc_exact_add_source(const lc_exact_isa_t *isa, comm_exact_t *sum, const lc_exact_source_t *source)
 {
     fenv_t callers;
     fegetenv(&callers);
     fesetenv(FE_DFL_ENV);
-    path->add(sum, source);
+    isa->add(sum, source);
     fesetenv(&callers);
 }
 #endif
 
-static const lc_exact_path_t *fastest_path(void)
+static const lc_exact_isa_t *fastest_isa(void)
 {
-    const lc_exact_path_t *const *path = lc_exact_paths;
-    while (path[1] && !(*path)->usable())
-        path++;
-    return *path;
+    const lc_exact_isa_t *const *isa = lc_exact_isas;
+    while (isa[1] && !(*isa)->usable())
+        isa++;
+    return *isa;
 }
 
 const char *comm_exact_path(void)
 {
-    return fastest_path()->name;
+    return fastest_isa()->name;
 }
 
 int lc_exact_check_source(const comm_t *comm, const char *call, const lc_exact_source_t *source)
@@ -86,7 +86,7 @@ static int add(const char *call, comm_exact_t *sum, lc_exact_source_t source)
         source.form = LC_EXACT_ARRAY;
     if (lc_exact_on_device(&source))
         return lc_exact_add_on_device(call, sum, &source);
-    lc_exact_add_source(fastest_path(), sum, &source);
+    lc_exact_add_source(fastest_isa(), sum, &source);
     return COMM_OK;
 }
 

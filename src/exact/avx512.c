@@ -16,5 +16,5 @@ static bool usable(void)
     return __builtin_cpu_supports("avx512f");
 }
 
-const lc_exact_path_t lc_exact_avx512 = {"avx512", usable, add_terms};
+const lc_exact_isa_t lc_exact_avx512 = {"avx512", usable, add_terms};
 #endif

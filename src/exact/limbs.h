@@ -1,8 +1,9 @@
-/* The inside of comm_exact_t.
+/* The members of comm_exact_t.
  *
- * Only limbs from lc_exact_begin up to `end` can be other than 0, so merging, rounding and sending cost what the data
- * need. `depth` counts down from the top so that an accumulator of zero bytes has an empty window. No limb exceeds
- * load * 2^32 in magnitude. */
+ * Only the limbs from lc_exact_begin to `end` - 1 can be nonzero, so merging, rounding and sending cost only as much as
+ * the data's range needs. That window's start is stored as `depth`, its distance from the top, so that an accumulator
+ * of all zero bytes has an empty window. `load` counts the terms since the last carry: no limb exceeds load * 2^32 in
+ * magnitude. `flags` are those of term.h. */
 #ifndef LC_EXACT_LIMBS_H
 #define LC_EXACT_LIMBS_H
 
@@ -11,10 +12,10 @@
 
 #include <string.h>
 
-/* Leaves each limb in the range of int32_t, with none that is 0 at either end of the window. */
+/* Propagates the carries. Every limb then fits an int32_t, and the window has no zero limb at either end. */
 void lc_exact_carry(comm_exact_t *sum);
 
-/* Most bytes that were never cleared fail this, and all that would lead outside the limbs. */
+/* False for most accumulators that were never cleared, and for all whose window would lie outside the limbs. */
 static inline bool lc_exact_is_sound(const comm_exact_t *sum)
 {
     return sum && (uint64_t)sum->end <= COMM_EXACT_LIMBS && (uint64_t)sum->depth <= COMM_EXACT_LIMBS;

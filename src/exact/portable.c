@@ -15,4 +15,4 @@ static bool usable(void)
     return true;
 }
 
-const lc_exact_path_t lc_exact_portable = {"portable", usable, add_terms};
+const lc_exact_isa_t lc_exact_portable = {"portable", usable, add_terms};

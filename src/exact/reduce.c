@@ -36,37 +36,36 @@ static inline int check_cleared(const comm_t *comm, const char *call, const comm
 static inline int32_t *pack_sum(int32_t *head, const comm_exact_t *sum)
 {
     int32_t flags = (int32_t)sum->flags & ((1 << LC_EXACT_FLAG_BITS) - 1), *word = head + 1;
-    int first = lc_exact_begin(sum), limb = first, end = (int)sum->end;
-    while (limb < end && sum->limbs[limb] == 0)
-        first = ++limb;
-    int64_t carry = 0;
-    for (; limb < end; limb++) {
+    int64_t first = COMM_EXACT_LIMBS - sum->depth, end = sum->end, carry = 0;
+    while (first < end && sum->limbs[first] == 0)
+        first++;
+    for (int64_t limb = first; limb < end; limb++) {
         int64_t value = sum->limbs[limb] + carry;
         *word++ = (int32_t)value;
         carry = (value - INT32_MIN) >> LC_EXACT_DIGIT_BITS;
     }
-    if (carry != 0 && limb == COMM_EXACT_LIMBS)
+    if (carry != 0 && end == COMM_EXACT_LIMBS)
         flags |= carry > 0 ? LC_EXACT_PLUS_INFINITY : LC_EXACT_MINUS_INFINITY;
     else if (carry != 0)
         *word++ = (int32_t)carry;
     while (word > head + 1 && word[-1] == 0)
         word--;
-    *head = flags | first << FIRST_SHIFT | (int32_t)(word - head - 1) << DIGITS_SHIFT;
+    *head = flags | (int32_t)first << FIRST_SHIFT | (int32_t)(word - head - 1) << DIGITS_SHIFT;
     return word;
 }
 
 /* Returns the end of the packed sum. */
 static inline const int32_t *add_packed_sum(comm_exact_t *sum, const int32_t *word)
 {
-    int32_t head = *word++;
-    int first = head >> FIRST_SHIFT & FIELD, end = first + (head >> DIGITS_SHIFT & FIELD);
+    int64_t head = *word++, first = head >> FIRST_SHIFT & FIELD, digits = head >> DIGITS_SHIFT & FIELD;
     sum->flags |= head & ((1 << LC_EXACT_FLAG_BITS) - 1);
-    for (int limb = first; limb < end; limb++)
-        sum->limbs[limb] += *word++;
-    if (first < end)
-        lc_exact_widen(sum, first, end);
+    if (digits == 0)
+        return word;
+    for (int64_t i = 0; i < digits; i++)
+        sum->limbs[first + i] += word[i];
+    lc_exact_widen(sum, first, first + digits);
     lc_exact_add_load(sum, 1);
-    return word;
+    return word + digits;
 }
 
 /* Cheaper than clearing all of an accumulator that is known to be sound. */
@@ -186,7 +185,7 @@ static inline __attribute__((always_inline)) int reduce_on_host(comm_t *comm, co
     int32_t mine[SLOT_WORDS + MOST_WORDS];
     lc_contribution_t all[LC_SMALL_HOST];
     COMM_TRY(check_cleared(comm, call, sums, count));
-    COMM_TRY(lc_exchange_on_host(comm, call, NAME, mine, pack_for_host(mine, sums, count) * sizeof *mine, all));
+    COMM_TRY(lc_exchange_on_host(comm, call, mine, pack_for_host(mine, sums, count) * sizeof *mine, all, NAME));
     for (int rank = 0; rank < ranks; rank++)
         if (*(const int32_t *)all[rank].data >> HEAD_BITS != (int32_t)count)
             return reduce_after_all(comm, call, sums, count, all);
@@ -198,17 +197,22 @@ static inline __attribute__((always_inline)) int reduce_on_host(comm_t *comm, co
     return COMM_OK;
 }
 
+static __attribute__((noinline)) int reduce(comm_t *comm, const char *call, comm_exact_t *sums, size_t count)
+{
+    COMM_TRY(check_sums(comm, call, sums, count));
+    if (comm->size == 1)
+        return check_cleared(comm, call, sums, count);
+    return lc_is_small_host(comm) ? reduce_on_host(comm, call, sums, count, comm->size)
+                                  : lc_allreduce_packed(comm, call, &packing, sums, count);
+}
+
 int comm_exact_allreduce(comm_t *comm, comm_exact_t *sums, size_t count)
 {
     LC_REQUIRE(NULL, __func__, comm);
-    COMM_TRY(check_sums(comm, __func__, sums, count));
-    if (comm->size == 1)
-        return check_cleared(comm, __func__, sums, count);
-    if (!lc_is_small_host(comm))
-        return lc_allreduce_packed(comm, __func__, &packing, sums, count);
     /* With constants for the case that is most sensitive to latency, the compiler drops the loops. */
-    return count == 1 && comm->size == 2 ? reduce_on_host(comm, __func__, sums, 1, 2)
-                                         : reduce_on_host(comm, __func__, sums, count, comm->size);
+    if (sums && count == 1 && comm->size == 2 && lc_is_small_host(comm))
+        return reduce_on_host(comm, __func__, sums, 1, 2);
+    return reduce(comm, __func__, sums, count);
 }
 
 int comm_declare_exact_allreduce(comm_t *comm, comm_exact_t *sums, size_t count, comm_request_t **request)

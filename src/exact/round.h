@@ -42,8 +42,8 @@ LC_EXACT_INLINE int lc_exact_balance(const int64_t *limbs, int begin, int limit,
     return end;
 }
 
-/* Twice the top three digits, which is 63 bits or more, plus the sign of all the rest: that rounds as the whole does.
- */
+/* Returns twice the value of the top three digits, plus the sign of all lower ones. That has 63 bits or more, so it
+ * rounds as the whole sum does. */
 LC_EXACT_INLINE lc_exact_wide_t lc_exact_leading_bits(const int64_t *digits, int begin, int end)
 {
     lc_exact_wide_t leading = 0;
@@ -55,7 +55,7 @@ LC_EXACT_INLINE lc_exact_wide_t lc_exact_leading_bits(const int64_t *digits, int
     return 2 * leading + ((rest > 0) - (rest < 0));
 }
 
-/* The encoding of magnitude * 2^(position - 1074), or more than that of infinity. */
+/* The IEEE encoding of magnitude * 2^(position - 1074), rounded to nearest. On overflow it is at least infinity's. */
 LC_EXACT_INLINE uint64_t lc_exact_encode(lc_exact_wide_t magnitude, int position, lc_exact_format_t format)
 {
     uint64_t high = (uint64_t)(magnitude >> 64);

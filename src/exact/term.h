@@ -30,10 +30,10 @@ enum {
     LC_EXACT_FLAG_BITS = 4
 };
 
-/* Between ranks a sum travels as integers that can be added: a count for each flag, and then its limbs. */
+/* Between GPUs a sum travels as plain integers that can be added: a count for each flag, and then all its limbs. */
 enum { LC_WORDS_PER_SUM = LC_EXACT_FLAG_BITS + COMM_EXACT_LIMBS };
 
-/* value * 2^(position - 1074). The value is 0 for zeros, infinities and NaN. */
+/* A term equals value * 2^(position - 1074). The value is 0 for zeros, infinities and NaN. */
 typedef struct {
     int64_t value;
     int position;

@@ -1,12 +1,12 @@
-/* The vector paths that add arrays to an exact accumulator. */
-#ifndef LC_EXACT_PATH_H
-#define LC_EXACT_PATH_H
+/* Adding arrays to an exact accumulator, with a variant for each instruction set (ISA). */
+#ifndef LC_EXACT_VECTOR_H
+#define LC_EXACT_VECTOR_H
 
 #include "comm.h"
 
 typedef enum { LC_EXACT_ARRAY, LC_EXACT_STRIDED, LC_EXACT_DOT, LC_EXACT_DOT_IMAG } lc_exact_form_t;
 
-/* A run of terms. A norm is the dot of x with itself. */
+/* Describes the terms to add. A squared norm is the dot product of x with itself. */
 typedef struct {
     lc_exact_form_t form;
     bool is_float;
@@ -19,14 +19,14 @@ typedef struct {
     const char *name;
     bool (*usable)(void);
     void (*add)(comm_exact_t *sum, const lc_exact_source_t *source); /* needs the default floating-point mode */
-} lc_exact_path_t;
+} lc_exact_isa_t;
 
-extern const lc_exact_path_t lc_exact_avx512, lc_exact_avx2, lc_exact_portable;
+extern const lc_exact_isa_t lc_exact_avx512, lc_exact_avx2, lc_exact_portable;
 
-/* Those of this architecture, fastest first, ending with NULL. */
-extern const lc_exact_path_t *const lc_exact_paths[];
+/* The variants for this architecture, fastest first, ending with NULL. */
+extern const lc_exact_isa_t *const lc_exact_isas[];
 
-/* Runs a usable path, in whatever floating-point mode the caller is. */
-void lc_exact_add_source(const lc_exact_path_t *path, comm_exact_t *sum, const lc_exact_source_t *source);
+/* Runs a variant that this CPU can use. It switches to the default floating-point mode for that time, if need be. */
+void lc_exact_add_source(const lc_exact_isa_t *isa, comm_exact_t *sum, const lc_exact_source_t *source);
 
 #endif

@@ -1,14 +1,15 @@
-/* The body of every vector path. It defines add_terms(), for a file that first defines:
+/* The vector code for every instruction set. It defines add_terms(), in a file that first defines:
  *
  *   LANES                        doubles per vector
  *   TARGET                       the attribute that enables its instructions
  *   IN_REGISTER                  the asm constraint for a vector that is read and written
  *   MAX_WORDS, MIN_WORDS (a, b)  optionally, instructions for the maximum and minimum of signed 32-bit lanes
  *
- * Terms are staged a block at a time, which finds the highest and lowest bit that any of them has. That span is cut
- * into levels of 52 bits. Adding 1.5 * 2^52 of a level's units to a term rounds it to a whole number of them, which
- * then stands in the low bits of the result, where integer adds collect it. What the rounding left over is exact, and
- * goes to the next level. So the accumulator itself is touched once per level and block, not once per term. */
+ * Terms are copied to the stack a block at a time, which also finds the highest and the lowest bit that any of them
+ * has. That range is cut into bins of 52 bits, and each bin is summed in integers. Adding 1.5 * 2^52 times a bin's unit
+ * to a term rounds the term to a whole number of units, and leaves that number in the low bits of the result. What the
+ * rounding left over is exact, and goes on to the next bin. So the accumulator is touched once for each bin of a block,
+ * and not once for each term. A bit's position counts from the accumulator's lowest bit, 2^-1074. */
 #include "exact/limbs.h"
 #include "exact/vector.h"
 
@@ -28,14 +29,14 @@ _Static_assert(FLT_EVAL_METHOD != 2, "exact sums need doubles to be computed as 
 #define OPAQUE(value) __asm__("" : IN_REGISTER(value))
 
 enum {
-    BLOCK = 512,               /* at most 2^11, or a level's total could overflow */
+    BLOCK = 512,               /* at most 2^11, or a bin's total could overflow */
     GROUP = LANES > 2 ? 2 : 4, /* vectors per step, whose chains of dependent adds overlap */
     STEP = GROUP * LANES,
     LINE = 8, /* doubles per cache line */
-    LEVEL_BITS = 52,
-    PASS_LEVELS = 4,      /* as many as registers hold */
-    MAX_LEVELS = 16,      /* beyond this, term by term is faster */
-    MAX_POSITION = 2044,  /* above it, a level's rounding could overflow */
+    BIN_BITS = 52,
+    PASS_BINS = 4,        /* bins in one pass over a block: as many as fit in registers */
+    MAX_BINS = 16,        /* beyond this, term by term is faster */
+    MAX_POSITION = 2044,  /* above it, a bin's rounding could overflow */
     MIN_VECTOR_TERMS = 16 /* no less than STEP */
 };
 
@@ -50,8 +51,9 @@ typedef int32_t words_t __attribute__((vector_size(8 * LANES)));
 
 #define SIGN_BIT ((uint64_t)1 << 63)
 
-/* Only the upper word of each lane counts. `least` holds magnitude - 1 with the sign bit flipped, which orders the
- * terms as their magnitudes do, except that zeros come last and are the only ones that aren't negative. */
+/* The largest and the smallest nonzero magnitude in each lane. Only the upper 32 bits, which hold the exponent, matter.
+ * `least` holds magnitude - 1 with the sign bit flipped. As signed integers those sort as the magnitudes do, except
+ * that zeros come last and are the only ones that aren't negative. */
 typedef struct {
     words_t most, least;
 } extremes_t;
@@ -80,7 +82,7 @@ KERNEL uint64_t term_bits(const lc_exact_source_t *source, size_t index)
     return lc_double_bits(product) ^ (partner < at ? SIGN_BIT : 0);
 }
 
-/* Written by lanes, which compilers turn into one load, conversion or shuffle where there is one. */
+/* This is written lane by lane. Compilers turn it into one load, conversion or shuffle where the CPU has one. */
 KERNEL void load(doubles_t *vector, const void *array, size_t index, ptrdiff_t stride, int swap, bool is_float)
 {
     double lanes[LANES];
@@ -177,19 +179,19 @@ KERNEL void stage(block_t *block, const lc_exact_source_t *source, size_t first)
     block->ahead_step = fetch ? LINE * size : 0;
 }
 
-KERNEL int level_position(const block_t *block, int level)
+KERNEL int bin_position(const block_t *block, int bin)
 {
-    int position = block->top - level * LEVEL_BITS;
+    int position = block->top - bin * BIN_BITS;
     return position > 0 ? position : 0;
 }
 
-/* 1.5 * 2^52 units of the position. */
+/* The encoding of the double that is 1.5 * 2^52 times the bit at `position`. */
 KERNEL uint64_t offset_bits(int position)
 {
     return (uint64_t)(position + 1) << 52 | (uint64_t)1 << 51;
 }
 
-/* Rounds the terms to one level, adds them to its total, and leaves the remainders in their place. */
+/* Rounds the terms to one bin, adds them to its total, and leaves the remainders in their place. */
 KERNEL void extract(doubles_t *terms, bits_t *total, const doubles_t *offset)
 {
     doubles_t shifted = *terms + *offset;
@@ -201,7 +203,7 @@ KERNEL void extract(doubles_t *terms, bits_t *total, const doubles_t *offset)
     OPAQUE(*terms);
 }
 
-KERNEL void add_level(comm_exact_t *sum, const bits_t *total, int position, size_t count)
+KERNEL void add_bin(comm_exact_t *sum, const bits_t *total, int position, size_t count)
 {
     uint64_t units = 0 - count * offset_bits(position);
     UNROLLED_FOR (int lane = 0; lane < LANES; lane++)
@@ -209,18 +211,18 @@ KERNEL void add_level(comm_exact_t *sum, const bits_t *total, int position, size
     lc_exact_add_term(sum, (lc_exact_term_t){(int64_t)units, position, LC_EXACT_ORDINARY});
 }
 
-/* Moves the block's top levels into the sum. With `keep`, the remainders become the block. */
-KERNEL void add_levels(comm_exact_t *sum, block_t *block, int levels, bool keep)
+/* Moves the block's top bins into the sum. With `keep`, the remainders become the block. */
+KERNEL void add_bins(comm_exact_t *sum, block_t *block, int bins, bool keep)
 {
     const size_t count = block->count, step = block->ahead_step;
     const char *x = block->ahead[0], *y = block->ahead[1];
-    doubles_t offsets[PASS_LEVELS];
-    bits_t totals[PASS_LEVELS];
+    doubles_t offsets[PASS_BINS];
+    bits_t totals[PASS_BINS];
     extremes_t extremes;
     begin_extremes(&extremes);
-    UNROLLED_FOR (int level = 0; level < levels; level++) {
-        totals[level] = (bits_t){0};
-        offsets[level] = (doubles_t)(totals[level] + offset_bits(level_position(block, level)));
+    UNROLLED_FOR (int bin = 0; bin < bins; bin++) {
+        totals[bin] = (bits_t){0};
+        offsets[bin] = (doubles_t)(totals[bin] + offset_bits(bin_position(block, bin)));
     }
     for (size_t at = 0; at < count / LANES; at += GROUP) {
         doubles_t terms[GROUP];
@@ -230,9 +232,9 @@ KERNEL void add_levels(comm_exact_t *sum, block_t *block, int levels, bool keep)
         }
         UNROLLED_FOR (size_t i = 0; i < GROUP; i++)
             terms[i] = block->terms[at + i];
-        UNROLLED_FOR (int level = 0; level < levels; level++) {
+        UNROLLED_FOR (int bin = 0; bin < bins; bin++) {
             UNROLLED_FOR (size_t i = 0; i < GROUP; i++)
-                extract(&terms[i], &totals[level], &offsets[level]);
+                extract(&terms[i], &totals[bin], &offsets[bin]);
         }
         if (!keep)
             continue;
@@ -241,8 +243,8 @@ KERNEL void add_levels(comm_exact_t *sum, block_t *block, int levels, bool keep)
             note_extremes(&extremes, &terms[i]);
         }
     }
-    UNROLLED_FOR (int level = 0; level < levels; level++)
-        add_level(sum, &totals[level], level_position(block, level), count);
+    UNROLLED_FOR (int bin = 0; bin < bins; bin++)
+        add_bin(sum, &totals[bin], bin_position(block, bin), count);
     if (keep)
         set_span(block, &extremes);
 }
@@ -254,9 +256,9 @@ KERNEL void add_staged_term(comm_exact_t *sum, const block_t *block, size_t inde
     lc_exact_add_term(sum, lc_exact_of_double_bits(bits));
 }
 
-KERNEL int levels_needed(const block_t *block)
+KERNEL int bins_needed(const block_t *block)
 {
-    return 1 + (block->top - block->bottom + LEVEL_BITS - 1) / LEVEL_BITS;
+    return 1 + (block->top - block->bottom + BIN_BITS - 1) / BIN_BITS;
 }
 
 KERNEL void add_block(comm_exact_t *sum, block_t *block)
@@ -266,22 +268,22 @@ KERNEL void add_block(comm_exact_t *sum, block_t *block)
             add_staged_term(sum, block, i);
         return;
     }
-    if (block->top > MAX_POSITION || levels_needed(block) > MAX_LEVELS) { /* infinities and NaN come here too */
+    if (block->top > MAX_POSITION || bins_needed(block) > MAX_BINS) { /* infinities and NaN come here too */
         for (size_t i = 0; i < block->count; i++)
             add_staged_term(sum, block, i);
         return;
     }
-    while (levels_needed(block) > PASS_LEVELS) {
-        add_levels(sum, block, PASS_LEVELS, true);
+    while (bins_needed(block) > PASS_BINS) {
+        add_bins(sum, block, PASS_BINS, true);
         if (block->all_zero)
             return;
     }
-    if (levels_needed(block) <= 2)
-        add_levels(sum, block, 2, false);
-    else if (levels_needed(block) == 3)
-        add_levels(sum, block, 3, false);
+    if (bins_needed(block) <= 2)
+        add_bins(sum, block, 2, false);
+    else if (bins_needed(block) == 3)
+        add_bins(sum, block, 3, false);
     else
-        add_levels(sum, block, PASS_LEVELS, false);
+        add_bins(sum, block, PASS_BINS, false);
 }
 
 static TARGET void add_terms(comm_exact_t *sum, const lc_exact_source_t *source)

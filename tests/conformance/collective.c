@@ -73,8 +73,8 @@ CONFORMANCE(collective, a_reduce_scatter_in_place_may_send_blocks_that_overlap, 
     free(data);
 }
 
-/* On one host two ranks have a cache line for comm_allreduce, which the general call and other collectives don't use.
- * Runs of broadcasts outlast the board's ring of slots, and naps make the other rank give up on the line. */
+/* On one host two ranks sum in a cache line that other collectives don't use. Runs of broadcasts go more than once
+ * round the ring of slots in shared memory, and naps make the other rank fall back from the line to the slots. */
 CONFORMANCE(collective, a_pair_sums_amid_other_calls, .ranks = 2)
 {
     int rank = comm_rank(comm), rounds = strcmp(comm_backend_name(comm), "single") == 0 ? 4000 : 200;
@@ -181,7 +181,7 @@ CONFORMANCE(collective, a_root_may_run_ahead)
     }
 }
 
-/* The short path for one double must agree with the general one, on which odd ranks meet it. */
+/* comm_allreduce has shortcuts for one double. Odd ranks meet it with the general call. */
 CONFORMANCE(collective, one_double_follows_the_tree)
 {
     double *terms = conformance_allocate(comm, (size_t)comm_size(comm) * sizeof *terms);

@@ -108,7 +108,8 @@ CONFORMANCE(exact, special_values_on_the_first_and_last_rank, .min_ranks = 1)
     check_reduction(comm, sums, want, CASES + 1);
 }
 
-/* The last rank's sums span every limb, so that beyond 15 of them it alone has too many digits for a short record. */
+/* The last rank's sums span every limb, so that beyond 15 of them it alone has too many digits for a slot in shared
+ * memory. */
 CONFORMANCE(exact, many_sums_equal_the_serial_ones, .min_ranks = 1)
 {
     static const size_t counts[] = {0, 1, 2, 3, 15, 16, 40};

@@ -41,6 +41,7 @@ Test(collective, wide_hosts)
 {
     run(COMM_OPTIONS(.ranks = 70), try_small, NULL);
     run(COMM_OPTIONS(.ranks = 37, .ranks_per_host = 32), try_small, NULL);
+    run(COMM_OPTIONS(.ranks = 43, .ranks_per_host = 21), try_small, NULL);
 }
 
 static int try_long_reductions(comm_t *comm, void *arg)
@@ -50,13 +51,15 @@ static int try_long_reductions(comm_t *comm, void *arg)
         trial_spec_t spec = {.kind = kind, .op = COMM_USER_OP, .bytes = 80000, .user_element_bytes = 24, .seed = kind};
         COMM_TRY(try_blocking(comm, spec));
         COMM_TRY(try_declared(comm, &spec, 1));
+        spec.bytes = 20000; /* goes by subtrees, and takes several rounds in shared memory */
+        COMM_TRY(try_blocking(comm, spec));
     }
     return COMM_OK;
 }
 
 Test(collective, long_reductions_follow_the_tree)
 {
-    static const int shapes[][2] = {{2, 0}, {3, 0}, {8, 0}, {7, 0}, {7, 2}, {8, 3}, {10, 4}};
+    static const int shapes[][2] = {{2, 0}, {3, 0}, {8, 0}, {7, 0}, {7, 2}, {8, 3}, {10, 4}, {11, 6}};
     for (size_t i = 0; i < sizeof shapes / sizeof *shapes; i++)
         run(COMM_OPTIONS(.ranks = shapes[i][0], .ranks_per_host = shapes[i][1]), try_long_reductions, NULL);
 }

@@ -14,13 +14,14 @@
 #define LANES 8
 #define TARGET
 #define IN_REGISTER "+m"
+#include "exact/round.h"
 #include "exact/vector_body.h"
 
 #ifdef __x86_64__
 #include <xmmintrin.h>
 #endif
 
-static const lc_exact_path_t eight_lanes = {"eight lanes", NULL, add_terms};
+static const lc_exact_isa_t eight_lanes = {"eight lanes", NULL, add_terms};
 
 enum { ORACLE_BITS = 2300, MOST = 3 * BLOCK + 29, FORMS = 4, THREADS = 4 };
 
@@ -101,11 +102,11 @@ static void expect_same(comm_exact_t *sum, const comm_exact_t *carried, const ch
     cr_assert(memcmp(sum->limbs, carried->limbs, sizeof sum->limbs) == 0, "%s: the digits differ", way);
 }
 
-static void expect_path(const lc_exact_path_t *path, const lc_exact_source_t *source, const comm_exact_t *carried)
+static void expect_isa(const lc_exact_isa_t *isa, const lc_exact_source_t *source, const comm_exact_t *carried)
 {
     comm_exact_t sum = {0};
-    lc_exact_add_source(path, &sum, source);
-    expect_same(&sum, carried, path->name);
+    lc_exact_add_source(isa, &sum, source);
+    expect_same(&sum, carried, isa->name);
 }
 
 static void expect_every_way(const lc_exact_source_t *source, rounded_t want)
@@ -114,10 +115,10 @@ static void expect_every_way(const lc_exact_source_t *source, rounded_t want)
     cr_assert_eq(add_publicly(&sum, source), COMM_OK, "%s", comm_error());
     expect(rounded(&sum), want, "the public call");
     lc_exact_carry(&sum);
-    expect_path(&eight_lanes, source, &sum);
-    for (const lc_exact_path_t *const *path = lc_exact_paths; *path; path++)
-        if ((*path)->usable())
-            expect_path(*path, source, &sum);
+    expect_isa(&eight_lanes, source, &sum);
+    for (const lc_exact_isa_t *const *isa = lc_exact_isas; *isa; isa++)
+        if ((*isa)->usable())
+            expect_isa(*isa, source, &sum);
     for (ptrdiff_t i = (ptrdiff_t)source->count - 1; i >= 0; i--) {
         if (source->is_float && source->form == LC_EXACT_ARRAY)
             comm_exact_add_float(&singly, ((const float *)source->x)[i]);
@@ -232,7 +233,7 @@ Test(exact, products_are_rounded_and_never_fused)
     expect_every_way(&source, not_a_number);
 }
 
-/* Spans at each edge between numbers of levels, at every height, in blocks of the values that strain a level most. */
+/* Spans at each edge between numbers of bins, at every height, in blocks of the values that strain a bin most. */
 Test(exact, every_exponent_and_span)
 {
     static const int spans[] = {0, 1, 49, 50, 51, 52, 101, 102, 103, 104, 153, 154, 155, 156, 206, 207, 400};
@@ -335,8 +336,8 @@ Test(exact, the_fastest_path_is_chosen)
 
 Test(exact, native_avx512)
 {
-    const lc_exact_path_t *path = lc_exact_paths[0];
-    if (strcmp(path->name, "avx512") != 0 || !path->usable()) {
+    const lc_exact_isa_t *isa = lc_exact_isas[0];
+    if (strcmp(isa->name, "avx512") != 0 || !isa->usable()) {
         fputs("skipped native_avx512: this CPU has no AVX-512; its eight-lane logic ran in other instructions\n",
               stderr);
         cr_skip_test("no AVX-512"); /* which Criterion shows only with --verbose */
@@ -345,8 +346,8 @@ Test(exact, native_avx512)
     for (uint64_t seed = 2000; seed < 2400; seed++) {
         comm_exact_t sum = {0};
         draw_sample(&sample, seed);
-        lc_exact_add_source(path, &sum, &sample.source);
-        expect(rounded(&sum), oracle(&sample.source, 0), path->name);
+        lc_exact_add_source(isa, &sum, &sample.source);
+        expect(rounded(&sum), oracle(&sample.source, 0), isa->name);
     }
 }
 
@@ -506,4 +507,26 @@ Test(exact, bad_arguments_leave_the_sum_alone)
     cr_assert_eq(comm_exact_add_dot(&sum, NULL, NULL, 0), COMM_OK);
     cr_assert_eq(comm_exact_double(&sum), 5);
     expect(rounded(NULL), not_a_number, "NULL");
+}
+
+/* comm_exact_double has a short cut for usual sums. Limbs at the edges of their range make ties and cancellations. */
+Test(exact, the_short_cut_rounds_as_the_general_code_does)
+{
+    static const int64_t edges[] = {0, 0, 0, 1, -1, INT32_MIN, UINT32_MAX, -(int64_t)UINT32_MAX, INT64_C(1) << 61};
+    uint64_t random = 5;
+    for (int trial = 0; trial < 300000; trial++) {
+        comm_exact_t sum = {.flags = LC_EXACT_ORDINARY};
+        int width = 1 + random_below(&random, 6), begin = random_below(&random, COMM_EXACT_LIMBS - width);
+        lc_exact_widen(&sum, begin, begin + width);
+        for (int limb = begin; limb < begin + width; limb++) {
+            int64_t few_bits = (int64_t)(random_below(&random, 15) - 7) * (INT64_C(1) << random_below(&random, 40));
+            int64_t any = (int64_t)next_random(&random) >> (2 + random_below(&random, 62));
+            int choice = random_below(&random, 3);
+            sum.limbs[limb] = choice == 0 ? edges[random_below(&random, 9)] : choice == 1 ? few_bits : any;
+        }
+        int64_t digits[COMM_EXACT_LIMBS];
+        uint64_t want = lc_exact_round_to_double(sum.limbs, begin, begin + width, sum.flags, digits);
+        if (lc_double_bits(comm_exact_double(&sum)) != want)
+            cr_assert_fail("trial %d: %a", trial, comm_exact_double(&sum));
+    }
 }
