@@ -2,6 +2,7 @@
 
 #include "bootstrap/agree.h"
 #include "bootstrap/native.h"
+#include "bootstrap/tree.h"
 #include "collective/state.h"
 #include "core/family.h"
 #include "core/shared.h"
@@ -26,39 +27,29 @@ static bool create_state(comm_t *comm)
     return host->shm != NULL;
 }
 
-static int pass_offset(comm_t *comm, const char *call, unsigned direction, int rank, uint64_t *offset)
+static int rank_if_member(const lc_group_t *group, int member)
 {
-    lc_message_t message;
-    lc_message_init(&message, comm, direction, rank, LC_SPACE_SETUP, 0, call);
-    lc_setup_start(&message, comm_contiguous(offset, sizeof *offset));
-    int status = lc_setup_wait(&message, call);
-    lc_message_destroy(&message);
-    return status;
+    return member < group->count ? lc_member_rank(group, member) : COMM_NO_RANK;
 }
 
 /* The host's leader allocates the shared block, and its offset goes down a tree of the host's ranks. If there is no
  * room, the offset is 0 and the host uses messages. */
 static int share_block(comm_t *comm, const char *call, lc_group_t *host)
 {
-    lc_tree_t tree;
-    lc_find_tree(host, 0, &tree);
-    uint64_t offset = 0;
-    if (tree.parent < 0) {
-        void *block = lc_shared_allocate(comm, lc_shm_collective_shared_bytes(host->shm), host->count);
-        offset = block ? lc_shared_offset(comm, block) : 0;
-    } else {
-        COMM_TRY(pass_offset(comm, call, LC_RECV, lc_member_rank(host, tree.parent), &offset));
-    }
+    lc_tree_node_t node = {.parent = host->me ? rank_if_member(host, (host->me - 1) / 4) : COMM_NO_RANK};
+    for (int i = 0; i < 4; i++)
+        node.children[i] = rank_if_member(host, 4 * host->me + 1 + i);
+    void *block = host->me ? NULL : lc_shared_allocate(comm, lc_shm_collective_shared_bytes(host->shm), host->count);
+    uint64_t offset = block ? lc_shared_offset(comm, block) : 0;
+    int status = lc_tree_pass_down(comm, call, &node, &offset, sizeof offset);
     if (offset) {
         lc_shm_collective_adopt(host->shm, lc_shared_at(comm, offset));
     } else {
         lc_shm_collective_destroy(host->shm);
         host->shm = NULL;
     }
-    for (int i = tree.child_count - 1; i >= 0; i--)
-        COMM_TRY(pass_offset(comm, call, LC_SEND, lc_member_rank(host, tree.children[i].member), &offset));
     comm->collectives->shm = comm->host_count == 1 ? host->shm : NULL;
-    return COMM_OK;
+    return status;
 }
 
 /* Gives the top level a channel for the backend's collectives. `all_ranks` is room to list them where that is everyone.

@@ -1,6 +1,7 @@
 /* The blocking calls: check the arguments, then run in shared memory or through a cached schedule. */
 #include "collective/staging.h"
 #include "collective/state.h"
+#include "core/progress_thread.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -127,6 +128,7 @@ static __attribute__((noinline)) int run_observed(comm_t *comm, const char *call
 static int run_collective(comm_t *comm, const char *call, const comm_collective_t *what)
 {
     LC_REQUIRE(NULL, call, comm);
+    LC_ENTER(comm);
     lc_described_t described;
     return LC_OBSERVING(comm) ? run_observed(comm, call, what) : run(comm, call, what, &described);
 }
@@ -279,6 +281,7 @@ static __attribute__((noinline)) int allreduce(comm_t *comm, void *data, size_t 
 /* The shortcuts here and above skip only checks and look-ups: run_named takes the same steps. */
 int comm_allreduce(comm_t *comm, void *data, size_t count, comm_type_t type, comm_op_t op)
 {
+    LC_ENTER(comm);
     if (comm && data && is_sum_of_one_double(count, type, op) && lc_is_small_host(comm) && !LC_OBSERVING(comm) &&
         !lc_on_device(comm, data))
         return in_step_unless_failed(comm, lc_shm_collective_sum(comm->collectives->shm, __func__, data));

@@ -2,6 +2,7 @@
 #include "bootstrap/agree.h"
 #include "collective/staging.h"
 #include "collective/state.h"
+#include "core/progress_thread.h"
 
 #include <stdlib.h>
 
@@ -116,7 +117,7 @@ static int create(comm_t *comm, const char *call, const char *kind, declared_t *
         (lc_request_class_t){.kind = kind, .start = start, .done = done, .finish = finish, .destroy = destroy};
     declared->request.class = &declared->class;
     declared->request.handle.comm = comm;
-    declared->task.advance = advance;
+    declared->task = (lc_task_t){.advance = advance, .in_background = true};
     declared->schedule = (lc_schedule_t){.comm = comm, .space = LC_SPACE_DECLARED, .label = kind};
     return COMM_OK;
 }
@@ -222,6 +223,7 @@ static int read_arguments(comm_t *comm, const char *call, const comm_collective_
 int comm_declare_collective(comm_t *comm, const comm_collective_t *what, comm_request_t **request)
 {
     LC_REQUIRE(NULL, __func__, comm);
+    LC_ENTER(comm);
     comm_collective_t resized = {0};
     comm_request_t *made = NULL;
     COMM_TRY(lc_declare_collective(comm, __func__, read_arguments(comm, __func__, what, request, &resized), &resized,

@@ -1,6 +1,7 @@
 /* Exact sums across ranks. A sum travels packed: a head word, then only the 32-bit digits that it uses, which are
  * typically three to five of the 68. */
 #include "collective/collective.h"
+#include "core/progress_thread.h"
 #include "exact/limbs.h"
 
 #include <stddef.h>
@@ -209,6 +210,7 @@ static __attribute__((noinline)) int reduce(comm_t *comm, const char *call, comm
 int comm_exact_allreduce(comm_t *comm, comm_exact_t *sums, size_t count)
 {
     LC_REQUIRE(NULL, __func__, comm);
+    LC_ENTER(comm);
     /* With constants for the case that is most sensitive to latency, the compiler drops the loops. */
     if (sums && count == 1 && comm->size == 2 && lc_is_small_host(comm))
         return reduce_on_host(comm, __func__, sums, 1, 2);
@@ -218,6 +220,7 @@ int comm_exact_allreduce(comm_t *comm, comm_exact_t *sums, size_t count)
 int comm_declare_exact_allreduce(comm_t *comm, comm_exact_t *sums, size_t count, comm_request_t **request)
 {
     LC_REQUIRE(NULL, __func__, comm);
+    LC_ENTER(comm);
     if (request)
         *request = NULL;
     int status = request ? check_sums(comm, __func__, sums, count)

@@ -156,3 +156,49 @@ CONFORMANCE(collective, a_timeout_changes_no_result, .min_ranks = 2)
     }
     OK(comm_finalize(timed));
 }
+
+static comm_request_t *started_sum(comm_t *comm, double *data, size_t count)
+{
+    comm_request_t *request = NULL;
+    OK(comm_declare_collective(
+        comm, &COMM_COLLECTIVE(.kind = COMM_ALLREDUCE, .send = data, .recv = data, .count = count, .type = COMM_DOUBLE),
+        &request));
+    OK(comm_start(request));
+    return request;
+}
+
+/* Every rank abandons a plain sum as soon as it has started it. Rank 0 abandons an exact sum before the others start
+ * theirs. Nothing may reach the buffers afterwards, or the requests that are declared next. */
+CONFORMANCE(collective, requests_may_be_abandoned_in_flight, .min_ranks = 2)
+{
+    enum { COUNT = 6 };
+    struct buffers {
+        double plain[COUNT];
+        comm_exact_t exact;
+    } *buffers = conformance_allocate(comm, sizeof *buffers);
+    comm_t *team = NULL;
+    comm_request_t *exact = NULL;
+    OK(comm_split(comm, 0, 0, &team));
+    OK(comm_declare_exact_allreduce(team, &buffers->exact, 1, &exact));
+    int status = comm_request_abandon(started_sum(team, buffers->plain, COUNT));
+    CHECK(status == COMM_OK || status == COMM_ERR_IN_USE, "%s", comm_error());
+    if (comm_rank(comm) > 0)
+        OK(comm_barrier(comm));
+    OK(comm_start(exact));
+    OK(comm_request_abandon(exact)); /* the backend never holds an accumulator */
+    memset(buffers, 0x5a, sizeof *buffers);
+    if (comm_rank(comm) == 0)
+        OK(comm_barrier(comm));
+
+    double sum = 1;
+    comm_request_t *next = started_sum(team, &sum, 1);
+    OK(comm_wait(next));
+    CHECK(sum == comm_size(comm), "the next sum is %g", sum);
+    OK(comm_request_free(next));
+    OK(comm_barrier(comm));
+    for (size_t i = 0; i < sizeof *buffers; i++)
+        CHECK(((unsigned char *)buffers)[i] == 0x5a, "byte %zu was written", i);
+    OK(comm_free(team));
+    if (status == COMM_OK)
+        free(buffers);
+} /* NOLINT(clang-analyzer-unix.Malloc): the backend may keep the buffer */

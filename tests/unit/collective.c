@@ -1,4 +1,5 @@
 /* Collectives on thread ranks: many rank counts and shapes of machine, message counts, and failures. */
+#include "collective/schedule/shm_round.h"
 #include "collective/state.h"
 #include "collective_trial.h"
 #include "conformance.h"
@@ -9,6 +10,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <time.h>
 
 #define EXPECT(condition)                                                                                              \
     COMM_TRY((condition) ? COMM_OK : comm_fail(COMM_ERR_STATE, "line %d: %s", __LINE__, #condition))
@@ -252,4 +254,51 @@ static int sum_against_a_barrier(comm_t *comm, void *arg)
 Test(collective, the_sum_of_a_pair_notices_another_call)
 {
     run(COMM_OPTIONS(.ranks = 2), sum_against_a_barrier, NULL);
+}
+
+static int sum_in_background(comm_t *comm, void *finished)
+{
+    int64_t sum = comm_rank(comm);
+    comm_request_t *request = NULL;
+    COMM_TRY(comm_declare_collective(
+        comm, &COMM_COLLECTIVE(.kind = COMM_ALLREDUCE, .send = &sum, .recv = &sum, .count = 1, .type = COMM_INT64),
+        &request));
+    COMM_TRY(comm_start(request));
+    /* The last rank needs a second step of every other host's leader, and those call nothing until it has finished. */
+    while (comm_rank(comm) < comm_size(comm) - 1 && !*(atomic_bool *)finished)
+        nanosleep(&(struct timespec){.tv_nsec = 200000}, NULL);
+    COMM_TRY(comm_wait(request));
+    *(atomic_bool *)finished = true;
+    EXPECT(sum == comm_size(comm) * (comm_size(comm) - 1) / 2);
+    return comm_request_free(request);
+}
+
+Test(collective, the_progress_thread_advances_a_request, .timeout = 60)
+{
+    atomic_bool finished = false;
+    run(COMM_OPTIONS(.ranks = 8, .ranks_per_host = 2, .progress = COMM_ON), sum_in_background, &finished);
+}
+
+static void ignore_line(const char *line, void *arg)
+{
+    (void)line, (void)arg;
+}
+
+/* Two ranks sum in a cache line and trade its cells, which no other algorithm does. */
+static int sum_in_cells(comm_t *comm, void *arg)
+{
+    (void)arg;
+    const lc_shm_collective_t *shm = comm->collectives->shm;
+    const cell_t *first = shm->own_cell;
+    EXPECT(comm->observer);
+    COMM_TRY(comm_allreduce(comm, &(double){1}, 1, COMM_DOUBLE, COMM_SUM));
+    EXPECT(shm->own_cell != first);
+    COMM_TRY(comm_exact_allreduce(comm, &(comm_exact_t){0}, 1));
+    EXPECT(shm->own_cell == first);
+    return COMM_OK;
+}
+
+Test(collective, statistics_leave_sums_their_usual_algorithm)
+{
+    run(COMM_OPTIONS(.ranks = 2, .stats = COMM_ON, .log = ignore_line), sum_in_cells, NULL);
 }

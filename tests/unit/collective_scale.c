@@ -207,7 +207,7 @@ Test(collective_scale, sums_of_all_small_shapes_follow_the_tree)
                 check_sum(&(shape_t){ranks, per_host, variant / 2 ? 1 + variant / 2 : 0, variant % 2, 512});
 }
 
-/* Only leaders talk across hosts, as the tests above show, so a sample of them is enough. */
+/* A sample of the leaders, since only they talk across hosts. */
 Test(collective_scale, a_sum_of_100000_ranks_brings_under_a_kilobyte_into_a_host)
 {
     static const shape_t shapes[] = {{100000, 128, 0, false, 1024}, {100000, 56, 18, false, 1024}};

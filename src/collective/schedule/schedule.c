@@ -56,8 +56,12 @@ static void withdraw(kept_message_t *kept)
 
 static void withdraw_messages(lc_schedule_t *schedule)
 {
-    for (size_t i = 0; i < schedule->messages.count; i++)
-        withdraw(message_at(schedule, i));
+    for (size_t i = 0; i < schedule->messages.count; i++) {
+        kept_message_t *kept = message_at(schedule, i);
+        if (kept->ready && schedule->under_way && (!lc_message_done(&kept->message) || kept->message.status != COMM_OK))
+            schedule->broke_off |= lc_message_route(&kept->message, kept->message.bytes).kind == COMM_ROUTE_BACKEND;
+        withdraw(kept);
+    }
 }
 
 bool lc_schedule_release(lc_schedule_t *schedule)
@@ -65,15 +69,15 @@ bool lc_schedule_release(lc_schedule_t *schedule)
     withdraw_messages(schedule);
     for (size_t i = 0; i < schedule->messages.count; i++)
         free(message_at(schedule, i));
-    /* MPI goes on with a collective or a send whose wait was given up. */
-    bool is_in_use = schedule->under_way && !lc_has_thread_ranks(schedule->comm);
+    /* Among threads every transfer can be taken back. MPI and QMP may go on with one that was given up. */
+    bool is_in_use = schedule->broke_off && !lc_has_thread_ranks(schedule->comm);
     for (size_t i = 0; i < schedule->buffers.count && !is_in_use; i++)
         free(((buffer_t *)schedule->buffers.items)[i].data);
     free(schedule->steps.items);
     free(schedule->messages.items);
     free(schedule->buffers.items);
     schedule->steps = schedule->messages = schedule->buffers = (lc_array_t){0};
-    schedule->holds_much = schedule->under_way = false;
+    schedule->holds_much = schedule->under_way = schedule->broke_off = false;
     lc_schedule_clear(schedule);
     return !is_in_use;
 }
@@ -126,8 +130,19 @@ static bool add_kept_message(lc_schedule_t *schedule)
     return entry != NULL;
 }
 
+static bool is_scratch(const lc_schedule_t *schedule, const void *data)
+{
+    const buffer_t *buffers = schedule->buffers.items;
+    for (size_t i = schedule->buffers_used; i-- > 0;)
+        if ((uintptr_t)data - (uintptr_t)buffers[i].data < buffers[i].bytes)
+            return true;
+    return false;
+}
+
 static void add_message(lc_schedule_t *schedule, unsigned flags, int rank, void *data, size_t bytes)
 {
+    if (schedule->packed || is_scratch(schedule, data))
+        flags |= LC_LIBRARY_BUFFER;
     if (schedule->messages_used == schedule->messages.count && !add_kept_message(schedule))
         return;
     kept_message_t *kept = message_at(schedule, schedule->messages_used++);
@@ -327,7 +342,9 @@ static int await_step(lc_schedule_t *schedule, const char *call)
     schedule->next_step++;
     if (step->kind == LC_STEP_SHM)
         return lc_shm_collective_run(step->shm.collective, call, step->shm.operation);
-    return lc_native_run(schedule->comm, call, step->native.channel, step->native.what);
+    int status = lc_native_run(schedule->comm, call, step->native.channel, step->native.what);
+    schedule->broke_off |= status != COMM_OK;
+    return status;
 }
 
 int lc_schedule_run(lc_schedule_t *schedule, const char *call)

@@ -64,6 +64,7 @@ typedef struct {
     size_t next_step;
     size_t started, finished; /* messages, in this run */
     bool under_way;           /* a run has begun, and has not ended with all its messages complete */
+    bool broke_off;           /* with a message or a backend collective that may not have let go of its buffer */
     const lc_message_t *failed;
     lc_sender_t sender;
 } lc_schedule_t;

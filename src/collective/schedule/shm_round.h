@@ -3,6 +3,7 @@
 #ifndef LC_SHM_ROUND_H
 #define LC_SHM_ROUND_H
 
+#include "base/futex.h"
 #include "base/peer_copy.h"
 #include "collective/schedule/shm_collective.h"
 #include "core/family.h"
@@ -23,7 +24,8 @@ enum {
 
 /* What each member's part of the shared block begins with. Its slots follow. */
 typedef struct {
-    _Atomic uint64_t acknowledged; /* the member has finished reading all rounds up to this one */
+    _Atomic uint64_t acknowledged;                   /* the member has finished reading all rounds up to this one */
+    atomic_uint awaits_post, awaits_acknowledgement; /* futex words; see wake */
 } header_t;
 
 typedef struct {
@@ -78,19 +80,33 @@ static inline char *data_in(slot_t *slot, size_t bytes)
     return bytes <= INLINE_BYTES ? slot->inline_data : (char *)slot + APART;
 }
 
-static inline void wake(const lc_shm_collective_t *shm, int first, int last)
+/* On a large host, all who wait for the same news of one member sleep on one of its futex words, so that one system
+ * call wakes them. On a small host each sleeps on its own, where an arriving message wakes it too. */
+static inline bool shares_futexes(const lc_shm_collective_t *shm)
 {
+    return shm->count > LC_SMALL_HOST;
+}
+
+/* Wakes members `first` to `last`, if they sleep waiting for the news that this member's `word` stands for. */
+static inline void wake(const lc_shm_collective_t *shm, atomic_uint *word, int first, int last)
+{
+    if (shares_futexes(shm)) {
+        lc_note_activity(shm->comm);
+        lc_wake_all(word);
+        return;
+    }
     for (int member = first; member <= last; member++)
         if (member != shm->me)
             lc_shared_wake(shm->comm, rank_of(shm, member));
 }
 
-/* Waits until one of the member's counters reaches `at_least`. */
-static inline int await(lc_shm_collective_t *shm, int member, _Atomic uint64_t *counter, uint64_t at_least,
-                        uint64_t *value)
+/* Waits until one of the member's counters reaches `at_least`. `word` is its futex word for that counter. */
+static inline int await(lc_shm_collective_t *shm, int member, _Atomic uint64_t *counter, atomic_uint *word,
+                        uint64_t at_least, uint64_t *value)
 {
     lc_waiter_t waiter = lc_waiter(shm->comm, shm->call);
     waiter.rank = rank_of(shm, member);
+    waiter.wake_word = shares_futexes(shm) ? word : NULL;
     while ((*value = atomic_load_explicit(counter, memory_order_acquire)) < at_least)
         COMM_TRY(lc_wait_step(&waiter));
     return COMM_OK;
@@ -105,7 +121,8 @@ static inline int claim(lc_shm_collective_t *shm)
     int last = reader == EVERYONE ? shm->count - 1 : reader;
     for (int member = reader == EVERYONE ? 0 : reader; member <= last; member++)
         if (shm->finished[member] < round && member != shm->me)
-            COMM_TRY(await(shm, member, &header_of(shm, member)->acknowledged, round, &shm->finished[member]));
+            COMM_TRY(await(shm, member, &header_of(shm, member)->acknowledged,
+                           &header_of(shm, member)->awaits_acknowledgement, round, &shm->finished[member]));
     return COMM_OK;
 }
 
@@ -115,7 +132,8 @@ static inline void publish(lc_shm_collective_t *shm, slot_t *slot, size_t bytes,
     atomic_store_explicit(&slot->stamp, shm->round << LENGTH_BITS | bytes, memory_order_release);
     shm->posted[shm->round % SLOTS].round = shm->round;
     shm->posted[shm->round % SLOTS].reader = reader;
-    wake(shm, reader == EVERYONE ? 0 : reader, reader == EVERYONE ? shm->count - 1 : reader);
+    wake(shm, &header_of(shm, shm->me)->awaits_post, reader == EVERYONE ? 0 : reader,
+         reader == EVERYONE ? shm->count - 1 : reader);
 }
 
 static inline void write_data(lc_shm_collective_t *shm, char *to, const void *from, size_t bytes)
@@ -140,7 +158,7 @@ static inline int post(lc_shm_collective_t *shm, const void *data, size_t bytes,
 static inline void acknowledge(lc_shm_collective_t *shm)
 {
     atomic_store_explicit(&header_of(shm, shm->me)->acknowledged, shm->round - 1, memory_order_release);
-    wake(shm, shm->first_read, shm->last_read);
+    wake(shm, &header_of(shm, shm->me)->awaits_acknowledgement, shm->first_read, shm->last_read);
     shm->first_read = INT_MAX;
     shm->last_read = -1;
 }
@@ -151,7 +169,8 @@ static inline int read_slot(lc_shm_collective_t *shm, int member, lc_contributio
     slot_t *slot = slot_of(shm, member);
     uint64_t stamp = atomic_load_explicit(&slot->stamp, memory_order_acquire);
     if (stamp < shm->round << LENGTH_BITS)
-        COMM_TRY(await(shm, member, &slot->stamp, shm->round << LENGTH_BITS, &stamp));
+        COMM_TRY(
+            await(shm, member, &slot->stamp, &header_of(shm, member)->awaits_post, shm->round << LENGTH_BITS, &stamp));
     if (stamp >> LENGTH_BITS != shm->round || slot->signature != shm->signature)
         return lc_fail(shm->comm, COMM_ERR_MISMATCH, shm->call,
                        "rank %d is in another collective, or passed other arguments; COMM_VERIFY=1 names both",
