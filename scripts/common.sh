@@ -42,6 +42,7 @@ have() {
     libc6-dev-arm64-cross) [[ -e /usr/aarch64-linux-gnu/include/stdio.h ]] ;;
     qemu-user) command -v qemu-aarch64 ;;
     llvm) command -v llvm-link ;;
+    iproute2) PATH=$PATH:/usr/sbin command -v tc ;;
     gnuplot-nox) command -v gnuplot ;;
     libmpich-dev) mpi_compiler mpich ;;
     libopenmpi-dev) mpi_compiler openmpi ;;

@@ -64,6 +64,7 @@ add_subdirectory(qmp)
 add_subdirectory(lattice)
 add_subdirectory(tools)
 add_subdirectory(faults)
+add_subdirectory(network)
 add_subdirectory(machine)
 add_subdirectory(fuzz)
 

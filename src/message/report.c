@@ -31,7 +31,7 @@ int lc_message_report(const lc_message_t *message, const char *call)
     if (message->extra && message->extra->failure)
         lc_append(text, sizeof text, ": %s", message->extra->failure);
     else if (message->status == COMM_ERR_LENGTH && message->sent_bytes == SIZE_MAX)
-        lc_append(text, sizeof text, ": the matching send is longer; COMM_VERIFY=1 names its size");
+        lc_append(text, sizeof text, ": the matching send has more; COMM_VERIFY=1 names its size");
     else if (message->status == COMM_ERR_LENGTH)
         lc_append(text, sizeof text, ": the matching send has %zu bytes", message->sent_bytes);
     else if (message->status == COMM_ERR_MEMORY)

@@ -11,10 +11,6 @@ comm_add_test(NAME faults/random/mixed RANKS 4 COMMAND random_program --seed 3 E
 comm_add_test(NAME faults/random/soak RANKS 4 COMMAND random_program --seed 6 --messages 1e8 --flood-batches 10000
   ENVIRONMENT ${mixed} LABELS slow TIMEOUT 3600)
 
-if(COMM_BACKEND STREQUAL "mpi" AND COMM_MPI_KIND STREQUAL "openmpi")
-  comm_add_test(NAME faults/separate_hosts COMMAND ${privileged} ${CMAKE_CURRENT_SOURCE_DIR}/separate_hosts.sh
-    $<TARGET_FILE:conformance> $<TARGET_FILE:lattice> $<TARGET_FILE:latcomm_command> LABELS heavy TIMEOUT 300)
-endif()
 if(NOT COMM_BACKEND STREQUAL "single")
   return()
 endif()

@@ -37,6 +37,8 @@ case $ranks in
         exact_array exact_allreduce collective collective_worst halo_even_odd halo_deep halo_corners halo_fields
     prints out "^4\\^4 x +6144( +$number){4,}\$"
     prints err '^skipped crowded: it needs 8 ranks'
+    COMM_RANKS_PER_HOST=1 exits 1 bench net_halo
+    prints err '^skipped net_halo: it needs two real hosts'
     exits 0 bench message --csv
     has_ratios message message_worst
     has_lines 24 "^message,[24]\\^4 [xyzt],[0-9]+,(latcomm|mpi_pack|mpi_vector),$number,$number\$"

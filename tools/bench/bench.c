@@ -45,6 +45,13 @@ static const struct row {
     {"halo_deep", NULL, 2, WITH_MPI(bench_halo_deep), "faces at depth 3"},
     {"halo_corners", NULL, 2, WITH_MPI(bench_halo_corners), "all 80 neighbours"},
     {"halo_fields", NULL, 2, WITH_MPI(bench_halo_fields), "12 fields in one plan"},
+    {"net_halo", "net_halo_worst", 2, WITH_MPI(bench_halo), "a halo plan between two hosts, on 20 faces"},
+    {"net_halo_tuned", NULL, 2, WITH_MPI(bench_halo_tuned), "a tuned plan between two hosts, on the same faces"},
+    {"net_message", NULL, 2, WITH_MPI(bench_message), "handles between two hosts, on the same faces"},
+    {"net_allreduce", NULL, 2, WITH_MPI(bench_allreduce), "the sum of one double between two hosts"},
+    {"net_exact", NULL, 2, WITH_MPI(bench_exact_allreduce), "one exact sum between two hosts"},
+    {"net_overlap", NULL, 2, WITH_MPI(bench_overlap), "an exchange beside computing, at 2 Gbit/s; only if named"},
+    {"net_merged", NULL, 8, WITH_MPI(bench_merged), "COMM_HOST_MERGED on small faces, on two hosts of four ranks"},
     {"growth", NULL, 0, bench_growth, "a ring at tenfold faces, on any ranks; only if named"},
     {"device_pack", NULL, 1, WITH_CUDA(bench_device_pack), "two faces of 4 MiB and more, against cudaMemcpy"},
     {"device_halo", NULL, 1, WITH_CUDA(bench_device_halo), "8 faces of 8^4 sites, against a cudaMemcpy2DAsync each"},
@@ -66,13 +73,39 @@ static bool is_on_device(const struct row *row)
     return strncmp(row->name, "device_", strlen("device_")) == 0;
 }
 
+static bool is_between_hosts(const struct row *row)
+{
+    return strncmp(row->name, "net_", strlen("net_")) == 0;
+}
+
+static bool needs_progress_thread(const struct row *row)
+{
+    return strcmp(row->name, "net_overlap") == 0;
+}
+
+/* Pretended hosts have one name. */
+static bool has_two_hosts(const bench_t *bench)
+{
+    const comm_t *comm = bench->comm;
+    return comm_host_count(comm) == 2 && comm_host_of(comm, bench->size / 2 - 1) == 0 &&
+           comm_host_of(comm, bench->size / 2) == 1 && comm_host_size(comm) == bench->size / 2 &&
+           strcmp(comm_host_name(comm, 0), comm_host_name(comm, bench->size - 1)) != 0;
+}
+
+static bool runs_unnamed(const bench_t *bench, const struct row *row)
+{
+    return !is_on_device(row) && row->run != bench_growth && !needs_progress_thread(row) &&
+           (!is_between_hosts(row) || has_two_hosts(bench));
+}
+
 static void print_usage(void)
 {
     puts(
         "Usage: mpiexec -n 2 latcomm bench [NAME...] [--csv] [--quick]\n"
         "       latcomm bench --device [--csv] [--quick]\n"
         "Times latcomm and plain MPI in one run. Prints tables of microseconds, then lines `ratio NAME VALUE`, each a\n"
-        "speed-up over the better MPI way. Without names, it runs every row that the number of ranks allows.\n\n"
+        "speed-up over the better MPI way. Without names, it runs every row that the ranks and hosts allow.\n"
+        "The net_ rows need two hosts, such as scripts/two-hosts makes.\n\n"
         "  --device the device_ rows instead, against plain CUDA: one rank, looped back, and no MPI\n"
         "  --csv    one comma-separated table\n"
         "  --quick  a few iterations of the small cases: it checks the data, and its times mean nothing\n"
@@ -121,6 +154,8 @@ static bool can_run(const bench_t *bench, const struct row *row)
         lack = is_on_device(row) ? "a build with CUDA (-DCOMM_CUDA=ON)" : "a build with MPI (-DCOMM_BACKEND=mpi)";
     else if (is_on_device(row) && gpu_ordinal(bench) < 0)
         lack = "a GPU, and CUDA finds none";
+    else if (is_between_hosts(row) && !has_two_hosts(bench))
+        lack = "two real hosts, each with one half of the ranks (see scripts/two-hosts)";
     if (bench->rank == 0 && lack)
         fprintf(stderr, "skipped %s: it needs %s\n", row->name, lack);
     else if (bench->rank == 0 && !fits)
@@ -160,7 +195,7 @@ static int run_rows(comm_t *comm, void *arg)
     struct score scores[ROW_COUNT] = {0};
     bool missed = false;
     for (int i = 0; i < ROW_COUNT; i++) {
-        if (choices->any_named ? !choices->named[i] : is_on_device(&rows[i]) || rows[i].run == bench_growth)
+        if (choices->any_named ? !choices->named[i] : !runs_unnamed(&bench, &rows[i]))
             continue;
         if (!can_run(&bench, &rows[i])) {
             missed = missed || choices->named[i];
@@ -224,5 +259,8 @@ int bench_command(int argc, char **argv)
     for (int i = 0; i < ROW_COUNT && choices.device && optind == argc; i++)
         if (is_on_device(&rows[i]))
             name_row(&choices, rows[i].name);
-    return comm_run(NULL, NULL, NULL, run_rows, &choices);
+    comm_options_t comm_options = COMM_OPTIONS(.multithreaded = false);
+    for (int i = 0; i < ROW_COUNT; i++)
+        comm_options.multithreaded |= choices.named[i] && needs_progress_thread(&rows[i]);
+    return comm_run(NULL, NULL, &comm_options, run_rows, &choices);
 }

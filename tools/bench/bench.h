@@ -59,6 +59,10 @@ uint64_t sum_runs(const char *base, size_t count, size_t stride, size_t bytes);
 /* Fails unless the lines of `data` add up to `expected`. */
 void check_lines(const bench_t *bench, const void *data, size_t bytes, uint64_t expected);
 
+/* Work of a fixed number of instructions, so that time lost to polling or to another thread shows. */
+void compute(long steps);
+double compute_steps_per_second(void);
+
 static inline double term_of(const bench_t *bench, uint64_t stamp)
 {
     return (double)(int64_t)stamp + bench->rank;
@@ -79,6 +83,9 @@ void sum_by_latcomm(void *bench, uint64_t stamp);
 
 void bench_halo(bench_t *bench);
 void bench_halo_best(bench_t *bench);
+void bench_halo_tuned(bench_t *bench);
+void bench_overlap(bench_t *bench);
+void bench_merged(bench_t *bench);
 void bench_message(bench_t *bench);
 void bench_allreduce(bench_t *bench);
 void bench_declare(bench_t *bench);

@@ -27,7 +27,7 @@ typedef struct {
     void *fields[MOST_FIELDS];
     void *lendable; /* latcomm's field, where it isn't the one that MPI sends from */
     char *packed, *ghosts;
-    comm_halo_t *plan;
+    comm_halo_t *plan, *plain_plan;
     comm_request_t *handles[2 * MOST_REGIONS], *group;
     mpi_way_t mpi_packed, mpi_typed;
     MPI_Datatype datatypes[MOST_REGIONS];
@@ -67,15 +67,31 @@ static void consume(const exchange_t *exchange, const comm_halo_t *plan, uint64_
         }
 }
 
+static void run_plan(const exchange_t *exchange, comm_halo_t *plan, comm_t *polled, uint64_t stamp)
+{
+    const scene_t *scene = &exchange->geometry.scene;
+    produce(exchange, stamp);
+    must(exchange->bench, comm_halo_start_fields(plan, exchange->fields));
+    for (long slice = 0; slice < scene->slices; slice++) {
+        compute(scene->slice_steps);
+        if (polled)
+            comm_progress(polled);
+    }
+    must(exchange->bench, comm_halo_wait(plan));
+    consume(exchange, plan, stamp);
+    if (scene->with_sum)
+        sum_by_latcomm(exchange->bench, stamp);
+}
+
 static void plan_step(void *state, uint64_t stamp)
 {
-    exchange_t *exchange = state;
-    produce(exchange, stamp);
-    must(exchange->bench, comm_halo_start_fields(exchange->plan, exchange->fields));
-    must(exchange->bench, comm_halo_wait(exchange->plan));
-    consume(exchange, exchange->plan, stamp);
-    if (exchange->geometry.scene.with_sum)
-        sum_by_latcomm(exchange->bench, stamp);
+    run_plan(state, ((exchange_t *)state)->plan, NULL, stamp);
+}
+
+static void plain_plan_step(void *state, uint64_t stamp)
+{
+    const exchange_t *exchange = state;
+    run_plan(exchange, exchange->plain_plan, exchange->geometry.scene.plain_comm, stamp);
 }
 
 /* A face is runs at one stride, in a field; a copy of it is one run. */
@@ -106,7 +122,7 @@ static void in_place_step(void *state, uint64_t stamp)
     must(bench, comm_halo_release(exchange->plan));
 }
 
-static void create_plan(exchange_t *exchange, comm_grid_t *grid)
+static comm_halo_t *create_plan(exchange_t *exchange, comm_grid_t *grid, bool is_plain)
 {
     const scene_t *scene = &exchange->geometry.scene;
     comm_field_t fields[MOST_FIELDS];
@@ -120,13 +136,18 @@ static void create_plan(exchange_t *exchange, comm_grid_t *grid)
         options.local[d] = scene->local;
         options.depths[d][0] = options.depths[d][1] = scene->all_dims || scene->grid[d] > 1 ? scene->depth : 0;
     }
-    if (scene->in_place) {
+    if (!is_plain) {
+        options.tune = scene->tuned;
+        options.schedule = scene->schedule;
+    }
+    if (!is_plain && scene->in_place) {
         options.ghosts = COMM_GHOSTS_IN_PLACE;
-        options.tune = true;
         must(exchange->bench,
              comm_memory_allocate(exchange->bench->comm, exchange->geometry.field_bytes, &exchange->lendable));
     }
-    must(exchange->bench, comm_halo_create(grid, &options, &exchange->plan));
+    comm_halo_t *plan = NULL;
+    must(exchange->bench, comm_halo_create(grid, &options, &plan));
+    return plan;
 }
 
 static void handles_step(void *state, uint64_t stamp)
@@ -182,9 +203,15 @@ static void pack(const exchange_t *exchange, bool own)
     }
 }
 
-static void finish_mpi_step(exchange_t *exchange, mpi_way_t *way, uint64_t stamp)
+static void finish_mpi_step(exchange_t *exchange, mpi_way_t *way, bool polls, uint64_t stamp)
 {
     MPI_Startall(way->count, way->requests);
+    int done = 0;
+    for (long slice = 0; slice < exchange->geometry.scene.slices; slice++) {
+        compute(exchange->geometry.scene.slice_steps);
+        if (polls && !done)
+            MPI_Testall(way->count, way->requests, &done, exchange->statuses);
+    }
     if (exchange->geometry.scene.all_dims)
         pack(exchange, true);
     MPI_Waitall(way->count, way->requests, exchange->statuses);
@@ -198,14 +225,22 @@ static void mpi_packed_step(void *state, uint64_t stamp)
     exchange_t *exchange = state;
     produce(exchange, stamp);
     pack(exchange, false);
-    finish_mpi_step(exchange, &exchange->mpi_packed, stamp);
+    finish_mpi_step(exchange, &exchange->mpi_packed, false, stamp);
+}
+
+static void mpi_polled_step(void *state, uint64_t stamp)
+{
+    exchange_t *exchange = state;
+    produce(exchange, stamp);
+    pack(exchange, false);
+    finish_mpi_step(exchange, &exchange->mpi_packed, true, stamp);
 }
 
 static void mpi_typed_step(void *state, uint64_t stamp)
 {
     exchange_t *exchange = state;
     produce(exchange, stamp);
-    finish_mpi_step(exchange, &exchange->mpi_typed, stamp);
+    finish_mpi_step(exchange, &exchange->mpi_typed, false, stamp);
 }
 
 /* One message per link, with all its regions and fields. */
@@ -314,6 +349,7 @@ static void free_exchange(exchange_t *exchange)
     for (int i = 0; i < exchange->geometry.region_count; i++)
         MPI_Type_free(&exchange->datatypes[i]);
     must(bench, comm_halo_free(exchange->plan));
+    must(bench, comm_halo_free(exchange->plain_plan));
     must(bench, comm_memory_free(bench->comm, exchange->lendable));
     must(bench, comm_request_free(exchange->group));
     for (int i = 0; i < 2 * MOST_REGIONS; i++)
@@ -326,11 +362,17 @@ static void free_exchange(exchange_t *exchange)
     free(exchange);
 }
 
-void time_exchange(bench_t *bench, comm_t *comm, const char *title, const scene_t *scene)
+static comm_grid_t *create_grid(const bench_t *bench, comm_t *comm, const int *dims)
 {
     comm_grid_t *grid = NULL;
-    const int *dims = scene->grid;
     must(bench, comm_grid_create(comm, &COMM_GRID(.ndim = NDIM, .dims = {dims[0], dims[1], dims[2], dims[3]}), &grid));
+    return grid;
+}
+
+void time_exchange(bench_t *bench, comm_t *comm, const char *title, const scene_t *scene)
+{
+    comm_grid_t *grid = create_grid(bench, comm, scene->grid);
+    comm_grid_t *plain_grid = scene->plain_comm ? create_grid(bench, scene->plain_comm, scene->grid) : NULL;
     exchange_t *exchange = bench_allocate(bench, sizeof *exchange);
     geometry_t *geometry = &exchange->geometry;
     exchange->bench = bench;
@@ -341,7 +383,10 @@ void time_exchange(bench_t *bench, comm_t *comm, const char *title, const scene_
     exchange->packed = bench_allocate(bench, geometry->ghost_bytes);
     exchange->ghosts = bench_allocate(bench, geometry->ghost_bytes);
 
-    (scene->handles ? declare_handles : create_plan)(exchange, grid);
+    if (scene->handles)
+        declare_handles(exchange, grid);
+    else
+        exchange->plan = create_plan(exchange, grid, false);
     for (int sends = 0; sends < 2; sends++) {
         declare_mpi_packed(exchange, sends);
         declare_mpi_typed(exchange, sends);
@@ -352,8 +397,14 @@ void time_exchange(bench_t *bench, comm_t *comm, const char *title, const scene_
                                                 : plan_step},
                              {"mpi_pack", BASELINE, mpi_packed_step},
                              {scene->subarrays ? "mpi_subarray" : "mpi_vector", BASELINE, mpi_typed_step}};
+    if (plain_grid) {
+        exchange->plain_plan = create_plan(exchange, plain_grid, true);
+        ways[3] = (way_t){scene->slices ? "comm_polled" : "direct", PEER, plain_plan_step};
+    }
+    if (scene->slices)
+        ways[4] = (way_t){"mpi_polled", PEER, mpi_polled_step};
 #ifdef BENCH_QMP
-    if (!scene->subarrays && geometry->region_count == 2) {
+    if (!plain_grid && !scene->subarrays && geometry->region_count == 2) {
         declare_qmp(exchange, false, &exchange->qmp_packed);
         declare_qmp(exchange, true, &exchange->qmp_strided);
         ways[3] = (way_t){"qmp_pack", PEER, qmp_packed_step};
@@ -364,5 +415,6 @@ void time_exchange(bench_t *bench, comm_t *comm, const char *title, const scene_
     size_t bytes = scene->corners ? geometry->ghost_bytes : geometry->ghost_bytes / (size_t)geometry->region_count;
     compare_ways(bench, title, bytes, ways, exchange);
     free_exchange(exchange);
+    must(bench, comm_grid_free(plain_grid));
     must(bench, comm_grid_free(grid));
 }

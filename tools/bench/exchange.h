@@ -19,8 +19,13 @@ typedef struct {
     bool even_only; /* fields are stored even-odd, and their even sites move */
     bool subarrays; /* MPI's datatypes; else vectors */
     bool handles;   /* latcomm's way; else a plan */
-    bool in_place;  /* that plan is tuned, and its field is the library's */
+    bool tuned;     /* that plan is */
+    bool in_place;  /* its field is the library's */
     bool with_sum;  /* an allreduce follows */
+    comm_schedule_t schedule;
+    long slices,
+        slice_steps;    /* the computing between a start and its wait; a way that polls does so after each slice */
+    comm_t *plain_comm; /* if set, a default plan on it is timed too, and polled if there is computing */
 } scene_t;
 
 /* A region of ghosts, and the sites that fill it on the rank that sends them. */

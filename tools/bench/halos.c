@@ -34,7 +34,60 @@ void bench_halo(bench_t *bench)
 
 void bench_halo_best(bench_t *bench)
 {
-    time_each_split(bench, bench->comm, "", face_extents, (scene_t){.in_place = true});
+    time_each_split(bench, bench->comm, "", face_extents, (scene_t){.tuned = true, .in_place = true});
+}
+
+void bench_halo_tuned(bench_t *bench)
+{
+    time_each_split(bench, bench->comm, "", face_extents, (scene_t){.tuned = true});
+}
+
+/* The computing lasts as long as two faces need on the link, so perfect overlap would halve a step. It doesn't depend
+ * on what any way achieves, so runs with other MPI settings can be compared by their microseconds. */
+void bench_overlap(bench_t *bench)
+{
+    const double link_bytes_per_second = 2e9 / 8, slice_seconds = 20e-6;
+    comm_t *threaded = NULL, *polled = NULL;
+    must(bench, comm_clone(bench->comm, &COMM_OPTIONS(.progress = COMM_ON), &threaded));
+    must(bench, comm_clone(bench->comm, &COMM_OPTIONS(.progress = COMM_OFF), &polled));
+    double speed = compute_steps_per_second();
+    must(bench, comm_allreduce(bench->comm, &speed, 1, COMM_DOUBLE, COMM_MAX));
+    for (int local = 16; local <= (bench->quick ? 16 : 24); local += 8) {
+        double seconds = 2.0 * local * local * local * HALF_SPINOR_BYTES / link_bytes_per_second;
+        for (int split = 0; split < NDIM; split += NDIM - 1) {
+            scene_t scene = {.local = local,
+                             .grid = {1, 1, 1, 1},
+                             .site_bytes = HALF_SPINOR_BYTES,
+                             .depth = 1,
+                             .fields = 1,
+                             .slices = (long)(seconds / slice_seconds),
+                             .slice_steps = (long)(slice_seconds * speed),
+                             .plain_comm = polled};
+            scene.grid[split] = 2;
+            char title[32];
+            snprintf(title, sizeof title, "%d^4 %c", local, "xyzt"[split]);
+            time_exchange(bench, threaded, title, &scene);
+        }
+    }
+    must(bench, comm_finalize(polled));
+    must(bench, comm_finalize(threaded));
+}
+
+void bench_merged(bench_t *bench)
+{
+    bench->round_seconds = 0.1; /* ranks may share cores */
+    for (int local = 2; local <= 4; local += 2) {
+        char title[32];
+        snprintf(title, sizeof title, "%d^4 on 2x2x2x1", local);
+        time_exchange(bench, bench->comm, title,
+                      &(scene_t){.local = local,
+                                 .grid = {2, 2, 2, 1},
+                                 .site_bytes = HALF_SPINOR_BYTES,
+                                 .depth = 1,
+                                 .fields = 1,
+                                 .schedule = COMM_HOST_MERGED,
+                                 .plain_comm = bench->comm});
+    }
 }
 
 void bench_message(bench_t *bench)

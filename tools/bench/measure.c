@@ -91,6 +91,27 @@ static double now(void)
     return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
 }
 
+void compute(long steps)
+{
+    for (uint64_t value = 3; steps > 0; steps--) {
+        value *= value;
+        __asm__ volatile("" : "+r"(value));
+    }
+}
+
+/* The trials are far shorter than a time slice, so the fastest has had the core to itself. */
+double compute_steps_per_second(void)
+{
+    enum { TRIALS = 100, STEPS = 200000 };
+    double fastest = INFINITY;
+    for (int trial = 0; trial < TRIALS; trial++) {
+        double start = now();
+        compute(STEPS);
+        fastest = fmin(fastest, now() - start);
+    }
+    return STEPS / fastest;
+}
+
 /* Seconds per iteration, on the slowest rank. */
 static double time_round(bench_t *bench, const way_t *way, void *state, int iterations)
 {

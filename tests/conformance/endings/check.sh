@@ -6,7 +6,7 @@ failed=0
 
 # expect WAY RANKS CODE PATTERN LINES: so many lines of the job's output match the pattern.
 expect() {
-    local output code
+    local code
     # shellcheck disable=SC2086 # the launcher is a command with its flags
     output=$(COMM_RANKS=$2 timeout 60 ${LAUNCHER:+$LAUNCHER $2} "$program" "$1" 2>&1)
     code=$?
@@ -26,7 +26,15 @@ expect own-code 2 7 comm_start 0
 expect early 2 1 'comm_wait.*rank 1' 1
 COMM_SHM=perhaps expect well 2 1 'COMM_SHM.*perhaps' 1
 COMM_VERIFI=1 expect well 2 0 'COMM_VERIFI.*did you mean COMM_VERIFY' 1
+expect clone-left 2 0 'alive at finalize: clone \(1\)' 2
+LAUNCHER='' SLURM_STEP_NUM_TASKS=4 expect well 1 0 'started 4 processes.*srun' 1
 if [[ $LAUNCHER ]]; then
+    expect suspend 2 0 'timed out' 0
+    expect other-busy 2 1 'no convergence' 1
+    if [[ $output != *'no convergence'*'still busy'* ]]; then
+        echo "the sentence came late: $output"
+        failed=1
+    fi
     LAUNCHER='' expect well 4 0 'COMM_RANKS is 4, but the job has 1 rank; .* mpiexec -n 4' 1
     expect others-hang 2 7 comm_wait 0
 fi

@@ -1,6 +1,8 @@
 /* Jobs that end badly in the way that the argument names. check.sh looks at what is left of them. */
 #include "comm.h"
 
+#include <signal.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -12,9 +14,49 @@ static int wait_for_last_rank(comm_t *comm)
     return comm_wait(recv);
 }
 
+static int leave_a_clone(comm_t *comm)
+{
+    comm_t *clone;
+    COMM_TRY(comm_clone(comm, NULL, &clone));
+    return comm_rank(comm) == 1 && comm_barrier(clone) != COMM_ERR_PEER;
+}
+
+/* Every process is stopped for longer than the timeout, while rank 1 waits for rank 0. */
+static int suspend(comm_t *comm)
+{
+    comm_t *hasty;
+    COMM_TRY(comm_clone(comm, &COMM_OPTIONS(.timeout = 2), &hasty));
+    pid_t self = getpid();
+    if (fork() == 0) {
+        usleep(100000);
+        kill(self, SIGSTOP);
+        usleep(2500000);
+        kill(self, SIGCONT);
+        _exit(0);
+    }
+    for (int nap = 0; comm_rank(comm) == 0 && nap < 30; nap++)
+        usleep(10000);
+    COMM_TRY(comm_barrier(hasty));
+    return comm_finalize(hasty);
+}
+
+/* The sentence must come long before the abort, and so before this rank's line. */
+static int stay_busy(void)
+{
+    sleep(2);
+    fputs("still busy\n", stderr);
+    return 0;
+}
+
 static int end_badly(comm_t *comm, void *way)
 {
     comm_grid_t *grid;
+    if (strcmp(way, "clone-left") == 0)
+        return leave_a_clone(comm);
+    if (strcmp(way, "suspend") == 0)
+        return suspend(comm);
+    if (strcmp(way, "other-busy") == 0)
+        return comm_rank(comm) == 0 ? stay_busy() : comm_fail(COMM_ERR_STATE, "no convergence");
     if (strcmp(way, "bad-grid") == 0)
         return comm_grid_create(comm, &COMM_GRID(.ndim = 4, .dims = {1, 1, 1, 2}), &grid);
     if (strcmp(way, "well") == 0)

@@ -1,0 +1,49 @@
+/* Leaving between a start and its wait. */
+#include "traffic.h"
+
+enum { TAG = 5 };
+
+static const size_t sizes[] = {8, 20000, MIB, COMM_SHM_MESSAGE_LIMIT + 8};
+
+CONFORMANCE(abandon, a_receive_that_nobody_sends_to_is_safe_at_once)
+{
+    for (int i = 0; i < COUNT_OF(sizes); i++) {
+        void *buffer = conformance_allocate(comm, sizes[i]);
+        comm_request_t *recv = started_recv(comm, comm_contiguous(buffer, sizes[i]), previous_rank(comm), TAG);
+        FAILS(comm_request_free(recv), COMM_ERR_STATE, "comm_request_abandon");
+        OK(comm_request_abandon(recv));
+        free(buffer);
+        await_all_ranks(comm);
+        CHECK(pass_round(comm, i, TAG) == i, "the abandoned receive took a later message");
+        await_all_ranks(comm);
+    }
+    OK(comm_request_abandon(NULL));
+}
+
+CONFORMANCE(abandon, a_send_that_has_arrived_needs_no_wait, .ranks = 2)
+{
+    for (int i = 0; i < COUNT_OF(sizes) - 1; i++) {
+        unsigned char *expected = seeded_bytes(comm, sizes[i], 3),
+                      *data = seeded_bytes(comm, sizes[i], 3 + (uint64_t)comm_rank(comm));
+        comm_buffer_t buffer = comm_contiguous(data, sizes[i]);
+        comm_request_t *send = comm_rank(comm) == 0 ? started_send(comm, buffer, 1, TAG) : NULL;
+        if (!send)
+            finish_request(comm, started_recv(comm, buffer, 0, TAG));
+        await_all_ranks(comm);
+        OK(comm_request_abandon(send));
+        CHECK(memcmp(data, expected, sizes[i]) == 0, "%zu bytes arrived wrong", sizes[i]);
+        free(expected);
+        free(data);
+    }
+}
+
+CONFORMANCE(abandon, a_group_goes_before_its_members)
+{
+    int value = 0;
+    comm_request_t *recv = declared_recv(comm, VALUE(value), previous_rank(comm), TAG), *group;
+    OK(comm_declare_group(comm, &recv, 1, &group));
+    OK(comm_start(group));
+    FAILS(comm_request_abandon(recv), COMM_ERR_STATE, "free the group first");
+    FAILS(comm_request_abandon(group), COMM_ERR_IN_USE, "abandon them too");
+    OK(comm_request_abandon(recv));
+}

@@ -1,0 +1,57 @@
+/* Rank 0 fails at one point of a program that has messages, a plan, a collective and a clone in flight, with all its
+ * buffers on the stack. The argument is the number of the point. */
+#include "comm.h"
+
+#include <stdlib.h>
+
+enum { LONG = 100000, SITE_BYTES = 20000 };
+
+/* Each call is followed by a point. */
+#define STEP(call)                                                                                                     \
+    do {                                                                                                               \
+        COMM_TRY(call);                                                                                                \
+        if (comm_rank(comm) == 0 && points_left-- == 0)                                                                \
+            return comm_fail(COMM_ERR_STATE, "no convergence");                                                        \
+    } while (0)
+
+static int solve(comm_t *comm, void *point)
+{
+    int points_left = *(int *)point, other = 1 - comm_rank(comm);
+    char out[LONG] = {1}, in[LONG], in_clone[LONG], field[2 * SITE_BYTES] = {1};
+    double terms[LONG / 32] = {1}, sums[LONG / 32];
+    comm_t *clone;
+    comm_grid_t *grid;
+    comm_halo_t *halo;
+    comm_request_t *requests[5];
+    STEP(comm_clone(comm, NULL, &clone));
+    COMM_TRY(comm_grid_create(comm, &COMM_GRID(.ndim = 1), &grid));
+    COMM_TRY(comm_halo_create(grid, &COMM_HALO(.local = {2}, .site_bytes = SITE_BYTES), &halo));
+    COMM_TRY(comm_declare_send(comm, comm_contiguous(out, LONG), other, 0, &requests[0]));
+    COMM_TRY(comm_declare_recv(comm, comm_contiguous(in, LONG), other, 0, &requests[1]));
+    COMM_TRY(comm_declare_send(clone, comm_contiguous(out, LONG), other, 0, &requests[2]));
+    COMM_TRY(comm_declare_recv(clone, comm_contiguous(in_clone, LONG), other, 0, &requests[3]));
+    STEP(comm_declare_collective(comm,
+                                 &COMM_COLLECTIVE(.kind = COMM_ALLREDUCE, .send = terms, .recv = sums,
+                                                  .count = LONG / 32, .type = COMM_DOUBLE, .op = COMM_SUM),
+                                 &requests[4]));
+    STEP(comm_start(requests[0]));
+    COMM_TRY(comm_barrier(comm)); /* so that the receive matches at its start, and can't be canceled */
+    STEP(comm_start(requests[1]));
+    COMM_TRY(comm_start(requests[3]));
+    STEP(comm_start(requests[2]));
+    STEP(comm_halo_start(halo, field));
+    STEP(comm_start(requests[4]));
+    STEP(comm_halo_wait(halo));
+    STEP(comm_wait(requests[4]));
+    COMM_TRY(comm_wait(requests[0]));
+    STEP(comm_wait(requests[1]));
+    COMM_TRY(comm_wait(requests[2]));
+    STEP(comm_wait(requests[3]));
+    return comm_rank(comm) == 0 ? comm_fail(COMM_ERR_ARGUMENT, "there is no such point") : COMM_OK;
+}
+
+int main(int argc, char **argv)
+{
+    int point = argc == 2 ? (int)strtol(argv[1], NULL, 10) : 0;
+    return comm_run(&argc, &argv, NULL, solve, &point);
+}

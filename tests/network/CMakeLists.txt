@@ -1,0 +1,20 @@
+add_executable(network_messages messages.c)
+target_link_libraries(network_messages PRIVATE test_support)
+comm_add_test(NAME network/messages RANKS 2 COMMAND network_messages)
+
+if(COMM_BACKEND STREQUAL "single")
+  add_executable(network_scale scale.c)
+  target_link_libraries(network_scale PRIVATE test_support)
+  comm_add_test(NAME network/scale COMMAND network_scale LABELS heavy TIMEOUT 300)
+elseif(COMM_BACKEND STREQUAL "mpi")
+  add_executable(network_mpi_calls mpi_calls.c)
+  target_link_libraries(network_mpi_calls PRIVATE test_support)
+  comm_add_test(NAME network/mpi_calls RANKS 2 COMMAND network_mpi_calls)
+  if(COMM_MPI_KIND STREQUAL "openmpi")
+    comm_add_test(NAME network/two_hosts COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/two_hosts.sh
+      $<TARGET_FILE:conformance> $<TARGET_FILE:lattice> $<TARGET_FILE:latcomm_command> LABELS heavy TIMEOUT 300)
+  elseif(COMM_MPI_KIND STREQUAL "mpich")
+    comm_add_test(NAME network/other_mpi COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/other_mpi.sh
+      $<TARGET_FILE:latcomm_command> LABELS heavy)
+  endif()
+endif()
