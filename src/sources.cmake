@@ -9,6 +9,7 @@ set(COMM_LAYERS
   redistribute
   box
   grid
+  split
   device_reduce
   exact
   collective

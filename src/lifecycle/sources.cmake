@@ -1,2 +1,2 @@
 comm_sources(
-  closing.c init.c opening.c run.c split.c)
+  closing.c init.c opening.c run.c)

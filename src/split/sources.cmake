@@ -1,0 +1,1 @@
+comm_sources(split.c)
