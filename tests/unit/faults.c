@@ -113,22 +113,22 @@ Test(faults, a_timeout_names_a_collective_of_the_backend)
     cr_assert(strstr(comm_error(), "own allreduce of 24 bytes between 2 hosts"), "%s", comm_error());
 }
 
-/* A wire that damages sends of one size, and in the last case the seals beside them too. */
-enum { DAMAGED_BYTES = 800, SEALED_ENVELOPE_BYTES = 40 };
-typedef enum { INTACT, FLIP_A_BIT, REPEAT_THE_BYTES, REPEAT_WITH_THE_SEAL } damage_t;
+/* A wire that damages sends of one size, and in the last case the checksums beside them too. */
+enum { DAMAGED_BYTES = 800, CHECKSUM_ENVELOPE_BYTES = 48 };
+typedef enum { INTACT, FLIP_A_BIT, REPEAT_THE_BYTES, REPEAT_WITH_THE_CHECKSUM } damage_t;
 static _Thread_local damage_t damage;
 
 static int start_damaged(comm_transfer_t *transfer, void *data, size_t bytes)
 {
-    static _Thread_local char wire[DAMAGED_BYTES], seal[SEALED_ENVELOPE_BYTES];
+    static _Thread_local char wire[DAMAGED_BYTES], checksum[CHECKSUM_ENVELOPE_BYTES];
     if (bytes == sizeof wire && damage < REPEAT_THE_BYTES) {
         memcpy(wire, data, bytes);
         wire[77] ^= (char)(damage == FLIP_A_BIT);
     }
-    if (bytes == sizeof seal && damage == REPEAT_WITH_THE_SEAL)
-        data = seal;
-    else if (bytes == sizeof seal)
-        memcpy(seal, data, bytes);
+    if (bytes == sizeof checksum && damage == REPEAT_WITH_THE_CHECKSUM)
+        data = checksum;
+    else if (bytes == sizeof checksum)
+        memcpy(checksum, data, bytes);
     return comm_backend_single()->start(transfer, bytes == sizeof wire ? wire : data, bytes);
 }
 
@@ -152,7 +152,7 @@ Test(faults, checking_names_the_link_and_sequence_number_of_a_damaged_message)
     static const char *const causes[] = {"", "arrived with", "has the bytes of", "came after"};
     comm_backend_t backend = *comm_backend_single();
     backend.start = start_damaged;
-    for (damage_t how = INTACT; how <= REPEAT_WITH_THE_SEAL; how++) {
+    for (damage_t how = INTACT; how <= REPEAT_WITH_THE_CHECKSUM; how++) {
         comm_options_t options = COMM_OPTIONS(.backend = &backend, .ranks = 2, .shm = COMM_OFF, .verify = COMM_OFF);
         cr_assert_eq(run_quietly(options, send_two_and_damage_one, &how), 0, "unchecked, damage goes unseen");
         options.verify = COMM_ON;
