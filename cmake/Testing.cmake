@@ -69,6 +69,7 @@ function(comm_add_test)
   if(COMM_SANITIZE)
     # hwloc's PCI probe leaks; tests ask for absurd sizes to see them refused.
     list(APPEND test_ENVIRONMENT HWLOC_COMPONENTS=-pci UBSAN_OPTIONS=print_stacktrace=1
+      "LSAN_OPTIONS=suppressions='${PROJECT_SOURCE_DIR}/tests/support/leaks.supp':print_suppressions=0"
       ASAN_OPTIONS=allocator_may_return_null=1 TSAN_OPTIONS=allocator_may_return_null=1:halt_on_error=1)
   endif()
   add_test(NAME ${test_NAME} COMMAND ${program} ${test_COMMAND})

@@ -2,6 +2,9 @@
 add_library(lattice_serial STATIC gauge_header.c header_lime.c header_nersc.c text.c link_update.c random.c statistics.c)
 target_include_directories(lattice_serial PUBLIC .)
 target_link_libraries(lattice_serial PUBLIC m)
+if(COMM_SANITIZE)
+  target_compile_definitions(lattice_serial PUBLIC LATTICE_SANITIZED)
+endif()
 # Vectors pass only between inlined functions, so notes on their calling convention don't apply.
 target_compile_options(lattice_serial PUBLIC $<$<COMPILE_LANGUAGE:C>:-Wno-psabi> PRIVATE -fno-math-errno)
 

@@ -8,6 +8,8 @@ enum { NDIM = 4, TIME = 3, COLORS = 3 };
 
 #ifdef __CUDACC__
 #define SITE_FUNCTION static __host__ __device__ __forceinline__
+#elif defined(LATTICE_SANITIZED) /* With every check inlined, the operator takes several times as long to compile. */
+#define SITE_FUNCTION static inline
 #else
 #define SITE_FUNCTION static inline __attribute__((always_inline))
 #endif

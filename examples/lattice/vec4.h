@@ -76,15 +76,9 @@ SITE_FUNCTION vec4_t vec4_scale(double factor, vec4_t a)
 
 /* Marks a static function to be compiled for AVX2 as well, and chosen when the program loads. AVX2 alone has no fused
  * multiply-add. It is off under the sanitizers, whose run time isn't ready that early. */
-#if defined(__x86_64__) && defined(__GLIBC__) && !defined(LATTICE_SCALAR) && !defined(__SANITIZE_THREAD__)
+#if defined(__x86_64__) && defined(__GLIBC__) && !defined(LATTICE_SCALAR) && !defined(LATTICE_SANITIZED)
 #define VECTORIZED __attribute__((target_clones("avx2", "default")))
-#ifdef __has_feature
-#if __has_feature(thread_sanitizer) || __has_feature(memory_sanitizer)
-#undef VECTORIZED
-#endif
-#endif
-#endif
-#ifndef VECTORIZED
+#else
 #define VECTORIZED
 #endif
 
