@@ -57,9 +57,9 @@ COMM_API int comm_cuda_route(const comm_t *comm, int peer, comm_route_t *route);
 /* From now on the plan's exchanges are ordered by `stream`, which may be NULL for the legacy default stream. A start
  * follows the work that is queued there. Work that is queued after a wait, or after a test that reports completion,
  * sees the ghosts. A wait blocks the host only in three cases: until the faces arrive on the staged and GPU-aware
- * routes, with COMM_STAGED until the neighbours have queued their stages, and among threads that share a GPU until the
- * neighbours have started. It is refused during an exchange. Ordering a new stream after the old one is up to the
- * caller. */
+ * routes, with COMM_STAGED or COMM_HOST_MERGED until the neighbours have queued their stages, and among threads that
+ * share a GPU until the neighbours have started. It is refused during an exchange. Ordering a new stream after the old
+ * one is up to the caller. */
 COMM_API int comm_cuda_halo_set_stream(comm_halo_t *halo, comm_stream_t stream);
 
 /* Waits on the host for the plan's stream, and returns the plan's failure if it has had one. */
@@ -68,7 +68,7 @@ COMM_API int comm_cuda_halo_synchronize(comm_halo_t *halo);
 /* Whether a start with its wait can be captured in a CUDA graph, on this rank and with the faces now selected. If not,
  * *reason says why; `reason` may be NULL. A graph may be replayed any number of times while the plan lives, also
  * between ordinary exchanges on the same stream. All ranks must capture the same exchanges, and must start captured
- * COMM_STAGED plans in one order. */
+ * COMM_STAGED and COMM_HOST_MERGED plans in one order. */
 COMM_API bool comm_cuda_halo_can_capture(const comm_halo_t *halo, const char **reason);
 
 /* From now on a message, a sum declared below, or every member of a group is ordered by `stream` in the same way, and

@@ -1,4 +1,5 @@
 /* Where a plan's ghosts and send buffers are, and how they travel. */
+#include "core/progress_thread.h"
 #include "halo/halo.h"
 
 static comm_view_t field_view(const comm_halo_t *halo, int field)
@@ -170,6 +171,7 @@ int comm_halo_route(const comm_halo_t *halo, unsigned region, comm_route_t *rout
     int index;
     COMM_TRY(lc_halo_find_region(halo, 0, region, __func__, &index));
     LC_REQUIRE(halo->plan.comm, __func__, route);
+    LC_ENTER(halo->plan.comm);
     const lc_program_t *program = &halo->plan.forward;
     *route = (comm_route_t){program->regions[index].receives ? COMM_ROUTE_SELF : COMM_ROUTE_NONE, ""};
     for (int p = program->regions[index].first_arrival; p >= 0; p = program->sections[p].next_arrival) {
@@ -188,6 +190,7 @@ int comm_halo_traffic(const comm_halo_t *halo, int *messages, size_t *bytes)
     LC_REQUIRE(NULL, __func__, halo);
     LC_REQUIRE(halo->plan.comm, __func__, messages);
     LC_REQUIRE(halo->plan.comm, __func__, bytes);
+    LC_ENTER(halo->plan.comm);
     *messages = 0;
     *bytes = 0;
     for (int m = halo->plan.forward.receive_count; m < halo->plan.forward.message_count; m++) {

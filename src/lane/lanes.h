@@ -1,7 +1,8 @@
-/* Lanes: one-way links of a fixed capacity, agreed once, on which plans exchange with no matching and one copy.
+/* Lanes are the one-way links of a fixed capacity on which plans exchange. Their two ends are paired once, at creation.
  *
- * Within a host a lane's outbox is the receiver's inbox. It has two slots, and a send is done once the receiver has
- * posted the same exchange, which frees the other slot: so an outbox may always be written while its lane is idle.
+ * Between hosts, a lane is one message of the backend's, matched by a tag of its own. Within a host nothing is matched:
+ * the sender's outbox is the receiver's inbox, so one copy moves the data. That memory has two slots. A send is done
+ * once the receiver has posted the same exchange, which frees the other slot, so an idle lane's outbox may be written.
  * Lanes count their own exchanges, and any subset may be used at a time, as long as both ends do the same. */
 #ifndef LC_LANES_H
 #define LC_LANES_H

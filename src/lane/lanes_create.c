@@ -1,4 +1,6 @@
-/* Pairing the ends of lanes, and giving them memory. */
+/* Pairs the two ends of each lane, and gives it memory. All lanes between two ranks form a bundle. Each rank of the
+ * pair allocates a block of shared memory for what it receives, and tells the other in one handshake. If either has no
+ * block, the bundle's lanes take the backend. */
 #include "base/hash.h"
 #include "base/pages.h"
 #include "bootstrap/agree.h"
@@ -12,7 +14,7 @@
 
 /* What the two ends of a bundle tell each other. */
 typedef struct {
-    uint64_t block; /* 0 if this end has none */
+    uint64_t block; /* the offset of its block in shared memory, or 0 if it has none */
     uint64_t receives_hash, sends_hash;
     lc_tag_run_t tags;
 } offer_t;
@@ -27,7 +29,8 @@ static size_t padded(size_t bytes)
     return (bytes + LC_LINE_PAIR_BYTES - 1) / LC_LINE_PAIR_BYTES * LC_LINE_PAIR_BYTES;
 }
 
-/* Copies and the kernel's own are slower into memory that starts a little way into a page. */
+/* Copies, including those that the kernel makes for MPI, are slower if their destination starts a little way into a
+ * page. */
 static size_t alignment_of(const lc_lane_spec_t *spec)
 {
     if (spec->whole_pages)
@@ -97,9 +100,8 @@ static void init_message(comm_t *comm, lc_lane_t *lane, uint32_t tag, unsigned f
     lc_message_init(&lane->message, comm, flags, lane->spec.rank, LC_SPACE_LANE, tag, lane->label);
 }
 
-/* A block has a counter for each lane, those that it receives first; then two checksums, descriptors and slots for each
- * of those.
- */
+/* A block starts with a counter for each lane of the bundle, the receives first. Then come two checksums for each
+ * receive, and then each receive's two descriptors and two slots. */
 static size_t checksums_offset(const lc_bundle_t *bundle)
 {
     return padded((size_t)(bundle->receives + bundle->sends) * sizeof(atomic_uint));
@@ -136,7 +138,7 @@ static int prepare_bundle(comm_t *comm, const char *call, lc_bundle_t *bundle, o
         bundle->is_private = true;
         if (!bundle->mine)
             return lc_out_of_memory(comm, call);
-        memset(bundle->mine, 0, bytes); /* as a shared block is: the counters, and the padding that checksums cover */
+        memset(bundle->mine, 0, bytes); /* counters start at 0, and checksums cover a message's padding too */
     } else if (route == COMM_ROUTE_SHM) {
         bundle->mine = lc_shared_allocate(comm, bytes, first->spec.rank == comm->rank ? 1 : 2);
         offer->block = bundle->mine ? lc_shared_offset(comm, bundle->mine) : 0;
