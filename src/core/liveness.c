@@ -42,7 +42,10 @@ static bool process_lives(const lc_family_t *family, int global_rank)
         places[global_rank].pid_namespace != places[family->root->rank].pid_namespace)
         return true;
     int pid = places[global_rank].pid;
-    struct pollfd process = {.fd = (int)syscall(SYS_pidfd_open, pid, 0), .events = POLLIN};
+    static atomic_bool is_missing; /* as under valgrind 3.19, which prints a warning for each attempt */
+    errno = ENOSYS;
+    struct pollfd process = {.fd = is_missing ? -1 : (int)syscall(SYS_pidfd_open, pid, 0), .events = POLLIN};
+    is_missing = process.fd < 0 && errno == ENOSYS;
     if (process.fd < 0)
         return errno != ESRCH && (kill(pid, 0) == 0 || errno != ESRCH);
     bool exited = poll(&process, 1, 0) > 0;
