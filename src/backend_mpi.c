@@ -85,13 +85,24 @@ static int open_mpi(const comm_backend_open_t *how, comm_channel_t **channel, co
     return wrap(comm, channel);
 }
 
+/* A message that nothing received would reach the next communicator to get this one's context, so such a communicator
+ * is left to MPI_Finalize. The first probe may only make progress. */
+static void free_unless_it_holds_messages(MPI_Comm *comm)
+{
+    int found = 0;
+    for (int probes = 0; probes < 2 && !found; probes++)
+        MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, *comm, &found, MPI_STATUS_IGNORE);
+    if (!found)
+        MPI_Comm_free(comm);
+}
+
 static void close_mpi(comm_channel_t *channel)
 {
     int ended = 0;
     MPI_Finalized(&ended);
     if (!ended) {
         lc_mpi_absorb_credits(channel);
-        MPI_Comm_free(&((lc_mpi_channel_t *)channel)->comm);
+        free_unless_it_holds_messages(&((lc_mpi_channel_t *)channel)->comm);
     }
     lc_mpi_started_free(&((lc_mpi_channel_t *)channel)->started);
     free(channel);

@@ -47,3 +47,24 @@ CONFORMANCE(abandon, a_group_goes_before_its_members)
     FAILS(comm_request_abandon(group), COMM_ERR_IN_USE, "abandon them too");
     OK(comm_request_abandon(recv));
 }
+
+/* MPICH gives a freed communicator's context to the next one, together with any message that nothing received. */
+CONFORMANCE(abandon, a_message_that_was_never_received_does_not_reach_a_later_family, .min_ranks = 2)
+{
+    for (int value = 1; value <= 2; value++) {
+        comm_t *family;
+        OK(comm_clone(comm, &COMM_OPTIONS(.ranks_per_host = 1, .verify = COMM_OFF), &family));
+        comm_request_t *send = started_send(family, VALUE(value), next_rank(family), 0);
+        pass_round(family, 0, 1); /* this follows the message, which has therefore arrived */
+        if (value == 2) {
+            int got = 0;
+            finish_request(family, started_recv(family, VALUE(got), previous_rank(family), 0));
+            CHECK(got == 2, "the earlier family's message arrived");
+            OK(comm_wait(send));
+        }
+        int status = comm_request_abandon(send);
+        CHECK(status == COMM_OK || status == COMM_ERR_IN_USE, "%s", comm_error());
+        await_all_ranks(comm);
+        OK(comm_finalize(family));
+    }
+}
