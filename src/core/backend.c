@@ -50,6 +50,7 @@ bool lc_backend_release(lc_family_t *family, comm_transfer_t *transfer, lc_buffe
         let_finish(backend, transfer);
     if (backend->slots.release(transfer))
         return true;
+    backend->transfers_kept++;
     if (owner != LC_OWN_MEMORY) {
         backend->buffers_kept++;
         backend->gave_up_at = lc_now();

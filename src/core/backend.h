@@ -15,8 +15,9 @@ typedef struct {
     bool checks_thread; /* only `opener` may call it, and no warning has been given yet */
     pthread_t opener;
 
-    uint64_t buffers_kept; /* counts the users' buffers that it may still use, though their transfers were released */
-    uint64_t gave_up_at;   /* when the last of those was counted */
+    uint64_t transfers_kept; /* counts the released transfers that may still use their buffers, whoever owns those */
+    uint64_t buffers_kept;   /* counts the users' buffers that it may still use, though their transfers were released */
+    uint64_t gave_up_at;     /* when the last of those was counted */
 } lc_backend_t;
 
 void lc_backend_init(lc_backend_t *backend, const comm_backend_t *given, const comm_backend_limits_t *limits);

@@ -280,20 +280,34 @@ int lc_lanes_create(comm_t *comm, const char *call, const char *label, const lc_
     return status;
 }
 
+/* Defined only in a program that is linked with LeakSanitizer. */
+/* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+__attribute__((weak, visibility("default"))) void __lsan_ignore_object(const void *memory);
+
+/* A backend that can't withdraw a message may yet use its slot, so that one is never freed. Only a plain tagged message
+ * tells whether it was withdrawn. */
+static void destroy_lane(comm_t *comm, lc_lane_t *lane)
+{
+    bool was_active = lane->message.active;
+    uint64_t kept_before = comm->family->backend.transfers_kept;
+    if (was_active)
+        lc_lane_tags_note_abandoned(comm);
+    lc_message_destroy(&lane->message);
+    if (lane->direct || lane->slots[0] == lane->spec.device_memory)
+        return;
+    bool is_withdrawn = lane->message.path == LC_PATH_TAGGED && comm->family->backend.transfers_kept == kept_before;
+    if (!was_active || is_withdrawn || lc_has_thread_ranks(comm))
+        free(lane->slots[0]);
+    else if (__lsan_ignore_object)
+        __lsan_ignore_object(lane->slots[0]);
+}
+
 void lc_lanes_destroy(lc_lanes_t *lanes)
 {
     if (!lanes)
         return;
-    for (int i = 0; i < lanes->count; i++) {
-        lc_lane_t *lane = &lanes->lanes[i];
-        /* A backend that can't withdraw a message may yet use its slot, so that one is never freed. */
-        bool in_use = lane->message.active && !lc_has_thread_ranks(lanes->comm);
-        if (lane->message.active)
-            lc_lane_tags_note_abandoned(lanes->comm);
-        lc_message_destroy(&lane->message);
-        if (!lane->direct && !in_use && lane->slots[0] != lane->spec.device_memory)
-            free(lane->slots[0]);
-    }
+    for (int i = 0; i < lanes->count; i++)
+        destroy_lane(lanes->comm, &lanes->lanes[i]);
     for (int i = 0; i < lanes->bundle_count; i++) {
         release_blocks(lanes->comm, &lanes->bundles[i]);
         lc_lane_tags_give(lanes->comm, &lanes->bundles[i].tags);
