@@ -85,25 +85,24 @@ static int open_mpi(const comm_backend_open_t *how, comm_channel_t **channel, co
     return wrap(comm, channel);
 }
 
-/* A message that nothing received would reach the next communicator to get this one's context, so such a communicator
- * is left to MPI_Finalize. The first probe may only make progress. */
-static void free_unless_it_holds_messages(MPI_Comm *comm)
+/* MPI gives a freed communicator's context to a later one, and with it any message that was never received. So a
+ * communicator that may have such a message is left to MPI_Finalize. */
+static void free_communicator(lc_mpi_channel_t *channel)
 {
-    int found = 0;
-    for (int probes = 0; probes < 2 && !found; probes++)
-        MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, *comm, &found, MPI_STATUS_IGNORE);
-    if (!found)
-        MPI_Comm_free(comm);
+    int has_unmatched = 0;
+    lc_mpi_absorb_credits(channel);
+    for (int probes = 0; probes < 2 && !has_unmatched; probes++) /* the first may only make progress */
+        MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, channel->comm, &has_unmatched, MPI_STATUS_IGNORE);
+    if (!has_unmatched && !channel->has_abandoned)
+        MPI_Comm_free(&channel->comm);
 }
 
 static void close_mpi(comm_channel_t *channel)
 {
     int ended = 0;
     MPI_Finalized(&ended);
-    if (!ended) {
-        lc_mpi_absorb_credits(channel);
-        free_unless_it_holds_messages(&((lc_mpi_channel_t *)channel)->comm);
-    }
+    if (!ended)
+        free_communicator(channel);
     lc_mpi_started_free(&((lc_mpi_channel_t *)channel)->started);
     free(channel);
     if (--open_channels == 0 && started_here && !ended)

@@ -39,6 +39,7 @@ typedef struct {
     MPI_Comm comm;
     int rank, size;
     bool guards_receives;
+    bool has_abandoned; /* a transfer was released before it was done */
     lc_mpi_started_t started;
     lc_mpi_credits_t credits[]; /* by rank */
 } lc_mpi_channel_t;

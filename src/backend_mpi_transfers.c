@@ -271,6 +271,7 @@ bool lc_mpi_release(comm_transfer_t *transfer)
 {
     lc_mpi_transfer_t *self = transfer;
     if (!self->result.done) {
+        self->channel->has_abandoned = true;
         self->is_canceling = self->kind == RECEIVE;
         if (self->is_canceling)
             MPI_Cancel(request_of(self));
