@@ -269,6 +269,7 @@ int comm_alltoall(comm_t *comm, const void *send, void *recv, size_t bytes)
 static __attribute__((noinline)) int allreduce(comm_t *comm, void *data, size_t count, comm_type_t type, comm_op_t op,
                                                const char *call)
 {
+    LC_ENTER(comm);
     bool may_be_cached = comm && data && count <= LC_SHORT_ARRAY && !comm->collectives->shm &&
                          !comm->collectives->out_of_step && !LC_OBSERVING(comm) && !lc_on_device(comm, data);
     lc_cached_t *cached =
@@ -281,9 +282,8 @@ static __attribute__((noinline)) int allreduce(comm_t *comm, void *data, size_t 
 /* The shortcuts here and above skip only checks and look-ups: run_named takes the same steps. */
 int comm_allreduce(comm_t *comm, void *data, size_t count, comm_type_t type, comm_op_t op)
 {
-    LC_ENTER(comm);
-    if (comm && data && is_sum_of_one_double(count, type, op) && lc_is_small_host(comm) && !LC_OBSERVING(comm) &&
-        !lc_on_device(comm, data))
+    if (comm && data && !comm->progress_thread && is_sum_of_one_double(count, type, op) && lc_is_small_host(comm) &&
+        !LC_OBSERVING(comm) && !lc_on_device(comm, data))
         return in_step_unless_failed(comm, lc_shm_collective_sum(comm->collectives->shm, __func__, data));
     return allreduce(comm, data, count, type, op, __func__);
 }

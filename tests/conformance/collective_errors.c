@@ -176,11 +176,9 @@ CONFORMANCE(collective, requests_may_be_abandoned_in_flight, .min_ranks = 2)
         double plain[COUNT];
         comm_exact_t exact;
     } *buffers = conformance_allocate(comm, sizeof *buffers);
-    comm_t *team = NULL;
     comm_request_t *exact = NULL;
-    OK(comm_split(comm, 0, 0, &team));
-    OK(comm_declare_exact_allreduce(team, &buffers->exact, 1, &exact));
-    int status = comm_request_abandon(started_sum(team, buffers->plain, COUNT));
+    OK(comm_declare_exact_allreduce(comm, &buffers->exact, 1, &exact));
+    int status = comm_request_abandon(started_sum(comm, buffers->plain, COUNT));
     CHECK(status == COMM_OK || status == COMM_ERR_IN_USE, "%s", comm_error());
     if (comm_rank(comm) > 0)
         OK(comm_barrier(comm));
@@ -191,14 +189,13 @@ CONFORMANCE(collective, requests_may_be_abandoned_in_flight, .min_ranks = 2)
         OK(comm_barrier(comm));
 
     double sum = 1;
-    comm_request_t *next = started_sum(team, &sum, 1);
+    comm_request_t *next = started_sum(comm, &sum, 1);
     OK(comm_wait(next));
     CHECK(sum == comm_size(comm), "the next sum is %g", sum);
     OK(comm_request_free(next));
     OK(comm_barrier(comm));
     for (size_t i = 0; i < sizeof *buffers; i++)
         CHECK(((unsigned char *)buffers)[i] == 0x5a, "byte %zu was written", i);
-    OK(comm_free(team));
     if (status == COMM_OK)
         free(buffers);
 } /* NOLINT(clang-analyzer-unix.Malloc): the backend may keep the buffer */
