@@ -93,12 +93,14 @@ int comm_placement_exchange(const comm_placement_options_t *options, const comm_
                             comm_order_t order, int rank, comm_exchange_t *exchange)
 {
     LC_REQUIRE(NULL, __func__, exchange);
-    *exchange = (comm_exchange_t){0};
+    comm_exchange_t made = {0};
     hosts_t hosts = {placement, order, .rank = rank};
     lc_program_t program = {0};
-    int status = plan_rank(__func__, options, hosts, COMM_DIRECT, &program, exchange->local);
+    int status = plan_rank(__func__, options, hosts, COMM_DIRECT, &program, made.local);
     for (int m = 0; status == COMM_OK && m < program.message_count; m++)
-        exchange->messages[exchange->count++] = describe(&program.messages[m], &hosts);
+        made.messages[made.count++] = describe(&program.messages[m], &hosts);
+    if (status == COMM_OK)
+        *exchange = made;
     lc_program_free(&program);
     return status;
 }
