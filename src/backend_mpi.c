@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <time.h>
 
 /* MPI starts once in a process, so the record of who must end it is the process's too. */
 static atomic_int open_channels;
@@ -97,6 +98,16 @@ static void free_communicator(lc_mpi_channel_t *channel)
         MPI_Comm_free(&channel->comm);
 }
 
+/* MPICH 4.0 over UCX's TCP hangs in MPI_Finalize if one rank is already there while another still polls: the first
+ * gets its connections closed, and then stops answering. A pause lets all ranks get past their last poll. */
+static void end_mpi(void)
+{
+#if defined(MPICH_NUMVERSION) && MPICH_NUMVERSION < 40100000
+    nanosleep(&(struct timespec){.tv_nsec = 20000000}, NULL);
+#endif
+    MPI_Finalize();
+}
+
 static void close_mpi(comm_channel_t *channel)
 {
     int ended = 0;
@@ -106,7 +117,7 @@ static void close_mpi(comm_channel_t *channel)
     lc_mpi_started_free(&((lc_mpi_channel_t *)channel)->started);
     free(channel);
     if (--open_channels == 0 && started_here && !ended)
-        MPI_Finalize();
+        end_mpi();
 }
 
 static int split(comm_channel_t *channel, const comm_backend_split_t *how, comm_channel_t **part)
