@@ -18,6 +18,7 @@ typedef struct {
     bool mixes_routes;   /* some lanes take the backend, and some don't */
     struct {
         bool pending, on_backend;
+        bool has_policy; /* its messages may be long enough for the kind of stores to matter */
     } lane[];
 } host_t;
 
@@ -47,7 +48,7 @@ static inline bool is_done(host_t *host, const lc_halo_message_t *message, const
     return true;
 }
 
-static void send_message(host_t *host, const lc_halo_message_t *message)
+static inline __attribute__((always_inline)) void send_message(host_t *host, const lc_halo_message_t *message)
 {
     const lc_program_t *program = host->driver.program;
     const lc_halo_plan_t *plan = host->driver.plan;
@@ -62,16 +63,18 @@ static void send_message(host_t *host, const lc_halo_message_t *message)
     }
     char *outbox = lc_lane_outbox(host->lanes, lane);
     size_t copied = message->loan_count ? lc_loans_lend(host->loans, message) : message->bytes;
+    lc_store_policy_t *policy = host->lane[lane].has_policy ? lc_lane_store_policy(host->lanes, lane, copied) : NULL;
     lc_peer_copy_t copy;
-    lc_peer_copy_begin(&copy, plan->spec.send_buffers ? NULL : lc_lane_store_policy(host->lanes, lane, copied), copied);
-    for (int s = message->sections.first; copied && s < message->sections.first + message->sections.count; s++) {
+    lc_peer_copy_begin(&copy, policy, copied);
+    for (int s = message->sections.first, end = s + message->sections.count; copied && s < end; s++) {
         const lc_section_t *section = &program->sections[s];
         if (!lc_is_selected(program, section->region) || (copied < message->bytes && lc_loans_lent(host->loans, s)))
             continue;
         plan->buffers[lc_section_buffer(program, s)] = outbox + section->offset;
-        run_jobs(host, section->jobs, &copy);
+        run_jobs(host, section->jobs, policy ? &copy : NULL);
     }
-    lc_lanes_end_copy(host->lanes, &copy);
+    if (policy)
+        lc_lanes_end_copy(host->lanes, &copy);
     lc_lane_send(host->lanes, lane, message->bytes);
 }
 
@@ -135,9 +138,10 @@ static int start(lc_halo_driver_t *driver, const char *call)
     host->next_send = program->receive_count;
     const lc_halo_message_t *message = program->messages, *sends = message + program->receive_count;
     for (; message < sends; message++) {
-        host->lane[message->lane].pending = message->bytes != 0;
-        if (message->bytes)
-            lc_lane_receive(host->lanes, message->lane, message->bytes);
+        if (message->bytes == 0)
+            continue;
+        host->lane[message->lane].pending = true;
+        lc_lane_receive(host->lanes, message->lane, message->bytes);
     }
     for (; host->mixes_routes && message < program->messages + program->message_count; message++)
         if (message->stage == 0 && message->bytes && host->lane[message->lane].on_backend)
@@ -272,6 +276,8 @@ int lc_halo_host_open(lc_halo_plan_t *plan, const char *call, int status, lc_hal
     COMM_TRY(lc_lanes_create(plan->comm, call, plan->spec.label, plan->lanes, plan->lane_count, &host->lanes));
     for (int lane = 0; lane < plan->lane_count; lane++) {
         host->lane[lane].on_backend = route(*driver, lane).kind == COMM_ROUTE_BACKEND;
+        host->lane[lane].has_policy =
+            !plan->spec.send_buffers && lc_lane_store_policy(host->lanes, lane, plan->lanes[lane].capacity);
         host->mixes_routes |= host->lane[lane].on_backend != host->lane[0].on_backend;
     }
     if (plan->spec.in_place)
