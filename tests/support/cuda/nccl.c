@@ -100,28 +100,28 @@ static struct sockaddr_un address_of(const unique_id_t *id, int rank)
     return address;
 }
 
-ncclResult_t ncclCommInitRank(ncclComm_t *comm, int size, ncclUniqueId given, int rank)
+ncclResult_t ncclCommInitRank(ncclComm_t *comm, int size, ncclUniqueId id, int rank)
 {
     if (size > MOST_RANKS)
         return ncclInvalidArgument;
-    unique_id_t id;
-    memcpy(&id, &given, sizeof id);
-    sleep_for(id.start_milliseconds);
+    unique_id_t contents;
+    memcpy(&contents, &id, sizeof contents);
+    sleep_for(contents.start_milliseconds);
     ncclComm_t made = standin_allocate(sizeof *made);
     pthread_mutex_lock(&standin_lock);
     *made = (struct ncclComm){.next = all_comms,
                               .rank = rank,
                               .size = size,
                               .gpu = standin_gpu(),
-                              .start_milliseconds = id.start_milliseconds};
+                              .start_milliseconds = contents.start_milliseconds};
     all_comms = made;
     pthread_mutex_unlock(&standin_lock);
-    struct sockaddr_un address = address_of(&id, rank);
+    struct sockaddr_un address = address_of(&contents, rank);
     int listener = socket(AF_UNIX, SOCK_STREAM, 0);
     if (bind(listener, (struct sockaddr *)&address, sizeof address) != 0 || listen(listener, MOST_RANKS) != 0)
         standin_die("no socket for NCCL");
     for (int peer = 0; peer < size; peer++) {
-        address = address_of(&id, peer);
+        address = address_of(&contents, peer);
         made->out[peer] = socket(AF_UNIX, SOCK_STREAM, 0);
         while (connect(made->out[peer], (struct sockaddr *)&address, sizeof address) != 0)
             nap();
