@@ -81,3 +81,14 @@ endfunction()
 function(comm_skip_test name reason)
   comm_add_test(NAME ${name} COMMAND sh -c "echo \"$0\" && exit 77" "${reason}")
 endfunction()
+
+# comm_add_installed_test(...) is comm_add_test for a script that sources tests/install/common.sh. All such tests share
+# one installation. The script also gets $CC, $BACKEND, $MPI_KIND (openmpi, mpich, other or empty) and $SANITIZE.
+set(COMM_PREFIX_LINK ${PROJECT_BINARY_DIR}/installed)
+function(comm_add_installed_test)
+  cmake_parse_arguments(PARSE_ARGV 0 test "" "NAME;TIMEOUT" "COMMAND;ENVIRONMENT;LABELS")
+  comm_add_test(NAME ${test_NAME} COMMAND ${test_COMMAND} TIMEOUT ${test_TIMEOUT} LABELS install ${test_LABELS}
+    ENVIRONMENT PREFIX_LINK=${COMM_PREFIX_LINK} CC=${CMAKE_C_COMPILER} "CMAKE_GENERATOR=${CMAKE_GENERATOR}"
+      BACKEND=${COMM_BACKEND} MPI_KIND=${COMM_MPI_KIND} SANITIZE=${COMM_SANITIZE} ${test_ENVIRONMENT})
+  set_tests_properties(${test_NAME} PROPERTIES FIXTURES_REQUIRED prefix)
+endfunction()

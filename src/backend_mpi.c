@@ -207,3 +207,22 @@ int comm_mpi_export(comm_t *comm, MPI_Comm *native)
     }
     return COMM_OK;
 }
+
+/* MPI_Comm_f2c may be called only while MPI runs. Open MPI gives NULL for a number that names no communicator. */
+int comm_adopt_fint(int native, const comm_options_t *options, comm_t **comm)
+{
+    int started = 0, ended = 0;
+    MPI_Initialized(&started);
+    MPI_Finalized(&ended);
+    MPI_Comm given = started && !ended ? MPI_Comm_f2c(native) : MPI_COMM_NULL;
+    return comm_mpi_adopt(given ? given : MPI_COMM_NULL, options, comm);
+}
+
+int comm_export_fint(comm_t *comm, int *native)
+{
+    MPI_Comm made = MPI_COMM_NULL;
+    COMM_TRY(comm_mpi_export(comm, native ? &made : NULL));
+    if (native)
+        *native = (int)MPI_Comm_c2f(made);
+    return COMM_OK;
+}

@@ -14,6 +14,7 @@
  * Memory.     In a build with CUDA, buffers and fields may be device or managed memory: see comm_cuda.h.
  * Threads.    A communicator, its splits and teams, and all their handles are one family, which one thread at a time
  *             may use. Different families may be used from different threads at once: see comm_clone.
+ * Inline.     The library also exports each inline function, for other languages.
  * Names       that start with lc_ or LC_ are private. docs/compatibility.md says what later versions keep. */
 #ifndef COMM_BASE_H
 #define COMM_BASE_H
@@ -63,7 +64,8 @@ typedef enum {
     COMM_ERR_BACKEND = -12,     /* MPI or QMP reported an error */
     COMM_ERR_SYSTEM = -13,      /* a system call failed */
     COMM_ERR_DEVICE = -14,      /* CUDA reported an error */
-    COMM_ERR_IN_USE = -15       /* an operation was abandoned, but its buffers may still be read or written */
+    COMM_ERR_IN_USE = -15,      /* an operation was abandoned, but its buffers may still be read or written */
+    COMM_ERR_INTERRUPTED = -16  /* the interrupt hook ended a wait */
 } comm_status_t;
 
 /* The sentence for this thread's latest failed call, naming the call, the rank and the values. It stays until the
@@ -73,6 +75,9 @@ COMM_API const char *comm_error(void);
 /* Sets that sentence, as printf would, and returns `status`: for a backend's slots, and for a failure of your own in
  * the function that comm_run calls. */
 COMM_API __attribute__((format(printf, 2, 3))) int comm_fail(int status, const char *format, ...);
+
+/* The same with the sentence as it stands, for languages that can't call a variadic function. */
+COMM_API int comm_fail_text(int status, const char *text);
 
 /* Returns a call's status from the enclosing function, unless it is COMM_OK. */
 #define COMM_TRY(call)                                                                                                 \
@@ -90,13 +95,13 @@ typedef struct {
     ptrdiff_t stride;
 } comm_buffer_t;
 
-static inline comm_buffer_t comm_strided(const void *base, size_t block, size_t count, ptrdiff_t stride)
+COMM_API inline comm_buffer_t comm_strided(const void *base, size_t block, size_t count, ptrdiff_t stride)
 {
     comm_buffer_t buffer = {(void *)base, block, count, stride};
     return buffer;
 }
 
-static inline comm_buffer_t comm_contiguous(const void *base, size_t bytes)
+COMM_API inline comm_buffer_t comm_contiguous(const void *base, size_t bytes)
 {
     return comm_strided(base, bytes, 1, 0);
 }

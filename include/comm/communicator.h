@@ -71,6 +71,11 @@ COMM_API int comm_run(int *argc, char ***argv, const comm_options_t *options, co
  * or QMP unless the program already has. To use part of the ranks, see comm_mpi.h and comm_qmp.h. */
 COMM_API int comm_init(int *argc, char ***argv, const comm_options_t *options, comm_t **comm);
 
+/* Collective. As comm_mpi_adopt and comm_mpi_export of comm_mpi.h, for code without mpi.h. `native` is an MPI_Fint: a
+ * communicator of Fortran's, or what MPI_Comm_c2f gives. A build for another backend returns COMM_ERR_UNSUPPORTED. */
+COMM_API int comm_adopt_fint(int native, const comm_options_t *options, comm_t **comm);
+COMM_API int comm_export_fint(comm_t *comm, int *native);
+
 /* Collective. Ends a family: a communicator from comm_init, comm_clone or an adoption. Handles that are still alive
  * are logged and freed. If latcomm started MPI, the last call ends it; if it started QMP, that ends at exit. */
 COMM_API int comm_finalize(comm_t *comm);

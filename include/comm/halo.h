@@ -42,6 +42,9 @@ enum {
 
 #define COMM_FACE(dim, side) (1U << (2 * (dim) + ((side) > 0)))
 
+/* COMM_FACE, for languages that can't use a macro. */
+COMM_API unsigned comm_face(int dim, int side);
+
 typedef struct comm_halo comm_halo_t;
 
 /* The format in which a field's numbers travel. Every ghost is rounded once, after its phase is applied, and to the
@@ -174,7 +177,7 @@ typedef struct {
 } comm_view_t;
 
 /* The bytes from `base` to the first component of the site at local coordinates `x`, which the view must hold. */
-static inline ptrdiff_t comm_view_offset(const comm_view_t *view, const int *x)
+COMM_API inline ptrdiff_t comm_view_offset(const comm_view_t *view, const int *x)
 {
     ptrdiff_t offset = 0, index = 0, parity = view->origin_parity;
     for (int d = view->ndim - 1; d >= 0; d--) {

@@ -89,4 +89,12 @@ COMM_API int comm_request_route(const comm_request_t *request, comm_route_t *rou
 typedef bool (*comm_idle_hook_t)(double idle_seconds, void *arg);
 COMM_API int comm_set_idle_hook(comm_t *comm, comm_idle_hook_t hook, void *arg);
 
+/* For ending a wait on Ctrl-C. A wait of the family that has lasted 20 milliseconds calls the hook that often, or more
+ * seldom with over 100 ranks a core. If the hook returns true, the wait fails with COMM_ERR_INTERRUPTED and leaves
+ * everything as COMM_ERR_TIMEOUT does: a request or plan may be waited for again or abandoned, whereas after a blocking
+ * collective the communicator refuses further ones. The hook runs on the waiting thread, and must not use the family.
+ * It isn't called once the function of comm_run has returned, and clones don't inherit it. NULL removes it. */
+typedef bool (*comm_interrupt_hook_t)(void *arg);
+COMM_API int comm_set_interrupt_hook(comm_t *comm, comm_interrupt_hook_t hook, void *arg);
+
 #endif

@@ -37,3 +37,8 @@ int comm_fail(int status, const char *format, ...)
     memcpy(last_error, text, strlen(text) + 1);
     return status;
 }
+
+int comm_fail_text(int status, const char *text)
+{
+    return comm_fail(status, "%s", text ? text : "");
+}

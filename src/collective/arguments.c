@@ -89,7 +89,7 @@ int lc_agree_on_collective(comm_t *comm, const char *call, int status, const com
     status = lc_agree_on(comm, call, status, fields, FIELDS);
     if (status == COMM_ERR_MISMATCH)
         name_mismatch(comm, call, &signature);
-    else if (status == COMM_ERR_TIMEOUT || status == COMM_ERR_DEADLOCK || status == COMM_ERR_PEER)
+    else if (lc_wait_gave_up(status))
         lc_fall_out_of_step(comm, status);
     return status;
 }

@@ -165,7 +165,7 @@ static int declare(comm_t *comm, const char *call, int status, const comm_collec
         lc_build_described(&declared->schedule, &declared->described);
         status =
             take_tag(comm, call, declared->schedule.out_of_memory ? lc_out_of_memory(comm, call) : COMM_OK, declared);
-        if (status == COMM_ERR_TIMEOUT || status == COMM_ERR_DEADLOCK || status == COMM_ERR_PEER)
+        if (lc_wait_gave_up(status))
             lc_fall_out_of_step(comm, status);
     }
     if (status != COMM_OK)

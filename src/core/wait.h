@@ -89,6 +89,13 @@ static inline void lc_relax(void)
 /* Makes progress, then spins, yields or sleeps. Fails on a timeout, a deadlock, or the end of `rank`. */
 int lc_wait_step(lc_waiter_t *waiter);
 
+/* Whether a call failed because one of its waits gave up, so that other ranks may still be in the middle of it. */
+static inline bool lc_wait_gave_up(int status)
+{
+    return status == COMM_ERR_TIMEOUT || status == COMM_ERR_INTERRUPTED || status == COMM_ERR_DEADLOCK ||
+           status == COMM_ERR_PEER;
+}
+
 void lc_shuffle_pause(lc_family_t *family);
 
 #endif

@@ -1,6 +1,7 @@
 #include "core/watchdog.h"
 
 #include "core/family.h"
+#include "core/progress_thread.h"
 
 #define REPORT_AFTER (300 * LC_SECOND)
 
@@ -88,6 +89,20 @@ static int check_deadlock(lc_waiter_t *waiter)
                    list_pending(waiter, true, &pending), report);
 }
 
+int comm_set_interrupt_hook(comm_t *comm, comm_interrupt_hook_t hook, void *arg)
+{
+    LC_REQUIRE(NULL, __func__, comm);
+    LC_ENTER(comm);
+    comm->family->watchdog.interrupt_hook = hook;
+    comm->family->watchdog.interrupt_arg = arg;
+    return COMM_OK;
+}
+
+static bool is_interrupted(const lc_watchdog_t *watchdog)
+{
+    return watchdog->interrupt_hook && !watchdog->has_retired && watchdog->interrupt_hook(watchdog->interrupt_arg);
+}
+
 int lc_watchdog_check(lc_waiter_t *waiter, uint64_t now)
 {
     lc_family_t *family = waiter->comm->family;
@@ -99,6 +114,9 @@ int lc_watchdog_check(lc_waiter_t *waiter, uint64_t now)
                        waiter->rank, comm_host_name(waiter->comm, waiter->rank), fate);
 
     lc_pending_t pending;
+    if (is_interrupted(&family->watchdog))
+        return lc_fail(waiter->comm, COMM_ERR_INTERRUPTED, waiter->call, "interrupted. Pending:%s",
+                       list_pending(waiter, true, &pending));
     uint64_t waited = now - waiter->stall.began;
     double timeout = family->settings.timeout;
     if (timeout > 0 && (double)waited >= timeout * (double)LC_SECOND)

@@ -34,6 +34,8 @@ typedef struct {
         uint64_t at;
     } seen_alive[LC_REMEMBERED_PEERS]; /* spares the system calls for the further messages of one peer */
     uint64_t orphans_sought_at;
+    comm_interrupt_hook_t interrupt_hook;
+    void *interrupt_arg;
     bool has_lost_a_peer; /* so a failure of this rank is probably not the job's first */
     bool has_retired;     /* this rank has told the others of its end */
     bool is_exiting;      /* only a peer's death, and not its orderly end, still fails a wait */

@@ -2,6 +2,14 @@
 #include "core/progress_thread.h"
 #include "halo/halo.h"
 
+extern inline ptrdiff_t comm_view_offset(const comm_view_t *view, const int *x);
+
+/* A dimension that can't exist gives a region that every plan refuses. */
+unsigned comm_face(int dim, int side)
+{
+    return dim >= 0 && dim < COMM_MAX_DIMS ? COMM_FACE(dim, side) : COMM_FACE(COMM_MAX_DIMS, side);
+}
+
 static comm_view_t field_view(const comm_halo_t *halo, int field)
 {
     lc_box_t box = lc_array_box(&halo->plan.spec);

@@ -1,3 +1,10 @@
+# The installation that the tests from comm_add_installed_test share.
+set(script ${CMAKE_CURRENT_SOURCE_DIR}/prefix.sh)
+comm_add_test(NAME install/prefix COMMAND ${script} ${COMM_PREFIX_LINK} ${PROJECT_BINARY_DIR} LABELS install)
+comm_add_test(NAME install/prefix-removed COMMAND ${script} ${COMM_PREFIX_LINK} LABELS install)
+set_tests_properties(install/prefix PROPERTIES FIXTURES_SETUP prefix)
+set_tests_properties(install/prefix-removed PROPERTIES FIXTURES_CLEANUP prefix)
+
 # A user's projects can't link sanitized libraries, so the sanitizer builds leave these out.
 if(COMM_SANITIZE)
   return()

@@ -1,38 +1,13 @@
 #!/usr/bin/env bash
 # Usage: check.sh CHECK BUILD_DIR. Uses latcomm as a user would, in a directory outside the checkout.
-set -euo pipefail
-root=$(cd "$(dirname "$0")/../.." && pwd)
+# shellcheck source=tests/install/common.sh
+source "$(dirname "$0")/common.sh"
 build=$2
-work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
-cd "$work"
 cp -r "$root/tests/install/user" .
 cp "$root/examples/first.c" user
 
-# What a serial loop with a correctly rounded sum gives for examples/first.c and heat.c.
-first_result='norm2 0.012614874155842708'
-heat_result='heat 16424.660209408179'
-
 # Where there is an nvcc, the default is to compile every kernel for every GPU that it knows.
 one_gpu=-DCOMM_CUDA_ARCHITECTURES=90
-
-fail() {
-    echo "$*"
-    exit 1
-}
-
-# launch PROGRAM RANKS
-launch() {
-    # shellcheck disable=SC2086 # the launcher is a command with its flags
-    COMM_RANKS=$2 ${LAUNCHER:+$LAUNCHER $2} "$1"
-}
-
-# expect OUTPUT PROGRAM [RANKS] checks what the program prints, on two ranks by default.
-expect() {
-    local output
-    output=$(launch "$2" "${3:-2}")
-    [[ $output == "$1" ]] || fail "$2 on ${3:-2} ranks printed \"$output\" instead of \"$1\""
-}
 
 links_dynamically() {
     [[ $(readelf --dynamic "$1") == *liblatcomm.so* ]]
@@ -44,10 +19,6 @@ expect_both() {
     expect "$1" "$2/shared"
     links_dynamically "$2/shared" || fail "$2/shared doesn't use the shared library"
     ! links_dynamically "$2/static" || fail "$2/static uses the shared library"
-}
-
-make_project() {
-    { cmake -S "$1" -B "$2" "${@:3}" && cmake --build "$2" --parallel "$(nproc)"; } &>log || fail "$(tail -n 60 log)"
 }
 
 # Builds the installed examples as the manual says. On seven ranks the blocks are uneven, and thinner than the halo.

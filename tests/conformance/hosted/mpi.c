@@ -83,8 +83,23 @@ void native_exchange(native_traffic_t traffic, void (*meanwhile)(comm_t *comm, i
     MPI_Wait(&send, MPI_STATUS_IGNORE);
 }
 
+static void check_fortran_handles(void)
+{
+    comm_t *comm = NULL;
+    int exported = 0, relation = MPI_UNEQUAL;
+    FAILS(comm_adopt_fint(MPI_Comm_c2f(MPI_COMM_NULL), NULL, &comm), COMM_ERR_ARGUMENT, "MPI_COMM_NULL");
+    OK(comm_adopt_fint(MPI_Comm_c2f(MPI_COMM_WORLD), NULL, &comm));
+    OK(comm_export_fint(comm, &exported));
+    MPI_Comm native = MPI_Comm_f2c(exported);
+    MPI_Comm_compare(native, MPI_COMM_WORLD, &relation);
+    CHECK(relation == MPI_CONGRUENT, "the exported communicator has other ranks");
+    MPI_Comm_free(&native);
+    OK(comm_finalize(comm));
+}
+
 void native_check_extras(void)
 {
+    check_fortran_handles();
     comm_t *comm = NULL;
     FAILS(comm_mpi_adopt(MPI_COMM_NULL, NULL, &comm), COMM_ERR_ARGUMENT, "MPI_COMM_NULL");
     OK(native_adopt_all(NULL, &comm));
