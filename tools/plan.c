@@ -12,19 +12,21 @@
 static const char usage[] =
     "Usage: latcomm plan --lattice X,Y,Z,T --ranks N [OPTION...]\n"
     "Ranks the process grids for a lattice, the best first. It needs no launcher.\n\n"
-    "  --lattice X,Y,Z,T  global sites, in 1 to 6 dimensions; also written XxYxZxT\n"
-    "  --ranks N          ranks in all\n"
-    "  --per-host N       ranks on each host (default 1)\n"
-    "  --site-bytes N     bytes that a site sends to a neighbour (default 96)\n"
-    "  --top N            how many grids to list (default 10)\n"
-    "  --csv              comma-separated values\n"
-    "  --help             this text\n\n"
+    "  --lattice X,Y,Z,T   global sites, in 1 to 6 dimensions; also written XxYxZxT\n"
+    "  --ranks N           ranks in all\n"
+    "  --per-host N        ranks on each host (default 1)\n"
+    "  --site-bytes N      bytes that a site sends to a neighbour (default 96)\n"
+    "  --even              only grids whose blocks are equal\n"
+    "  --multiple X,Y,Z,T  only grids whose local extents are multiples of these\n"
+    "  --top N             how many grids to list (default 10)\n"
+    "  --csv               comma-separated values\n"
+    "  --help              this text\n\n"
     "Bytes are those that a host sends, on average, in one exchange of faces at depth 1. The gain is plain_off_host\n"
     "over off_host: what numbering ranks with COMM_BY_HOST saves over numbering them with x fastest.\n";
 
 typedef struct {
     comm_placement_options_t job;
-    int top;
+    int top, multiples;
     bool csv;
 } plan_t;
 
@@ -89,6 +91,11 @@ static bool read_option(plan_t *plan, int letter, argument_error_t *error)
         return parse_int("--ranks", optarg, 1, COMM_MAX_PLACED_RANKS, &job->ranks, error);
     case 'p':
         return parse_int("--per-host", optarg, 1, COMM_MAX_PLACED_RANKS, &job->ranks_per_host, error);
+    case 'E':
+        job->even = true;
+        return true;
+    case 'm':
+        return parse_list("--multiple", optarg, 1, COMM_MAX_DIMS, job->multiple, &plan->multiples, error);
     case 't':
         return parse_int("--top", optarg, 1, INT_MAX, &plan->top, error);
     case 's':
@@ -108,6 +115,7 @@ int plan_command(int argc, char **argv)
         {"lattice", required_argument, NULL, 'l'},  {"ranks", required_argument, NULL, 'r'},
         {"per-host", required_argument, NULL, 'p'}, {"site-bytes", required_argument, NULL, 's'},
         {"top", required_argument, NULL, 't'},      {"csv", no_argument, NULL, 'c'},
+        {"even", no_argument, NULL, 'E'},           {"multiple", required_argument, NULL, 'm'},
         {"help", no_argument, NULL, 'h'},           {0}};
     plan_t plan = {.job = COMM_PLACEMENT(.ranks_per_host = 1, .site_bytes = 96), .top = 10};
     for (int letter; (letter = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
@@ -121,5 +129,7 @@ int plan_command(int argc, char **argv)
         return usage_error(argv[0], "unexpected argument '%s'", argv[optind]);
     if (!plan.job.ndim || !plan.job.ranks)
         return usage_error(argv[0], "%s is required", plan.job.ndim ? "--ranks" : "--lattice");
+    if (plan.multiples && plan.multiples != plan.job.ndim)
+        return usage_error(argv[0], "--multiple needs %d numbers, as --lattice has", plan.job.ndim);
     return run_plan(argv[0], &plan);
 }

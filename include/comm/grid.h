@@ -24,6 +24,10 @@ typedef struct {
     comm_order_t order;
     int (*rank_of)(const int *coords, void *arg); /* the user's map, instead of `order`; called during creation only */
     void *rank_of_arg;
+    /* These limit the choice of dims, and need `lattice`. */
+    int multiple[COMM_MAX_DIMS]; /* every rank's extent is a multiple of this; above 1, they are then all equal */
+    bool even;                   /* all blocks are equal */
+    bool unused[7];              /* leave them 0 */
 } comm_grid_options_t;
 
 #define COMM_GRID(...) ((comm_grid_options_t){.size = sizeof(comm_grid_options_t), __VA_ARGS__})

@@ -12,10 +12,13 @@ typedef struct {
     int ndim;
     int lattice[COMM_MAX_DIMS]; /* global sites per dimension */
     int ranks;
-    int ranks_per_host;       /* consecutive ranks on each host; default: 1 */
-    int dims[COMM_MAX_DIMS];  /* ranks per dimension; those left 0 are chosen */
-    bool open[COMM_MAX_DIMS]; /* not periodic */
-    size_t site_bytes;        /* default: 1 */
+    int ranks_per_host;          /* consecutive ranks on each host; default: 1 */
+    int dims[COMM_MAX_DIMS];     /* ranks per dimension; those left 0 are chosen */
+    bool open[COMM_MAX_DIMS];    /* not periodic */
+    size_t site_bytes;           /* default: 1 */
+    int multiple[COMM_MAX_DIMS]; /* every rank's extent is a multiple of this; above 1, they are then all equal */
+    bool even;                   /* all blocks are equal */
+    bool unused[7];              /* leave them 0 */
 } comm_placement_options_t;
 
 #define COMM_PLACEMENT(...) ((comm_placement_options_t){.size = sizeof(comm_placement_options_t), __VA_ARGS__})
@@ -34,10 +37,10 @@ typedef struct {
     uint64_t reserved[4];
 } comm_placement_t;
 
-/* Writes the best `capacity` of the grids that leave every rank a site, and sets *count to how many there are in all.
- * The best grid sends the fewest bytes between hosts, if hosts are of one size. Ties go to the fewest bytes in all,
- * then to equal blocks, to the squarest blocks, and to the most ranks in the last dimensions. Refused if there is no
- * such grid. */
+/* Writes the best `capacity` of the grids that leave every rank a site and meet `dims`, `multiple` and `even`, and sets
+ * *count to how many there are in all. The best grid sends the fewest bytes between hosts, if hosts are of one size.
+ * Ties go to the fewest bytes in all, then to equal blocks, to the squarest blocks, and to the most ranks in the last
+ * dimensions. Refused if there is no such grid. */
 COMM_API int comm_placement_list(const comm_placement_options_t *options, comm_placement_t *best, int capacity,
                                  int *count);
 

@@ -1,16 +1,64 @@
-/* Moving whole fields from one decomposition of a lattice to another: to sub-grids, to one rank, or any other.
+/* Moving whole fields: shifts, gathers by a list of sites, and redistributions from one decomposition to another.
  *
  * Each call declares up to two requests, which are used as in message.h: `forward` copies what ranks hold into what
- * they want, and `back` copies the other way. Pass NULL, on all ranks alike, for one that isn't needed. All ranks start
- * a request equally often. Its source is read only during the start, and its destination must not be touched from the
+ * they want, and `back` goes the other way. Pass NULL, on all ranks alike, for one that isn't needed. All ranks start a
+ * request equally often. Its source is read only during the start, and its destination must not be touched from the
  * start until the wait. Destinations must not overlap each other or a source. Either may be in device memory.
+ *
+ * Layouts are described as in halo.h. They may differ between the two ends and between ranks, but for `site_bytes`,
+ * `type`, `batch` and `ignores_phases`. Sites arrive exactly, so `wire` is refused. Where `back` adds, the order of
+ * additions depends only on what was declared.
  *
  * A request has its own buffers: twice the bytes that it receives through shared memory, plus the bytes that it sends
  * and receives through the backend. So a source and a destination are safe to free after comm_request_abandon. */
 #ifndef COMM_REDISTRIBUTE_H
 #define COMM_REDISTRIBUTE_H
 
-#include "grid.h"
+#include "halo.h"
+
+/* All ranks give the same options, but for `local` and the layouts. */
+typedef struct {
+    size_t size;
+    int displacement[COMM_MAX_DIMS]; /* to(x) = from(x + displacement); of any size and sign */
+    int local[COMM_MAX_DIMS];        /* as for a halo plan; the default is the rank's comm_grid_block */
+    size_t site_bytes;               /* this and `type` describe a field in site order */
+    comm_type_t type;
+    comm_parity_t parity;          /* the sites of `to` that are written */
+    const comm_field_t *layout;    /* or give this instead of `site_bytes` and `type` */
+    const comm_field_t *to_layout; /* default: that of `from` */
+    comm_boundary_t boundary[COMM_MAX_DIMS];
+} comm_shift_options_t;
+
+#define COMM_SHIFT(...) ((comm_shift_options_t){.size = sizeof(comm_shift_options_t), __VA_ARGS__})
+
+/* Collective. `forward` sets to(x) = from(x + displacement), with a boundary's phase and shift for each time that it is
+ * crossed. A site whose source lies beyond an open edge is left alone. `back` undoes it, from `to` into `from`. */
+COMM_API int comm_declare_shift(comm_grid_t *grid, const comm_shift_options_t *options, void *from, void *to,
+                                comm_request_t **forward, comm_request_t **back);
+
+/* All ranks give the same options, but for the list, `local` and the layouts. */
+typedef struct {
+    size_t size;
+    const int *sites;         /* global coordinates, the grid's ndim for each site; read during the declaration only */
+    int count;                /* of sites; may be 0 */
+    int local[COMM_MAX_DIMS]; /* as for a halo plan; the default is the rank's comm_grid_block */
+    comm_type_t type;
+    size_t site_bytes;             /* this and `type` describe a field in site order */
+    const comm_field_t *layout;    /* or give this instead */
+    const comm_field_t *to_layout; /* of a lattice of `count` sites in one dimension; default: whole sites, dense */
+    comm_parity_t parity;          /* if set, all listed sites have it; `from` may then be COMM_ONE_PARITY */
+    int unused;                    /* leave it 0 */
+    comm_boundary_t boundary[COMM_MAX_DIMS];
+} comm_gather_sites_options_t;
+
+#define COMM_GATHER_SITES(...) ((comm_gather_sites_options_t){.size = sizeof(comm_gather_sites_options_t), __VA_ARGS__})
+
+/* Collective. `forward` sets site i of `to` to the site of `from` that the list names at i. Sites may come in any
+ * order, repeat, and lie outside the lattice, where the boundaries apply as in a shift. `back` adds each site of `to`,
+ * times its conjugate phase, to the site that it is a copy of, and needs floats or doubles. Declaring takes time n log
+ * n in the sites that a rank lists or is asked for, and it learns of no others. */
+COMM_API int comm_declare_gather_sites(comm_grid_t *grid, const comm_gather_sites_options_t *options, void *from,
+                                       void *to, comm_request_t **forward, comm_request_t **back);
 
 /* A box of one field's sites, and where they lie in this rank's memory. With no strides they are dense, with x fastest.
  * A box with an extent of 0 is ignored. */
@@ -21,6 +69,7 @@ typedef struct {
     int extent[COMM_MAX_DIMS];
     void *base;                      /* the site at `origin` */
     ptrdiff_t stride[COMM_MAX_DIMS]; /* bytes from a site to the next; 0 means stride[d - 1] * extent[d - 1] */
+    const comm_field_t *layout;      /* instead of strides; `base` is then the start of an array of the box */
 } comm_piece_t;
 
 #define COMM_PIECE(...) ((comm_piece_t){.size = sizeof(comm_piece_t), __VA_ARGS__})
@@ -33,14 +82,18 @@ typedef struct {
     int field_count; /* default: 1 */
     int held_count, wanted_count;
     const comm_piece_t *held, *wanted;
+    comm_type_t type;     /* needed where `back` adds */
+    comm_parity_t parity; /* the sites that move */
+    bool repeats;         /* a site may be wanted any number of times, or never; `back` then adds, as a gather's does */
+    bool unused[7];       /* leave them 0 */
 } comm_redistribution_options_t;
 
 #define COMM_REDISTRIBUTION(...)                                                                                       \
     ((comm_redistribution_options_t){.size = sizeof(comm_redistribution_options_t), __VA_ARGS__})
 
-/* Collective. Over all ranks, each site of each field is held exactly once and wanted exactly once; an overlap or a
- * hole is refused, naming the field and a site. A rank may list any number of pieces, or none. The time
- * grows as n log n in the pieces of all ranks, which each rank holds meanwhile. */
+/* Collective. Over all ranks, each site of each field is held exactly once and, without `repeats`, wanted exactly
+ * once; an overlap or a hole is refused, naming the field and a site. A rank may list any number of pieces, or none.
+ * The time grows as n log n in the pieces of all ranks, which each rank holds meanwhile. */
 COMM_API int comm_declare_redistribution(comm_t *comm, const comm_redistribution_options_t *options,
                                          comm_request_t **forward, comm_request_t **back);
 
@@ -58,5 +111,11 @@ COMM_API int comm_declare_split_fields(comm_grid_t *grid, comm_grid_t *sub_grid,
  * ranks may leave `whole` NULL. */
 COMM_API int comm_declare_gather_field(comm_grid_t *grid, const int *lattice, size_t site_bytes, void *field, int root,
                                        void *whole, comm_request_t **forward, comm_request_t **back);
+
+/* Points a request of this header, which isn't started, at other fields of the same layouts. The call is local. `from`
+ * lists what the request reads and `to` what it writes, so for `back` they change places. A list has one pointer for
+ * each array or piece that was declared on its side; a count of 0 leaves that side as it is. */
+COMM_API int comm_request_rebind_fields(comm_request_t *request, void *const *from, int from_count, void *const *to,
+                                        int to_count);
 
 #endif

@@ -140,7 +140,8 @@ static int lay_out(comm_grid_t *grid, const char *call, const comm_grid_options_
         if (set)
             return lc_fail(comm, COMM_ERR_ARGUMENT, call, "%s[%d] is set, but ndim is only %d", set, d, options->ndim);
     }
-    comm_placement_options_t job = COMM_PLACEMENT(.ndim = options->ndim, .ranks = comm->size);
+    comm_placement_options_t job = COMM_PLACEMENT(.ndim = options->ndim, .ranks = comm->size, .even = options->even);
+    memcpy(job.multiple, options->multiple, sizeof job.multiple);
     for (int d = 0; d < options->ndim; d++) {
         job.dims[d] = options->dims[d];
         job.lattice[d] = grid->lattice[d] = options->lattice[d];

@@ -48,13 +48,22 @@ static void list_divisors(int number, divisors_t *divisors)
             divisors->values[divisors->count++] = number / divisors->values[i];
 }
 
+/* Whether `ranks` along a dimension give the blocks that `even` and `multiple` ask for. */
+static bool cuts_as_asked(const comm_placement_options_t *options, int dim, int ranks)
+{
+    int multiple = options->multiple[dim];
+    if (multiple > 1)
+        return options->lattice[dim] % ((int64_t)ranks * multiple) == 0;
+    return !options->even || options->lattice[dim] % ranks == 0;
+}
+
 static bool allows(const factoring_t *walk, int dim, int factor)
 {
     const comm_placement_options_t *options = &walk->job->options;
     if (walk->within)
         return walk->within[dim] % factor == 0;
     return (!options->dims[dim] || options->dims[dim] == factor) &&
-           (!options->lattice[dim] || options->lattice[dim] >= factor);
+           (!options->lattice[dim] || options->lattice[dim] >= factor) && cuts_as_asked(options, dim, factor);
 }
 
 static void factorise(factoring_t *walk, int dim, int rest)
@@ -157,6 +166,29 @@ static int check_dims(const comm_t *comm, const char *call, const comm_placement
     return COMM_OK;
 }
 
+static int check_blocks(const comm_t *comm, const char *call, const comm_placement_options_t *options)
+{
+    for (int d = 0; d < COMM_MAX_DIMS; d++) {
+        int multiple = options->multiple[d], ranks = options->dims[d] ? options->dims[d] : 1;
+        if (multiple < 0)
+            return lc_fail(comm, COMM_ERR_ARGUMENT, call, "multiple[%d] is %d, not 0 or more", d, multiple);
+        if (d >= options->ndim && multiple > 1)
+            return lc_fail(comm, COMM_ERR_ARGUMENT, call, "multiple[%d] is set, but ndim is only %d", d, options->ndim);
+        if ((options->even || multiple > 1) && !options->lattice[0])
+            return lc_fail(comm, COMM_ERR_ARGUMENT, call, "%s is set, which needs the lattice",
+                           options->even ? "even" : "multiple");
+        if (d >= options->ndim || cuts_as_asked(options, d, ranks))
+            continue;
+        if (options->lattice[d] % ranks)
+            return lc_fail(comm, COMM_ERR_ARGUMENT, call,
+                           "%d ranks can't cut the %d sites of dimension %d into equal blocks", ranks,
+                           options->lattice[d], d);
+        return lc_fail(comm, COMM_ERR_ARGUMENT, call, "%s has %d sites in dimension %d, which is not a multiple of %d",
+                       ranks > 1 ? "a block" : "the lattice", options->lattice[d] / ranks, d, multiple);
+    }
+    return COMM_OK;
+}
+
 static int prepare_job(const comm_t *comm, const char *call, const comm_placement_options_t *given, job_t *job)
 {
     comm_placement_options_t *options = &job->options;
@@ -170,6 +202,7 @@ static int prepare_job(const comm_t *comm, const char *call, const comm_placemen
     if (has_lattice)
         COMM_TRY(lc_check_lattice(comm, call, options->lattice, options->ndim, options->site_bytes, 2 * options->ndim));
     COMM_TRY(check_dims(comm, call, options));
+    COMM_TRY(check_blocks(comm, call, options));
 
     for (int d = 0; d < options->ndim; d++) {
         job->cut_bytes[d] = 2 * options->site_bytes;
@@ -191,6 +224,24 @@ typedef struct {
     int count;
 } found_t;
 
+static int refuse_job(const comm_t *comm, const char *call, const comm_placement_options_t *options)
+{
+    int multiple[COMM_MAX_DIMS];
+    bool has_multiple = false;
+    for (int d = 0; d < options->ndim; d++) {
+        multiple[d] = options->multiple[d] ? options->multiple[d] : 1;
+        has_multiple = has_multiple || multiple[d] > 1;
+    }
+    lc_tuple_t lattice = lc_tuple(options->lattice, options->ndim);
+    if (!options->even && !has_multiple)
+        return lc_fail(comm, COMM_ERR_ARGUMENT, call, "no grid of %d ranks leaves every rank a site of the lattice %s",
+                       options->ranks, lattice.text);
+    return lc_fail(comm, COMM_ERR_ARGUMENT, call, "no grid of %d ranks cuts the lattice %s into %sblocks%s%s",
+                   options->ranks, lattice.text, options->even ? "equal " : "",
+                   has_multiple ? " whose extents are multiples of " : "",
+                   has_multiple ? lc_tuple(multiple, options->ndim).text : "");
+}
+
 static int walk_grids(const comm_t *comm, const char *call, const job_t *job, void (*visit)(const factoring_t *),
                       found_t *found)
 {
@@ -198,10 +249,7 @@ static int walk_grids(const comm_t *comm, const char *call, const job_t *job, vo
     factoring_t walk = {job, &job->of_ranks, NULL, visit, found, {0}};
     found->count = 0;
     factorise(&walk, 0, options->ranks);
-    if (found->count == 0)
-        return lc_fail(comm, COMM_ERR_ARGUMENT, call, "no grid of %d ranks leaves every rank a site of the lattice %s",
-                       options->ranks, lc_tuple(options->lattice, options->ndim).text);
-    return COMM_OK;
+    return found->count ? COMM_OK : refuse_job(comm, call, options);
 }
 
 static void keep_fewest_bytes(const factoring_t *walk)

@@ -1,2 +1,2 @@
 comm_sources(
-  redistribute.c tiling.c transfer.c)
+  redistribute.c shift.c tiling.c transfer.c)

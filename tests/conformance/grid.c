@@ -239,3 +239,29 @@ CONFORMANCE(grid, loops_back_only_along_the_dimensions_asked_for)
     CHECK((route_to_itself(comm, grid, 0, 1) != COMM_ROUTE_SELF) == comm_grid_is_partitioned(grid, 1), "along y");
     OK(comm_grid_free(grid));
 }
+
+CONFORMANCE(grid, has_equal_blocks_and_multiples_if_asked)
+{
+    int size = comm_size(comm), local[2];
+    comm_grid_t *grid = NULL;
+    /* The least surface would cut the long dimension, which no number of ranks above 1 divides. */
+    OK(comm_grid_create(comm, &COMM_GRID(.ndim = 2, .lattice = {size, 9973}, .even = true), &grid));
+    CHECK(comm_grid_dims(grid)[0] == size, "dims[0] is %d", comm_grid_dims(grid)[0]);
+    OK(comm_grid_free(grid));
+    OK(comm_grid_create(
+        comm, &COMM_GRID(.ndim = 2, .lattice = {4 * size, 1024}, .multiple = {4, 1024}, .order = COMM_BY_HOST), &grid));
+    OK(comm_grid_block(grid, NULL, comm_rank(comm), NULL, local));
+    CHECK(local[0] == 4 && local[1] == 1024, "local is %d,%d", local[0], local[1]);
+    OK(comm_grid_free(grid));
+
+    FAILS(comm_grid_create(comm, &COMM_GRID(.ndim = 2, .even = true), &grid), COMM_ERR_ARGUMENT, "needs the lattice");
+    FAILS(comm_grid_create(comm, &COMM_GRID(.ndim = 1, .lattice = {64}, .multiple = {-2}), &grid), COMM_ERR_ARGUMENT,
+          "multiple[0] is -2");
+    FAILS(comm_grid_create(comm, &COMM_GRID(.ndim = 1, .lattice = {64}, .multiple = {0, 2}), &grid), COMM_ERR_ARGUMENT,
+          "ndim is only 1");
+    FAILS(comm_grid_create(comm, &COMM_GRID(.ndim = 1, .dims = {size}, .lattice = {6 * size}, .multiple = {4}), &grid),
+          COMM_ERR_ARGUMENT, "has 6 sites in dimension 0, which is not a multiple of 4");
+    if (size > 1)
+        FAILS(comm_grid_create(comm, &COMM_GRID(.ndim = 1, .dims = {size}, .lattice = {9973}, .even = true), &grid),
+              COMM_ERR_ARGUMENT, "into equal blocks");
+}

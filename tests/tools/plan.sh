@@ -27,6 +27,17 @@ has_lines 10 '^[0-9x]+ +[0-9x]+ +no '
 exits 0 "$latcomm" plan --lattice 8,8,8,8 --ranks 16 --per-host 6
 prints out 'Hosts differ in size.*falls back'
 
+exits 0 "$latcomm" plan --lattice 64,64,64,96 --ranks 96 --per-host 4 --even
+has_lines 10 '^[0-9x]+ +[0-9x]+ +yes '
+exits 0 "$latcomm" plan --lattice 16,24 --ranks 6 --multiple 8,4 --csv
+has_lines 1 '^2x3,8x8,yes'
+has_lines 1 '^1x6,16x4,yes'
+has_lines 3 .
+exits 1 "$latcomm" plan --lattice 8,8,8,8 --ranks 6 --even
+prints err 'no grid of 6 ranks cuts the lattice 8,8,8,8 into equal blocks'
+refuses '--multiple needs 4 numbers' plan --lattice 8,8,8,8 --ranks 2 --multiple 4
+refuses "--multiple '4,0'" plan --lattice 8,8 --ranks 2 --multiple 4,0
+
 exits 1 "$latcomm" plan --lattice 4,4,4,4 --ranks 7
 prints err 'no grid of 7 ranks'
 exits 1 "$latcomm" plan --lattice 1e9,1e9,1e9 --ranks 2

@@ -12,6 +12,13 @@ exits 1 "$latcomm" predict --lattice 64,64,64,64 --ranks 2,4096 --iterations 100
 prints err '4096 ranks would make 1638400000 exchanges and sums'
 exits 1 "$latcomm" predict --lattice 8,8,8,8 --ranks 2 --platform "$here"
 prints err 'trace: not a regular file'
+refuses '--grid needs 4 numbers' predict --lattice 8,8,8,8 --grid 2,2
+refuses '--multiple needs 4 numbers' predict --lattice 8,8,8,8 --ranks 2 --multiple 2,2
+refuses '--grid has 1000000 ranks' predict --lattice 1000,1000 --grid 1000,1000
+exits 1 "$latcomm" predict --lattice 8,8,8,8 --grid 2,2,1,1 --ranks 8
+prints err 'the grid 2,2,1,1 needs 4 ranks, not 8'
+exits 1 "$latcomm" predict --lattice 8,8,8,8 --ranks 2,3 --even
+prints err 'no grid of 3 ranks .* equal blocks'
 
 # Ctrl-C reaches both the command and SimGrid.
 mkdir "tmp dir" interrupting
@@ -26,6 +33,11 @@ needs smpirun
 predicts() {
     exits 0 env TMPDIR="$scratch/tmp dir" "$latcomm" predict --csv "$@"
 }
+
+predicts --lattice 8,8,8,8 --grid 2x1x1x1
+prints out '^2,2,2x1x1x1,4x8x8x8,'
+predicts --lattice 8,8,8,8 --ranks 2 --even --multiple 8,2,8,8
+prints out '^2,2,1x2x1x1,8x4x8x8,'
 
 # An operator on 10^4 sites is 1 ms of computing, and sends two faces of 10^5 bytes.
 job="--lattice 10,10,10,20 --site-bytes 100 --site-flops 100 --exchanges 1 --sums 0"

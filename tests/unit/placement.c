@@ -189,3 +189,40 @@ Test(placement, names_bad_arguments)
     expect_refusal(comm_placement_coords_of(&grid, COMM_BY_HOST, 0, &value), "host_block[0] is 3");
     expect_refusal(comm_placement_rank_of(&grid, COMM_T_FASTEST, &value, &value), "coords[0] is 4");
 }
+
+static bool has_blocks_asked_for(const comm_placement_options_t *job, const comm_placement_t *grid)
+{
+    bool fits = grid->even || !job->even;
+    for (int d = 0; d < job->ndim; d++)
+        for (int c = 0; c < grid->dims[d]; c++)
+            fits = fits && sites_at(job->lattice[d], grid->dims[d], c) % job->multiple[d] == 0;
+    return fits;
+}
+
+Test(placement, even_and_multiple_keep_just_the_grids_that_qualify_in_their_order)
+{
+    static comm_placement_t all[MOST_GRIDS], limited[MOST_GRIDS];
+    int with_grids = 0, without = 0;
+    for (uint64_t trial = 0; trial < 300; trial++) {
+        uint64_t seed = trial;
+        comm_placement_options_t any = COMM_PLACEMENT(.ndim = 3, .ranks = 2 + 2 * random_below(&seed, 8),
+                                                      .ranks_per_host = 2),
+                                 job;
+        for (int d = 0; d < any.ndim; d++)
+            any.lattice[d] = 16 + 4 * random_below(&seed, 6);
+        job = any;
+        job.even = trial % 2;
+        for (int d = 0; d < job.ndim; d++)
+            job.multiple[d] = 1 << random_below(&seed, 3);
+        int count = 0, expected = 0, found = 0;
+        cr_assert_eq(comm_placement_list(&any, all, MOST_GRIDS, &count), COMM_OK);
+        int status = comm_placement_list(&job, limited, MOST_GRIDS, &found);
+        for (int i = 0; i < count; i++)
+            if (has_blocks_asked_for(&job, &all[i]))
+                cr_assert_arr_eq(limited[expected++].dims, all[i].dims, sizeof all[i].dims, "trial %d", (int)trial);
+        cr_assert_eq(status, expected ? COMM_OK : COMM_ERR_ARGUMENT);
+        cr_assert_eq(found, expected);
+        ++*(expected ? &with_grids : &without);
+    }
+    cr_assert(with_grids > 100 && without > 10, "%d and %d", with_grids, without);
+}

@@ -22,6 +22,9 @@ static const char usage[] =
     "  --lattice X,Y,Z,T   global sites, in 1 to 6 dimensions\n"
     "  --ranks N,N,...     up to 64 numbers of ranks, each up to 65536\n"
     "  --per-host N        ranks on each host (default 1)\n"
+    "  --grid X,Y,Z,T      ranks in each dimension, instead of --ranks (default: the best grid)\n"
+    "  --even              choose among grids whose blocks are equal\n"
+    "  --multiple X,Y,Z,T  choose among grids whose local extents are multiples of these\n"
     "  --order host|x|t    number ranks by host (default), or with x or t fastest, on the same grid\n"
     "  --schedule NAME     of the halo plan: direct (default), merged or host-merged\n"
     "  --site-bytes N      bytes that a site sends to a neighbour (default 96)\n"
@@ -47,6 +50,7 @@ static const char usage[] =
 typedef struct {
     model_t model;
     int ranks[MOST_POINTS], count;
+    int grid_dims, multiples; /* how many numbers --grid and --multiple gave */
     bool csv, has_numbers;
     const char *svg, *keep;
     point_t points[MOST_POINTS];
@@ -221,6 +225,13 @@ static bool read_option(prediction_t *self, int letter, argument_error_t *error)
         return parse_list("--ranks", optarg, 1, MOST_POINTS, self->ranks, &self->count, error);
     case 'p':
         return parse_int("--per-host", optarg, 1, MOST_PREDICTED_RANKS, &model->job.ranks_per_host, error);
+    case 'g':
+        return parse_list("--grid", optarg, 1, COMM_MAX_DIMS, model->job.dims, &self->grid_dims, error);
+    case 'E':
+        model->job.even = true;
+        return true;
+    case 'm':
+        return parse_list("--multiple", optarg, 1, COMM_MAX_DIMS, model->job.multiple, &self->multiples, error);
     case 'o':
         is_well = parse_choice("--order", optarg, orders, &number, error);
         model->order = (comm_order_t)number;
@@ -258,11 +269,35 @@ static bool read_option(prediction_t *self, int letter, argument_error_t *error)
     }
 }
 
+/* Checks the options that describe the job against each other, and takes the number of ranks from --grid if need be. */
+static int complete_job(prediction_t *self, const char *command)
+{
+    const comm_placement_options_t *job = &self->model.job;
+    if (!job->ndim || (!self->count && !self->grid_dims))
+        return usage_error(command, "%s is required", job->ndim ? "--ranks" : "--lattice");
+    if (self->multiples && self->multiples != job->ndim)
+        return usage_error(command, "--multiple needs %d numbers, as --lattice has", job->ndim);
+    if (self->grid_dims && self->grid_dims != job->ndim)
+        return usage_error(command, "--grid needs %d numbers, as --lattice has", job->ndim);
+    if (self->count)
+        return EXIT_SUCCESS;
+    double ranks = 1;
+    for (int d = 0; d < job->ndim; d++)
+        ranks *= job->dims[d];
+    if (ranks > MOST_PREDICTED_RANKS)
+        return usage_error(command, "--grid has %.0f ranks, over the limit of %d", ranks, MOST_PREDICTED_RANKS);
+    self->ranks[self->count++] = (int)ranks;
+    return EXIT_SUCCESS;
+}
+
 int predict_command(int argc, char **argv)
 {
     static const struct option options[] = {{"lattice", required_argument, NULL, 'l'},
                                             {"ranks", required_argument, NULL, 'r'},
                                             {"per-host", required_argument, NULL, 'p'},
+                                            {"grid", required_argument, NULL, 'g'},
+                                            {"even", no_argument, NULL, 'E'},
+                                            {"multiple", required_argument, NULL, 'm'},
                                             {"order", required_argument, NULL, 'o'},
                                             {"schedule", required_argument, NULL, 'S'},
                                             {"site-bytes", required_argument, NULL, 'b'},
@@ -300,8 +335,8 @@ int predict_command(int argc, char **argv)
     }
     if (optind < argc)
         return usage_error(argv[0], "unexpected argument '%s'", argv[optind]);
-    if (!self.model.job.ndim || !self.count)
-        return usage_error(argv[0], "%s is required", self.model.job.ndim ? "--ranks" : "--lattice");
+    if (complete_job(&self, argv[0]) != EXIT_SUCCESS)
+        return EXIT_USAGE;
     if (self.model.machine.platform && self.has_numbers)
         return usage_error(argv[0], "--platform gives the machine's flops, latencies and bandwidths; drop those flags");
     if (self.model.machine.hostfile && !self.model.machine.platform)
