@@ -1,5 +1,6 @@
 /* Counters by name, and the public calls on them and on regions. */
 #include "base/hash.h"
+#include "core/progress_thread.h"
 #include "trace/observer.h"
 #include "trace/ranges.h"
 
@@ -58,6 +59,7 @@ lc_counter_t *lc_route_counter(lc_observer_t *observer, comm_route_kind_t route,
 
 int comm_counter_count(const comm_t *comm)
 {
+    LC_ENTER(comm);
     return !comm ? -1 : comm->observer ? comm->observer->counter_count : 0;
 }
 
@@ -65,6 +67,7 @@ int comm_counter(const comm_t *comm, int index, comm_counter_t *counter)
 {
     LC_REQUIRE(NULL, __func__, comm);
     LC_REQUIRE(comm, __func__, counter);
+    LC_ENTER(comm);
     if (index < 0 || index >= comm_counter_count(comm))
         return lc_fail(comm, COMM_ERR_ARGUMENT, __func__, "index is %d, but there are %d counters%s", index,
                        comm_counter_count(comm), comm->observer ? "" : "; set COMM_STATS=1");
@@ -85,6 +88,7 @@ int comm_counters_reset(comm_t *comm)
     lc_observer_t *observer = comm->observer;
     if (!observer)
         return COMM_OK;
+    LC_ENTER(comm);
     for (int i = 0; i < observer->counter_count; i++)
         memset(observer->counters[i]->totals, 0, sizeof observer->counters[i]->totals);
     observer->unnamed = 0;
@@ -100,6 +104,7 @@ int comm_region_begin(comm_t *comm, const char *name)
     lc_observer_t *observer = comm->observer;
     if (!observer)
         return COMM_OK;
+    LC_ENTER(comm);
     if (observer->region_depth == COMM_MAX_REGION_DEPTH)
         return lc_fail(comm, COMM_ERR_STATE, __func__, "%d regions are open, which is the limit; is an end missing?",
                        COMM_MAX_REGION_DEPTH);
@@ -117,6 +122,7 @@ int comm_region_end(comm_t *comm)
     lc_observer_t *observer = comm->observer;
     if (!observer)
         return COMM_OK;
+    LC_ENTER(comm);
     if (observer->region_depth == 0)
         return lc_fail(comm, COMM_ERR_STATE, __func__, "no region is open");
     const lc_open_region_t *region = &observer->regions[--observer->region_depth];

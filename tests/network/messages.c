@@ -159,6 +159,71 @@ static void the_thread_advances_a_staged_plan(comm_t *comm)
     free(field);
 }
 
+static atomic_bool is_combining, has_combined;
+
+static void combine_slowly(void *left, const void *right, size_t count, void *arg)
+{
+    (void)left, (void)right, (void)count, (void)arg;
+    is_combining = true;
+    pause_for(10000);
+    has_combined = true;
+}
+
+static void say_nothing(const char *line, void *arg)
+{
+    (void)line, (void)arg;
+}
+
+enum { BEGIN_REGION, END_REGION, COUNT_COUNTERS, READ_COUNTER, RESET_COUNTERS, COUNTER_CALLS };
+
+static int use_counters(comm_t *comm, int call)
+{
+    switch (call) {
+    case BEGIN_REGION:
+        return comm_region_begin(comm, "interior");
+    case END_REGION:
+        return comm_region_end(comm);
+    case COUNT_COUNTERS:
+        return comm_counter_count(comm) > 0 ? COMM_OK : COMM_ERR_STATE;
+    case READ_COUNTER:
+        return comm_counter(comm, 0, &(comm_counter_t){0});
+    default:
+        return comm_counters_reset(comm);
+    }
+}
+
+/* The thread counts and records the messages that it sends. Rank 0 makes each call while its thread is in a round. */
+static void counters_wait_for_the_threads_round(comm_t *comm)
+{
+    comm_t *threaded;
+    comm_request_t *reduce;
+    char term = 0, result;
+    OK(comm_clone(comm, &COMM_OPTIONS(.progress = COMM_ON, .stats = COMM_ON, .log = say_nothing), &threaded));
+    OK(comm_declare_collective(threaded,
+                               &COMM_COLLECTIVE(.kind = COMM_REDUCE, .send = &term, .recv = &result, .count = 1,
+                                                .op = COMM_USER_OP, .user = {combine_slowly, NULL, 1}),
+                               &reduce));
+    for (int call = 0; call < COUNTER_CALLS; call++) {
+        if (comm_rank(comm) == 0) {
+            is_combining = has_combined = false;
+            OK(comm_start(reduce));
+        }
+        await_all_ranks(comm);
+        if (comm_rank(comm) == 0) {
+            while (!is_combining)
+                pause_for(100);
+            OK(use_counters(threaded, call));
+            CHECK(has_combined, "call %d ran beside the thread", call);
+        } else {
+            OK(comm_start(reduce));
+        }
+        OK(comm_wait(reduce));
+        await_all_ranks(comm);
+    }
+    OK(comm_request_free(reduce));
+    OK(comm_finalize(threaded));
+}
+
 static void with_the_thread(comm_t *comm, const char *cores)
 {
     comm_t *threaded;
@@ -191,6 +256,7 @@ static int run_cases(comm_t *comm, void *arg)
     char cores[32];
     snprintf(cores, sizeof cores, " %d, ", sched_getcpu());
     with_the_thread(comm, cores);
+    counters_wait_for_the_threads_round(comm);
     bad_cores_are_named(comm);
     return 0;
 }
