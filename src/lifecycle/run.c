@@ -5,6 +5,7 @@
 #include "path/paths.h"
 #include "trace/attach.h"
 
+#include <errno.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -161,11 +162,26 @@ static void log_when_due(lc_task_t *task)
         log_sentence(sentence);
 }
 
-/* A launcher that is told to abort drops the output that it hasn't yet forwarded. */
+static bool explains_job(const lc_outcome_t *outcome)
+{
+    return outcome->code < 0 && !lc_outcome_is_secondary(outcome);
+}
+
+static void pause_for(uint64_t nanoseconds)
+{
+    struct timespec left = {.tv_nsec = (long)nanoseconds};
+    while (nanosleep(&left, &left) != 0 && errno == EINTR)
+        ;
+}
+
+/* The rank that failed first may be about to log the cause, so a rank that doesn't know it waits for that. The last
+ * pause is for the launcher, which on an abort drops the output that it hasn't yet forwarded. */
 __attribute__((noreturn)) static void log_and_abort(const comm_t *comm, sentence_t *sentence)
 {
+    if (!explains_job(&sentence->outcome))
+        pause_for(BEFORE_OWN_SENTENCE);
     log_sentence(sentence);
-    nanosleep(&(struct timespec){.tv_nsec = TIME_TO_FORWARD_OUTPUT}, NULL);
+    pause_for(TIME_TO_FORWARD_OUTPUT);
     comm_abort(comm, exit_code(sentence->outcome.code));
 }
 
@@ -198,7 +214,7 @@ static int run_process(job_t *job)
     if (outcome->code != COMM_OK && must_not_call_backend(&rank))
         log_and_abort(comm, &own);
     lc_list_init(&own.task.link);
-    if (outcome->code < 0 && !lc_outcome_is_secondary(outcome)) {
+    if (explains_job(outcome)) {
         lc_task_add(comm, &own.task);
         log_when_due(&own.task);
     }

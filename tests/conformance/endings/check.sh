@@ -22,6 +22,7 @@ expect bad-grid 1 1 'comm_grid_create.*\b2\b.*\b1\b|comm_grid_create.*\b1\b.*\b2
 expect bad-grid 3 1 'comm_grid_create.*\b3\b' 1
 expect abort 2 42 comm_wait 0
 expect library-error 2 1 comm_start 1
+expect in-turn 2 1 'no convergence' 1
 expect own-code 2 7 comm_start 0
 expect early 2 1 'comm_wait.*rank 1' 1
 COMM_SHM=perhaps expect well 2 1 'COMM_SHM.*perhaps' 1

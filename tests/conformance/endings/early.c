@@ -1,5 +1,5 @@
-/* Rank 0 fails at one point of a program that has messages, a plan, a collective and a clone in flight, with all its
- * buffers on the stack. The argument is the number of the point. */
+/* early POINT RANK: that rank fails at that point of a program that has messages, a plan, a collective and a clone in
+ * flight, with all its buffers on the stack. */
 #include "comm.h"
 
 #include <stdlib.h>
@@ -10,13 +10,19 @@ enum { LONG = 100000, SITE_BYTES = 20000 };
 #define STEP(call)                                                                                                     \
     do {                                                                                                               \
         COMM_TRY(call);                                                                                                \
-        if (comm_rank(comm) == 0 && points_left-- == 0)                                                                \
+        if (fails && points_left-- == 0)                                                                               \
             return comm_fail(COMM_ERR_STATE, "no convergence");                                                        \
     } while (0)
 
-static int solve(comm_t *comm, void *point)
+typedef struct {
+    int point, rank;
+} failure_t;
+
+static int solve(comm_t *comm, void *arg)
 {
-    int points_left = *(int *)point, other = 1 - comm_rank(comm);
+    const failure_t *failure = arg;
+    bool fails = comm_rank(comm) == failure->rank;
+    int points_left = failure->point, other = 1 - comm_rank(comm);
     char out[LONG] = {1}, in[LONG], in_clone[LONG], field[2 * SITE_BYTES] = {1};
     double terms[LONG / 32] = {1}, sums[LONG / 32];
     comm_t *clone;
@@ -47,11 +53,13 @@ static int solve(comm_t *comm, void *point)
     STEP(comm_wait(requests[1]));
     COMM_TRY(comm_wait(requests[2]));
     STEP(comm_wait(requests[3]));
-    return comm_rank(comm) == 0 ? comm_fail(COMM_ERR_ARGUMENT, "there is no such point") : COMM_OK;
+    return fails ? comm_fail(COMM_ERR_ARGUMENT, "there is no such point") : COMM_OK;
 }
 
 int main(int argc, char **argv)
 {
-    int point = argc == 2 ? (int)strtol(argv[1], NULL, 10) : 0;
-    return comm_run(&argc, &argv, NULL, solve, &point);
+    if (argc != 3)
+        return 2;
+    failure_t failure = {(int)strtol(argv[1], NULL, 10), (int)strtol(argv[2], NULL, 10)};
+    return comm_run(&argc, &argv, NULL, solve, &failure);
 }

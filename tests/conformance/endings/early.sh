@@ -3,23 +3,26 @@
 set -u
 failed=0
 
-# try SETTINGS POINT
+# try SETTINGS POINT RANK
 try() {
     local output code
     # shellcheck disable=SC2086 # the settings are several words, and the launcher is a command with its flags
-    output=$(env $1 COMM_RANKS=2 timeout 60 ${LAUNCHER:+$LAUNCHER 2} "$program" "$2" 2>&1)
+    output=$(env $1 COMM_RANKS=2 timeout 60 ${LAUNCHER:+$LAUNCHER 2} "$program" "$2" "$3" 2>&1)
     code=$?
     if [[ $code != 1 || $(grep -c 'no convergence' <<<"$output") != 1 || $output == *Sanitizer* ]]; then
-        printf 'point %s with %s: exit code %s and:\n%s\n' "$2" "$1" "$code" "$output"
+        printf 'point %s on rank %s with %s: exit code %s and:\n%s\n' "$2" "$3" "$1" "$code" "$output"
         return 1
     fi
 }
 
+# Rank 0 logs sooner than the others, so the two ranks take turns to fail.
 program=$1
+rank=0
 for settings in COMM_SHM=1 COMM_SHM=0 'COMM_RANKS_PER_HOST=1 COMM_PROGRESS=1'; do
     jobs=()
     for point in {0..10}; do
-        try "$settings" "$point" &
+        rank=$((1 - rank))
+        try "$settings" "$point" "$rank" &
         jobs+=($!)
     done
     for job in "${jobs[@]}"; do wait "$job" || failed=1; done

@@ -48,11 +48,27 @@ static int stay_busy(void)
     return 0;
 }
 
+/* Rank 0 fails only because rank 1 has, but it must abort the job, since the backend has a buffer of its own. */
+static int fail_in_turn(comm_t *comm)
+{
+    static char buffer[1 << 20];
+    comm_t *apart;
+    comm_request_t *send;
+    COMM_TRY(comm_clone(comm, &COMM_OPTIONS(.shm = COMM_OFF), &apart));
+    if (comm_rank(comm) == 1)
+        return comm_fail(COMM_ERR_STATE, "no convergence");
+    COMM_TRY(comm_declare_send(apart, comm_contiguous(buffer, sizeof buffer), 1, 0, &send));
+    COMM_TRY(comm_start(send));
+    return comm_barrier(comm);
+}
+
 static int end_badly(comm_t *comm, void *way)
 {
     comm_grid_t *grid;
     if (strcmp(way, "clone-left") == 0)
         return leave_a_clone(comm);
+    if (strcmp(way, "in-turn") == 0)
+        return fail_in_turn(comm);
     if (strcmp(way, "suspend") == 0)
         return suspend(comm);
     if (strcmp(way, "other-busy") == 0)
