@@ -13,7 +13,7 @@ typedef struct {
     const lc_geometry_t *geometry;
     int split;
     int order[COMM_MAX_DIMS]; /* those with a shift come first, since a wrap there displaces the others */
-    int wraps[COMM_MAX_DIMS];
+    int64_t wraps[COMM_MAX_DIMS];
     lc_piece_t piece;
     int (*visit)(const lc_piece_t *piece, void *arg);
     void *arg;
@@ -124,24 +124,58 @@ static range_t owning_blocks(const lc_geometry_t *geometry, int d, int side, int
     return (range_t){block_at(geometry, d, ghosts.low + shift), block_at(geometry, d, ghosts.high - 1 + shift) + 1};
 }
 
+static void multiply(double *product, double re, double im)
+{
+    double next = product[0] * re - product[1] * im;
+    product[1] = product[0] * im + product[1] * re;
+    product[0] = next;
+}
+
+/* A displacement may wrap a billion times, so long products are shortened by squaring the factor. */
+static void phase_of_wraps(const lc_geometry_t *geometry, const int64_t *wraps, double *product)
+{
+    enum { LONG_PRODUCT = 64 };
+    product[0] = 1;
+    product[1] = 0;
+    for (int d = 0; d < geometry->ndim; d++) {
+        const double *phase = geometry->boundary[d].phase;
+        double factor[2] = {phase[0], wraps[d] < 0 ? -phase[1] : phase[1]};
+        for (int64_t left = phase[0] == 1 && phase[1] == 0 ? 0 : llabs(wraps[d]); left > 0;) {
+            bool squares = left > LONG_PRODUCT && left % 2 == 0;
+            multiply(squares ? factor : product, factor[0], factor[1]);
+            left = squares ? left / 2 : left - 1;
+        }
+    }
+}
+
+bool lc_find_owner(const lc_geometry_t *geometry, const int *x, int *owner, int *source, double *phase)
+{
+    int64_t wraps[COMM_MAX_DIMS] = {0}, shift[COMM_MAX_DIMS] = {0};
+    for (int d = 0; d < geometry->ndim; d++) {
+        bool is_outside = x[d] < 0 || x[d] >= lc_global_extent(geometry, d);
+        for (int along = 0; is_outside && along < geometry->ndim; along++)
+            shift[along] += floor_divide(x[d], lc_global_extent(geometry, d)) * geometry->boundary[d].shift[along];
+    }
+    for (int d = 0; d < geometry->ndim; d++) {
+        int64_t block = block_at(geometry, d, x[d] + shift[d]);
+        wraps[d] = floor_divide(block, geometry->ranks[d]);
+        if (wraps[d] && geometry->boundary[d].open)
+            return false;
+        owner[d] = coordinate_of(geometry, d, block);
+        source[d] = (int)(x[d] + shift[d] - block_start(geometry, d, block));
+    }
+    phase_of_wraps(geometry, wraps, phase);
+    return true;
+}
+
 static int finish_piece(search_t *search)
 {
     const lc_geometry_t *geometry = search->geometry;
     lc_piece_t *piece = &search->piece;
-    double re = 1, im = 0;
     piece->ghosts.parity = 0;
-    for (int d = 0; d < geometry->ndim; d++) {
-        const double *phase = geometry->boundary[d].phase;
-        double turn = search->wraps[d] < 0 ? -phase[1] : phase[1];
-        for (int left = abs(search->wraps[d]); left > 0; left--) {
-            double next = re * phase[0] - im * turn;
-            im = re * turn + im * phase[0];
-            re = next;
-        }
+    for (int d = 0; d < geometry->ndim; d++)
         piece->ghosts.parity ^= (geometry->cuts[d][piece->owner[d]] + piece->source[d]) & 1;
-    }
-    piece->phase[0] = re;
-    piece->phase[1] = im;
+    phase_of_wraps(geometry, search->wraps, piece->phase);
     return search->visit(piece, search->arg);
 }
 
@@ -153,14 +187,14 @@ static int search_from(search_t *search, int level)
 
     lc_piece_t *piece = &search->piece;
     int d = search->order[level], side = lc_region_side(piece->region, d);
-    int64_t shift = 0;
+    int64_t shift = geometry->displacement[d];
     for (int i = 0; i < level; i++)
-        shift += (int64_t)search->wraps[search->order[i]] * geometry->boundary[search->order[i]].shift[d];
+        shift += search->wraps[search->order[i]] * geometry->boundary[search->order[i]].shift[d];
     bool receives = d < search->split;
     range_t others = (receives ? owning_blocks : receiving_blocks)(geometry, d, side, shift);
     for (int64_t other = others.low; other < others.high; other++) {
         int64_t receiver = receives ? geometry->coords[d] : other, owner = receives ? other : geometry->coords[d];
-        search->wraps[d] = (int)(floor_divide(owner, geometry->ranks[d]) - floor_divide(receiver, geometry->ranks[d]));
+        search->wraps[d] = floor_divide(owner, geometry->ranks[d]) - floor_divide(receiver, geometry->ranks[d]);
         if (search->wraps[d] && geometry->boundary[d].open)
             continue;
         range_t ghosts = sites_at(geometry, d, receiver, side), sites = sites_at(geometry, d, owner, 0);

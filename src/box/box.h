@@ -14,7 +14,13 @@ typedef struct {
     int corners;
     bool loopback[COMM_MAX_DIMS];            /* what the rank sends to itself along this dimension takes a real route */
     comm_boundary_t boundary[COMM_MAX_DIMS]; /* a periodic one has the phase 1, not 0 */
+    int displacement[COMM_MAX_DIMS];         /* of a shift, whose pieces are those of region 0 */
 } lc_geometry_t;
+
+static inline int lc_global_extent(const lc_geometry_t *geometry, int dim)
+{
+    return geometry->cuts[dim][geometry->ranks[dim]];
+}
 
 typedef struct {
     int origin[COMM_MAX_DIMS], extent[COMM_MAX_DIMS];
@@ -54,6 +60,10 @@ lc_box_t lc_padded_box(const lc_geometry_t *geometry);
 int lc_parity_at(const lc_geometry_t *geometry, const int *x);
 
 bool lc_boundary_shifts(const comm_boundary_t *boundary);
+
+/* Finds the site that global coordinates `x` stand for, which may lie outside the lattice: its owner's grid
+ * coordinates, its coordinates there, and the phase that it gains. Returns false if it lies beyond an open edge. */
+bool lc_find_owner(const lc_geometry_t *geometry, const int *x, int *owner, int *source, double *phase);
 
 /* Calls `visit` for some of the pieces of a region, and stops at the first status that isn't COMM_OK. With `split` 0
  * those are the pieces that this rank owns, and with ndim the pieces that it receives. In general their receiver has

@@ -1,11 +1,10 @@
 #include "halo/plan/options.h"
 
 #include "bootstrap/agree.h"
+#include "box/geometry.h"
 #include "collective/describe.h"
-#include "grid/grid.h"
 #include "message/deferred_delivery.h"
 
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -13,21 +12,10 @@ static const char call[] = "comm_halo_create";
 
 enum { MAX_EXTENT = 1 << 29, FIELD_TERMS = 7 };
 
-/* The least and the greatest `local` among the ranks at one grid coordinate of one dimension, and who gave them. */
-typedef struct {
-    int least, least_rank, greatest, greatest_rank;
-} extent_range_t;
-
-typedef struct {
-    size_t count;
-    extent_range_t ranges[]; /* by dimension and coordinate */
-} extents_t;
-
 typedef struct {
     comm_t *comm;
     comm_grid_t *grid;
     lc_halo_spec_t spec;
-    extents_t *extents, *scratch;
 } reader_t;
 
 #define refuse(reader, ...) lc_fail((reader)->comm, COMM_ERR_ARGUMENT, call, __VA_ARGS__)
@@ -44,36 +32,20 @@ static int check_range(const reader_t *reader, const char *name, int index, int6
                   (long long)low, (long long)high);
 }
 
-static int read_local(reader_t *reader, const comm_halo_options_t *options)
-{
-    static const int none[COMM_MAX_DIMS];
-    memcpy(reader->spec.local, options->local, (size_t)reader->spec.geometry.ndim * sizeof *reader->spec.local);
-    if (memcmp(options->local, none, sizeof none) != 0)
-        return COMM_OK;
-    if (!comm_grid_lattice(reader->grid))
-        return refuse(reader, "local isn't set, and the grid's options gave no lattice to cut it from");
-    return lc_grid_block(reader->grid, call, NULL, reader->comm->rank, NULL, reader->spec.local);
-}
-
 static int read_extents(reader_t *reader, const comm_halo_options_t *options)
 {
     lc_geometry_t *geometry = &reader->spec.geometry;
     bool by_side = false;
-    COMM_TRY(read_local(reader, options));
     for (int d = 0; d < COMM_MAX_DIMS; d++) {
         const int *depths = options->depths[d];
         by_side = by_side || depths[0] || depths[1];
-        if (d >= geometry->ndim && (options->local[d] > 1 || depths[0] || depths[1]))
-            return refuse(reader,
-                          "local[%d] or depths[%d] is set, but the grid has %d dimensions; one that isn't split "
-                          "can be a field's batch",
-                          d, d, geometry->ndim);
+        if (d >= geometry->ndim && (depths[0] || depths[1]))
+            return refuse(reader, "depths[%d] is set, but the grid has %d dimensions", d, geometry->ndim);
     }
     COMM_TRY(check_range(reader, "depth", -1, options->depth, 0, COMM_MAX_DEPTH));
     if (by_side && options->depth)
         return refuse(reader, "both depth and depths are set");
     for (int d = 0; d < geometry->ndim; d++) {
-        COMM_TRY(check_range(reader, "local", d, reader->spec.local[d], 1, MAX_EXTENT));
         for (int side = 0; side < 2; side++) {
             COMM_TRY(check_range(reader, "depths", d, options->depths[d][side], 0, COMM_MAX_DEPTH));
             geometry->depths[d][side] = by_side ? options->depths[d][side] : options->depth ? options->depth : 1;
@@ -83,36 +55,6 @@ static int read_extents(reader_t *reader, const comm_halo_options_t *options)
     if (options->corners == 1 && geometry->ndim > 1) /* as `.corners = true` would be */
         return refuse(reader, "corners is 1: leave it 0 for faces only, or give 2 or more, or COMM_ALL_CORNERS");
     geometry->corners = options->corners > geometry->ndim ? geometry->ndim : options->corners ? options->corners : 1;
-    return COMM_OK;
-}
-
-static int read_boundaries(reader_t *reader, const comm_halo_options_t *options)
-{
-    lc_geometry_t *geometry = &reader->spec.geometry;
-    for (int d = 0; d < COMM_MAX_DIMS; d++) {
-        comm_boundary_t *boundary = &geometry->boundary[d];
-        *boundary = options->boundary[d];
-        double *phase = boundary->phase;
-        phase[0] = phase[0] == 0 && phase[1] == 0 ? 1 : phase[0] + 0.0; /* the sum turns -0 into 0 */
-        phase[1] += 0.0;
-        if (!(fabs(hypot(phase[0], phase[1]) - 1) < 1e-6))
-            return refuse(reader, "boundary[%d].phase is %g%+gi, and must have modulus 1", d, phase[0], phase[1]);
-        bool twisted = phase[0] != 1 || phase[1] != 0 || lc_boundary_shifts(boundary);
-        if (d >= geometry->ndim && (twisted || boundary->open))
-            return refuse(reader, "boundary[%d] is set, but the grid has %d dimensions", d, geometry->ndim);
-        boundary->open = boundary->open || (d < geometry->ndim && !comm_grid_is_periodic(reader->grid, d));
-        if (boundary->open && twisted)
-            return refuse(reader, "dimension %d is open, so it can't have a phase or a shift", d);
-    }
-    for (int d = 0; d < geometry->ndim; d++) {
-        for (int along = 0; along < COMM_MAX_DIMS; along++) {
-            const comm_boundary_t *target = &geometry->boundary[along];
-            if (geometry->boundary[d].shift[along] &&
-                (along >= geometry->ndim || target->open || lc_boundary_shifts(target)))
-                return refuse(reader, "boundary[%d] shifts along dimension %d, which is absent, open or shifted itself",
-                              d, along);
-        }
-    }
     return COMM_OK;
 }
 
@@ -242,55 +184,21 @@ static int read_modes(reader_t *reader, const comm_halo_options_t *options)
     return COMM_OK;
 }
 
-static size_t bytes_of(size_t ranges)
-{
-    return sizeof(extents_t) + ranges * sizeof(extent_range_t);
-}
-
-static int list_own_extents(reader_t *reader)
-{
-    const lc_geometry_t *geometry = &reader->spec.geometry;
-    size_t count = 0;
-    for (int d = 0; d < geometry->ndim; d++)
-        count += (size_t)geometry->ranks[d];
-    reader->spec.cuts = calloc(count + COMM_MAX_DIMS, sizeof(int));
-    reader->extents = malloc(bytes_of(count));
-    reader->scratch = malloc(bytes_of(count));
-    if (!reader->spec.cuts || !reader->extents || !reader->scratch)
-        return lc_out_of_memory(reader->comm, call);
-    reader->extents->count = count;
-    extent_range_t *range = reader->extents->ranges;
-    for (int d = 0, rank = reader->comm->rank; d < geometry->ndim; d++)
-        for (int c = 0, local = reader->spec.local[d]; c < geometry->ranks[d]; c++)
-            *range++ = c == geometry->coords[d] ? (extent_range_t){local, rank, local, rank}
-                                                : (extent_range_t){INT_MAX, 0, 0, 0};
-    return COMM_OK;
-}
-
 static int read_locally(reader_t *reader, const comm_halo_options_t *given, comm_halo_options_t *options)
 {
-    lc_geometry_t *geometry = &reader->spec.geometry;
-    geometry->ndim = comm_grid_ndim(reader->grid);
-    for (int d = 0; d < geometry->ndim; d++) {
-        geometry->ranks[d] = comm_grid_dims(reader->grid)[d];
-        geometry->coords[d] = comm_grid_coords(reader->grid)[d];
-        geometry->loopback[d] = lc_grid_loops_back(reader->grid, d);
-    }
     if (!given)
         return refuse(reader, "options is NULL");
     COMM_TRY(lc_read_options(reader->comm, call, given, options, sizeof *options));
+    COMM_TRY(lc_read_geometry(reader->grid, call, options->local, options->boundary, &reader->spec.geometry,
+                              reader->spec.local));
     COMM_TRY(read_modes(reader, options));
     COMM_TRY(read_ways(reader, options));
     COMM_TRY(read_extents(reader, options));
-    COMM_TRY(read_boundaries(reader, options));
-    COMM_TRY(read_fields(reader, options));
-    return list_own_extents(reader);
+    return read_fields(reader, options);
 }
 
 static int agree_on_plan(const reader_t *reader)
 {
-    static const char *const shift_names[] = {"boundary[0].shift", "boundary[1].shift", "boundary[2].shift",
-                                              "boundary[3].shift", "boundary[4].shift", "boundary[5].shift"};
     const lc_halo_spec_t *spec = &reader->spec;
     lc_agreed_value_t terms[LC_MAX_AGREED_VALUES] = {{"field_count", -1, spec->field_count},
                                                      {"corners", -1, spec->geometry.corners},
@@ -304,22 +212,9 @@ static int agree_on_plan(const reader_t *reader)
                                                      {"tune", -1, reader->spec.tune}};
     int count = 10;
     for (int d = 0; d < spec->geometry.ndim; d++) {
-        const comm_boundary_t *boundary = &spec->geometry.boundary[d];
-        int64_t bits[2];
-        memcpy(bits, boundary->phase, sizeof bits);
         terms[count++] = (lc_agreed_value_t){"depth below dimension", d, spec->geometry.depths[d][0]};
         terms[count++] = (lc_agreed_value_t){"depth above dimension", d, spec->geometry.depths[d][1]};
         terms[count++] = (lc_agreed_value_t){"ways", d, reader->spec.ways[d]};
-        terms[count++] = (lc_agreed_value_t){"open", d, boundary->open};
-        /* The rounded phase comes first, since it makes a readable error. The bits catch any smaller difference. */
-        terms[count++] =
-            (lc_agreed_value_t){"millionths in the real part of phase", d, llround(1e6 * boundary->phase[0])};
-        terms[count++] =
-            (lc_agreed_value_t){"millionths in the imaginary part of phase", d, llround(1e6 * boundary->phase[1])};
-        terms[count++] = (lc_agreed_value_t){"bits of the real part of phase", d, bits[0]};
-        terms[count++] = (lc_agreed_value_t){"bits of the imaginary part of phase", d, bits[1]};
-        for (int along = 0; along < spec->geometry.ndim; along++)
-            terms[count++] = (lc_agreed_value_t){shift_names[d], along, boundary->shift[along]};
     }
     return lc_agree_on(reader->comm, call, COMM_OK, terms, count);
 }
@@ -345,45 +240,13 @@ static int agree_on_fields(const reader_t *reader)
     return COMM_OK;
 }
 
-/* Ties go to the lower rank, so the result doesn't depend on the order of merging. */
-static void merge_extents(void *into, const void *from)
-{
-    extents_t *extents = into;
-    const extent_range_t *other = ((const extents_t *)from)->ranges;
-    for (extent_range_t *range = extents->ranges; range < extents->ranges + extents->count; range++, other++) {
-        if (other->least < range->least || (other->least == range->least && other->least_rank < range->least_rank)) {
-            range->least = other->least;
-            range->least_rank = other->least_rank;
-        }
-        if (other->greatest > range->greatest ||
-            (other->greatest == range->greatest && other->greatest_rank < range->greatest_rank)) {
-            range->greatest = other->greatest;
-            range->greatest_rank = other->greatest_rank;
-        }
-    }
-}
-
-/* Ranks learn one extent for each grid coordinate, not one for each rank, so the traffic grows only with the sum of the
- * grid's extents. All ranks then check the same numbers, and fail alike. */
 static int find_cuts(reader_t *reader)
 {
     lc_halo_spec_t *spec = &reader->spec;
-    COMM_TRY(lc_fold_all(reader->comm, call, reader->extents, reader->scratch, bytes_of(reader->extents->count),
-                         merge_extents));
-    const extent_range_t *range = reader->extents->ranges;
-    int *cuts = spec->cuts;
-    for (int d = 0; d < spec->geometry.ndim; cuts += spec->geometry.ranks[d++] + 1) {
-        for (int c = 0; c < spec->geometry.ranks[d]; c++, range++) {
-            if (range->least != range->greatest)
-                return lc_fail(reader->comm, COMM_ERR_MISMATCH, call,
-                               "local[%d] is %d on rank %d and %d on rank %d, which both have grid coordinate %d there",
-                               d, range->least, range->least_rank, range->greatest, range->greatest_rank, c);
-            if ((cuts[c + 1] = cuts[c] + range->least) > MAX_EXTENT)
-                return refuse(reader, "the global extent of dimension %d overflows the limit of %d", d, MAX_EXTENT);
-        }
-        spec->geometry.cuts[d] = cuts;
-        spec->origin[d] = cuts[spec->geometry.coords[d]];
-        spec->lattice[d] = cuts[spec->geometry.ranks[d]];
+    COMM_TRY(lc_agree_on_geometry(reader->comm, call, spec->local, &spec->geometry, &spec->cuts));
+    for (int d = 0; d < spec->geometry.ndim; d++) {
+        spec->origin[d] = spec->geometry.cuts[d][spec->geometry.coords[d]];
+        spec->lattice[d] = lc_global_extent(&spec->geometry, d);
     }
     return COMM_OK;
 }
@@ -394,21 +257,7 @@ static int check_lattice(const reader_t *reader)
     bool by_parity = spec->parity != COMM_BOTH_PARITIES;
     for (int f = 0; f < spec->field_count; f++)
         by_parity = by_parity || spec->fields[f].storage != COMM_LEXICAL;
-    for (int d = 0; d < spec->geometry.ndim; d++) {
-        const comm_boundary_t *boundary = &spec->geometry.boundary[d];
-        int64_t shifts = 0;
-        for (int along = 0; along < spec->geometry.ndim; along++) {
-            COMM_TRY(check_range(reader, "a shift of boundary", d, boundary->shift[along], -reader->spec.lattice[along],
-                                 reader->spec.lattice[along]));
-            shifts += boundary->shift[along];
-        }
-        if (by_parity && !boundary->open && (reader->spec.lattice[d] + shifts) % 2)
-            return refuse(reader,
-                          "even-odd needs an even global extent%s in every periodic dimension, but dimension %d "
-                          "has %lld",
-                          shifts ? " plus shifts" : "", d, (long long)(reader->spec.lattice[d] + shifts));
-    }
-    return COMM_OK;
+    return by_parity ? lc_check_parity_is_periodic(reader->comm, call, &spec->geometry) : COMM_OK;
 }
 
 /* Refuses strides that leave too little room for the sites. It checks the whole array, and then one member of the
@@ -483,8 +332,6 @@ int lc_halo_read_options(comm_grid_t *grid, const comm_halo_options_t *given, in
     reader_t reader = {.comm = comm_grid_comm(grid), .grid = grid};
     status = read_all(&reader, given, status);
     *spec = reader.spec;
-    free(reader.extents);
-    free(reader.scratch);
     return status;
 }
 

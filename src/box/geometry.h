@@ -1,0 +1,19 @@
+/* Reads how a user's lattice is cut and what its boundaries are, for halo plans, shifts and gathers alike. */
+#ifndef LC_GEOMETRY_H
+#define LC_GEOMETRY_H
+
+#include "box/box.h"
+
+/* Local. Checks the options `local` and `boundary`, and fills in all of the geometry but its cuts, depths and corners.
+ * `own` gets this rank's extents. */
+int lc_read_geometry(const comm_grid_t *grid, const char *call, const int *local, const comm_boundary_t *boundary,
+                     lc_geometry_t *geometry, int *own);
+
+/* Collective. Compares the boundaries, and finds the cuts from the ranks' extents. The geometry then points into *cuts,
+ * which the caller frees even after a failure. */
+int lc_agree_on_geometry(comm_t *comm, const char *call, const int *own, lc_geometry_t *geometry, int **cuts);
+
+/* Refuses a lattice on which a site changes its parity by going round. */
+int lc_check_parity_is_periodic(const comm_t *comm, const char *call, const lc_geometry_t *geometry);
+
+#endif
