@@ -2,7 +2,7 @@
 include(CMakePackageConfigHelpers)
 
 set(headers include/comm.h include/comm_backend.h include/comm_cuda.h include/comm_cuda_exact.h
-  include/comm_window.h)
+  include/comm_openmp.h include/comm_window.h)
 if(COMM_CUDA)
   list(APPEND headers include/comm_device.cuh)
   include(cmake/Bitcode.cmake)

@@ -12,6 +12,7 @@
 #include "comm/message.h"
 #include "comm/placement.h"
 #include "comm/redistribute.h"
+#include "comm/threads.h"
 #include "comm/trace.h"
 
 #endif

@@ -13,7 +13,8 @@
  * Getters.    A call that returns a value rather than a status returns -1, false or NULL for a NULL handle.
  * Memory.     In a build with CUDA, buffers and fields may be device or managed memory: see comm_cuda.h.
  * Threads.    A communicator, its splits and teams, and all their handles are one family, which one thread at a time
- *             may use. Different families may be used from different threads at once: see comm_clone.
+ *             may use. Different families may be used from different threads at once: see comm_clone. To let
+ *             several threads share one call's copying, see threads.h.
  * Inline.     The library also exports each inline function, for other languages.
  * Names       that start with lc_ or LC_ are private. docs/compatibility.md says what later versions keep. */
 #ifndef COMM_BASE_H

@@ -244,6 +244,16 @@ COMM_API int comm_halo_test(comm_halo_t *halo, bool *done);
 /* Waits only for these faces, and the edges and corners among them. comm_halo_wait must still follow. */
 COMM_API int comm_halo_wait_faces(comm_halo_t *halo, unsigned faces);
 
+/* Sets *arrived to those of `faces` whose ghosts have arrived, and never waits. They may then be read, as after their
+ * wait; edges and corners need comm_halo_wait_faces. A face stays arrived until the next start. So does one that the
+ * exchange doesn't fill, and every face between exchanges. On a GPU and in a reverse exchange, all faces arrive at
+ * once, when the exchange is complete. comm_halo_wait must still follow. */
+COMM_API int comm_halo_test_faces(comm_halo_t *halo, unsigned faces, unsigned *arrived);
+
+/* The same, but it waits until at least one of `faces` has arrived, unless that is 0. Take *arrived out of `faces`
+ * before the next call. */
+COMM_API int comm_halo_wait_any(comm_halo_t *halo, unsigned faces, unsigned *arrived);
+
 /* Ends an exchange in place, after its wait. It gives this rank's ghosts back, and returns once the neighbours have
  * given back the sites that this rank lent them. Only then may the fields be written.
  *

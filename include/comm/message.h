@@ -46,6 +46,11 @@ COMM_API int comm_wait(comm_request_t *request);
 /* As comm_wait if the request is complete; else sets *done to false. */
 COMM_API int comm_test(comm_request_t *request, bool *done);
 
+/* Waits until one of the started requests is complete, and ends that one as comm_wait does. *index is its place in the
+ * list, even if it failed, and the lowest if several are complete. Entries that are NULL or not started are skipped,
+ * so the same list serves until all are done: *index is then -1, as it is after a timeout. All are of one family. */
+COMM_API int comm_wait_any(comm_request_t *const *requests, int count, int *index);
+
 /* Refused while the request is started or in a group: it and its buffer then stay live. */
 COMM_API int comm_request_free(comm_request_t *request);
 

@@ -10,6 +10,7 @@
 #include "core/hosts.h"
 #include "core/registry.h"
 #include "core/shared.h"
+#include "core/threads.h"
 #include "core/wait.h"
 #include "core/watchdog.h"
 
@@ -41,6 +42,7 @@ struct lc_family {
     } fields;
     struct lc_gpu *gpu;      /* belongs to src/device; NULL if no rank has a GPU */
     int messages_on_streams; /* started messages that still wait for a CUDA stream */
+    lc_threads_t threads;
 };
 
 /* Returns the first communicator of a new family, with no hosts, shared memory or messages yet, or NULL if out of

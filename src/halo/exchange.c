@@ -210,6 +210,54 @@ int comm_halo_wait_faces(comm_halo_t *halo, unsigned faces)
     return OBSERVE(halo, LC_WAIT, halo->driver->ops->wait_faces(halo->driver, faces, __func__));
 }
 
+/* Finishes the faces one by one, since a wait for several would include the edges between them. */
+static int take_arrivals(comm_halo_t *halo, unsigned faces, bool waits, unsigned *arrived, const char *call)
+{
+    lc_halo_driver_t *driver = halo->driver;
+    if (!driver->ops->arrived_faces || driver->program == &halo->plan.reverse) {
+        COMM_TRY(finish(halo, waits, call));
+        *arrived = is_exchanging(halo) ? 0 : faces;
+        return COMM_OK;
+    }
+    unsigned found = driver->ops->arrived_faces(driver, faces, call);
+    if (found != faces && (found || !waits)) {
+        lc_progress(halo->plan.comm);
+        found = driver->ops->arrived_faces(driver, faces, call);
+    }
+    for (lc_waiter_t waiter = lc_waiter(halo->plan.comm, call); waits && !found;) {
+        COMM_TRY(lc_wait_step(&waiter));
+        found = driver->ops->arrived_faces(driver, faces, call);
+    }
+    for (unsigned left = found; left; left &= left - 1)
+        COMM_TRY(driver->ops->wait_faces(driver, left & -left, call));
+    *arrived = found;
+    return COMM_OK;
+}
+
+static int find_arrivals(comm_halo_t *halo, unsigned faces, bool waits, unsigned *arrived, const char *call)
+{
+    LC_REQUIRE(NULL, call, halo);
+    LC_ENTER(halo->plan.comm);
+    LC_REQUIRE(halo->plan.comm, call, arrived);
+    *arrived = 0;
+    COMM_TRY(check_faces(halo, faces, call));
+    if (faces && is_exchanging(halo))
+        return OBSERVE(halo, waits ? LC_WAIT : LC_TEST, take_arrivals(halo, faces, waits, arrived, call));
+    COMM_TRY(late_failure(halo, call));
+    *arrived = faces;
+    return COMM_OK;
+}
+
+int comm_halo_test_faces(comm_halo_t *halo, unsigned faces, unsigned *arrived)
+{
+    return find_arrivals(halo, faces, false, arrived, __func__);
+}
+
+int comm_halo_wait_any(comm_halo_t *halo, unsigned faces, unsigned *arrived)
+{
+    return find_arrivals(halo, faces, true, arrived, __func__);
+}
+
 static int start_release(comm_halo_t *halo)
 {
     halo->exchange.state = LC_HALO_RELEASING;

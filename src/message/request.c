@@ -91,6 +91,45 @@ int comm_test(comm_request_t *request, bool *done)
                             : late_failure(request, false, __func__);
 }
 
+static int await_any(comm_t *comm, comm_request_t *const *requests, int count, int *index, const char *call)
+{
+    lc_waiter_t waiter = lc_waiter(comm, call);
+    for (;;) {
+        for (int i = 0; i < count; i++)
+            if (requests[i] && requests[i]->started && requests[i]->class->done(requests[i])) {
+                *index = i;
+                return lc_request_finish(requests[i], call);
+            }
+        COMM_TRY(lc_wait_step(&waiter));
+    }
+}
+
+int comm_wait_any(comm_request_t *const *requests, int count, int *index)
+{
+    LC_REQUIRE(NULL, __func__, index);
+    *index = -1;
+    if (count < 0 || (count && !requests))
+        return lc_fail(NULL, COMM_ERR_ARGUMENT, __func__, "count is %d and requests is %s", count,
+                       requests ? "set" : "NULL");
+    comm_t *comm = NULL;
+    comm_request_t *first_started = NULL;
+    for (int i = 0; i < count; i++) {
+        if (!requests[i])
+            continue;
+        comm = comm ? comm : requests[i]->handle.comm;
+        if (requests[i]->handle.comm->family != comm->family)
+            return lc_fail(comm, COMM_ERR_ARGUMENT, __func__, "requests[%d] is of another family than those before it",
+                           i);
+        if (!first_started && requests[i]->started)
+            first_started = requests[i];
+    }
+    if (!first_started)
+        return COMM_OK;
+    LC_ENTER(comm);
+    /* Statistics must name a request before the wait begins, so its time counts towards the first. */
+    return OBSERVE(first_started, LC_WAIT, await_any(comm, requests, count, index, __func__));
+}
+
 static int refuse_member(const comm_request_t *request, const char *call)
 {
     return request->groups ? lc_fail(request->handle.comm, COMM_ERR_STATE, call,

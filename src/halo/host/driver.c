@@ -1,20 +1,30 @@
 #include "halo/host/driver.h"
 
+#include "base/clock.h"
 #include "bootstrap/agree.h"
-#include "box/run.h"
+#include "box/share.h"
 #include "core/wait.h"
 #include "halo/host/checksum.h"
 
 #include <stdlib.h>
 
+/* What a call puts off, so that the family's threads are woken once for all of it. */
+typedef struct {
+    lc_batch_t batch;
+    const lc_halo_message_t *unsent[LC_BATCH_SPANS]; /* they leave when the batch has packed them */
+    int unsent_count;
+} backlog_t;
+
 typedef struct {
     lc_halo_driver_t driver;
+    backlog_t backlog;
     lc_lanes_t *lanes;
     lc_loans_t *loans;   /* NULL unless the plan is in place */
     int next_send;       /* the first message that this exchange has yet to send */
     int arrived;         /* the receives before this one are known to be done */
     int failed_lane;     /* the first that failed in this exchange, or -1 */
     uint32_t source_crc; /* taken at the start, in checking mode */
+    bool is_sharing;     /* the family has threads, and is in one of this plan's own calls */
     bool mixes_routes;   /* some lanes take the backend, and some don't */
     struct {
         bool pending, on_backend;
@@ -22,10 +32,49 @@ typedef struct {
     } lane[];
 } host_t;
 
-static inline void run_jobs(const host_t *host, lc_span_t jobs, const lc_peer_copy_t *copy)
+static void clear_backlog(host_t *host)
 {
-    if (jobs.count)
-        lc_run_jobs(&host->driver.program->list.jobs[jobs.first], jobs.count, host->driver.plan->buffers, copy);
+    backlog_t *backlog = &host->backlog;
+    lc_batch_run(&backlog->batch);
+    for (int i = 0; i < backlog->unsent_count; i++)
+        lc_lane_send(host->lanes, backlog->unsent[i]->lane, backlog->unsent[i]->bytes);
+    backlog->unsent_count = 0;
+}
+
+static inline void catch_up(host_t *host)
+{
+    if (host->is_sharing)
+        clear_backlog(host);
+}
+
+static inline host_t *begin_sharing(host_t *host)
+{
+    host->is_sharing = host->backlog.batch.threads->count != 0;
+    return host;
+}
+
+static inline void end_sharing(host_t *const *host)
+{
+    if ((*host)->is_sharing) {
+        clear_backlog(*host);
+        (*host)->is_sharing = false;
+    }
+}
+
+/* Declares `host`, and lets the family's threads share its copying until the enclosing function returns. */
+#define SHARING(host, driver)                                                                                          \
+    __attribute__((cleanup(end_sharing))) host_t *const host = begin_sharing((host_t *)(driver))
+
+/* While threads share them, the jobs have run only after the next catch_up. */
+static inline void run_jobs(host_t *host, lc_span_t jobs, const lc_peer_copy_t *copy)
+{
+    if (!jobs.count)
+        return;
+    const lc_job_t *first = &host->driver.program->list.jobs[jobs.first];
+    if (host->is_sharing)
+        lc_batch_add(&host->backlog.batch, first, jobs.count, copy);
+    else
+        lc_run_jobs(first, jobs.count, host->driver.plan->buffers, copy);
 }
 
 /* Returns whether a message is done. When a receive is first found done, its sections get their addresses. */
@@ -66,6 +115,10 @@ static inline __attribute__((always_inline)) void send_message(host_t *host, con
     lc_store_policy_t *policy = host->lane[lane].has_policy ? lc_lane_store_policy(host->lanes, lane, copied) : NULL;
     lc_peer_copy_t copy;
     lc_peer_copy_begin(&copy, policy, copied);
+    if (copy.timed && host->is_sharing) { /* a trial times this message alone */
+        clear_backlog(host);
+        copy.began = lc_now();
+    }
     for (int s = message->sections.first, end = s + message->sections.count; copied && s < end; s++) {
         const lc_section_t *section = &program->sections[s];
         if (!lc_is_selected(program, section->region) || (copied < message->bytes && lc_loans_lent(host->loans, s)))
@@ -73,9 +126,17 @@ static inline __attribute__((always_inline)) void send_message(host_t *host, con
         plan->buffers[lc_section_buffer(program, s)] = outbox + section->offset;
         run_jobs(host, section->jobs, policy ? &copy : NULL);
     }
+    if (copy.timed)
+        catch_up(host);
     if (policy)
         lc_lanes_end_copy(host->lanes, &copy);
-    lc_lane_send(host->lanes, lane, message->bytes);
+    if (!host->is_sharing) {
+        lc_lane_send(host->lanes, lane, message->bytes);
+        return;
+    }
+    host->backlog.unsent[host->backlog.unsent_count++] = message;
+    if (host->backlog.unsent_count == LC_BATCH_SPANS)
+        clear_backlog(host);
 }
 
 /* Sends the messages whose earlier stages have arrived, and returns whether none is left. */
@@ -101,8 +162,10 @@ static void advance(lc_halo_driver_t *driver)
     host_t *host = (host_t *)driver;
     int before = host->next_send;
     driver->has_work = !send_what_is_ready(host);
-    if (host->next_send != before)
-        lc_lanes_flush(host->lanes);
+    if (host->next_send == before)
+        return;
+    catch_up(host);
+    lc_lanes_flush(host->lanes);
 }
 
 static void copy_within_rank(host_t *host)
@@ -129,7 +192,7 @@ static bool is_checking(const lc_halo_plan_t *plan)
  * farthest to go, and last the copies that no other rank waits for. */
 static int start(lc_halo_driver_t *driver, const char *call)
 {
-    host_t *host = (host_t *)driver;
+    SHARING(host, driver);
     const lc_program_t *program = driver->program;
     if (host->loans)
         COMM_TRY(lc_loans_admit(host->loans, call));
@@ -143,10 +206,14 @@ static int start(lc_halo_driver_t *driver, const char *call)
         host->lane[message->lane].pending = true;
         lc_lane_receive(host->lanes, message->lane, message->bytes);
     }
-    for (; host->mixes_routes && message < program->messages + program->message_count; message++)
-        if (message->stage == 0 && message->bytes && host->lane[message->lane].on_backend)
-            send_message(host, message);
+    if (host->mixes_routes) {
+        for (; message < program->messages + program->message_count; message++)
+            if (message->stage == 0 && message->bytes && host->lane[message->lane].on_backend)
+                send_message(host, message);
+        catch_up(host);
+    }
     driver->has_work = !send_what_is_ready(host);
+    catch_up(host);
     lc_lanes_flush(host->lanes);
     if (driver->has_work) /* the flush has delivered what this rank sends to itself, and that may be all it needs */
         advance(driver);
@@ -158,8 +225,10 @@ static int start(lc_halo_driver_t *driver, const char *call)
 
 static inline int wait_for_message(host_t *host, const lc_halo_message_t *message, lc_waiter_t *waiter)
 {
-    while (host->lane[message->lane].pending && !is_done(host, message, waiter->call))
+    while (host->lane[message->lane].pending && !is_done(host, message, waiter->call)) {
+        catch_up(host);
         COMM_TRY(lc_wait_step(waiter));
+    }
     return COMM_OK;
 }
 
@@ -187,11 +256,27 @@ static int outcome(host_t *host, const char *call)
 
 static int wait_faces(lc_halo_driver_t *driver, unsigned faces, const char *call)
 {
+    SHARING(host, driver);
     lc_waiter_t waiter = lc_waiter(driver->plan->comm, call);
     for (int r = 0; r < driver->program->region_count; r++)
         if (lc_region_is_due(driver, r, faces))
-            COMM_TRY(finish_region((host_t *)driver, driver->program, r, &waiter));
-    return outcome((host_t *)driver, call);
+            COMM_TRY(finish_region(host, driver->program, r, &waiter));
+    return outcome(host, call);
+}
+
+static unsigned arrived_faces(lc_halo_driver_t *driver, unsigned faces, const char *call)
+{
+    const lc_program_t *program = driver->program;
+    for (unsigned left = faces & ((1U << 2 * driver->plan->spec.geometry.ndim) - 1); left; left &= left - 1) {
+        unsigned face = left & -left;
+        int r = driver->plan->region_index[face];
+        if (r < 0 || !lc_region_is_due(driver, r, face))
+            continue;
+        for (int s = program->regions[r].first_arrival; s >= 0; s = program->sections[s].next_arrival)
+            if (!is_done((host_t *)driver, &program->messages[program->sections[s].message], call))
+                faces &= ~face;
+    }
+    return faces;
 }
 
 static bool all_are_done(host_t *host, const char *call)
@@ -206,7 +291,7 @@ static bool all_are_done(host_t *host, const char *call)
 
 static int finish(lc_halo_driver_t *driver, bool waits, bool *ended, const char *call)
 {
-    host_t *host = (host_t *)driver;
+    SHARING(host, driver);
     if (!waits && !all_are_done(host, call))
         return COMM_OK;
     lc_waiter_t waiter = lc_waiter(driver->plan->comm, call);
@@ -214,6 +299,7 @@ static int finish(lc_halo_driver_t *driver, bool waits, bool *ended, const char 
     for (int r = 0, count = program->region_count; r < count; r++)
         if (program->regions[r].first_arrival >= 0 && lc_region_is_due(driver, r, COMM_ALL_FACES))
             COMM_TRY(finish_region(host, program, r, &waiter));
+    catch_up(host);
     while (driver->has_work)
         COMM_TRY(lc_wait_step(&waiter));
     /* Each receive is done by now, since a region or a later send has waited for it. */
@@ -262,7 +348,8 @@ static const lc_halo_ops_t ops = {.start = start,
                                   .copy = copy,
                                   .outbox = outbox,
                                   .route = route,
-                                  .destroy = destroy};
+                                  .destroy = destroy,
+                                  .arrived_faces = arrived_faces};
 
 int lc_halo_host_open(lc_halo_plan_t *plan, const char *call, int status, lc_halo_driver_t **driver, lc_loans_t **loans)
 {
@@ -270,6 +357,7 @@ int lc_halo_host_open(lc_halo_plan_t *plan, const char *call, int status, lc_hal
     if (!host)
         return lc_agree(plan->comm, call, status == COMM_OK ? lc_out_of_memory(plan->comm, call) : status);
     host->driver = (lc_halo_driver_t){.ops = &ops, .plan = plan, .program = &plan->forward};
+    lc_batch_init(&host->backlog.batch, plan->comm, plan->buffers);
     *driver = &host->driver;
     COMM_TRY(lc_agree(plan->comm, call, COMM_OK));
     lc_loans_size_descriptors(plan);

@@ -32,6 +32,8 @@ typedef struct lc_halo_ops {
     void (*destroy)(lc_halo_driver_t *driver);
 
     /* The rest may be NULL. */
+    /* Returns those of `faces` for which `wait_faces` wouldn't wait, in a forward exchange. It makes no progress. */
+    unsigned (*arrived_faces)(lc_halo_driver_t *driver, unsigned faces, const char *call);
     /* Refuses a field or a ghost buffer that the driver can't reach. */
     int (*admit)(const lc_halo_driver_t *driver, const void *pointer, const char *call);
     /* Follows a change of the programs' selected faces. */

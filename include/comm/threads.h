@@ -1,0 +1,76 @@
+/* Threads: let a rank's threads share the copying of its halo plans and redistributions.
+ *
+ * latcomm starts no threads for this, and uses the program's. Outside a parallel region, comm_set_threads tells it how
+ * to reach them. Inside one, they come to it: see comm_threads_lead. comm_openmp.h has both ready for OpenMP.
+ *
+ * Only the thread that makes a call talks to the backend, so MPI_THREAD_FUNNELED is enough. The others only copy, and
+ * only during a plan's or a request's own start, wait or test. Results are the same bits on any number of threads, and
+ * ranks need not agree on that number. Plain messages, collectives and fields on a GPU make no use of the threads. */
+#ifndef COMM_THREADS_H
+#define COMM_THREADS_H
+
+#include "base.h"
+
+enum { COMM_MAX_THREADS = 16384 };
+
+/* Does one share of some work. It calls nothing of the program's, and never waits for another share. */
+typedef void (*comm_share_t)(void *work, int index);
+
+/* Calls share(work, i) once for each i from 0 to count - 1, in any order and on any threads, and returns when all have
+ * returned. Caches are kept best if thread i always takes share i. */
+typedef void (*comm_parallel_for_t)(comm_share_t share, void *work, int count, void *arg);
+
+typedef struct {
+    size_t size;
+    comm_parallel_for_t run; /* if NULL, calls outside comm_threads_lead copy on the calling thread alone */
+    void *arg;               /* is passed to `run` */
+    int count;               /* of the threads behind `run`; default 1 */
+    int unused;              /* leave it 0 */
+    /* Less than this is copied by the calling thread alone, inside a parallel region too. Faces that are copied at the
+     * same time count together. The default is 128 KiB. */
+    size_t min_bytes;
+} comm_threads_t;
+
+#define COMM_THREADS(...) ((comm_threads_t){.size = sizeof(comm_threads_t), __VA_ARGS__})
+
+/* Applies to all plans and requests of the family, from their next call on. NULL goes back to one thread. `run` is
+ * tried once here, and refused if it doesn't run every share once. A clone starts with one thread. */
+COMM_API int comm_set_threads(comm_t *comm, const comm_threads_t *threads);
+
+/* Inside a parallel region, `count` threads make a call together like this:
+ *
+ *     if (thread == 0) {
+ *         status = comm_threads_lead(comm, count);
+ *         if (status == COMM_OK)
+ *             status = comm_halo_start(halo, field);
+ *         status = comm_threads_dismiss(comm, status);
+ *     } else {
+ *         status = comm_threads_help(comm, thread, count);
+ *     }
+ *
+ * COMM_TOGETHER says the same in one line. Thread 0 may make any number of calls of the family in between, of any kind.
+ * Both ends are barriers: thread 0 sees all that the others wrote before they came to help, and they see all that was
+ * written before their dismissal. The threads must really run at once, and all must have returned before the family
+ * is freed.
+ *
+ * comm_threads_lead returns once the others are in comm_threads_help. It fails with COMM_ERR_TIMEOUT if some stay away
+ * for longer than the family's timeout, and with COMM_ERR_MISMATCH if their numbers don't fit its count.
+ * comm_threads_dismiss must follow even then, to let go of those that came. */
+COMM_API int comm_threads_lead(comm_t *comm, int count);
+
+/* Returns `status`, as every helping thread then does. If that is a failure, they get this thread's comm_error(). */
+COMM_API int comm_threads_dismiss(comm_t *comm, int status);
+
+/* For `thread` from 1 to count - 1. It is the one call that may be made while another thread uses the family. */
+COMM_API int comm_threads_help(comm_t *comm, int thread, int count);
+
+/* The status of `call` on all `count` threads. Only thread 0 evaluates `call`, so what it writes to must be shared for
+ * the others to read it. The other arguments are evaluated more than once. */
+#define COMM_TOGETHER(comm, thread, count, call)                                                                       \
+    ((thread) ? comm_threads_help(comm, thread, count)                                                                 \
+              : comm_threads_dismiss(comm, __extension__({                                                             \
+                                         int comm_lead_status = comm_threads_lead(comm, count);                        \
+                                         comm_lead_status == COMM_OK ? (call) : comm_lead_status;                      \
+                                     })))
+
+#endif

@@ -1,0 +1,228 @@
+#include "core/threads.h"
+
+#include "base/hash.h"
+#include "core/family.h"
+#include "core/progress_thread.h"
+
+#include <sched.h>
+#include <string.h>
+
+enum { MEETING_SHIFT = 16, SUM_SHIFT = 32, LOW_BITS = 0xffff };
+
+/* One thread's wait for others of its rank. It can't be an lc_waiter_t: helpers may not touch the family, and a leader
+ * whose helpers are still computing isn't part of a deadlock. */
+typedef struct {
+    atomic_uint *asleep;
+    int spins;
+    uint64_t began;
+    bool has_announced_sleep;
+} patience_t;
+
+/* Spins, then yields, then sleeps, and returns the nanoseconds waited. A sleep is announced one call ahead, so that the
+ * caller looks for news once more in between. */
+static uint64_t pause_thread(patience_t *patience)
+{
+    if (patience->spins < LC_MOST_SPINS / 4) {
+        patience->spins++;
+        lc_relax();
+        return 0;
+    }
+    uint64_t now = lc_now();
+    if (!patience->began)
+        patience->began = now;
+    uint64_t waited = now - patience->began;
+    if (waited < LC_MILLISECOND) {
+        sched_yield();
+        return waited;
+    }
+    if (patience->has_announced_sleep)
+        lc_futex_sleep(patience->asleep, waited < 100 * LC_MILLISECOND ? waited : 100 * LC_MILLISECOND);
+    else
+        atomic_store(patience->asleep, 1);
+    patience->has_announced_sleep = !patience->has_announced_sleep;
+    return waited;
+}
+
+static void give_order(lc_threads_t *threads, comm_share_t share, void *work)
+{
+    unsigned turn = (atomic_load_explicit(&threads->order, memory_order_relaxed) & LOW_BITS) == 1 ? 2 : 1;
+    atomic_store_explicit(&threads->busy, threads->helper_count, memory_order_relaxed);
+    threads->share = share;
+    threads->work = work;
+    atomic_store(&threads->order, (unsigned)threads->meeting << MEETING_SHIFT | turn);
+    lc_wake_all(&threads->helpers_asleep);
+}
+
+static void await_helpers(lc_threads_t *threads)
+{
+    for (patience_t patience = {.asleep = &threads->leader_asleep}; atomic_load(&threads->busy);)
+        pause_thread(&patience);
+}
+
+void lc_threads_run(lc_threads_t *threads, comm_share_t share, void *work)
+{
+    if (!threads->is_leading) {
+        threads->given.run(share, work, threads->count, threads->given.arg);
+        return;
+    }
+    give_order(threads, share, work);
+    share(work, 0);
+    await_helpers(threads);
+}
+
+static int check_count(const comm_t *comm, int count, const char *call)
+{
+    if (count < 1 || count > COMM_MAX_THREADS)
+        return lc_fail(comm, COMM_ERR_ARGUMENT, call, "count is %d, but there must be 1 to %d threads", count,
+                       COMM_MAX_THREADS);
+    return COMM_OK;
+}
+
+static int refuse_leader(const comm_t *comm, const char *call)
+{
+    if (comm->family->threads.is_leading)
+        return lc_fail(comm, COMM_ERR_STATE, call, "threads are being led, and comm_threads_dismiss must come first");
+    return COMM_OK;
+}
+
+static void set_count(lc_threads_t *threads, int count)
+{
+    threads->count = count > 1 ? count : 0;
+}
+
+/* What one of `count` threads adds to `arrivals`. The sum shows a number that is missing or came twice. */
+static uint64_t signature(int thread, int count)
+{
+    return lc_hash_value((uint64_t)count << 32, (uint64_t)thread) << SUM_SHIFT | 1;
+}
+
+static uint64_t signatures(int first, int count)
+{
+    uint64_t sum = 0;
+    for (int thread = first; thread < count; thread++)
+        sum += signature(thread, count);
+    return sum;
+}
+
+typedef struct {
+    int count;
+    _Atomic uint64_t sum;
+} trial_t;
+
+static void sign(void *work, int index)
+{
+    trial_t *trial = work;
+    atomic_fetch_add(&trial->sum, signature(index, trial->count));
+}
+
+int comm_set_threads(comm_t *comm, const comm_threads_t *threads)
+{
+    LC_REQUIRE(NULL, __func__, comm);
+    LC_ENTER(comm);
+    comm_threads_t given;
+    COMM_TRY(lc_read_options(comm, __func__, threads, &given, sizeof given));
+    COMM_TRY(refuse_leader(comm, __func__));
+    given.count += !given.count;
+    COMM_TRY(check_count(comm, given.count, __func__));
+    if (given.unused)
+        return lc_fail(comm, COMM_ERR_ARGUMENT, __func__, "unused is %d; leave it 0", given.unused);
+    if (given.count > 1) {
+        if (!given.run)
+            return lc_fail(comm, COMM_ERR_ARGUMENT, __func__, "count is %d, but run is NULL", given.count);
+        trial_t trial = {.count = given.count};
+        given.run(sign, &trial, given.count, given.arg);
+        uint64_t sum = atomic_load(&trial.sum);
+        if (sum != signatures(0, given.count))
+            return lc_fail(comm, COMM_ERR_ARGUMENT, __func__,
+                           "run must call each of the shares 0 to %d once before it returns, but its %u calls didn't",
+                           given.count - 1, (unsigned)sum);
+    }
+    comm->family->threads.given = given;
+    set_count(&comm->family->threads, given.count);
+    return COMM_OK;
+}
+
+/* Waits for `count` - 1 helpers, or for the timeout. Then it closes the meeting's doors: whoever comes later belongs to
+ * the next meeting. Returns the arrivals, without the meeting. */
+static uint64_t admit_helpers(const comm_t *comm, int count)
+{
+    lc_threads_t *threads = &comm->family->threads;
+    double timeout = lc_settings(comm)->timeout * (double)LC_SECOND;
+    await_helpers(threads); /* of the last meeting, who may not all come to this one */
+    patience_t patience = {.asleep = &threads->leader_asleep};
+    while ((int)(atomic_load(&threads->arrivals) & LOW_BITS) < count - 1)
+        if ((double)pause_thread(&patience) > timeout && timeout > 0)
+            break;
+    uint16_t next = (uint16_t)(threads->meeting + 1);
+    return atomic_exchange(&threads->arrivals, (uint64_t)next << MEETING_SHIFT) -
+           ((uint64_t)threads->meeting << MEETING_SHIFT);
+}
+
+int comm_threads_lead(comm_t *comm, int count)
+{
+    LC_REQUIRE(NULL, __func__, comm);
+    COMM_TRY(refuse_leader(comm, __func__));
+    int status = check_count(comm, count, __func__);
+    uint64_t arrivals = admit_helpers(comm, status == COMM_OK ? count : 1); /* the progress thread goes on meanwhile */
+    LC_ENTER(comm);
+    lc_threads_t *threads = &comm->family->threads;
+    threads->is_leading = true;
+    threads->helper_count = (int)(arrivals & LOW_BITS);
+    set_count(threads, 1);
+    COMM_TRY(status);
+    if (threads->helper_count < count - 1)
+        return lc_fail(comm, COMM_ERR_TIMEOUT, __func__,
+                       "timed out after %g s: only %d of the other %d threads have called comm_threads_help",
+                       lc_settings(comm)->timeout, threads->helper_count, count - 1);
+    if (arrivals != signatures(1, count))
+        return lc_fail(comm, COMM_ERR_MISMATCH, __func__,
+                       "count is %d, but the %d threads in comm_threads_help gave another count, or the same number "
+                       "twice",
+                       count, threads->helper_count);
+    set_count(threads, count);
+    return COMM_OK;
+}
+
+int comm_threads_dismiss(comm_t *comm, int status)
+{
+    LC_REQUIRE(NULL, __func__, comm);
+    LC_ENTER(comm);
+    lc_threads_t *threads = &comm->family->threads;
+    if (!threads->is_leading)
+        return lc_fail(comm, COMM_ERR_STATE, __func__, "comm_threads_lead must come first");
+    threads->status = status;
+    if (status != COMM_OK)
+        memcpy(threads->error, comm_error(), strlen(comm_error()) + 1);
+    give_order(threads, NULL, NULL);
+    threads->meeting++;
+    threads->is_leading = false;
+    set_count(threads, threads->given.count);
+    return status;
+}
+
+int comm_threads_help(comm_t *comm, int thread, int count)
+{
+    LC_REQUIRE(NULL, __func__, comm);
+    COMM_TRY(check_count(comm, count, __func__));
+    if (thread < 1 || thread >= count)
+        return lc_fail(comm, COMM_ERR_ARGUMENT, __func__,
+                       "thread is %d, but it must be at least 1 and below count, which is %d", thread, count);
+    lc_threads_t *threads = &comm->family->threads;
+    unsigned meeting = (unsigned)(atomic_fetch_add(&threads->arrivals, signature(thread, count))) >> MEETING_SHIFT;
+    lc_wake_all(&threads->leader_asleep);
+    for (unsigned obeyed = meeting << MEETING_SHIFT, order;; obeyed = order) {
+        patience_t patience = {.asleep = &threads->helpers_asleep};
+        while ((order = atomic_load(&threads->order)) == obeyed || order >> MEETING_SHIFT != meeting)
+            pause_thread(&patience);
+        comm_share_t share = threads->share;
+        int status = share ? COMM_OK : threads->status;
+        if (share)
+            share(threads->work, thread);
+        else if (status != COMM_OK)
+            comm_fail(status, "%s", threads->error);
+        if (atomic_fetch_sub(&threads->busy, 1) == 1)
+            lc_wake_all(&threads->leader_asleep);
+        if (!share)
+            return status;
+    }
+}

@@ -1,0 +1,46 @@
+/* The program's threads that share a family's copying: those behind its parallel loop, or those that have come to help
+ * inside a parallel region. Either way, the library sees one call that runs a share on each and joins them. */
+#ifndef LC_THREADS_H
+#define LC_THREADS_H
+
+#include "base/caches.h"
+#include "base/error.h"
+
+#include <stdatomic.h>
+
+/* It starts as zeros. A meeting lasts from comm_threads_lead to comm_threads_dismiss. */
+typedef struct {
+    int count; /* of the threads that can share work at the moment; 0 if the calling thread is alone */
+    comm_threads_t given;
+    bool is_leading;
+    uint16_t meeting; /* counts them */
+    int helper_count; /* of the threads that came to this one */
+
+    /* The leader writes these and the helpers read them. Gaps keep each group on cache lines of its own. */
+    char gap_before[2 * LC_LINE_BYTES];
+    atomic_uint order; /* changes when there is news: the meeting, and below it a turn that alternates 1, 2, 1, ... */
+    atomic_uint helpers_asleep;
+    comm_share_t share; /* NULL dismisses them */
+    void *work;
+    int status;
+
+    /* The helpers write these and the leader reads them. */
+    char gap_between[2 * LC_LINE_BYTES];
+    _Atomic uint64_t arrivals; /* from the top: 32 bits that sum their numbers, the meeting, and how many have come */
+    atomic_int busy;           /* helpers that have yet to carry out the latest order */
+    atomic_uint leader_asleep;
+    char gap_after[2 * LC_LINE_BYTES];
+
+    char error[LC_ERROR_BYTES]; /* the sentence that goes with `status` */
+} lc_threads_t;
+
+/* The fewest bytes that are worth sharing. Waking and joining threads takes as long as copying tens of kilobytes. */
+static inline size_t lc_threads_min_bytes(const lc_threads_t *threads)
+{
+    return threads->given.min_bytes ? threads->given.min_bytes : (size_t)128 << 10;
+}
+
+/* Runs shares 0 to count - 1, and returns when all are done. `count` must not be 0. */
+void lc_threads_run(lc_threads_t *threads, comm_share_t share, void *work);
+
+#endif
