@@ -3,7 +3,8 @@ target_include_directories(latcomm_arguments PUBLIC common)
 add_library(latcomm_output_file STATIC common/output_file.c)
 target_include_directories(latcomm_output_file PUBLIC common)
 
-add_executable(latcomm_command main.c plan.c bench/bench.c bench/measure.c bench/exact_array.c bench/growth.c)
+add_executable(latcomm_command main.c plan.c bench/bench.c bench/measure.c bench/exact_array.c bench/growth.c
+  bench/creation.c)
 set_target_properties(latcomm_command PROPERTIES OUTPUT_NAME latcomm INSTALL_RPATH_USE_LINK_PATH ON)
 target_include_directories(latcomm_command PRIVATE .)
 target_compile_definitions(latcomm_command PRIVATE

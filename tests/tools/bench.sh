@@ -27,6 +27,9 @@ case $ranks in
     exits 0 bench growth --csv
     has_ratios
     has_lines 4 "^growth,8\\^3,49152,(latcomm|in_place|create|sum),$number,\$"
+    exits 0 bench creation --csv
+    has_ratios
+    has_lines 14 "^creation,1 [a-z ]+,0,(usual|tenfold),$number,\$"
     exits 0 bench EXACT_ARRAY --csv
     prints out '^row,case,bytes,way,microseconds,speedup$'
     has_lines 2 "^exact_array,[^,]+,80000,(latcomm|plain_loop),$number,$number\$"

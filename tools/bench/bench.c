@@ -53,6 +53,7 @@ static const struct row {
     {"net_overlap", NULL, 2, WITH_MPI(bench_overlap), "an exchange beside computing, at 2 Gbit/s; only if named"},
     {"net_merged", NULL, 8, WITH_MPI(bench_merged), "COMM_HOST_MERGED on small faces, on two hosts of four ranks"},
     {"growth", NULL, 0, bench_growth, "a ring at tenfold faces, on any ranks; only if named"},
+    {"creation", NULL, 0, bench_creation, "making things in their usual numbers, and tenfold; only if named"},
     {"device_pack", NULL, 1, WITH_CUDA(bench_device_pack), "two faces of 4 MiB and more, against cudaMemcpy"},
     {"device_halo", NULL, 1, WITH_CUDA(bench_device_halo), "8 faces of 8^4 sites, against a cudaMemcpy2DAsync each"},
     {"device_staged", NULL, 1, WITH_CUDA(bench_device_staged), "the staged route, against a pinned copy out and back"},
@@ -94,8 +95,8 @@ static bool has_two_hosts(const bench_t *bench)
 
 static bool runs_unnamed(const bench_t *bench, const struct row *row)
 {
-    return !is_on_device(row) && row->run != bench_growth && !needs_progress_thread(row) &&
-           (!is_between_hosts(row) || has_two_hosts(bench));
+    return !is_on_device(row) && row->run != bench_growth && row->run != bench_creation &&
+           !needs_progress_thread(row) && (!is_between_hosts(row) || has_two_hosts(bench));
 }
 
 static void print_usage(void)
