@@ -23,8 +23,13 @@
 
 #include "base.h"
 
-/* Larger messages take the backend, within a host too. Halo plans and collectives have no such limit. */
-enum { COMM_SHM_MESSAGE_LIMIT = 4 << 20 };
+/* Within a host, a message is copied into shared memory and out again, and one over COMM_SHM_MESSAGE_LIMIT takes the
+ * backend. Halo plans and collectives have no such limit.
+ *
+ * With buffers from comm_memory_allocate, a message from 4 KiB to COMM_ONE_COPY_LIMIT is copied once, by whichever end
+ * is in latcomm first. A send's buffer in that memory is enough, if the receiver waits at about the same time. So is a
+ * receive's, if it is started before the send. Otherwise the message is copied twice, as above. */
+enum { COMM_SHM_MESSAGE_LIMIT = 4 << 20, COMM_ONE_COPY_LIMIT = 64 << 20 };
 
 /* A tag is any int from 0. `peer` may be this rank, which makes a copy, or COMM_NO_RANK, which moves nothing. Messages
  * between grid neighbours are in grid.h. */

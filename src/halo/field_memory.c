@@ -4,6 +4,7 @@
 #include "core/shared.h"
 #include "halo/halo.h"
 #include "halo/host/allocation.h"
+#include "path/paths.h"
 
 #include <stdlib.h>
 
@@ -70,6 +71,7 @@ int comm_memory_free(comm_t *comm, void *memory)
     const comm_halo_t *user = lc_halo_using(comm, memory, allocation->bytes);
     if (user)
         return lc_halo_require_idle(user, __func__);
+    lc_shm_retract_offers(comm->family); /* or a peer could be reading a send that was never waited for */
     release(allocation);
     return COMM_OK;
 }

@@ -2,6 +2,7 @@
  * pair allocates a block of shared memory for what it receives, and tells the other in one handshake. If either has no
  * block, the bundle's lanes take the backend. */
 #include "base/hash.h"
+#include "base/leak.h"
 #include "base/pages.h"
 #include "bootstrap/agree.h"
 #include "core/shared.h"
@@ -280,10 +281,6 @@ int lc_lanes_create(comm_t *comm, const char *call, const char *label, const lc_
     return status;
 }
 
-/* Defined only in a program that is linked with LeakSanitizer. */
-/* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
-__attribute__((weak, visibility("default"))) void __lsan_ignore_object(const void *memory);
-
 /* A backend that can't withdraw a message may yet use its slot, so that one is never freed. Only a plain tagged message
  * tells whether it was withdrawn. */
 static void destroy_lane(comm_t *comm, lc_lane_t *lane)
@@ -298,8 +295,8 @@ static void destroy_lane(comm_t *comm, lc_lane_t *lane)
     bool is_withdrawn = lane->message.path == LC_PATH_TAGGED && comm->family->backend.transfers_kept == kept_before;
     if (!was_active || is_withdrawn || lc_has_thread_ranks(comm))
         free(lane->slots[0]);
-    else if (__lsan_ignore_object)
-        __lsan_ignore_object(lane->slots[0]);
+    else
+        lc_leak(lane->slots[0]);
 }
 
 void lc_lanes_destroy(lc_lanes_t *lanes)

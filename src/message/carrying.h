@@ -8,7 +8,7 @@
 
 typedef struct {
     lc_path_t (*choose)(const lc_message_t *message);
-    comm_route_t (*route)(const lc_message_t *message, size_t bytes);
+    comm_route_t (*route)(const lc_message_t *message, const comm_buffer_t *buffer);
     void (*start[LC_PATH_COUNT])(lc_message_t *message);
     void (*withdraw[LC_PATH_COUNT])(lc_message_t *message);
     /* Matching tells a receive that the size of a message has come, whose body takes the backend, */

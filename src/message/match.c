@@ -41,7 +41,7 @@ bool lc_match_is_swamped(const lc_family_t *family, const lc_peer_t *peer)
 static void receive_whole(lc_message_t *receive, const comm_buffer_t *data, size_t bytes)
 {
     bool fits = lc_fits(receive, bytes);
-    if (fits)
+    if (fits && data != &receive->buffer)
         lc_copy_buffer(&receive->buffer, data, bytes);
     lc_message_complete(receive, fits ? COMM_OK : COMM_ERR_LENGTH);
 }

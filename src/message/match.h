@@ -51,7 +51,7 @@ bool lc_match_is_swamped(const lc_family_t *family, const lc_peer_t *peer);
 
 /* The three below return false if memory ran out; the receives from that peer have then failed. */
 
-/* A message that is all there. */
+/* A message that is all there. `data` may be the very `buffer` of the receive that it matches. */
 bool lc_deliver(lc_family_t *family, lc_peer_t *peer, lc_key_t key, const comm_buffer_t *data, size_t bytes);
 
 /* The size of a message whose body takes the backend if `reference` is 0, and is else for the receiver to fetch. */

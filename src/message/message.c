@@ -196,9 +196,9 @@ void lc_compound_complete(lc_message_t *owner, const lc_message_t *part, int sta
         lc_message_complete(owner, part->status != COMM_OK ? part->status : status);
 }
 
-comm_route_t lc_message_route(const lc_message_t *message, size_t bytes)
+comm_route_t lc_buffer_route(const lc_message_t *message, const comm_buffer_t *buffer)
 {
-    return paths_of(message)->route(message, bytes);
+    return paths_of(message)->route(message, buffer);
 }
 
 uint64_t lc_messages_off_host(const comm_t *comm)

@@ -18,11 +18,13 @@ typedef enum {
 enum {
     LC_RECV = 0,
     LC_SEND = 1,
-    LC_LOOPBACK = 2,       /* a message to this rank takes the real route */
-    LC_ALLOW_SHORT = 4,    /* a receive may take a shorter message */
-    LC_BACKEND_ONLY = 8,   /* set on both ends */
-    LC_UNCHECKED = 16,     /* part of a message that checking mode has already checked */
-    LC_LIBRARY_BUFFER = 32 /* the buffer isn't the user's, and its owner leaks it if the backend won't let go */
+    LC_LOOPBACK = 2,        /* a message to this rank takes the real route */
+    LC_ALLOW_SHORT = 4,     /* a receive may take a shorter message */
+    LC_BACKEND_ONLY = 8,    /* set on both ends */
+    LC_UNCHECKED = 16,      /* part of a message that checking mode has already checked */
+    LC_LIBRARY_BUFFER = 32, /* the buffer isn't the user's, and its owner leaks it if the backend won't let go */
+    LC_OFFERED = 64,        /* a send whose receiver may copy it from its buffer: see path/rendezvous.h */
+    LC_RETRACTED = 128      /* a send that was offered in vain, and now goes through the ring */
 };
 
 typedef struct lc_message {
@@ -79,7 +81,13 @@ int lc_message_wait(lc_message_t *message, const char *call);
 /* Frees what the message holds. One that is still started is withdrawn as far as its route allows. */
 void lc_message_destroy(lc_message_t *message);
 
-comm_route_t lc_message_route(const lc_message_t *message, size_t bytes);
+/* The route that the message takes if it is started with this buffer, or with one of this size in private memory. */
+comm_route_t lc_buffer_route(const lc_message_t *message, const comm_buffer_t *buffer);
+
+static inline comm_route_t lc_message_route(const lc_message_t *message, size_t bytes)
+{
+    return lc_buffer_route(message, &(comm_buffer_t){.block = bytes, .count = 1});
+}
 
 /* Messages that this rank has started to ranks of other hosts, lanes included. */
 uint64_t lc_messages_off_host(const comm_t *comm);

@@ -20,6 +20,7 @@ lc_peer_t *lc_peer_create(lc_family_t *family, int global_rank)
     lc_list_init(&peer->posted);
     lc_list_init(&peer->unexpected);
     lc_list_init(&peer->unsent);
+    lc_list_init(&peer->rendezvous.offered);
     lc_list_init(&peer->busy_link);
     lc_list_append(&family->messages->all_peers, &peer->link);
     open_rings(family, peer);
@@ -32,6 +33,8 @@ void lc_peer_destroy(lc_family_t *family, lc_peer_t *peer)
     LC_LIST_EACH (node, &peer->unexpected)
         lc_unexpected_free(family, peer, LC_CONTAINER(node, lc_unexpected_t, link));
     lc_list_remove(&peer->link);
+    for (int i = 0; i < LC_INVITATIONS; i++)
+        free(peer->rendezvous.invitations[i].saved);
     free(peer->checksums);
     free(peer);
 }

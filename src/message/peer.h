@@ -14,6 +14,18 @@ typedef struct {
     size_t offset, total;
 } lc_reassembly_t;
 
+/* The messages between a rank and one peer that are copied only once. It belongs to src/path/rendezvous.c. */
+typedef struct {
+    lc_list_t offered;             /* sends, oldest first */
+    uint64_t idle_since, activity; /* since when the family's activity has had this value */
+    lc_store_policies_t policies;  /* for copies into the peer's receives */
+    unsigned used;                 /* a bit for each of `invitations` */
+    struct {
+        lc_message_t *receive; /* NULL if the sender filled its buffer, and it was then withdrawn */
+        char *saved;           /* in that case the buffer's contents, or NULL if memory ran out */
+    } invitations[LC_INVITATIONS];
+} lc_rendezvous_t;
+
 typedef struct lc_peer {
     int rank;                     /* global */
     int listeners[LC_PATH_COUNT]; /* how many of `posted` each path must feed */
@@ -26,6 +38,7 @@ typedef struct lc_peer {
     lc_store_policies_t policies;
     lc_reassembly_t reassembly; /* from the ring */
     lc_list_t busy_link, link;
+    lc_rendezvous_t rendezvous;
 
     struct lc_connection *connection; /* of envelopes */
     struct lc_checksums *checksums;   /* of checking mode */

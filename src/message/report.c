@@ -20,7 +20,7 @@ void lc_message_describe(const lc_message_t *message, char *text, size_t capacit
     if (message->comm->family->hosts.names)
         lc_append(text, capacity, " on %s", comm_host_name(message->comm, message->rank));
     lc_key_describe(message->key, !is_send, text, capacity);
-    lc_append(text, capacity, ", route %s", comm_route_name(lc_message_route(message, message->bytes).kind));
+    lc_append(text, capacity, ", route %s", comm_route_name(lc_buffer_route(message, &message->buffer).kind));
 }
 
 int lc_message_report(const lc_message_t *message, const char *call)

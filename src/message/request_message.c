@@ -70,7 +70,7 @@ static comm_route_t route_of(const comm_request_t *request)
 {
     const lc_user_message_t *self = (const lc_user_message_t *)request;
     return self->on_device ? request->handle.comm->gpu_memory->message_route(self)
-           : self->moves   ? lc_message_route(&self->message, self->buffer.block * self->buffer.count)
+           : self->moves   ? lc_buffer_route(&self->message, &self->buffer)
                            : (comm_route_t){COMM_ROUTE_NONE, "there is no rank at the other end"};
 }
 

@@ -1,5 +1,5 @@
 /* Choosing a message's path, and registering the paths with the layers below. */
-#include "path/paths.h"
+#include "path/rendezvous.h"
 
 #include <stdlib.h>
 
@@ -22,13 +22,16 @@ static lc_path_t choose(const lc_message_t *message)
     return checked ? LC_PATH_CHECKED : unchecked_path(message);
 }
 
-static comm_route_t route(const lc_message_t *message, size_t bytes)
+static comm_route_t route(const lc_message_t *message, const comm_buffer_t *buffer)
 {
     const lc_family_t *family = message->comm->family;
+    size_t bytes = buffer->block * buffer->count;
     lc_path_t path = unchecked_path(message);
     if (path == LC_PATH_SELF)
         return (comm_route_t){COMM_ROUTE_SELF, message->flags & LC_LOOPBACK ? "the backend can't loop back" : ""};
-    if (path == LC_PATH_SHM && !lc_is_large(message->key, bytes))
+    if (path == LC_PATH_SHM &&
+        (!lc_is_large(message->key, bytes) || (message->flags & LC_SEND && message->rank != message->comm->rank &&
+                                               bytes <= COMM_ONE_COPY_LIMIT && lc_lies_in_own_slice(family, buffer))))
         return (comm_route_t){COMM_ROUTE_SHM, ""};
     if (path == LC_PATH_SHM)
         return (comm_route_t){COMM_ROUTE_BACKEND, "the message is over COMM_SHM_MESSAGE_LIMIT"};

@@ -27,6 +27,9 @@ void lc_shm_progress(lc_family_t *family);
 void lc_shm_watch(lc_family_t *family, lc_peer_t *peer);
 void lc_shm_withdraw(lc_message_t *message);
 
+/* Copies all offered sends into shared memory, so that no peer reads their buffers any more. */
+void lc_shm_retract_offers(lc_family_t *family);
+
 /* For reports: walks the messages that lie unread in a peer's ring. *cursor starts at 0. */
 bool lc_shm_next_unread(const lc_peer_t *peer, uint32_t *cursor, lc_key_t *key, size_t *bytes);
 

@@ -1,11 +1,9 @@
 /* Messages through the rings of shared memory: the sender copies in, the receiver copies out, and neither needs the
  * other to be in latcomm meanwhile. */
 #include "base/copy.h"
-#include "path/paths.h"
+#include "path/rendezvous.h"
 
 #include <string.h>
-
-enum { CELL_WHOLE, CELL_FIRST, CELL_MORE, CELL_ANNOUNCEMENT };
 
 enum { CELLS_PER_ROUND = 64 };
 
@@ -54,8 +52,8 @@ static bool fill(lc_family_t *family, lc_message_t *send, lc_cell_t *cell, bool 
         lc_pack(cell->data, &send->buffer, offset, bytes);
     }
     *more = offset + bytes < send->bytes;
-    cell->kind = send->moved ? CELL_MORE : *more ? CELL_FIRST : CELL_WHOLE;
-    if (cell->kind == CELL_FIRST)
+    cell->kind = send->moved ? LC_CELL_MORE : *more ? LC_CELL_FIRST : LC_CELL_WHOLE;
+    if (cell->kind == LC_CELL_FIRST)
         cell->total = send->bytes;
     cell->in_block = block;
     cell->bytes = (uint32_t)bytes;
@@ -63,46 +61,71 @@ static bool fill(lc_family_t *family, lc_message_t *send, lc_cell_t *cell, bool 
     return true;
 }
 
-/* Whether all of it is now in the ring. */
+/* Whether it has left the queue of unsent messages, or others have been put before it there. */
 static bool push(lc_family_t *family, lc_message_t *send)
 {
-    lc_ring_pair_t *ring = &send->peer->ring;
-    for (bool more = true; more;) {
-        lc_cell_t *cell = lc_ring_pair_vacant(ring, &family->shared.bounce_pool);
-        if (!cell)
-            return false;
-        if (send->reference || lc_is_large(send->key, send->bytes)) {
-            cell->kind = CELL_ANNOUNCEMENT;
+    lc_peer_t *peer = send->peer;
+    lc_ring_pair_t *ring = &peer->ring;
+    lc_bounce_pool_t *pool = &family->shared.bounce_pool;
+    lc_cell_t *cell = lc_ring_pair_vacant(ring, pool);
+    if (!cell)
+        return false;
+    bool announces = false;
+    if (!send->moved) {
+        bool is_retracted = send->flags & LC_RETRACTED;
+        if (!is_retracted && lc_suits_rendezvous(send) && lc_rendezvous_send(family, send, cell))
+            return true;
+        /* An earlier offer with this key can't be retracted once this message is in the ring, so that is done now. */
+        if (lc_find_message(&peer->rendezvous.offered, send->key) && lc_offers_retract(family, peer))
+            return true;
+        announces = send->reference || (lc_is_large(send->key, send->bytes) &&
+                                        !(is_retracted && lc_ring_pair_has_room(ring, pool, send->bytes)));
+    }
+    for (bool more = !announces;;) {
+        if (announces) {
+            cell->kind = LC_CELL_ANNOUNCEMENT;
             cell->total = send->bytes;
             cell->block = send->reference;
-            more = false;
         } else if (!fill(family, send, cell, &more)) {
             return false;
         }
         memcpy(cell->key, &send->key, sizeof send->key);
         lc_ring_pair_publish(ring, cell);
         family->progress.activity++;
+        if (!more)
+            break;
+        cell = lc_ring_pair_vacant(ring, pool);
+        if (!cell)
+            return false;
     }
     lc_list_remove(&send->link);
-    if (lc_is_large(send->key, send->bytes) && !send->reference)
+    if (announces && !send->reference)
         lc_large_send_body(send);
     else
         lc_message_complete(send, COMM_OK);
     return true;
 }
 
+static void push_unsent(lc_family_t *family, lc_peer_t *peer)
+{
+    while (!lc_list_empty(&peer->unsent) && push(family, LC_CONTAINER(peer->unsent.next, lc_message_t, link)))
+        ;
+}
+
 static bool take(lc_family_t *family, lc_peer_t *peer, const lc_cell_t *cell)
 {
     lc_key_t key;
     memcpy(&key, cell->key, sizeof key);
-    if (cell->kind != CELL_MORE && peer->reassembly.open)
+    if (cell->kind != LC_CELL_MORE && peer->reassembly.open)
         lc_reassembly_fail(family, peer, &peer->reassembly, COMM_ERR_PEER); /* its sender gave up half way */
-    if (cell->kind == CELL_ANNOUNCEMENT)
+    if (cell->kind == LC_CELL_OFFER)
+        return lc_offer_take(family, peer, key, cell);
+    if (cell->kind == LC_CELL_ANNOUNCEMENT)
         return lc_announce(family, peer, key, cell->total, cell->block);
     comm_buffer_t data = comm_contiguous(lc_ring_pair_data(&peer->ring, cell), cell->bytes);
-    if (cell->kind == CELL_WHOLE)
+    if (cell->kind == LC_CELL_WHOLE)
         return lc_deliver(family, peer, key, &data, cell->bytes);
-    if (cell->kind == CELL_FIRST && !lc_reassembly_begin(family, peer, &peer->reassembly, key, cell->total, false))
+    if (cell->kind == LC_CELL_FIRST && !lc_reassembly_begin(family, peer, &peer->reassembly, key, cell->total, false))
         return false;
     lc_reassembly_put(family, peer, &peer->reassembly, data.base, cell->bytes);
     return true;
@@ -115,6 +138,8 @@ static void pull(lc_family_t *family, lc_peer_t *peer)
         const lc_cell_t *cell = lc_ring_pair_peek(&peer->ring);
         if (!cell || (!peer->reassembly.open && lc_match_is_swamped(family, peer)) || !take(family, peer, cell))
             return;
+        if (peer->rendezvous.used)
+            lc_invitations_sweep(family, peer);
         lc_ring_pair_consume(&peer->ring, cell);
         family->progress.activity++;
     }
@@ -125,14 +150,21 @@ void lc_shm_start(lc_message_t *message)
     lc_family_t *family = message->comm->family;
     lc_peer_t *peer = message->peer;
     if (message->flags & LC_SEND) {
-        if (lc_list_empty(&peer->unsent) && push(family, message))
-            return;
+        message->flags &= ~LC_RETRACTED;
+        bool is_first = lc_list_empty(&peer->unsent);
         lc_list_append(&peer->unsent, &message->link);
+        if (is_first)
+            push_unsent(family, peer);
+        if (!message->active)
+            return;
     } else if (lc_list_empty(&peer->unexpected) || !lc_match_unexpected(message)) {
         if (lc_is_large(message->key, message->bytes))
             lc_large_expect_body(message);
         if (message->active)
             lc_match_post(message);
+        /* A buffer that the backend may be filling can't be given to the sender too. */
+        if (lc_suits_rendezvous(message) && message->active && !message->moved)
+            lc_invite(family, message);
     }
     lc_shm_watch(family, peer);
 }
@@ -141,14 +173,16 @@ void lc_shm_progress(lc_family_t *family)
 {
     LC_LIST_EACH (node, &family->messages->busy_peers) {
         lc_peer_t *peer = LC_CONTAINER(node, lc_peer_t, busy_link);
+        if (!lc_list_empty(&peer->rendezvous.offered))
+            lc_offers_progress(family, peer);
         if (!lc_list_empty(&peer->unsent)) {
             if (peer->rank == family->root->rank)
                 lc_self_flush(family, peer);
-            while (!lc_list_empty(&peer->unsent) && push(family, LC_CONTAINER(peer->unsent.next, lc_message_t, link)))
-                ;
+            push_unsent(family, peer);
         }
         pull(family, peer);
-        if (!peer->listeners[LC_PATH_SHM] && !peer->reassembly.open && lc_list_empty(&peer->unsent))
+        if (!peer->listeners[LC_PATH_SHM] && !peer->reassembly.open && lc_list_empty(&peer->unsent) &&
+            lc_list_empty(&peer->rendezvous.offered))
             lc_list_remove(node);
     }
 }
@@ -161,21 +195,50 @@ bool lc_shm_next_unread(const lc_peer_t *peer, uint32_t *cursor, lc_key_t *key, 
         const lc_cell_t *cell = lc_ring_pair_peek(&ahead);
         if (!cell)
             break;
-        if (cell->kind == CELL_MORE)
+        if (cell->kind == LC_CELL_MORE || lc_offer_is_retracted(cell))
             continue;
         memcpy(key, cell->key, sizeof *key);
-        *bytes = cell->kind == CELL_WHOLE ? cell->bytes : cell->total;
+        *bytes = cell->kind == LC_CELL_WHOLE || cell->kind == LC_CELL_OFFER ? cell->bytes : cell->total;
         return true;
     }
     return false;
 }
 
+/* A program may free a send that it never waited for, so its bytes are put in the ring, as any other send's are. Only
+ * the retracted sends are pushed, because the buffers of others may lie in a stack frame that has returned. */
+static void retract_offers(lc_family_t *family, lc_peer_t *peer)
+{
+    lc_offers_retract(family, peer);
+    while (!lc_list_empty(&peer->unsent)) {
+        lc_message_t *send = LC_CONTAINER(peer->unsent.next, lc_message_t, link);
+        if (!(send->flags & LC_RETRACTED) ||
+            !lc_ring_pair_has_room(&peer->ring, &family->shared.bounce_pool, send->bytes) || !push(family, send))
+            break;
+    }
+    lc_offers_settle(family, peer);
+}
+
+void lc_shm_retract_offers(lc_family_t *family)
+{
+    LC_LIST_EACH (node, &family->messages->busy_peers) {
+        lc_peer_t *peer = LC_CONTAINER(node, lc_peer_t, busy_link);
+        if (!lc_list_empty(&peer->rendezvous.offered))
+            retract_offers(family, peer);
+    }
+}
+
 void lc_shm_withdraw(lc_message_t *message)
 {
-    if (message->flags & LC_SEND)
+    lc_peer_t *peer = message->peer;
+    if (message->flags & LC_OFFERED)
+        retract_offers(message->comm->family, peer);
+    if (message->flags & LC_SEND) {
+        message->flags &= ~LC_OFFERED;
         lc_list_remove(&message->link);
-    else
+    } else {
+        lc_invitations_revoke(message->comm->family, peer); /* the others count on the receives before their own */
         lc_match_unpost(message);
-    if (message->peer->reassembly.message == message)
-        message->peer->reassembly.message = NULL;
+    }
+    if (peer->reassembly.message == message)
+        peer->reassembly.message = NULL;
 }

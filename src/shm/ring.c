@@ -5,8 +5,7 @@
 enum {
     FEWEST_CELLS = 64,
     MOST_CELLS = 1024,
-    RINGS_BUDGET = 1 << 20,    /* bytes of cells in all the rings that end at one member */
-    STAGING_BUDGET = 64 << 20, /* bytes of unacknowledged blocks from one member */
+    RINGS_BUDGET = 1 << 20, /* bytes of cells in all the rings that end at one member */
     SLAB_BYTES = 512 << 10,
     RETRY_AFTER = 1024
 };
@@ -127,6 +126,14 @@ static void refresh_all(lc_bounce_pool_t *pool)
             lc_ring_pair_refresh(pair, pool);
 }
 
+bool lc_ring_pair_has_room(lc_ring_pair_t *pair, lc_bounce_pool_t *pool, size_t bytes)
+{
+    refresh_all(pool);
+    lc_ring_pair_refresh(pair, pool);
+    return pool->bytes_in_flight + bytes <= LC_BOUNCE_BUDGET &&
+           pair->sent - pair->acknowledged + (bytes - 1) / LC_LARGEST_BLOCK <= pair->mask;
+}
+
 static lc_bounce_block_t *take_idle(lc_bounce_pool_t *pool, int size_class)
 {
     lc_bounce_block_t *block = pool->idle[size_class];
@@ -161,10 +168,10 @@ char *lc_ring_pair_stage(lc_ring_pair_t *pair, lc_bounce_pool_t *pool, size_t by
     while (class_bytes(size_class) < bytes)
         size_class++;
     take_back(pair, pool);
-    if (pool->bytes_in_flight >= STAGING_BUDGET) {
+    if (pool->bytes_in_flight >= LC_BOUNCE_BUDGET) {
         refresh_all(pool);
         /* An idle pair still gets a block: one peer that doesn't receive must not stop the others. */
-        if (pool->bytes_in_flight >= STAGING_BUDGET && pair->oldest)
+        if (pool->bytes_in_flight >= LC_BOUNCE_BUDGET && pair->oldest)
             return NULL;
     }
     if (!pool->idle[size_class] && pool->fresh_bytes < SLAB_BYTES / 2 && pair->oldest)

@@ -4,7 +4,7 @@
  *
  * Every member has a ring from every member of its host, reserved at start-up whether or not the two ever talk, so that
  * a send never finds /dev/shm full. Rings get shorter as hosts get larger, which keeps a member's rings near 1 MiB up
- * to 256 members; beyond that they take about 4 KiB each. Among threads only the pages that are touched take memory. */
+ * to 256 members; beyond that they take under 5 KiB each. Among threads only the pages that are touched take memory. */
 #ifndef LC_SHM_RING_H
 #define LC_SHM_RING_H
 
@@ -17,7 +17,16 @@ enum {
     LC_LARGEST_BLOCK = LC_SMALLEST_BLOCK << (LC_BLOCK_SIZE_CLASSES - 1)
 };
 
-/* The ring gives no meaning to `kind`, `key` and `total`; src/path does. */
+enum { LC_INVITATIONS = 8, LC_BOUNCE_BUDGET = 64 << 20 /* bytes of unacknowledged blocks from one member */ };
+
+/* A comm_buffer_t as other members can read it. */
+typedef struct {
+    uint64_t offset; /* of its first block, in the segment */
+    int64_t stride;
+    uint32_t block, count;
+} lc_shared_buffer_t;
+
+/* The ring gives no meaning to `kind`, `key`, `total` and `offer`; src/path does. */
 typedef struct {
     _Alignas(64) atomic_uint number; /* counts the ring's cells from 1; storing it publishes the cell */
     uint32_t acknowledged;           /* the cells received on the opposite ring, which spares its sender a cache miss */
@@ -31,12 +40,24 @@ typedef struct {
             uint64_t total;
             uint64_t block; /* an offset in the segment */
         };
+        struct {
+            lc_shared_buffer_t buffer;
+            atomic_uint state;
+            uint32_t invitation; /* the index of the one that the sender has used */
+        } offer;
     };
 } lc_cell_t;
 
+/* A receive's buffer, published so that the sender can copy into it. src/path/rendezvous.c gives the words meaning. */
+typedef struct {
+    _Alignas(64) atomic_uint state;
+    _Atomic uint64_t words[7];
+} lc_invitation_t;
+
 typedef struct {
     _Alignas(LC_LINE_PAIR_BYTES) atomic_uint acknowledged;
-    _Alignas(LC_LINE_PAIR_BYTES) lc_cell_t cells[];
+    _Alignas(LC_LINE_PAIR_BYTES) lc_invitation_t invitations[LC_INVITATIONS];
+    lc_cell_t cells[];
 } lc_ring_t;
 
 /* The bounce blocks of all the rings that a member sends on. They are cut from slabs, which the heap never gets back.
@@ -88,6 +109,9 @@ static inline lc_cell_t *lc_ring_pair_vacant(lc_ring_pair_t *pair, lc_bounce_poo
     }
     return &pair->out->cells[pair->sent & pair->mask];
 }
+
+/* Whether the ring has the cells, and the pool the budget, for a message of this size. */
+bool lc_ring_pair_has_room(lc_ring_pair_t *pair, lc_bounce_pool_t *pool, size_t bytes);
 
 /* A block for the next cell, of `bytes` (at most LC_LARGEST_BLOCK), or NULL if none can be had now. */
 char *lc_ring_pair_stage(lc_ring_pair_t *pair, lc_bounce_pool_t *pool, size_t bytes);

@@ -183,7 +183,9 @@ static lc_post_t *add_post(lc_watch_t *watch, const lc_message_t *message, int t
     bool is_send = message->flags & LC_SEND;
     if (observer->depth && observer->verb != LC_START)
         lc_call_time(observer);
-    comm_route_kind_t route = lc_message_route(message, bytes).kind;
+    bool has_buffer = bytes && message->bytes == bytes; /* a lane's message, for one, may never be started */
+    comm_route_kind_t route =
+        (has_buffer ? lc_buffer_route(message, &message->buffer) : lc_message_route(message, bytes)).kind;
     *post = (lc_post_t){.end = {is_send, lc_global_rank(message->comm, message->rank), tag, bytes},
                         .route = lc_route_counter(observer, route, is_send ? LC_ROUTE_SEND : LC_ROUTE_RECEIVE),
                         .since = observer->latest,

@@ -169,7 +169,7 @@ static comm_request_t *started_sum(comm_t *comm, double *data, size_t count)
 
 /* Every rank abandons a plain sum as soon as it has started it. Rank 0 abandons an exact sum before the others start
  * theirs. Nothing may reach the buffers afterwards, or the requests that are declared next. */
-CONFORMANCE(collective, requests_may_be_abandoned_in_flight, .min_ranks = 2)
+static void abandon_in_flight(comm_t *comm)
 {
     enum { COUNT = 6 };
     struct buffers {
@@ -199,3 +199,12 @@ CONFORMANCE(collective, requests_may_be_abandoned_in_flight, .min_ranks = 2)
     if (status == COMM_OK)
         free(buffers);
 } /* NOLINT(clang-analyzer-unix.Malloc): the backend may keep the buffer */
+
+/* It takes a family of its own, because it leaves messages that nothing receives. */
+CONFORMANCE(collective, requests_may_be_abandoned_in_flight, .min_ranks = 2)
+{
+    comm_t *family;
+    OK(comm_clone(comm, NULL, &family));
+    abandon_in_flight(family);
+    OK(comm_finalize(family));
+}

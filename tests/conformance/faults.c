@@ -30,7 +30,7 @@ static comm_grid_t *ring_along_t(comm_t *comm)
     return grid;
 }
 
-CONFORMANCE(watchdog, names_a_receive_that_nobody_sends_to, .ranks = 2)
+static void receive_what_nobody_sends(comm_t *comm)
 {
     comm_grid_t *grid = ring_along_t(comm);
     char data[24] = "", stray[12] = "";
@@ -62,6 +62,14 @@ CONFORMANCE(watchdog, names_a_receive_that_nobody_sends_to, .ranks = 2)
     finish_request(comm, unwanted);
     CHECK(strcmp(data, "late") == 0, "the second wait got \"%s\"", data);
     OK(comm_grid_free(grid));
+}
+
+/* A backend shows only its oldest unmatched message, and earlier cases may have abandoned some on `comm`. */
+CONFORMANCE(watchdog, names_a_receive_that_nobody_sends_to, .ranks = 2)
+{
+    comm_t *family = cloned(comm, COMM_OPTIONS());
+    receive_what_nobody_sends(family);
+    OK(comm_finalize(family));
 }
 
 enum { SITES = 16, TOP = COMM_FACE(3, +1) };

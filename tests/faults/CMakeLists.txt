@@ -24,7 +24,8 @@ comm_add_test(NAME faults/shm_protocol COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/shm_p
 add_executable(faults_hosts hosts.c)
 target_link_libraries(faults_hosts PRIVATE faults_support)
 foreach(case no_room room_runs_out no_room_for_fields read_only_on_one_rank no_process_vm no_fallocate two_names
-    one_name two_names_one_memory two_jobs sigkill_leaves_nothing sigkill_without_shm sigkill_amid_traffic)
+    one_name two_names_one_memory two_jobs sigkill_leaves_nothing sigkill_without_shm sigkill_amid_traffic
+    sigkill_while_copying)
   comm_add_test(NAME faults/hosts/${case} COMMAND ${privileged} $<TARGET_FILE:faults_hosts> ${case} LABELS heavy)
 endforeach()
 

@@ -10,6 +10,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -271,6 +272,51 @@ static int run_kill_amid_traffic(const condition_t *condition)
     return run_processes(3, lose_rank_1_amid_traffic, (void *)condition) != KILLED;
 }
 
+static void die(int signal)
+{
+    (void)signal;
+    raise(SIGKILL);
+}
+
+/* Rank 1 dies half way through copying a message, from or into rank 0's library memory, on a page that it has locked.
+ */
+static int lose_rank_1_while_it_copies(int rank, void *arg)
+{
+    const condition_t *condition = arg;
+    comm_t *comm = open_under(condition, rank);
+    size_t page = (size_t)sysconf(_SC_PAGESIZE), bytes = 32 * page;
+    void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (rank == 0)
+        OK(comm_memory_allocate(comm, bytes, &memory));
+    bool sends = (uint64_t)rank == condition->first_stamp;
+    comm_request_t *request = (sends ? declared_send : declared_recv)(comm, comm_contiguous(memory, bytes), !rank, 0);
+    OK(comm_barrier(comm));
+    if (rank == 1) {
+        signal(SIGSEGV, die);
+        mprotect((char *)memory + bytes / 2, page, PROT_NONE);
+        usleep(50000);
+    }
+    OK(comm_start(request));
+    if (rank == 0)
+        usleep(300000);
+    /* If rank 1 was very late, a send may have gone through the ring after all, and is then complete. */
+    int status = comm_wait(request);
+    CHECK((status == COMM_ERR_PEER && strstr(comm_error(), "has died")) || (sends && status == COMM_OK), "%s",
+          comm_error());
+    OK(comm_request_free(request));
+    OK(comm_memory_free(comm, memory));
+    return 0;
+}
+
+static int run_kills_while_copying(const condition_t *condition)
+{
+    condition_t job = *condition;
+    for (job.first_stamp = 0; job.first_stamp < 2; job.first_stamp++)
+        if (run_processes(2, lose_rank_1_while_it_copies, &job) != KILLED)
+            return 1;
+    return 0;
+}
+
 #define BOTH(reason) .message_reason = (reason), .plan_reason = (reason)
 
 static const condition_t conditions[] = {
@@ -287,6 +333,7 @@ static const condition_t conditions[] = {
     {"two_jobs", run_two_jobs, .shm_size = "size=64m"},
     {"sigkill_leaves_nothing", run_kills, .shm_size = "size=64m"},
     {"sigkill_without_shm", run_kills, .shm = COMM_OFF},
+    {"sigkill_while_copying", run_kills_while_copying, .shm = COMM_ON},
     {"sigkill_amid_traffic", run_kill_amid_traffic, .shm = COMM_ON},
 };
 

@@ -7,8 +7,9 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 touch "$work/mpi-ext.h"
 cat >"$work/mpi.h" <<'END'
-typedef int MPI_Comm, MPI_Datatype, MPI_Request;
-enum { MPI_SUCCESS, MPI_MAX_ERROR_STRING };
+typedef int MPI_Comm, MPI_Count, MPI_Datatype, MPI_Request, MPI_Status;
+enum { MPI_SUCCESS, MPI_BYTE, MPI_MAX_ERROR_STRING };
+int MPI_Get_elements_x(const MPI_Status *status, MPI_Datatype type, MPI_Count *count);
 int MPI_Error_string(int code, char *text, int *length);
 #define MPIX_Query_cuda_support() SAYS
 #define MPIX_GPU_query_support(kind, answer) (*(answer) = SAYS, MPI_SUCCESS)

@@ -34,7 +34,9 @@ COMM_LOOPBACK=1 check 1,1,1,1 "${small[@]}" --graph
 COMM_LOOPBACK=1 COMM_DEVICE_COPY=0 COMM_NCCL=1 check 1,1,1,1 "${small[@]}" --graph
 COMM_SHM=1 check 2,1,1,1 "${small[@]}" --graph
 if [[ ${STANDIN-} ]]; then COMM_SHM=0 COMM_NCCL=1 check 1,1,1,2 "${small[@]}" --graph; fi
-COMM_RANKS_PER_HOST=1 refused '--graph needs routes.*COMM_NCCL' 2 "${small[@]}" --device --graph
+# With a second card in sight, latcomm would also warn that the two hosts' ranks leave it idle.
+cards=${CUDA_VISIBLE_DEVICES:-0}
+CUDA_VISIBLE_DEVICES=${cards%%,*} COMM_RANKS_PER_HOST=1 refused '--graph needs routes.*COMM_NCCL' 2 "${small[@]}" --device --graph
 refused 'needs --device' 1 "${small[@]}" --graph
 
 # The last residual is computed afresh, after a norm that was never used.

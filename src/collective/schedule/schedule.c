@@ -1,6 +1,7 @@
 #include "collective/schedule/schedule.h"
 
 #include "base/copy.h"
+#include "base/leak.h"
 #include "bootstrap/native.h"
 #include "core/family.h"
 #include "core/wait.h"
@@ -71,8 +72,13 @@ bool lc_schedule_release(lc_schedule_t *schedule)
         free(message_at(schedule, i));
     /* Among threads every transfer can be taken back. MPI and QMP may go on with one that was given up. */
     bool is_in_use = schedule->broke_off && !lc_has_thread_ranks(schedule->comm);
-    for (size_t i = 0; i < schedule->buffers.count && !is_in_use; i++)
-        free(((buffer_t *)schedule->buffers.items)[i].data);
+    for (size_t i = 0; i < schedule->buffers.count; i++) {
+        void *data = ((buffer_t *)schedule->buffers.items)[i].data;
+        if (is_in_use)
+            lc_leak(data);
+        else
+            free(data);
+    }
     free(schedule->steps.items);
     free(schedule->messages.items);
     free(schedule->buffers.items);

@@ -138,6 +138,89 @@ static void waits_finish_beside_the_hosts_barrier(void)
     }
 }
 
+enum { SHARED_SEND = 1, SHARED_RECV = 2 };
+
+static unsigned char *filled_buffer(comm_t *comm, size_t bytes, int shared, int value)
+{
+    void *memory = NULL;
+    if (shared & (comm_rank(comm) == 0 ? SHARED_SEND : SHARED_RECV))
+        OK(comm_memory_allocate(comm, bytes, &memory));
+    return memset(memory ? memory : conformance_allocate(comm, bytes), value, bytes);
+}
+
+static void free_buffer(comm_t *comm, void *memory, int shared)
+{
+    if (shared & (comm_rank(comm) == 0 ? SHARED_SEND : SHARED_RECV))
+        OK(comm_memory_free(comm, memory));
+    else
+        free(memory);
+}
+
+/* As finish_beside_barrier, but it also breaks the rules for buffers to see that no copy lies between them: the
+ * receiver looks before its wait, or the sender writes after its start. */
+static void copy_once_beside_barrier(comm_t *comm, size_t bytes, int shared, int starts_first, int waiter)
+{
+    bool is_sender = comm_rank(comm) == 0;
+    bool pulls = waiter == 1 && shared & SHARED_SEND && (starts_first == 0 || !(shared & SHARED_RECV));
+    bool pushes = waiter == 0 && shared & SHARED_RECV && (starts_first == 1 || shared & SHARED_SEND) &&
+                  bytes <= COMM_SHM_MESSAGE_LIMIT;
+    unsigned char *data = filled_buffer(comm, bytes, shared, is_sender);
+    comm_request_t *request =
+        (is_sender ? declared_send : declared_recv)(comm, comm_contiguous(data, bytes), 1 - comm_rank(comm), 0);
+    for (int turn = 0; turn < 2; turn++) {
+        if ((comm_rank(comm) == starts_first) != turn)
+            OK(comm_start(request));
+        native_barrier();
+    }
+    if (pulls && is_sender)
+        data[bytes - 1] = 2;
+    native_barrier();
+    if (comm_rank(comm) == waiter)
+        OK(comm_wait(request));
+    native_barrier();
+    CHECK(!pushes || data[bytes - 1] == 1, "the sender didn't copy %zu bytes into the receive's buffer", bytes);
+    finish_request(comm, request);
+    CHECK(data[0] == 1 && data[bytes - 1] == 1 + pulls, "%zu bytes arrived as %d", bytes, data[bytes - 1]);
+    free_buffer(comm, data, shared);
+}
+
+/* Neither end's leaving loses a message: one whose sender freed it unwaited, or one already in an abandoned buffer. */
+static void leave_beside_barrier(comm_t *comm, int shared)
+{
+    enum { BYTES = 48 * KIB };
+    bool is_sender = comm_rank(comm) == 0;
+    unsigned char *data = filled_buffer(comm, BYTES, shared, is_sender);
+    comm_buffer_t buffer = comm_contiguous(data, BYTES);
+    comm_request_t *request = is_sender ? NULL : started_recv(comm, buffer, 0, 0);
+    native_barrier();
+    if (is_sender)
+        OK(comm_request_abandon(started_send(comm, buffer, 1, 0)));
+    native_barrier();
+    OK(comm_request_abandon(request));
+    memset(data, 0, BYTES);
+    native_barrier();
+    if (!is_sender)
+        finish_request(comm, started_recv(comm, buffer, 0, 0));
+    CHECK(is_sender || (data[0] == 1 && data[BYTES - 1] == 1), "the message was lost");
+    free_buffer(comm, data, shared);
+}
+
+static void library_memory_is_copied_once_by_either_end(void)
+{
+    static const size_t sizes[] = {48 * KIB, MIB, COMM_SHM_MESSAGE_LIMIT + 8};
+    comm_t *comm = NULL;
+    OK(native_adopt_all(&COMM_OPTIONS(.shm = COMM_ON, .timeout = 30), &comm));
+    for (int shared = SHARED_SEND; shared <= (SHARED_SEND | SHARED_RECV); shared++) {
+        for (int i = 0; i < COUNT_OF(sizes); i++) {
+            bool promised = native_traits.has_tags || shared & SHARED_SEND || sizes[i] <= COMM_SHM_MESSAGE_LIMIT;
+            for (int variant = 0; promised && variant < 4; variant++)
+                copy_once_beside_barrier(comm, sizes[i], shared, variant & 1, variant >> 1);
+        }
+        leave_beside_barrier(comm, shared);
+    }
+    OK(comm_finalize(comm));
+}
+
 static void await_signal(comm_t *comm, int tag)
 {
     finish_request(comm, started_recv(comm, comm_contiguous(NULL, 0), 0, tag));
@@ -198,6 +281,7 @@ int main(int argc, char **argv)
     RUN(native_check_extras);
     if (native_size() == 2) {
         RUN(waits_finish_beside_the_hosts_barrier);
+        RUN(library_memory_is_copied_once_by_either_end);
         RUN(the_hosts_traffic_advances_during_a_wait);
     }
     native_finalize();

@@ -1,0 +1,158 @@
+/* Messages whose buffers are from comm_memory_allocate, which either end may copy. */
+#include "traffic.h"
+
+#include <string.h>
+
+enum { MESSAGES = 12, TAGS = 2, GAP = 24 };
+
+static unsigned char *buffer_of(comm_t *comm, size_t bytes, bool is_shared)
+{
+    void *memory = NULL;
+    if (is_shared)
+        OK(comm_memory_allocate(comm, bytes, &memory));
+    return memset(is_shared ? memory : conformance_allocate(comm, bytes), UNTOUCHED, bytes);
+}
+
+static void give_back(comm_t *comm, void *memory, bool is_shared)
+{
+    if (is_shared)
+        OK(comm_memory_free(comm, memory));
+    else
+        free(memory);
+}
+
+typedef struct {
+    unsigned char *memory;
+    bool is_shared;
+    comm_buffer_t buffer;
+    comm_request_t *request;
+} end_t;
+
+/* The buffer is contiguous, or has 8 or 64 blocks that run forward or backward with gaps between them. */
+static end_t random_end(comm_t *comm, size_t bytes, uint64_t *state)
+{
+    size_t count = (size_t)1 << 3 * random_below(state, 3), block = bytes / count, step = block + GAP;
+    end_t end = {.is_shared = random_below(state, 4)};
+    end.memory = buffer_of(comm, count * step, end.is_shared);
+    end.buffer = random_below(state, 2) ? comm_strided(end.memory, block, count, (ptrdiff_t)step)
+                                        : comm_strided(end.memory + (count - 1) * step, block, count, -(ptrdiff_t)step);
+    return end;
+}
+
+static unsigned char *block_at(const comm_buffer_t *buffer, size_t index)
+{
+    return (unsigned char *)buffer->base + (ptrdiff_t)index * buffer->stride;
+}
+
+static void check_received(comm_t *comm, const comm_buffer_t *buffer, uint64_t seed)
+{
+    unsigned char *expected = seeded_bytes(comm, buffer->block * buffer->count, seed);
+    for (size_t i = 0; i < buffer->count; i++)
+        CHECK(memcmp(block_at(buffer, i), expected + i * buffer->block, buffer->block) == 0 &&
+                  is_untouched(block_at(buffer, i) + buffer->block, GAP),
+              "block %zu of message %d, of %zu bytes, is wrong", i, (int)seed, buffer->block);
+    free(expected);
+}
+
+static void write_seeded(comm_t *comm, const comm_buffer_t *buffer, uint64_t seed)
+{
+    unsigned char *data = seeded_bytes(comm, buffer->block * buffer->count, seed);
+    for (size_t i = 0; i < buffer->count; i++)
+        memcpy(block_at(buffer, i), data + i * buffer->block, buffer->block);
+    free(data);
+}
+
+/* All ranks draw the same sizes and tags, but each draws its own kinds of memory, order of starts and pauses. */
+static void random_round(comm_t *comm, uint64_t *common, uint64_t *own, size_t largest)
+{
+    const size_t sizes[] = {64, 2 * KIB, 16 * KIB, 16 * KIB, 40 * KIB, largest};
+    end_t ends[2][MESSAGES];
+    for (int i = 0; i < MESSAGES; i++) {
+        size_t bytes = sizes[random_below(common, COUNT_OF(sizes))];
+        int tag = random_below(common, TAGS);
+        end_t *send = &ends[0][i], *recv = &ends[1][i];
+        *send = random_end(comm, bytes, own);
+        *recv = random_end(comm, bytes, own);
+        write_seeded(comm, &send->buffer, (uint64_t)i);
+        send->request = declared_send(comm, send->buffer, next_rank(comm), tag);
+        recv->request = declared_recv(comm, recv->buffer, previous_rank(comm), tag);
+    }
+    await_all_ranks(comm);
+    for (int started[2] = {0, 0}; started[0] + started[1] < 2 * MESSAGES;) {
+        int side = started[0] == MESSAGES || (started[1] < MESSAGES && random_below(own, 2));
+        comm_request_t *request = ends[side][started[side]++].request;
+        OK(comm_start(request));
+        bool done = false;
+        for (int tests = random_below(own, 4) ? 0 : random_below(own, 300); tests && !done; tests--)
+            OK(comm_test(request, &done));
+    }
+    for (int i = 0; i < MESSAGES; i++) {
+        finish_request(comm, ends[0][i].request);
+        write_seeded(comm, &ends[0][i].buffer, 99); /* a peer that read it after the wait would get these bytes */
+        finish_request(comm, ends[1][i].request);
+        check_received(comm, &ends[1][i].buffer, (uint64_t)i);
+        for (int side = 0; side < 2; side++)
+            give_back(comm, ends[side][i].memory, ends[side][i].is_shared);
+    }
+}
+
+CONFORMANCE(one_copy, any_mix_of_memories_shapes_and_timings_arrives_in_order)
+{
+    uint64_t common = 1, own = (uint64_t)comm_rank(comm) + 2;
+    for (int round = 0; round < 12; round++)
+        random_round(comm, &common, &own, 130 * KIB);
+}
+
+CONFORMANCE(one_copy, large_messages_mix_with_those_of_the_backend, .ranks = 2)
+{
+    uint64_t common = 5, own = (uint64_t)comm_rank(comm) + 6;
+    random_round(comm, &common, &own, COMM_SHM_MESSAGE_LIMIT + 64);
+}
+
+CONFORMANCE(one_copy, a_wrong_size_is_named_and_nothing_is_written_past_the_buffer, .ranks = 2)
+{
+    enum { BYTES = 32 * KIB };
+    unsigned char *memory = buffer_of(comm, 2 * BYTES, true);
+    for (int variant = 0; variant < 4; variant++) {
+        size_t sent = variant & 1 ? BYTES + 8 : BYTES - 8;
+        bool is_sender = comm_rank(comm) == 0, is_first = is_sender == (variant >= 2);
+        memset(memory, is_sender ? 1 : UNTOUCHED, 2 * BYTES);
+        comm_request_t *request = is_sender ? declared_send(comm, comm_contiguous(memory, sent), 1, 0)
+                                            : declared_recv(comm, comm_contiguous(memory, BYTES), 0, 0);
+        if (is_first)
+            OK(comm_start(request));
+        await_all_ranks(comm);
+        if (!is_first)
+            OK(comm_start(request));
+        if (!is_sender) {
+            FAILS(comm_wait(request), COMM_ERR_LENGTH, "32768");
+            CHECK(is_untouched(memory + BYTES, BYTES), "bytes past the buffer were written");
+        }
+        finish_request(comm, request);
+    }
+    give_back(comm, memory, true);
+}
+
+CONFORMANCE(one_copy, an_abandoned_receive_is_not_written_and_the_next_gets_its_message, .ranks = 2)
+{
+    enum { BYTES = 64 * KIB };
+    unsigned char *first = buffer_of(comm, BYTES, true), *second = buffer_of(comm, BYTES + GAP, true);
+    comm_buffer_t buffer = comm_contiguous(second, BYTES);
+    comm_request_t *request = NULL;
+    if (comm_rank(comm) == 1) {
+        comm_request_t *abandoned = started_recv(comm, comm_contiguous(first, BYTES), 0, 0);
+        request = started_recv(comm, buffer, 0, 0);
+        OK(comm_request_abandon(abandoned));
+        memset(first, UNTOUCHED, BYTES); /* checking mode has poisoned it */
+    }
+    await_all_ranks(comm);
+    if (comm_rank(comm) == 0) {
+        write_seeded(comm, &buffer, 3);
+        request = started_send(comm, buffer, 1, 0);
+    }
+    finish_request(comm, request);
+    check_received(comm, &buffer, 3);
+    CHECK(is_untouched(first, BYTES), "the abandoned receive's buffer was written");
+    give_back(comm, first, true);
+    give_back(comm, second, true);
+}
