@@ -65,8 +65,10 @@ COMM_API int comm_request_free(comm_request_t *request);
  * receive was never started, and QMP can withdraw nothing. It returns within about a second either way.
  *
  * The other end is not told. Its message may or may not arrive, and one that is sent to an abandoned receive goes to
- * the next receive that matches. Abandoning a group frees only the group, and returns COMM_ERR_IN_USE while a member is
- * started: abandon the members next. A member is refused with COMM_ERR_STATE while its group exists. */
+ * the next receive that matches. If a message of over 4,072 bytes is abandoned while it travels in an envelope, as on
+ * QMP, all later envelopes to and from that peer fail with COMM_ERR_PEER. Abandoning a group frees only the group, and
+ * returns COMM_ERR_IN_USE while a member is started: abandon the members next. A member is refused with COMM_ERR_STATE
+ * while its group exists. */
 COMM_API int comm_request_abandon(comm_request_t *request);
 
 /* Advances everything that is pending in the family, and never waits. It does that at most every 20 microseconds and

@@ -390,6 +390,9 @@ CONFORMANCE(halo, a_plan_is_abandoned_in_mid_exchange, .min_ranks = 2)
 {
     OK(comm_halo_abandon(NULL));
     for (int variant = 0; variant < 8; variant++) {
+        /* With corners the messages are long, and on QMP abandoning one ends all traffic with its peer. */
+        if (variant % 2 && strcmp(comm_backend_name(comm), "qmp") == 0)
+            continue;
         setup_t setup, next;
         set_up(&setup, comm, 3, false,
                COMM_HALO(.schedule = (comm_schedule_t)(COMM_DIRECT + variant / 2), .corners = variant % 2 ? 2 : 0,

@@ -4,6 +4,7 @@ set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
 conformance=$1 lattice=$2 latcomm=$3
 export MPIEXEC=${LAUNCHER%% *}
+unset OMPI_MCA_btl # the other tests run with TCP switched off
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
