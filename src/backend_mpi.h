@@ -17,7 +17,7 @@ static inline int checked(int code, const char *function)
 
 #define CHECKED(function, ...) checked(function(__VA_ARGS__), #function)
 
-/* The count of messages with one peer, for flow control. */
+/* For flow control with one peer: the sends that it has not yet credited, and all messages received from it. */
 typedef struct {
     unsigned uncredited, received;
 } lc_mpi_credits_t;
@@ -27,8 +27,8 @@ typedef struct lc_mpi_transfer lc_mpi_transfer_t;
 /* A channel's started transfers, which one MPI call tests together. */
 typedef struct {
     int count, capacity, declared;
-    int may_overflow; /* how many of them are receives that a longer message could meet */
-    unsigned round;   /* counts those calls */
+    int may_overflow; /* how many of the transfers could be truncated by a message that is too long */
+    unsigned round;   /* counts the calls of MPI_Testsome */
     MPI_Request *requests;
     lc_mpi_transfer_t **transfers;
     int *indices;
@@ -75,7 +75,7 @@ void lc_mpi_count_receive(lc_mpi_channel_t *channel, int peer);
 /* Takes the credits that have come from `peer`. */
 void lc_mpi_collect_credits(lc_mpi_channel_t *channel, int peer);
 
-/* Before the communicator is freed: a credit that nothing takes could reach a later one. */
+/* Posts receives for the credits still due, before a communicator is freed. MPI could give them to a later one. */
 void lc_mpi_absorb_credits(lc_mpi_channel_t *channel);
 
 /* Fails if the MPI that this process has loaded is of another family than the one that latcomm was built with. It may
@@ -100,9 +100,9 @@ typedef struct {
 int lc_mpi_vector_fit(lc_mpi_vector_t *vector, const comm_buffer_t *buffer);
 void lc_mpi_vector_free(lc_mpi_vector_t *vector);
 
-/* A datatype, from MPI_BOTTOM, of a receive's buffer and two scattered bytes after it. An MPI that overruns contiguous
- * receives takes another protocol for it, which stops at the end. It is kept while the buffer stays. Starts as zeros.
- */
+/* Some MPIs write past a contiguous receive if the message is too long, but never past a scattered one. So a guard is a
+ * datatype, from MPI_BOTTOM, of the receive's buffer followed by two separate bytes of `spill`. It is kept for as long
+ * as the buffer stays the same, and starts as zeros. */
 typedef struct {
     MPI_Datatype type; /* exists if `is_made` */
     bool is_made;

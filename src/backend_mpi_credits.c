@@ -29,7 +29,7 @@ void lc_mpi_absorb_credits(lc_mpi_channel_t *channel)
     }
 }
 
-/* A credit is looked for half way to the next, by when it has usually come. */
+/* Probing costs time, so a credit is looked for only half a batch after it was due, when it has usually come. */
 bool lc_mpi_count_send(lc_mpi_channel_t *channel, int peer)
 {
     lc_mpi_credits_t *credits = &channel->credits[peer];

@@ -23,6 +23,7 @@ enum { TELLS_WHOLE_LENGTH = true };
 enum { TELLS_WHOLE_LENGTH = false };
 #endif
 
+/* The index of a transfer that is tested with an MPI_Test of its own. */
 enum { ALONE = -1 };
 
 struct lc_mpi_transfer {
@@ -33,8 +34,8 @@ struct lc_mpi_transfer {
     bool is_canceling, was_canceled;
     int index;           /* in the channel's started transfers, or ALONE */
     MPI_Request request; /* if it is ALONE */
-    unsigned round;      /* the channel's, when this was last tested */
-    int error;           /* MPI's, once it is done */
+    unsigned round;      /* the channel's round when this was last tested; if they are equal, MPI is asked anew */
+    int error;           /* MPI's error code, once the transfer is done */
     comm_backend_result_t result;
     lc_mpi_guard_t guard;
     lc_mpi_vector_t vector;
@@ -77,7 +78,7 @@ int lc_mpi_declare(comm_channel_t *channel, bool is_send, int peer, int tag, com
     if (!made)
         return comm_fail(COMM_ERR_MEMORY, "out of memory");
     on->started.declared++;
-    /* A rank needs no credits from itself, and MPICH 4.0 aborts over them. */
+    /* Messages to the rank itself get no flow control: they need none, and its credits make MPICH 4.0 abort. */
     *made = (lc_mpi_transfer_t){.channel = on,
                                 .kind = is_send ? SEND : RECEIVE,
                                 .peer = peer,

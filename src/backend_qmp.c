@@ -46,7 +46,8 @@ static int checked(QMP_status_t status, const char *function)
 
 #define CHECKED(function, ...) checked(function(__VA_ARGS__), #function)
 
-/* QMP's end is also MPI's, which the host may own and go on using. At exit neither matters any more. */
+/* Finalizing QMP also finalizes MPI, which the application may have started and still be using. So it waits for exit.
+ */
 static void end_qmp(void)
 {
     if (open_channels == 0 && QMP_is_initialized())
@@ -77,7 +78,7 @@ static int ensure_running(const comm_backend_open_t *how)
     return COMM_OK;
 }
 
-/* Collective. The caller is the one holder. Without memory there is no echo, and `poke` does nothing. */
+/* Collective. The caller holds the only reference. If memory runs out there is no echo, and `poke` does nothing. */
 static int open_echo(QMP_comm_t given, int rank, echo_t **made)
 {
     QMP_comm_t comm = NULL;
@@ -109,7 +110,7 @@ static void release_echo(echo_t *echo)
     free(echo);
 }
 
-/* QMP can't cancel, so the receive is met at once, and nothing is left pending. */
+/* QMP can't cancel a receive, so the matching send follows at once, and nothing is left pending. */
 static void poke(comm_channel_t *channel)
 {
     echo_t *echo = ((channel_t *)channel)->echo;

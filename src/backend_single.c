@@ -11,7 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Short sends are kept for their receiver, as MPI keeps them, up to a bound. */
+/* Short sends are buffered until their receive starts, like MPI's eager sends, up to a bound for each mailbox. */
 enum { LONGEST_KEPT = 16 << 10, MOST_KEPT_BYTES = 4 << 20 };
 
 typedef struct {
@@ -29,7 +29,7 @@ typedef struct {
     world_t *world;
     uint64_t id;
     int rank;
-    int threads[]; /* by rank */
+    int threads[]; /* each rank's index in the world's mailboxes */
 } channel_t;
 
 typedef struct {
@@ -69,7 +69,7 @@ static void dispose(void *shared)
     world_t *world = shared;
     for (mailbox_t *mailbox = world->mailboxes; mailbox < world->mailboxes + world->ranks; mailbox++) {
         LC_LIST_EACH (node, &mailbox->sends)
-            free(LC_CONTAINER(node, transfer_t, link)); /* only kept ones outlive their rank */
+            free(LC_CONTAINER(node, transfer_t, link)); /* only buffered sends outlive their rank */
         pthread_mutex_destroy(&mailbox->lock);
     }
     free(world);
@@ -238,7 +238,7 @@ static bool probe(comm_channel_t *channel, int peer, int *tag, size_t *bytes)
     return found;
 }
 
-/* Not exit: its handlers would run under the other ranks' feet. */
+/* exit would run the atexit handlers while the other ranks' threads are still at work. */
 static void abort_job(comm_channel_t *channel, int exit_code)
 {
     (void)channel;

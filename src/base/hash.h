@@ -5,7 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* SplitMix64's step. */
+/* Mixes `value` into `hash`, with the step of SplitMix64. */
 static inline uint64_t lc_hash_value(uint64_t hash, uint64_t value)
 {
     hash = (hash ^ value) + 0x9e3779b97f4a7c15U;

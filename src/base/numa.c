@@ -83,6 +83,6 @@ void lc_prefer_node(int node)
     unsigned long mask[LC_MOST_NODES / WORD_BITS] = {0};
     if (node != LC_NO_NODE)
         mask[node / WORD_BITS] = 1UL << node % WORD_BITS;
-    /* The kernel reads one bit fewer than it is told. */
+    /* set_mempolicy reads one bit of the mask fewer than its last argument says. */
     syscall(SYS_set_mempolicy, node == LC_NO_NODE ? MPOL_DEFAULT : MPOL_PREFERRED, mask, LC_MOST_NODES + 1UL);
 }

@@ -42,7 +42,7 @@ static inline bool lc_is_long_copy(const lc_caches_t *caches, size_t bytes)
     return bytes >= caches->first / 16;
 }
 
-/* For a link whose copies vary in size. */
+/* One policy for each class of sizes, for a link whose copies vary in size. */
 typedef struct {
     lc_store_policy_t by_size[3];
 } lc_store_policies_t;

@@ -38,7 +38,8 @@ static int spread(const participants_t *among, void *record, void *scratch, size
     return COMM_OK;
 }
 
-/* It is small enough for one cell of a ring. Sentences and values are sent only if the vote shows trouble. */
+/* What the ranks first exchange. It fits the shortest message of shared memory, and error messages and values follow
+ * only if it shows a failure or a difference. */
 typedef struct {
     uint64_t least_hash, greatest_hash;
     uint32_t highest, failed;

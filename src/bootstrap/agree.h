@@ -27,7 +27,7 @@ int lc_agree_on(comm_t *comm, const char *call, int status, const lc_agreed_valu
 int lc_agree_among(comm_t *comm, const char *call, const int *members, int count, int index, int status,
                    uint32_t *highest);
 
-/* For ranks that have finished their work: all learn how the job went, as the outcome of the rank that failed first. */
+/* How one rank's part ended. lc_agree_on_outcome leaves every rank with the outcome of the one that failed first. */
 typedef struct {
     int rank, code;
     bool follows_another; /* the rank had been waiting for one that ended */

@@ -1,4 +1,5 @@
-/* New contexts, and the backend's channels that go with them. */
+/* What a new communicator needs to keep its messages apart: a context, which is a number in each message's key, and a
+ * channel, which is the backend's own communicator. */
 #ifndef LC_CHANNEL_H
 #define LC_CHANNEL_H
 

@@ -1,8 +1,8 @@
 /* Discovering hosts, at a cost for each host that is one table of the job:
  *  1. Each rank opens a file in /dev/shm under a name that is new to the job. Ranks that get the same file are a host.
- *  2. Rank 0 gathers the ranks' cards, works out the table of hosts, and scatters to each rank its assignment.
- *  3. The table goes down a tree of the hosts' leaders, while each rank maps its host's segment.
- *  4. Each leader checks that it sees its members' slices, puts the table into shared memory, and tells them. */
+ *  2. Rank 0 gathers each rank's description (its card), works out the table of hosts, and tells each rank its place.
+ *  3. The table goes down a tree of each host's lowest rank (its leader), while all ranks map their host's file.
+ *  4. Each leader checks that it sees what its host's ranks wrote there, adds the table, and tells them. */
 #include "bootstrap/hosts.h"
 
 #include "base/hash.h"
@@ -14,15 +14,15 @@
 #include <string.h>
 #include <sys/random.h>
 
-/* What all ranks take from the lowest that has it. */
+/* Values of the whole job: rank 0's random name for it, and the COMM_SHUFFLE of the lowest rank that has one. */
 typedef struct {
     uint64_t nonce[2];
     uint64_t shuffle; /* it changes how plans are laid out, so one rank's seed must serve all */
 } job_t;
 
-/* A leader's word on its host's shared memory. */
+/* What a leader tells its host's ranks: where the table of hosts is, and whether shared memory works. */
 typedef struct {
-    uint64_t table; /* its offset in shared memory, or 0 if it follows in a message */
+    uint64_t table; /* the table's offset in shared memory, or 0 if it follows in a message */
     int failed_rank, error;
 } verdict_t;
 
@@ -30,7 +30,7 @@ typedef struct {
     comm_t *root;
     const char *call;
     job_t job;
-    lc_card_t *cards;             /* of this rank's subtree, its own first */
+    lc_card_t *cards;             /* of the ranks that this one gathers from, its own first */
     lc_assignment_t *assignments; /* the same */
     void *scratch;                /* on rank 0 */
     void *table;                  /* a private copy */

@@ -17,7 +17,7 @@ void lc_hosts_leave(lc_family_t *family);
 /* Sets the `hosts` of a split or a team, which the caller frees, and the counts beside it. False if out of memory. */
 bool lc_hosts_number(comm_t *comm);
 
-/* All but `host` and `open_error` are final. */
+/* Describes this rank and its machine. The caller sets `host` and `open_error` once it has tried the shared file. */
 int lc_card_fill(const comm_t *root, const char *call, lc_card_t *card);
 
 #endif

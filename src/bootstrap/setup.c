@@ -9,7 +9,7 @@ enum { RETRIES = 4, NANOSECONDS_BETWEEN_RETRIES = 500000 };
 
 static bool should_retry(const lc_message_t *message, int *retries)
 {
-    /* A checked message may be half sent. */
+    /* In checking mode a message has two parts, and one may have gone, so it can't be sent again. */
     if (message->active || message->status != COMM_ERR_MEMORY || lc_verifying(message->comm) || ++*retries > RETRIES)
         return false;
     nanosleep(&(struct timespec){.tv_nsec = NANOSECONDS_BETWEEN_RETRIES}, NULL);

@@ -15,7 +15,7 @@ typedef struct {
     int ranks;
     keyed_t *keyed; /* by rank until number_keys, which sorts it */
     int *numbers;   /* by rank: the result of number_keys */
-    int *by_number; /* for whatever a step keeps about each number */
+    int *by_number; /* scratch, indexed by those numbers */
     int *host_of;
     lc_place_t *places;
     lc_assignment_t *assignments;
@@ -70,7 +70,8 @@ static int number_cards(const survey_t *survey, size_t offset)
     return number_keys(survey);
 }
 
-/* A rank that opened no file joins the ranks that look like it, so that they can say why they can't share with it. */
+/* A rank that couldn't open the shared file is put on the host of ranks with the same kernel, host name and /dev/shm.
+ * All of them can then give its error as the reason why they share no memory. */
 static void join_lookalikes(const survey_t *survey)
 {
     int count = number_cards(survey, offsetof(lc_card_t, likely_host)), *first_with_file = survey->by_number;
@@ -161,8 +162,9 @@ static void record_processes(const survey_t *survey)
     }
 }
 
-/* The cores of `count` ranks whose equal masks are next to each other. Masks that differ are taken not to overlap, as
- * far as the range from the lowest core to the highest has room for that. */
+/* Estimates how many cores a machine's `count` ranks may use between them. `ranks` is sorted by affinity mask.
+ * Different masks are assumed not to overlap, but the result is at most the range from the lowest core to the highest.
+ */
 static int count_cores(const survey_t *survey, const keyed_t *ranks, int count)
 {
     int cores = 0, first = UINT16_MAX, last = 0;

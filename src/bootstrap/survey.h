@@ -10,7 +10,7 @@ typedef struct {
     uint64_t machine;       /* the running kernel */
     uint64_t likely_host;   /* the machine, the host name and /dev/shm */
     uint64_t host;          /* the file in /dev/shm that it opened, or `likely_host` if it needs none */
-    uint64_t rack;          /* the label */
+    uint64_t rack;          /* the label of COMM_RACK */
     uint64_t pid_namespace; /* 0 if unknown */
     uint64_t span;          /* the address space that it can spare for the segment */
     int open_error;         /* an errno value, if it couldn't open that file */
@@ -22,7 +22,7 @@ typedef struct {
 
 /* What a rank is told, so that it can map its host's segment and get the table. */
 typedef struct {
-    uint64_t span; /* the least on its host */
+    uint64_t span; /* the least address space that a rank of its host can spare */
     int host_count, name_count;
     int leader; /* its host's lowest rank */
     int member, members;

@@ -58,8 +58,8 @@ static int binomial_parent(const comm_t *comm)
     return comm->rank & (comm->rank - 1);
 }
 
-/* The records of this rank and those above it, in a row. They have sizes[rank] bytes or, without that array, `bytes`.
- */
+/* The records of this rank and of higher ranks, one after another from `own`. Each has sizes[rank] bytes or, if that
+ * array is NULL, `bytes`. */
 typedef struct {
     char *own;
     const size_t *sizes;

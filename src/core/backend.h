@@ -1,4 +1,4 @@
-/* A family's backend, and the two things that every use of it must mind: threads, and buffers that it won't let go. */
+/* A family's backend, with a check of which thread calls it, and a count of the transfers that it couldn't withdraw. */
 #ifndef LC_CORE_BACKEND_H
 #define LC_CORE_BACKEND_H
 
@@ -8,7 +8,7 @@
 
 typedef struct {
     comm_backend_t slots;        /* a copy, with NULL for the slots that the given vtable is too old to have */
-    const comm_backend_t *given; /* identifies it */
+    const comm_backend_t *given; /* the user's vtable, whose address tells backends apart */
     comm_backend_limits_t limits;
     bool matches; /* it has enough tags, and reports lengths, so receives can be posted to it directly */
 
@@ -17,7 +17,7 @@ typedef struct {
 
     uint64_t transfers_kept; /* counts the released transfers that may still use their buffers, whoever owns those */
     uint64_t buffers_kept;   /* counts the users' buffers that it may still use, though their transfers were released */
-    uint64_t gave_up_at;     /* when the last of those was counted */
+    uint64_t gave_up_at;     /* when `buffers_kept` last rose */
 } lc_backend_t;
 
 void lc_backend_init(lc_backend_t *backend, const comm_backend_t *given, const comm_backend_limits_t *limits);
@@ -25,7 +25,7 @@ void lc_backend_init(lc_backend_t *backend, const comm_backend_t *given, const c
 /* Warns, once, if this thread may not call the backend. Call it only if `checks_thread` is set. */
 void lc_backend_check_thread(const comm_t *comm);
 
-/* What a transfer reads or writes. */
+/* Whose memory a transfer reads or writes, which decides how it is released while still in flight. */
 typedef enum {
     LC_OWN_MEMORY,     /* the library's, which the caller leaks if the backend keeps it */
     LC_USERS_CANCELED, /* the user's, in a receive that the backend can cancel */

@@ -30,7 +30,7 @@ struct lc_family {
     lc_list_t handles;
 
     struct {                   /* belongs to src/bootstrap */
-        uint32_t next_context; /* the lowest that no communicator of this rank has had */
+        uint32_t next_context; /* the lowest context that no communicator of this rank has had */
         bool all_know;         /* the latest failure of a creation was told to all ranks */
     } setup;
     struct lc_run_rank *run; /* belongs to src/lifecycle; NULL outside comm_run */
@@ -38,7 +38,7 @@ struct lc_family {
     struct {                 /* belongs to src/halo */
         void *tree;          /* of comm_memory_allocate's records, for tsearch */
         struct lc_allocation *last_found;
-        lc_list_t plans; /* which may be using them */
+        lc_list_t plans; /* the live halo plans, which may be using such memory */
     } fields;
     struct lc_gpu *gpu;      /* belongs to src/device; NULL if no rank has a GPU */
     int messages_on_streams; /* started messages that still wait for a CUDA stream */
@@ -93,7 +93,7 @@ static inline const lc_segment_t *lc_segment(const comm_t *comm)
     return &comm->family->shared.segment;
 }
 
-/* How often the backend has been unable to let go of a user's buffer when its message was withdrawn. */
+/* The number of abandoned messages that the backend couldn't withdraw, and that may still use a user's buffer. */
 static inline uint64_t lc_buffers_kept(const comm_t *comm)
 {
     return comm->family->backend.buffers_kept;
@@ -111,7 +111,7 @@ static inline bool lc_is_on_this_host(const lc_family_t *family, int global_rank
     return host_of ? host_of[global_rank] == host_of[family->root->rank] : global_rank == family->root->rank;
 }
 
-/* The index of a rank's slice in this rank's segment, or -1 if the two share no memory. */
+/* A rank's index among those that share this host's memory, or -1 if it shares none with this rank. */
 static inline int lc_member_index(const lc_family_t *family, int global_rank)
 {
     return family->shared.is_usable && lc_is_on_this_host(family, global_rank)

@@ -20,7 +20,7 @@ typedef struct {
     const lc_place_t *places; /* by global rank */
     const char *names;        /* LC_HOST_NAME_BYTES for each */
     int count;
-    int pretended; /* this rank's host under COMM_RANKS_PER_HOST, else 0 */
+    int pretended; /* the number of this rank's pretended host under COMM_RANKS_PER_HOST, else 0 */
     void *table;   /* the memory behind the three arrays */
     bool table_is_shared;
 } lc_hosts_t;

@@ -62,8 +62,9 @@ static const char *look_for_end(const lc_family_t *family, int global_rank)
     int member = lc_member_index(family, global_rank);
     if (member < 0)
         return process_lives(family, global_rank) ? NULL : died;
-    /* The flag is read last, because a rank that ends well sets it before it lets go of its file lock. The process is
-     * looked for too, because a child that the rank forked may still hold that lock. */
+    /* Each rank holds a lock on the shared file, which the kernel drops when it dies. A rank that ends well sets
+     * `ended` before it unlocks, so that flag is read last. The process is looked for too, because a child that the
+     * rank forked may still hold the lock. */
     bool lives = lc_segment_member_lives(segment, member) && process_lives(family, global_rank);
     if (atomic_load(&lc_segment_member(segment, member)->ended))
         return family->watchdog.is_exiting ? NULL : ended;

@@ -31,8 +31,8 @@ typedef struct {
     })                                                                                                                 \
                         : (call))
 
-/* What sends on behalf of a request or a plan: lanes, or a schedule. It remembers whose messages they are, because its
- * later stages may be sent from within the wait for something else. */
+/* A plan's lanes and a collective's schedule each have one, which names the operation that their messages count under.
+ * The current call can't tell that, because a later stage may be sent during the wait for something else. */
 typedef struct {
     lc_watch_t *watch;
 } lc_sender_t;
@@ -50,7 +50,7 @@ typedef struct {
     lc_watch_t *(*enter)(lc_observer_t *observer, lc_watch_t *watch, const char *name, lc_verb_t verb);
     void (*leave)(lc_observer_t *observer, lc_watch_t *outer, lc_verb_t verb, bool under_way);
 
-    /* A user's message has been started, or one of a declared collective. */
+    /* A message has been started: the first hook is for a user's, and the second for one of a declared collective. */
     void (*message)(const struct lc_message *message);
     void (*step)(lc_sender_t *sender, const struct lc_message *message, size_t bytes);
 
@@ -64,8 +64,7 @@ typedef struct {
     int (*collective_end)(comm_t *comm, const char *name, const comm_collective_t *what, size_t element_bytes,
                           int status);
 
-    /* Calls the user's idle hook with the current call set aside, so that other threads' calls don't count as its
-     * parts. */
+    /* Calls the user's idle hook. Calls that other threads make meanwhile are timed apart from the waiting one. */
     bool (*idle)(lc_observer_t *observer, comm_idle_hook_t hook, double idle_seconds, void *arg);
 } lc_observer_hooks_t;
 

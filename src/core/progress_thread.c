@@ -19,8 +19,8 @@ struct lc_progress_thread {
     pthread_t thread;
     void (*prepare)(int); /* NULL once it has been called */
     int prepare_value;
-    int depth;            /* of the application's nested calls */
-    atomic_bool is_asked; /* the application waits for the lock, and a mutex alone would let the thread keep it */
+    int depth;            /* how deeply the application's LC_ENTERs are nested */
+    atomic_bool is_asked; /* the application wants the lock; a pinned thread would otherwise retake it at once */
     bool is_pinned, is_asleep, is_stopped;
 };
 
@@ -32,7 +32,8 @@ static bool has_work(const lc_progress_t *progress)
     return false;
 }
 
-/* A background task's short messages need the first task, which moves all messages, so that one always runs. */
+/* The first task moves all point-to-point messages. It runs in every round, even if none of them is long, because a
+ * plan or a collective may be waiting for a short one. */
 static void run_round(lc_progress_t *progress)
 {
     LC_LIST_EACH (node, &progress->tasks) {

@@ -21,10 +21,12 @@ void lc_progress_thread_free(comm_t *root);
 /* Has the thread call `prepare(value)` once, before its next round. Does nothing if there is no thread. */
 void lc_progress_thread_prepare(const comm_t *comm, void (*prepare)(int), int value);
 
+/* Take and release the lock, for LC_ENTER. The release wakes the thread if there is work for it. */
 void lc_progress_thread_exclude(lc_progress_thread_t *thread);
 void lc_progress_thread_admit(lc_progress_thread_t *thread);
 
-/* Around the user's idle hook, in which other threads may enter and leave the family. `thread` may be NULL. */
+/* Release the lock fully before the user's idle hook, in which other threads may use the family, and retake it after.
+ * `thread` may be NULL. */
 int lc_progress_thread_step_out(lc_progress_thread_t *thread);
 void lc_progress_thread_step_in(lc_progress_thread_t *thread, int depth);
 

@@ -7,8 +7,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* A deadlock is declared after this many calls with no movement. Two would prove it, but the rest leave time to notice
- * that a peer has ended, which is the better explanation. */
+/* A deadlock is declared once every rank has reported no movement this many times in a row. Two would prove it, but the
+ * rest leave time to notice that a peer has ended, which is the better explanation. */
 enum { STILL_CALLS = 8, LINE_BYTES = 320 };
 
 typedef struct {

@@ -8,12 +8,12 @@
 
 typedef struct lc_registry lc_registry_t;
 
-/* A family's place in the registry. It is all zeros where ranks are processes. */
+/* Which seats a family's ranks have. It is all zeros where ranks are processes. */
 typedef struct {
     lc_registry_t *registry;
     int seat;
     int *seats;    /* by global rank; NULL if each rank's seat is its number */
-    bool is_clone; /* a clone's end is not its thread's end */
+    bool is_clone; /* ending a clone doesn't mark its thread as ended */
 } lc_thread_rank_t;
 
 static inline int lc_seat_of(const lc_thread_rank_t *self, int global_rank)

@@ -22,7 +22,8 @@ bool lc_shares_memory(const comm_t *comm, int rank);
 void *lc_shared_allocate(comm_t *comm, size_t bytes, int holders);
 void lc_shared_release(comm_t *comm, void *block);
 
-/* The same pair for a user's field, which only its owner holds. NULL also if it would leave too little for others. */
+/* The same for a user's field, which only its owner releases. A field is refused, with NULL, if it would leave too
+ * little shared memory for messages and plans. */
 void *lc_shared_allocate_field(comm_t *comm, size_t bytes);
 void lc_shared_release_field(comm_t *comm, void *field);
 
@@ -30,7 +31,7 @@ void lc_shared_release_field(comm_t *comm, void *field);
 uint64_t lc_shared_offset(const comm_t *comm, const void *block);
 void *lc_shared_at(const comm_t *comm, uint64_t offset);
 
-/* `rank` must share memory with this one. */
+/* The record in shared memory that holds a rank's futex word and end flag. `rank` must share memory with this one. */
 lc_member_t *lc_shared_member(const comm_t *comm, int rank);
 
 /* Call after publishing something that `rank` may wait for. It costs one load unless that rank sleeps. */

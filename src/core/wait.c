@@ -11,8 +11,8 @@
 #define COSTLY_YIELD LC_MILLISECOND
 #define SHORTEST_NAP (50 * LC_MICROSECOND)
 #define LONGEST_SLICE (10 * LC_MILLISECOND)
-#define POLLING_WITH_OWN_CORE (20 * LC_MILLISECOND) /* before such a rank first naps */
-#define BETWEEN_POLLS (20 * LC_MICROSECOND)         /* of comm_progress */
+#define POLLING_WITH_OWN_CORE (20 * LC_MILLISECOND) /* how long a rank with a core to itself polls before it naps */
+#define BETWEEN_POLLS (20 * LC_MICROSECOND)         /* the least time between two rounds of comm_progress */
 
 enum { YIELDLESS_SPELLS = 32 }; /* after a costly yield, there is none for this many times as long as it took */
 enum { STEPS_BETWEEN_CLOCKS = 4096, IDLE_TESTS_BETWEEN_CLOCKS = 32, IDLE_TESTS_BETWEEN_POKES = 1024, FEWEST_SPINS = 8 };
@@ -40,13 +40,13 @@ static uint64_t longest_nap(const lc_progress_t *progress)
     return clamp(progress->crowd * (100 * LC_MICROSECOND), 10 * LC_MILLISECOND, 200 * LC_MILLISECOND);
 }
 
-/* Between two calls of the watchdog. */
+/* The time between two calls of the watchdog. */
 static uint64_t check_interval(const lc_progress_t *progress)
 {
     return 2 * longest_nap(progress);
 }
 
-/* The factor by which a wait's short intervals grow where a rank's turns on its core come seldom. */
+/* Where many ranks share a core, each runs seldom. A wait's times for yielding and napping grow by this factor. */
 static uint64_t slowdown(const lc_progress_t *progress)
 {
     return (progress->crowd + 3) / 4;
@@ -79,7 +79,8 @@ static inline bool run_tasks(lc_progress_t *progress)
     return progress->activity != before;
 }
 
-/* A sender that is far ahead normally has to keep its messages. But they may stand before the one that is needed. */
+/* A receiver normally stops reading from a peer once it holds many of its unexpected messages. But the awaited message
+ * may be queued behind more of them, so this round has no such limit. */
 static bool run_tasks_unbounded(lc_progress_t *progress)
 {
     progress->is_stalled = true;
@@ -97,7 +98,8 @@ static void poke_backend(lc_family_t *family)
         family->backend.slots.poke(family->root->channel);
 }
 
-/* Gives a rank that only ever tests what a wait would get: pokes, and news of peers that have ended. */
+/* A rank that only tests never runs a wait's checks. So now and then a test, too, lets MPI advance the application's
+ * own messages, and fails the operations whose peers have ended. */
 static void look_around(lc_family_t *family)
 {
     uint64_t now = lc_now();
@@ -142,9 +144,9 @@ static void adapt_spins(lc_progress_t *progress, bool shares_core)
         (unsigned)clamp(shares_core ? progress->spins / 4 : progress->spins * 4, FEWEST_SPINS, LC_MOST_SPINS);
 }
 
-/* If a wait's first yield hands the core to another thread, the spin only kept that one waiting, and it may be the
- * peer. A busy stranger keeps the core for a whole time slice after a yield, whereas a rank that is woken gets it back.
- */
+/* If a wait's first yield hands the core to another thread, this rank shares its core, perhaps with its peer, and
+ * should spin less. A yield that takes long means that another program kept the core for a whole time slice. The rank
+ * then sleeps instead for a while, because a thread that is woken gets the core back at once. */
 static void yield(lc_progress_t *progress, uint64_t now, bool is_first)
 {
     bool adapts = progress->spins && is_first;
@@ -193,7 +195,7 @@ static void rest(lc_family_t *family, const lc_waiter_t *waiter, uint64_t now, u
     uint64_t idle = now - waiter->stall.idle_since;
     bool threads = family->thread.registry, has_core = progress->spins == LC_MOST_SPINS;
     bool polls = waiter->polls_backend || polls_backend(progress);
-    /* Nothing wakes a process for the backend, and MPI moves a long message only while it is polled. */
+    /* An MPI message wakes no sleeping process, and a long one moves only while MPI is polled. */
     bool drives = polls && !threads;
     if (drives && has_core && idle < POLLING_WITH_OWN_CORE) {
         notice_preemption(progress, gap);

@@ -1,4 +1,5 @@
-/* Progress, and the one way to wait: politely, and under the watchdog. */
+/* The progress loop, and the step that every wait repeats: advance all pending work, then spin, yield or sleep, and now
+ * and then let the watchdog look for timeouts and dead peers. */
 #ifndef LC_WAIT_H
 #define LC_WAIT_H
 
@@ -21,10 +22,10 @@ typedef struct {
     lc_list_t tasks;
     unsigned spins;  /* polls before a wait first yields; 0 where ranks outnumber cores */
     unsigned crowd;  /* ranks for each core, rounded up */
-    bool is_stalled; /* set for one round when a wait gets nowhere, so that tasks exceed their usual bounds */
+    bool is_stalled; /* set for one round if a wait gets nowhere; it lifts the limit on unexpected messages */
     unsigned idle_tests;
     uint64_t no_yields_until;
-    uint64_t polled_at; /* by comm_progress */
+    uint64_t polled_at; /* when comm_progress last ran the tasks */
     long preemptions;   /* this thread's, when last read */
     uint64_t shuffle_state;
     atomic_uint asleep; /* the futex word of a rank without shared memory */
@@ -44,13 +45,14 @@ void lc_progress(comm_t *comm);
 /* Use:  lc_waiter_t waiter = lc_waiter(comm, call);
  *       while (!ready())
  *           COMM_TRY(lc_wait_step(&waiter));
- * The watchdog knows all started messages and lanes. A wait for anything else describes itself in these members. */
+ * The watchdog can list all started messages and lanes by itself. A wait for anything else sets the members below, so
+ * that a timeout can say what was missing. */
 typedef struct {
     comm_t *comm;
     const char *call;
-    int rank; /* whose flag in shared memory it needs now, so that the rank is named and its end noticed */
+    int rank; /* the peer whose write to shared memory is awaited, so that reports name it and its end is noticed */
     atomic_uint *wake_word; /* a futex word that many ranks sleep on, in place of each one's own: see lc_wake_all */
-    bool polls_backend;     /* it tests a transfer of its own */
+    bool polls_backend;     /* the caller itself tests a transfer of the backend's between steps */
     const comm_backend_collective_t *native; /* that transfer, if it is a collective */
 
     unsigned steps, idle_steps; /* the rest belongs to wait.c and watchdog.c */

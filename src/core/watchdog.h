@@ -8,7 +8,7 @@
 /* A list of pending operations, as it is being written. */
 typedef struct {
     char text[LC_ERROR_BYTES];
-    bool in_full; /* a line for each, with what has come from its peer unmatched; else all on one line */
+    bool in_full; /* one line for each operation, followed by its peer's unmatched messages; else one line in all */
     int count;
 } lc_pending_t;
 
@@ -18,7 +18,7 @@ bool lc_pending_add(lc_pending_t *pending);
 /* Something that has operations under way with peers, such as the lanes of one plan. */
 typedef struct lc_watched {
     lc_list_t link;
-    void (*fail_orphans)(struct lc_watched *self, uint64_t now); /* those whose peers have an lc_peer_fate */
+    void (*fail_orphans)(struct lc_watched *self, uint64_t now); /* fails those whose peers have ended or died */
     void (*list_pending)(struct lc_watched *self, lc_pending_t *pending);
     /* May be NULL. Adds a line for each message that has come from `rank`, and that no receive has matched. */
     void (*list_unmatched)(comm_t *comm, int rank, lc_pending_t *pending);
@@ -32,13 +32,13 @@ typedef struct {
     struct {
         int rank;
         uint64_t at;
-    } seen_alive[LC_REMEMBERED_PEERS]; /* spares the system calls for the further messages of one peer */
+    } seen_alive[LC_REMEMBERED_PEERS]; /* so that one check makes its system calls once for each peer */
     uint64_t orphans_sought_at;
     comm_interrupt_hook_t interrupt_hook;
     void *interrupt_arg;
-    bool has_lost_a_peer; /* so a failure of this rank is probably not the job's first */
+    bool has_lost_a_peer; /* a peer has ended or died, so a failure here is probably not the job's first */
     bool has_retired;     /* this rank has told the others of its end */
-    bool is_exiting;      /* only a peer's death, and not its orderly end, still fails a wait */
+    bool is_exiting;      /* comm_run is ending, so only a peer's death, not its orderly end, fails a wait */
 } lc_watchdog_t;
 
 void lc_watchdog_init(lc_watchdog_t *watchdog);
@@ -56,7 +56,7 @@ void lc_watchdog_fail_orphans(lc_family_t *family, uint64_t now);
 /* "has ended" or "has died" once nothing more can come from this global rank; else NULL. */
 const char *lc_peer_fate(lc_family_t *family, int global_rank, uint64_t now);
 
-/* The same words as soon as the watchdog has seen the end, when the rank's last messages may still be on their way. */
+/* As lc_peer_fate, but it answers as soon as the end has been seen, while the rank's last messages may still arrive. */
 const char *lc_peer_known_end(const lc_family_t *family, int global_rank);
 
 /* Whether this global rank, which shares memory with this one, has ended or died. Any thread may ask. */

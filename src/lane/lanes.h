@@ -14,17 +14,17 @@ typedef struct lc_lanes lc_lanes_t;
 
 typedef struct {
     bool is_send;
-    bool loopback; /* if `rank` is this rank: take the real route; the same on both ends */
+    bool loopback; /* to itself, use shared memory or the backend instead of a copy; the same on both ends */
     int rank;
     uint32_t id;             /* the same on both ends, and unique per rank and direction */
     size_t capacity;         /* the same on both ends */
     size_t descriptor_bytes; /* see lc_lane_descriptor; the same on both ends */
     char name[24];           /* for reports: "+x", "(1,0,-1,0)" */
     bool whole_pages;        /* its slots share no page, so that they can be pinned; the same on both ends */
-    void *device_memory;     /* serves as its slot, if the backend carries it as it is */
+    void *device_memory;     /* a GPU buffer to use as the slot, if a tagged message of the backend's carries it */
 } lc_lane_spec_t;
 
-/* The smallest page. Large slots start on a multiple of it, and sizes that two hosts must agree on are cut by it. */
+/* The smallest page size. It stands in for the real one wherever two hosts must compute the same sizes. */
 enum { LC_PAGE_BYTES = 4096 };
 
 /* Collective, and fails on all ranks or none. Lane i is specs[i]. Ends that don't pair up are COMM_ERR_MISMATCH
@@ -32,16 +32,16 @@ enum { LC_PAGE_BYTES = 4096 };
 int lc_lanes_create(comm_t *comm, const char *call, const char *label, const lc_lane_spec_t *specs, int count,
                     lc_lanes_t **lanes);
 
-/* Local, in any state. */
+/* Involves no other rank, and withdraws any messages in flight. */
 void lc_lanes_destroy(lc_lanes_t *lanes);
 
 /* Where an idle send lane's next message is written, aligned to 64 bytes. It changes from exchange to exchange. */
 void *lc_lane_outbox(lc_lanes_t *lanes, int lane);
 
-/* What a send lane knows of copies of `bytes`; NULL if they need no policy. */
+/* The lane's choice between ordinary and streaming stores; NULL if copies of `bytes` always use plain ones. */
 lc_store_policy_t *lc_lane_store_policy(lc_lanes_t *lanes, int lane, size_t bytes);
 
-/* Ends a copy into an outbox. The next flush has its fence. */
+/* Ends a copy into an outbox. If it used streaming stores, the next flush issues the fence that they need. */
 void lc_lanes_end_copy(lc_lanes_t *lanes, const lc_peer_copy_t *copy);
 
 /* Sends `bytes` from the outbox. */
@@ -57,7 +57,7 @@ void lc_lane_receive(lc_lanes_t *lanes, int lane, size_t bytes);
 /* Tells peers on this host of all sends and receives since the last flush. Required before waiting. */
 void lc_lanes_flush(lc_lanes_t *lanes);
 
-/* Whether the lane is idle again, well or badly. Poll it around lc_wait_step or lc_progress. */
+/* Whether the lane's message has completed or failed. Poll it around lc_wait_step or lc_progress. */
 bool lc_lane_done(lc_lanes_t *lanes, int lane);
 
 /* The status of a lane that is done; sets comm_error() if it failed. */

@@ -281,8 +281,8 @@ int lc_lanes_create(comm_t *comm, const char *call, const char *label, const lc_
     return status;
 }
 
-/* A backend that can't withdraw a message may yet use its slot, so that one is never freed. Only a plain tagged message
- * tells whether it was withdrawn. */
+/* A backend that can't withdraw a message may yet use the lane's buffer, so that is leaked. For a message in an
+ * envelope or in checking mode there is no telling whether it was withdrawn, so its buffer is leaked too. */
 static void destroy_lane(comm_t *comm, lc_lane_t *lane)
 {
     bool was_active = lane->message.active;

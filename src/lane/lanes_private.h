@@ -15,7 +15,7 @@ typedef struct {
     int status;
     atomic_uint *heard, *told; /* the peer's count in this end's memory, and the reverse */
     char *slots[2], *descriptors[2];
-    lc_member_t *member;      /* to wake; NULL if the peer is this rank */
+    lc_member_t *member;      /* the peer, for waking it; NULL if it is this rank */
     lc_checksum_t *checksums; /* one per slot */
     lc_store_policy_t policy;
     size_t bytes;
@@ -31,7 +31,7 @@ typedef struct {
 typedef struct {
     lc_lane_t **lanes; /* receives by id, then sends by id */
     int receives, sends;
-    char *mine, *theirs; /* counters, checksums and inboxes */
+    char *mine, *theirs; /* the two ends' blocks, with the counters, checksums and inboxes of each */
     bool is_private;     /* `mine` is from malloc */
     lc_tag_run_t tags;   /* of the receives, if they take the backend */
 } lc_bundle_t;
@@ -45,12 +45,12 @@ struct lc_lanes {
     lc_lane_t **sorted;
     lc_bundle_t *bundles;
     int bundle_count, count;
-    uint32_t serial; /* among the communicator's, and the same on all its ranks */
+    uint32_t serial; /* counts the communicator's sets of lanes, and is the same on all its ranks */
     lc_sender_t sender;
     lc_lane_t lanes[];
 };
 
-/* For the watchdog, which knows the lanes that take the backend by their messages. */
+/* The watchdog's callbacks for lanes in shared memory. Other lanes are messages, which it watches anyway. */
 void lc_lanes_fail_orphans(lc_watched_t *watched, uint64_t now);
 void lc_lanes_list_pending(lc_watched_t *watched, lc_pending_t *pending);
 

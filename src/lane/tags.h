@@ -7,15 +7,15 @@
 /* A run of consecutive tags, as the receiving end offers it to the sending end. */
 typedef struct {
     uint32_t first;    /* meaningful if `is_held` */
-    uint32_t fallback; /* the first of as many tags beyond the backend's range, which travel in envelopes */
+    uint32_t fallback; /* used otherwise: tags beyond the backend's range, which latcomm matches itself */
     uint32_t count;
-    bool is_held;
+    bool is_held;   /* enough of the backend's tags were free */
     bool is_reused; /* earlier lanes have had some of them */
-    bool is_unsafe; /* this rank has given up a lane's message, which may still be waiting somewhere under its tag */
+    bool is_unsafe; /* this rank has abandoned a lane's message, which could match a later lane with its tag */
     bool unused;
 } lc_tag_run_t;
 
-/* False if out of memory. */
+/* Reserves `count` consecutive tags, if so many are free. False if out of memory. */
 bool lc_lane_tags_take(comm_t *comm, uint32_t count, lc_tag_run_t *run);
 
 /* Does nothing unless the run is held. */

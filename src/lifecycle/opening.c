@@ -25,8 +25,8 @@ static int check_backend(const char *call, const comm_backend_t *backend)
     return COMM_OK;
 }
 
-/* Without it, a program of the single build under mpiexec, or one under the wrong launcher, would pass for a parallel
- * job. */
+/* Under mpiexec, a program of the single build runs as several independent jobs, and so does an MPI program under
+ * another MPI's launcher. Without this warning that would pass for one parallel job. */
 static void warn_of_launcher(const lc_opening_t *opening)
 {
     const char *size = getenv("OMPI_COMM_WORLD_SIZE");
@@ -110,7 +110,7 @@ int lc_family_open(lc_opening_t *opening, comm_t **comm)
     return lc_family_start(opening, channel, &limits, comm);
 }
 
-/* A clone's backend is already open, so `open` can't refuse it. */
+/* Checks the thread level where the backend's `open` couldn't: in a clone, and on a QMP that was already running. */
 static int check_threads(const lc_opening_t *opening, const comm_t *root)
 {
     comm_backend_threads_t threads = lc_backend_limits(root)->threads;
@@ -161,7 +161,7 @@ static int join_others(const lc_opening_t *opening, comm_t *root)
     return start_progress_thread(root, opening->call);
 }
 
-/* False if out of memory. */
+/* Among threads, records which thread each rank of the family is. False if out of memory. */
 static bool take_seats(const lc_opening_t *opening, comm_t *root)
 {
     const comm_t *parent = opening->parent;
@@ -205,7 +205,7 @@ int lc_family_start(lc_opening_t *opening, comm_channel_t *channel, const comm_b
     comm_t *root = lc_family_create(backend, channel, limits);
     bool is_made = root && lc_paths_attach(root) && take_seats(opening, root);
     int status = is_made ? COMM_OK : lc_out_of_memory(opening->parent, opening->call);
-    if (opening->parent) /* a rank without a family has no other way to tell the rest */
+    if (opening->parent) /* a rank that couldn't make the clone can report that only through the parent */
         status = lc_agree(opening->parent, opening->call, status);
     if (!is_made || status != COMM_OK) {
         if (root) {

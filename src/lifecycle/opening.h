@@ -16,12 +16,12 @@ typedef struct {
     comm_options_t options; /* with the backend filled in */
     bool backend_is_default;
     lc_settings_t settings;
-    int status; /* of reading the options and settings; a failure is kept in comm_error(), and told to all ranks */
+    int status; /* the result of reading the options; a failure stays in comm_error() until all ranks are told */
     comm_backend_open_t how;
     lc_registry_t *registry; /* NULL unless ranks are threads */
     int chosen_device;       /* the GPU that the thread had before the backend opened, or -1 */
     comm_t *parent;          /* NULL unless this is a clone */
-    int pretended_host;      /* -1 unless a clone keeps its parent's */
+    int pretended_host;      /* under COMM_RANKS_PER_HOST, a clone may keep its parent's host number; else -1 */
 
     /* Opening sets these, for deciding who reports a failure. */
     int rank;
@@ -33,21 +33,22 @@ typedef struct {
 int lc_opening_prepare(lc_opening_t *opening, const char *call, const comm_options_t *options,
                        const comm_backend_t *backend);
 
-/* Collective. */
+/* Collective. Opens the backend, and makes a family on it. */
 int lc_family_open(lc_opening_t *opening, comm_t **comm);
 
 /* The same on a channel that exists, which it takes over. */
 int lc_family_start(lc_opening_t *opening, comm_channel_t *channel, const comm_backend_limits_t *limits, comm_t **comm);
 
-/* Logs the handles that are still alive, and so many clones, if there are any. */
+/* Logs one line that counts the handles and the clones that are still alive, if there are any. */
 void lc_family_report_handles(const comm_t *root, int clones);
 
 /* Frees the handles that are left. This calls the backend only to withdraw their messages. */
 void lc_family_drop_handles(comm_t *root);
 
-/* Does that, lets the other ranks know that nothing more will come, and finishes the sends that are queued. */
+/* Frees those handles, lets the other ranks know that nothing more will come, and finishes the queued sends. */
 void lc_family_retire(comm_t *root);
 
+/* Closes the backend's channel, and frees the family. */
 void lc_family_close(comm_t *root);
 
 /* comm_init and comm_run, given the build's default backend. */

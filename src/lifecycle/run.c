@@ -76,7 +76,7 @@ static comm_t *clone_at(const lc_list_t *node)
     return LC_CONTAINER(node, lc_family_t, run_link)->root;
 }
 
-/* Afterwards no thread but this one uses the rank's families. */
+/* Runs the user's function and stops the progress threads, so that only this thread uses the rank's families after. */
 static void run_rank(const job_t *job, lc_run_rank_t *rank, comm_t *comm, lc_outcome_t *outcome)
 {
     *rank = (lc_run_rank_t){.root = comm, .lock = PTHREAD_MUTEX_INITIALIZER};
@@ -93,8 +93,8 @@ static void run_rank(const job_t *job, lc_run_rank_t *rank, comm_t *comm, lc_out
     }
 }
 
-/* All handles go first, because retiring a family waits, and a wait would let messages into the others' dead buffers.
- */
+/* The handles of all families are freed before any family finishes its queued sends. That step calls the backend, which
+ * could otherwise deliver another family's message into a buffer that no longer exists. */
 static void retire_rank(const lc_run_rank_t *rank, int code)
 {
     comm_t *comm = rank->root;
@@ -130,7 +130,7 @@ static void conclude(comm_t *comm, int code)
 {
     lc_family_t *family = comm->family;
     lc_registry_t *registry = family->thread.registry;
-    family->thread.registry = NULL; /* it would fail the waits, since every rank has ended there by now */
+    family->thread.registry = NULL; /* the registry lists all ranks as ended, which would fail the waits below */
     family->watchdog.is_exiting = true;
     family->settings.timeout = code ? SECONDS_BEFORE_ABORT : 0;
     if (code >= 0)
@@ -138,8 +138,8 @@ static void conclude(comm_t *comm, int code)
     family->thread.registry = registry;
 }
 
-/* A failed process's own sentence. If all ranks fail alike only rank 0 should log, so it does that at once, and the
- * others only if the job hasn't agreed on its outcome within a moment. */
+/* The error message of this process, if it failed. When all ranks fail alike, only one line should be logged. So rank 0
+ * logs at once, and another rank only if the ranks haven't agreed on who reports within BEFORE_OWN_SENTENCE. */
 typedef struct {
     lc_task_t task;
     const lc_settings_t *settings;
