@@ -1,4 +1,11 @@
-/* Sharing communicators with an MPI program. For builds with COMM_BACKEND=mpi. */
+/* Sharing communicators with an MPI program. For builds with COMM_BACKEND=mpi. comm/communicator.h has the rule for
+ * MPI's thread levels.
+ *
+ * latcomm leaves the program's error handlers alone, with one exception. MPICH before 4.1, and an MPI derived from it,
+ * reports a message that is too long for its receive to the handler of MPI_COMM_WORLD, which is normally fatal. So
+ * while such a receive or a collective of MPI's is pending, latcomm sets that handler to MPI_ERRORS_RETURN around its
+ * one test of each communicator in a round of progress, and then restores it. Another thread's MPI error in that moment
+ * is returned instead of handled, and a handler that it sets in that moment is lost. Halo plans never cause this. */
 #ifndef COMM_MPI_H
 #define COMM_MPI_H
 

@@ -1,4 +1,16 @@
-/* Starting and ending, who is where, and making communicators from others. */
+/* Starting and ending, who is where, and making communicators from others.
+ *
+ * A family is a communicator from comm_run, comm_init, comm_clone or an adoption, with its splits, its teams and all
+ * their handles. One thread at a time may call into a family. MPI or QMP must run at this thread level, or higher:
+ *
+ *   FUNNELED    if only the thread that started MPI calls latcomm;
+ *   SERIALIZED  if other threads do, but never while another thread is in latcomm or in MPI;
+ *   MULTIPLE    for two families at once, for calling MPI beside latcomm, and for `progress`.
+ *
+ * If latcomm starts MPI or QMP, it asks for SERIALIZED, or for MULTIPLE if `multithreaded` or `progress` is set. Where
+ * the level is too low for one of those options, the call fails; a clone's `multithreaded` gets only a warning, and so
+ * do both on a QMP that the program started, whose level can't be asked. Under FUNNELED, the first use from a second
+ * thread gets a warning. */
 #ifndef COMM_COMMUNICATOR_H
 #define COMM_COMMUNICATOR_H
 
@@ -63,8 +75,13 @@ typedef int (*comm_main_t)(comm_t *comm, void *arg);
  * first, whose failure comm_error() then describes. A status (negative), a call's or one from comm_fail, has its
  * sentence logged once, and the code is 1. A positive value is passed on in silence.
  *
- * Waits for a rank that has returned end with COMM_ERR_PEER, among threads and through shared memory. A process that
- * failed aborts the job if the others don't end within five seconds. */
+ * `rank_main` may return with operations in flight, even on buffers in its own stack frame. All of the rank's handles
+ * are then freed and the clones that it left alive are ended, so none may be used afterwards. Waits for a rank that has
+ * returned end with COMM_ERR_PEER, among threads and through shared memory.
+ *
+ * A process that failed logs its sentence within half a second, however busy the others are. It aborts the job, so that
+ * comm_run doesn't return, if the others don't end within five seconds, or if MPI or QMP still has one of its buffers.
+ * Threads are never aborted, and their sentence is logged once all have returned. */
 COMM_API int comm_run(int *argc, char ***argv, const comm_options_t *options, comm_main_t rank_main, void *arg);
 
 /* Collective. For a program that owns main: a communicator of all ranks, which is one rank on single. It starts MPI
@@ -76,8 +93,8 @@ COMM_API int comm_init(int *argc, char ***argv, const comm_options_t *options, c
 COMM_API int comm_adopt_fint(int native, const comm_options_t *options, comm_t **comm);
 COMM_API int comm_export_fint(comm_t *comm, int *native);
 
-/* Collective. Ends a family: a communicator from comm_init, comm_clone or an adoption. Handles that are still alive
- * are logged and freed. If latcomm started MPI, the last call ends it; if it started QMP, that ends at exit. */
+/* Collective. Ends a family, given its communicator from comm_init, comm_clone or an adoption. Handles that are still
+ * alive are logged and freed. If latcomm started MPI, the last call ends it; if it started QMP, that ends at exit. */
 COMM_API int comm_finalize(comm_t *comm);
 
 /* Ends the whole job with this exit code. */
