@@ -10,7 +10,7 @@
  * end's wait finishes even while the other is outside latcomm, in the application's own MPI_Barrier for one. The
  * other end must be in some latcomm wait or test only where:
  *  - the message travels in an envelope: on QMP, and on MPI with a displacement beyond ±4 (±1 once a fifth or sixth
- *    dimension is displaced) or a tag beyond the range that docs/architecture.md gives;
+ *    dimension is displaced) or a tag beyond the range that docs/protocols.md gives;
  *  - a rank has more than 64 MiB, or 64 fragments of 64 KiB for one peer on a host of over 128 ranks (1,024 with up to
  *    16 ranks), waiting in shared memory, or shared memory has filled up;
  *  - a receive of more than COMM_SHM_MESSAGE_LIMIT bytes on one host allows short messages, or stands behind another
