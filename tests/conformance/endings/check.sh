@@ -26,7 +26,7 @@ expect in-turn 2 1 'no convergence' 1
 expect own-code 2 7 comm_start 0
 expect early 2 1 'comm_wait.*rank 1' 1
 COMM_SHM=perhaps expect well 2 1 'COMM_SHM.*perhaps' 1
-COMM_VERIFI=1 expect well 2 0 'COMM_VERIFI.*did you mean COMM_VERIFY' 1
+COMM_VERIFI=1 expect well 2 0 'comm_run.*COMM_VERIFI.*did you mean COMM_VERIFY' 1
 expect clone-left 2 0 'alive at finalize: clone \(1\)' 2
 LAUNCHER='' SLURM_STEP_NUM_TASKS=4 expect well 1 0 'started 4 processes.*srun' 1
 if [[ $LAUNCHER ]]; then
