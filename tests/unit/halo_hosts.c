@@ -3,6 +3,7 @@
 #include "traffic.h"
 
 #include <criterion/criterion.h>
+#include <math.h>
 #include <pthread.h>
 #include <stdatomic.h>
 
@@ -321,4 +322,36 @@ static int compare_forecast(comm_t *comm, void *arg)
 Test(halo_hosts, a_forecast_lists_the_messages_of_a_real_plan)
 {
     run(12, 5, compare_forecast, NULL);
+}
+
+/* Four ranks on a ring, as two hosts. One of them returns after the first exchange. */
+static int exchange_without_one(comm_t *comm, void *arg)
+{
+    int quitter = *(int *)arg;
+    comm_grid_t *grid;
+    comm_halo_t *halo;
+    OK(comm_grid_create(comm, &COMM_GRID(.ndim = 1), &grid));
+    OK(comm_halo_create(grid, &COMM_HALO(.local = {1}, .site_bytes = sizeof(double), .schedule = COMM_HOST_MERGED),
+                        &halo));
+    OK(comm_halo_start(halo, &(double){1}));
+    OK(comm_halo_wait(halo));
+    if (comm_rank(comm) != quitter) {
+        double site = 2;
+        OK(comm_halo_start(halo, &site));
+        int status = comm_halo_wait(halo);
+        CHECK(status == COMM_OK || status == COMM_ERR_PEER, "%s", comm_error());
+        for (int side = -1; side <= 1 && status == COMM_OK; side += 2) {
+            double ghost = *(double *)comm_halo_ghost(halo, 0, COMM_FACE(0, side));
+            CHECK(ghost == site || isnan(ghost), "the ghost is %g without rank %d", ghost, quitter);
+        }
+    }
+    OK(comm_halo_free(halo));
+    return comm_grid_free(grid);
+}
+
+Test(halo_hosts, a_gateway_never_forwards_old_sites_for_a_rank_that_has_ended)
+{
+    for (int quitter = 0; quitter < 4; quitter++)
+        cr_assert_eq(
+            comm_run(NULL, NULL, &COMM_OPTIONS(.ranks = 4, .ranks_per_host = 2), exchange_without_one, &quitter), 0);
 }

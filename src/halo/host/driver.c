@@ -77,6 +77,16 @@ static inline void run_jobs(host_t *host, lc_span_t jobs, const lc_peer_copy_t *
         lc_run_jobs(first, jobs.count, host->driver.plan->buffers, copy);
 }
 
+/* Later stages are still sent, so that no rank hangs. But their receivers don't learn of the failure, so a receive that
+ * failed is filled with NaN, or its old contents would be forwarded as if they were new. */
+static __attribute__((cold, noinline)) void note_failure(host_t *host, const lc_halo_message_t *message)
+{
+    if (host->failed_lane < 0)
+        host->failed_lane = message->lane;
+    if (!message->is_send)
+        memset(lc_lane_inbox(host->lanes, message->lane), 0xff, message->bytes);
+}
+
 /* Returns whether a message is done. When a receive is first found done, its sections get their addresses. */
 static inline bool is_done(host_t *host, const lc_halo_message_t *message, const char *call)
 {
@@ -86,8 +96,8 @@ static inline bool is_done(host_t *host, const lc_halo_message_t *message, const
     if (!lc_lane_done(host->lanes, lane))
         return false;
     host->lane[lane].pending = false;
-    if (host->failed_lane < 0 && lc_lane_result(host->lanes, lane, call) != COMM_OK)
-        host->failed_lane = lane;
+    if (lc_lane_result(host->lanes, lane, call) != COMM_OK)
+        note_failure(host, message);
     if (!message->is_send) {
         const lc_program_t *program = host->driver.program;
         char *inbox = lc_lane_inbox(host->lanes, lane);
