@@ -5,7 +5,7 @@ endif()
 set(qmp_version 2.5.3)
 
 add_library(qmp_objects OBJECT
-  collective.c communicator.c flags.c handle.c init.c memory.c message.c report.c staging.c threads.c topology.c
+  allocator.c collective.c communicator.c flags.c handle.c init.c memory.c message.c report.c threads.c topology.c
   native_${COMM_BACKEND}.c)
 set_target_properties(qmp_objects PROPERTIES
   POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden INTERPROCEDURAL_OPTIMIZATION OFF)

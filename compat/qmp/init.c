@@ -1,5 +1,5 @@
 /* Starting and ending, and the three communicators that a program begins with. */
-#include "layer.h"
+#include "allocator.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -85,6 +85,7 @@ QMP_status_t QMP_init_msg_passing(int *argc, char ***argv, QMP_thread_level_t re
     QMP_comm_split(lc_qmp.job, 0, 0, &lc_qmp.by_default);
     if (level == QMP_THREAD_MULTIPLE)
         lc_qmp_threads_start();
+    lc_qmp_allocator_start();
     lc_qmp.logical_map = flags.logical_map;
     free(flags.geometry.values);
     free(flags.allocated_map.values);
@@ -104,6 +105,7 @@ void QMP_finalize_msg_passing(void)
         return;
     lc_qmp.threaded = false; /* no other thread may be in QMP any more */
     lc_qmp_messages_end();
+    lc_qmp_allocator_end();
     lc_qmp_comms_end();
     lc_qmp_layout_end();
     lc_qmp_check(__func__, comm_finalize(lc_qmp.root));

@@ -83,9 +83,14 @@ static inline QMP_comm_t lc_qmp_given(const char *call, QMP_comm_t comm)
 
 void lc_qmp_lock_contended(void);
 
+static inline bool lc_qmp_try_lock(void)
+{
+    return pthread_mutex_trylock(&lc_qmp.lock) == 0;
+}
+
 static inline void lc_qmp_lock(void)
 {
-    if (lc_qmp.threaded && pthread_mutex_trylock(&lc_qmp.lock) != 0)
+    if (lc_qmp.threaded && !lc_qmp_try_lock())
         lc_qmp_lock_contended();
 }
 

@@ -1,42 +1,8 @@
-/* Allocations, descriptions of message memory, and packing those that no single stride describes. */
+/* Descriptions of message memory, and packing those that no single stride describes. */
 #include "memory.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-struct QMP_mem_struct {
-    void *aligned;
-    max_align_t room[];
-};
-
-QMP_mem_t *QMP_allocate_aligned_memory(size_t bytes, size_t alignment, int flags)
-{
-    (void)flags;
-    size_t total = 0;
-    if (__builtin_add_overflow(bytes, alignment, &total) || __builtin_add_overflow(total, sizeof(QMP_mem_t), &total))
-        total = SIZE_MAX;
-    QMP_mem_t *memory = lc_qmp_allocate(__func__, total);
-    if (memory) {
-        size_t excess = alignment ? (uintptr_t)memory->room % alignment : 0;
-        memory->aligned = (char *)memory->room + (excess ? alignment - excess : 0);
-    }
-    return memory;
-}
-
-QMP_mem_t *QMP_allocate_memory(size_t bytes)
-{
-    return QMP_allocate_aligned_memory(bytes, QMP_ALIGN_DEFAULT, QMP_MEM_DEFAULT);
-}
-
-void *QMP_get_memory_pointer(QMP_mem_t *memory)
-{
-    return memory ? memory->aligned : NULL;
-}
-
-void QMP_free_memory(QMP_mem_t *memory)
-{
-    free(memory);
-}
 
 static QMP_msgmem_t create(const char *call, const void *base, int most_runs)
 {

@@ -6,8 +6,6 @@
  * from a copy. If one is still incomplete after a short wait, it is detached and the program's wait returns. */
 #include "message.h"
 
-#include "staging.h"
-
 #include <stdlib.h>
 
 #define DETACH_AFTER (50 * LC_QMP_MILLISECOND)
@@ -87,14 +85,12 @@ static void release(lc_qmp_message_t *message)
 {
     unlink_message(message);
     /* At QMP's end it may still be started. comm_finalize then reports and cancels it, and its buffer must stay. */
-    if (comm_request_free(message->request) == COMM_OK)
-        free(message->staging);
+    if (comm_request_free(message->request) == COMM_OK && message->staging)
+        lc_qmp_staging_give(message->staging);
     message->request = NULL;
     message->started = false;
-    if (message->memory) {
-        lc_qmp_staging_trim(message->memory->bytes);
+    if (message->memory)
         QMP_free_msgmem(message->memory);
-    }
     lc_qmp_comm_release(message->comm);
 }
 
@@ -102,7 +98,7 @@ static void release(lc_qmp_message_t *message)
 static void copy_on_device(const char *call, const lc_qmp_message_t *message, size_t bytes)
 {
     comm_t *comm = message->comm->inner;
-    char *dense = message->staging;
+    char *dense = message->staging->data;
     for (const lc_qmp_run_t *run = message->memory->runs; bytes; run++) {
         size_t part = run->block * run->count < bytes ? run->block * run->count : bytes;
         comm_buffer_t spread = comm_strided(message->base + run->offset, run->block, run->count, run->stride);
@@ -131,9 +127,9 @@ static void copy_staged(const char *call, const lc_qmp_message_t *message, size_
     if (comm_cuda_is_device_memory(message->base + memory->runs->offset))
         copy_on_device(call, message, bytes);
     else if (message->is_send)
-        lc_qmp_gather(message->staging, message->base, memory->runs, memory->run_count);
+        lc_qmp_gather(message->staging->data, message->base, memory->runs, memory->run_count);
     else
-        lc_qmp_scatter(message->base, memory->runs, message->staging, bytes);
+        lc_qmp_scatter(message->base, memory->runs, message->staging->data, bytes);
 }
 
 static void finish(const char *call, lc_qmp_message_t *message)
@@ -146,7 +142,7 @@ static void finish(const char *call, lc_qmp_message_t *message)
         lc_qmp_check(call, comm_request_received(message->request, &bytes));
         copy_staged(call, message, bytes);
     }
-    lc_qmp_staging_give(message->staging, message->memory->bytes);
+    lc_qmp_staging_give(message->staging);
     message->staging = NULL;
 }
 
@@ -215,7 +211,7 @@ void lc_qmp_message_start(const char *call, lc_qmp_message_t *message)
         lc_qmp_die(call, "the message's address is NULL");
     if (message->memory && message->request) {
         message->staging = lc_qmp_staging_take(call, message->memory->bytes);
-        lc_qmp_check(call, comm_request_rebind(message->request, message->staging));
+        lc_qmp_check(call, comm_request_rebind(message->request, message->staging->data));
         if (message->is_send)
             copy_staged(call, message, message->memory->bytes);
     }

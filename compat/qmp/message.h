@@ -2,6 +2,7 @@
 #ifndef LC_QMP_MESSAGE_H
 #define LC_QMP_MESSAGE_H
 
+#include "allocator.h"
 #include "memory.h"
 
 /* QMP matches messages in three queues, which become latcomm's tags. A fourth tag serves copies within a node. */
@@ -19,7 +20,7 @@ typedef struct lc_qmp_message {
     char *base;
     ptrdiff_t offset;    /* from `base` to the request's buffer, if the message isn't staged */
     QMP_msgmem_t memory; /* NULL unless the message is staged, which means that it passes through a contiguous copy */
-    char *staging;       /* that copy, while the message is started */
+    QMP_mem_t *staging;  /* that copy, while the message is started */
     struct lc_qmp_message *next, **previous;
 } lc_qmp_message_t;
 

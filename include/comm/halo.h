@@ -204,6 +204,11 @@ COMM_API int comm_memory_allocate(comm_t *comm, size_t bytes, void **memory);
 /* Refused while a plan is exchanging or lending a field in it, and for an address that the call above didn't give. */
 COMM_API int comm_memory_free(comm_t *comm, void *memory);
 
+/* As comm_memory_free, but the memory and its contents stay until the process ends. Call it just before comm_finalize,
+ * for memory that static objects use later. Ranks no longer share it, and the host's whole segment stays in /dev/shm.
+ */
+COMM_API int comm_memory_keep(comm_t *comm, void *memory);
+
 /* Collective. Refused on all ranks if their options differ, if sizes overflow, or if parity is used while a dimension
  * that isn't open has an odd sum of its global extent and its shifts.
  *

@@ -169,6 +169,8 @@ void lc_registry_unmap(lc_registry_t *registry, lc_segment_t *segment)
     while (*place && (*place)->segment.base != segment->base)
         place = &(*place)->next;
     mapping_t *mapping = *place;
+    if (mapping)
+        mapping->segment.stays_mapped |= segment->stays_mapped;
     if (mapping && --mapping->users == 0) {
         *place = mapping->next;
         lc_segment_close(&mapping->segment);

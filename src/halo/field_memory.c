@@ -1,4 +1,4 @@
-/* comm_memory_allocate and comm_memory_free: memory for fields that can be lent. */
+/* comm_memory_allocate and its kin: memory for fields that can be lent. */
 #include "core/family.h"
 #include "core/progress_thread.h"
 #include "core/shared.h"
@@ -58,20 +58,39 @@ int comm_memory_allocate(comm_t *comm, size_t bytes, void **memory)
     return COMM_OK;
 }
 
+static int find_unused(comm_t *comm, const char *call, const void *memory, lc_allocation_t **allocation)
+{
+    *allocation = lc_allocation_at(comm, memory);
+    if (!*allocation || (*allocation)->memory != memory)
+        return lc_fail(comm, COMM_ERR_ARGUMENT, call,
+                       "%p isn't from comm_memory_allocate on this family, or was freed already", memory);
+    const comm_halo_t *user = lc_halo_using(comm, memory, (*allocation)->bytes);
+    return user ? lc_halo_require_idle(user, call) : COMM_OK;
+}
+
 int comm_memory_free(comm_t *comm, void *memory)
 {
     if (!memory)
         return COMM_OK;
     LC_REQUIRE(NULL, __func__, comm);
     LC_ENTER(comm);
-    lc_allocation_t *allocation = lc_allocation_at(comm, memory);
-    if (!allocation || allocation->memory != memory)
-        return lc_fail(comm, COMM_ERR_ARGUMENT, __func__,
-                       "%p isn't from comm_memory_allocate on this family, or was freed already", memory);
-    const comm_halo_t *user = lc_halo_using(comm, memory, allocation->bytes);
-    if (user)
-        return lc_halo_require_idle(user, __func__);
+    lc_allocation_t *allocation = NULL;
+    COMM_TRY(find_unused(comm, __func__, memory, &allocation));
     lc_shm_retract_offers(comm->family); /* or a peer could be reading a send that was never waited for */
     release(allocation);
+    return COMM_OK;
+}
+
+int comm_memory_keep(comm_t *comm, void *memory)
+{
+    if (!memory)
+        return COMM_OK;
+    LC_REQUIRE(NULL, __func__, comm);
+    LC_ENTER(comm);
+    lc_allocation_t *allocation = NULL;
+    COMM_TRY(find_unused(comm, __func__, memory, &allocation));
+    comm->family->shared.segment.stays_mapped |= allocation->shared;
+    allocation->block = NULL;
+    destroy(&allocation->handle);
     return COMM_OK;
 }

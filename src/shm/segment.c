@@ -109,7 +109,7 @@ static int map_aligned(lc_segment_t *segment)
 static void unmap(lc_segment_t *segment)
 {
     lc_pages_close(segment);
-    if (segment->base)
+    if (segment->base && !segment->stays_mapped)
         munmap(segment->base, span_of(segment));
     segment->base = NULL;
 }
@@ -131,6 +131,8 @@ int lc_segment_map(lc_segment_t *segment)
 void lc_segment_close(lc_segment_t *segment)
 {
     unmap(segment);
+    if (segment->file >= 0 && segment->stays_mapped) /* a mapping keeps the file's locks as a descriptor does */
+        fcntl(segment->file, F_OFD_SETLK, &(struct flock){.l_type = F_UNLCK, .l_whence = SEEK_SET});
     if (segment->file >= 0)
         close(segment->file);
     segment->file = -1;

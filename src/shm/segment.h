@@ -49,6 +49,7 @@ typedef struct {
     int members, index;      /* `index` is this rank's place among the members */
     int file;                /* -1 among threads, which share anonymous memory */
     lc_followed_t *followed; /* NULL among threads, where the owner's calls act for all */
+    bool stays_mapped;       /* after lc_segment_close, since the program goes on using a field */
     char name[64];
 } lc_segment_t;
 

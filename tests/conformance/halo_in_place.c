@@ -347,6 +347,23 @@ CONFORMANCE(in_place, memory_is_zeroed_aligned_and_freed_once)
     CHECK(!memory, "a failure left an address");
 }
 
+CONFORMANCE(in_place, kept_memory_outlives_its_family)
+{
+    static _Atomic(char *) reachable[64]; /* so that a search for leaks passes over ordinary memory */
+    char *kept;
+    comm_t *clone;
+    OK(comm_clone(comm, NULL, &clone));
+    OK(comm_memory_allocate(clone, 10000, (void **)&kept));
+    reachable[comm_rank(comm) % 64] = memset(kept, 7, 10000);
+    FAILS(comm_memory_keep(clone, kept + 1), COMM_ERR_ARGUMENT, "isn't from comm_memory_allocate");
+    OK(comm_memory_keep(clone, kept));
+    FAILS(comm_memory_free(clone, kept), COMM_ERR_ARGUMENT, "freed already");
+    OK(comm_finalize(clone));
+    OK(comm_barrier(comm));
+    kept = reachable[comm_rank(comm) % 64];
+    CHECK(kept[0] == 7 && !memcmp(kept, kept + 1, 9999), "the contents are gone");
+}
+
 static void check_rounds(const ring_t *ring, int rounds)
 {
     comm_t *comm = ring->comm;

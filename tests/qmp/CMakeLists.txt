@@ -19,7 +19,7 @@ else()
   return()
 endif()
 
-add_executable(qmp_cases main.c collectives.c habits.c machine.c memory.c messages.c threads.c)
+add_executable(qmp_cases main.c allocation.c collectives.c habits.c machine.c memory.c messages.c threads.c)
 target_link_libraries(qmp_cases PRIVATE ${library} Threads::Threads)
 set(here ${CMAKE_CURRENT_SOURCE_DIR})
 
@@ -56,6 +56,13 @@ if(NOT COMM_SANITIZE) # a sanitizer's own memory would hide the program's
     comm_add_test(NAME qmp/latcomm/many_handles/${verify} RANKS 2 COMMAND qmp_cases memory_does_not_grow_with_handles
       ENVIRONMENT COMM_VERIFY=${verify})
   endforeach()
+endif()
+if(COMM_LAUNCHER AND NOT COMM_SANITIZE)
+  foreach(case blocks_are_shared_and_reused freed_memory_goes_back)
+    comm_add_test(NAME qmp/latcomm/${case} RANKS 2 COMMAND qmp_cases ${case})
+  endforeach()
+  comm_add_test(NAME qmp/latcomm/without_room RANKS 2
+    COMMAND prlimit --fsize=33554432 $<TARGET_FILE:qmp_cases> allocation_without_room)
 endif()
 if(COMM_LAUNCHER)
   comm_add_test(NAME qmp/latcomm/split_threads_mixed RANKS 3 COMMAND qmp_cases threads_split_in_any_order

@@ -2,24 +2,6 @@
 
 enum { ROOM = 16384, MOST_PIECES = 12 };
 
-CASE(allocation, ANY_QMP)
-{
-    static const size_t alignments[] = {QMP_ALIGN_DEFAULT, QMP_ALIGN_ANY, 8, 24, 4096};
-    for (size_t i = 0; i < sizeof alignments / sizeof *alignments; i++) {
-        QMP_mem_t *memory = i ? QMP_allocate_aligned_memory(1000, alignments[i], QMP_MEM_DEFAULT | QMP_MEM_NONCACHE)
-                              : QMP_allocate_memory(1000);
-        char *data = QMP_get_memory_pointer(memory);
-        CHECK(data && (!alignments[i] || (uintptr_t)data % alignments[i] == 0));
-        memset(data, 1, 1000);
-        QMP_free_memory(memory);
-    }
-}
-
-CASE(allocation_overflows, DIFFERENCE)
-{
-    CHECK(!QMP_allocate_memory(SIZE_MAX - 8) && QMP_get_error_number(NULL) == QMP_NOMEM_ERR);
-}
-
 static int below(unsigned *state, int limit)
 {
     *state = *state * 1664525 + 1013904223;

@@ -10,7 +10,8 @@ if(NOT COMM_LAUNCHER)
 endif()
 foreach(ranks 1 2 8)
   if(ranks EQUAL 1 OR COMM_LAUNCHER)
-    comm_add_test(NAME tools/bench/${ranks} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/bench.sh ${latcomm} ${ranks})
+    comm_add_test(NAME tools/bench/${ranks} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/bench.sh ${latcomm} ${ranks}
+      $<BOOL:${COMM_QMP_COMPAT}>)
   endif()
 endforeach()
 

@@ -1,8 +1,11 @@
 #!/bin/sh
-# The rows check their own data; this checks which rows run and what they print. $2 is the number of ranks.
+# The rows check their own data; this checks which rows run and what they print. $2 is the number of ranks, and $3 is 1
+# if the build has libqmp.
 # shellcheck source=tests/tools/common.sh
 . "$(dirname "$0")/common.sh"
 ranks=$2
+libqmp_rows=
+[ "$3" = 0 ] || libqmp_rows="qmp qmp_worst"
 number='[0-9]+\.[0-9]+'
 
 bench() {
@@ -36,7 +39,9 @@ case $ranks in
     ;;
 2)
     exits 0 bench
-    has_ratios halo halo_worst halo_best halo_best_worst message message_worst allreduce declare backend \
+    # shellcheck disable=SC2086 # two names, or none
+    has_ratios halo halo_worst halo_best halo_best_worst message message_worst \
+        message_shared message_shared_worst $libqmp_rows allreduce declare backend \
         exact_array exact_allreduce collective collective_worst halo_even_odd halo_deep halo_corners halo_fields
     prints out "^4\\^4 x +6144( +$number){4,}\$"
     prints err '^skipped crowded: it needs 8 ranks'

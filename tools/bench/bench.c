@@ -17,6 +17,12 @@
 #define WITH_MPI(run) NULL
 #endif
 
+#ifdef BENCH_LIBQMP
+#define WITH_LIBQMP(run) run
+#else
+#define WITH_LIBQMP(run) NULL
+#endif
+
 #ifdef BENCH_DEVICE
 #define WITH_CUDA(run) run
 #else
@@ -34,6 +40,9 @@ static const struct row {
     {"halo", "halo_worst", 2, WITH_MPI(bench_halo), "a halo plan, on 20 faces"},
     {"halo_best", "halo_best_worst", 2, WITH_MPI(bench_halo_best), "a tuned plan in place, on the same faces"},
     {"message", "message_worst", 2, WITH_MPI(bench_message), "handles on the user's own buffers, on 20 faces"},
+    {"message_shared", "message_shared_worst", 2, WITH_MPI(bench_message_shared),
+     "handles on library memory, likewise"},
+    {"qmp", "qmp_worst", 2, WITH_LIBQMP(bench_qmp), "a QMP program on libqmp, on two faces of 768 B to 6 MiB"},
     {"allreduce", NULL, 2, WITH_MPI(bench_allreduce), "the sum of one double"},
     {"declare", NULL, 2, WITH_MPI(bench_declare), "declare, start, wait and free, 1 KiB each way"},
     {"backend", NULL, 2, WITH_MPI(bench_backend), "plans and handles with shared memory off, on faces from 6 KiB"},
@@ -151,7 +160,9 @@ static bool can_run(const bench_t *bench, const struct row *row)
 {
     bool fits = row->ranks == 0 || row->ranks == bench->size;
     const char *lack = NULL;
-    if (!row->run)
+    if (!row->run && strcmp(row->name, "qmp") == 0)
+        lack = "a build with MPI and libqmp (-DCOMM_BACKEND=mpi -DCOMM_QMP_COMPAT=ON)";
+    else if (!row->run)
         lack = is_on_device(row) ? "a build with CUDA (-DCOMM_CUDA=ON)" : "a build with MPI (-DCOMM_BACKEND=mpi)";
     else if (is_on_device(row) && gpu_ordinal(bench) < 0)
         lack = "a GPU, and CUDA finds none";

@@ -87,6 +87,8 @@ void bench_halo_tuned(bench_t *bench);
 void bench_overlap(bench_t *bench);
 void bench_merged(bench_t *bench);
 void bench_message(bench_t *bench);
+void bench_message_shared(bench_t *bench);
+void bench_qmp(bench_t *bench);
 void bench_allreduce(bench_t *bench);
 void bench_declare(bench_t *bench);
 void bench_backend(bench_t *bench);

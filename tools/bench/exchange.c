@@ -25,7 +25,8 @@ typedef struct {
     bench_t *bench;
     geometry_t geometry;
     void *fields[MOST_FIELDS];
-    void *lendable; /* latcomm's field, where it isn't the one that MPI sends from */
+    void *lendable;      /* latcomm's field, where it isn't the one that MPI sends from */
+    void *shared_ghosts; /* likewise, for handles */
     char *packed, *ghosts;
     comm_halo_t *plan, *plain_plan;
     comm_request_t *handles[2 * MOST_REGIONS], *group;
@@ -159,19 +160,39 @@ static void handles_step(void *state, uint64_t stamp)
     consume(exchange, NULL, stamp);
 }
 
+static void shared_handles_step(void *state, uint64_t stamp)
+{
+    exchange_t *exchange = state;
+    const bench_t *bench = exchange->bench;
+    const geometry_t *geometry = &exchange->geometry;
+    write_faces(geometry, exchange->lendable, word_of(exchange, stamp, bench->rank, 0));
+    must(bench, comm_start(exchange->group));
+    must(bench, comm_wait(exchange->group));
+    for (const region_t *region = geometry->regions; region < geometry->regions + geometry->region_count; region++)
+        check_lines(bench, place_in(exchange->shared_ghosts, region, 0), region->bytes,
+                    region->written_lines * word_of(exchange, stamp, region->from, 0));
+}
+
 /* For the faces of one field. */
 static void declare_handles(exchange_t *exchange, comm_grid_t *grid)
 {
     const bench_t *bench = exchange->bench;
+    char *field = exchange->fields[0], *ghosts = exchange->ghosts;
+    if (exchange->geometry.scene.in_place) {
+        must(bench, comm_memory_allocate(bench->comm, exchange->geometry.field_bytes, &exchange->lendable));
+        must(bench, comm_memory_allocate(bench->comm, exchange->geometry.ghost_bytes, &exchange->shared_ghosts));
+        field = exchange->lendable;
+        ghosts = exchange->shared_ghosts;
+    }
     int count = exchange->geometry.region_count;
     for (int i = 0; i < count; i++) {
         const region_t *region = &exchange->geometry.regions[i];
         int opposite[NDIM];
         for (int d = 0; d < NDIM; d++)
             opposite[d] = -region->direction[d];
-        comm_buffer_t ghost = comm_contiguous(place_in(exchange->ghosts, region, 0), region->bytes);
-        comm_buffer_t face = comm_strided((char *)exchange->fields[0] + region->offsets[0], region->run_bytes,
-                                          region->runs, (ptrdiff_t)region_stride(region));
+        comm_buffer_t ghost = comm_contiguous(place_in(ghosts, region, 0), region->bytes);
+        comm_buffer_t face =
+            comm_strided(field + region->offsets[0], region->run_bytes, region->runs, (ptrdiff_t)region_stride(region));
         must(bench, comm_declare_recv_displaced(grid, ghost, region->direction, 0, &exchange->handles[i]));
         must(bench, comm_declare_send_displaced(grid, face, opposite, 0, &exchange->handles[count + i]));
     }
@@ -350,10 +371,11 @@ static void free_exchange(exchange_t *exchange)
         MPI_Type_free(&exchange->datatypes[i]);
     must(bench, comm_halo_free(exchange->plan));
     must(bench, comm_halo_free(exchange->plain_plan));
-    must(bench, comm_memory_free(bench->comm, exchange->lendable));
     must(bench, comm_request_free(exchange->group));
     for (int i = 0; i < 2 * MOST_REGIONS; i++)
         must(bench, comm_request_free(exchange->handles[i]));
+    must(bench, comm_memory_free(bench->comm, exchange->lendable));
+    must(bench, comm_memory_free(bench->comm, exchange->shared_ghosts));
     for (int field = 0; field < MOST_FIELDS; field++)
         free(exchange->fields[field]);
     free(exchange->packed);
@@ -381,7 +403,8 @@ void time_exchange(bench_t *bench, comm_t *comm, const char *title, const scene_
         exchange->fields[field] =
             (scene->in_place ? bench_allocate_huge : bench_allocate)(bench, geometry->field_bytes);
     exchange->packed = bench_allocate(bench, geometry->ghost_bytes);
-    exchange->ghosts = bench_allocate(bench, geometry->ghost_bytes);
+    exchange->ghosts =
+        (scene->in_place && scene->handles ? bench_allocate_huge : bench_allocate)(bench, geometry->ghost_bytes);
 
     if (scene->handles)
         declare_handles(exchange, grid);
@@ -392,7 +415,7 @@ void time_exchange(bench_t *bench, comm_t *comm, const char *title, const scene_
         declare_mpi_typed(exchange, sends);
     }
     way_t ways[MOST_WAYS] = {{"latcomm", OURS,
-                              scene->handles    ? handles_step
+                              scene->handles    ? (scene->in_place ? shared_handles_step : handles_step)
                               : scene->in_place ? in_place_step
                                                 : plan_step},
                              {"mpi_pack", BASELINE, mpi_packed_step},

@@ -20,7 +20,7 @@ typedef struct {
     bool subarrays; /* MPI's datatypes; else vectors */
     bool handles;   /* latcomm's way; else a plan */
     bool tuned;     /* that plan is */
-    bool in_place;  /* its field is the library's */
+    bool in_place;  /* the field is the library's, and so are the ghosts of handles */
     bool with_sum;  /* an allreduce follows */
     comm_schedule_t schedule;
     long slices,

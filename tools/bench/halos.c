@@ -95,6 +95,11 @@ void bench_message(bench_t *bench)
     time_each_split(bench, bench->comm, "", face_extents, (scene_t){.handles = true});
 }
 
+void bench_message_shared(bench_t *bench)
+{
+    time_each_split(bench, bench->comm, "", face_extents, (scene_t){.handles = true, .in_place = true});
+}
+
 void bench_backend(bench_t *bench)
 {
     comm_t *plain = NULL;
