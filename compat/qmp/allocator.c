@@ -37,7 +37,7 @@ struct lc_qmp_slab {
 
 static pthread_mutex_t slab_lock = PTHREAD_MUTEX_INITIALIZER; /* guards all of these */
 static slab_t *with_room[SIZE_CLASSES], *full;
-static size_t idle_bytes;
+static size_t idle_bytes, idle_limit = MOST_IDLE_BYTES;
 static uint64_t idle_clock;
 static bool is_open;
 static pthread_t main_thread;
@@ -106,7 +106,6 @@ static __attribute__((noinline)) slab_t *add_slab(int size_class, size_t block_b
     return slab;
 }
 
-/* A refusal means that a message still uses the memory. comm_finalize then frees it. */
 static void remove_idle_slab(slab_t *slab)
 {
     unlink_slab(slab);
@@ -122,21 +121,19 @@ static int by_age(const void *left, const void *right)
 }
 
 /* Gives back the slabs that have been idle for longest. It goes well below the limit, so that this search is rare. */
-static __attribute__((noinline)) void trim(slab_t *newest, bool has_lock)
+static __attribute__((noinline)) void trim(bool has_lock)
 {
     if (!enter_latcomm(has_lock))
         return;
-    if (newest->bytes > MOST_IDLE_BYTES)
-        remove_idle_slab(newest);
     size_t count = 0;
-    slab_t **idle = idle_bytes > MOST_IDLE_BYTES ? malloc(idle_bytes / (SLAB_BYTES / 2) * sizeof(slab_t *)) : NULL;
+    slab_t **idle = malloc(idle_bytes / (SLAB_BYTES / 2) * sizeof(slab_t *)); /* no slab is smaller */
     for (int size_class = 0; idle && size_class < SIZE_CLASSES; size_class++)
         for (slab_t *slab = with_room[size_class]; slab; slab = slab->link.next)
             if (!slab->live)
                 idle[count++] = slab;
     if (count)
         qsort((void *)idle, count, sizeof(slab_t *), by_age);
-    for (size_t i = 0; i + 1 < count && idle_bytes > MOST_IDLE_BYTES / 4 * 3; i++)
+    for (size_t i = 0; i < count && idle_bytes > idle_limit - MOST_IDLE_BYTES / 4; i++)
         remove_idle_slab(idle[i]);
     free((void *)idle);
     leave_latcomm(has_lock);
@@ -181,8 +178,8 @@ static inline void give(QMP_mem_t *block, bool has_lock)
     if (--slab->live == 0) {
         slab->idle_since = ++idle_clock;
         idle_bytes += slab->bytes;
-        if (idle_bytes > MOST_IDLE_BYTES)
-            trim(slab, has_lock);
+        if (idle_bytes > idle_limit)
+            trim(has_lock);
     }
     pthread_mutex_unlock(&slab_lock);
 }
@@ -194,7 +191,9 @@ static inline QMP_mem_t *take(const char *call, size_t bytes, size_t alignment, 
     if (__builtin_add_overflow(bytes, alignment, &padded) || __builtin_add_overflow(padded, UNIT, &total) ||
         total > PTRDIFF_MAX)
         return lc_qmp_allocate(call, SIZE_MAX);
-    QMP_mem_t *block = take_from_slab(is_aligned ? bytes : padded, has_lock);
+    /* A program's larger block may be a field that it hardly touches, and is too long for one copy anyway. */
+    bool is_shared = has_lock || bytes <= COMM_ONE_COPY_LIMIT;
+    QMP_mem_t *block = is_shared ? take_from_slab(is_aligned ? bytes : padded, has_lock) : NULL;
     if (block && is_aligned)
         return block;
     if (!block) {
@@ -241,6 +240,16 @@ QMP_mem_t *lc_qmp_staging_take(const char *call, size_t bytes)
 void lc_qmp_staging_give(QMP_mem_t *block)
 {
     give(block, true);
+}
+
+void lc_qmp_staging_expect(size_t bytes, bool is_expected)
+{
+    (void)size_class_of(&bytes);
+    pthread_mutex_lock(&slab_lock);
+    idle_limit = is_expected ? idle_limit + bytes : idle_limit - bytes;
+    if (idle_bytes > idle_limit)
+        trim(true);
+    pthread_mutex_unlock(&slab_lock);
 }
 
 void lc_qmp_allocator_start(void)

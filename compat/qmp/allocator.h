@@ -15,6 +15,9 @@ struct QMP_mem_struct {
 QMP_mem_t *lc_qmp_staging_take(const char *call, size_t bytes);
 void lc_qmp_staging_give(QMP_mem_t *block);
 
+/* Raises the limit on idle memory for as long as a staged message exists, so that its starts reuse their copies. */
+void lc_qmp_staging_expect(size_t bytes, bool is_expected);
+
 /* Until the first call and after the second, new blocks come from malloc. */
 void lc_qmp_allocator_start(void);
 void lc_qmp_allocator_end(void);

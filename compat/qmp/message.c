@@ -2,8 +2,9 @@
  *
  * A message is detached when it goes on without its handle. That happens if the program frees a started handle, and for
  * some large sends. A QMP receive may be longer than its send, and within a host latcomm can't accept such a message of
- * over COMM_SHM_MESSAGE_LIMIT bytes while the receiver sits in one of the program's own MPI calls. So these sends go
- * from a copy. If one is still incomplete after a short wait, it is detached and the program's wait returns. */
+ * over COMM_SHM_MESSAGE_LIMIT bytes while the receiver sits in one of the program's own MPI calls, unless it is sent
+ * from shared memory. So other such sends go from a copy. If one is still incomplete after a short wait, it is detached
+ * and the program's wait returns. */
 #include "message.h"
 
 #include <stdlib.h>
@@ -32,35 +33,35 @@ static void unlink_message(lc_qmp_message_t *message)
         message->next->previous = message->previous;
 }
 
-static bool needs_copy(const lc_qmp_message_t *message, size_t bytes)
+static void move_message(lc_qmp_message_t *to, lc_qmp_message_t *from, lc_qmp_message_t **list)
+{
+    unlink_message(from);
+    *to = *from;
+    link_into(list, to);
+}
+
+static bool is_large_send_on_host(const lc_qmp_message_t *message, size_t bytes)
 {
     comm_route_t route;
     return bytes > COMM_SHM_MESSAGE_LIMIT && bytes <= MOST_DETACHED_BYTES && message->is_send &&
            comm_route(message->comm->inner, message->peer, 0, &route) == COMM_OK && route.kind == COMM_ROUTE_SHM;
 }
 
+static bool goes_through_shared_memory(const lc_qmp_message_t *message)
+{
+    comm_route_t route;
+    return comm_request_route(message->request, &route) == COMM_OK && route.kind == COMM_ROUTE_SHM;
+}
+
 /* A message has no address yet if it is staged, or if the program declared it at NULL to give it one later. latcomm
  * refuses NULL, so it gets a placeholder, which is replaced before any start. */
 static void *address_of(lc_qmp_message_t *message)
 {
-    return message->base && !message->memory ? message->base + message->offset : (char *)message;
+    return message->base && !message->is_staged ? message->base + message->offset : (char *)message;
 }
 
-void lc_qmp_message_declare(const char *call, lc_qmp_message_t *message, QMP_msgmem_t memory)
+static inline void declare_request(const char *call, lc_qmp_message_t *message, comm_buffer_t buffer)
 {
-    const lc_qmp_run_t *run = memory->runs;
-    message->started = false;
-    message->may_detach = needs_copy(message, memory->bytes) && !comm_cuda_is_device_memory(memory->base);
-    message->base = memory->base;
-    message->offset = run->offset;
-    message->is_empty = !memory->bytes;
-    message->memory = memory->run_count > 1 || message->may_detach ? memory : NULL;
-    message->staging = NULL;
-    comm_buffer_t buffer = comm_strided(address_of(message), run->block, run->count, run->stride);
-    if (message->memory) {
-        memory->users++;
-        buffer = comm_contiguous(address_of(message), memory->bytes);
-    }
     comm_t *comm = message->comm->inner;
     if (message->is_send) {
         lc_qmp_check(call, comm_declare_send(comm, buffer, message->peer, message->queue, &message->request));
@@ -68,20 +69,49 @@ void lc_qmp_message_declare(const char *call, lc_qmp_message_t *message, QMP_msg
         lc_qmp_check(call, comm_declare_recv(comm, buffer, message->peer, message->queue, &message->request));
         lc_qmp_check(call, comm_request_allow_short(message->request));
     }
+}
+
+static __attribute__((noinline)) void stage_if_needed(const char *call, lc_qmp_message_t *message, QMP_msgmem_t memory)
+{
+    bool is_large = is_large_send_on_host(message, memory->bytes), is_scattered = memory->run_count > 1;
+    if (!is_large && !is_scattered)
+        return;
+    message->memory = memory;
+    memory->users++;
+    message->may_detach = is_large && !comm_cuda_is_device_memory(message->base) &&
+                          (is_scattered || !message->base || !goes_through_shared_memory(message));
+    message->is_staged = is_scattered || message->may_detach;
+    if (!message->is_staged)
+        return;
+    lc_qmp_staging_expect(memory->bytes, true);
+    comm_request_free(message->request);
+    declare_request(call, message, comm_contiguous(address_of(message), memory->bytes));
+}
+
+static inline void declare_at(const char *call, lc_qmp_message_t *message, QMP_msgmem_t memory, char *base)
+{
+    const lc_qmp_run_t *run = memory->runs;
+    message->started = message->is_staged = message->may_detach = false;
+    message->base = base;
+    message->offset = run->offset;
+    message->is_empty = !memory->bytes;
+    message->memory = NULL;
+    message->staging = NULL;
+    message->request = NULL;
+    if (memory->run_count == 1)
+        declare_request(call, message, comm_strided(address_of(message), run->block, run->count, run->stride));
+    if (memory->run_count > 1 || memory->bytes > COMM_SHM_MESSAGE_LIMIT)
+        stage_if_needed(call, message, memory);
     message->comm->users++;
     link_into(&owned, message);
 }
 
-void lc_qmp_message_rebind(const char *call, lc_qmp_message_t *message, void *base)
+void lc_qmp_message_declare(const char *call, lc_qmp_message_t *message, QMP_msgmem_t memory)
 {
-    if (message->started)
-        lc_qmp_die(call, "the handle is started; wait for it first");
-    message->base = base;
-    if (!message->memory)
-        lc_qmp_check(call, comm_request_rebind(message->request, address_of(message)));
+    declare_at(call, message, memory, memory->base);
 }
 
-static void release(lc_qmp_message_t *message)
+static inline void release(lc_qmp_message_t *message)
 {
     unlink_message(message);
     /* At QMP's end it may still be started. comm_finalize then reports and cancels it, and its buffer must stay. */
@@ -89,9 +119,27 @@ static void release(lc_qmp_message_t *message)
         lc_qmp_staging_give(message->staging);
     message->request = NULL;
     message->started = false;
+    if (message->is_staged)
+        lc_qmp_staging_expect(message->memory->bytes, false);
     if (message->memory)
         QMP_free_msgmem(message->memory);
     lc_qmp_comm_release(message->comm);
+}
+
+/* Whether a large send needs a copy depends on its address, so it is declared again. */
+void lc_qmp_message_rebind(const char *call, lc_qmp_message_t *message, void *base)
+{
+    if (message->started)
+        lc_qmp_die(call, "the handle is started; wait for it first");
+    message->base = base;
+    if (!message->memory) {
+        lc_qmp_check(call, comm_request_rebind(message->request, address_of(message)));
+    } else if (message->request && message->memory->run_count == 1) {
+        lc_qmp_message_t old;
+        move_message(&old, message, &owned);
+        declare_at(call, message, old.memory, base);
+        release(&old);
+    }
 }
 
 /* Only latcomm can touch device memory, so each run is copied as a message from this node to itself. */
@@ -159,7 +207,7 @@ static bool is_done(const char *call, lc_qmp_message_t *message)
 
 static size_t staged_bytes(const lc_qmp_message_t *message)
 {
-    return message->memory ? message->memory->bytes : 0;
+    return message->is_staged ? message->memory->bytes : 0;
 }
 
 static void detach(const char *call, lc_qmp_message_t *message)
@@ -167,9 +215,7 @@ static void detach(const char *call, lc_qmp_message_t *message)
     lc_qmp_message_t *copy = malloc(sizeof *copy);
     if (!copy)
         lc_qmp_die(call, "out of memory");
-    unlink_message(message);
-    *copy = *message;
-    link_into(&detached, copy);
+    move_message(copy, message, &detached);
     detached_bytes += staged_bytes(copy);
 }
 
@@ -192,15 +238,35 @@ static void forget_buffer(const char *call, const lc_qmp_message_t *message)
         lc_qmp_check(call, comm_request_skip_buffer_check(message->request));
 }
 
+/* The clock starts at the first test, since time spent computing after the start says nothing about the receiver. */
+static bool is_stalled(lc_qmp_message_t *message)
+{
+    int64_t now = lc_qmp_now();
+    if (!message->awaited_since)
+        message->awaited_since = now;
+    return now - message->awaited_since >= DETACH_AFTER;
+}
+
+/* The receiver may be reading a send from the program's buffer, which the program is likely to free next. Such a send
+ * completes within moments even without its receiver, unless shared memory is full. */
+static __attribute__((noinline)) void free_started(const char *call, lc_qmp_message_t *message)
+{
+    forget_buffer(call, message);
+    bool lends_buffer = message->is_send && !message->is_staged && goes_through_shared_memory(message);
+    while (!is_done(call, message))
+        if (!lends_buffer || is_stalled(message)) {
+            detach(call, message);
+            return;
+        }
+    release(message);
+}
+
 void lc_qmp_message_free(const char *call, lc_qmp_message_t *message)
 {
-    if (!message->request)
-        return;
-    forget_buffer(call, message);
-    if (is_done(call, message))
+    if (message->started)
+        free_started(call, message);
+    else if (message->request)
         release(message);
-    else
-        detach(call, message);
 }
 
 void lc_qmp_message_start(const char *call, lc_qmp_message_t *message)
@@ -209,7 +275,7 @@ void lc_qmp_message_start(const char *call, lc_qmp_message_t *message)
         lc_qmp_die(call, "the handle is already started; wait for it first");
     if (!message->base && !message->is_empty)
         lc_qmp_die(call, "the message's address is NULL");
-    if (message->memory && message->request) {
+    if (message->is_staged && message->request) {
         message->staging = lc_qmp_staging_take(call, message->memory->bytes);
         lc_qmp_check(call, comm_request_rebind(message->request, message->staging->data));
         if (message->is_send)
@@ -227,15 +293,6 @@ static bool can_detach(const lc_qmp_message_t *message)
     return message->may_detach && detached_bytes + staged_bytes(message) <= MOST_DETACHED_BYTES;
 }
 
-/* The clock starts at the first test, since time spent computing after the start says nothing about the receiver. */
-static bool is_stalled(lc_qmp_message_t *message)
-{
-    int64_t now = lc_qmp_now();
-    if (!message->awaited_since)
-        message->awaited_since = now;
-    return now - message->awaited_since >= DETACH_AFTER;
-}
-
 bool lc_qmp_message_test(const char *call, lc_qmp_message_t *message)
 {
     if (detached)
@@ -244,10 +301,8 @@ bool lc_qmp_message_test(const char *call, lc_qmp_message_t *message)
         return true;
     if (!can_detach(message) || !is_stalled(message))
         return false;
-    char *base = message->base;
     detach(call, message);
-    lc_qmp_message_declare(call, message, message->memory);
-    message->base = base;
+    declare_at(call, message, message->memory, message->base);
     return true;
 }
 

@@ -13,14 +13,15 @@ typedef struct lc_qmp_message {
     bool is_send;
     bool is_empty;
     bool started;
+    bool is_staged;        /* it passes through a contiguous copy */
     bool may_detach;       /* a large send whose wait may end before it has arrived; see message.c */
     int64_t awaited_since; /* the time of the first test since the start that found it incomplete, or 0 */
     int peer, queue;
     QMP_comm_t comm;
     char *base;
     ptrdiff_t offset;    /* from `base` to the request's buffer, if the message isn't staged */
-    QMP_msgmem_t memory; /* NULL unless the message is staged, which means that it passes through a contiguous copy */
-    QMP_mem_t *staging;  /* that copy, while the message is started */
+    QMP_msgmem_t memory; /* NULL unless the message is staged, or may be at another address */
+    QMP_mem_t *staging;  /* the copy, while the message is started */
     struct lc_qmp_message *next, **previous;
 } lc_qmp_message_t;
 

@@ -79,6 +79,59 @@ CASE(allocation_overflows, DIFFERENCE)
     CHECK(!QMP_allocate_aligned_memory(8, SIZE_MAX - 100, QMP_MEM_DEFAULT));
 }
 
+/* The sender frees its started handle and its block, and fills the next block, before the receive starts. */
+CASE(block_is_freed_behind_its_send, DIFFERENCE)
+{
+    enum { BYTES = 20000 };
+    if (nodes == 1 || getenv("COMM_QMP_PLAIN") || getenv("COMM_RANKS_PER_HOST")) {
+        puts("skipped block_is_freed_behind_its_send: it needs nodes that all share memory");
+        return;
+    }
+    block_t out = filled(BYTES, QMP_ALIGN_DEFAULT, node), in = filled(BYTES, QMP_ALIGN_DEFAULT, 99);
+    QMP_msgmem_t memory[] = {QMP_declare_msgmem(QMP_get_memory_pointer(out.memory), BYTES),
+                             QMP_declare_msgmem(QMP_get_memory_pointer(in.memory), BYTES)};
+    QMP_msghandle_t send = QMP_declare_send_to(memory[0], next, 0);
+    QMP_msghandle_t receive = QMP_declare_receive_from(memory[1], previous, 0);
+    OK(QMP_start(send));
+    QMP_free_msghandle(send);
+    check_and_free(out);
+    check_and_free(filled(BYTES, QMP_ALIGN_DEFAULT, 98));
+    OK(QMP_barrier());
+    OK(QMP_start(receive));
+    OK(QMP_wait(receive));
+    QMP_free_msghandle(receive);
+    QMP_free_msgmem(memory[0]);
+    QMP_free_msgmem(memory[1]);
+    in.seed = previous;
+    check_and_free(in);
+}
+
+/* libqmp copies a send of this size only if it is in ordinary memory. */
+CASE(large_send_changes_its_kind_of_memory, ANY_QMP)
+{
+    enum { BYTES = 4 * MIB + 8 };
+    block_t block = filled(BYTES, QMP_ALIGN_DEFAULT, node);
+    unsigned char *ordinary = patterned(BYTES, node + 50), *in = patterned(BYTES, 99);
+    void *sources[] = {QMP_get_memory_pointer(block.memory), ordinary};
+    QMP_msgmem_t memory[] = {QMP_declare_msgmem(sources[0], BYTES), QMP_declare_msgmem(in, BYTES)};
+    QMP_msghandle_t both[] = {QMP_declare_receive_from(memory[1], previous, 0),
+                              QMP_declare_send_to(memory[0], next, 0)};
+    for (int i = 0; i < 3; i++) {
+        OK(QMP_start(both[0]));
+        OK(QMP_start(both[1]));
+        OK(QMP_wait_all(both, 2));
+        CHECK(has_pattern(in, BYTES, previous + 50 * (i % 2)));
+        OK(QMP_change_address(both[1], sources[(i + 1) % 2]));
+    }
+    for (int i = 0; i < 2; i++) {
+        QMP_free_msghandle(both[i]);
+        QMP_free_msgmem(memory[i]);
+    }
+    check_and_free(block);
+    free(ordinary);
+    free(in);
+}
+
 static bool is_shared(QMP_mem_t *memory)
 {
     FILE *maps = fopen("/proc/self/maps", "r");
@@ -134,7 +187,7 @@ CASE(blocks_are_shared_and_reused, ALONE)
 CASE(freed_memory_goes_back, ALONE)
 {
     enum { KEPT = 64 * MIB, TOTAL = 100 * MIB, SLACK = 8 * MIB, SMALLEST = 10000 };
-    static const size_t sizes[] = {SMALLEST, 3 * MIB, TOTAL};
+    static const size_t sizes[] = {SMALLEST, 3 * MIB, TOTAL / 2, TOTAL};
     static QMP_mem_t *blocks[TOTAL / SMALLEST];
     size_t before = resident_bytes();
     for (size_t s = 0; s < sizeof sizes / sizeof *sizes; s++) {
