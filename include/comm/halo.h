@@ -37,6 +37,7 @@ enum {
     COMM_ALL_CORNERS = COMM_MAX_DIMS,
     COMM_MAX_FIELDS = 4096,
     COMM_MAX_DEPTH = 4096,
+    COMM_MAX_SIMD_LANES = 4096,
     COMM_MAX_BOXES = 1 << 20 /* on a rank: its ghosts are cut into boxes with one owner each, for each field */
 };
 
@@ -66,7 +67,11 @@ typedef enum {
 
 /* How one field lies in memory. Strides are in bytes, may be negative, and may differ between ranks. The axes are, from
  * the innermost: x, y, z, ..., components, parity halves, batch. A stride that is left 0 spans all the axes before it.
- */
+ *
+ * With `simd` or `simd_run`, the array holds vectors of sites, one site in each SIMD lane. Its axes are then: lanes,
+ * components, x, y, z, ..., parity halves, batch. `storage`, `stride` and `places` count vectors, and so do the
+ * coordinates of its views. A lane holds `component_bytes`, by default one number of `type`: so a complex type keeps
+ * real and imaginary parts together, and a real type keeps them apart. docs/layouts.md has examples. */
 typedef struct {
     size_t size;
     size_t site_bytes;               /* of all components of one site, for one member of the batch */
@@ -80,6 +85,15 @@ typedef struct {
     ptrdiff_t component_stride;      /* set it to leave padding */
     ptrdiff_t parity_stride;         /* from the even half to the odd */
     ptrdiff_t batch_stride;
+    /* Cuts a rank's sites into so many virtual nodes along each dimension, one for each lane, counted with x fastest.
+     * Each virtual node has ghosts of its own, so a ghost vector also holds those of this rank's sites that it needs.
+     */
+    int simd[COMM_MAX_DIMS];
+    int simd_run;    /* in place of simd[0]: so many neighbours along x share a vector; of one parity if so stored */
+    int place_count; /* the array's length in places; default: the highest in `places`, plus 1 */
+    /* Site i of the array, counted with x fastest and with any border, lies at places[i] * stride[0]. An entry that the
+     * plan doesn't need may be negative. `storage` then only orders separate ghosts. The table is copied. */
+    const int *places;
 } comm_field_t;
 
 #define COMM_FIELD(...) ((comm_field_t){.size = sizeof(comm_field_t), __VA_ARGS__})
@@ -123,7 +137,7 @@ typedef enum {
     COMM_WAY_STREAM /* copy past the caches, unless the face is small; on x86 only, and elsewhere as COMM_WAY_STORE */
 } comm_way_t;
 
-/* All ranks give the same options, but for `local`, strides and `name`. */
+/* All ranks give the same options, but for `local`, strides, places and `name`. */
 typedef struct {
     size_t size;
     /* This rank's extents. Ranks with the same grid coordinate in a dimension must have the same extent there. The
@@ -162,7 +176,7 @@ typedef struct {
  * is or if only one parity moves. It then holds only the halves that move. The plan's own are aligned to 64 bytes.
  * Ghosts in a border or in place are part of a field's array instead, and have its layout. */
 typedef struct {
-    void *base;   /* the site at `origin`; if halved, its place in the first half */
+    void *base;   /* the site at `origin`; if halved, its place in the first half; with `places`, place 0 */
     size_t bytes; /* of the whole array; 0 for part of a field's */
     int ndim;
     int origin[COMM_MAX_DIMS], extent[COMM_MAX_DIMS];
@@ -173,10 +187,15 @@ typedef struct {
     bool in_place;                   /* the ghost isn't a copy, but lies in its owner's field */
     ptrdiff_t stride[COMM_MAX_DIMS]; /* in bytes to the next site; if halved, to the site two steps on */
     ptrdiff_t component_stride, parity_stride, batch_stride;
-    uint64_t reserved[4];
+    const int *places;     /* the field's table from `origin` on, or NULL; only stride[0] then applies */
+    ptrdiff_t simd_stride; /* from one SIMD lane to the next; 0 unless the field holds vectors */
+    int simd_lanes;        /* in a vector; 0 unless the field holds vectors */
+    int unused;
+    uint64_t reserved[1];
 } comm_view_t;
 
-/* The bytes from `base` to the first component of the site at local coordinates `x`, which the view must hold. */
+/* The bytes from `base` to the first component of the site at local coordinates `x`, which the view must hold. If the
+ * field holds vectors, `x` names a vector: see comm_halo_locate. */
 COMM_API inline ptrdiff_t comm_view_offset(const comm_view_t *view, const int *x)
 {
     ptrdiff_t offset = 0, index = 0, parity = view->origin_parity;
@@ -186,6 +205,8 @@ COMM_API inline ptrdiff_t comm_view_offset(const comm_view_t *view, const int *x
         index = index * view->array_extent[d] + step;
         parity += step;
     }
+    if (view->places)
+        return view->places[index] * view->stride[0];
     index += view->origin_in_pair;
     return view->halved ? index / 2 * view->stride[0] + parity % 2 * view->parity_stride : offset;
 }
@@ -291,6 +312,11 @@ COMM_API int comm_halo_view(const comm_halo_t *halo, int field, unsigned region,
 /* The site at local coordinates `x`, in the field as last started or in a ghost; NULL if the plan has no such site,
  * and comm_error() then says why. For inner loops, take views or keep offsets instead. */
 COMM_API void *comm_halo_site(const comm_halo_t *halo, int field, const int *x);
+
+/* Gives the coordinates that views have for the vector with the site at local coordinates `x`, and the site's SIMD lane
+ * in it. A site beyond the rank's own is found among the ghosts of the nearest virtual node. In a field without
+ * vectors, the result is `x` and lane 0. */
+COMM_API int comm_halo_locate(const comm_halo_t *halo, int field, const int *x, int *vector, int *simd_lane);
 
 /* With COMM_GHOSTS_USER: gives the buffer for a region's ghosts, which needs the `bytes` of their view. The plan uses
  * it until it is replaced or the plan is freed. Refused during an exchange. */

@@ -115,12 +115,25 @@ static range_t receiving_blocks(const lc_geometry_t *geometry, int d, int side, 
     range_t mine = sites_at(geometry, d, geometry->coords[d], 0);
     int64_t first = block_at(geometry, d, mine.low - shift - (side > 0 ? geometry->depths[d][1] : 0));
     int64_t last = block_at(geometry, d, mine.high - 1 - shift + (side < 0 ? geometry->depths[d][0] : 0));
+    if (geometry->nodes[d] > 1) /* a block's virtual nodes have ghosts within that block too */
+        return (range_t){first, last + 1};
     return (range_t){first + (side < 0), last + (side <= 0)};
 }
 
-static range_t owning_blocks(const lc_geometry_t *geometry, int d, int side, int64_t shift)
+/* The ghosts on `side` of one of a block's virtual nodes. With `node` -1, it is the whole block's. */
+static range_t sites_of_node(const lc_geometry_t *geometry, int d, int64_t block, int side, int node)
 {
-    range_t ghosts = sites_at(geometry, d, geometry->coords[d], side);
+    range_t ghosts = sites_at(geometry, d, block, side);
+    if (node < 0)
+        return ghosts;
+    int64_t extent = (block_start(geometry, d, block + 1) - block_start(geometry, d, block)) / geometry->nodes[d];
+    int64_t inwards = extent * (side < 0 ? node : node + 1 - geometry->nodes[d]);
+    return (range_t){ghosts.low + inwards, ghosts.high + inwards};
+}
+
+static range_t owning_blocks(const lc_geometry_t *geometry, int d, int side, int node, int64_t shift)
+{
+    range_t ghosts = sites_of_node(geometry, d, geometry->coords[d], side, node);
     return (range_t){block_at(geometry, d, ghosts.low + shift), block_at(geometry, d, ghosts.high - 1 + shift) + 1};
 }
 
@@ -179,27 +192,33 @@ static int finish_piece(search_t *search)
     return search->visit(piece, search->arg);
 }
 
-static int search_from(search_t *search, int level)
+static int search_from(search_t *search, int level);
+
+static int search_blocks(search_t *search, int level)
 {
     const lc_geometry_t *geometry = search->geometry;
-    if (level == geometry->ndim || level == COMM_MAX_DIMS)
-        return finish_piece(search);
-
     lc_piece_t *piece = &search->piece;
     int d = search->order[level], side = lc_region_side(piece->region, d);
     int64_t shift = geometry->displacement[d];
     for (int i = 0; i < level; i++)
         shift += search->wraps[search->order[i]] * geometry->boundary[search->order[i]].shift[d];
     bool receives = d < search->split;
-    range_t others = (receives ? owning_blocks : receiving_blocks)(geometry, d, side, shift);
+    range_t others =
+        receives ? owning_blocks(geometry, d, side, piece->node[d], shift) : receiving_blocks(geometry, d, side, shift);
     for (int64_t other = others.low; other < others.high; other++) {
         int64_t receiver = receives ? geometry->coords[d] : other, owner = receives ? other : geometry->coords[d];
         search->wraps[d] = floor_divide(owner, geometry->ranks[d]) - floor_divide(receiver, geometry->ranks[d]);
         if (search->wraps[d] && geometry->boundary[d].open)
             continue;
-        range_t ghosts = sites_at(geometry, d, receiver, side), sites = sites_at(geometry, d, owner, 0);
+        range_t ghosts = sites_of_node(geometry, d, receiver, side, piece->node[d]),
+                sites = sites_at(geometry, d, owner, 0);
         int64_t low = ghosts.low + shift > sites.low ? ghosts.low + shift : sites.low;
         int64_t high = ghosts.high + shift < sites.high ? ghosts.high + shift : sites.high;
+        if (low >= high)
+            continue;
+        piece->outside &= ~(3U << 2 * d);
+        if (piece->node[d] < 0 || owner != receiver)
+            piece->outside |= piece->region & 3U << 2 * d;
         piece->receiver[d] = coordinate_of(geometry, d, receiver);
         piece->owner[d] = coordinate_of(geometry, d, owner);
         piece->ghosts.origin[d] = (int)(low - shift - block_start(geometry, d, receiver));
@@ -207,6 +226,19 @@ static int search_from(search_t *search, int level)
         piece->source[d] = (int)(low - sites.low);
         COMM_TRY(search_from(search, level + 1));
     }
+    return COMM_OK;
+}
+
+static int search_from(search_t *search, int level)
+{
+    const lc_geometry_t *geometry = search->geometry;
+    if (level == geometry->ndim || level == COMM_MAX_DIMS)
+        return finish_piece(search);
+    lc_piece_t *piece = &search->piece;
+    int d = search->order[level];
+    piece->nodes[d] = lc_region_side(piece->region, d) && geometry->nodes[d] > 1 ? geometry->nodes[d] : 0;
+    for (piece->node[d] = piece->nodes[d] ? 0 : -1; piece->node[d] < piece->nodes[d]; piece->node[d]++)
+        COMM_TRY(search_blocks(search, level));
     return COMM_OK;
 }
 

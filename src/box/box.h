@@ -15,6 +15,7 @@ typedef struct {
     bool loopback[COMM_MAX_DIMS];            /* what the rank sends to itself along this dimension takes a real route */
     comm_boundary_t boundary[COMM_MAX_DIMS]; /* a periodic one has the phase 1, not 0 */
     int displacement[COMM_MAX_DIMS];         /* of a shift, whose pieces are those of region 0 */
+    int nodes[COMM_MAX_DIMS];                /* virtual nodes in a rank, each with ghosts of its own; 0 means 1 */
 } lc_geometry_t;
 
 static inline int lc_global_extent(const lc_geometry_t *geometry, int dim)
@@ -34,6 +35,9 @@ typedef struct {
     lc_box_t ghosts;                                   /* in the receiver's coordinates */
     int source[COMM_MAX_DIMS];                         /* the box's origin in the owner's coordinates */
     double phase[2];
+    int nodes[COMM_MAX_DIMS]; /* the geometry's, where the region lies outside and they are more than 1; else 0 */
+    int node[COMM_MAX_DIMS];  /* the virtual node that has these ghosts; -1 where `nodes` is 0 */
+    unsigned outside;         /* `region`, less the faces where they only lie in another of the receiver's nodes */
 } lc_piece_t;
 
 /* Returns -1 if the region lies below the rank's sites in this dimension, +1 if above, and else 0. */

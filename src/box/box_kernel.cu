@@ -100,6 +100,8 @@ COMM_BODY void work(const lc_step_args_t *args, converting_block_t *block, comm_
         return;
     if (kind == LC_JOB_COPY)
         lc_copy_tile(&tile.job->walk, tile.to, tile.from, tile.index, self.thread);
+    else if (kind == LC_JOB_LISTED)
+        lc_copy_listed_tile(tile, self.thread);
     else if (kind == LC_JOB_CONVERT)
         lc_convert_tile(tile, self.thread);
     else if (kind == LC_JOB_ENCODE)

@@ -24,6 +24,7 @@ typedef struct {
 
 typedef enum {
     LC_JOB_COPY,    /* a tile is LC_TILE_BYTES */
+    LC_JOB_LISTED,  /* the same, for a job with a list */
     LC_JOB_CONVERT, /* a tile is LC_TILE_CELLS cells, a thread to a cell */
     LC_JOB_ENCODE,  /* sites into the 16-bit format, by way of shared memory */
     LC_JOB_DECODE   /* sites out of it */
@@ -39,6 +40,8 @@ typedef struct {
     uint32_t tile_sites, wire_bytes; /* the sites in a tile, and the bytes of one site on the wire */
     uint32_t vectors;                /* pieces of 16 bytes in one component of a site; 0 if they aren't whole */
     bool is_dense;                   /* the sites follow one another on the wire */
+    bool poisons;
+    uint32_t listed_loop; /* of the walk, if `cell` has a list */
     lc_walk_t walk;
     lc_job_t cell;
 } lc_device_job_t;
@@ -66,7 +69,8 @@ COMM_DECLARE_KERNEL(lc_looping_step_kernel);
 COMM_DECLARE_KERNEL(lc_table_kernel);
 
 /* Fills in all but the addresses' buffers, and returns the number of tiles. A job that `poisons` writes the 16 bytes
- * at its source all over the destination. */
+ * at its source all over the destination. If the job has a list, the caller must point `cell.list` at a copy on the
+ * GPU. */
 uint64_t lc_device_job_init(lc_device_job_t *made, const lc_job_t *job, bool poisons);
 
 #endif

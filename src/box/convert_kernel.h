@@ -23,6 +23,44 @@ typedef struct {
     uint32_t scales[LC_TILE_THREADS];              /* of each thread's share of its site */
 } lc_encoder_t;
 
+/* As lc_walk_locate, for a job that may have a list. */
+COMM_BODY void lc_locate_cell(const lc_device_job_t *job, uint64_t index, int64_t *to, int64_t *from)
+{
+    if (!job->cell.list) {
+        lc_walk_locate(&job->walk, index, to, from);
+        return;
+    }
+    *to = *from = 0;
+    COMM_NO_UNROLL for (uint32_t i = 0; i < job->walk.loops; i++)
+    {
+        uint64_t before = index;
+        lc_walk_step(&job->walk.loop[i], &index, to, from);
+        if (i == job->listed_loop) {
+            lc_offsets_t step = job->cell.list[before - index * job->walk.loop[i].extent];
+            *to += step.to;
+            *from += job->poisons ? 0 : step.from;
+        }
+    }
+}
+
+/* Copies a thread's share of a tile of LC_JOB_LISTED, with the widest accesses that are aligned. */
+COMM_RARE_BODY void lc_copy_listed_tile(lc_tile_t tile, unsigned thread)
+{
+    uint32_t low_bits = tile.job->walk.low_bits | (uint32_t)((uintptr_t)tile.to | (uintptr_t)tile.from);
+    uint64_t unit = low_bits % 16 == 0 ? 16 : low_bits % 4 == 0 ? 4 : 1, first = tile.index * LC_TILE_BYTES;
+    uint64_t end = first + LC_TILE_BYTES < tile.job->walk.count ? first + LC_TILE_BYTES : tile.job->walk.count;
+    for (uint64_t at = first + thread * unit; at < end; at += LC_TILE_THREADS * unit) {
+        int64_t to, from;
+        lc_locate_cell(tile.job, at, &to, &from);
+        if (unit == 16)
+            *(lc_bytes16_t *)(void *)(tile.to + to) = *(const lc_bytes16_t *)(const void *)(tile.from + from);
+        else if (unit == 4)
+            *(uint32_t *)(void *)(tile.to + to) = *(const uint32_t *)(const void *)(tile.from + from);
+        else
+            tile.to[to] = tile.from[from];
+    }
+}
+
 /* Returns a job like `job`, but for a single run of `numbers`. The compiler then knows the length of every loop, and
  * keeps the data in registers. */
 COMM_BODY lc_job_t lc_short_job(const lc_job_t *job, int numbers)
@@ -74,7 +112,7 @@ COMM_BODY void lc_convert_tile(lc_tile_t tile, unsigned thread)
     uint64_t first = tile.index * LC_TILE_CELLS, count = tile.job->walk.count;
     for (uint64_t index = first + thread; index < first + LC_TILE_CELLS && index < count; index += LC_TILE_THREADS) {
         int64_t to_offset, from_offset;
-        lc_walk_locate(&tile.job->walk, index, &to_offset, &from_offset);
+        lc_locate_cell(tile.job, index, &to_offset, &from_offset);
         char *to = tile.to + to_offset;
         const char *from = tile.from + from_offset;
         if (!has_vectors || ((uintptr_t)to | (uintptr_t)from) % 16)
@@ -108,7 +146,7 @@ COMM_BODY lc_site_t lc_site_of(lc_tile_t tile, unsigned thread)
     if (!site.exists)
         return site;
     int64_t to_offset, from_offset;
-    lc_walk_locate(&job->walk, index, &to_offset, &from_offset);
+    lc_locate_cell(job, index, &to_offset, &from_offset);
     site.to = tile.to + to_offset;
     site.from = tile.from + from_offset;
     site.has_vectors = job->vectors && (uintptr_t)(job->kind == LC_JOB_ENCODE ? site.from : site.to) % 16 == 0;

@@ -32,7 +32,7 @@
 #endif
 
 enum {
-    LC_JOB_LOOPS = 8,      /* six dimensions, components and the batch */
+    LC_JOB_LOOPS = 8,      /* six dimensions, components and the batch; a deeper nest becomes several jobs */
     LC_SCALE_BYTES = 4,    /* the scale before a site's 16-bit numbers is the upper half of a double */
     LC_FIXED_LIMIT = 32767 /* the 16-bit number that stands for the scale itself */
 };
@@ -50,6 +50,10 @@ typedef struct {
     int64_t stride[LC_JOB_LOOPS];
 } lc_job_end_t;
 
+typedef struct {
+    int64_t to, from;
+} lc_offsets_t;
+
 /* A job is a nest of loops over cells, with loop 0 innermost. A cell has `components` runs of `run` contiguous numbers.
  * Where a site's numbers must be converted together, a cell is one site. Otherwise it is a single run, as long as the
  * two layouts allow. No two cells of a job overlap. A job in the format LC_BYTES is a plain copy, with one component.
@@ -62,8 +66,20 @@ typedef struct {
     bool adds;         /* it adds to the destination; such a job has no phase */
     bool opens_piece;  /* it is a piece's first job; the jobs of one piece never write the same memory */
     bool in_registers; /* a kernel has copied both ends there, where taking an address would cost a trip to memory */
+    bool is_sparse;    /* it has a list, or its runs are a few SIMD lanes: box/sparse.h has its copy loops */
     double phase[2];
+    const lc_offsets_t *list; /* the steps of loop `listed_loop`, whose strides are 0; or NULL */
+    int32_t listed_loop;
 } lc_job_t;
+
+/* Adds to `offsets` where step `i` of a loop lies. */
+LC_JOB_FUNCTION lc_offsets_t lc_job_step(const lc_job_t *job, int loop, int64_t i, lc_offsets_t offsets)
+{
+    bool is_listed = job->list && loop == job->listed_loop;
+    offsets.to += is_listed ? job->list[i].to : i * job->to.stride[loop];
+    offsets.from += is_listed ? job->list[i].from : i * job->from.stride[loop];
+    return offsets;
+}
 
 LC_JOB_FUNCTION int64_t lc_format_bytes(lc_format_t format)
 {

@@ -3,7 +3,7 @@
 #ifndef LC_BOX_LAYOUT_H
 #define LC_BOX_LAYOUT_H
 
-#include "box/box.h"
+#include "box/field.h"
 #include "box/job.h"
 
 /* Arrays are refused from this size on, which keeps every sum and product of a plan's sizes within 64 bits. */
@@ -14,17 +14,31 @@ static inline size_t lc_align_line(size_t bytes)
     return (bytes + 63) & ~(size_t)63;
 }
 
-/* The layout of the user's array, with `base` left NULL. Its `bytes` is SIZE_MAX if it is too large. */
-comm_view_t lc_field_view(const comm_field_t *field, const lc_box_t *box, int ndim);
+/* The layout of the user's array, with `base` left NULL. Its `bytes` is SIZE_MAX if it is too large. The first takes
+ * a block of sites, and the second any box of vectors (box/field.h). A field without vectors has one for each site. */
+comm_view_t lc_field_view(const comm_field_t *field, const lc_box_t *block, int ndim);
+comm_view_t lc_array_view(const comm_field_t *field, const lc_box_t *vectors, int ndim);
+
+/* The vectors of a block of sites. They keep its origin. */
+lc_box_t lc_block_vectors(const comm_field_t *field, const lc_box_t *block, int ndim);
 
 /* How many of that array's bytes lie below its base, because of negative strides. */
 size_t lc_reach_below(const comm_view_t *view, const comm_field_t *field);
 
-/* The layout of a ghost or a send buffer. */
+/* The layout of a ghost or a send buffer: a dense array of the field's vectors. */
+comm_view_t lc_vector_view(const comm_field_t *field, comm_parity_t parity, const lc_box_t *vectors, int ndim);
+
+/* A dense array of single sites, even if the field holds vectors. */
 comm_view_t lc_dense_view(const comm_field_t *field, comm_parity_t parity, const lc_box_t *box, int ndim);
 
 /* The layout of a box within a message. With COMM_WIRE_EXACT it is the same as lc_dense_view's. */
 comm_view_t lc_wire_view(const comm_field_t *field, comm_parity_t parity, const lc_box_t *box, int ndim);
+
+/* The same for a box that travels in the field's vectors, which must divide it. In 16 bits, sites travel singly. */
+comm_view_t lc_vector_wire_view(const comm_field_t *field, comm_parity_t parity, const lc_box_t *box, int ndim);
+
+/* The index of the site at `at` in the whole of the view's array, with x fastest. */
+int64_t lc_index_in_array(const comm_view_t *view, const int *at);
 
 /* Narrows a view to the sites that start at `at` and have the extents of `box`, and gives them the coordinates of
  * `box`. Returns the bytes by which the caller must move the view's base. */
@@ -35,14 +49,20 @@ typedef struct {
     comm_view_t view;
     int buffer;
     size_t offset;  /* of the view's base in the buffer */
-    const int *at;  /* the origin of the box that moves, in the view's coordinates */
+    const int *at;  /* the first site of the box that moves, in coordinates that share the view's origin */
     bool in_flight; /* this end is in a message, so it has the field's wire format */
+    /* The rest may be NULL. */
+    /* This end's vectors and components, if they aren't those of the move's field. The two ends' component_bytes must
+     * be equal, unless one is the whole site. */
+    const comm_field_t *layout;
+    const int *local; /* the view holds other vectors than one block's: these are the block's extents, from site 0 */
+    const int *node;  /* by dimension: the virtual node whose ghosts the sites are, or -1 */
 } lc_box_place_t;
 
 /* A box of one field's sites, to be multiplied by a phase and then copied or added from one layout to another. */
 typedef struct {
     const comm_field_t *field;
-    comm_parity_t parity;
+    comm_parity_t parity; /* at the source */
     const int *extent;
     lc_box_place_t from, to;
     double phase[2];
@@ -57,6 +77,16 @@ typedef struct {
 /* These append jobs. Their only failure is COMM_ERR_MEMORY, which leaves comm_error() alone. */
 int lc_add_move(lc_job_list_t *list, const lc_move_t *move);
 int lc_add_box_copy(lc_job_list_t *list, int to, size_t to_offset, int from, size_t from_offset, size_t bytes);
+
+/* As lc_add_move, but for `count` single sites, each with its two ends' lc_site_offset. It ignores the move's parity,
+ * extent and `at`, and sorts `sites`. No destination may come twice. */
+int lc_add_listed_move(lc_job_list_t *list, const lc_move_t *move, lc_offsets_t *sites, int64_t count);
+
+/* The bytes from the view's base to the site at `x`, which has the coordinates of `at`. */
+int64_t lc_site_offset(const lc_box_place_t *place, const comm_field_t *field, const int *x);
+
+/* Frees the jobs and their lists of offsets, and leaves the list empty. */
+void lc_free_jobs(lc_job_list_t *list);
 
 /* Grows an array so that it has room for item number `count`, and returns it. If memory runs out, it returns NULL and
  * leaves the array as it was. */

@@ -2,6 +2,7 @@
 
 #include "base/caches.h"
 #include "base/copy.h"
+#include "box/sparse.h"
 
 #include <fenv.h>
 
@@ -36,10 +37,10 @@ static void poison_row(const lc_job_t *job, char *to, const char *from)
 
 static void dirty_row(const lc_job_t *job, char *to, const char *from)
 {
-    (void)from;
+    (void)to;
     for (int64_t i = 0; i < job->extent[0]; i++)
         for (int64_t at = 0; at < job->run; at += LC_LINE_BYTES)
-            *(volatile char *)(to + i * job->to.stride[0] + at) = 0;
+            *(volatile char *)(from + i * job->from.stride[0] + at) = 0;
 }
 
 static void fetch_row(const lc_job_t *job, char *to, const char *from)
@@ -95,6 +96,43 @@ LC_JOB_FUNCTION void run_rows(const lc_job_t *job, row_t row, char *to, const ch
         run_loop(job, job->loops - 1, row, to, from);
 }
 
+/* `row` gets the steps of a listed loop 0 one at a time, as the job `single`. */
+static void run_listed_loop(const lc_job_t *job, const lc_job_t *single, int loop, row_t row, char *to,
+                            const char *from)
+{
+    if (loop < 0 || (loop == 0 && job->listed_loop)) {
+        row(loop ? single : job, to, from);
+        return;
+    }
+    for (int64_t i = 0; i < job->extent[loop]; i++) {
+        lc_offsets_t step = lc_job_step(job, loop, i, (lc_offsets_t){0, 0});
+        run_listed_loop(job, single, loop - 1, row, to + step.to, from + step.from);
+    }
+}
+
+static void run_any_rows(const lc_job_t *job, row_t row, char *to, const char *from)
+{
+    if (!job->list) {
+        run_rows(job, row, to, from);
+        return;
+    }
+    lc_job_t single = *job;
+    single.extent[0] = 1;
+    run_listed_loop(job, &single, job->loops - 1, row, to, from);
+}
+
+static void copy_sparse(const lc_job_t *job, int loop, char *to, const char *from, lc_store_kind_t stores)
+{
+    if (loop == 0) {
+        (job->list && job->listed_loop == 0 ? lc_copy_listed : lc_copy_simd_lanes)(job, to, from, stores);
+        return;
+    }
+    for (int64_t i = 0; i < job->extent[loop]; i++) {
+        lc_offsets_t step = lc_job_step(job, loop, i, (lc_offsets_t){0, 0});
+        copy_sparse(job, loop - 1, to + step.to, from + step.from, stores);
+    }
+}
+
 /* Arithmetic runs in IEEE 754's default modes, whatever the calling thread has set. Rounding towards zero or flushing
  * to zero would break the wire formats' bounds, and give other bits than a GPU or the progress thread does. */
 static __attribute__((noinline)) void convert(const lc_job_t *job, char *to, const char *from)
@@ -102,7 +140,7 @@ static __attribute__((noinline)) void convert(const lc_job_t *job, char *to, con
     femode_t callers;
     fegetmode(&callers);
     fesetmode(FE_DFL_MODE);
-    run_rows(job, convert_row, to, from);
+    run_any_rows(job, convert_row, to, from);
     fesetmode(&callers);
 }
 
@@ -114,6 +152,8 @@ void lc_run_jobs(const lc_job_t *jobs, int count, char *const *buffers, const lc
         const char *from = buffers[job->from.buffer] + job->from.offset;
         if (job->from.format != LC_BYTES)
             convert(job, to, from);
+        else if (job->is_sparse)
+            copy_sparse(job, job->loops - 1, to, from, copy ? copy->kind : LC_STORE_PLAIN);
         else if (copy && copy->kind != LC_STORE_PLAIN && job->to.stride[0] == job->run)
             run_rows(job, copy->kind == LC_STORE_STREAMING ? stream_row : store_row, to, from);
         else
@@ -127,7 +167,7 @@ void lc_poison_jobs(const lc_job_t *jobs, int count, char *const *buffers)
         lc_job_t job = jobs[i];
         job.from = job.to; /* the source may have no address yet */
         char *to = buffers[job.to.buffer] + job.to.offset;
-        run_rows(&job, poison_row, to, to);
+        run_any_rows(&job, poison_row, to, to);
     }
 }
 
@@ -139,7 +179,7 @@ void lc_touch_sources(const lc_job_t *jobs, int count, char *base, bool writes)
         job.run *= lc_format_bytes(job.from.format);
         for (int64_t c = 0; c < job.components; c++) {
             char *first = base + job.from.offset + c * job.from.component_stride;
-            run_rows(&job, writes ? dirty_row : fetch_row, first, first);
+            run_any_rows(&job, writes ? dirty_row : fetch_row, first, first);
         }
     }
 }

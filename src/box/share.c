@@ -26,6 +26,8 @@ static void narrow_loop(lc_job_t *job, int loop, int64_t first, int64_t count)
     job->to.offset += first * job->to.stride[loop];
     job->from.offset += first * job->from.stride[loop];
     job->extent[loop] = count;
+    if (job->list && loop == job->listed_loop)
+        job->list += first;
 }
 
 /* A site in 16 bits has one scale, and a complex number may straddle two components. */

@@ -47,6 +47,7 @@ uint64_t lc_device_job_init(lc_device_job_t *made, const lc_job_t *job, bool poi
     *made = (lc_device_job_t){.to = {.offset = job->to.offset, .given = -1},
                               .from = {.offset = poisons ? 0 : job->from.offset, .given = -1},
                               .kind = job->from.format == LC_BYTES || poisons ? LC_JOB_COPY : LC_JOB_CONVERT,
+                              .poisons = poisons,
                               .cell = *job};
     if (made->kind == LC_JOB_COPY) {
         lc_walk_add(&made->walk, job->run * lc_format_bytes(job->to.format), 1, !poisons);
@@ -56,10 +57,15 @@ uint64_t lc_device_job_init(lc_device_job_t *made, const lc_job_t *job, bool poi
     } else {
         split_run(made);
     }
-    for (int i = 0; i < job->loops; i++)
+    for (int i = 0; i < job->loops; i++) {
+        made->listed_loop = i == job->listed_loop ? made->walk.loops : made->listed_loop;
         lc_walk_add(&made->walk, job->extent[i], job->to.stride[i], poisons ? 0 : job->from.stride[i]);
-    uint64_t per_tile = made->kind == LC_JOB_COPY      ? LC_TILE_BYTES
-                        : made->kind == LC_JOB_CONVERT ? LC_TILE_CELLS
-                                                       : made->tile_sites;
+    }
+    bool copies = made->kind == LC_JOB_COPY;
+    if (copies && job->list)
+        made->kind = LC_JOB_LISTED;
+    for (int64_t i = 0; job->list && i < job->extent[job->listed_loop]; i++)
+        made->walk.low_bits |= (uint32_t)(job->list[i].to | job->list[i].from);
+    uint64_t per_tile = copies ? LC_TILE_BYTES : made->kind == LC_JOB_CONVERT ? LC_TILE_CELLS : made->tile_sites;
     return (made->walk.count - 1) / per_tile + 1;
 }

@@ -12,8 +12,7 @@ unsigned comm_face(int dim, int side)
 
 static comm_view_t field_view(const comm_halo_t *halo, int field)
 {
-    lc_box_t box = lc_array_box(&halo->plan.spec);
-    comm_view_t view = lc_field_view(&halo->plan.spec.fields[field], &box, halo->plan.spec.geometry.ndim);
+    comm_view_t view = lc_halo_field_view(&halo->plan.spec, field);
     view.base = halo->plan.buffers[field];
     return view;
 }
@@ -21,13 +20,14 @@ static comm_view_t field_view(const comm_halo_t *halo, int field)
 static comm_view_t ghost_view(const comm_halo_t *halo, int field, int index)
 {
     const lc_halo_spec_t *spec = &halo->plan.spec;
-    lc_box_t box = lc_region_box(&spec->geometry, halo->plan.forward.regions[index].faces);
+    unsigned region = halo->plan.forward.regions[index].faces;
     if (spec->ghosts != COMM_GHOSTS_BORDER) {
-        comm_view_t view = lc_dense_view(&spec->fields[field], spec->parity, &box, spec->geometry.ndim);
+        comm_view_t view = lc_halo_ghost_view(spec, field, region);
         view.base = halo->plan.buffers[lc_ghost_buffer(&halo->plan.forward, index, field)];
         return view;
     }
     comm_view_t view = field_view(halo, field);
+    lc_box_t box = lc_ghost_box(spec, field, region);
     ptrdiff_t offset = lc_narrow_view(&view, box.origin, &box);
     view.base = view.base ? (char *)view.base + offset : NULL;
     return view;
@@ -78,40 +78,56 @@ void *comm_halo_ghost(const comm_halo_t *halo, int field, unsigned region)
     return halo->plan.buffers[lc_ghost_buffer(&halo->plan.forward, index, field)];
 }
 
-static __attribute__((cold)) void *no_site(const comm_halo_t *halo, const int *x, const char *why)
+static __attribute__((cold)) void *no_site(const comm_halo_t *halo, const int *x, const char *call, const char *why)
 {
     char site[128] = "";
     for (int d = 0; d < halo->plan.spec.geometry.ndim; d++)
         lc_append(site, sizeof site, "%s%d", d ? "," : "", x[d]);
-    lc_set_error(halo->plan.comm, "comm_halo_site", "(%s) %s", site, why);
+    lc_set_error(halo->plan.comm, call, "(%s) %s", site, why);
     return NULL;
 }
 
-static int check_site_arguments(const comm_halo_t *halo, int field, const int *x, const char *call)
+static int locate(const comm_halo_t *halo, int field, const int *x, const char *call, int *vector, int *simd_lane)
 {
     COMM_TRY(lc_halo_check_field(halo, field, call));
     LC_REQUIRE(halo->plan.comm, call, x);
+    LC_REQUIRE(halo->plan.comm, call, vector);
+    LC_REQUIRE(halo->plan.comm, call, simd_lane);
+    const lc_halo_spec_t *spec = &halo->plan.spec;
+    for (int d = 0; d < spec->geometry.ndim; d++)
+        if (x[d] < -spec->geometry.depths[d][0] || x[d] >= spec->local[d] + spec->geometry.depths[d][1]) {
+            no_site(halo, x, call, "is beyond the plan's depths");
+            return COMM_ERR_ARGUMENT;
+        }
+    *simd_lane = 0;
+    for (int d = spec->geometry.ndim - 1, along; d >= 0; d--) {
+        vector[d] = lc_vector_at(&spec->fields[field], d, spec->local[d], x[d], &along);
+        *simd_lane = *simd_lane * lc_simd_extent(&spec->fields[field], d) + along;
+    }
     return COMM_OK;
+}
+
+int comm_halo_locate(const comm_halo_t *halo, int field, const int *x, int *vector, int *simd_lane)
+{
+    return locate(halo, field, x, __func__, vector, simd_lane);
 }
 
 void *comm_halo_site(const comm_halo_t *halo, int field, const int *x)
 {
-    if (check_site_arguments(halo, field, x, __func__) != COMM_OK)
+    int vector[COMM_MAX_DIMS] = {0}, simd_lane;
+    if (locate(halo, field, x, __func__, vector, &simd_lane) != COMM_OK)
         return NULL;
     const lc_halo_spec_t *spec = &halo->plan.spec;
     unsigned region = 0;
-    for (int d = 0; d < spec->geometry.ndim; d++) {
-        if (x[d] < -spec->geometry.depths[d][0] || x[d] >= halo->plan.spec.local[d] + spec->geometry.depths[d][1])
-            return no_site(halo, x, "is beyond the plan's depths");
-        if (x[d] < 0 || x[d] >= halo->plan.spec.local[d])
+    for (int d = 0; d < spec->geometry.ndim; d++)
+        if (x[d] < 0 || x[d] >= spec->local[d])
             region |= COMM_FACE(d, x[d] < 0 ? -1 : +1);
-    }
     bool in_field = region == 0 || spec->ghosts == COMM_GHOSTS_BORDER;
     bool moves = spec->parity == COMM_BOTH_PARITIES || lc_parity_at(&spec->geometry, x) == (spec->parity == COMM_ODD);
     if (!moves && (!in_field || spec->fields[field].storage == COMM_ONE_PARITY))
-        return no_site(halo, x, "doesn't have the plan's parity");
+        return no_site(halo, x, __func__, "doesn't have the plan's parity");
     if (!in_field && halo->plan.region_index[region] < 0)
-        return no_site(halo, x, "is outside in more dimensions than the plan's corners allow");
+        return no_site(halo, x, __func__, "is outside in more dimensions than the plan's corners allow");
     comm_view_t view;
     if (in_field)
         view = field_view(halo, field);
@@ -119,9 +135,11 @@ void *comm_halo_site(const comm_halo_t *halo, int field, const int *x)
         view = ghost_view(halo, field, halo->plan.region_index[region]);
     else if (view_in_place(halo, field, halo->plan.region_index[region], &view, __func__) != COMM_OK)
         return NULL;
+    if (view.places && view.places[lc_index_in_array(&view, vector)] < 0)
+        return no_site(halo, x, __func__, "has no place in the field's table");
     if (view.base)
-        return (char *)view.base + comm_view_offset(&view, x);
-    return no_site(halo, x,
+        return (char *)view.base + comm_view_offset(&view, vector) + simd_lane * view.simd_stride;
+    return no_site(halo, x, __func__,
                    in_field ? "is in the field, which the plan knows only from a start"
                             : "is beyond an open edge, or its ghosts have no buffer yet");
 }
@@ -140,7 +158,8 @@ static int find_send_buffer(const comm_halo_t *halo, int field, unsigned region,
     const lc_program_t *program = &halo->plan.forward;
     const lc_alias_t *alias = &program->regions[*index].send_buffers;
     int buffer = lc_send_buffer(program, *index, field);
-    if (!lc_is_selected(program, program->regions[*index].faces)) {
+    if (!lc_is_selected(program, program->regions[*index].faces) ||
+        !lc_sent_vectors(program, *index, field)->extent[0]) {
         *base = NULL;
     } else if (alias->section < 0) {
         *base = halo->plan.buffers[buffer];
@@ -169,7 +188,8 @@ int comm_halo_send_view(const comm_halo_t *halo, int field, unsigned region, com
     const lc_halo_spec_t *spec = &halo->plan.spec;
     *view = (comm_view_t){.ndim = spec->geometry.ndim};
     if (base)
-        *view = lc_dense_view(&spec->fields[field], spec->parity, &halo->plan.forward.regions[index].sent, view->ndim);
+        *view = lc_vector_view(&spec->fields[field], spec->parity, lc_sent_vectors(&halo->plan.forward, index, field),
+                               view->ndim);
     view->base = base;
     return COMM_OK;
 }

@@ -40,10 +40,9 @@ typedef struct {
 /* Returns the size of all the fields, and sets their addresses once there is memory for them. */
 static double place_fields(trial_t *trial)
 {
-    lc_box_t box = lc_array_box(&trial->spec);
     double used = 0;
     for (int f = 0; f < trial->spec.field_count && !trial->spec.send_buffers; f++) {
-        comm_view_t view = lc_field_view(&trial->spec.fields[f], &box, trial->spec.geometry.ndim);
+        comm_view_t view = lc_halo_field_view(&trial->spec, f);
         if (trial->memory)
             trial->fields[f] = (char *)trial->memory + (size_t)used + lc_reach_below(&view, &trial->spec.fields[f]);
         used += (double)lc_align_line(view.bytes);
@@ -74,14 +73,19 @@ static void write_faces(const trial_t *trial, const lc_program_t *program)
     }
 }
 
-/* The loops that the planner would use to copy a ghost are also the fastest for reading it. */
+/* The loops that the planner would use to copy a ghost are also the fastest for reading it. A vector counts as one
+ * wide site. A border with a table is left out: it may have holes, and this rank has only just written it. */
 static void read_ghost(trial_t *trial, const comm_halo_t *halo, int field, unsigned region)
 {
     comm_view_t view;
-    if (comm_halo_view(halo, field, region, &view) != COMM_OK || !view.base)
+    if (comm_halo_view(halo, field, region, &view) != COMM_OK || !view.base || view.places)
         return;
+    comm_field_t wide = trial->spec.fields[field];
+    wide.site_bytes *= view.simd_lanes ? (size_t)view.simd_lanes : 1;
+    wide.component_bytes *= view.simd_lanes ? (size_t)view.simd_lanes : 1;
+    view.simd_lanes = 0;
     lc_box_place_t place = {view, .at = view.origin};
-    lc_move_t move = {&trial->spec.fields[field], trial->spec.parity, view.extent, place, place, {1, 0}, false};
+    lc_move_t move = {&wide, trial->spec.parity, view.extent, place, place, {1, 0}, false};
     trial->reads.count = 0;
     if (lc_add_move(&trial->reads, &move) != COMM_OK)
         trial->status = lc_out_of_memory(trial->comm, trial->call);

@@ -131,7 +131,7 @@ static void free_transfer(lc_transfer_t *transfer)
         transfer->comm->gpu_memory->give_pinned(transfer->comm, transfer->buffers[PINNED], transfer->pinned_bytes);
     free(transfer->buffers);
     free(transfer->on_device);
-    free(transfer->list.jobs);
+    lc_free_jobs(&transfer->list);
     free(transfer->messages);
     free(transfer);
 }

@@ -26,6 +26,7 @@ typedef struct {
 typedef struct {
     double numbers[MOST_NUMBERS];
     double weight; /* how many sites were added up in it */
+    bool is_own;   /* one of the rank's own sites, which no wire format rounds */
 } site_t;
 
 #define EACH_SITE(x, box)                                                                                              \
@@ -62,18 +63,30 @@ static site_t invent(const trial_t *trial, int f, int member, int round, const i
     return site;
 }
 
-static site_t own_site(const trial_t *trial, int f, int member, int round, const int *x)
+/* What a slot should hold. Here and below, `x` names a vector. */
+static site_t own_site(const trial_t *trial, int f, int slot, int round, const int *x)
 {
-    int global[COMM_MAX_DIMS] = {0};
+    const comm_field_t *field = &trial->scenario->fields[f];
+    int local[COMM_MAX_DIMS] = {0}, global[COMM_MAX_DIMS] = {0};
     double complex phase = 1;
-    bool exists = trace(trial->scenario, &trial->block, x, global, &phase);
-    return exists ? invent(trial, f, member, round, global, phase) : (site_t){{0}, 0};
+    if (!site_in_slot(trial->scenario, field, &trial->block, x, slot, local) ||
+        !trace(trial->scenario, &trial->block, local, global, &phase))
+        return (site_t){.weight = 0};
+    site_t site = invent(trial, f, slot % field->batch, round, global, phase);
+    site.is_own = region_of(trial->scenario, &trial->block, local) == 0;
+    return site;
 }
 
-static void write_site(const trial_t *trial, const array_t *array, const int *x, int member, site_t site)
+static box_t region_vectors(const trial_t *trial, int f, unsigned region)
+{
+    return vectors_of(trial->scenario, &trial->scenario->fields[f], &trial->block,
+                      region_box(trial->scenario, &trial->block, region));
+}
+
+static void write_site(const trial_t *trial, const array_t *array, const int *x, int slot, site_t site)
 {
     for (int n = 0; n < count_numbers(&array->layout); n++) {
-        char *at = number_at(trial->scenario, array, &trial->block, x, member, n);
+        char *at = number_at(trial->scenario, array, &trial->block, x, slot, n);
         if (array->layout.type == COMM_DOUBLE)
             memcpy(at, &site.numbers[n], 8);
         else if (array->layout.type == COMM_FLOAT)
@@ -92,12 +105,12 @@ static double tolerance(const trial_t *trial, const comm_field_t *field, double 
 }
 
 /* Checks a site, which is then allowed to have changed. */
-static void check_site(trial_t *trial, const array_t *array, const int *x, int member, site_t site)
+static void check_site(trial_t *trial, const array_t *array, const int *x, int slot, site_t site)
 {
     comm_t *comm = trial->comm;
     size_t bytes = number_bytes(&array->layout);
     for (int n = 0; n < count_numbers(&array->layout); n++) {
-        const char *at = number_at(trial->scenario, array, &trial->block, x, member, n);
+        const char *at = number_at(trial->scenario, array, &trial->block, x, slot, n);
         union {
             double wide;
             float narrow;
@@ -106,7 +119,7 @@ static void check_site(trial_t *trial, const array_t *array, const int *x, int m
         } got = {.bits = 0};
         memcpy(&got, at, bytes);
         double value = bytes == 8 ? got.wide : bytes == 4 ? (double)got.narrow : (double)got.byte;
-        EXPECT(fabs(value - site.numbers[n]) <= tolerance(trial, &array->layout, site.weight),
+        EXPECT(fabs(value - site.numbers[n]) <= (site.is_own ? 0 : tolerance(trial, &array->layout, site.weight)),
                "number %d of the site at %d,%d,.. in region %#x is %.17g, not %.17g", n, x[0], x[1],
                region_of(trial->scenario, &trial->block, x), value, site.numbers[n]);
         trial->digest = next_random(&trial->digest) ^ got.bits;
@@ -120,7 +133,7 @@ static array_t ghost_array(const trial_t *trial, int f, unsigned region)
     const scenario_t *scenario = trial->scenario;
     if (scenario->plan.ghosts == COMM_GHOSTS_BORDER)
         return trial->arrays[f];
-    array_t array = dense_array(scenario, &scenario->fields[f], region_box(scenario, &trial->block, region), false);
+    array_t array = dense_array(scenario, &scenario->fields[f], region_vectors(trial, f, region));
     array.base = comm_halo_ghost(trial->halo, f, region);
     return array;
 }
@@ -155,14 +168,9 @@ static void set_up(trial_t *trial, uint64_t *random)
     trial->block = block_of(scenario, comm_grid_coords(trial->grid));
     comm_halo_options_t options = scenario->plan;
     comm_field_t fields[MOST_FIELDS];
-    box_t box = options.ghosts == COMM_GHOSTS_BORDER ? padded_box(scenario, &trial->block)
-                                                     : region_box(scenario, &trial->block, 0);
     size_t used = GAP;
     for (int f = 0; f < options.field_count; f++) {
-        bool by_default = random_below(random, 2);
-        trial->arrays[f] = by_default ? dense_array(scenario, &scenario->fields[f], box, true)
-                                      : scrambled_array(scenario, &scenario->fields[f], box, random);
-        fields[f] = by_default ? scenario->fields[f] : trial->arrays[f].layout;
+        trial->arrays[f] = draw_array(comm, scenario, f, &trial->block, random, &fields[f]);
         used += trial->arrays[f].bytes + GAP;
     }
     options.fields = fields;
@@ -190,8 +198,9 @@ static void fill_array(const trial_t *trial, const array_t *array, box_t box, in
 {
     EACH_SITE(x, box)
     {
-        for (int member = 0; member < array->layout.batch && parity_moves(trial->scenario, &trial->block, x); member++)
-            write_site(trial, array, x, member, own_site(trial, f, member, round, x));
+        for (int slot = 0; slot < count_slots(&array->layout) && parity_moves(trial->scenario, &trial->block, x);
+             slot++)
+            write_site(trial, array, x, slot, own_site(trial, f, slot, round, x));
     }
 }
 
@@ -209,10 +218,34 @@ static void fill_send_buffers(const trial_t *trial, int f, int round)
         box_t box;
         memcpy(box.low, view.origin, sizeof box.low);
         memcpy(box.extent, view.extent, sizeof box.extent);
-        array_t array = dense_array(trial->scenario, &trial->scenario->fields[f], box, false);
+        array_t array = dense_array(trial->scenario, &trial->scenario->fields[f], box);
         array.base = comm_halo_send_buffer(trial->halo, f, towards);
         fill_array(trial, &array, box, f, round);
     }
+}
+
+/* The queries find a site in its own region, so they are right for a slot if that is this vector's region, and if the
+ * vector belongs to the nearest virtual node. Returns where comm_halo_site must then point, or else NULL. */
+static const char *locate(const trial_t *trial, int f, const int *x, int slot)
+{
+    comm_t *comm = trial->comm;
+    const comm_field_t *field = &trial->scenario->fields[f];
+    int local[COMM_MAX_DIMS] = {0}, vector[COMM_MAX_DIMS] = {0}, lane = -1;
+    if (slot % field->batch || !site_in_slot(trial->scenario, field, &trial->block, x, slot, local))
+        return NULL;
+    for (int d = 0; d < trial->scenario->ndim; d++) {
+        int extent = trial->block.extent[d] / (field->simd[d] ? field->simd[d] : 1);
+        if (field->simd[d] > 1 &&
+            (x[d] < 0 ? local[d] != x[d] : x[d] >= extent && local[d] - x[d] != trial->block.extent[d] - extent))
+            return NULL;
+    }
+    OK(comm_halo_locate(trial->halo, f, local, vector, &lane));
+    EXPECT(lane == slot / field->batch && !memcmp(vector, x, (size_t)trial->scenario->ndim * sizeof *x),
+           "comm_halo_locate gives lane %d of %d,%d,.. for slot %d of %d,%d,..", lane, vector[0], vector[1], slot, x[0],
+           x[1]);
+    const char *site = comm_halo_site(trial->halo, f, local);
+    EXPECT(site, "%s", comm_error());
+    return site;
 }
 
 static void check_region(trial_t *trial, int f, unsigned region, int round)
@@ -220,20 +253,29 @@ static void check_region(trial_t *trial, int f, unsigned region, int round)
     comm_t *comm = trial->comm;
     const scenario_t *scenario = trial->scenario;
     bool owned = scenario->plan.ghosts == COMM_GHOSTS_ALTERNATING || scenario->plan.ghosts == COMM_GHOSTS_FIXED;
+    /* The spare lanes of a run that alternates may hold anything. */
+    bool keeps_zeros = owned && (scenario->plan.ghosts == COMM_GHOSTS_FIXED || !scenario->fields[f].simd_run);
     array_t array = ghost_array(trial, f, region);
-    box_t box = region_box(scenario, &trial->block, region);
+    box_t box = region_vectors(trial, f, region);
     if (!owned && trial->filled_in[region] != round)
         return; /* the arena's comparison covers it */
+    comm_view_t view;
+    OK(comm_halo_view(trial->halo, f, region, &view));
     EACH_SITE(x, box)
     {
-        for (int member = 0; member < array.layout.batch && parity_moves(scenario, &trial->block, x); member++) {
-            site_t site = own_site(trial, f, member, trial->filled_in[region], x);
+        for (int slot = 0; slot < count_slots(&array.layout) && parity_moves(scenario, &trial->block, x); slot++) {
+            site_t site = own_site(trial, f, slot, trial->filled_in[region], x);
             EXPECT(array.base || site.weight == 0, "region %#x has no memory", region);
-            if (site.weight > 0 || (owned && array.base))
-                check_site(trial, &array, x, member, trial->filled_in[region] ? site : (site_t){{0}, 0});
-            if (array.base && member == 0)
-                EXPECT(comm_halo_site(trial->halo, f, x) == number_at(scenario, &array, &trial->block, x, 0, 0),
-                       "comm_halo_site is wrong in region %#x", region);
+            if (!array.base)
+                continue;
+            if (site.weight > 0 ? trial->filled_in[region] || keeps_zeros : keeps_zeros)
+                check_site(trial, &array, x, slot, trial->filled_in[region] ? site : (site_t){.weight = 0});
+            const char *at = number_at(scenario, &array, &trial->block, x, slot, 0), *found = locate(trial, f, x, slot);
+            EXPECT(!found || found == at, "comm_halo_site is wrong in region %#x", region);
+            EXPECT((char *)view.base + comm_view_offset(&view, x) + slot / array.layout.batch * view.simd_stride +
+                           slot % array.layout.batch * view.batch_stride ==
+                       at,
+                   "the view of region %#x is wrong", region);
         }
     }
 }
@@ -243,7 +285,7 @@ static void check_view(trial_t *trial, int f, unsigned region, int round)
     comm_t *comm = trial->comm;
     const scenario_t *scenario = trial->scenario;
     comm_view_t view;
-    box_t box = region_box(scenario, &trial->block, region);
+    box_t box = region_vectors(trial, f, region);
     if (trial->filled_in[region] != round) {
         FAILS(comm_halo_view(trial->halo, f, region, &view), COMM_ERR_STATE, "aren't selected");
         return;
@@ -251,19 +293,21 @@ static void check_view(trial_t *trial, int f, unsigned region, int round)
     OK(comm_halo_view(trial->halo, f, region, &view));
     EXPECT(!memcmp(view.origin, box.low, sizeof box.low) && !memcmp(view.extent, box.extent, sizeof box.extent),
            "the view of region %#x has another box", region);
-    array_t one_site = {.layout = scenario->fields[f]};
-    one_site.layout.storage = COMM_LEXICAL;
-    one_site.layout.component_stride = view.component_stride;
-    one_site.layout.batch_stride = view.batch_stride;
+    array_t one_vector = {.layout = scenario->fields[f]};
+    one_vector.layout.storage = COMM_LEXICAL;
+    one_vector.layout.component_stride = view.component_stride;
+    one_vector.layout.batch_stride = view.batch_stride;
     EACH_SITE(x, box)
     {
-        for (int member = 0; member < one_site.layout.batch && parity_moves(scenario, &trial->block, x); member++) {
-            site_t site = own_site(trial, f, member, round, x);
+        for (int slot = 0; slot < count_slots(&one_vector.layout) && parity_moves(scenario, &trial->block, x); slot++) {
+            site_t site = own_site(trial, f, slot, round, x);
             if (site.weight == 0)
                 continue;
-            one_site.base = (char *)view.base + comm_view_offset(&view, x);
-            EXPECT(one_site.base == comm_halo_site(trial->halo, f, x), "comm_halo_site is wrong in region %#x", region);
-            check_site(trial, &one_site, x, member, site);
+            one_vector.base = (char *)view.base + comm_view_offset(&view, x);
+            const char *found = locate(trial, f, x, slot);
+            EXPECT(!found || found == number_at(scenario, &one_vector, &trial->block, x, slot, 0),
+                   "comm_halo_site is wrong in region %#x", region);
+            check_site(trial, &one_vector, x, slot, site);
             trial->sites_in_place += view.in_place;
         }
     }
@@ -303,7 +347,7 @@ static void go_forward(trial_t *trial, int round, unsigned faces, uint64_t *rand
         if (scenario->plan.send_buffers)
             fill_send_buffers(trial, f, round);
         else
-            fill_array(trial, &trial->arrays[f], region_box(scenario, &trial->block, 0), f, round);
+            fill_array(trial, &trial->arrays[f], region_vectors(trial, f, 0), f, round);
     }
     for (unsigned region = 1; region <= last_region(trial); region++)
         if (!(region & ~faces))
@@ -334,48 +378,66 @@ static size_t index_in(const trial_t *trial, const box_t *block, const int *glob
     return index;
 }
 
+/* A different value for each slot of each vector. */
+static site_t reverse_ghost(const trial_t *trial, int f, int slot, int rank, const int *x, double complex phase)
+{
+    int batch = trial->scenario->fields[f].batch;
+    return invent(trial, f, slot % batch, REVERSE_ROUND * (1 + slot / batch) + rank, x, phase);
+}
+
 /* The forward exchange's matrix, transposed and conjugated: one entry for each ghost of `rank`. */
 static void add_ghosts_of(const trial_t *trial, int rank, unsigned faces, int f, int member, site_t *sums)
 {
     comm_t *comm = trial->comm;
     const scenario_t *scenario = trial->scenario;
-    int coords[COMM_MAX_DIMS], global[COMM_MAX_DIMS];
+    const comm_field_t *field = &scenario->fields[f];
+    int coords[COMM_MAX_DIMS], local[COMM_MAX_DIMS], global[COMM_MAX_DIMS];
     OK(comm_grid_coords_of(trial->grid, rank, coords));
-    box_t block = block_of(scenario, coords), padded = padded_box(scenario, &block);
+    box_t block = block_of(scenario, coords),
+          padded = vectors_of(scenario, field, &block, padded_box(scenario, &block));
+    box_t own = vectors_of(scenario, field, &block, region_box(scenario, &block, 0));
     EACH_SITE(x, padded)
     {
-        unsigned region = region_of(scenario, &block, x);
-        double complex phase;
-        if (!has_region(scenario, region) || (region & ~faces) || !parity_moves(scenario, &block, x) ||
-            !trace(scenario, &block, x, global, &phase) || index_in(trial, &trial->block, global) == SIZE_MAX)
+        unsigned region = region_of(scenario, &own, x);
+        if (!has_region(scenario, region) || (region & ~faces) || !parity_moves(scenario, &block, x))
             continue;
-        site_t *sum = &sums[index_in(trial, &trial->block, global)];
-        site_t ghost = invent(trial, f, member, REVERSE_ROUND + rank, x, conj(phase));
-        for (int n = 0; n < MOST_NUMBERS; n++)
-            sum->numbers[n] += ghost.numbers[n];
-        sum->weight++;
+        for (int slot = member; slot < count_slots(field); slot += field->batch) {
+            double complex phase;
+            if (!site_in_slot(scenario, field, &block, x, slot, local) ||
+                !trace(scenario, &block, local, global, &phase) || index_in(trial, &trial->block, global) == SIZE_MAX)
+                continue;
+            site_t *sum = &sums[index_in(trial, &trial->block, global)];
+            site_t ghost = reverse_ghost(trial, f, slot, rank, x, conj(phase));
+            for (int n = 0; n < MOST_NUMBERS; n++)
+                sum->numbers[n] += ghost.numbers[n];
+            sum->weight++;
+        }
     }
 }
 
 static void check_sums(trial_t *trial, int round, unsigned faces, int f, int member)
 {
-    box_t own = region_box(trial->scenario, &trial->block, 0);
+    const comm_field_t *field = &trial->scenario->fields[f];
+    box_t own = region_box(trial->scenario, &trial->block, 0), vectors = region_vectors(trial, f, 0);
     size_t count = 0;
     EACH_SITE(x, own)
     {
         count++;
     }
-    site_t *sums = conformance_allocate(trial->comm, count * sizeof *sums), *sum = sums;
-    EACH_SITE(x, own)
+    site_t *sums = conformance_allocate(trial->comm, count * sizeof *sums), *next = sums;
+    EACH_SITE(x, trial->block)
     {
-        *sum++ = own_site(trial, f, member, round, x);
+        *next++ = invent(trial, f, member, round, x, 1);
     }
     for (int rank = 0; rank < comm_size(trial->comm); rank++)
         add_ghosts_of(trial, rank, faces, f, member, sums);
-    EACH_SITE(x, own)
+    EACH_SITE(x, vectors)
     {
-        if (sums[index_in(trial, &own, x)].weight > 1)
-            check_site(trial, &trial->arrays[f], x, member, sums[index_in(trial, &own, x)]);
+        for (int slot = member, local[COMM_MAX_DIMS]; slot < count_slots(field); slot += field->batch) {
+            site_in_slot(trial->scenario, field, &trial->block, x, slot, local);
+            if (sums[index_in(trial, &own, local)].weight > 1)
+                check_site(trial, &trial->arrays[f], x, slot, sums[index_in(trial, &own, local)]);
+        }
     }
     free(sums);
 }
@@ -387,11 +449,12 @@ static void go_back(trial_t *trial, int round, unsigned faces, uint64_t *random)
     for (unsigned region = 1; region <= last_region(trial); region++) {
         for (int f = 0; f < scenario->plan.field_count && has_region(scenario, region); f++) {
             array_t array = ghost_array(trial, f, region);
-            box_t box = region_box(scenario, &trial->block, region);
+            box_t box = region_vectors(trial, f, region);
             EACH_SITE(x, box)
             {
-                for (int m = 0; array.base && m < array.layout.batch && parity_moves(scenario, &trial->block, x); m++)
-                    write_site(trial, &array, x, m, invent(trial, f, m, REVERSE_ROUND + comm_rank(comm), x, 1));
+                for (int s = 0;
+                     array.base && s < count_slots(&array.layout) && parity_moves(scenario, &trial->block, x); s++)
+                    write_site(trial, &array, x, s, reverse_ghost(trial, f, s, comm_rank(comm), x, 1));
             }
         }
     }
@@ -432,6 +495,8 @@ static uint64_t play(comm_t *comm, const scenario_t *scenario, uint64_t *sites_i
         free(trial->arena);
     else
         OK(comm_memory_free(comm, trial->arena));
+    for (int f = 0; f < scenario->plan.field_count; f++)
+        free((void *)trial->arrays[f].layout.places);
     free(trial);
     return digest;
 }
@@ -446,13 +511,17 @@ static void draw_ways(scenario_t *scenario, uint64_t *random)
     }
 }
 
+enum { PLAIN, IN_PLACE, LAYOUTS };
+
 /* Returns how many ghosts this rank read in place. */
-static uint64_t play_seeds(comm_t *comm, uint64_t first, uint64_t count, bool in_place)
+static uint64_t play_seeds(comm_t *comm, uint64_t first, uint64_t count, unsigned kind)
 {
     uint64_t sites_in_place = 0;
     for (uint64_t seed = first; seed < first + count; seed++) {
         scenario_t scenario = draw_scenario(seed, comm_size(comm));
-        if (in_place) {
+        if (kind & LAYOUTS)
+            draw_layouts(&scenario);
+        if (kind & IN_PLACE) {
             scenario.plan.ghosts = COMM_GHOSTS_IN_PLACE;
             scenario.plan.send_buffers = scenario.plan.reversible = false;
         }
@@ -474,18 +543,31 @@ static uint64_t play_seeds(comm_t *comm, uint64_t first, uint64_t count, bool in
 /* Each rank count has seeds of its own, and about as much work. */
 CONFORMANCE(halo, random_plans)
 {
-    play_seeds(comm, 1000 * (uint64_t)comm_size(comm), 160 / (uint64_t)comm_size(comm) + 2, false);
+    play_seeds(comm, 1000 * (uint64_t)comm_size(comm), 160 / (uint64_t)comm_size(comm) + 2, PLAIN);
 }
 
 CONFORMANCE(halo, random_plans_in_place)
 {
-    uint64_t lent = play_seeds(comm, 1000 * (uint64_t)comm_size(comm) + 500, 80 / (uint64_t)comm_size(comm) + 4, true);
+    uint64_t lent =
+        play_seeds(comm, 1000 * (uint64_t)comm_size(comm) + 500, 80 / (uint64_t)comm_size(comm) + 4, IN_PLACE);
     OK(comm_allreduce(comm, &lent, 1, COMM_UINT64, COMM_SUM));
     CHECK(lent > 0 || !plans_can_lend(comm), "no ghost was in place");
 }
 
 CONFORMANCE(halo, many_random_plans, .slow = true)
 {
-    play_seeds(comm, 1000000 * (uint64_t)comm_size(comm), 3000, false);
-    play_seeds(comm, 1000000 * (uint64_t)comm_size(comm) + 500000, 3000, true);
+    play_seeds(comm, 1000000 * (uint64_t)comm_size(comm), 3000, PLAIN);
+    play_seeds(comm, 1000000 * (uint64_t)comm_size(comm) + 500000, 3000, IN_PLACE);
+}
+
+CONFORMANCE(halo, random_layouts)
+{
+    play_seeds(comm, 1000 * (uint64_t)comm_size(comm) + 200, 60 / (uint64_t)comm_size(comm) + 2, LAYOUTS);
+    play_seeds(comm, 1000 * (uint64_t)comm_size(comm) + 700, 8 / (uint64_t)comm_size(comm) + 1, LAYOUTS | IN_PLACE);
+}
+
+CONFORMANCE(halo, many_random_layouts, .slow = true)
+{
+    play_seeds(comm, 1000000 * (uint64_t)comm_size(comm) + 200000, 1000 / (uint64_t)comm_size(comm), LAYOUTS);
+    play_seeds(comm, 1000000 * (uint64_t)comm_size(comm) + 700000, 100 / (uint64_t)comm_size(comm), LAYOUTS | IN_PLACE);
 }

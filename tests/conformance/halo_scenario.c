@@ -17,7 +17,7 @@ static bool one_in(uint64_t *random, int count)
 static int extent_at(const scenario_t *scenario, int d, int coordinate)
 {
     uint64_t random = scenario->seed * 4099 + (uint64_t)(coordinate * COMM_MAX_DIMS + d);
-    return 1 + random_below(&random, scenario->ndim <= 3 ? 4 : scenario->ndim == 4 ? 3 : 2);
+    return scenario->scale[d] * (1 + random_below(&random, scenario->ndim <= 3 ? 4 : scenario->ndim == 4 ? 3 : 2));
 }
 
 box_t block_of(const scenario_t *scenario, const int *coords)
@@ -37,7 +37,7 @@ static void draw_grid(scenario_t *scenario, uint64_t *random, int ranks)
     int ndim = scenario->ndim = 1 + random_below(random, one_in(random, 8) ? 6 : 4);
     scenario->grid = COMM_GRID(.ndim = ndim, .order = one_in(random, 2) ? COMM_X_FASTEST : COMM_T_FASTEST);
     for (int d = 0; d < ndim; d++) {
-        scenario->grid.dims[d] = 1;
+        scenario->grid.dims[d] = scenario->scale[d] = 1;
         scenario->grid.loopback[d] = one_in(random, 3);
         scenario->open[d] = one_in(random, 6);
         *(one_in(random, 2) ? &scenario->grid.open[d] : &scenario->plan.boundary[d].open) = scenario->open[d];
@@ -122,6 +122,42 @@ scenario_t draw_scenario(uint64_t seed, int ranks)
     return scenario;
 }
 
+static void draw_lanes(scenario_t *scenario, uint64_t *random, const int *lanes, comm_field_t *field)
+{
+    for (int d = 0; d < scenario->ndim; d++)
+        field->simd[d] = one_in(random, 6) ? 1 : lanes[d] == 4 && one_in(random, 4) ? 2 : lanes[d];
+    if (one_in(random, 3) && (field->storage != COMM_LEXICAL || scenario->plan.parity == COMM_BOTH_PARITIES)) {
+        field->simd_run = field->simd[0];
+        field->simd[0] = 0;
+    }
+}
+
+void draw_layouts(scenario_t *scenario)
+{
+    static const int choices[] = {2, 2, 2, 3, 4};
+    uint64_t random = scenario->seed * 7;
+    bool by_parity = scenario->plan.parity != COMM_BOTH_PARITIES;
+    for (int f = 0; f < scenario->plan.field_count; f++)
+        by_parity |= scenario->fields[f].storage != COMM_LEXICAL;
+    int ndim = scenario->ndim, lanes[COMM_MAX_DIMS] = {0}, room = ndim <= 3 ? 64 : ndim == 4 ? 16 : 4;
+    for (int i = 0, first = random_below(&random, ndim); i < ndim; i++) {
+        int d = (first + i) % ndim, count = choices[random_below(&random, 5)], scale = by_parity ? 2 * count : count;
+        if (scale > room || one_in(&random, 5))
+            continue;
+        lanes[d] = count;
+        room /= scale;
+        scenario->lattice[d] *= scenario->scale[d] = scale;
+        for (int along = 0; along < ndim && by_parity; along++)
+            scenario->plan.boundary[d].shift[along] -= scenario->plan.boundary[d].shift[along] % 2;
+    }
+    for (int f = 0; f < scenario->plan.field_count; f++) {
+        int kind = random_below(&random, 8);
+        scenario->has_table[f] = kind < 3;
+        if (kind > 1 && (kind < 7 || f == 0))
+            draw_lanes(scenario, &random, lanes, &scenario->fields[f]);
+    }
+}
+
 box_t region_box(const scenario_t *scenario, const box_t *block, unsigned region)
 {
     box_t box = {{0}, {0}};
@@ -141,6 +177,61 @@ box_t padded_box(const scenario_t *scenario, const box_t *block)
         box.extent[d] += scenario->plan.depths[d][1] - box.low[d];
     }
     return box;
+}
+
+static int lanes_along(const comm_field_t *field, int d)
+{
+    return d == 0 && field->simd_run ? field->simd_run : field->simd[d] ? field->simd[d] : 1;
+}
+
+static bool has_vectors(const comm_field_t *field)
+{
+    static const int none[COMM_MAX_DIMS];
+    return field->simd_run || memcmp(field->simd, none, sizeof none) != 0;
+}
+
+int count_slots(const comm_field_t *field)
+{
+    int slots = field->batch;
+    for (int d = 0; d < COMM_MAX_DIMS; d++)
+        slots *= lanes_along(field, d);
+    return slots;
+}
+
+box_t vectors_of(const scenario_t *scenario, const comm_field_t *field, const box_t *block, box_t sites)
+{
+    for (int d = 0; d < scenario->ndim; d++) {
+        int low = sites.low[d], high = low + sites.extent[d], lanes = lanes_along(field, d);
+        if (d == 0 && field->simd_run > 1) {
+            int parities = field->storage == COMM_LEXICAL ? 1 : 2;
+            low = parities * (int)floor((double)low / (parities * lanes));
+            high = parities * (int)ceil((double)high / (parities * lanes));
+        } else {
+            int other_nodes = block->extent[d] - block->extent[d] / lanes;
+            low -= low > 0 ? other_nodes : 0;
+            high -= high > 0 ? other_nodes : 0;
+        }
+        sites.low[d] = low;
+        sites.extent[d] = high - low;
+    }
+    return sites;
+}
+
+bool site_in_slot(const scenario_t *scenario, const comm_field_t *field, const box_t *block, const int *vector,
+                  int slot, int *x)
+{
+    bool is_within = true;
+    slot /= field->batch;
+    for (int d = 0; d < scenario->ndim; slot /= lanes_along(field, d++)) {
+        int lanes = lanes_along(field, d), lane = slot % lanes, odd = vector[d] & 1;
+        if (d > 0 || !field->simd_run)
+            x[d] = vector[d] + lane * (block->extent[d] / lanes);
+        else
+            x[d] =
+                field->storage == COMM_LEXICAL ? vector[d] * lanes + lane : (vector[d] - odd) * lanes + 2 * lane + odd;
+        is_within &= x[d] >= -scenario->plan.depths[d][0] && x[d] < block->extent[d] + scenario->plan.depths[d][1];
+    }
+    return is_within;
 }
 
 bool next_site(const scenario_t *scenario, const box_t *box, int *x)
@@ -227,20 +318,24 @@ static void lay_out(const scenario_t *scenario, array_t *array, uint64_t *random
 {
     comm_field_t *layout = &array->layout;
     axis_t axes[COMM_MAX_DIMS + 3];
+    axis_t components = {&layout->component_stride, (int)(layout->site_bytes / layout->component_bytes)};
     int count = 0, sites = 1;
+    if (has_vectors(layout))
+        axes[count++] = components;
     for (int d = 0; d < scenario->ndim; d++) {
         sites *= array->box.extent[d];
-        if (layout->storage == COMM_LEXICAL)
+        if (layout->storage == COMM_LEXICAL && !layout->places)
             axes[count++] = (axis_t){&layout->stride[d], array->box.extent[d]};
     }
-    if (layout->storage != COMM_LEXICAL)
-        axes[count++] = (axis_t){&layout->stride[0], (sites + 1) / 2};
-    axes[count++] = (axis_t){&layout->component_stride, (int)(layout->site_bytes / layout->component_bytes)};
-    if (layout->storage == COMM_EVEN_ODD)
+    if (layout->storage != COMM_LEXICAL || layout->places)
+        axes[count++] = (axis_t){&layout->stride[0], layout->places ? layout->place_count : (sites + 1) / 2};
+    if (!has_vectors(layout))
+        axes[count++] = components;
+    if (layout->storage == COMM_EVEN_ODD && !layout->places)
         axes[count++] = (axis_t){&layout->parity_stride, 2};
     axes[count++] = (axis_t){&layout->batch_stride, layout->batch};
 
-    array->bytes = layout->component_bytes;
+    array->bytes = layout->component_bytes * (size_t)(count_slots(layout) / layout->batch);
     while (count > 0) {
         int pick = random && one_in(random, 3) ? random_below(random, count) : 0;
         axis_t axis = axes[pick];
@@ -253,35 +348,73 @@ static void lay_out(const scenario_t *scenario, array_t *array, uint64_t *random
     }
 }
 
-array_t dense_array(const scenario_t *scenario, const comm_field_t *field, box_t box, bool both_halves)
+array_t dense_array(const scenario_t *scenario, const comm_field_t *field, box_t box)
 {
     array_t array = {.box = box, .layout = *field};
-    if (!both_halves && scenario->plan.parity != COMM_BOTH_PARITIES)
+    if (scenario->plan.parity != COMM_BOTH_PARITIES)
         array.layout.storage = COMM_ONE_PARITY;
     lay_out(scenario, &array, NULL);
     return array;
 }
 
-array_t scrambled_array(const scenario_t *scenario, const comm_field_t *field, box_t box, uint64_t *random)
+/* Shuffles runs of one length, and leaves out what the plan doesn't need. */
+static void draw_table(comm_t *comm, const scenario_t *scenario, const box_t *block, array_t *array, uint64_t *random)
 {
-    array_t array = {.box = box, .layout = *field};
-    lay_out(scenario, &array, random);
+    int count = 1, run = 1 << random_below(random, 4), x[COMM_MAX_DIMS];
+    for (int d = 0; d < scenario->ndim; d++)
+        count *= array->box.extent[d];
+    int runs = count / run + 1, *order = conformance_allocate(comm, (size_t)runs * sizeof *order);
+    for (int i = 0; i < runs; i++) {
+        int other = random_below(random, i + 1);
+        order[i] = order[other];
+        order[other] = i;
+    }
+    int *places = conformance_allocate(comm, (size_t)count * sizeof *places);
+    box_t own = vectors_of(scenario, &array->layout, block, region_box(scenario, block, 0));
+    memcpy(x, array->box.low, sizeof x);
+    for (int i = 0; i < count; i++, next_site(scenario, &array->box, x)) {
+        unsigned region = region_of(scenario, &own, x);
+        bool is_needed = parity_moves(scenario, block, x) && (!region || has_region(scenario, region));
+        places[i] = is_needed ? order[i / run] * run + i % run : -1;
+        if (places[i] >= array->layout.place_count)
+            array->layout.place_count = places[i] + 1;
+    }
+    array->layout.place_count += !array->layout.place_count;
+    array->layout.places = places;
+    free(order);
+}
+
+array_t draw_array(comm_t *comm, const scenario_t *scenario, int f, const box_t *block, uint64_t *random,
+                   comm_field_t *described)
+{
+    box_t sites =
+        scenario->plan.ghosts == COMM_GHOSTS_BORDER ? padded_box(scenario, block) : region_box(scenario, block, 0);
+    array_t array = {.box = vectors_of(scenario, &scenario->fields[f], block, sites), .layout = scenario->fields[f]};
+    if (scenario->has_table[f])
+        draw_table(comm, scenario, block, &array, random);
+    bool by_default = random_below(random, 2);
+    lay_out(scenario, &array, by_default ? NULL : random);
+    *described = by_default ? scenario->fields[f] : array.layout;
+    described->places = array.layout.places;
     return array;
 }
 
-char *number_at(const scenario_t *scenario, const array_t *array, const box_t *block, const int *x, int member,
+char *number_at(const scenario_t *scenario, const array_t *array, const box_t *block, const int *vector, int slot,
                 int number)
 {
     const comm_field_t *layout = &array->layout;
     ptrdiff_t offset = 0, index = 0, step = 1;
     for (int d = 0; d < scenario->ndim; d++) {
-        offset += (x[d] - array->box.low[d]) * layout->stride[d];
-        index += (x[d] - array->box.low[d]) * step;
+        offset += (vector[d] - array->box.low[d]) * layout->stride[d];
+        index += (vector[d] - array->box.low[d]) * step;
         step *= array->box.extent[d];
     }
-    if (layout->storage != COMM_LEXICAL)
-        offset = index / 2 * layout->stride[0] + parity_of(scenario, block, x) * layout->parity_stride;
-    size_t byte = (size_t)number * number_bytes(layout);
+    if (layout->places)
+        offset = layout->places[index] * layout->stride[0];
+    else if (layout->storage != COMM_LEXICAL)
+        offset = index / 2 * layout->stride[0] + parity_of(scenario, block, vector) * layout->parity_stride;
+    size_t byte = (size_t)number * number_bytes(layout), lane = (size_t)(slot / layout->batch);
     return array->base + offset + (ptrdiff_t)(byte / layout->component_bytes) * layout->component_stride +
-           byte % layout->component_bytes + member * layout->batch_stride;
+           lane * layout->component_bytes + byte % layout->component_bytes +
+           slot % layout->batch * layout->batch_stride;
 }

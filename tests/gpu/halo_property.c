@@ -55,13 +55,8 @@ static void set_up(twins_t *twins, comm_grid_t *grid)
     comm_field_t fields[MOST_FIELDS];
     size_t places[MOST_FIELDS] = {0}, gap = (size_t)1 << random_below(&twins->random, 5) & 15, used = gap;
     twins->block = block_of(scenario, comm_grid_coords(grid));
-    box_t box = options.ghosts == COMM_GHOSTS_BORDER ? padded_box(scenario, &twins->block)
-                                                     : region_box(scenario, &twins->block, 0);
     for (int f = 0; f < options.field_count; f++) {
-        array_t array = random_below(&twins->random, 2)
-                            ? dense_array(scenario, &scenario->fields[f], box, true)
-                            : scrambled_array(scenario, &scenario->fields[f], box, &twins->random);
-        fields[f] = array.layout;
+        array_t array = draw_array(comm, scenario, f, &twins->block, &twins->random, &fields[f]);
         places[f] = used + array.below;
         used += array.bytes + gap;
     }
@@ -70,6 +65,8 @@ static void set_up(twins_t *twins, comm_grid_t *grid)
     OK(comm_halo_create(grid, &options, &twins->halos[HOST]));
     options.device = options.send_buffers || scenario->seed % 4;
     OK(comm_halo_create(grid, &options, &twins->halos[GPU]));
+    for (int f = 0; f < options.field_count; f++)
+        free((void *)fields[f].places);
 
     twins->bytes = options.ghosts == COMM_GHOSTS_USER ? place_user_ghosts(twins, used, gap) : used;
     twins->arenas[HOST] = conformance_allocate(comm, twins->bytes);
@@ -104,8 +101,8 @@ static void compare_ghosts(const twins_t *twins, int f, unsigned region)
     comm_t *comm = twins->comm;
     const scenario_t *scenario = &twins->scenario;
     const comm_field_t *field = &scenario->fields[f];
-    box_t box = region_box(scenario, &twins->block, region);
-    array_t host = dense_array(scenario, field, box, false), copy = host;
+    box_t box = vectors_of(scenario, field, &twins->block, region_box(scenario, &twins->block, region));
+    array_t host = dense_array(scenario, field, box), copy = host;
     host.base = comm_halo_ghost(twins->halos[HOST], f, region);
     if (!host.base)
         return;
@@ -113,7 +110,7 @@ static void compare_ghosts(const twins_t *twins, int f, unsigned region)
     int x[COMM_MAX_DIMS], numbers = (int)(field->site_bytes / number_bytes(field));
     memcpy(x, box.low, sizeof x);
     do {
-        for (int n = 0; n < numbers * field->batch && parity_moves(scenario, &twins->block, x); n++)
+        for (int n = 0; n < numbers * count_slots(field) && parity_moves(scenario, &twins->block, x); n++)
             CHECK(memcmp(number_at(scenario, &host, &twins->block, x, n / numbers, n % numbers),
                          number_at(scenario, &copy, &twins->block, x, n / numbers, n % numbers),
                          number_bytes(field)) == 0,
@@ -159,9 +156,11 @@ static void exchange(twins_t *twins, unsigned faces, bool reverse)
     free(copy);
 }
 
-static void play(comm_t *comm, uint64_t seed)
+static void play(comm_t *comm, uint64_t seed, bool draws_layouts)
 {
     twins_t twins = {comm, draw_scenario(seed, comm_size(comm)), .random = seed + ((uint64_t)comm_rank(comm) << 32)};
+    if (draws_layouts)
+        draw_layouts(&twins.scenario);
     comm_grid_t *grid;
     OK(comm_grid_create(comm, &twins.scenario.grid, &grid));
     set_up(&twins, grid);
@@ -178,30 +177,40 @@ static void play(comm_t *comm, uint64_t seed)
 }
 
 /* Routes are all direct, direct within pairs of ranks, and staged in checking mode. */
-static void play_seeds(comm_t *comm, uint64_t first, int count)
+static void play_seeds(comm_t *comm, uint64_t first, int count, bool draws_layouts)
 {
     comm_t *families[] = {comm, family_with(comm, 2, COMM_OPTIONS(.shm = comm_size(comm) > 2 ? COMM_ON : COMM_OFF)),
                           family_with(comm, comm_size(comm), COMM_OPTIONS(.verify = COMM_ON))};
     for (int i = 0; i < count; i++)
-        play(families[i % 5 < 3 ? 0 : i % 5 - 2], first + (uint64_t)i);
+        play(families[i % 5 < 3 ? 0 : i % 5 - 2], first + (uint64_t)i, draws_layouts);
     OK(comm_finalize(families[1]));
     OK(comm_finalize(families[2]));
 }
 
 CONFORMANCE(gpu_halo, random_plans_match_the_host)
 {
-    play_seeds(comm, 1000 * (uint64_t)comm_size(comm), 60 / comm_size(comm) / comm_size(comm) + 5);
+    play_seeds(comm, 1000 * (uint64_t)comm_size(comm), 60 / comm_size(comm) / comm_size(comm) + 5, false);
 }
 
 CONFORMANCE(gpu_halo, many_random_plans_match_the_host, .slow = true)
 {
-    play_seeds(comm, 1000000 * (uint64_t)comm_size(comm), 600 / comm_size(comm));
+    play_seeds(comm, 1000000 * (uint64_t)comm_size(comm), 600 / comm_size(comm), false);
+}
+
+CONFORMANCE(gpu_halo, random_layouts_match_the_host)
+{
+    play_seeds(comm, 1000 * (uint64_t)comm_size(comm) + 200, 24 / comm_size(comm) / comm_size(comm) + 2, true);
+}
+
+CONFORMANCE(gpu_halo, many_random_layouts_match_the_host, .slow = true)
+{
+    play_seeds(comm, 1000000 * (uint64_t)comm_size(comm) + 200000, 200 / comm_size(comm), true);
 }
 
 static void compare_on_nccl(comm_t *comm)
 {
     for (uint64_t seed = 1000; seed < 1012; seed++)
-        play(comm, seed);
+        play(comm, seed, false);
 }
 
 CONFORMANCE(gpu_nccl, random_plans_match_the_host)

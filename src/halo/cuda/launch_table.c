@@ -12,12 +12,13 @@ enum { POISON_BYTES = 256 };
 typedef struct {
     const lc_halo_device_t *device;
     const lc_program_t *program;
-    /* These four are NULL in a first pass, which only counts. */
+    /* These six are NULL in a first pass, which only counts. */
     lc_device_job_t *jobs;
     uint32_t *job_of_tile;
     lc_flag_t *flags;
     char *poison;
-    uint64_t job_count, tile_count, flag_count;
+    lc_offsets_t *lists, *lists_on_gpu;
+    uint64_t job_count, tile_count, flag_count, listed_count;
     bool converts;
     uint64_t piece_start; /* the first tile of the latest piece */
 } writer_t;
@@ -58,6 +59,12 @@ static void add_jobs(writer_t *writer, lc_span_t span, bool poisons)
             made.from.slots[0] = writer->poison;
         else
             locate(writer, job->from.buffer, &made.from);
+        size_t listed = job->list ? (size_t)job->extent[job->listed_loop] : 0;
+        if (writer->jobs && listed) {
+            memcpy(writer->lists + writer->listed_count, job->list, listed * sizeof *job->list);
+            made.cell.list = writer->lists_on_gpu + writer->listed_count;
+        }
+        writer->listed_count += listed;
         if (writer->jobs) {
             writer->jobs[writer->job_count] = made;
             for (uint64_t t = 0; t < tiles; t++)
@@ -174,7 +181,8 @@ static int make_table(lc_halo_device_t *device, const char *call, lc_launch_tabl
     if (sizes.tile_count > INT_MAX)
         return lc_fail(device->comm, COMM_ERR_ARGUMENT, call, "the %s moves more than one kernel can",
                        device->driver.plan->spec.label);
-    size_t flags_at = POISON_BYTES + sizes.job_count * sizeof(lc_device_job_t);
+    size_t lists_at = POISON_BYTES + sizes.job_count * sizeof(lc_device_job_t);
+    size_t flags_at = lists_at + sizes.listed_count * sizeof(lc_offsets_t);
     size_t tiles_at = flags_at + sizes.flag_count * sizeof(lc_flag_t);
     size_t bytes = tiles_at + sizes.tile_count * sizeof(uint32_t);
     COMM_TRY(lc_gpu_allocate(device->comm, call, bytes, &table->block));
@@ -187,7 +195,9 @@ static int make_table(lc_halo_device_t *device, const char *call, lc_launch_tabl
                        .jobs = (void *)(image + POISON_BYTES),
                        .job_of_tile = (void *)(image + tiles_at),
                        .flags = (void *)(image + flags_at),
-                       .poison = base};
+                       .poison = base,
+                       .lists = (void *)(image + lists_at),
+                       .lists_on_gpu = (void *)(base + lists_at)};
     write_table(&writer, table);
     table->jobs = (void *)(base + POISON_BYTES);
     table->flags = (void *)(base + flags_at);

@@ -11,7 +11,7 @@ static uLong add_source(uLong crc, const lc_job_t *job, int loops, const char *f
         return crc;
     }
     for (int64_t i = 0; i < job->extent[loops - 1]; i++)
-        crc = add_source(crc, job, loops - 1, from + i * job->from.stride[loops - 1]);
+        crc = add_source(crc, job, loops - 1, from + lc_job_step(job, loops - 1, i, (lc_offsets_t){0, 0}).from);
     return crc;
 }
 

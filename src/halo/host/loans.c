@@ -75,17 +75,14 @@ static void describe_views(lc_loans_t *loans)
     const lc_halo_plan_t *plan = loans->plan;
     const lc_halo_spec_t *spec = &plan->spec;
     const lc_program_t *program = &plan->forward;
-    lc_box_t own = lc_array_box(spec);
     for (int f = 0; f < spec->field_count; f++) {
-        comm_view_t view = lc_field_view(&spec->fields[f], &own, spec->geometry.ndim);
+        comm_view_t view = lc_halo_field_view(spec, f);
         size_t below = lc_reach_below(&view, &spec->fields[f]);
         loans->reaches[f] = (reach_t){below, view.bytes - below};
     }
     for (int r = 0; r < program->region_count; r++) {
-        lc_box_t box = lc_region_box(&spec->geometry, program->regions[r].faces);
         for (int f = 0; f < spec->field_count; f++)
-            loans->copies[index_of(plan, r, f)] =
-                lc_dense_view(&spec->fields[f], spec->parity, &box, spec->geometry.ndim);
+            loans->copies[index_of(plan, r, f)] = lc_halo_ghost_view(spec, f, program->regions[r].faces);
         loans->own_offer[r] = -1;
     }
     for (int o = program->offer_count - 1; o >= 0; o--) {
@@ -96,7 +93,7 @@ static void describe_views(lc_loans_t *loans)
             loans->acks[program->sections[offer->section].message].first_offer = o;
         for (int f = 0; f < spec->field_count; f++) {
             loan_t *loan = &loans->offered[index_of(plan, o, f)];
-            loan->view = lc_field_view(&spec->fields[f], &own, spec->geometry.ndim);
+            loan->view = lc_halo_field_view(spec, f);
             loan->offset = lc_narrow_view(&loan->view, offer->source, &offer->ghosts);
             loan->view.in_place = true;
         }

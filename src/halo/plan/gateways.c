@@ -71,8 +71,8 @@ static int survey_host(survey_t *survey, const lc_program_t *program)
         for (int r = 0; r < program->region_count; r++)
             for (int owns = 0; owns < 2; owns++) {
                 survey->next = (crossing_t){.region = r, .owner_is_near = owns};
-                COMM_TRY(
-                    lc_visit_pieces(&member, program->regions[r].faces, owns ? 0 : member.ndim, add_crossing, survey));
+                COMM_TRY(lc_visit_field_pieces(survey->spec, member.coords, program->regions[r].faces,
+                                               owns ? 0 : member.ndim, add_crossing, survey));
             }
     return COMM_OK;
 }

@@ -15,16 +15,16 @@ typedef struct {
 static bool crosses(const lc_geometry_t *geometry, const lc_piece_t *piece, int low, int high)
 {
     for (int d = low; d < high; d++)
-        if (piece->owner[d] != piece->receiver[d] || (geometry->loopback[d] && lc_region_side(piece->region, d)))
+        if (piece->owner[d] != piece->receiver[d] || (geometry->loopback[d] && lc_region_side(piece->outside, d)))
             return true;
     return false;
 }
 
 /* Whether a piece that stays on its rank can go from the field to the ghost in one step, at the start. */
-static bool needs_no_message(const finder_t *finder)
+static bool needs_no_message(const finder_t *finder, const lc_piece_t *piece)
 {
     const lc_halo_spec_t *spec = finder->spec;
-    for (int f = 0; f < spec->field_count; f++)
+    for (int f = 0; f < spec->field_count && piece->outside; f++)
         if (spec->fields[f].wire != COMM_WIRE_EXACT)
             return false;
     return !finder->reverse && !spec->send_buffers && !spec->defers_ghosts;
@@ -72,7 +72,7 @@ static int add_hop(const lc_piece_t *piece, void *arg)
 
     lc_hop_t hop = {.piece = *piece, .region = finder->region};
     hop.kind = finder->owner_side == finder->reverse ? LC_HOP_RECEIVE : LC_HOP_SEND;
-    if (stays && needs_no_message(finder)) {
+    if (stays && needs_no_message(finder, piece)) {
         if (!finder->owner_side)
             return COMM_OK;
         hop.kind = LC_HOP_LOCAL;
@@ -97,6 +97,10 @@ static int compare_pieces(const lc_hop_t *a, const lc_hop_t *b)
     int order = a->region - b->region;
     if (!order)
         order = compare_ints(a->piece.receiver, b->piece.receiver, COMM_MAX_DIMS);
+    if (!order)
+        order = compare_ints(a->piece.nodes, b->piece.nodes, COMM_MAX_DIMS);
+    if (!order)
+        order = compare_ints(a->piece.node, b->piece.node, COMM_MAX_DIMS);
     return order ? order : compare_ints(a->piece.ghosts.origin, b->piece.ghosts.origin, COMM_MAX_DIMS);
 }
 
@@ -147,8 +151,8 @@ int lc_hops_find(const lc_halo_spec_t *spec, const lc_program_t *program, bool r
         for (int end = 0; end < 2; end++) {
             finder_t finder = {spec, hops, reverse, .owner_side = end == 0, .low = low, .high = low + step};
             for (; finder.region < program->region_count; finder.region++)
-                COMM_TRY(lc_visit_pieces(&spec->geometry, program->regions[finder.region].faces,
-                                         finder.owner_side ? finder.low : finder.high, add_hop, &finder));
+                COMM_TRY(lc_visit_field_pieces(spec, spec->geometry.coords, program->regions[finder.region].faces,
+                                               finder.owner_side ? finder.low : finder.high, add_hop, &finder));
         }
     }
     if (spec->schedule == COMM_HOST_MERGED)

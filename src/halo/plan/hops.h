@@ -2,7 +2,7 @@
 #ifndef LC_HALO_HOPS_H
 #define LC_HALO_HOPS_H
 
-#include "halo/plan/program.h"
+#include "halo/plan/arrays.h"
 
 typedef enum { LC_HOP_RECEIVE, LC_HOP_SEND, LC_HOP_LOCAL } lc_hop_kind_t;
 

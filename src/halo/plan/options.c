@@ -2,7 +2,6 @@
 
 #include "bootstrap/agree.h"
 #include "box/geometry.h"
-#include "collective/describe.h"
 #include "message/deferred_delivery.h"
 
 #include <stdio.h>
@@ -10,7 +9,7 @@
 
 static const char call[] = "comm_halo_create";
 
-enum { MAX_EXTENT = 1 << 29, FIELD_TERMS = 7 };
+enum { FIELD_TERMS = 8 + COMM_MAX_DIMS };
 
 typedef struct {
     comm_t *comm;
@@ -85,38 +84,16 @@ static int check_numbers(const reader_t *reader, const comm_field_t *field, int 
     return COMM_OK;
 }
 
-/* Plans treat a complex number as two adjacent reals, and integers as raw bytes. */
-static comm_type_t number_type(comm_type_t type)
+static lc_field_use_t use_of(const reader_t *reader, int f)
 {
-    if (type == COMM_FLOAT || type == COMM_COMPLEX_FLOAT)
-        return COMM_FLOAT;
-    return type == COMM_DOUBLE || type == COMM_COMPLEX_DOUBLE ? COMM_DOUBLE : COMM_BYTE;
+    return (lc_field_use_t){reader->comm, call, f, reader->spec.geometry.ndim, reader->spec.parity};
 }
 
 static int check_field(const reader_t *reader, comm_field_t *field, int f)
 {
-    if (field->site_bytes == 0)
-        return refuse(reader, "site_bytes of field %d is 0", f);
-    COMM_TRY(check_range(reader, "type of field", f, field->type, COMM_BYTE, COMM_COMPLEX_DOUBLE));
-    if (field->site_bytes % lc_type_bytes(field->type))
-        return refuse(reader, "site_bytes of field %d is %zu, which isn't whole numbers of its type's %zu bytes", f,
-                      field->site_bytes, lc_type_bytes(field->type));
-    field->type = number_type(field->type);
-    COMM_TRY(check_range(reader, "wire of field", f, field->wire, COMM_WIRE_EXACT, COMM_WIRE_FIXED16));
-    COMM_TRY(check_range(reader, "storage of field", f, field->storage, COMM_LEXICAL, COMM_ONE_PARITY));
-    COMM_TRY(check_range(reader, "batch of field", f, field->batch, 0, MAX_EXTENT));
-    field->batch = field->batch ? field->batch : 1;
-    field->component_bytes = field->component_bytes ? field->component_bytes : field->site_bytes;
-    if (field->type == COMM_FLOAT && field->wire == COMM_WIRE_FLOAT)
-        field->wire = COMM_WIRE_EXACT;
-    if (field->site_bytes % field->component_bytes)
-        return refuse(reader, "component_bytes of field %d is %zu, which doesn't divide its site_bytes, %zu", f,
-                      field->component_bytes, field->site_bytes);
-    if (field->storage == COMM_ONE_PARITY && reader->spec.parity == COMM_BOTH_PARITIES)
-        return refuse(reader, "field %d holds one parity, but the plan's parity doesn't say which", f);
-    for (int d = field->storage == COMM_LEXICAL ? reader->spec.geometry.ndim : 1; d < COMM_MAX_DIMS; d++)
-        if (field->stride[d])
-            return refuse(reader, "stride[%d] of field %d is set, but its storage has no such stride", d, f);
+    lc_field_use_t use = use_of(reader, f);
+    COMM_TRY(lc_check_field(&use, field));
+    COMM_TRY(lc_check_vectors(&use, field, reader->spec.local));
     return check_numbers(reader, field, f);
 }
 
@@ -221,6 +198,8 @@ static int agree_on_plan(const reader_t *reader)
 
 static int agree_on_fields(const reader_t *reader)
 {
+    static const char *const simd_names[] = {"simd[0] of field", "simd[1] of field", "simd[2] of field",
+                                             "simd[3] of field", "simd[4] of field", "simd[5] of field"};
     lc_agreed_value_t terms[LC_MAX_AGREED_VALUES];
     int count = 0;
     for (int f = 0; f < reader->spec.field_count; f++) {
@@ -232,6 +211,9 @@ static int agree_on_fields(const reader_t *reader)
         terms[count++] = (lc_agreed_value_t){"storage of field", f, field->storage};
         terms[count++] = (lc_agreed_value_t){"batch of field", f, field->batch};
         terms[count++] = (lc_agreed_value_t){"ignores_phases of field", f, field->ignores_phases};
+        terms[count++] = (lc_agreed_value_t){"simd_run of field", f, field->simd_run};
+        for (int d = 0; d < COMM_MAX_DIMS; d++)
+            terms[count++] = (lc_agreed_value_t){simd_names[d], f, field->simd[d]};
         if (count + FIELD_TERMS > LC_MAX_AGREED_VALUES || f == reader->spec.field_count - 1) {
             COMM_TRY(lc_agree_on(reader->comm, call, COMM_OK, terms, count));
             count = 0;
@@ -260,43 +242,54 @@ static int check_lattice(const reader_t *reader)
     return by_parity ? lc_check_parity_is_periodic(reader->comm, call, &spec->geometry) : COMM_OK;
 }
 
-/* Refuses strides that leave too little room for the sites. It checks the whole array, and then one member of the
- * batch, one parity and one component, because padding in an outer axis could hide an overlap in an inner one. */
-static int check_overlap(const reader_t *reader, int f, const lc_box_t *box)
+typedef struct {
+    const lc_halo_spec_t *spec;
+    const comm_field_t *field;
+} border_t;
+
+/* A table may leave out the corners of a border that the plan doesn't fill, and what lies beyond an open edge. */
+static bool is_used(const int *vector, const void *arg)
 {
-    static const char *const parts[] = {"", "one member of the batch in ", "one parity of ", "one component of "};
-    comm_field_t part = reader->spec.fields[f];
-    int ndim = reader->spec.geometry.ndim;
-    size_t sites = 1;
-    for (int d = 0; d < ndim; d++)
-        sites *= (size_t)box->extent[d];
-    for (int peeled = 0; peeled < 4; peeled++) {
-        if (peeled == 1)
-            part.batch = 1;
-        else if (peeled == 2 && part.storage == COMM_EVEN_ODD)
-            part.storage = COMM_ONE_PARITY;
-        else if (peeled == 3)
-            part.site_bytes = part.component_bytes;
-        size_t bytes = lc_field_view(&part, box, ndim).bytes;
-        size_t least = (part.storage == COMM_ONE_PARITY ? sites / 2 : sites) * part.site_bytes * (size_t)part.batch;
-        if (bytes < least)
-            return refuse(reader,
-                          "sites of %sfield %d overlap: its strides, which are in bytes, span %zu, and it needs %zu",
-                          parts[peeled], f, bytes, least);
+    const border_t *border = arg;
+    const lc_halo_spec_t *spec = border->spec;
+    unsigned region = 0;
+    for (int d = 0; d < spec->geometry.ndim; d++) {
+        int lanes = lc_simd_extent(border->field, d), global = spec->origin[d] + vector[d] * lanes;
+        if (vector[d] < 0 || vector[d] >= spec->local[d] / lanes)
+            region |= COMM_FACE(d, vector[d] < 0 ? -1 : +1);
+        if (spec->geometry.boundary[d].open && border->field->simd[d] <= 1 &&
+            (global < 0 || global >= spec->lattice[d]))
+            return false;
     }
+    return region == 0 || lc_region_exists(&spec->geometry, region);
+}
+
+static int copy_table(reader_t *reader, int f, const lc_box_t *box)
+{
+    lc_halo_spec_t *spec = &reader->spec;
+    size_t bytes = sizeof(int);
+    for (int d = 0; d < spec->geometry.ndim; d++)
+        bytes *= (size_t)box->extent[d];
+    spec->tables = spec->tables ? spec->tables : (int **)calloc((size_t)spec->field_count, sizeof(int *));
+    if (!spec->tables || !(spec->tables[f] = malloc(bytes)))
+        return lc_out_of_memory(reader->comm, call);
+    spec->fields[f].places = memcpy(spec->tables[f], spec->fields[f].places, bytes);
     return COMM_OK;
 }
 
-static int check_size(const reader_t *reader, int f)
+static int check_array(reader_t *reader, int f)
 {
-    const comm_field_t *field = &reader->spec.fields[f];
-    int ndim = reader->spec.geometry.ndim;
-    lc_box_t padded = lc_padded_box(&reader->spec.geometry), box = lc_array_box(&reader->spec);
-    size_t bytes = lc_field_view(field, &box, ndim).bytes;
-    if (bytes == SIZE_MAX || lc_dense_view(field, COMM_BOTH_PARITIES, &padded, ndim).bytes == SIZE_MAX)
+    const lc_halo_spec_t *spec = &reader->spec;
+    comm_field_t *field = &spec->fields[f];
+    lc_field_use_t use = use_of(reader, f);
+    lc_box_t padded = lc_padded_box(&spec->geometry), box = lc_array_box(spec, f);
+    padded = lc_vector_box(field, spec->local, &padded, use.ndim);
+    if (lc_vector_view(field, COMM_BOTH_PARITIES, &padded, use.ndim).bytes == SIZE_MAX)
         return refuse(reader, "the size of field %d, at %zu bytes per site, overflows the limit of 2^48 bytes", f,
                       field->site_bytes);
-    return check_overlap(reader, f, &box);
+    COMM_TRY(lc_check_array(&use, field, &box, spec->ghosts == COMM_GHOSTS_BORDER ? is_used : NULL,
+                            &(border_t){spec, field}));
+    return field->places ? copy_table(reader, f, &box) : COMM_OK;
 }
 
 static void choose_ghosts(const comm_t *comm, lc_halo_spec_t *spec)
@@ -322,7 +315,7 @@ static int read_all(reader_t *reader, const comm_halo_options_t *given, int stat
     COMM_TRY(find_cuts(reader));
     status = check_lattice(reader);
     for (int f = 0; f < reader->spec.field_count && status == COMM_OK; f++)
-        status = check_size(reader, f);
+        status = check_array(reader, f);
     choose_ghosts(reader->comm, &reader->spec);
     return lc_agree(reader->comm, call, status);
 }
@@ -337,6 +330,9 @@ int lc_halo_read_options(comm_grid_t *grid, const comm_halo_options_t *given, in
 
 void lc_halo_spec_free(lc_halo_spec_t *spec)
 {
+    for (int f = 0; spec->tables && f < spec->field_count; f++)
+        free(spec->tables[f]);
+    free((void *)spec->tables);
     free(spec->fields);
     free(spec->cuts);
 }

@@ -2,7 +2,7 @@
 #ifndef LC_HALO_OPTIONS_H
 #define LC_HALO_OPTIONS_H
 
-#include "halo/plan/program.h"
+#include "halo/plan/arrays.h"
 
 /* Collective. Fails on all ranks if the options are wrong on any, or if `status` is a failure on any. A schedule that
  * the user left open stays COMM_ANY_SCHEDULE. Free the spec even after a failure. */

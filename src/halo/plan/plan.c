@@ -18,16 +18,25 @@ const char *lc_region_name(unsigned region, char name[LC_REGION_NAME_BYTES])
     return name;
 }
 
-/* Lays out one dense array of `box` for each field, and places them `used` bytes into `memory` if that is given.
- * Returns the bytes that they take. */
-static size_t place_arrays(lc_halo_plan_t *plan, int index, const lc_box_t *box, bool may_move, char *memory,
-                           size_t used)
+static size_t array_bytes(const lc_halo_plan_t *plan, int index, int field)
+{
+    const lc_halo_spec_t *spec = &plan->spec;
+    const lc_program_t *program = &plan->forward;
+    if (index < program->region_count)
+        return lc_halo_ghost_view(spec, field, program->regions[index].faces).bytes;
+    const lc_box_t *sent = lc_sent_vectors(program, index - program->region_count, field);
+    return sent->extent[0] ? lc_vector_view(&spec->fields[field], spec->parity, sent, spec->geometry.ndim).bytes : 0;
+}
+
+/* Lays out one dense array for each field, and places them `used` bytes into `memory` if that is given. Returns the
+ * bytes that they take. `index` is an index into `own`. */
+static size_t place_arrays(lc_halo_plan_t *plan, int index, bool may_move, char *memory, size_t used)
 {
     const lc_halo_spec_t *spec = &plan->spec;
     size_t bytes = 0;
     for (int f = 0; f < spec->field_count; f++) {
         plan->field_offsets[lc_ghost_buffer(&plan->forward, index, f)] = bytes;
-        bytes += lc_align_line(lc_dense_view(&spec->fields[f], spec->parity, box, spec->geometry.ndim).bytes);
+        bytes += lc_align_line(array_bytes(plan, index, f));
     }
     bool alternates = may_move && spec->defers_ghosts;
     if (memory) {
@@ -44,15 +53,13 @@ size_t lc_halo_place_buffers(lc_halo_plan_t *plan, char *memory)
     size_t used = 0;
     for (int r = 0; r < count; r++) {
         const lc_region_t *region = &plan->forward.regions[r];
-        lc_box_t box = lc_region_box(&spec->geometry, region->faces);
         /* Ghosts that are part of a message need memory too, for when their region isn't selected. */
         if (region->receives && (spec->ghosts == COMM_GHOSTS_ALTERNATING || spec->ghosts == COMM_GHOSTS_FIXED))
-            used +=
-                place_arrays(plan, r, &box, spec->ghosts == COMM_GHOSTS_ALTERNATING && region->is_whole, memory, used);
+            used += place_arrays(plan, r, spec->ghosts == COMM_GHOSTS_ALTERNATING && region->is_whole, memory, used);
         if (region->send_buffers.section >= 0)
-            place_arrays(plan, count + r, &region->sent, false, NULL, 0);
+            place_arrays(plan, count + r, false, NULL, 0);
         else if (region->sends && spec->send_buffers)
-            used += place_arrays(plan, count + r, &region->sent, spec->moves_send_buffers, memory, used);
+            used += place_arrays(plan, count + r, spec->moves_send_buffers, memory, used);
     }
     return used;
 }

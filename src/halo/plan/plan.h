@@ -3,7 +3,7 @@
 #ifndef LC_HALO_PLAN_H
 #define LC_HALO_PLAN_H
 
-#include "halo/plan/program.h"
+#include "halo/plan/arrays.h"
 #include "lane/lanes.h"
 
 /* The plan's own memory for the ghosts, or the send buffers, of all fields in one region. */

@@ -10,11 +10,6 @@ typedef struct {
     bool reverse;
 } builder_t;
 
-lc_box_t lc_array_box(const lc_halo_spec_t *spec)
-{
-    return spec->ghosts == COMM_GHOSTS_BORDER ? lc_padded_box(&spec->geometry) : lc_region_box(&spec->geometry, 0);
-}
-
 static int list_regions(const lc_geometry_t *geometry, lc_program_t *program)
 {
     int capacity = 0;
@@ -31,9 +26,15 @@ static int list_regions(const lc_geometry_t *geometry, lc_program_t *program)
     return COMM_OK;
 }
 
+static bool carries(const lc_halo_spec_t *spec, const lc_hop_t *hop, int field)
+{
+    return lc_piece_has_field(&hop->piece, &spec->fields[field]);
+}
+
 static comm_view_t wire_view(const lc_halo_spec_t *spec, const lc_hop_t *hop, int field)
 {
-    return lc_wire_view(&spec->fields[field], spec->parity, &hop->piece.ghosts, spec->geometry.ndim);
+    comm_field_t travelling = lc_field_in_message(spec, field, &hop->piece);
+    return lc_vector_wire_view(&travelling, spec->parity, &hop->piece.ghosts, spec->geometry.ndim);
 }
 
 static void open_message(lc_program_t *program, const lc_hop_t *hop)
@@ -68,6 +69,8 @@ static int lay_out_messages(builder_t *builder)
             program->messages[program->message_count - 1].sections.count++;
         }
         for (int f = 0; f < builder->spec->field_count; f++) {
+            if (!carries(builder->spec, hop, f))
+                continue;
             size_t bytes = wire_view(builder->spec, hop, f).bytes;
             if ((total += (double)bytes) >= LC_MAX_ARRAY_BYTES)
                 return COMM_ERR_MEMORY;
@@ -80,28 +83,67 @@ static int lay_out_messages(builder_t *builder)
     return COMM_OK;
 }
 
-static void include_source(const lc_geometry_t *geometry, lc_region_t *region, const lc_piece_t *piece)
+static void widen_box(lc_box_t *box, const lc_box_t *other, int ndim)
 {
-    lc_box_t *box = &region->sent;
-    for (int d = 0; d < geometry->ndim; d++) {
-        int low = piece->source[d], high = low + piece->ghosts.extent[d];
-        if (region->sends && box->origin[d] + box->extent[d] > high)
+    for (int d = 0; d < ndim; d++) {
+        int low = other->origin[d], high = low + other->extent[d];
+        if (box->extent[d] && box->origin[d] + box->extent[d] > high)
             high = box->origin[d] + box->extent[d];
-        if (region->sends && box->origin[d] < low)
+        if (box->extent[d] && box->origin[d] < low)
             low = box->origin[d];
         box->origin[d] = low;
         box->extent[d] = high - low;
     }
-    box->parity = lc_parity_at(geometry, box->origin);
-    region->sends = true;
 }
 
-static int64_t count_sites(const lc_box_t *box, int ndim)
+static void include_source(const builder_t *builder, const lc_hop_t *hop)
 {
-    int64_t sites = 1;
-    for (int d = 0; d < ndim; d++)
-        sites *= box->extent[d];
+    const lc_halo_spec_t *spec = builder->spec;
+    lc_box_t sites = hop->piece.ghosts;
+    memcpy(sites.origin, hop->piece.source, sizeof sites.origin);
+    for (int f = 0; f < spec->field_count && spec->send_buffers; f++) {
+        if (!carries(spec, hop, f))
+            continue;
+        lc_box_t *sent = lc_sent_vectors(builder->program, hop->region, f);
+        lc_box_t vectors = lc_vector_box(&spec->fields[f], spec->local, &sites, spec->geometry.ndim);
+        widen_box(sent, &vectors, spec->geometry.ndim);
+        sent->parity = lc_parity_at(&spec->geometry, sent->origin);
+    }
+    builder->program->regions[hop->region].sends = true;
+}
+
+/* These two count a site once for each field and virtual node that has it as a ghost. */
+static double count_sites(const lc_halo_spec_t *spec, const lc_hop_t *hop)
+{
+    double sites = 0;
+    for (int f = 0; f < spec->field_count; f++)
+        sites += carries(spec, hop, f);
+    for (int d = 0; d < spec->geometry.ndim; d++)
+        sites *= hop->piece.ghosts.extent[d];
     return sites;
+}
+
+static double count_ghosts(const lc_halo_spec_t *spec, const lc_box_t *box, unsigned region)
+{
+    double total = 0;
+    for (int f = 0; f < spec->field_count; f++) {
+        double sites = 1;
+        for (int d = 0; d < spec->geometry.ndim; d++)
+            sites *= box->extent[d] * (lc_region_side(region, d) ? lc_virtual_nodes(&spec->fields[f], d) : 1);
+        total += sites;
+    }
+    return total;
+}
+
+/* A shifted boundary sends sites to other SIMD lanes than those that they leave. */
+static bool shifts_vectors(const lc_halo_spec_t *spec)
+{
+    bool shifts = false, has_vectors = false;
+    for (int d = 0; d < spec->geometry.ndim; d++)
+        shifts = shifts || lc_boundary_shifts(&spec->geometry.boundary[d]);
+    for (int f = 0; f < spec->field_count; f++)
+        has_vectors = has_vectors || lc_simd_lanes(&spec->fields[f]) > 1;
+    return shifts && has_vectors;
 }
 
 /* Finds the ghosts and send buffers that need no memory of their own. One that is a single piece, with no wire format,
@@ -109,7 +151,7 @@ static int64_t count_sites(const lc_box_t *box, int ndim)
 static void find_aliases(builder_t *builder)
 {
     const lc_halo_spec_t *spec = builder->spec;
-    int64_t owned_sites[LC_MAX_REGIONS] = {0};
+    double owned_sites[LC_MAX_REGIONS] = {0};
     bool exact = true;
     for (int f = 0; f < spec->field_count; f++)
         exact = exact && spec->fields[f].wire == COMM_WIRE_EXACT;
@@ -118,17 +160,20 @@ static void find_aliases(builder_t *builder)
         lc_region_t *region = &builder->program->regions[hop->region];
         lc_alias_t here = {hop->section, hop->offset};
         if (hop->terminal && hop->kind != LC_HOP_RECEIVE) {
-            bool may_alias = exact && spec->moves_send_buffers && !spec->defers_ghosts && !region->sends;
+            bool may_alias = exact && spec->moves_send_buffers && !spec->defers_ghosts && !region->sends &&
+                             lc_region_keeps_vectors(spec, region->faces) && !shifts_vectors(spec);
             region->send_buffers = may_alias ? here : (lc_alias_t){-1, 0};
-            include_source(&spec->geometry, region, &hop->piece);
+            include_source(builder, hop);
         }
         if (hop->terminal && hop->kind != LC_HOP_SEND) {
             lc_box_t whole = lc_region_box(&spec->geometry, region->faces);
             region->receives = true;
-            owned_sites[hop->region] += count_sites(&hop->piece.ghosts, spec->geometry.ndim);
-            region->is_whole = owned_sites[hop->region] == count_sites(&whole, spec->geometry.ndim);
+            owned_sites[hop->region] += count_sites(spec, hop);
+            region->is_whole = owned_sites[hop->region] == count_ghosts(spec, &whole, region->faces);
             if (exact && spec->ghosts == COMM_GHOSTS_ALTERNATING && !spec->defers_ghosts &&
-                hop->kind == LC_HOP_RECEIVE && memcmp(whole.extent, hop->piece.ghosts.extent, sizeof whole.extent) == 0)
+                hop->kind == LC_HOP_RECEIVE &&
+                memcmp(whole.extent, hop->piece.ghosts.extent, sizeof whole.extent) == 0 &&
+                lc_region_keeps_vectors(spec, region->faces))
                 region->ghosts = here;
         }
     }
@@ -141,6 +186,8 @@ static const char *obstacle_to_lending(const lc_halo_spec_t *spec, const lc_hop_
     for (int f = 0; f < spec->field_count; f++) {
         if (spec->fields[f].wire != COMM_WIRE_EXACT)
             return "a field has a wire format";
+        if (lc_simd_lanes(&spec->fields[f]) || spec->fields[f].places)
+            return "a field holds vectors or has a table of places";
         if (!spec->fields[f].ignores_phases && (piece->phase[0] != 1 || piece->phase[1] != 0))
             return "the boundary has a phase";
     }
@@ -180,31 +227,26 @@ static int find_loans(builder_t *builder)
     return COMM_OK;
 }
 
-static lc_box_place_t place_in_field(const lc_halo_spec_t *spec, int field, const int *at)
-{
-    lc_box_t box = lc_array_box(spec);
-    return (lc_box_place_t){lc_field_view(&spec->fields[field], &box, spec->geometry.ndim), .buffer = field, .at = at};
-}
-
 static lc_box_place_t place_of_ghosts(const builder_t *builder, const lc_hop_t *hop, int field)
 {
     const lc_halo_spec_t *spec = builder->spec;
-    if (spec->ghosts == COMM_GHOSTS_BORDER)
-        return place_in_field(spec, field, hop->piece.ghosts.origin);
-    lc_box_t box = lc_region_box(&spec->geometry, hop->piece.region);
-    return (lc_box_place_t){lc_dense_view(&spec->fields[field], spec->parity, &box, spec->geometry.ndim),
-                            .buffer = lc_ghost_buffer(builder->program, hop->region, field),
-                            .at = hop->piece.ghosts.origin};
+    bool in_border = spec->ghosts == COMM_GHOSTS_BORDER;
+    return (lc_box_place_t){in_border ? lc_halo_field_view(spec, field)
+                                      : lc_halo_ghost_view(spec, field, hop->piece.region),
+                            .buffer = in_border ? field : lc_ghost_buffer(builder->program, hop->region, field),
+                            .at = hop->piece.ghosts.origin, .local = spec->local, .node = hop->piece.node};
 }
 
 static lc_box_place_t place_of_sites(const builder_t *builder, const lc_hop_t *hop, int field)
 {
     const lc_halo_spec_t *spec = builder->spec;
     if (!spec->send_buffers)
-        return place_in_field(spec, field, hop->piece.source);
-    const lc_box_t *box = &builder->program->regions[hop->region].sent;
-    return (lc_box_place_t){lc_dense_view(&spec->fields[field], spec->parity, box, spec->geometry.ndim),
-                            .buffer = lc_send_buffer(builder->program, hop->region, field), .at = hop->piece.source};
+        return (lc_box_place_t){lc_halo_field_view(spec, field), .buffer = field, .at = hop->piece.source,
+                                .local = spec->local};
+    const lc_box_t *box = lc_sent_vectors(builder->program, hop->region, field);
+    return (lc_box_place_t){lc_vector_view(&spec->fields[field], spec->parity, box, spec->geometry.ndim),
+                            .buffer = lc_send_buffer(builder->program, hop->region, field), .at = hop->piece.source,
+                            .local = spec->local};
 }
 
 /* Adds the jobs that pack a piece where it starts, with its phase, or that unpack it where it ends. */
@@ -215,10 +257,18 @@ static int add_moves(builder_t *builder, const lc_hop_t *hop)
     bool aliased = !ends && builder->program->regions[hop->region].send_buffers.section >= 0;
     size_t offset = hop->offset;
     for (int f = 0; f < spec->field_count; f++) {
-        lc_box_place_t wire = {wire_view(spec, hop, f), lc_section_buffer(builder->program, hop->section), offset,
-                               hop->piece.ghosts.origin, true};
+        if (!carries(spec, hop, f))
+            continue;
+        comm_field_t field = spec->fields[f], travelling = lc_field_in_message(spec, f, &hop->piece);
+        field.wire = travelling.wire;
+        lc_box_place_t wire = {wire_view(spec, hop, f),
+                               lc_section_buffer(builder->program, hop->section),
+                               offset,
+                               hop->piece.ghosts.origin,
+                               true,
+                               .layout = &travelling};
         offset += lc_align_line(wire.view.bytes);
-        lc_move_t move = {&spec->fields[f], spec->parity, hop->piece.ghosts.extent, wire, wire, {1, 0}, false};
+        lc_move_t move = {&field, spec->parity, hop->piece.ghosts.extent, wire, wire, {1, 0}, false};
         if (starts && !spec->fields[f].ignores_phases) {
             move.phase[0] = hop->piece.phase[0];
             move.phase[1] = builder->reverse ? -hop->piece.phase[1] : hop->piece.phase[1];
@@ -291,7 +341,7 @@ static const lc_job_t *whole_row(const lc_program_t *program, const lc_section_t
         job->loops == 1 && job->to.stride[0] == job->run && (size_t)(job->run * job->extent[0]) == section->bytes;
     /* A forwarded piece lies in an inbox, which an abandoned plan couldn't keep for as long as the backend needs it. */
     bool is_forwarded = job->from.buffer >= lc_section_buffer(program, 0);
-    return job->from.format == LC_BYTES && fills && !is_forwarded ? job : NULL;
+    return job->from.format == LC_BYTES && !job->is_sparse && fills && !is_forwarded ? job : NULL;
 }
 
 void lc_program_select(lc_program_t *program, unsigned faces)
@@ -317,6 +367,11 @@ static int build(builder_t *builder)
     COMM_TRY(list_regions(&builder->spec->geometry, program));
     COMM_TRY(lc_hops_find(builder->spec, program, builder->reverse, &builder->hops));
     COMM_TRY(lay_out_messages(builder));
+    if (builder->spec->send_buffers) {
+        program->sent = calloc((size_t)(program->region_count * program->field_count), sizeof *program->sent);
+        if (!program->sent)
+            return COMM_ERR_MEMORY;
+    }
     if (!builder->reverse)
         find_aliases(builder);
     if (builder->spec->in_place)
@@ -343,5 +398,6 @@ void lc_program_free(lc_program_t *program)
     free(program->messages);
     free(program->sections);
     free(program->offers);
-    free(program->list.jobs);
+    free(program->sent);
+    lc_free_jobs(&program->list);
 }

@@ -35,7 +35,8 @@ typedef struct {
     bool moves_send_buffers; /* they may change their address from one exchange to the next */
     comm_way_t ways[COMM_MAX_DIMS];
     int origin[COMM_MAX_DIMS], local[COMM_MAX_DIMS], lattice[COMM_MAX_DIMS];
-    int *cuts; /* the memory that geometry.cuts points into */
+    int *cuts;    /* the memory that geometry.cuts points into */
+    int **tables; /* by field: the copies that their `places` point to; NULL if none has a table */
     char label[96];
 } lc_halo_spec_t;
 
@@ -85,7 +86,6 @@ typedef struct {
     bool receives; /* some of this rank's ghosts in the region have an owner */
     bool is_whole; /* all of them have */
     bool sends;    /* this rank owns some rank's ghosts in the region */
-    lc_box_t sent; /* the bounding box of those sites */
     lc_alias_t ghosts, send_buffers;
     int first_arrival;      /* the first of the sections that the region waits for, or -1 */
     lc_span_t local;        /* jobs that copy within this rank, at the start */
@@ -98,6 +98,7 @@ typedef struct {
     lc_halo_message_t *messages; /* receives, then sends, each sorted by stage */
     lc_section_t *sections;
     lc_job_list_t list;
+    lc_box_t *sent; /* by region and field, if there are send buffers: the bounding box of the vectors that are sent */
     lc_offer_t *offers; /* only in place: sorted by message, and those to this rank itself come last */
     int offer_count, field_count, region_count, receive_count, message_count, section_count;
     int local_count; /* of the pieces that are copied within this rank */
@@ -139,7 +140,9 @@ void lc_program_free(lc_program_t *program);
 /* Lays the messages out anew, with only the sections of the regions within `faces`. */
 void lc_program_select(lc_program_t *program, unsigned faces);
 
-/* The box of sites that each field's array holds. */
-lc_box_t lc_array_box(const lc_halo_spec_t *spec);
+static inline lc_box_t *lc_sent_vectors(const lc_program_t *program, int region, int field)
+{
+    return &program->sent[region * program->field_count + field];
+}
 
 #endif

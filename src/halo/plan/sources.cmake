@@ -1,2 +1,2 @@
 comm_sources(
-  forecast.c gateways.c hops.c options.c plan.c program.c)
+  arrays.c forecast.c gateways.c hops.c options.c plan.c program.c)

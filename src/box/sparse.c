@@ -1,0 +1,167 @@
+#include "box/sparse.h"
+
+#include "base/copy.h"
+
+#ifdef __x86_64__
+#include <immintrin.h>
+
+/* With two virtual nodes along a dimension, a face is every second run of each vector. These loops take a cache line
+ * at a time. Masks keep them off the runs in between, which another thread may be writing. They return how many runs
+ * they have copied. */
+#define AVX512 __attribute__((target("avx512f")))
+
+/* One end of such a copy. Its window starts a run early if that aligns it. */
+typedef struct {
+    char *window;
+    int skew; /* in words of 4 bytes */
+    __mmask16 mask;
+} alternate_t;
+
+static inline alternate_t every_second_run(const char *first, int run)
+{
+    int skew = (int)((uintptr_t)first & (uintptr_t)run);
+    unsigned mask = run == 4 ? 0x5555 : run == 8 ? 0x3333 : run == 16 ? 0x0f0f : 0x00ff;
+    return (alternate_t){(char *)((uintptr_t)first - (uintptr_t)skew), skew / 4, (__mmask16)(mask << skew / 4)};
+}
+
+AVX512 static inline __m512i word_numbers(void)
+{
+    return _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+}
+
+AVX512 static int64_t extract(char *to, const char *from, int run, int64_t count, bool streams)
+{
+    alternate_t source = every_second_run(from, run);
+    __m512i words = word_numbers(), starts = _mm512_andnot_si512(_mm512_set1_epi32(run / 4 - 1), words);
+    __m512i order = _mm512_add_epi32(_mm512_add_epi32(words, starts), _mm512_set1_epi32(source.skew));
+    int64_t lines = count * run / 64;
+    streams = streams && (uintptr_t)to % 64 == 0;
+    for (int64_t i = 0; i < lines; i++) {
+        __m512i low = _mm512_maskz_loadu_epi32(source.mask, source.window + 128 * i);
+        __m512i high = _mm512_maskz_loadu_epi32(source.mask, source.window + 128 * i + 64);
+        __m512i line = _mm512_permutex2var_epi32(low, order, high);
+        if (streams)
+            _mm512_stream_si512((void *)(to + 64 * i), line);
+        else
+            _mm512_storeu_si512(to + 64 * i, line);
+    }
+    return lines * (64 >> __builtin_ctz((unsigned)run));
+}
+
+AVX512 static int64_t insert(char *to, const char *from, int run, int64_t count)
+{
+    alternate_t target = every_second_run(to, run);
+    int64_t lines = count * run / 64;
+    __m512i words = word_numbers(), within = _mm512_set1_epi32(run / 4 - 1);
+    __m512i low =
+        _mm512_or_si512(_mm512_andnot_si512(within, _mm512_srli_epi32(words, 1)), _mm512_and_si512(within, words));
+    __m512i high = _mm512_add_epi32(low, _mm512_set1_epi32(8));
+    for (int64_t i = 0; i < lines; i++) {
+        __m512i line = _mm512_loadu_si512(from + 64 * i);
+        _mm512_mask_storeu_epi32(target.window + 128 * i, target.mask, _mm512_permutexvar_epi32(low, line));
+        _mm512_mask_storeu_epi32(target.window + 128 * i + 64, target.mask, _mm512_permutexvar_epi32(high, line));
+    }
+    return lines * (64 >> __builtin_ctz((unsigned)run));
+}
+
+AVX512 static int64_t permute(char *to, const char *from, int run, int64_t count)
+{
+    alternate_t target = every_second_run(to, run), source = every_second_run(from, run);
+    __m512i order = _mm512_xor_si512(word_numbers(), _mm512_set1_epi32(target.skew ^ source.skew));
+    int64_t lines = count * run / 32;
+    for (int64_t i = 0; i < lines; i++) {
+        __m512i line = _mm512_maskz_loadu_epi32(source.mask, source.window + 64 * i);
+        _mm512_mask_storeu_epi32(target.window + 64 * i, target.mask, _mm512_permutexvar_epi32(order, line));
+    }
+    return lines * (32 >> __builtin_ctz((unsigned)run));
+}
+
+static int64_t copy_by_lines(const lc_job_t *job, char *to, const char *from, lc_store_kind_t stores)
+{
+    int64_t run = job->run, to_stride = job->to.stride[0], from_stride = job->from.stride[0];
+    if (run < 4 || run > 32 || run & (run - 1) || !__builtin_cpu_supports("avx512f"))
+        return 0;
+    if (to_stride == run && from_stride == 2 * run)
+        return extract(to, from, (int)run, job->extent[0], stores == LC_STORE_STREAMING);
+    if (to_stride == 2 * run && from_stride == run)
+        return insert(to, from, (int)run, job->extent[0]);
+    return to_stride == 2 * run && from_stride == 2 * run ? permute(to, from, (int)run, job->extent[0]) : 0;
+}
+#else
+static int64_t copy_by_lines(const lc_job_t *job, char *to, const char *from, lc_store_kind_t stores)
+{
+    (void)job, (void)to, (void)from, (void)stores;
+    return 0;
+}
+#endif
+
+/* `run` is a constant, so each copy is one or two moves. */
+LC_JOB_FUNCTION void copy_runs(const lc_job_t *job, char *to, const char *from, int64_t first, size_t run)
+{
+    const int64_t to_stride = job->to.stride[0], from_stride = job->from.stride[0], count = job->extent[0];
+#pragma GCC unroll 4
+    for (int64_t i = first; i < count; i++)
+        memcpy(to + i * to_stride, from + i * from_stride, run);
+}
+
+void lc_copy_simd_lanes(const lc_job_t *job, char *to, const char *from, lc_store_kind_t stores)
+{
+    int64_t done = copy_by_lines(job, to, from, stores);
+    if (done == job->extent[0])
+        return;
+    if (job->run == 4)
+        copy_runs(job, to, from, done, 4);
+    else if (job->run == 8)
+        copy_runs(job, to, from, done, 8);
+    else if (job->run == 16)
+        copy_runs(job, to, from, done, 16);
+    else if (job->run == 32)
+        copy_runs(job, to, from, done, 32);
+    else
+        lc_copy_blocks(to, job->to.stride[0], from, job->from.stride[0], (size_t)job->run, (size_t)job->extent[0]);
+}
+
+/* Hardware prefetchers can't follow a list. */
+static inline void fetch_ahead(const lc_job_t *job, const char *from, int64_t i)
+{
+    enum { RUNS_AHEAD = 12 };
+    if (i + RUNS_AHEAD >= job->extent[0])
+        return;
+    __builtin_prefetch(from + job->list[i + RUNS_AHEAD].from);
+    __builtin_prefetch(from + job->list[i + RUNS_AHEAD].from + job->run - 1);
+}
+
+/* Copies runs of `unit` bytes or more in pieces of that constant size. The last piece may overlap the one before. */
+LC_JOB_FUNCTION void copy_listed_by(const lc_job_t *shared, char *to, const char *from, int64_t unit)
+{
+    const lc_job_t job = *shared; /* which the stores can't change */
+    for (int64_t i = 0; i < job.extent[0]; i++) {
+        char *target = to + job.list[i].to;
+        const char *source = from + job.list[i].from;
+        fetch_ahead(&job, from, i);
+        for (int64_t at = 0; at < job.run - unit; at += unit)
+            memcpy(target + at, source + at, (size_t)unit);
+        memcpy(target + job.run - unit, source + job.run - unit, (size_t)unit);
+    }
+}
+
+void lc_copy_listed(const lc_job_t *job, char *to, const char *from, lc_store_kind_t stores)
+{
+    /* Streaming pays only if whole lines are written, one run after the other. */
+    int64_t last = job->extent[0] - 1;
+    if (stores == LC_STORE_STREAMING && job->list[last].to - job->list[0].to == last * job->run) {
+        const lc_peer_copy_t copy = {.kind = stores};
+        for (int64_t i = 0; i <= last; i++) {
+            fetch_ahead(job, from, i);
+            lc_peer_copy_blocks(&copy, to + job->list[i].to, from + job->list[i].from, 0, (size_t)job->run, 1);
+        }
+    } else if (job->run >= 48) {
+        copy_listed_by(job, to, from, 48);
+    } else if (job->run >= 16) {
+        copy_listed_by(job, to, from, 16);
+    } else if (job->run >= 4) {
+        copy_listed_by(job, to, from, 4);
+    } else {
+        copy_listed_by(job, to, from, 1);
+    }
+}

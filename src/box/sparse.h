@@ -1,0 +1,12 @@
+/* The host's copy loops for jobs whose runs are a few SIMD lanes, or lie where a list says. */
+#ifndef LC_BOX_SPARSE_H
+#define LC_BOX_SPARSE_H
+
+#include "base/peer_copy.h"
+#include "box/job.h"
+
+/* Each copies loop 0 of a job in the format LC_BYTES. The second is for a job whose loop 0 is listed. */
+void lc_copy_simd_lanes(const lc_job_t *job, char *to, const char *from, lc_store_kind_t stores);
+void lc_copy_listed(const lc_job_t *job, char *to, const char *from, lc_store_kind_t stores);
+
+#endif
