@@ -82,8 +82,24 @@ void native_exchange(native_traffic_t traffic, void (*meanwhile)(comm_t *comm, i
     }
 }
 
+static void count_warning(const char *line, void *count)
+{
+    *(int *)count += strstr(line, "can't tell its level") != NULL;
+}
+
+/* This program started QMP, so latcomm doesn't know its thread level. */
+static void multithreaded_gets_one_warning(void)
+{
+    comm_t *comm = NULL;
+    int warnings = 0;
+    OK(native_adopt_all(&COMM_OPTIONS(.multithreaded = true, .log = count_warning, .log_arg = &warnings), &comm));
+    CHECK(warnings == (comm_rank(comm) == 0), "%d warnings", warnings);
+    OK(comm_finalize(comm));
+}
+
 void native_check_extras(void)
 {
+    multithreaded_gets_one_warning();
     comm_t *comm = NULL;
     comm_grid_t *grid;
     OK(native_adopt_all(NULL, &comm));
