@@ -83,6 +83,7 @@ if(BUILD_TESTING)
 endif()
 
 if(COMM_PROGRAMS OR BUILD_TESTING)
+  include(cmake/OpenMP.cmake)
   add_executable(first examples/first.c)
   target_link_libraries(first PRIVATE latcomm::latcomm)
   add_subdirectory(tools)

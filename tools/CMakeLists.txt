@@ -12,6 +12,12 @@ target_compile_definitions(latcomm_command PRIVATE
 target_link_libraries(latcomm_command PRIVATE latcomm::latcomm latcomm_arguments)
 add_subdirectory(trace)
 
+if(COMM_OPENMP)
+  target_sources(latcomm_command PRIVATE bench/threads.c)
+  target_compile_definitions(latcomm_command PRIVATE BENCH_OPENMP)
+  target_link_libraries(latcomm_command PRIVATE ${COMM_OPENMP})
+endif()
+
 if(COMM_HAS_DEVICE)
   comm_add_kernels(kernels bench/device_kernels.cu)
   target_sources(latcomm_command PRIVATE bench/device.c bench/device_exact.c ${kernels})

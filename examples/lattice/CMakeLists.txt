@@ -10,8 +10,9 @@ target_compile_options(lattice_serial PUBLIC $<$<COMPILE_LANGUAGE:C>:-Wno-psabi>
 
 # All but the vectorised kernels, which a test builds a second time as plain scalars.
 add_library(lattice_common STATIC
-  checksum.c gauge.c gauge_read.c gauge_write.c geometry.c job.c options.c padded.c)
+  checksum.c gauge.c gauge_read.c gauge_write.c geometry.c job.c options.c padded.c threads.c)
 target_link_libraries(lattice_common PUBLIC lattice_serial latcomm::latcomm latcomm_arguments latcomm_output_file ZLIB::ZLIB)
+target_link_libraries(lattice_common PRIVATE ${COMM_OPENMP})
 
 if(COMM_HAS_DEVICE)
   comm_add_kernels(kernels device_kernels.cu)

@@ -4,6 +4,7 @@
 
 #include "link_update.h"
 #include "padded.h"
+#include "threads.h"
 #include "vec4.h"
 
 enum { PARITIES = 2, OVERRELAXATIONS_PER_SWEEP = 4, PROGRESS_LINES = 10 };
@@ -67,23 +68,37 @@ VECTORIZED static void sum_staples(const padded_t *padded, ptrdiff_t place, int 
     *staples = sum;
 }
 
+/* The links of one direction and parity. */
+typedef struct {
+    const chain_t *chain;
+    int sweep, mu, parity;
+    bool heat_bath;
+} update_t;
+
+static void update_links(void *arg, int32_t first, int32_t end)
+{
+    const update_t *update = arg;
+    const chain_t *chain = update->chain;
+    su3_t *links = chain->padded.links[update->mu];
+    for (int32_t i = first; i < end; i++) {
+        chain_site_t site = chain->half[update->parity].sites[i];
+        su3_t staples;
+        sum_staples(&chain->padded, site.place, update->mu, &staples);
+        if (update->heat_bath) {
+            random_t random = random_stream(chain->options->seed, site.global_site, update->sweep * NDIM + update->mu);
+            link_heat_bath(&links[site.place], &staples, chain->options->beta, &random);
+        } else {
+            link_overrelax(&links[site.place], &staples);
+        }
+    }
+}
+
 static int update_all_links(chain_t *chain, int sweep, bool heat_bath)
 {
     for (int mu = 0; mu < NDIM; mu++)
         for (int parity = 0; parity < PARITIES; parity++) {
-            su3_t *links = chain->padded.links[mu];
-            for (int32_t i = 0; i < chain->half[parity].count; i++) {
-                chain_site_t site = chain->half[parity].sites[i];
-                su3_t staples;
-                sum_staples(&chain->padded, site.place, mu, &staples);
-                if (heat_bath) {
-                    random_t random = random_stream(chain->options->seed, site.global_site, sweep * NDIM + mu);
-                    link_heat_bath(&links[site.place], &staples, chain->options->beta, &random);
-                } else {
-                    link_overrelax(&links[site.place], &staples);
-                }
-            }
-            COMM_TRY(comm_halo_start(chain->half[parity].halo, links));
+            threads_share(update_links, &(update_t){chain, sweep, mu, parity, heat_bath}, chain->half[parity].count);
+            COMM_TRY(comm_halo_start(chain->half[parity].halo, chain->padded.links[mu]));
             COMM_TRY(comm_halo_wait(chain->half[parity].halo));
         }
     return COMM_OK;

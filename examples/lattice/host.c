@@ -3,6 +3,7 @@
  * With ghosts in place, neighbours read the operator's input field directly, so every operation that writes a field
  * first waits until they have finished (wilson_reclaim). After a global sum they have, so this seldom takes time. */
 #include "solver.h"
+#include "threads.h"
 
 #include <string.h>
 
@@ -13,25 +14,46 @@ static int clear(solver_t *solver, spinor_t *field)
     return COMM_OK;
 }
 
-/* Sets out = x + a y, and stores the squared norm of each site. A site is never split between ranks, so rounding its
- * norm gives the same bits on every grid. The exact sum then has one term a site instead of 24. */
-VECTORIZED static int combine(solver_t *solver, spinor_t *out, const spinor_t *x, double a, const spinor_t *y)
+/* out = x + a y */
+typedef struct {
+    spinor_t *out;
+    const spinor_t *x;
+    double a;
+    const spinor_t *y;
+    double *norms;
+} combination_t;
+
+/* Also stores the squared norm of each site. A site is never split between ranks or threads, so rounding its norm gives
+ * the same bits on every grid. The exact sum then has one term a site instead of 24. */
+VECTORIZED static void combine_with_norms(void *arg, int32_t first, int32_t end)
+{
+    const combination_t sum = *(const combination_t *)arg;
+    for (int32_t site = first; site < end; site++) {
+        spinor_add_scaled(&sum.out[site], &sum.x[site], sum.a, &sum.y[site]);
+        sum.norms[site] = spinor_norm2(&sum.out[site]);
+    }
+}
+
+VECTORIZED static void combine_without_norms(void *arg, int32_t first, int32_t end)
+{
+    const combination_t sum = *(const combination_t *)arg;
+    for (int32_t site = first; site < end; site++)
+        spinor_add_scaled(&sum.out[site], &sum.x[site], sum.a, &sum.y[site]);
+}
+
+static int combine(solver_t *solver, spinor_t *out, const spinor_t *x, double a, const spinor_t *y)
 {
     COMM_TRY(wilson_reclaim(&solver->wilson));
-    double *norms = solver->site_norms;
-    for (int32_t site = 0, sites = solver->wilson.geometry->sites; site < sites; site++) {
-        spinor_add_scaled(&out[site], &x[site], a, &y[site]);
-        norms[site] = spinor_norm2(&out[site]);
-    }
+    threads_share(combine_with_norms, &(combination_t){out, x, a, y, solver->site_norms},
+                  solver->wilson.geometry->sites);
     return COMM_OK;
 }
 
-VECTORIZED static int advance(solver_t *solver, spinor_t *x, double alpha)
+static int advance(solver_t *solver, spinor_t *x, double alpha)
 {
     COMM_TRY(wilson_reclaim(&solver->wilson));
-    const spinor_t *direction = solver->direction;
-    for (int32_t site = 0, sites = solver->wilson.geometry->sites; site < sites; site++)
-        spinor_add_scaled(&x[site], &x[site], alpha, &direction[site]);
+    threads_share(combine_without_norms, &(combination_t){x, x, alpha, solver->direction, NULL},
+                  solver->wilson.geometry->sites);
     return COMM_OK;
 }
 

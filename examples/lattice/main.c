@@ -2,6 +2,7 @@
 #include "generate.h"
 #include "padded.h"
 #include "pion.h"
+#include "threads.h"
 
 #include <inttypes.h>
 #include <signal.h>
@@ -68,6 +69,7 @@ static int run_command(job_t *job, const options_t *options, gauge_t *gauge)
                     "%s asks for %d ranks, but the job has %d (set by the launcher, or at most %d threads on single)",
                     options->grid[0] ? "--grid" : "--ranks", options->ranks, comm_size(job->comm),
                     COMM_MAX_THREAD_RANKS);
+    threads_start(job, options->threads);
     COMM_TRY(job_agree(job));
     if (options->help) {
         job_result(job, "%s", options_usage);
@@ -87,7 +89,7 @@ static int rank_main(comm_t *comm, void *arg)
     return status;
 }
 
-static int thread_count(const options_t *options)
+static int count_thread_ranks(const options_t *options)
 {
     const char *setting = getenv("COMM_RANKS");
     bool is_set = setting && setting[strspn(setting, " \t\r\n")]; /* the library takes a blank value as none */
@@ -100,6 +102,6 @@ int main(int argc, char **argv)
     signal(SIGXFSZ, SIG_IGN); /* a write past `ulimit -f` then fails, and is reported */
     invocation_t invocation = {0};
     bool parsed = options_parse(argc, argv, &invocation.options, &invocation.problem);
-    int threads = parsed ? thread_count(&invocation.options) : 1;
-    return comm_run(&argc, &argv, &COMM_OPTIONS(.ranks = threads), rank_main, &invocation);
+    int ranks = parsed ? count_thread_ranks(&invocation.options) : 1;
+    return comm_run(&argc, &argv, &COMM_OPTIONS(.ranks = ranks), rank_main, &invocation);
 }

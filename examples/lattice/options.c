@@ -16,6 +16,7 @@ const char options_usage[] =
     "        --random SEED --dims X,Y,Z,T  random links that don't depend on the grid\n"
     "RANKS   --grid X,Y,Z,T              ranks per dimension (default: the least surface)\n"
     "        --ranks N                   threads on the single backend; elsewhere the launcher decides\n"
+    "        --threads N                 OpenMP threads on each rank (default: 1)\n"
     "SOLVER  --time-bc antiperiodic|periodic  (default: antiperiodic)\n"
     "        --tolerance R               the true relative residual to reach (default: 1e-13)\n"
     "        --max-iterations N          per source (default: 50000)\n"
@@ -25,13 +26,14 @@ const char options_usage[] =
     "        --graph                     with --device: replay whole iterations as a CUDA graph\n"
     "        --split X,Y,Z,T             share the 12 sources among so many sub-grids\n"
     "\n"
-    "Results go to standard output, and are the same bytes on every grid and backend.";
+    "Results go to standard output, and are the same bytes on every grid, backend and number of threads.";
 
-enum { MAX_SWEEPS = 100000000 };
+enum { MAX_SWEEPS = 100000000, MAX_THREADS = 1024 };
 
 enum {
     GRID,
     RANKS,
+    THREADS,
     RANDOM,
     DIMS,
     KAPPA,
@@ -62,6 +64,7 @@ static const struct {
 } flags[FLAG_COUNT] = {
     [GRID] = {"--grid", ALL, 0, false},
     [RANKS] = {"--ranks", ALL, 0, false},
+    [THREADS] = {"--threads", ALL, 0, false},
     [RANDOM] = {"--random", PLAQUETTE | PION, 0, false},
     [DIMS] = {"--dims", ALL, GENERATE, false},
     [KAPPA] = {"--kappa", PION, PION, false},
@@ -130,6 +133,8 @@ static bool parse_value(int flag, const char *text, options_t *options, argument
         return parse_list(name, text, NDIM, NDIM, options->split, NULL, error);
     case RANKS:
         return parse_int(name, text, 1, INT_MAX, &options->ranks, error);
+    case THREADS:
+        return parse_int(name, text, 1, MAX_THREADS, &options->threads, error);
     case MAX_ITERATIONS:
         return parse_int(name, text, 1, INT_MAX, &options->max_iterations, error);
     case SWEEPS:
@@ -246,7 +251,7 @@ static bool count_ranks(const words_t *words, options_t *options, problem_t *pro
 
 bool options_parse(int argc, char **argv, options_t *options, problem_t *problem)
 {
-    *options = (options_t){.seed = 1, .split = {1, 1, 1, 1}, .tolerance = 1e-13, .max_iterations = 50000};
+    *options = (options_t){.seed = 1, .threads = 1, .split = {1, 1, 1, 1}, .tolerance = 1e-13, .max_iterations = 50000};
     words_t words = {0};
     if (!collect_words(argc, argv, &words, problem))
         return false;

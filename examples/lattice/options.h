@@ -20,6 +20,7 @@ typedef struct {
     int dims[NDIM]; /* 0 unless given */
     int grid[NDIM]; /* 0 unless given */
     int ranks;      /* from --ranks or --grid, else 0 */
+    int threads;    /* of each rank */
     int split[NDIM];
     int sub_grids;
     double kappa, tolerance;

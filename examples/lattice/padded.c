@@ -1,5 +1,9 @@
 #include "padded.h"
 
+#include "threads.h"
+
+#include <pthread.h>
+
 enum { PLANES = NDIM * (NDIM - 1) / 2 };
 
 int padded_create(job_t *job, const geometry_t *geometry, padded_t *padded)
@@ -35,11 +39,19 @@ static double plaquette_trace(const padded_t *padded, ptrdiff_t place, int mu, i
     return su3_dot(&one_way, &other_way);
 }
 
-int padded_measure(const padded_t *padded, observables_t *observables)
+typedef struct {
+    const padded_t *padded;
+    pthread_mutex_t lock;
+    comm_exact_t sums[2]; /* of the plaquettes, and of the links' traces */
+} measurement_t;
+
+/* Exact sums may be merged in any order. Adding to a cleared one can't fail. */
+static void measure_range(void *arg, int32_t first, int32_t end)
 {
-    const geometry_t *geometry = padded->geometry;
+    measurement_t *all = arg;
+    const padded_t *padded = all->padded;
     comm_exact_t sums[2] = {{0}};
-    for (int32_t site = 0; site < geometry->sites; site++) {
+    for (int32_t site = first; site < end; site++) {
         ptrdiff_t place = padded_place(padded, site);
         double plaquettes = 0, traces = 0;
         for (int mu = 0; mu < NDIM; mu++) {
@@ -47,9 +59,21 @@ int padded_measure(const padded_t *padded, observables_t *observables)
             for (int nu = 0; nu < mu; nu++)
                 plaquettes += plaquette_trace(padded, place, mu, nu);
         }
-        COMM_TRY(comm_exact_add(&sums[0], plaquettes));
-        COMM_TRY(comm_exact_add(&sums[1], traces));
+        comm_exact_add(&sums[0], plaquettes);
+        comm_exact_add(&sums[1], traces);
     }
+    pthread_mutex_lock(&all->lock);
+    comm_exact_merge(&all->sums[0], &sums[0]);
+    comm_exact_merge(&all->sums[1], &sums[1]);
+    pthread_mutex_unlock(&all->lock);
+}
+
+int padded_measure(const padded_t *padded, observables_t *observables)
+{
+    const geometry_t *geometry = padded->geometry;
+    measurement_t measurement = {.padded = padded, .lock = PTHREAD_MUTEX_INITIALIZER};
+    comm_exact_t *sums = measurement.sums;
+    threads_share(measure_range, &measurement, geometry->sites);
     COMM_TRY(comm_exact_allreduce(comm_grid_comm(geometry->grid), sums, 2));
     double volume = (double)box_volume(geometry->lattice);
     observables->plaquette = comm_exact_double(&sums[0]) / (volume * PLANES * COLORS);

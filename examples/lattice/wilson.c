@@ -1,5 +1,7 @@
 #include "wilson.h"
 
+#include "threads.h"
+
 /* A face lists its sites with x fastest, as the plan's buffers do, so a site's place in the list is also the place of
  * its neighbour in the ghost on that side. */
 static void connect_site(wilson_t *wilson, int32_t site, neighbors_t *neighbors)
@@ -84,9 +86,51 @@ VECTORIZED static void apply_with_wholes(const stencil_t *stencil, int sign, sit
     apply_on(stencil, true, sign, list, out);
 }
 
+static site_list_t part_of(site_list_t list, int32_t first, int32_t end)
+{
+    return (site_list_t){.sites = list.sites + first, .count = end - first};
+}
+
+typedef struct {
+    const stencil_t *stencil;
+    bool whole_ghosts;
+    int sign;
+    site_list_t list;
+    spinor_t *out;
+} application_t;
+
+static void apply_on_range(void *arg, int32_t first, int32_t end)
+{
+    const application_t *all = arg;
+    (all->whole_ghosts ? apply_with_wholes : apply_with_halves)(all->stencil, all->sign, part_of(all->list, first, end),
+                                                                all->out);
+}
+
 void wilson_apply_on(const stencil_t *stencil, bool whole_ghosts, int sign, site_list_t list, spinor_t *out)
 {
-    (whole_ghosts ? apply_with_wholes : apply_with_halves)(stencil, sign, list, out);
+    threads_share(apply_on_range, &(application_t){stencil, whole_ghosts, sign, list, out}, list.count);
+}
+
+typedef struct {
+    const wilson_t *wilson;
+    int sign;
+    half_spinor_t *buffers[NDIM][SIDES];
+} projection_t;
+
+/* The range counts the boundary's sites, and stands for the same fraction of each face. So one parallel loop serves all
+ * the faces. */
+static void project_range(void *arg, int32_t first, int32_t end)
+{
+    const projection_t *projection = arg;
+    const wilson_t *wilson = projection->wilson;
+    for (int mu = 0; mu < NDIM; mu++)
+        for (int side = BEHIND; side < SIDES && wilson->face[mu][side].count > 0; side++) {
+            site_list_t face = wilson->face[mu][side];
+            int32_t from = (int32_t)((int64_t)face.count * first / wilson->boundary.count),
+                    to = (int32_t)((int64_t)face.count * end / wilson->boundary.count);
+            project_face(&wilson->stencil, projection->sign, mu, side, part_of(face, from, to),
+                         projection->buffers[mu][side] + from);
+        }
 }
 
 /* Ghosts alternate between two addresses, so ask after every wait. */
@@ -106,16 +150,17 @@ int wilson_apply(wilson_t *wilson, int sign, spinor_t *out, const spinor_t *in)
     stencil->in = in;
 
     /* Within a host a send buffer is the neighbour's ghost, so the projection is the only copy. */
+    projection_t projection = {.wilson = wilson, .sign = sign};
     for (int mu = 0; mu < NDIM; mu++)
         for (int side = BEHIND; side < SIDES; side++)
             if (wilson->face[mu][side].count > 0)
-                project_face(stencil, sign, mu, side, wilson->face[mu][side],
-                             comm_halo_send_buffer(wilson->halo, 0, face_region(mu, side)));
+                projection.buffers[mu][side] = comm_halo_send_buffer(wilson->halo, 0, face_region(mu, side));
+    threads_share(project_range, &projection, wilson->boundary.count);
     COMM_TRY(comm_halo_start(wilson->halo, NULL));
 
-    apply_with_halves(stencil, sign, wilson->interior, out);
+    wilson_apply_on(stencil, false, sign, wilson->interior, out);
 
     COMM_TRY(wilson_await_ghosts(wilson, stencil));
-    apply_with_halves(stencil, sign, wilson->boundary, out);
+    wilson_apply_on(stencil, false, sign, wilson->boundary, out);
     return COMM_OK;
 }

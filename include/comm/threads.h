@@ -5,7 +5,10 @@
  *
  * Only the thread that makes a call talks to the backend, so MPI_THREAD_FUNNELED is enough. The others only copy, and
  * only during a plan's or a request's own start, wait or test. Results are the same bits on any number of threads, and
- * ranks need not agree on that number. Plain messages, collectives and fields on a GPU make no use of the threads. */
+ * ranks need not agree on that number. Plain messages, collectives and fields on a GPU make no use of the threads.
+ *
+ * While no thread is in another call of the family, any number may ask a plan for its ghosts, views, sites and send
+ * buffers at once. */
 #ifndef COMM_THREADS_H
 #define COMM_THREADS_H
 
@@ -61,7 +64,7 @@ COMM_API int comm_threads_lead(comm_t *comm, int count);
 /* Returns `status`, as every helping thread then does. If that is a failure, they get this thread's comm_error(). */
 COMM_API int comm_threads_dismiss(comm_t *comm, int status);
 
-/* For `thread` from 1 to count - 1. It is the one call that may be made while another thread uses the family. */
+/* For `thread` from 1 to count - 1. It may be called while thread 0 uses the family. */
 COMM_API int comm_threads_help(comm_t *comm, int thread, int count);
 
 /* The status of `call` on all `count` threads. Only thread 0 evaluates `call`, so what it writes to must be shared for

@@ -27,10 +27,19 @@ endfunction()
 
 set(off COMM_SHM=0)
 set(mixed COMM_RANKS_PER_HOST=2)
+set(copying halo redistribute/ abandon/ wait_any/) # the cases that threads have a part in
 
 add_runs(conformance shm RANKS 4)
 add_runs(conformance backend RANKS 2 SETTINGS ${off})
 add_runs(conformance mixed RANKS 3 SETTINGS ${mixed})
+add_runs(conformance threads RANKS 3 SETTINGS ${mixed} FLAGS --threads 3 ${copying})
+if(COMM_OPENMP)
+  add_executable(openmp openmp/openmp.c)
+  target_link_libraries(openmp PRIVATE conformance_runner ${COMM_OPENMP})
+  add_runs(openmp shm RANKS 2 SETTINGS OMP_WAIT_POLICY=passive)
+else()
+  comm_skip_test(openmp "this build has no OpenMP")
+endif()
 add_runs(conformance loopback RANKS 1 SETTINGS COMM_LOOPBACK=1)
 if(COMM_BACKEND STREQUAL "qmp") # which is never asked to send to itself in a job of one rank
   add_runs(conformance loopback-backend RANKS 2 SETTINGS COMM_LOOPBACK=1 ${off} LABELS heavy)
@@ -56,6 +65,8 @@ if(COMM_BACKEND STREQUAL "single")
   add_runs(conformance backend RANKS 7 SETTINGS ${off} LABELS heavy)
   add_runs(conformance mixed RANKS 6 16 SETTINGS COMM_RANKS_PER_HOST=4 LABELS heavy)
   add_runs(conformance progress RANKS 3 SETTINGS COMM_PROGRESS=1 ${mixed})
+  add_runs(conformance threads-checked RANKS 2 SETTINGS COMM_PROGRESS=1 COMM_VERIFY=1 ${off} FLAGS --threads 2 ${copying}
+    LABELS heavy)
   add_runs(conformance verify RANKS 3 SETTINGS COMM_VERIFY=1 ${mixed})
   add_runs(endurance restricted RANKS 3 SETTINGS ${off} FLAGS --restricted endurance/ LABELS heavy)
   add_runs(conformance huge-restricted RANKS 2 FLAGS --slow --restricted LABELS slow TIMEOUT 900)

@@ -1,5 +1,6 @@
 /* All options of a plan, drawn at random and checked site by site. */
 #include "halo_scenario.h"
+#include "pool.h"
 
 #include <math.h>
 #include <sched.h>
@@ -534,8 +535,11 @@ static uint64_t play_seeds(comm_t *comm, uint64_t first, uint64_t count, unsigne
         for (int d = 0; d < scenario.ndim; d++)
             scenario.grid.loopback[d] = !scenario.grid.loopback[d];
         draw_ways(&scenario, &random);
+        bool has_threads = comm_size(comm) <= 4 && random_below(&random, 2);
+        pool_t *pool = has_threads ? pool_lend(comm, 2 + random_below(&random, 4), seed % 4) : NULL;
         CHECK(play(comm, &scenario, &sites_in_place) == digest,
-              "seed %llu: other routes, ways and another schedule give other bits", (unsigned long long)seed);
+              "seed %llu: other routes, ways, threads and another schedule give other bits", (unsigned long long)seed);
+        pool_take_back(pool);
     }
     return sites_in_place;
 }

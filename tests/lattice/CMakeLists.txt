@@ -37,6 +37,7 @@ lattice_test(output_stripes output ARGUMENTS stripes PROGRAM lattice_watched LAB
 lattice_test(full_disk output ARGUMENTS full_disk)
 lattice_test(bad_flags bad_flags LABELS quick)
 lattice_test(same_bytes same_bytes ARGUMENTS few LABELS quick)
+lattice_test(threads threads ARGUMENTS $<BOOL:${COMM_OPENMP}>)
 lattice_test(device device ARGUMENTS few LABELS gpu)
 lattice_test(device_known_values device ARGUMENTS known ${gauge} one 2 LABELS gpu heavy)
 lattice_test(device_known_values_all device ARGUMENTS known ${gauge} small 1 4 LABELS gpu slow)

@@ -33,3 +33,9 @@ if [[ $(readelf --dynamic "$1") != *'soname: [liblatcomm.so.0]'* ]]; then
     echo "Programs that were linked earlier look for liblatcomm.so.0, which is no longer the library's name."
     exit 1
 fi
+
+# A program brings its own OpenMP, which may be another than the one that latcomm's compiler has.
+if { readelf --dynamic "$1" && nm --undefined-only "$1" "$2"; } | grep -E 'lib[gi]?omp| (GOMP_|omp_|__kmpc_)'; then
+    echo "The library must not need OpenMP."
+    exit 1
+fi

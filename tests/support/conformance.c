@@ -2,6 +2,7 @@
 #include "conformance.h"
 
 #include "backends.h"
+#include "pool.h"
 #include "traffic.h"
 
 #include <fnmatch.h>
@@ -10,11 +11,13 @@
 #include <stdlib.h>
 
 static const char usage[] =
-    "usage: conformance [--ranks N | --processes N] [--restricted | --few-tags] [--slow] [--after CASE] [PATTERN...]\n"
+    "usage: conformance [--ranks N | --processes N] [--restricted | --few-tags] [--slow] [--after CASE]\n"
+    "                   [--threads N] [PATTERN...]\n"
     "A pattern is part of a case's name (suite/title), or a shell wildcard for all of it.\n";
 
 typedef struct {
     int ranks;
+    int threads; /* that each rank lends to its family; 0 for none */
     bool slow;
     const char *after; /* only the cases whose names come after this one */
     char **patterns;
@@ -92,7 +95,9 @@ static int run_cases(comm_t *comm, void *arg)
         conformance_current = test->name;
         if (reports)
             printf("running %s\n", test->name);
+        pool_t *pool = selection->threads ? pool_lend(comm, selection->threads, false) : NULL;
         run_case(comm, test);
+        pool_take_back(pool);
         await_all_ranks(comm);
         passed++;
     }
@@ -104,13 +109,11 @@ static int run_cases(comm_t *comm, void *arg)
 
 int main(int argc, char **argv)
 {
-    static const struct option flags[] = {{"ranks", required_argument, NULL, 'n'},
-                                          {"processes", required_argument, NULL, 'p'},
-                                          {"restricted", no_argument, NULL, 'r'},
-                                          {"few-tags", no_argument, NULL, 'f'},
-                                          {"slow", no_argument, NULL, 's'},
-                                          {"after", required_argument, NULL, 'a'},
-                                          {0}};
+    static const struct option flags[] = {
+        {"ranks", required_argument, NULL, 'n'},   {"processes", required_argument, NULL, 'p'},
+        {"threads", required_argument, NULL, 't'}, {"restricted", no_argument, NULL, 'r'},
+        {"few-tags", no_argument, NULL, 'f'},      {"slow", no_argument, NULL, 's'},
+        {"after", required_argument, NULL, 'a'},   {0}};
     comm_options_t options = COMM_OPTIONS(.ranks = 0);
     selection_t selection = {.after = ""};
     int processes = 0;
@@ -120,6 +123,8 @@ int main(int argc, char **argv)
             options.ranks = selection.ranks = (int)strtol(optarg, &end, 10);
         else if (flag == 'p')
             processes = selection.ranks = (int)strtol(optarg, &end, 10);
+        else if (flag == 't')
+            selection.threads = (int)strtol(optarg, &end, 10);
         else if (flag == 'r')
             options.backend = restricted_backend();
         else if (flag == 'f')
@@ -128,7 +133,8 @@ int main(int argc, char **argv)
             selection.slow = true;
         else if (flag == 'a')
             selection.after = optarg;
-        if (flag == '?' || processes > MOST_PROCESSES || (end && (*end || selection.ranks < 1))) {
+        if (flag == '?' || processes > MOST_PROCESSES ||
+            (end && (*end || (flag == 't' ? selection.threads : selection.ranks) < 1))) {
             fputs(usage, stderr);
             return 2;
         }

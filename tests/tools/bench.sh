@@ -23,7 +23,11 @@ case $ranks in
     prints out '^  halo_corners +2 '
     refuses "no row 'hallo'" bench hallo
     exits 0 bench
-    has_ratios exact_array
+    if grep -q '^skipped halo_threads: it needs a compiler with OpenMP' "$scratch/err"; then
+        has_ratios exact_array
+    else
+        has_ratios exact_array halo_threads
+    fi
     prints err "^skipped halo: it needs (a build with MPI|2 ranks)"
     exits 1 bench halo
     has_ratios

@@ -23,6 +23,12 @@
 #define WITH_LIBQMP(run) NULL
 #endif
 
+#ifdef BENCH_OPENMP
+#define WITH_OPENMP(run) run
+#else
+#define WITH_OPENMP(run) NULL
+#endif
+
 #ifdef BENCH_DEVICE
 #define WITH_CUDA(run) run
 #else
@@ -54,6 +60,7 @@ static const struct row {
     {"halo_deep", NULL, 2, WITH_MPI(bench_halo_deep), "faces at depth 3"},
     {"halo_corners", NULL, 2, WITH_MPI(bench_halo_corners), "all 80 neighbours"},
     {"halo_fields", NULL, 2, WITH_MPI(bench_halo_fields), "12 fields in one plan"},
+    {"halo_threads", NULL, 1, WITH_OPENMP(bench_halo_threads), "all faces on two threads, against OpenMP by hand"},
     {"net_halo", "net_halo_worst", 2, WITH_MPI(bench_halo), "a halo plan between two hosts, on 20 faces"},
     {"net_halo_tuned", NULL, 2, WITH_MPI(bench_halo_tuned), "a tuned plan between two hosts, on the same faces"},
     {"net_message", NULL, 2, WITH_MPI(bench_message), "handles between two hosts, on the same faces"},
@@ -162,6 +169,8 @@ static bool can_run(const bench_t *bench, const struct row *row)
     const char *lack = NULL;
     if (!row->run && strcmp(row->name, "qmp") == 0)
         lack = "a build with MPI and libqmp (-DCOMM_BACKEND=mpi -DCOMM_QMP_COMPAT=ON)";
+    else if (!row->run && strcmp(row->name, "halo_threads") == 0)
+        lack = "a compiler with OpenMP";
     else if (!row->run)
         lack = is_on_device(row) ? "a build with CUDA (-DCOMM_CUDA=ON)" : "a build with MPI (-DCOMM_BACKEND=mpi)";
     else if (is_on_device(row) && gpu_ordinal(bench) < 0)
