@@ -1,5 +1,6 @@
 #include "collective/attach.h"
 
+#include "base/leak.h"
 #include "bootstrap/agree.h"
 #include "bootstrap/native.h"
 #include "bootstrap/tree.h"
@@ -94,6 +95,8 @@ void lc_collectives_detach(comm_t *comm)
     if (backend_has_let_go) { /* of `packed` and `short_array` */
         free(state->packed);
         free(state);
+    } else {
+        lc_leak(state);
     }
     comm->collectives = NULL;
 }

@@ -1,4 +1,5 @@
 /* The life of a message: starting it on its path, withdrawing it, and freeing what it holds. */
+#include "base/leak.h"
 #include "message/peer.h"
 
 #include <stdarg.h>
@@ -150,8 +151,10 @@ char *lc_message_staging(lc_message_t *message, size_t bytes)
 
 void lc_message_forsake_staging(lc_message_t *message)
 {
-    if (message->extra)
-        message->extra->staging = NULL;
+    if (!message->extra)
+        return;
+    lc_leak(message->extra->staging);
+    message->extra->staging = NULL;
 }
 
 void lc_message_fail(lc_message_t *message, int status, const char *format, ...)

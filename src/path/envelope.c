@@ -5,6 +5,7 @@
  * gets far ahead of it waits. That can't block a message whose receive is started: its receiver reads the connection up
  * to it, and so past the request. */
 #include "base/copy.h"
+#include "base/leak.h"
 #include "path/paths.h"
 
 #include <stdlib.h>
@@ -109,10 +110,13 @@ static void free_backend_send(lc_family_t *family, backend_send_t *backend_send)
 {
     lc_list_remove(&backend_send->link);
     bool reads_user = backend_send->message && backend_send->is_chunk && is_users_and_dense(backend_send->message);
-    if (lc_backend_release(family, backend_send->transfer, reads_user ? LC_USERS_AWAITED : LC_OWN_MEMORY))
+    if (lc_backend_release(family, backend_send->transfer, reads_user ? LC_USERS_AWAITED : LC_OWN_MEMORY)) {
         free(backend_send->envelope);
-    else if (backend_send->message)
-        lc_message_forsake_staging(backend_send->message);
+    } else {
+        lc_leak(backend_send->envelope);
+        if (backend_send->message)
+            lc_message_forsake_staging(backend_send->message);
+    }
     free(backend_send);
 }
 
@@ -399,6 +403,8 @@ void lc_connection_break(lc_family_t *family, lc_peer_t *peer, int status)
         /* The backend may yet write there, so that memory is never freed. */
         if (connection->reassembly.unexpected)
             lc_list_remove(&connection->reassembly.unexpected->link);
+        lc_leak(connection->reassembly.unexpected);
+        lc_leak(connection->envelope);
         connection->reassembly.unexpected = NULL;
         connection->envelope = NULL;
     }
