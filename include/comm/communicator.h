@@ -79,9 +79,9 @@ typedef int (*comm_main_t)(comm_t *comm, void *arg);
  * are then freed and the clones that it left alive are ended, so none may be used afterwards. Waits for a rank that has
  * returned end with COMM_ERR_PEER, among threads and through shared memory.
  *
- * A process that failed logs its sentence within half a second, however busy the others are. It aborts the job, so that
- * comm_run doesn't return, if the others don't end within five seconds, or if MPI or QMP still has one of its buffers.
- * Threads are never aborted, and their sentence is logged once all have returned. */
+ * A failure's sentence is logged within half a second, however busy the other ranks are. A process that failed aborts
+ * the job, so that comm_run doesn't return, if the others don't end within five seconds, or if MPI or QMP still has one
+ * of its buffers. Threads are never aborted. */
 COMM_API int comm_run(int *argc, char ***argv, const comm_options_t *options, comm_main_t rank_main, void *arg);
 
 /* Collective. For a program that owns main: a communicator of all ranks, which is one rank on single. It starts MPI

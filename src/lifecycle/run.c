@@ -24,6 +24,7 @@ typedef struct {
     pthread_cond_t all_returned;
     int returned;
     lc_outcome_t outcome;
+    bool is_reported; /* among threads: `outcome` has been logged, and so no longer changes */
 } job_t;
 
 typedef struct {
@@ -239,10 +240,28 @@ static int run_process(job_t *job)
 static void record(job_t *job, const lc_outcome_t *outcome, int ranks)
 {
     pthread_mutex_lock(&job->lock);
-    lc_outcome_merge(&job->outcome, outcome);
+    if (!job->is_reported)
+        lc_outcome_merge(&job->outcome, outcome);
     job->returned += ranks;
     if (job->returned == job->opening.how.size)
         pthread_cond_broadcast(&job->all_returned);
+    pthread_mutex_unlock(&job->lock);
+}
+
+/* Called by a thread that has failed. Another rank may stay busy for hours, so the cause isn't held back for it. */
+static void report_unless_all_return(job_t *job)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    uint64_t nanoseconds = (uint64_t)now.tv_nsec + BEFORE_OWN_SENTENCE;
+    struct timespec due = {now.tv_sec + (time_t)(nanoseconds / LC_SECOND), (long)(nanoseconds % LC_SECOND)};
+    pthread_mutex_lock(&job->lock);
+    while (job->returned < job->opening.how.size && pthread_cond_timedwait(&job->all_returned, &job->lock, &due) == 0)
+        ;
+    if (job->returned < job->opening.how.size && !job->is_reported && explains_job(&job->outcome)) {
+        report(&job->opening.settings, &job->outcome);
+        job->is_reported = true;
+    }
     pthread_mutex_unlock(&job->lock);
 }
 
@@ -271,6 +290,8 @@ static void *run_thread(void *arg)
     }
     lc_registry_end(opening.registry, worker->rank);
     record(worker->job, &outcome, 1);
+    if (explains_job(&outcome))
+        report_unless_all_return(worker->job);
     if (comm && (opening.settings.stats || *opening.settings.trace))
         conclude(comm, await_outcome(worker->job));
     if (comm)
@@ -314,7 +335,7 @@ static int run_threads(job_t *job)
         lc_outcome_set(&job->outcome, 0, lc_out_of_memory(NULL, "comm_run"));
     free(workers);
     lc_registry_release(opening->registry);
-    return report(&opening->settings, &job->outcome);
+    return job->is_reported ? explain(&job->outcome) : report(&opening->settings, &job->outcome);
 }
 
 int lc_run(const comm_backend_t *backend, int *argc, char ***argv, const comm_options_t *options, comm_main_t rank_main,

@@ -29,13 +29,13 @@ COMM_SHM=perhaps expect well 2 1 'COMM_SHM.*perhaps' 1
 COMM_VERIFI=1 expect well 2 0 'comm_run.*COMM_VERIFI.*did you mean COMM_VERIFY' 1
 expect clone-left 2 0 'alive at finalize: clone \(1\)' 2
 LAUNCHER='' SLURM_STEP_NUM_TASKS=4 expect well 1 0 'started 4 processes.*srun' 1
+expect other-busy 2 1 'no convergence' 1
+if [[ $output != *'no convergence'*'still busy'* ]]; then
+    echo "the sentence came late: $output"
+    failed=1
+fi
 if [[ $LAUNCHER ]]; then
     expect suspend 2 0 'timed out' 0
-    expect other-busy 2 1 'no convergence' 1
-    if [[ $output != *'no convergence'*'still busy'* ]]; then
-        echo "the sentence came late: $output"
-        failed=1
-    fi
     LAUNCHER='' expect well 4 0 'COMM_RANKS is 4, but the job has 1 rank; .* mpiexec -n 4' 1
     expect others-hang 2 7 comm_wait 0
 fi
