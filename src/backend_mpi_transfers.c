@@ -1,6 +1,7 @@
 /* The MPI backend's transfers. latcomm tests every started transfer in each round of progress, and each MPI test polls
  * the network. So the first test of a round asks MPI about all of the channel's transfers, and the others only look. */
 #include "backend_mpi.h"
+#include "base/leak.h"
 
 #include <limits.h>
 #include <pthread.h>
@@ -290,7 +291,9 @@ bool lc_mpi_release(comm_transfer_t *transfer)
     bool may_spill = !done && self->guard.is_made; /* MPI may yet write to the guard's own bytes */
     lc_mpi_guard_free(&self->guard);
     lc_mpi_vector_free(&self->vector);
-    if (!may_spill)
+    if (may_spill)
+        lc_leak(self);
+    else
         free(self);
     return done;
 }

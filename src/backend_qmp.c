@@ -1,5 +1,6 @@
 /* Bytes between processes, over QMP alone. QMP has one tag, int sizes, and no way to cancel or to learn a length, so
  * the core sends everything in envelopes. */
+#include "base/leak.h"
 #include "comm_backend.h"
 #include "comm_qmp.h"
 
@@ -234,10 +235,13 @@ static bool release(comm_transfer_t *transfer)
 {
     transfer_t *self = transfer;
     bool idle = !self->started || QMP_is_complete(self->handle);
-    if (idle)
-        free_handle(self);
+    if (!idle) {
+        lc_leak(self);
+        return false;
+    }
+    free_handle(self);
     free(self);
-    return idle;
+    return true;
 }
 
 static void abort_job(comm_channel_t *channel, int exit_code)
