@@ -46,7 +46,8 @@ case $ranks in
     # shellcheck disable=SC2086 # two names, or none
     has_ratios halo halo_worst halo_best halo_best_worst message message_worst \
         message_shared message_shared_worst $libqmp_rows allreduce declare backend \
-        exact_array exact_allreduce collective collective_worst halo_even_odd halo_deep halo_corners halo_fields
+        exact_array exact_allreduce collective collective_worst halo_even_odd halo_deep halo_corners halo_fields \
+        halo_simd halo_table
     prints out "^4\\^4 x +6144( +$number){4,}\$"
     prints err '^skipped crowded: it needs 8 ranks'
     COMM_RANKS_PER_HOST=1 exits 1 bench net_halo

@@ -101,6 +101,8 @@ void bench_halo_deep(bench_t *bench);
 void bench_halo_corners(bench_t *bench);
 void bench_halo_fields(bench_t *bench);
 void bench_halo_threads(bench_t *bench);
+void bench_halo_simd(bench_t *bench);
+void bench_halo_table(bench_t *bench);
 void bench_growth(bench_t *bench);
 void bench_creation(bench_t *bench);
 void bench_device_pack(bench_t *bench);
