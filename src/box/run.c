@@ -70,6 +70,8 @@ LC_JOB_FUNCTION void convert_cells_from(const lc_job_t *job, char *to, lc_format
 
 static void convert_row(const lc_job_t *job, char *to, const char *from)
 {
+    if (job->is_sparse && !job->list && lc_convert_simd_lanes(job, to, from))
+        return;
     if (job->from.format == LC_DOUBLE)
         convert_cells_from(job, to, LC_DOUBLE, from);
     else if (job->from.format == LC_FLOAT)

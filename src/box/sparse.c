@@ -121,6 +121,45 @@ void lc_copy_simd_lanes(const lc_job_t *job, char *to, const char *from, lc_stor
         lc_copy_blocks(to, job->to.stride[0], from, job->from.stride[0], (size_t)job->run, (size_t)job->extent[0]);
 }
 
+/* The constants let the compiler drop the loops within a cell, which would take longer than its few numbers. */
+LC_JOB_FUNCTION void convert_runs(const lc_job_t *job, lc_format_t to_format, char *to, lc_format_t from_format,
+                                  const char *from, int64_t run)
+{
+    const lc_job_t cell = {.run = run, .components = 1, .adds = job->adds, .phase = {job->phase[0], 0}};
+    const int64_t to_stride = job->to.stride[0], from_stride = job->from.stride[0], count = job->extent[0];
+    for (int64_t i = 0; i < count; i++)
+        lc_convert_cell(&cell, to_format, to + i * to_stride, from_format, from + i * from_stride);
+}
+
+LC_JOB_FUNCTION void convert_runs_of(const lc_job_t *job, char *to, const char *from, int64_t run)
+{
+    if (job->from.format == LC_DOUBLE && job->to.format == LC_DOUBLE)
+        convert_runs(job, LC_DOUBLE, to, LC_DOUBLE, from, run);
+    else if (job->from.format == LC_DOUBLE)
+        convert_runs(job, LC_FLOAT, to, LC_DOUBLE, from, run);
+    else if (job->to.format == LC_DOUBLE)
+        convert_runs(job, LC_DOUBLE, to, LC_FLOAT, from, run);
+    else
+        convert_runs(job, LC_FLOAT, to, LC_FLOAT, from, run);
+}
+
+bool lc_convert_simd_lanes(const lc_job_t *job, char *to, const char *from)
+{
+    if (job->phase[1] != 0 || job->to.format == LC_FIXED16 || job->from.format == LC_FIXED16)
+        return false;
+    if (job->run == 1)
+        convert_runs_of(job, to, from, 1);
+    else if (job->run == 2)
+        convert_runs_of(job, to, from, 2);
+    else if (job->run == 4)
+        convert_runs_of(job, to, from, 4);
+    else if (job->run == 8)
+        convert_runs_of(job, to, from, 8);
+    else
+        return false;
+    return true;
+}
+
 /* Hardware prefetchers can't follow a list. */
 static inline void fetch_ahead(const lc_job_t *job, const char *from, int64_t i)
 {

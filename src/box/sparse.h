@@ -9,4 +9,8 @@
 void lc_copy_simd_lanes(const lc_job_t *job, char *to, const char *from, lc_store_kind_t stores);
 void lc_copy_listed(const lc_job_t *job, char *to, const char *from, lc_store_kind_t stores);
 
+/* Converts loop 0 of a job without a list. Returns false, having done nothing, if it has no loop for the job's cells.
+ */
+bool lc_convert_simd_lanes(const lc_job_t *job, char *to, const char *from);
+
 #endif

@@ -71,6 +71,34 @@ CONFORMANCE(halo, one_bad_rank_fails_all)
     check_refusals(comm, refusals, COUNT_OF(refusals), false, COMM_ERR_ARGUMENT);
 }
 
+CONFORMANCE(halo, impossible_layouts_are_refused)
+{
+    const int in_order[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    const refusal_t refusals[] = {
+        {PLAN(FIELD(.simd = {2, 2})), "needs a type or component_bytes"},
+        {PLAN(FIELD(.type = COMM_DOUBLE, .simd = {-2})), "simd of field[0] is -2"},
+        {PLAN(FIELD(.type = COMM_DOUBLE, .simd = {1, 1, 2})), "has 2 dimensions"},
+        {PLAN(FIELD(.type = COMM_DOUBLE, .simd = {128, 64})), "8192 SIMD lanes"},
+        {PLAN(FIELD(.type = COMM_DOUBLE, .simd = {1, 3})), "doesn't divide local[1]"},
+        {PLAN(FIELD(.type = COMM_DOUBLE, .simd = {2}, .simd_run = 2)), "both simd[0] and simd_run"},
+        {PLAN(FIELD(.type = COMM_DOUBLE, .simd = {1, 4}, .storage = COMM_EVEN_ODD)), "mix parities"},
+        {PLAN(FIELD(.type = COMM_DOUBLE, .simd = {4}), .parity = COMM_ODD), "mix parities"},
+        {PLAN(FIELD(.type = COMM_DOUBLE, .simd_run = 2), .parity = COMM_ODD), "store it by parity"},
+        {PLAN(FIELD(.type = COMM_DOUBLE, .simd_run = 4, .storage = COMM_EVEN_ODD)), "multiple of 8"},
+        {PLAN(FIELD(.type = COMM_DOUBLE, .simd = {2, 2}, .stride = {48})), "overlap"},
+        {PLAN(FIELD(.place_count = 16)), "places is NULL"},
+        {PLAN(FIELD(.places = in_order, .stride = {48, 192})), "no such stride"},
+        {PLAN(FIELD(.places = in_order, .storage = COMM_EVEN_ODD, .parity_stride = 384)), "parity_stride"},
+        {PLAN(FIELD(.places = in_order, .stride = {40})), "overlap"},
+        {PLAN(FIELD(.places = in_order, .place_count = 15)), "places[15] of field 0 is 15, and must be from 0 to 14"},
+        {PLAN(FIELD(.places = (int[16]){3, -1})), "places[1] of field 0 is -1"},
+        {PLAN(FIELD(.places = (int[16]){3, 1, 3})), "places[2] of field 0 is 3, as an earlier entry is"},
+    };
+    check_refusals(comm, refusals, COUNT_OF(refusals), true, COMM_ERR_ARGUMENT);
+    const refusal_t alone = {PLAN(FIELD(.type = COMM_DOUBLE, .places = (int[16]){0})), "as an earlier entry is"};
+    check_refusals(comm, &alone, 1, false, COMM_ERR_ARGUMENT);
+}
+
 CONFORMANCE(halo, impossible_lattices_are_refused)
 {
     const refusal_t refusals[] = {
@@ -109,6 +137,7 @@ CONFORMANCE(halo, ranks_that_disagree_are_told_about_what, .min_ranks = 2)
         {PLAN(.fields = &field, .boundary[1].phase = {1, 1e-12}), "bits of the imaginary part of phase[1]"},
         {PLAN(.fields = &field, .boundary[1].shift = {2}), "shift"},
         {PLAN(FIELD(.type = COMM_DOUBLE, .wire = COMM_WIRE_FIXED16)), "wire"},
+        {PLAN(FIELD(.type = COMM_DOUBLE, .component_bytes = 48, .simd = {0, 2})), "simd[1] of field"},
     };
     check_refusals(comm, refusals, COUNT_OF(refusals), false, COMM_ERR_MISMATCH);
 }
