@@ -27,7 +27,7 @@ endif()
 # A QMP that is built on MPI brings MPI's target with it.
 if(COMM_NATIVE_LIBRARY AND TARGET MPI::MPI_C)
   target_sources(latcomm_command PRIVATE
-    bench/collectives.c bench/exchange.c bench/geometry.c bench/halos.c bench/latency.c bench/layouts.c)
+    bench/collectives.c bench/exchange.c bench/geometry.c bench/halos.c bench/latency.c bench/layouts.c bench/shift.c)
   target_compile_definitions(latcomm_command PRIVATE BENCH_MPI)
   target_link_libraries(latcomm_command PRIVATE MPI::MPI_C)
   if(COMM_BACKEND STREQUAL "qmp")

@@ -17,7 +17,7 @@ enum {
 /* The time of each start, wait, test and blocking collective goes to exactly one plan, collective or request; that of a
  * group goes to "group", not to its members. Directions, routes and regions divide the same time in other ways. */
 typedef enum {
-    COMM_COUNTER_PLAN,       /* all halo plans of one name, or all redistributions */
+    COMM_COUNTER_PLAN,       /* all halo plans of one name, or all shifts, site gathers or redistributions */
     COMM_COUNTER_DIRECTION,  /* the messages to or from one side: "halo plan, send +x", "receive (0,0,0,-1)" */
     COMM_COUNTER_COLLECTIVE, /* the collectives of one kind, blocking or declared: "allreduce" */
     COMM_COUNTER_ROUTE,      /* what took one route: "shm send", "backend receive", "shm collective" */

@@ -142,6 +142,31 @@ int lc_check_field(const lc_field_use_t *use, comm_field_t *field)
     return check_strides(use, field);
 }
 
+int lc_check_numbers(const lc_field_use_t *use, const comm_field_t *field, const comm_boundary_t *boundary,
+                     bool reverses)
+{
+    int f = use->index;
+    bool phased = false, rotated = false;
+    for (int d = 0; boundary && d < COMM_MAX_DIMS && !field->ignores_phases; d++) {
+        const double *phase = boundary[d].phase;
+        rotated = rotated || phase[1] != 0;
+        phased = phased || rotated || phase[0] != 1;
+    }
+    if (field->type == COMM_BYTE) {
+        const char *need = phased ? "a phase" : field->wire ? "a wire format" : reverses ? "reversing" : NULL;
+        return need ? refuse(use, "field %d is raw bytes, and %s needs its type: COMM_FLOAT or COMM_DOUBLE", f, need)
+                    : COMM_OK;
+    }
+    size_t number = field->type == COMM_DOUBLE ? sizeof(double) : sizeof(float);
+    if (field->component_bytes % number)
+        return refuse(use, "field %d is stored in pieces of %zu bytes, which don't hold whole numbers of %zu bytes", f,
+                      field->component_bytes, number);
+    if (rotated && field->site_bytes % (2 * number))
+        return refuse(use, "a phase is complex, but field %d has an odd count of numbers in its %zu bytes per site", f,
+                      field->site_bytes);
+    return COMM_OK;
+}
+
 int lc_check_vectors(const lc_field_use_t *use, const comm_field_t *field, const int *local)
 {
     bool by_parity = field->storage != COMM_LEXICAL || use->parity != COMM_BOTH_PARITIES;

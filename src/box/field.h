@@ -16,6 +16,11 @@ typedef struct {
  */
 int lc_check_field(const lc_field_use_t *use, comm_field_t *field);
 
+/* Refuses a field whose type doesn't allow the arithmetic that would be done on it. `boundary` is a geometry's, or
+ * NULL. */
+int lc_check_numbers(const lc_field_use_t *use, const comm_field_t *field, const comm_boundary_t *boundary,
+                     bool reverses);
+
 /* Refuses extents that the field's vectors don't divide. */
 int lc_check_vectors(const lc_field_use_t *use, const comm_field_t *field, const int *local);
 

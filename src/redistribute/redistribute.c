@@ -1,39 +1,37 @@
-/* Plans a redistribution. Ranks tell each other their pieces, check that those cover the lattice, and give a transfer
- * the boxes in which their own pieces intersect those of the other side. */
+/* Plans a redistribution. Ranks tell each other their pieces, and check that those cover the lattice. The parts are the
+ * boxes in which a rank's own pieces intersect those of the other side. */
 #include "bootstrap/agree.h"
 #include "core/progress_thread.h"
 #include "grid/grid.h"
 #include "grid/placement.h"
+#include "redistribute/movement.h"
 #include "redistribute/tiling.h"
-#include "redistribute/transfer.h"
 
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-
-/* Where one of this rank's pieces intersects a tile of the other side. */
-typedef struct {
-    lc_tile_t common; /* with the other tile's rank and piece */
-    int piece;
-} intersection_t;
 
 /* What ranks hold, or what they want. */
 typedef struct {
     const char *verb;     /* "held" or "wanted" */
-    comm_piece_t *pieces; /* a copy of this rank's, with the strides filled in */
+    comm_piece_t *pieces; /* a copy of this rank's */
     int piece_count;
-    int first_array;      /* the transfer's index for the first piece's memory */
+    int first_array;      /* the movement's index for the first piece */
     lc_tiling_t all, own; /* `own` is this rank's part of `all` */
     lc_tile_tree_t *tree; /* of `own` */
-    intersection_t *intersections;
-    int intersection_count, intersection_capacity;
 } side_t;
+
+typedef struct {
+    int least, greatest;
+} batch_range_t;
 
 typedef struct {
     comm_t *comm;
     const char *call;
     comm_redistribution_options_t options;
     side_t held, wanted;
-    void **arrays;          /* the bases of the held pieces, then of the wanted ones */
+    lc_movement_t movement;
+    batch_range_t batches;  /* of all pieces */
     size_t *gathered_bytes; /* by rank */
 } plan_t;
 
@@ -87,39 +85,96 @@ static int check_piece(const plan_t *plan, const char *verb, comm_piece_t *piece
     if (!piece->base)
         return lc_fail(plan->comm, COMM_ERR_ARGUMENT, plan->call, "the base of %s[%d], for field %d, is NULL", verb,
                        index, piece->field);
-    if (!resolve_strides(plan, piece))
+    if (piece->layout && memcmp(piece->stride, (ptrdiff_t[COMM_MAX_DIMS]){0}, sizeof piece->stride) != 0)
+        return lc_fail(plan->comm, COMM_ERR_ARGUMENT, plan->call, "%s[%d] has both strides and a layout", verb, index);
+    if (!piece->layout && !resolve_strides(plan, piece))
         return lc_fail(plan->comm, COMM_ERR_ARGUMENT, plan->call, "the strides of %s[%d] overflow", verb, index);
     return COMM_OK;
 }
 
-static int read_side(const plan_t *plan, const char *verb, const comm_piece_t *given, int count, side_t *side)
+static void merge_batches(void *into, const void *from)
 {
-    if (count < 0 || (count > 0 && !given))
+    batch_range_t *range = into;
+    const batch_range_t *other = from;
+    range->least = other->least < range->least ? other->least : range->least;
+    range->greatest = other->greatest > range->greatest ? other->greatest : range->greatest;
+}
+
+static int describe_piece(plan_t *plan, const char *verb, const comm_piece_t *piece, int index, lc_array_t *array)
+{
+    const comm_redistribution_options_t *options = &plan->options;
+    lc_field_use_t use = {plan->comm, plan->call, piece->field, options->ndim, options->parity};
+    comm_field_t common = {.site_bytes = options->site_bytes, .type = options->type};
+    lc_box_t box = {0};
+    for (int d = 0; d < options->ndim; d++) {
+        box.extent[d] = piece->extent[d];
+        box.parity ^= piece->origin[d] & 1;
+    }
+    array->base = piece->base;
+    if (piece->layout)
+        COMM_TRY(lc_read_options(plan->comm, plan->call, piece->layout, &array->field, sizeof array->field));
+    lc_inherit_contents(&array->field, &common);
+    COMM_TRY(lc_check_moving_field(&use, &array->field));
+    COMM_TRY(lc_check_moving_field(&use, &common));
+    if (array->field.site_bytes != common.site_bytes || (common.type && array->field.type != common.type))
+        return lc_fail(plan->comm, COMM_ERR_ARGUMENT, plan->call,
+                       "the layout of %s[%d] has another %s than the options", verb, index,
+                       array->field.site_bytes != common.site_bytes ? "site_bytes" : "type");
+    array->field.type = common.type;
+    COMM_TRY(lc_check_numbers(&use, &array->field, NULL, plan->movement.back && options->repeats));
+    merge_batches(&plan->batches, &(batch_range_t){array->field.batch, array->field.batch});
+    if (piece->layout)
+        return lc_array_place(array, &use, &box);
+    lc_array_place_strided(array, options->ndim, &box, piece->stride);
+    return COMM_OK;
+}
+
+static int check_count(const plan_t *plan, const char *verb, const comm_piece_t *given, int count)
+{
+    if (count < 0 || count > INT_MAX / 4 || (count > 0 && !given))
         return lc_fail(plan->comm, COMM_ERR_ARGUMENT, plan->call, "%s_count is %d%s", verb, count,
-                       count < 0 ? "" : ", but the list is NULL");
-    *side = (side_t){.verb = verb, .pieces = calloc((size_t)count + 1, sizeof *side->pieces), .piece_count = count};
+                       count < 0 || given ? "" : ", but the list is NULL");
+    return COMM_OK;
+}
+
+static int read_side(plan_t *plan, const comm_piece_t *given, side_t *side)
+{
+    side->pieces = calloc((size_t)side->piece_count + 1, sizeof *side->pieces);
     if (!side->pieces)
         return lc_out_of_memory(plan->comm, plan->call);
-    for (int i = 0; i < count; i++) {
-        COMM_TRY(lc_read_element(plan->comm, plan->call, verb, given, i, &side->pieces[i], sizeof *side->pieces));
-        if (!is_empty(plan, &side->pieces[i]))
-            COMM_TRY(check_piece(plan, verb, &side->pieces[i], i));
+    for (int i = 0; i < side->piece_count; i++) {
+        comm_piece_t *piece = &side->pieces[i];
+        COMM_TRY(lc_read_element(plan->comm, plan->call, side->verb, given, i, piece, sizeof *piece));
+        if (is_empty(plan, piece))
+            continue;
+        COMM_TRY(check_piece(plan, side->verb, piece, i));
+        COMM_TRY(describe_piece(plan, side->verb, piece, i, &plan->movement.arrays[side->first_array + i]));
     }
     return COMM_OK;
 }
 
-static void list_arrays(const plan_t *plan, side_t *side, int first)
+static int read_pieces(plan_t *plan)
 {
-    side->first_array = first;
-    for (int i = 0; i < side->piece_count; i++)
-        plan->arrays[first + i] = is_empty(plan, &side->pieces[i]) ? NULL : side->pieces[i].base;
+    const comm_redistribution_options_t *options = &plan->options;
+    lc_movement_t *movement = &plan->movement;
+    COMM_TRY(check_count(plan, "held", options->held, options->held_count));
+    COMM_TRY(check_count(plan, "wanted", options->wanted, options->wanted_count));
+    plan->held = (side_t){.verb = "held", .piece_count = options->held_count};
+    plan->wanted = (side_t){.verb = "wanted", .piece_count = options->wanted_count, .first_array = options->held_count};
+    movement->array_counts[LC_HELD] = options->held_count;
+    movement->array_counts[LC_WANTED] = options->wanted_count;
+    movement->arrays = calloc((size_t)options->held_count + (size_t)options->wanted_count + 1, sizeof(lc_array_t));
+    plan->gathered_bytes = calloc((size_t)plan->comm->size, sizeof *plan->gathered_bytes);
+    if (!plan->gathered_bytes || !movement->arrays)
+        return lc_out_of_memory(plan->comm, plan->call);
+    plan->batches.least = INT_MAX;
+    COMM_TRY(read_side(plan, options->held, &plan->held));
+    return read_side(plan, options->wanted, &plan->wanted);
 }
 
-static int check_plan(plan_t *plan, bool has_request)
+static int check_plan(plan_t *plan)
 {
     comm_redistribution_options_t *options = &plan->options;
-    if (!has_request)
-        return lc_fail(plan->comm, COMM_ERR_ARGUMENT, plan->call, "forward and back are both NULL");
     COMM_TRY(lc_check_ndim(plan->comm, plan->call, options->ndim));
     if (options->site_bytes == 0)
         return lc_fail(plan->comm, COMM_ERR_ARGUMENT, plan->call, "site_bytes is 0");
@@ -128,28 +183,37 @@ static int check_plan(plan_t *plan, bool has_request)
     options->field_count += options->field_count == 0;
     COMM_TRY(lc_check_lattice(plan->comm, plan->call, options->lattice, options->ndim, options->site_bytes,
                               options->field_count));
-    COMM_TRY(read_side(plan, "held", options->held, options->held_count, &plan->held));
-    COMM_TRY(read_side(plan, "wanted", options->wanted, options->wanted_count, &plan->wanted));
-    plan->gathered_bytes = calloc((size_t)plan->comm->size, sizeof *plan->gathered_bytes);
-    plan->arrays = calloc((size_t)options->held_count + (size_t)options->wanted_count + 1, sizeof *plan->arrays);
-    if (!plan->gathered_bytes || !plan->arrays)
-        return lc_out_of_memory(plan->comm, plan->call);
-    list_arrays(plan, &plan->held, 0);
-    list_arrays(plan, &plan->wanted, options->held_count);
-    return COMM_OK;
+    COMM_TRY(lc_check_parity(plan->comm, plan->call, options->parity));
+    plan->movement.back_adds = options->repeats;
+    return read_pieces(plan);
 }
 
-static int agree_on_plan(const plan_t *plan, int status, bool forward, bool back)
+static int agree_on_plan(const plan_t *plan, int status)
 {
     const comm_redistribution_options_t *options = &plan->options;
-    lc_agreed_value_t terms[5 + COMM_MAX_DIMS] = {{"ndim", -1, options->ndim},
-                                                  {"site_bytes", -1, (int64_t)options->site_bytes},
-                                                  {"field_count", -1, options->field_count},
-                                                  {"whether forward is given", -1, forward},
-                                                  {"whether back is given", -1, back}};
+    enum { COMMON = 8 };
+    lc_agreed_value_t terms[COMMON + COMM_MAX_DIMS] = {{"ndim", -1, options->ndim},
+                                                       {"site_bytes", -1, (int64_t)options->site_bytes},
+                                                       {"field_count", -1, options->field_count},
+                                                       {"type", -1, options->type},
+                                                       {"parity", -1, options->parity},
+                                                       {"repeats", -1, options->repeats},
+                                                       {"whether forward is given", -1, plan->movement.forward != NULL},
+                                                       {"whether back is given", -1, plan->movement.back != NULL}};
     for (int d = 0; d < COMM_MAX_DIMS; d++)
-        terms[5 + d] = (lc_agreed_value_t){"lattice", d, d < options->ndim ? options->lattice[d] : 0};
-    return lc_agree_on(plan->comm, plan->call, status, terms, 5 + COMM_MAX_DIMS);
+        terms[COMMON + d] = (lc_agreed_value_t){"lattice", d, d < options->ndim ? options->lattice[d] : 0};
+    return lc_agree_on(plan->comm, plan->call, status, terms, COMMON + COMM_MAX_DIMS);
+}
+
+/* A rank without pieces has no batch, so this can't be among the agreed values. */
+static int agree_on_batch(plan_t *plan)
+{
+    batch_range_t *batches = &plan->batches, scratch;
+    COMM_TRY(lc_fold_all(plan->comm, plan->call, batches, &scratch, sizeof scratch, merge_batches));
+    if (batches->least < batches->greatest)
+        return lc_fail(plan->comm, COMM_ERR_MISMATCH, plan->call, "one piece has a batch of %d, and another of %d",
+                       batches->least, batches->greatest);
+    return COMM_OK;
 }
 
 static int gather_tiles(const plan_t *plan, side_t *side)
@@ -176,8 +240,8 @@ static int gather_tiles(const plan_t *plan, side_t *side)
 }
 
 typedef struct {
-    const plan_t *plan;
-    side_t *side;
+    plan_t *plan;
+    const side_t *side;
 } search_t;
 
 static int refuse_overlap(const lc_tile_t *own, const lc_tile_t *other, void *arg)
@@ -203,105 +267,57 @@ static int refuse_holes(const plan_t *plan, const side_t *side)
                    lc_tuple(hole.origin, plan->options.ndim).text, hole.origin[LC_FIELD_AXIS], side->verb);
 }
 
-static int keep_intersection(const lc_tile_t *own, const lc_tile_t *common, void *arg)
-{
-    const search_t *search = arg;
-    side_t *side = search->side;
-    intersection_t *all =
-        lc_make_room(side->intersections, sizeof *all, side->intersection_count, &side->intersection_capacity);
-    if (!all)
-        return lc_out_of_memory(search->plan->comm, search->plan->call);
-    side->intersections = all;
-    all[side->intersection_count++] = (intersection_t){*common, own->piece};
-    return COMM_OK;
-}
-
-/* By peer, and then by origin, which gives both ends of a message the same order. */
-static int compare_intersections(const void *left, const void *right)
-{
-    const lc_tile_t *a = &((const intersection_t *)left)->common, *b = &((const intersection_t *)right)->common;
-    int axis = LC_TILE_AXES - 1;
-    while (axis > 0 && a->origin[axis] == b->origin[axis])
-        axis--;
-    return a->rank != b->rank ? a->rank - b->rank : a->origin[axis] - b->origin[axis];
-}
-
 /* Collective. Each rank looks only for the overlaps of its own tiles. */
-static int check_side(const plan_t *plan, side_t *side)
+static int check_side(plan_t *plan, side_t *side, bool needs_each_site_once)
 {
     side->tree = lc_tile_tree_create(side->own);
-    int status = side->tree ? lc_tile_tree_search(side->tree, side->all, refuse_overlap, &(search_t){plan, side})
-                            : lc_out_of_memory(plan->comm, plan->call);
-    return lc_agree(plan->comm, plan->call, status == COMM_OK ? refuse_holes(plan, side) : status);
+    int status = side->tree ? COMM_OK : lc_out_of_memory(plan->comm, plan->call);
+    if (status == COMM_OK && needs_each_site_once)
+        status = lc_tile_tree_search(side->tree, side->all, refuse_overlap, &(search_t){plan, side});
+    if (status == COMM_OK && needs_each_site_once)
+        status = refuse_holes(plan, side);
+    return lc_agree(plan->comm, plan->call, status);
 }
 
-static int intersect_sides(const plan_t *plan, side_t *side, const side_t *other)
+static lc_end_t end_in(const plan_t *plan, const side_t *side, const lc_tile_t *tile, const int *origin)
 {
-    COMM_TRY(lc_tile_tree_search(side->tree, other->all, keep_intersection, &(search_t){plan, side}));
-    if (side->intersections)
-        qsort(side->intersections, (size_t)side->intersection_count, sizeof(intersection_t), compare_intersections);
-    return COMM_OK;
+    lc_end_t end = {tile->rank, side->first_array + tile->piece, .parity = plan->options.parity};
+    for (int d = 0; tile->rank == plan->comm->rank && d < plan->options.ndim; d++)
+        end.at[d] = origin[d] - side->pieces[tile->piece].origin[d];
+    return end;
 }
 
-/* Where the site at global coordinates `at` lies in one of this rank's pieces. */
-static lc_box_place_t place_in(const plan_t *plan, const side_t *side, int index, const int *at)
+/* `common` has the rank and the piece of the other side's tile. */
+static int add_intersection(const lc_tile_t *own, const lc_tile_t *common, void *arg)
 {
-    const comm_piece_t *piece = &side->pieces[index];
-    lc_box_place_t place = {.view.ndim = plan->options.ndim, .buffer = side->first_array + index, .at = at};
-    memcpy(place.view.origin, piece->origin, sizeof place.view.origin);
-    memcpy(place.view.stride, piece->stride, sizeof place.view.stride);
-    return place;
+    const search_t *search = arg;
+    plan_t *plan = search->plan;
+    bool holds = search->side == &plan->held;
+    if (holds && common->rank == own->rank)
+        return COMM_OK; /* the search among the wanted pieces finds it too */
+    const lc_tile_t *held = holds ? own : common, *wanted = holds ? common : own;
+    lc_part_t part = {
+        .ends = {end_in(plan, &plan->held, held, common->origin), end_in(plan, &plan->wanted, wanted, common->origin)},
+        .order = (int64_t)wanted->piece * INT_MAX + held->piece,
+        .phase = {1, 0}};
+    memcpy(part.extent, common->extent, sizeof part.extent);
+    return lc_movement_add(&plan->movement, &part);
 }
 
-/* Adds the boxes that this rank sends or keeps if `is_send`, and else those that it receives. */
-static int add_boxes(const plan_t *plan, lc_transfer_t *transfer, const side_t *side, const side_t *other, bool is_send)
+static int list_parts(plan_t *plan)
 {
-    int rank = plan->comm->rank;
-    size_t site_bytes = plan->options.site_bytes;
-    comm_field_t field = {.site_bytes = site_bytes, .component_bytes = site_bytes, .batch = 1};
-    for (int i = 0; i < side->intersection_count; i++) {
-        const lc_tile_t *box = &side->intersections[i].common;
-        if (box->rank == rank && !is_send)
-            continue;
-        lc_move_t move = {.field = &field, .parity = COMM_BOTH_PARITIES, .extent = box->extent, .phase = {1, 0}};
-        *(is_send ? &move.from : &move.to) = place_in(plan, side, side->intersections[i].piece, box->origin);
-        if (box->rank == rank)
-            move.to = place_in(plan, other, box->piece, box->origin);
-        COMM_TRY(lc_transfer_add(transfer, is_send ? rank : box->rank, is_send ? box->rank : rank, &move));
-    }
-    return COMM_OK;
+    COMM_TRY(lc_tile_tree_search(plan->held.tree, plan->wanted.all, add_intersection, &(search_t){plan, &plan->held}));
+    return lc_tile_tree_search(plan->wanted.tree, plan->held.all, add_intersection, &(search_t){plan, &plan->wanted});
 }
 
-/* Collective. `status` is this rank's outcome so far. */
-static int make_request(const plan_t *plan, int status, const side_t *from, const side_t *to, comm_request_t **request)
+static int make_requests(plan_t *plan)
 {
-    lc_transfer_t *transfer = lc_transfer_create(plan->comm, plan->arrays, from->piece_count + to->piece_count);
-    if (status == COMM_OK && (!transfer || add_boxes(plan, transfer, to, from, false) != COMM_OK ||
-                              add_boxes(plan, transfer, from, to, true) != COMM_OK))
-        status = lc_out_of_memory(plan->comm, plan->call);
-    return lc_transfer_commit(plan->comm, plan->call, status, transfer, request);
-}
-
-static int make_requests(plan_t *plan, comm_request_t **forward, comm_request_t **back)
-{
-    side_t *held = &plan->held, *wanted = &plan->wanted;
-    COMM_TRY(gather_tiles(plan, held));
-    COMM_TRY(gather_tiles(plan, wanted));
-    COMM_TRY(check_side(plan, held));
-    COMM_TRY(check_side(plan, wanted));
-    int status = intersect_sides(plan, held, wanted);
-    if (status == COMM_OK)
-        status = intersect_sides(plan, wanted, held);
-    if (forward)
-        COMM_TRY(make_request(plan, status, held, wanted, forward));
-    if (!back)
-        return COMM_OK;
-    status = make_request(plan, status, wanted, held, back);
-    if (status != COMM_OK && forward) {
-        comm_request_free(*forward);
-        *forward = NULL;
-    }
-    return status;
+    COMM_TRY(agree_on_batch(plan));
+    COMM_TRY(gather_tiles(plan, &plan->held));
+    COMM_TRY(gather_tiles(plan, &plan->wanted));
+    COMM_TRY(check_side(plan, &plan->held, true));
+    COMM_TRY(check_side(plan, &plan->wanted, !plan->options.repeats));
+    return lc_movement_declare(&plan->movement, list_parts(plan));
 }
 
 static void free_side(side_t *side)
@@ -309,24 +325,23 @@ static void free_side(side_t *side)
     free(side->pieces);
     free(side->all.tiles);
     free(side->tree);
-    free(side->intersections);
 }
 
 /* Collective. `status` is the outcome of the caller's own checks, and a failure on one rank is returned on all. */
 static int declare(plan_t *plan, int status, comm_request_t **forward, comm_request_t **back)
 {
     LC_ENTER(plan->comm);
-    if (forward)
-        *forward = NULL;
-    if (back)
-        *back = NULL;
+    plan->movement = (lc_movement_t){plan->comm, plan->call, "redistribution", forward, .back = back};
+    if (lc_movement_begin(&plan->movement) != COMM_OK)
+        status = COMM_ERR_ARGUMENT;
     if (status == COMM_OK)
-        status = check_plan(plan, forward || back);
-    int agreed = agree_on_plan(plan, status, forward, back);
+        status = check_plan(plan);
+    int agreed = agree_on_plan(plan, status);
     if (status == COMM_OK && agreed == COMM_OK)
-        agreed = make_requests(plan, forward, back);
+        agreed = make_requests(plan);
     free(plan->gathered_bytes);
-    free(plan->arrays);
+    free(plan->movement.arrays);
+    free(plan->movement.parts);
     free_side(&plan->held);
     free_side(&plan->wanted);
     return agreed;
@@ -402,14 +417,14 @@ int comm_declare_gather_field(comm_grid_t *grid, const int *lattice, size_t site
     comm_t *comm = comm_grid_comm(grid);
     LC_ENTER(comm);
     comm_piece_t wanted = COMM_PIECE(.base = whole), held;
-    plan_t plan = {comm, __func__,
-                   .options = {.site_bytes = site_bytes, .wanted = &wanted, .wanted_count = root == comm->rank}};
+    plan_t plan = {comm, __func__, .options = {.site_bytes = site_bytes, .wanted = &wanted, .wanted_count = 1}};
     int status = root >= 0 && root < comm->size
                      ? hold_blocks(&plan, grid, lattice, &field, 1, &held)
                      : lc_fail(comm, COMM_ERR_ARGUMENT, __func__, "root is %d, not from 0 to %d", root, comm->size - 1);
     if (status == COMM_OK && root == comm->rank && !whole)
         status = lc_fail(comm, COMM_ERR_ARGUMENT, __func__, "whole is NULL on the root");
-    memcpy(wanted.extent, plan.options.lattice, sizeof wanted.extent);
+    if (root == comm->rank)
+        memcpy(wanted.extent, plan.options.lattice, sizeof wanted.extent);
     status = lc_agree_on(comm, __func__, status, &(lc_agreed_value_t){"root", -1, root}, 1);
     return declare(&plan, status, forward, back);
 }

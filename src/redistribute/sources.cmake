@@ -1,2 +1,4 @@
 comm_sources(
-  redistribute.c shift.c tiling.c transfer.c)
+  array.c gather.c grid_field.c movement.c redistribute.c routine.c shift.c site_lists.c tiling.c transfer.c
+  DEVICE launch_cuda.c
+  NO_DEVICE launch_no_cuda.c)

@@ -55,7 +55,9 @@ static comm_counter_kind_t kind_of(const char *name)
 {
     if (strcmp(name, "send") == 0 || strcmp(name, "receive") == 0 || strcmp(name, "group") == 0)
         return COMM_COUNTER_REQUEST;
-    return strstr(name, "plan") || strcmp(name, "redistribution") == 0 ? COMM_COUNTER_PLAN : COMM_COUNTER_COLLECTIVE;
+    bool moves_fields =
+        strcmp(name, "redistribution") == 0 || strcmp(name, "shift") == 0 || strcmp(name, "site gather") == 0;
+    return strstr(name, "plan") || moves_fields ? COMM_COUNTER_PLAN : COMM_COUNTER_COLLECTIVE;
 }
 
 lc_watch_t *lc_observe_enter(lc_observer_t *observer, lc_watch_t *watch, const char *name, lc_verb_t verb)

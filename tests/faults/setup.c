@@ -133,6 +133,38 @@ static int try_redistribution(comm_t *comm)
     return COMM_OK;
 }
 
+static int try_shift(comm_t *comm)
+{
+    static _Thread_local int from, to;
+    comm_grid_t *grid;
+    comm_request_t *forward, *back;
+    from = comm_rank(comm);
+    COMM_TRY(comm_grid_create(comm, &COMM_GRID(.ndim = 1, .lattice = {RANKS}), &grid));
+    MAKE(comm_declare_shift(grid, &COMM_SHIFT(.displacement = {1}, .site_bytes = sizeof to), &from, &to, &forward,
+                            &back));
+    COMM_TRY(run_once(forward));
+    CHECK(to == (from + 1) % RANKS, "the shift brought %d", to);
+    return COMM_OK;
+}
+
+static int try_site_gather(comm_t *comm)
+{
+    static const int sites[] = {RANKS - 1, 0, RANKS - 1, RANKS + 1};
+    static _Thread_local double from, to[COUNT_OF(sites)];
+    comm_grid_t *grid;
+    comm_request_t *forward, *back;
+    from = comm_rank(comm) + 1;
+    COMM_TRY(comm_grid_create(comm, &COMM_GRID(.ndim = 1, .lattice = {RANKS}), &grid));
+    MAKE(comm_declare_gather_sites(grid,
+                                   &COMM_GATHER_SITES(.sites = sites, .count = COUNT_OF(sites),
+                                                      .site_bytes = sizeof from, .type = COMM_DOUBLE,
+                                                      .boundary[0].phase = {-1}),
+                                   &from, to, &forward, &back));
+    COMM_TRY(run_once(forward));
+    CHECK(to[2] == RANKS && to[3] == -2, "the gather brought %g and %g", to[2], to[3]);
+    return COMM_OK;
+}
+
 static int try_collective(comm_t *comm)
 {
     static const size_t counts[RANKS] = {1, 1, 1};
@@ -157,6 +189,8 @@ static const subject_t subjects[] = {{"init", NULL},
                                      {"plan", try_plan},
                                      {"tuned plan", try_tuned_plan},
                                      {"redistribution", try_redistribution},
+                                     {"shift", try_shift},
+                                     {"site gather", try_site_gather},
                                      {"declared collective", try_collective}};
 
 static int run_rank(comm_t *comm, void *arg)

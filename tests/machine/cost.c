@@ -230,6 +230,39 @@ Test(cost, a_redistribution_is_declared_in_n_log_n)
     run(2, declare_many_pieces);
 }
 
+/* The list is scattered over both ranks, and names each of its sites four times. */
+static uint64_t steps_to_declare_gather(comm_t *comm, int count)
+{
+    int *sites = conformance_allocate(comm, (size_t)count * sizeof *sites);
+    double *fields = conformance_allocate(comm, 2 * (size_t)count * sizeof *fields);
+    for (int i = 0; i < count; i++)
+        sites[i] = (int)(i * 7919L % (count / 4)) * 8;
+    comm_grid_t *grid;
+    comm_request_t *forward, *back;
+    OK(comm_grid_create(comm, &COMM_GRID(.ndim = 1, .lattice = {2 * count}), &grid));
+    uint64_t before = steps;
+    OK(comm_declare_gather_sites(
+        grid, &COMM_GATHER_SITES(.sites = sites, .count = count, .site_bytes = sizeof *fields, .type = COMM_DOUBLE),
+        fields, fields + count, &forward, &back));
+    uint64_t taken = steps - before;
+    free(sites);
+    free(fields);
+    return taken;
+}
+
+static int declare_long_lists(comm_t *comm, void *arg)
+{
+    (void)arg;
+    uint64_t few = steps_to_declare_gather(comm, 1000);
+    check_growth(comm, few, steps_to_declare_gather(comm, 16000), 16 * 1.6);
+    return COMM_OK;
+}
+
+Test(cost, a_gather_is_declared_in_n_log_n)
+{
+    run(2, declare_long_lists);
+}
+
 /* Every rank makes this search when it creates a grid. Listing all grids shows what it would cost without a bound. */
 Test(cost, the_best_grid_is_found_without_placing_hosts_on_every_grid)
 {

@@ -36,7 +36,7 @@ case $ranks in
     has_lines 4 "^growth,8\\^3,49152,(latcomm|in_place|create|sum),$number,\$"
     exits 0 bench creation --csv
     has_ratios
-    has_lines 14 "^creation,1 [a-z ]+,0,(usual|tenfold),$number,\$"
+    has_lines 16 "^creation,1 [a-z ]+,0,(usual|tenfold),$number,\$"
     exits 0 bench EXACT_ARRAY --csv
     prints out '^row,case,bytes,way,microseconds,speedup$'
     has_lines 2 "^exact_array,[^,]+,80000,(latcomm|plain_loop),$number,$number\$"
@@ -47,7 +47,7 @@ case $ranks in
     has_ratios halo halo_worst halo_best halo_best_worst message message_worst \
         message_shared message_shared_worst $libqmp_rows allreduce declare backend \
         exact_array exact_allreduce collective collective_worst halo_even_odd halo_deep halo_corners halo_fields \
-        halo_simd halo_table
+        halo_simd halo_table shift
     prints out "^4\\^4 x +6144( +$number){4,}\$"
     prints err '^skipped crowded: it needs 8 ranks'
     COMM_RANKS_PER_HOST=1 exits 1 bench net_halo

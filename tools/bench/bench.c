@@ -63,6 +63,7 @@ static const struct row {
     {"halo_threads", NULL, 1, WITH_OPENMP(bench_halo_threads), "all faces on two threads, against OpenMP by hand"},
     {"halo_simd", NULL, 2, WITH_MPI(bench_halo_simd), "vectors of 8 SIMD lanes over y, z and t"},
     {"halo_table", NULL, 2, WITH_MPI(bench_halo_table), "a block order, and creating a plan for a million sites"},
+    {"shift", NULL, 2, WITH_MPI(bench_shift), "a whole field by one site, along each dimension"},
     {"net_halo", "net_halo_worst", 2, WITH_MPI(bench_halo), "a halo plan between two hosts, on 20 faces"},
     {"net_halo_tuned", NULL, 2, WITH_MPI(bench_halo_tuned), "a tuned plan between two hosts, on the same faces"},
     {"net_message", NULL, 2, WITH_MPI(bench_message), "handles between two hosts, on the same faces"},

@@ -103,6 +103,7 @@ void bench_halo_fields(bench_t *bench);
 void bench_halo_threads(bench_t *bench);
 void bench_halo_simd(bench_t *bench);
 void bench_halo_table(bench_t *bench);
+void bench_shift(bench_t *bench);
 void bench_growth(bench_t *bench);
 void bench_creation(bench_t *bench);
 void bench_device_pack(bench_t *bench);

@@ -35,6 +35,28 @@ static void declare_pieces(const creation_t *self, int count)
     free(sites);
 }
 
+/* Each rank lists sites from all over the lattice, with some repeats, and declares the gather and its reverse. */
+static void declare_list(const creation_t *self, int count)
+{
+    enum { LOCAL = 32 };
+    const bench_t *bench = self->bench;
+    int *sites = self->room;
+    uint64_t state = (uint64_t)bench->rank;
+    for (int i = 0; i < 4 * count; i++) {
+        state = state * 6364136223846793005U + 1442695040888963407U;
+        sites[i] = (int)(state >> 33) % (LOCAL * comm_grid_dims(self->grid)[i % 4]);
+    }
+    float *field = bench_allocate(bench, sizeof(float) * (size_t)(LOCAL * LOCAL * LOCAL * LOCAL + count));
+    comm_gather_sites_options_t options =
+        COMM_GATHER_SITES(.sites = sites, .count = count, .local = {LOCAL, LOCAL, LOCAL, LOCAL}, .site_bytes = 4,
+                          .type = COMM_FLOAT);
+    comm_request_t *forward = NULL, *back = NULL;
+    must(bench, comm_declare_gather_sites(self->grid, &options, field + count, field, &forward, &back));
+    must(bench, comm_request_free(forward));
+    must(bench, comm_request_free(back));
+    free(field);
+}
+
 static comm_halo_t *create_plan(const creation_t *self, const comm_field_t *fields, int count)
 {
     comm_halo_t *plan = NULL;
@@ -130,15 +152,15 @@ void bench_creation(bench_t *bench)
         void (*make_and_free)(const creation_t *self, int count);
     } cases[] = {{"pieces", 1000, declare_pieces}, {"plan fields", 12, plan_fields},   {"fields", 100, allocate_fields},
                  {"plans", 20, create_plans},      {"handles", 1000, declare_handles}, {"teams", 10, create_teams},
-                 {"ranks", 16, start_ranks}};
+                 {"ranks", 16, start_ranks},       {"in a list", 100000, declare_list}};
     static const way_t ways[] = {{"usual", OURS, usual_step}, {"tenfold", PEER, tenfold_step}, {0}};
     creation_t self = {.bench = bench};
     must(bench, comm_grid_create(bench->comm, &COMM_GRID(.ndim = 4), &self.grid));
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         self.make_and_free = cases[i].make_and_free;
         self.usual_count = bench->quick ? 1 : cases[i].usual_count;
-        self.room =
-            bench_allocate(bench, TENFOLD * (size_t)self.usual_count * (sizeof(comm_piece_t) + sizeof(comm_field_t)));
+        size_t each = self.make_and_free == declare_list ? sizeof(int[4]) : sizeof(comm_piece_t) + sizeof(comm_field_t);
+        self.room = bench_allocate(bench, TENFOLD * (size_t)self.usual_count * each);
         char title[32];
         snprintf(title, sizeof title, "%d %s", self.usual_count, cases[i].things);
         compare_ways(bench, title, 0, ways, &self);

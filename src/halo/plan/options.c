@@ -57,33 +57,6 @@ static int read_extents(reader_t *reader, const comm_halo_options_t *options)
     return COMM_OK;
 }
 
-/* Refuses a field whose type doesn't allow the arithmetic that the plan would do on it. */
-static int check_numbers(const reader_t *reader, const comm_field_t *field, int f)
-{
-    bool phased = false, rotated = false;
-    for (int d = 0; d < reader->spec.geometry.ndim && !field->ignores_phases; d++) {
-        const double *phase = reader->spec.geometry.boundary[d].phase;
-        rotated = rotated || phase[1] != 0;
-        phased = phased || rotated || phase[0] != 1;
-    }
-    if (field->type == COMM_BYTE) {
-        const char *need = phased                    ? "a phase"
-                           : field->wire             ? "a wire format"
-                           : reader->spec.reversible ? "reversing"
-                                                     : NULL;
-        return need ? refuse(reader, "field %d is raw bytes, and %s needs its type: COMM_FLOAT or COMM_DOUBLE", f, need)
-                    : COMM_OK;
-    }
-    size_t number = field->type == COMM_DOUBLE ? sizeof(double) : sizeof(float);
-    if (field->component_bytes % number)
-        return refuse(reader, "field %d is stored in pieces of %zu bytes, which don't hold whole numbers of %zu bytes",
-                      f, field->component_bytes, number);
-    if (rotated && field->site_bytes % (2 * number))
-        return refuse(reader, "a phase is complex, but field %d has an odd count of numbers in its %zu bytes per site",
-                      f, field->site_bytes);
-    return COMM_OK;
-}
-
 static lc_field_use_t use_of(const reader_t *reader, int f)
 {
     return (lc_field_use_t){reader->comm, call, f, reader->spec.geometry.ndim, reader->spec.parity};
@@ -94,7 +67,7 @@ static int check_field(const reader_t *reader, comm_field_t *field, int f)
     lc_field_use_t use = use_of(reader, f);
     COMM_TRY(lc_check_field(&use, field));
     COMM_TRY(lc_check_vectors(&use, field, reader->spec.local));
-    return check_numbers(reader, field, f);
+    return lc_check_numbers(&use, field, reader->spec.geometry.boundary, reader->spec.reversible);
 }
 
 static int read_fields(reader_t *reader, const comm_halo_options_t *options)

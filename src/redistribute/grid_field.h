@@ -1,0 +1,42 @@
+/* What a shift and a gather have in common: one field that is cut over a grid, and one array that they write. */
+#ifndef LC_GRID_FIELD_H
+#define LC_GRID_FIELD_H
+
+#include "redistribute/movement.h"
+
+/* The members that the options of both calls have, and their arrays. */
+typedef struct {
+    const int *local;
+    size_t site_bytes;
+    comm_type_t type;
+    const comm_field_t *layout, *to_layout;
+    comm_parity_t parity;
+    const comm_boundary_t *boundary;
+    void *from, *to;
+} lc_grid_field_options_t;
+
+typedef struct {
+    lc_movement_t movement;
+    comm_grid_t *grid;
+    lc_geometry_t geometry;
+    int local[COMM_MAX_DIMS];
+    int *cuts;
+    comm_parity_t parity;
+    lc_array_t arrays[2]; /* by LC_HELD and LC_WANTED */
+} lc_grid_field_t;
+
+/* Local. Checks all that doesn't need the cuts. `grid` and the movement's first members are set. The wanted array is a
+ * block like the held one if `is_shift`, and else a list. */
+int lc_grid_field_read(lc_grid_field_t *self, const lc_grid_field_options_t *options, bool is_shift);
+
+/* Collective. Compares the options between ranks, and finds the cuts. `status` is this rank's outcome so far. */
+int lc_grid_field_agree(lc_grid_field_t *self, int status);
+
+/* Local. Lays out one of the two arrays as the rank's block, of which the sites of `parity` move. */
+int lc_grid_field_place(lc_grid_field_t *self, int side, comm_parity_t parity);
+
+int lc_grid_field_rank(const lc_grid_field_t *self, const int *coords);
+
+void lc_grid_field_free(lc_grid_field_t *self);
+
+#endif

@@ -1,0 +1,53 @@
+#include "redistribute/movement.h"
+
+#include "core/error.h"
+#include "redistribute/transfer.h"
+
+#include <stdlib.h>
+
+int lc_movement_begin(const lc_movement_t *movement)
+{
+    if (movement->forward)
+        *movement->forward = NULL;
+    if (movement->back)
+        *movement->back = NULL;
+    if (!movement->forward && !movement->back)
+        return lc_fail(movement->comm, COMM_ERR_ARGUMENT, movement->call, "forward and back are both NULL");
+    return COMM_OK;
+}
+
+int lc_movement_add(lc_movement_t *movement, const lc_part_t *part)
+{
+    lc_part_t *parts = lc_make_room(movement->parts, sizeof *parts, movement->part_count, &movement->part_capacity);
+    if (!parts)
+        return lc_out_of_memory(movement->comm, movement->call);
+    movement->parts = parts;
+    parts[movement->part_count++] = *part;
+    return COMM_OK;
+}
+
+/* This puts the parts of a message together, and those that `back` adds to one rank in the order of their senders. */
+static int compare_parts(const void *left, const void *right)
+{
+    const lc_part_t *a = left, *b = right;
+    for (int side = LC_HELD; side <= LC_WANTED; side++)
+        if (a->ends[side].rank != b->ends[side].rank)
+            return a->ends[side].rank - b->ends[side].rank;
+    return (a->order > b->order) - (a->order < b->order);
+}
+
+int lc_movement_declare(lc_movement_t *movement, int status)
+{
+    if (status == COMM_OK && movement->parts)
+        qsort(movement->parts, (size_t)movement->part_count, sizeof *movement->parts, compare_parts);
+    if (movement->forward)
+        COMM_TRY(lc_transfer_create(movement, LC_HELD, status, movement->forward));
+    if (!movement->back)
+        return COMM_OK;
+    status = lc_transfer_create(movement, LC_WANTED, status, movement->back);
+    if (status != COMM_OK && movement->forward) {
+        comm_request_free(*movement->forward);
+        *movement->forward = NULL;
+    }
+    return status;
+}

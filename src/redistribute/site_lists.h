@@ -1,0 +1,31 @@
+/* Delivers lists of sites to their owners, who don't know beforehand which ranks will ask. */
+#ifndef LC_SITE_LISTS_H
+#define LC_SITE_LISTS_H
+
+#include "core/communicator.h"
+
+/* The sites of `owner` that `asker` wants. */
+typedef struct {
+    int asker, owner;
+    int count;
+    int64_t *sites;
+} lc_site_list_t;
+
+typedef struct {
+    lc_site_list_t *lists;
+    int count, capacity;
+    int64_t *sites; /* of all the lists, one after another */
+} lc_site_lists_t;
+
+/* Returns false if out of memory. */
+bool lc_site_lists_add(lc_site_lists_t *lists, lc_site_list_t list);
+
+/* Collective. Sends this rank's `asking`, at most one list for each owner, and fills `asked` with those of the other
+ * ranks that it owns. A rank's memory grows with those lists, and not with the job. `status` is this rank's outcome so
+ * far, and a failure on any rank is returned on all. */
+int lc_site_lists_exchange(comm_t *comm, const char *call, int status, const lc_site_lists_t *asking,
+                           lc_site_lists_t *asked);
+
+void lc_site_lists_free(lc_site_lists_t *lists);
+
+#endif
