@@ -12,24 +12,23 @@ unsigned comm_face(int dim, int side)
 
 static comm_view_t field_view(const comm_halo_t *halo, int field)
 {
-    comm_view_t view = lc_halo_field_view(&halo->plan.spec, field);
+    comm_view_t view = halo->plan.views[field];
     view.base = halo->plan.buffers[field];
     return view;
 }
 
+static void *ghost_base(const lc_halo_plan_t *plan, int field, int index)
+{
+    int buffer = lc_ghost_buffer(&plan->forward, index, field);
+    if (plan->spec.ghosts != COMM_GHOSTS_BORDER)
+        return plan->buffers[buffer];
+    return plan->buffers[field] ? plan->buffers[field] + (ptrdiff_t)plan->field_offsets[buffer] : NULL;
+}
+
 static comm_view_t ghost_view(const comm_halo_t *halo, int field, int index)
 {
-    const lc_halo_spec_t *spec = &halo->plan.spec;
-    unsigned region = halo->plan.forward.regions[index].faces;
-    if (spec->ghosts != COMM_GHOSTS_BORDER) {
-        comm_view_t view = lc_halo_ghost_view(spec, field, region);
-        view.base = halo->plan.buffers[lc_ghost_buffer(&halo->plan.forward, index, field)];
-        return view;
-    }
-    comm_view_t view = field_view(halo, field);
-    lc_box_t box = lc_ghost_box(spec, field, region);
-    ptrdiff_t offset = lc_narrow_view(&view, box.origin, &box);
-    view.base = view.base ? (char *)view.base + offset : NULL;
+    comm_view_t view = halo->plan.views[lc_ghost_buffer(&halo->plan.forward, index, field)];
+    view.base = ghost_base(&halo->plan, field, index);
     return view;
 }
 
@@ -73,9 +72,7 @@ void *comm_halo_ghost(const comm_halo_t *halo, int field, unsigned region)
                      halo->plan.spec.label);
         return NULL;
     }
-    if (halo->plan.spec.ghosts == COMM_GHOSTS_BORDER)
-        return ghost_view(halo, field, index).base;
-    return halo->plan.buffers[lc_ghost_buffer(&halo->plan.forward, index, field)];
+    return ghost_base(&halo->plan, field, index);
 }
 
 static __attribute__((cold)) void *no_site(const comm_halo_t *halo, const int *x, const char *call, const char *why)

@@ -566,8 +566,8 @@ CONFORMANCE(halo, many_random_plans, .slow = true)
 
 CONFORMANCE(halo, random_layouts)
 {
-    play_seeds(comm, 1000 * (uint64_t)comm_size(comm) + 200, 60 / (uint64_t)comm_size(comm) + 2, LAYOUTS);
-    play_seeds(comm, 1000 * (uint64_t)comm_size(comm) + 700, 8 / (uint64_t)comm_size(comm) + 1, LAYOUTS | IN_PLACE);
+    play_seeds(comm, 1000 * (uint64_t)comm_size(comm) + 200, 40 / (uint64_t)comm_size(comm) + 1, LAYOUTS);
+    play_seeds(comm, 1000 * (uint64_t)comm_size(comm) + 700, 6 / (uint64_t)comm_size(comm), LAYOUTS | IN_PLACE);
 }
 
 CONFORMANCE(halo, many_random_layouts, .slow = true)

@@ -44,7 +44,6 @@ struct lc_loans {
     bool shared;                   /* all fields of this exchange are in shared memory */
     reach_t *reaches;              /* by field */
     loan_t *offered;               /* by offer and field */
-    comm_view_t *copies;           /* by region and field: the layout of ghosts that are copied */
     int *own_offer;                /* by region: the offer that this rank makes to itself, or -1 */
     bool *lent;                    /* by section that is sent */
     ack_t *acks;                   /* by message */
@@ -76,15 +75,11 @@ static void describe_views(lc_loans_t *loans)
     const lc_halo_spec_t *spec = &plan->spec;
     const lc_program_t *program = &plan->forward;
     for (int f = 0; f < spec->field_count; f++) {
-        comm_view_t view = lc_halo_field_view(spec, f);
-        size_t below = lc_reach_below(&view, &spec->fields[f]);
-        loans->reaches[f] = (reach_t){below, view.bytes - below};
+        size_t below = lc_reach_below(&plan->views[f], &spec->fields[f]);
+        loans->reaches[f] = (reach_t){below, plan->views[f].bytes - below};
     }
-    for (int r = 0; r < program->region_count; r++) {
-        for (int f = 0; f < spec->field_count; f++)
-            loans->copies[index_of(plan, r, f)] = lc_halo_ghost_view(spec, f, program->regions[r].faces);
+    for (int r = 0; r < program->region_count; r++)
         loans->own_offer[r] = -1;
-    }
     for (int o = program->offer_count - 1; o >= 0; o--) {
         const lc_offer_t *offer = &program->offers[o];
         if (offer->section < 0)
@@ -93,7 +88,7 @@ static void describe_views(lc_loans_t *loans)
             loans->acks[program->sections[offer->section].message].first_offer = o;
         for (int f = 0; f < spec->field_count; f++) {
             loan_t *loan = &loans->offered[index_of(plan, o, f)];
-            loan->view = lc_halo_field_view(spec, f);
+            loan->view = plan->views[f];
             loan->offset = lc_narrow_view(&loan->view, offer->source, &offer->ghosts);
             loan->view.in_place = true;
         }
@@ -131,13 +126,11 @@ int lc_loans_create(const lc_halo_driver_t *driver, lc_lanes_t *lanes, const cha
                           .lanes = lanes,
                           .reaches = calloc((size_t)program->field_count, sizeof(reach_t)),
                           .offered = calloc(index_of(plan, program->offer_count, 1), sizeof(loan_t)),
-                          .copies = calloc(index_of(plan, program->region_count, 1), sizeof(comm_view_t)),
                           .own_offer = calloc((size_t)program->region_count + 1, sizeof(int)),
                           .lent = calloc((size_t)program->section_count + 1, sizeof(bool)),
                           .acks = calloc((size_t)program->message_count + 1, sizeof(ack_t))};
     lc_lane_spec_t *specs = calloc((size_t)program->message_count + 1, sizeof *specs);
-    bool allocated =
-        loans->reaches && loans->offered && loans->copies && loans->own_offer && loans->lent && loans->acks && specs;
+    bool allocated = loans->reaches && loans->offered && loans->own_offer && loans->lent && loans->acks && specs;
     int status = lc_agree(plan->comm, call, allocated ? COMM_OK : lc_out_of_memory(plan->comm, call));
     if (status == COMM_OK && allocated) {
         describe_views(loans);
@@ -154,7 +147,6 @@ void lc_loans_destroy(lc_loans_t *loans)
     lc_lanes_destroy(loans->ack_lanes);
     free(loans->reaches);
     free(loans->offered);
-    free(loans->copies);
     free(loans->own_offer);
     free(loans->lent);
     free(loans->acks);
@@ -284,7 +276,7 @@ void lc_loans_view(const lc_loans_t *loans, int field, int region, comm_view_t *
         *view = descriptor[field].view;
         view->base = lc_shared_at(plan->comm, (uint64_t)descriptor[field].offset);
     } else {
-        *view = loans->copies[index_of(plan, region, field)];
+        *view = plan->views[lc_ghost_buffer(&plan->forward, region, field)];
         view->base = plan->buffers[lc_ghost_buffer(&plan->forward, region, field)];
     }
 }
@@ -313,7 +305,7 @@ static uint32_t ghost_crc(const lc_loans_t *loans)
     for (int r = 0; r < program->region_count; r++)
         for (int f = 0; f < program->field_count && program->regions[r].receives; f++)
             crc = crc32_z(crc, (const Bytef *)loans->plan->buffers[lc_ghost_buffer(program, r, f)],
-                          loans->copies[index_of(loans->plan, r, f)].bytes);
+                          loans->plan->views[lc_ghost_buffer(program, r, f)].bytes);
     return (uint32_t)crc;
 }
 

@@ -23,7 +23,7 @@ static size_t array_bytes(const lc_halo_plan_t *plan, int index, int field)
     const lc_halo_spec_t *spec = &plan->spec;
     const lc_program_t *program = &plan->forward;
     if (index < program->region_count)
-        return lc_halo_ghost_view(spec, field, program->regions[index].faces).bytes;
+        return plan->views[lc_ghost_buffer(program, index, field)].bytes;
     const lc_box_t *sent = lc_sent_vectors(program, index - program->region_count, field);
     return sent->extent[0] ? lc_vector_view(&spec->fields[field], spec->parity, sent, spec->geometry.ndim).bytes : 0;
 }
@@ -69,6 +69,25 @@ void lc_halo_place_buffers_on_host(lc_halo_plan_t *plan)
     lc_halo_place_buffers(plan, (char *)plan->host_memory + (-(uintptr_t)plan->host_memory & 63));
 }
 
+static void describe_arrays(lc_halo_plan_t *plan)
+{
+    const lc_halo_spec_t *spec = &plan->spec;
+    for (int f = 0; f < spec->field_count; f++) {
+        plan->views[f] = lc_halo_field_view(spec, f);
+        for (int r = 0; r < plan->forward.region_count; r++) {
+            int buffer = lc_ghost_buffer(&plan->forward, r, f);
+            unsigned region = plan->forward.regions[r].faces;
+            if (spec->ghosts != COMM_GHOSTS_BORDER) {
+                plan->views[buffer] = lc_halo_ghost_view(spec, f, region);
+                continue;
+            }
+            lc_box_t box = lc_ghost_box(spec, f, region);
+            plan->views[buffer] = plan->views[f];
+            plan->field_offsets[buffer] = (size_t)lc_narrow_view(&plan->views[buffer], box.origin, &box);
+        }
+    }
+}
+
 static int allocate_buffers(lc_halo_plan_t *plan)
 {
     const lc_program_t *program = &plan->forward;
@@ -77,13 +96,15 @@ static int allocate_buffers(lc_halo_plan_t *plan)
         plan->reverse.section_count > program->section_count ? plan->reverse.section_count : program->section_count;
     plan->buffers = calloc((size_t)lc_section_buffer(program, sections), sizeof(char *));
     plan->field_offsets = calloc((size_t)lc_section_buffer(program, 0), sizeof(size_t));
+    plan->views = calloc((size_t)lc_send_buffer(program, 0, 0), sizeof *plan->views);
     plan->own = calloc(2 * (size_t)program->region_count, sizeof *plan->own);
     plan->region_index = malloc(masks * sizeof(int16_t));
-    if (!plan->buffers || !plan->field_offsets || !plan->own || !plan->region_index)
+    if (!plan->buffers || !plan->field_offsets || !plan->views || !plan->own || !plan->region_index)
         return COMM_ERR_MEMORY;
     memset(plan->region_index, 0xff, masks * sizeof(int16_t));
     for (int r = 0; r < program->region_count; r++)
         plan->region_index[program->regions[r].faces] = (int16_t)r;
+    describe_arrays(plan);
     if (plan->spec.device)
         return COMM_OK;
     /* calloc leaves large blocks untouched, so buffers that are never used take no memory. */
@@ -194,6 +215,7 @@ void lc_halo_plan_free(lc_halo_plan_t *plan)
     lc_program_free(&plan->reverse);
     free(plan->buffers);
     free(plan->region_index);
+    free(plan->views);
     free(plan->own);
     free(plan->field_offsets);
     free(plan->host_memory);

@@ -24,7 +24,9 @@ typedef struct {
     int lane_count;
     int16_t *region_index;   /* indexed by faces; -1 where there is no such region */
     lc_region_memory_t *own; /* for each region's ghosts, and then for each region's send buffers */
-    size_t *field_offsets;   /* indexed as `buffers`: how far a field's array lies from the first field's */
+    comm_view_t *views;      /* indexed as `buffers`: the layouts of the fields and the ghosts, without their `base` */
+    size_t *field_offsets;   /* indexed as `buffers`: how far a field's array lies from the first field's; or ghosts
+                              * in a border from their field's address */
     void *host_memory;       /* holds all of `own`, unless the plan is on a GPU */
 } lc_halo_plan_t;
 
