@@ -333,6 +333,21 @@ static void end_exchange(trial_t *trial, uint64_t *random)
         OK(comm_halo_wait(trial->halo));
 }
 
+/* Their order varies, so it must leave no trace in the digest or in the caller's random numbers. */
+static void check_faces_as_they_arrive(trial_t *trial, unsigned faces, int round, uint64_t random)
+{
+    comm_t *comm = trial->comm;
+    uint64_t digest = trial->digest;
+    for (unsigned left = faces, arrived = 0; left; left &= ~arrived) {
+        OK((random_below(&random, 2) ? comm_halo_test_faces : comm_halo_wait_any)(trial->halo, left, &arrived));
+        EXPECT(!(arrived & ~left), "faces %#x arrived, of %#x", arrived, left);
+        for (unsigned face = 1; face <= last_region(trial); face *= 2)
+            if (arrived & face)
+                check_regions(trial, face, round);
+    }
+    trial->digest = digest;
+}
+
 static void check_untouched(const trial_t *trial)
 {
     comm_t *comm = trial->comm;
@@ -359,6 +374,8 @@ static void go_forward(trial_t *trial, int round, unsigned faces, uint64_t *rand
     if (random_below(random, 2)) {
         OK(comm_halo_wait_faces(trial->halo, early));
         check_regions(trial, early, round);
+    } else if (random_below(random, 2)) {
+        check_faces_as_they_arrive(trial, early, round, *random);
     }
     end_exchange(trial, random);
     check_regions(trial, COMM_ALL_FACES, round);

@@ -140,11 +140,19 @@ static void exchange(twins_t *twins, unsigned faces, bool reverse)
         if (side == HOST)
             OK(comm_halo_wait(twins->halos[HOST]));
     }
-    int way = random_below(&twins->random, 3);
+    int way = random_below(&twins->random, 4);
     if (way == 0) {
         unsigned early = (unsigned)random_below(&twins->random, COMM_ALL_FACES);
         OK(comm_halo_wait_faces(twins->halos[GPU], early));
         compare_own_ghosts(twins, early);
+    }
+    if (way == 2) {
+        unsigned arrived = 0;
+        OK(comm_halo_test_faces(twins->halos[GPU], COMM_ALL_FACES, &arrived));
+        if (!arrived)
+            OK(comm_halo_wait_any(twins->halos[GPU], COMM_ALL_FACES, &arrived));
+        CHECK(arrived == COMM_ALL_FACES, "only faces %#x arrived", arrived);
+        compare_own_ghosts(twins, arrived);
     }
     for (bool done = way != 1; !done; sched_yield())
         OK(comm_halo_test(twins->halos[GPU], &done));

@@ -183,7 +183,9 @@ static void copy_within_rank(host_t *host)
     const lc_program_t *program = host->driver.program;
     const lc_halo_plan_t *plan = host->driver.plan;
     bool poisons = plan->spec.defers_ghosts && program == &plan->forward;
-    for (int r = 0; (program->local_count || poisons) && r < program->region_count; r++) {
+    if (!program->local_count && !poisons)
+        return;
+    for (int r = 0, count = program->region_count; r < count; r++) {
         const lc_region_t *region = &program->regions[r];
         if (!lc_is_selected(program, region->faces) || (host->loans && lc_loans_borrows_own(host->loans, r)))
             continue;
