@@ -174,6 +174,10 @@ configure() {
         need_openmpi5 || return
         ;;
     esac
+    if [[ $1 =~ ^(single|mpich|openmpi)$ ]]; then
+        need gfortran || return
+        flags+=("-DCOMM_FORTRAN=$(gfortran -dumpversion | awk '{ print ($1 + 0 >= 12 ? "ON" : "OFF") }')")
+    fi
     if [[ ${mpi_prefixes[$1]-} ]]; then
         preset=openmpi
         compiler=${mpi_prefixes[$1]}/bin/mpicc

@@ -32,6 +32,7 @@ expect_examples() {
     for ranks in "${counts[@]}"; do
         expect "$first_result" examples/first "$ranks"
         expect "$heat_result" examples/heat "$ranks"
+        [[ ! -d prefix/include/latcomm_fortran ]] || expect "$heat_result" examples/heat_fortran "$ranks"
         expect "$staggered_result" examples/staggered "$ranks"
     done
     ctest --test-dir examples --no-tests=error --output-on-failure

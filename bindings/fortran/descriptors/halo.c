@@ -1,0 +1,54 @@
+/* The arrays that a plan is given, each of which is checked against the plan's view of it. */
+#include "binding.h"
+
+static int check(const lc_halo_handle_t *halo, const char *call, const char *name, const lc_array_t *array, int field,
+                 unsigned region)
+{
+    comm_view_t view;
+    if (comm_halo_view(halo->ptr, field, region, &view) != COMM_OK)
+        return COMM_OK; /* the call itself fails for the same reason, under its own name */
+    COMM_TRY(lc_fortran_check_field(halo->comm, call, name, array, view.bytes));
+    return lc_fortran_check_precision(halo->comm, call, name, array->type, halo->fields[field].type);
+}
+
+static int start_list(const char *call, int (*start)(comm_halo_t *, void *const *), const lc_halo_handle_t *halo,
+                      const CFI_cdesc_t *fields)
+{
+    void *bases[COMM_MAX_FIELDS];
+    if (halo->ptr && lc_fortran_length(fields) != halo->field_count)
+        return lc_fortran_refuse(halo->comm, call, "fields has length %td; expected %d", lc_fortran_length(fields),
+                                 halo->field_count);
+    for (int i = 0; i < halo->field_count; i++) {
+        const lc_array_t *array = lc_fortran_entry(fields, i);
+        COMM_TRY(check(halo, call, "an entry of fields", array, i, COMM_WHOLE_FIELD));
+        bases[i] = array->buffer.base;
+    }
+    return start(halo->ptr, halo->ptr ? bases : NULL);
+}
+
+void lc_fortran_halo_start(lc_halo_handle_t *halo, CFI_cdesc_t *field, int *ierr)
+{
+    lc_array_t array = lc_fortran_array(field);
+    int status = field ? check(halo, "comm_halo_start", "field", &array, 0, COMM_WHOLE_FIELD) : COMM_OK;
+    lc_fortran_finish(status == COMM_OK ? comm_halo_start(halo->ptr, array.buffer.base) : status, ierr);
+}
+
+void lc_fortran_halo_start_fields(lc_halo_handle_t *halo, CFI_cdesc_t *fields, int *ierr)
+{
+    lc_fortran_finish(start_list("comm_halo_start_fields", comm_halo_start_fields, halo, fields), ierr);
+}
+
+void lc_fortran_halo_start_reverse(lc_halo_handle_t *halo, CFI_cdesc_t *fields, int *ierr)
+{
+    lc_fortran_finish(start_list("comm_halo_start_reverse", comm_halo_start_reverse, halo, fields), ierr);
+}
+
+void lc_fortran_halo_set_ghost(lc_halo_handle_t *halo, unsigned region, CFI_cdesc_t *buffer, int *ierr,
+                               const int *field)
+{
+    lc_array_t array = lc_fortran_array(buffer);
+    int status = check(halo, "comm_halo_set_ghost", "buffer", &array, lc_fortran_or_zero(field), region);
+    if (status == COMM_OK)
+        status = comm_halo_set_ghost(halo->ptr, lc_fortran_or_zero(field), region, array.buffer.base);
+    lc_fortran_finish(status, ierr);
+}

@@ -1,0 +1,16 @@
+if(NOT COMM_FORTRAN)
+  if(NOT COMM_SANITIZE AND NOT COMM_BACKEND STREQUAL "qmp")
+    comm_skip_test(fortran "the build has no -DCOMM_FORTRAN=ON, which needs gfortran 12 or later")
+    set_tests_properties(fortran PROPERTIES LABELS install)
+  endif()
+  return()
+endif()
+
+set(checks programs)
+if(COMM_BACKEND STREQUAL "single")
+  list(APPEND checks api)
+endif()
+foreach(check IN LISTS checks)
+  comm_add_installed_test(NAME fortran/${check} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${check}.sh TIMEOUT 300
+    ENVIRONMENT FC=${CMAKE_Fortran_COMPILER} FC_ID=${CMAKE_Fortran_COMPILER_ID})
+endforeach()
