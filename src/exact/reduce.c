@@ -1,6 +1,6 @@
 /* Exact sums across ranks. A sum travels packed: a head word, then only the 32-bit digits that it uses, which are
  * typically three to five of the 68. */
-#include "collective/collective.h"
+#include "collective/state.h"
 #include "core/progress_thread.h"
 #include "exact/limbs.h"
 
@@ -180,17 +180,13 @@ static __attribute__((noinline)) int reduce_after_all(comm_t *comm, const char *
     return lc_allreduce_packed(comm, call, &packing, sums, count);
 }
 
-static inline __attribute__((always_inline)) int reduce_on_host(comm_t *comm, const char *call, comm_exact_t *sums,
-                                                                size_t count, int ranks)
+static int add_contributions(comm_t *comm, const char *call, comm_exact_t *sums, size_t count,
+                             const lc_contribution_t *all)
 {
-    int32_t mine[SLOT_WORDS + MOST_WORDS];
-    lc_contribution_t all[LC_SMALL_HOST];
-    COMM_TRY(check_cleared(comm, call, sums, count));
-    COMM_TRY(lc_exchange_on_host(comm, call, mine, pack_for_host(mine, sums, count) * sizeof *mine, all, NAME));
-    for (int rank = 0; rank < ranks; rank++)
+    for (int rank = 0; rank < comm->size; rank++)
         if (*(const int32_t *)all[rank].data >> HEAD_BITS != (int32_t)count)
             return reduce_after_all(comm, call, sums, count, all);
-    for (int other = 0; other < ranks - 1; other++) {
+    for (int other = 0; other < comm->size - 1; other++) {
         const int32_t *word = all[other + (other >= comm->rank)].data;
         for (size_t i = 0; i < count; i++)
             word = add_packed_sum(&sums[i], word);
@@ -198,23 +194,89 @@ static inline __attribute__((always_inline)) int reduce_on_host(comm_t *comm, co
     return COMM_OK;
 }
 
+static int reduce_on_host(comm_t *comm, const char *call, comm_exact_t *sums, size_t count)
+{
+    _Alignas(uint64_t) int32_t mine[SLOT_WORDS + MOST_WORDS];
+    lc_contribution_t all[LC_SMALL_HOST];
+    COMM_TRY(check_cleared(comm, call, sums, count));
+    COMM_TRY(lc_exchange_on_host(comm, call, mine, pack_for_host(mine, sums, count) * sizeof *mine, all, NAME));
+    return add_contributions(comm, call, sums, count, all);
+}
+
 static __attribute__((noinline)) int reduce(comm_t *comm, const char *call, comm_exact_t *sums, size_t count)
 {
+    LC_ENTER(comm);
     COMM_TRY(check_sums(comm, call, sums, count));
     if (comm->size == 1)
         return check_cleared(comm, call, sums, count);
-    return lc_is_small_host(comm) ? reduce_on_host(comm, call, sums, count, comm->size)
+    return lc_is_small_host(comm) ? reduce_on_host(comm, call, sums, count)
                                   : lc_allreduce_packed(comm, call, &packing, sums, count);
+}
+
+/* One sum between two ranks is the case that is most sensitive to latency. If it has few digits, as most have, it is
+ * packed as by pack_for_host, but without loops and padded with zeros to this many. */
+enum { SHORT_DIGITS = 5, SHORT_BYTES = (1 + SHORT_DIGITS) * sizeof(int32_t) };
+
+static __attribute__((noinline)) int add_other_format(comm_t *comm, const char *call, comm_exact_t *sum,
+                                                      lc_contribution_t theirs)
+{
+    const int32_t own_head = 1 << HEAD_BITS;
+    lc_contribution_t all[] = {theirs, theirs};
+    all[comm->rank].data = &own_head;
+    return add_contributions(comm, call, sum, 1, all);
+}
+
+static inline uint64_t word_pair(int64_t first, int64_t second)
+{
+    const int32_t words[] = {(int32_t)first, (int32_t)second};
+    uint64_t pair;
+    memcpy(&pair, words, sizeof pair);
+    return pair;
+}
+
+static inline int reduce_in_pair(comm_t *comm, const char *call, comm_exact_t *sum)
+{
+    int64_t first = lc_exact_begin(sum), width = sum->end - first, digits[SHORT_DIGITS], carry = 0;
+    if (first > COMM_EXACT_LIMBS - SHORT_DIGITS || (uint64_t)width > SHORT_DIGITS)
+        return reduce(comm, call, sum, 1);
+#pragma GCC unroll 5
+    for (int i = 0; i < SHORT_DIGITS; i++) {
+        digits[i] = sum->limbs[first + i] + carry;
+        carry = (digits[i] - INT32_MIN) >> LC_EXACT_DIGIT_BITS;
+    }
+    if (carry)
+        return reduce(comm, call, sum, 1);
+    int64_t head = (sum->flags & ((1 << LC_EXACT_FLAG_BITS) - 1)) | first << FIRST_SHIFT |
+                   (width + (width < SHORT_DIGITS)) << DIGITS_SHIFT | 1 << HEAD_BITS;
+    lc_contribution_t theirs;
+    int status = lc_shm_collective_swap(comm->collectives->shm, call, word_pair(head, digits[0]),
+                                        word_pair(digits[1], digits[2]), word_pair(digits[3], digits[4]), &theirs);
+    if (status != COMM_OK)
+        return lc_fall_out_of_step(comm, status);
+
+    const int32_t *words = theirs.data;
+    head = words[0];
+    if (theirs.bytes != SHORT_BYTES || head >> HEAD_BITS != 1)
+        return add_other_format(comm, call, sum, theirs);
+    first = head >> FIRST_SHIFT & FIELD;
+#pragma GCC unroll 5
+    for (int i = 0; i < SHORT_DIGITS; i++) {
+        int64_t limb = sum->limbs[first + i] + words[1 + i];
+        __asm__("" : "+r"(limb)); /* a vector's load would have to wait for the narrower stores before it */
+        sum->limbs[first + i] = limb;
+    }
+    sum->flags |= head & ((1 << LC_EXACT_FLAG_BITS) - 1);
+    lc_exact_widen(sum, first, first + (head >> DIGITS_SHIFT & FIELD));
+    lc_exact_add_load(sum, 1);
+    return COMM_OK;
 }
 
 int comm_exact_allreduce(comm_t *comm, comm_exact_t *sums, size_t count)
 {
     LC_REQUIRE(NULL, __func__, comm);
-    LC_ENTER(comm);
-    /* With constants for the case that is most sensitive to latency, the compiler drops the loops. */
-    if (sums && count == 1 && comm->size == 2 && lc_is_small_host(comm))
-        return reduce_on_host(comm, __func__, sums, 1, 2);
-    return reduce(comm, __func__, sums, count);
+    bool is_pair = comm->size == 2 && !comm->progress_thread && comm->collectives->shm && !LC_OBSERVING(comm);
+    return is_pair && count == 1 && lc_exact_is_sound(sums) ? reduce_in_pair(comm, __func__, sums)
+                                                            : reduce(comm, __func__, sums, count);
 }
 
 int comm_declare_exact_allreduce(comm_t *comm, comm_exact_t *sums, size_t count, comm_request_t **request)

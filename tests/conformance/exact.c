@@ -80,6 +80,32 @@ CONFORMANCE(exact, a_million_doubles_on_any_number_of_ranks, .min_ranks = 1)
     free(terms);
 }
 
+/* Two ranks pack a sum of few digits in another way than a longer one, and each may meet either. Taking away the
+ * serial sum's terms shows that the low digits arrived too. */
+CONFORMANCE(exact, short_and_long_sums_meet, .min_ranks = 1)
+{
+    enum { ROUNDS = 400, TERMS = 6 };
+    uint64_t seed = 1;
+    for (int round = 0; round < ROUNDS; round++) {
+        comm_exact_t sum = {0}, serial = {0}, negated = {0};
+        int centre = (int)random_below(&seed, 2050) - 1130;
+        for (int rank = 0; rank < comm_size(comm); rank++) {
+            int spread = 1 + (int)random_below(&seed, 150), terms = (int)random_below(&seed, TERMS);
+            for (int i = 0; i < terms; i++) {
+                double term =
+                    ldexp((double)(int64_t)next_random(&seed), centre + 30 - (int)random_below(&seed, spread));
+                OK(comm_exact_add(&serial, term));
+                OK(comm_exact_add(&negated, -term));
+                if (rank == comm_rank(comm))
+                    OK(comm_exact_add(&sum, term));
+            }
+        }
+        check_reduction(comm, &sum, (double[]){comm_exact_double(&serial)}, 1);
+        OK(comm_exact_merge(&sum, &negated));
+        CHECK(comm_exact_double(&sum) == 0, "round %d leaves %a", round, comm_exact_double(&sum));
+    }
+}
+
 CONFORMANCE(exact, special_values_on_the_first_and_last_rank, .min_ranks = 1)
 {
     static const struct {

@@ -44,4 +44,8 @@ int lc_shm_collective_sum(lc_shm_collective_t *shm, const char *call, double *va
 int lc_shm_collective_exchange(lc_shm_collective_t *shm, const char *call, const void *mine, size_t bytes,
                                lc_contribution_t *all);
 
+/* The same for two members, with three words that never leave the registers. The partner may be in either call. */
+int lc_shm_collective_swap(lc_shm_collective_t *shm, const char *call, uint64_t first, uint64_t second, uint64_t third,
+                           lc_contribution_t *theirs);
+
 #endif

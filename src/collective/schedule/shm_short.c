@@ -65,7 +65,13 @@ INLINE int swap_in_cells(lc_shm_collective_t *shm, bool is_sum, const void *mine
                          lc_contribution_t *theirs)
 {
     cell_t *cell = shm->own_cell;
-    memcpy(cell->data, mine, is_sum ? sizeof(double) : CELL_BYTES);
+    /* A load that is wider than the stores before it must wait for them, and they for the line of the last round. */
+    for (size_t at = 0; at < (is_sum ? sizeof(double) : CELL_BYTES); at += sizeof(uint64_t)) {
+        uint64_t word;
+        memcpy(&word, (const char *)mine + at, sizeof word);
+        __asm__("" : "+r"(word));
+        memcpy(cell->data + at, &word, sizeof word);
+    }
     atomic_store_explicit(&cell->stamp, ++shm->round << LENGTH_BITS | (is_sum ? SUM_CODE : bytes),
                           memory_order_release);
     lc_member_wake(shm->partner);
@@ -74,6 +80,8 @@ INLINE int swap_in_cells(lc_shm_collective_t *shm, bool is_sum, const void *mine
         if (polls == 0 || (!is_sum && has_posted(shm, !shm->me)))
             return await_partner(shm, is_sum, mine, bytes, theirs);
         lc_relax();
+        if (!is_sum) /* a poll takes the line from the partner, which needs it for longer than after a plain sum */
+            lc_relax();
         lc_claim_line((const char *)cell); /* the line then arrives ready for this member's next write */
     }
     return COMM_OK;
@@ -94,6 +102,16 @@ int lc_shm_collective_exchange(lc_shm_collective_t *shm, const char *call, const
         return exchange_among_all(shm, mine, bytes, all);
     all[shm->me] = (lc_contribution_t){mine, bytes};
     return swap_in_cells(shm, false, mine, bytes, &all[!shm->me]);
+}
+
+int lc_shm_collective_swap(lc_shm_collective_t *shm, const char *call, uint64_t first, uint64_t second, uint64_t third,
+                           lc_contribution_t *theirs)
+{
+    const uint64_t mine[] = {first, second, third};
+    _Static_assert(sizeof mine == CELL_BYTES, "the words fill a cell");
+    shm->call = call;
+    shm->signature = 0;
+    return swap_in_cells(shm, false, mine, sizeof mine, theirs);
 }
 
 static __attribute__((noinline)) int sum_in_slots(lc_shm_collective_t *shm, double *value)
