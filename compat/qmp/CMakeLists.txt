@@ -5,8 +5,8 @@ endif()
 set(qmp_version 2.5.3)
 
 add_library(qmp_objects OBJECT
-  allocator.c collective.c communicator.c flags.c handle.c init.c memory.c message.c report.c threads.c topology.c
-  native_${COMM_BACKEND}.c)
+  allocator.c collective.c communicator.c flags.c handle.c init.c memory.c message.c mutex.c report.c threads.c
+  topology.c native_${COMM_BACKEND}.c)
 set_target_properties(qmp_objects PROPERTIES
   POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden INTERPROCEDURAL_OPTIMIZATION OFF)
 target_compile_options(qmp_objects PRIVATE -fno-semantic-interposition)

@@ -35,12 +35,11 @@ struct lc_qmp_slab {
     QMP_mem_t blocks[];
 };
 
-static pthread_mutex_t slab_lock = PTHREAD_MUTEX_INITIALIZER; /* guards all of these */
+static lc_qmp_mutex_t slab_lock = {.mutex = PTHREAD_MUTEX_INITIALIZER}; /* guards all of these */
 static slab_t *with_room[SIZE_CLASSES], *full;
 static size_t idle_bytes, idle_limit = MOST_IDLE_BYTES;
 static uint64_t idle_clock;
 static bool is_open;
-static pthread_t main_thread;
 
 /* Rounds *bytes up to its class's size. */
 static inline int size_class_of(size_t *bytes)
@@ -72,7 +71,7 @@ static bool enter_latcomm(bool has_lock)
 {
     if (!is_open || has_lock)
         return is_open;
-    return lc_qmp.threaded ? lc_qmp_try_lock() : pthread_equal(pthread_self(), main_thread);
+    return lc_qmp.threaded ? lc_qmp_try_lock() : lc_qmp_is_main_thread();
 }
 
 static void leave_latcomm(bool has_lock)
@@ -144,7 +143,7 @@ static inline QMP_mem_t *take_from_slab(size_t bytes, bool has_lock)
 {
     int size_class = size_class_of(&bytes);
     QMP_mem_t *block = NULL;
-    pthread_mutex_lock(&slab_lock);
+    lc_qmp_mutex_take(&slab_lock, true);
     slab_t *slab = with_room[size_class] ? with_room[size_class] : add_slab(size_class, bytes, has_lock);
     if (slab) {
         block = slab->free;
@@ -157,7 +156,7 @@ static inline QMP_mem_t *take_from_slab(size_t bytes, bool has_lock)
             link_slab(&full, slab);
         }
     }
-    pthread_mutex_unlock(&slab_lock);
+    lc_qmp_mutex_release(&slab_lock);
     return block;
 }
 
@@ -168,7 +167,7 @@ static inline void give(QMP_mem_t *block, bool has_lock)
         free(block);
         return;
     }
-    pthread_mutex_lock(&slab_lock);
+    lc_qmp_mutex_take(&slab_lock, true);
     if (!slab->free) {
         unlink_slab(slab);
         link_slab(&with_room[slab->size_class], slab);
@@ -181,7 +180,7 @@ static inline void give(QMP_mem_t *block, bool has_lock)
         if (idle_bytes > idle_limit)
             trim(has_lock);
     }
-    pthread_mutex_unlock(&slab_lock);
+    lc_qmp_mutex_release(&slab_lock);
 }
 
 static inline QMP_mem_t *take(const char *call, size_t bytes, size_t alignment, bool has_lock)
@@ -245,19 +244,19 @@ void lc_qmp_staging_give(QMP_mem_t *block)
 void lc_qmp_staging_expect(size_t bytes, bool is_expected)
 {
     (void)size_class_of(&bytes);
-    pthread_mutex_lock(&slab_lock);
+    lc_qmp_mutex_take(&slab_lock, true);
     idle_limit = is_expected ? idle_limit + bytes : idle_limit - bytes;
     if (idle_bytes > idle_limit)
         trim(true);
-    pthread_mutex_unlock(&slab_lock);
+    lc_qmp_mutex_release(&slab_lock);
 }
 
 void lc_qmp_allocator_start(void)
 {
-    pthread_mutex_lock(&slab_lock);
-    main_thread = pthread_self();
+    lc_qmp_mutex_take(&slab_lock, true);
     is_open = true;
-    pthread_mutex_unlock(&slab_lock);
+    lc_qmp_mutex_release(&slab_lock);
+    lc_qmp_mutex_bias(&slab_lock);
 }
 
 /* Static objects free their blocks after QMP has ended, and may use them until then. */
@@ -274,10 +273,10 @@ static void end_slabs(slab_t **list)
 
 void lc_qmp_allocator_end(void)
 {
-    pthread_mutex_lock(&slab_lock);
+    lc_qmp_mutex_take(&slab_lock, true);
     for (int size_class = 0; size_class < SIZE_CLASSES; size_class++)
         end_slabs(&with_room[size_class]);
     end_slabs(&full);
     is_open = false;
-    pthread_mutex_unlock(&slab_lock);
+    lc_qmp_mutex_release(&slab_lock);
 }

@@ -1,7 +1,7 @@
 /* Message handles. A handle is one message, or a "multiple": a list of other handles, which are its parts. */
 #include "message.h"
 
-#include <stdlib.h>
+#include "spares.h"
 
 struct QMP_msghandle_struct {
     QMP_msghandle_t first; /* a multiple's first part; in any other handle, the handle itself */
@@ -9,6 +9,8 @@ struct QMP_msghandle_struct {
     bool is_multiple, is_part;
     lc_qmp_message_t message;
 };
+
+static lc_qmp_spares_t spares;
 
 static QMP_msghandle_t given(const char *call, QMP_msghandle_t handle)
 {
@@ -23,7 +25,7 @@ static QMP_msghandle_t given(const char *call, QMP_msghandle_t handle)
 
 static QMP_msghandle_t create(const char *call, bool is_multiple)
 {
-    QMP_msghandle_t handle = lc_qmp_allocate(call, sizeof *handle);
+    QMP_msghandle_t handle = lc_qmp_spare_take(call, &spares, sizeof *handle);
     if (handle) {
         handle->first = is_multiple ? NULL : handle;
         handle->next = NULL;
@@ -117,7 +119,7 @@ QMP_msghandle_t QMP_declare_multiple(QMP_msghandle_t parts[], int count)
         for (*end = parts[i]->first; *end;)
             end = &(*end)->next;
         if (parts[i]->is_multiple)
-            free(parts[i]);
+            lc_qmp_spare_give(&spares, parts[i]);
     }
     return multiple;
 }
@@ -138,10 +140,10 @@ void QMP_free_msghandle(QMP_msghandle_t handle)
         next = part->next;
         lc_qmp_message_free(__func__, &part->message);
         if (part != handle)
-            free(part);
+            lc_qmp_spare_give(&spares, part);
     }
     lc_qmp_unlock();
-    free(handle);
+    lc_qmp_spare_give(&spares, handle);
 }
 
 static QMP_status_t rebind(const char *call, QMP_msghandle_t handle, void *const *bases, int count)

@@ -6,7 +6,7 @@
 
 #define CALL "QMP_init_msg_passing"
 
-lc_qmp_state_t lc_qmp = {.lock = PTHREAD_MUTEX_INITIALIZER};
+lc_qmp_state_t lc_qmp = {.lock.mutex = PTHREAD_MUTEX_INITIALIZER};
 
 /* The GPU is taken on demand, since a program chooses its own only after QMP has started. COMM_QMP_PLAIN is for a
  * program that uses latcomm's qmp backend on top of this library: the COMM_* variables are then meant for that one. */
@@ -70,6 +70,7 @@ QMP_status_t QMP_init_msg_passing(int *argc, char ***argv, QMP_thread_level_t re
         lc_qmp_die(CALL, "QMP is already initialized");
     if ((unsigned)required > QMP_THREAD_MULTIPLE)
         lc_qmp_die(CALL, "%d is not a thread level", (int)required);
+    lc_qmp_main_thread = lc_qmp_this_thread();
     QMP_thread_level_t level = lc_qmp_native_start(argc, argv, required);
     if (level == QMP_THREAD_MULTIPLE && required != level) /* a program that didn't ask needn't pay for locks */
         level = QMP_THREAD_SERIALIZED;

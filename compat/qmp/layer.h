@@ -3,10 +3,8 @@
 #define LC_QMP_LAYER_H
 
 #include "comm_cuda.h"
+#include "mutex.h"
 #include "qmp.h"
-
-#include <pthread.h>
-#include <stdatomic.h>
 
 #define LC_QMP_MILLISECOND INT64_C(1000000)
 
@@ -45,7 +43,7 @@ typedef struct {
     int node, nodes;
     bool is_mesh; /* -qmp-geom was given */
     lc_qmp_list_t logical_map;
-    pthread_mutex_t lock;
+    lc_qmp_mutex_t lock;
 } lc_qmp_state_t;
 
 extern __attribute__((visibility("hidden"))) lc_qmp_state_t lc_qmp;
@@ -85,7 +83,7 @@ void lc_qmp_lock_contended(void);
 
 static inline bool lc_qmp_try_lock(void)
 {
-    return pthread_mutex_trylock(&lc_qmp.lock) == 0;
+    return lc_qmp_mutex_take(&lc_qmp.lock, false);
 }
 
 static inline void lc_qmp_lock(void)
@@ -97,7 +95,7 @@ static inline void lc_qmp_lock(void)
 static inline void lc_qmp_unlock(void)
 {
     if (lc_qmp.threaded)
-        pthread_mutex_unlock(&lc_qmp.lock);
+        lc_qmp_mutex_release(&lc_qmp.lock);
 }
 
 /* These two enclose a start, wait, test or collective. They take and release the lock, and time the call if

@@ -1,15 +1,20 @@
 /* Descriptions of message memory, and packing those that no single stride describes. */
 #include "memory.h"
 
-#include <stdlib.h>
+#include "spares.h"
+
 #include <string.h>
 
-static QMP_msgmem_t create(const char *call, const void *base, int most_runs)
+static lc_qmp_spares_t spares; /* with room for one run */
+
+static inline QMP_msgmem_t create(const char *call, const void *base, int most_runs)
 {
     if (most_runs < 0)
         lc_qmp_die(call, "the number of pieces is %d", most_runs);
-    QMP_msgmem_t memory = lc_qmp_allocate(call, sizeof *memory + ((size_t)most_runs + 1) * sizeof(lc_qmp_run_t));
+    size_t bytes = sizeof(struct QMP_msgmem_struct) + ((size_t)most_runs + 1) * sizeof(lc_qmp_run_t);
+    QMP_msgmem_t memory = most_runs ? lc_qmp_allocate(call, bytes) : lc_qmp_spare_take(call, &spares, bytes);
     if (memory) {
+        memory->is_list = most_runs;
         memory->base = (char *)base;
         memory->bytes = 0;
         atomic_init(&memory->users, 1);
@@ -92,8 +97,12 @@ QMP_msgmem_t QMP_declare_indexed_msgmem(void *base, int lengths[], int starts[],
 void QMP_free_msgmem(QMP_msgmem_t memory)
 {
     /* The last user can skip the atomic decrement, which is slow. */
-    if (memory && (memory->users == 1 || --memory->users == 0))
+    if (!memory || (memory->users != 1 && --memory->users != 0))
+        return;
+    if (memory->is_list)
         free(memory);
+    else
+        lc_qmp_spare_give(&spares, memory);
 }
 
 /* Blocks are mostly a few words, for which calling memcpy costs more than the copy. */

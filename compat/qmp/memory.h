@@ -14,6 +14,7 @@ struct QMP_msgmem_struct {
     char *base;
     size_t bytes;
     atomic_int users; /* one for the program, and one for each message that packs by it */
+    bool is_list;     /* it has room for several runs */
     size_t run_count; /* at least 1 */
     lc_qmp_run_t runs[];
 };

@@ -31,7 +31,7 @@ static void nap(int64_t nanoseconds)
 void lc_qmp_lock_contended(void)
 {
     contenders++;
-    pthread_mutex_lock(&lc_qmp.lock);
+    lc_qmp_mutex_take(&lc_qmp.lock, true);
     contenders--;
     contended_at = lc_qmp_now();
 }
@@ -65,6 +65,7 @@ static bool idle_hook(double idle_seconds, void *unused)
 void lc_qmp_threads_start(void)
 {
     lc_qmp.threaded = true;
+    lc_qmp_mutex_bias(&lc_qmp.lock);
     lc_qmp_check("QMP_init_msg_passing", comm_set_idle_hook(lc_qmp.root, idle_hook, NULL));
 }
 

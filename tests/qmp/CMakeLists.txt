@@ -61,6 +61,8 @@ if(COMM_LAUNCHER AND NOT COMM_SANITIZE)
   foreach(case blocks_are_shared_and_reused freed_memory_goes_back)
     comm_add_test(NAME qmp/latcomm/${case} RANKS 2 COMMAND qmp_cases ${case})
   endforeach()
+  comm_add_test(NAME qmp/latcomm/one_segment RANKS 2 COMMAND qmp_cases one_shared_segment
+    ENVIRONMENT QMP_CASES_THREADED=1)
   comm_add_test(NAME qmp/latcomm/without_room RANKS 2
     COMMAND prlimit --fsize=33554432 $<TARGET_FILE:qmp_cases> allocation_without_room)
 endif()

@@ -184,6 +184,24 @@ CASE(blocks_are_shared_and_reused, ALONE)
     }
 }
 
+/* Each family would map a file of its own. */
+CASE(one_shared_segment, ALONE)
+{
+    FILE *maps = fopen("/proc/self/maps", "r");
+    CHECK(maps);
+    char first[1024] = "";
+    for (char line[1024]; fgets(line, sizeof line, maps);) {
+        const char *name = strstr(line, "/latcomm-");
+        if (!name || !strstr(line, "(deleted)"))
+            continue;
+        if (!*first)
+            snprintf(first, sizeof first, "%s", name);
+        CHECK(strcmp(first, name) == 0);
+    }
+    fclose(maps);
+    CHECK(*first && thread_level == QMP_THREAD_MULTIPLE);
+}
+
 CASE(freed_memory_goes_back, ALONE)
 {
     enum { KEPT = 64 * MIB, TOTAL = 100 * MIB, SLACK = 8 * MIB, SMALLEST = 10000 };

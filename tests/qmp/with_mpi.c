@@ -28,13 +28,16 @@ CASE(mpi_communicators, ANY_QMP)
 }
 
 /* One end waits for two messages while the other sits in a barrier of MPI's. */
-static void wait_across_a_barrier(size_t bytes, int waiter)
+static void wait_across_a_barrier(size_t bytes, int waiter, bool from_qmp)
 {
-    unsigned char *data[2];
+    QMP_mem_t *blocks[2];
+    unsigned char *own[2], *data[2];
     QMP_msgmem_t memory[2];
     QMP_msghandle_t handles[2];
     for (int i = 0; i < 2; i++) {
-        data[i] = patterned(bytes, node ? 99 : i);
+        blocks[i] = from_qmp ? QMP_allocate_memory(bytes) : NULL;
+        own[i] = patterned(bytes, node ? 99 : i);
+        data[i] = from_qmp ? memcpy(QMP_get_memory_pointer(blocks[i]), own[i], bytes) : own[i];
         memory[i] = QMP_declare_msgmem(data[i], bytes);
         handles[i] = node ? QMP_declare_receive_from(memory[i], 0, 0) : QMP_declare_send_to(memory[i], 1, 0);
     }
@@ -58,16 +61,19 @@ static void wait_across_a_barrier(size_t bytes, int waiter)
     for (int i = 0; i < 2; i++) {
         QMP_free_msghandle(handles[i]);
         QMP_free_msgmem(memory[i]);
-        free(data[i]);
+        if (from_qmp)
+            QMP_free_memory(blocks[i]);
+        free(own[i]);
     }
 }
 
 CASE(progress_during_mpi_calls, ANY_QMP)
 {
-    for (int waiter = 0; waiter < 2 && nodes > 1; waiter++) {
-        wait_across_a_barrier(200000, waiter);
-        wait_across_a_barrier(5 << 20, waiter);
-    }
+    for (int waiter = 0; waiter < 2 && nodes > 1; waiter++)
+        for (int from_qmp = 0; from_qmp < 2; from_qmp++) {
+            wait_across_a_barrier(200000, waiter, from_qmp);
+            wait_across_a_barrier(5 << 20, waiter, from_qmp);
+        }
 }
 
 /* Node 1 reaches QMP's barrier only once node 0's own MPI receive has moved, so that barrier must poll MPI. */

@@ -1,0 +1,64 @@
+/* A mutex that costs the main thread no atomic instruction until another thread first takes it.
+ *
+ * QDP++ asks for QMP_THREAD_MULTIPLE and then calls QMP from one thread. So that thread only sets a flag, and then
+ * checks that the mutex is still biased towards it. The first other thread ends the bias for good, and has the kernel
+ * run the fence that the main thread left out between those two steps. */
+#ifndef LC_QMP_MUTEX_H
+#define LC_QMP_MUTEX_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef struct {
+    atomic_bool is_biased;
+    atomic_bool main_is_inside; /* without holding `mutex` */
+    pthread_mutex_t mutex;
+} lc_qmp_mutex_t;
+
+/* The thread that started QMP. */
+extern __attribute__((visibility("hidden"))) atomic_uintptr_t lc_qmp_main_thread;
+
+static inline uintptr_t lc_qmp_this_thread(void)
+{
+#if __GNUC__ >= 11 && (defined(__x86_64__) || defined(__aarch64__))
+    return (uintptr_t)__builtin_thread_pointer(); /* one load, where the other is a call */
+#else
+    return (uintptr_t)pthread_self();
+#endif
+}
+
+static inline bool lc_qmp_is_main_thread(void)
+{
+    return lc_qmp_this_thread() == atomic_load_explicit(&lc_qmp_main_thread, memory_order_relaxed);
+}
+
+/* Does nothing on a kernel that can't run the fence. */
+void lc_qmp_mutex_bias(lc_qmp_mutex_t *mutex);
+
+/* Unless `waits` is set, it fails if the mutex is held, by this thread too. */
+bool lc_qmp_mutex_take_slowly(lc_qmp_mutex_t *mutex, bool waits);
+
+static inline bool lc_qmp_mutex_take(lc_qmp_mutex_t *mutex, bool waits)
+{
+    if (atomic_load_explicit(&mutex->is_biased, memory_order_relaxed) && lc_qmp_is_main_thread() &&
+        !atomic_load_explicit(&mutex->main_is_inside, memory_order_relaxed)) {
+        atomic_store_explicit(&mutex->main_is_inside, true, memory_order_relaxed);
+        atomic_signal_fence(memory_order_seq_cst);
+        if (atomic_load_explicit(&mutex->is_biased, memory_order_acquire))
+            return true;
+        atomic_store_explicit(&mutex->main_is_inside, false, memory_order_release);
+    }
+    return lc_qmp_mutex_take_slowly(mutex, waits);
+}
+
+static inline void lc_qmp_mutex_release(lc_qmp_mutex_t *mutex)
+{
+    if (atomic_load_explicit(&mutex->main_is_inside, memory_order_relaxed) && lc_qmp_is_main_thread())
+        atomic_store_explicit(&mutex->main_is_inside, false, memory_order_release);
+    else
+        pthread_mutex_unlock(&mutex->mutex);
+}
+
+#endif
