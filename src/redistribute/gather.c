@@ -130,7 +130,7 @@ static int sort_list(gather_t *gather)
 
 static lc_part_t part_of(const lc_site_list_t *list)
 {
-    return (lc_part_t){.ends = {{list->owner, LC_HELD, .sites = list->sites}, {list->asker, LC_WANTED}},
+    return (lc_part_t){.ends = {{list->owner, LC_HELD, .sites = list->sites}, {list->asker, .array = LC_WANTED}},
                        .extent = {list->count}};
 }
 

@@ -88,7 +88,7 @@ int comm_declare_shift(comm_grid_t *grid, const comm_shift_options_t *options, v
     LC_REQUIRE(NULL, __func__, grid);
     comm_t *comm = comm_grid_comm(grid);
     LC_ENTER(comm);
-    lc_grid_field_t field = {.movement = {comm, __func__, "shift", forward, back}, .grid = grid};
+    lc_grid_field_t field = {.movement = {comm, __func__, "shift", forward, .back = back}, .grid = grid};
     int status = lc_grid_field_agree(&field, read_shift(&field, options, from, to));
     if (status == COMM_OK)
         status = lc_movement_declare(&field.movement, list_parts(&field));

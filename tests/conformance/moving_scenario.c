@@ -282,7 +282,7 @@ static void fill(const trial_t *trial, array_t *array, int salt)
 {
     for (size_t i = 0; i < array->count; i++)
         store(trial, array->image, i, UNTOUCHED);
-    for (int site = 0, x[NDIM]; salt && site < array->sites; site++)
+    for (int site = 0, x[NDIM] = {0}; salt && site < array->sites; site++)
         if (site_at(array, site, x))
             put(trial, array, x, (source_t){salt, array->ndim, x, 0}, false);
     if (array->is_other)
@@ -366,7 +366,7 @@ static bool wrap(const trial_t *trial, int *x, int *turns)
 static void expect_shift(const trial_t *trial, array_t *to, const int *displacement, int sign, int salt)
 {
     for (int site = 0; site < to->sites; site++) {
-        int x[NDIM], y[NDIM], turns;
+        int x[NDIM] = {0}, y[NDIM] = {0}, turns;
         bool moves = site_at(to, site, x);
         for (int d = 0; d < trial->ndim; d++)
             y[d] = x[d] + sign * displacement[d];
@@ -430,7 +430,7 @@ static int list_of(const trial_t *trial, int rank, int *sites)
 
 static void check_gather(const trial_t *trial, comm_request_t *forward, array_t *from, array_t *to, int salt)
 {
-    int sites[MOST_LISTED * NDIM], count = list_of(trial, comm_rank(trial->comm), sites), turns;
+    int sites[MOST_LISTED * NDIM] = {0}, count = list_of(trial, comm_rank(trial->comm), sites), turns;
     fill(trial, from, salt);
     fill(trial, to, 0);
     run(trial, forward, from, 1);
@@ -446,7 +446,7 @@ static void check_additions(const trial_t *trial, comm_request_t *back, array_t 
     fill(trial, to, 10 * salt + comm_rank(trial->comm));
     run(trial, back, to, 1);
     for (int rank = 0; rank < comm_size(trial->comm); rank++) {
-        int sites[MOST_LISTED * NDIM], count = list_of(trial, rank, sites), turns;
+        int sites[MOST_LISTED * NDIM] = {0}, count = list_of(trial, rank, sites), turns;
         for (int i = 0; i < count; i++)
             if (wrap(trial, &sites[i * trial->ndim], &turns) && holds(from, &sites[i * trial->ndim]))
                 put(trial, from, &sites[i * trial->ndim], (source_t){10 * salt + rank, 1, &i, -turns}, true);
@@ -457,7 +457,7 @@ static void check_additions(const trial_t *trial, comm_request_t *back, array_t 
 void try_random_gather(comm_t *comm, uint64_t seed, const other_memory_t *memory)
 {
     trial_t trial = begin_trial(comm, seed, memory);
-    int sites[MOST_LISTED * NDIM], count = list_of(&trial, comm_rank(comm), sites);
+    int sites[MOST_LISTED * NDIM] = {0}, count = list_of(&trial, comm_rank(comm), sites);
     array_t arrays[2], *from = &arrays[0], *to = &arrays[1];
     *from = make_array(&trial, trial.ndim, trial.origin, trial.local, trial.parity);
     *to = make_array(&trial, 1, (int[]){0}, &count, COMM_BOTH_PARITIES);
@@ -512,7 +512,7 @@ static void check_sums(const trial_t *trial, comm_request_t *back, array_t *arra
     for (int rank = 0; rank < comm_size(trial->comm); rank++) {
         array_t boxes[MOST_WANTED];
         for (int i = 0, count = boxes_of(trial, rank, boxes); i < count; i++)
-            for (int site = 0, x[NDIM]; site < boxes[i].sites; site++)
+            for (int site = 0, x[NDIM] = {0}; site < boxes[i].sites; site++)
                 if (site_at(&boxes[i], site, x) && holds(arrays, x))
                     put(trial, arrays, x, (source_t){10 * (salt + rank) + i + 1, trial->ndim, x, 0}, true);
     }

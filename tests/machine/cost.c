@@ -245,6 +245,9 @@ static uint64_t steps_to_declare_gather(comm_t *comm, int count)
         grid, &COMM_GATHER_SITES(.sites = sites, .count = count, .site_bytes = sizeof *fields, .type = COMM_DOUBLE),
         fields, fields + count, &forward, &back));
     uint64_t taken = steps - before;
+    OK(comm_request_free(forward));
+    OK(comm_request_free(back));
+    OK(comm_grid_free(grid));
     free(sites);
     free(fields);
     return taken;
