@@ -1,7 +1,7 @@
 # The installed package: libraries, headers, the files for CMake and pkg-config, and a tarball. It is relocatable.
 include(CMakePackageConfigHelpers)
 
-set(headers include/comm.h include/comm_backend.h include/comm_cuda.h include/comm_cuda_exact.h
+set(headers include/comm.h include/comm.hpp include/comm_backend.h include/comm_cuda.h include/comm_cuda_exact.h
   include/comm_openmp.h include/comm_window.h)
 if(COMM_CUDA)
   list(APPEND headers include/comm_device.cuh)
@@ -9,6 +9,9 @@ if(COMM_CUDA)
 endif()
 if(COMM_NATIVE_LIBRARY)
   list(APPEND headers include/comm_${COMM_BACKEND}.h)
+endif()
+if(COMM_BACKEND STREQUAL "mpi")
+  list(APPEND headers include/comm_mpi.hpp)
 endif()
 install(TARGETS latcomm latcomm_shared EXPORT latcomm)
 install(FILES ${headers} TYPE INCLUDE)

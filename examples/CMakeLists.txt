@@ -2,7 +2,7 @@
 cmake_minimum_required(VERSION 3.21)
 project(latcomm_examples LANGUAGES C)
 
-find_package(latcomm 0.1 REQUIRED)
+find_package(latcomm 0.2 REQUIRED)
 link_libraries(latcomm::latcomm m)
 
 # With fused multiply-adds, a site's last bit could depend on which loop computes it, and so on the number of ranks.
@@ -12,8 +12,15 @@ add_executable(first first.c)
 add_executable(heat heat.c)
 add_executable(staggered staggered.c)
 
+include(CheckLanguage)
+check_language(CXX)
+if(CMAKE_CXX_COMPILER)
+  enable_language(CXX)
+  add_executable(heat_cpp heat.cpp)
+  target_compile_features(heat_cpp PRIVATE cxx_std_17)
+endif()
+
 if(latcomm_fortran_FOUND)
-  include(CheckLanguage)
   check_language(Fortran)
   if(CMAKE_Fortran_COMPILER)
     enable_language(Fortran)

@@ -1,5 +1,6 @@
 /* latcomm: halo exchange and global sums for lattice codes. Include this header alone; it is valid C11 and C++17.
- * The parts below are the reference, and comm/base.h states the conventions that hold in all of them. */
+ * The parts below are the reference, and comm/base.h states the conventions that hold in all of them. comm.hpp adds
+ * owners and exceptions for C++. */
 #ifndef COMM_H
 #define COMM_H
 
@@ -9,6 +10,7 @@
 #include "comm/exact.h"
 #include "comm/grid.h"
 #include "comm/halo.h"
+#include "comm/literals.h"
 #include "comm/message.h"
 #include "comm/placement.h"
 #include "comm/redistribute.h"

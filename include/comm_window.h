@@ -18,6 +18,7 @@ typedef struct {
 } comm_window_options_t;
 
 #define COMM_WINDOW(...) ((comm_window_options_t){.size = sizeof(comm_window_options_t), __VA_ARGS__})
+LC_ADDRESS_OF_LITERAL(comm_window_options_t)
 
 /* Collective. `team` is any communicator: see comm_team and comm_split. If a kernel on one of its ranks can't reach
  * the memory of another, all get COMM_ERR_UNSUPPORTED, with the two ranks and the reason. */

@@ -256,11 +256,21 @@ int lc_mpi_test(comm_transfer_t *transfer, comm_backend_result_t *result)
     return self->result.done ? checked(self->error, "MPI_Test") : COMM_OK;
 }
 
+/* A static object of C++ may free its handles after the program's MPI_Finalize. */
+static bool has_mpi_ended(void)
+{
+    int ended = 0;
+    MPI_Finalized(&ended);
+    return ended;
+}
+
 bool lc_mpi_cancel(comm_transfer_t *transfer)
 {
     lc_mpi_transfer_t *self = transfer;
     if (self->result.done)
         return false;
+    if (has_mpi_ended())
+        return true;
     self->is_canceling = true;
     MPI_Cancel(request_of(self));
     while (!self->result.done)
@@ -272,6 +282,13 @@ bool lc_mpi_cancel(comm_transfer_t *transfer)
 bool lc_mpi_release(comm_transfer_t *transfer)
 {
     lc_mpi_transfer_t *self = transfer;
+    if ((!self->result.done || self->guard.is_made || self->vector.shape.count) && has_mpi_ended()) {
+        if (!self->result.done)
+            remove_started(self);
+        self->channel->started.declared--;
+        free(self);
+        return true;
+    }
     if (!self->result.done) {
         self->channel->has_abandoned = true;
         self->is_canceling = self->kind == RECEIVE;

@@ -4,7 +4,7 @@
  * Collective. Every rank of the communicator makes such a call, and all make them in the same order. A collective
  *             creation that fails on one rank fails on all. A call that isn't marked collective is local.
  * Options.    A struct that you fill starts with its own size, and zero in any other member means the default. In C,
- *             write &COMM_GRID(.ndim = 4). In C++, value-initialise the struct and set `size` to its sizeof.
+ *             write &COMM_GRID(.ndim = 4). In C++, see literals.h and options.hpp.
  * Results.    A struct that the library fills needs no initialising. Its `reserved` is room for later members.
  * Lifetimes.  Options, strings and arrays of numbers or handles are read only in the call that takes them. Callbacks,
  *             their arguments and a backend are kept. Each header says how long buffers and fields are in use. A
@@ -31,7 +31,7 @@
 #endif
 
 #define COMM_VERSION_MAJOR 0
-#define COMM_VERSION_MINOR 1
+#define COMM_VERSION_MINOR 2
 #define COMM_VERSION_PATCH 0
 
 /* Of these headers, for #if: 1.2.3 is 10203. */

@@ -26,16 +26,24 @@ expect_examples() {
     local ranks staggered_result counts=(2 3 4 6 7 16)
     [[ ! ${LAUNCHER:-} ]] || counts=(2)
     make_project prefix/share/doc/latcomm/examples examples -DCMAKE_PREFIX_PATH="$work/prefix" \
-        -DCMAKE_C_FLAGS='-std=c11 -O2 -Wall -Wextra -Wpedantic -Wshadow -Werror'
+        -DCMAKE_C_FLAGS='-std=c11 -O2 -Wall -Wextra -Wpedantic -Wshadow -Werror' \
+        -DCMAKE_CXX_FLAGS='-O1 -Wall -Wextra -Wpedantic -Wshadow -Werror'
     staggered_result=$(launch examples/staggered 1)
     [[ $staggered_result == *'plane wave 3.9613346379'* ]] || fail "staggered printed \"$staggered_result\""
     for ranks in "${counts[@]}"; do
         expect "$first_result" examples/first "$ranks"
         expect "$heat_result" examples/heat "$ranks"
         [[ ! -d prefix/include/latcomm_fortran ]] || expect "$heat_result" examples/heat_fortran "$ranks"
+        expect "$heat_result" examples/heat_cpp "$ranks"
         expect "$staggered_result" examples/staggered "$ranks"
     done
     ctest --test-dir examples --no-tests=error --output-on-failure
+
+    # A user who has only a C compiler.
+    [[ ! ${LAUNCHER:-} ]] || return 0
+    CXX=false FC=false make_project prefix/share/doc/latcomm/examples c_only -DCMAKE_PREFIX_PATH="$work/prefix" \
+        -DBUILD_TESTING=OFF
+    [[ -x c_only/heat && ! -e c_only/heat_cpp ]] || fail "without a C++ compiler, the wrong examples were built"
 }
 
 # The installed manual's links to examples and headers must lead somewhere.

@@ -1,0 +1,307 @@
+/* Ownership of handles, which makes any order of destruction safe.
+ *
+ * C frees a handle before the one that it was made from. So each handle has a node that is shared by its owner and by
+ * the nodes made from it, and the last of them frees it. The end of a family frees all its handles at once, and empties
+ * their owners. An owner holds a copy of its handle, so that calls never go through the node. */
+#ifndef COMM_OWNER_HPP
+#define COMM_OWNER_HPP
+
+#include "error.hpp"
+
+#include <algorithm>
+#include <memory>
+#include <mutex>
+#include <utility>
+#include <vector>
+
+namespace latcomm
+{
+namespace detail
+{
+
+struct node;
+struct family;
+
+/* A family and its clones, which other threads may be using. */
+struct relatives {
+    std::mutex lock;
+    std::vector<std::weak_ptr<family>> families;
+};
+
+struct family {
+    /* C refuses while a plan is exchanging the memory, so this is tried again whenever a handle has been freed. */
+    void free_unowned_memory() noexcept
+    {
+        auto is_freed = [this](const std::pair<comm_t *, void *> &memory) {
+            return (has_buffers_in_use ? comm_memory_keep : comm_memory_free)(memory.first, memory.second) == COMM_OK;
+        };
+        unowned_memory.erase(std::remove_if(unowned_memory.begin(), unowned_memory.end(), is_freed),
+                             unowned_memory.end());
+    }
+
+    node *newest = nullptr;
+    std::shared_ptr<relatives> related;
+    std::vector<std::pair<comm_t *, void *>> unowned_memory;
+    bool has_buffers_in_use = false; /* an abandon returned COMM_ERR_IN_USE */
+};
+
+/* Never destroys `object`, but keeps it reachable so that leak checkers stay quiet. */
+inline void keep_for_ever(std::shared_ptr<const void> object)
+{
+    static std::mutex lock;
+    static auto &kept = *new std::vector<std::shared_ptr<const void>>;
+    const std::lock_guard<std::mutex> guard(lock);
+    kept.push_back(std::move(object));
+}
+
+struct node {
+    /* Frees the handle in any state. NULL if the handle is borrowed. */
+    using release_t = int (*)(node &);
+
+    node(std::shared_ptr<family> of, std::shared_ptr<node> made_from, release_t releases) noexcept
+        : home(std::move(of)), parent(std::move(made_from)), release(releases), older(home->newest)
+    {
+        if (older)
+            older->newer = this;
+        home->newest = this;
+    }
+
+    node(const node &) = delete;
+    node &operator=(const node &) = delete;
+
+    ~node()
+    {
+        end();
+        if (older)
+            older->newer = newer;
+        (newer ? newer->older : home->newest) = older;
+    }
+
+    void forget() noexcept
+    {
+        handle = nullptr;
+        if (owners_copy)
+            *owners_copy = nullptr;
+    }
+
+    int end() noexcept
+    {
+        int status = handle && release ? release(*this) : COMM_OK;
+        if (status == COMM_ERR_STATE)
+            return status;
+        forget();
+        if (status == COMM_ERR_IN_USE)
+            keep_buffers();
+        home->free_unowned_memory();
+        return status;
+    }
+
+    std::shared_ptr<family> home;
+    std::shared_ptr<node> parent;
+    std::vector<std::shared_ptr<node>> members;       /* of a group */
+    std::vector<std::shared_ptr<const void>> buffers; /* from keep() */
+    void *handle = nullptr;
+    void **owners_copy = nullptr;
+    release_t release;
+    node *older, *newer = nullptr;
+
+  private:
+    /* A group's status says only that members are still started, so they take over its buffers. */
+    void keep_buffers()
+    {
+        for (const auto &member : members)
+            member->buffers.insert(member->buffers.end(), buffers.begin(), buffers.end());
+        if (!members.empty())
+            return;
+        home->has_buffers_in_use = true;
+        for (const auto &buffer : buffers)
+            keep_for_ever(buffer);
+    }
+};
+
+/* The newest goes first, so that each is freed before what it was made from. */
+inline void end_family(family &ending) noexcept
+{
+    for (node *each = ending.newest; each; each = each->older) {
+        if (!each->older)
+            ending.unowned_memory.clear(); /* C frees it with the family */
+        each->end();
+        each->forget();
+    }
+}
+
+/* What all owners have in common. An owner that is empty, after a move, a free or the end of its family, acts as a NULL
+ * handle does in C: its getters return -1, false or NULL, and its other calls throw. */
+template <class Handle> class owner
+{
+  public:
+    owner() noexcept = default;
+    owner(const owner &) = delete;
+    owner &operator=(const owner &) = delete;
+
+    owner(owner &&other) noexcept
+    {
+        take(other);
+    }
+
+    owner &operator=(owner &&other) noexcept
+    {
+        if (this != &other) {
+            reset();
+            take(other);
+        }
+        return *this;
+    }
+
+    /* For calls of the C API, which must not free it. */
+    Handle *get() const noexcept
+    {
+        return static_cast<Handle *>(handle_);
+    }
+
+    explicit operator bool() const noexcept
+    {
+        return handle_ != nullptr;
+    }
+
+    /* As the destructor: the handle is freed, in any state, once nothing made from it is left. */
+    void reset() noexcept
+    {
+        if (node_)
+            node_->owners_copy = nullptr;
+        handle_ = nullptr;
+        node_.reset();
+    }
+
+  protected:
+    ~owner()
+    {
+        reset();
+    }
+
+  private:
+    friend struct access;
+
+    void take(owner &other) noexcept
+    {
+        handle_ = std::exchange(other.handle_, nullptr);
+        node_ = std::move(other.node_);
+        if (node_)
+            node_->owners_copy = &handle_;
+    }
+
+    void *handle_ = nullptr;
+    std::shared_ptr<node> node_;
+};
+
+/* How the owners make and free one another's handles. */
+struct access {
+    template <class Handle> static const std::shared_ptr<node> &node_of(const owner<Handle> &of) noexcept
+    {
+        return of.node_;
+    }
+
+    /* The node comes before the handle, so that no exception can leave a handle without one. */
+    template <class Handle> static void prepare(owner<Handle> &made, std::shared_ptr<node> fresh) noexcept
+    {
+        made.node_ = std::move(fresh);
+        made.node_->owners_copy = &made.handle_;
+    }
+
+    /* If `from` is empty the C call that follows fails, and says why. */
+    template <class Handle>
+    static void prepare(owner<Handle> &made, const std::shared_ptr<node> &from, node::release_t release)
+    {
+        if (from)
+            prepare(made, std::make_shared<node>(from->home, from, release));
+    }
+
+    template <class Handle> static void fill(owner<Handle> &made, Handle *handle) noexcept
+    {
+        if (made.node_)
+            made.handle_ = made.node_->handle = handle;
+        if (!handle)
+            made.reset();
+    }
+
+    /* `make` is a C call that writes the handle to its argument. */
+    template <class Handle, class From, class Make>
+    static void create(owner<Handle> &made, const owner<From> &from, node::release_t release, Make make)
+    {
+        prepare(made, from.node_, release);
+        Handle *handle = nullptr;
+        check(make(&handle));
+        fill(made, handle);
+    }
+
+    /* Only COMM_ERR_STATE leaves the handle alive. Any other failure is one that came to light late. */
+    template <class Handle> static void conclude_free(owner<Handle> &freed, int status)
+    {
+        if (status != COMM_ERR_STATE && freed.node_) {
+            freed.node_->forget();
+            for (node *each = freed.node_->newer; each && freed.node_.use_count() > 1; each = each->newer)
+                if (!each->release && each->parent && !each->parent->handle) /* borrowed from what has gone */
+                    each->forget();
+            freed.reset();
+        }
+        check(status);
+    }
+};
+
+/* An owner whose operations use buffers after their start has returned. */
+template <class Handle> class operation : public owner<Handle>
+{
+  public:
+    /* Shares the ownership of a buffer, so that it outlives the handle. If the handle is abandoned while the backend or
+     * a neighbour may yet use the buffer, it is kept until the process ends. */
+    void keep(std::shared_ptr<const void> buffer)
+    {
+        if (!this->get())
+            raise(comm_fail_text(COMM_ERR_ARGUMENT, "keep: the owner is empty"));
+        access::node_of(*this)->buffers.push_back(std::move(buffer));
+    }
+
+    /* Frees the handle now, in any state, as the destructor would. Returns whether its buffers are safe to free. A
+     * group that is under way takes its members with it. A member of a live group is refused, and gives false. */
+    bool abandon() noexcept
+    {
+        bool is_safe = !this->get() || abandon(*access::node_of(*this));
+        if (!this->get())
+            this->reset();
+        return is_safe;
+    }
+
+  protected:
+    operation() noexcept = default;
+    operation(operation &&) noexcept = default;
+    operation &operator=(operation &&) noexcept = default;
+    ~operation() = default;
+
+    /* Abandons the handle if `rest` throws, which is before the caller's buffers are destroyed. */
+    template <class Rest> void finish_or_abandon(Rest rest)
+    {
+        try {
+            rest();
+        } catch (...) {
+            abandon();
+            throw;
+        }
+    }
+
+  private:
+    static bool abandon(node &abandoned) noexcept
+    {
+        int status = abandoned.end();
+        if (status != COMM_ERR_IN_USE || abandoned.members.empty())
+            return status == COMM_OK;
+        bool is_safe = true;
+        for (const auto &member : abandoned.members)
+            is_safe = abandon(*member) && is_safe;
+        return is_safe;
+    }
+};
+
+} // namespace detail
+} // namespace latcomm
+
+#endif

@@ -1,0 +1,190 @@
+/* Moving whole fields: see redistribute.h. All calls here are collective. A field is a pointer or a contiguous
+ * container. The length of a container is checked where the field is dense, and its elements give the size and the type
+ * of a site if the options don't. */
+#ifndef COMM_REDISTRIBUTE_HPP
+#define COMM_REDISTRIBUTE_HPP
+
+#include "grid.hpp"
+
+namespace latcomm
+{
+
+/* Which requests to declare. All ranks choose alike. */
+enum class directions { forward, back, both };
+
+/* A request that wasn't asked for is empty. */
+struct transfer {
+    request forward, back;
+};
+
+namespace detail
+{
+
+template <class From, class Declare> transfer declare_transfer(const owner<From> &from, directions which, Declare call)
+{
+    transfer made;
+    access::prepare(made.forward, access::node_of(from), release_request);
+    access::prepare(made.back, access::node_of(from), release_request);
+    comm_request_t *forward = nullptr, *back = nullptr;
+    check(call(which == directions::back ? nullptr : &forward, which == directions::forward ? nullptr : &back));
+    access::fill(made.forward, forward);
+    access::fill(made.back, back);
+    return made;
+}
+
+/* C takes a source as void * because `back` writes it. */
+template <class Field> void *source(const char *call, Field &&field, directions which)
+{
+    auto address = address_of(std::forward<Field>(field));
+    if (std::is_const_v<std::remove_pointer_t<decltype(address)>> && which != directions::forward)
+        raise(comm_fail(COMM_ERR_ARGUMENT, "%s: the source is const, but the request back would write it", call));
+    return const_cast<void *>(static_cast<const void *>(address));
+}
+
+template <class Field> using site_t = std::remove_pointer_t<decltype(address_of(std::declval<Field>()))>;
+
+template <class Field, class Options> void deduce_site(Options &given)
+{
+    if constexpr (!std::is_void_v<site_t<Field>>)
+        if (!given.site_bytes && !given.layout)
+            given = sites_of<site_t<Field>>(given);
+}
+
+/* Lengths are checked after the declaration, which has then found the geometry sound and has ended on all ranks. */
+template <class Field>
+void require_sites(const char *call, const grid &on, const char *name, Field &field, std::size_t sites,
+                   std::size_t site_bytes)
+{
+    if constexpr (is_array<Field>)
+        if (bytes_of(field) < sites * site_bytes)
+            refuse_length(call, comm_rank(comm_grid_comm(on.get())), name, bytes_of(field), sites * site_bytes);
+}
+
+inline std::size_t volume(const coordinates &extents, int ndim)
+{
+    return std::accumulate(extents.begin(), extents.begin() + ndim, std::size_t{1},
+                           [](std::size_t sites, int extent) { return sites * static_cast<std::size_t>(extent); });
+}
+
+inline std::size_t local_volume(const grid &on, const int *local)
+{
+    return volume(local[0] ? to_coordinates(local, on.ndim()) : on.block().local, on.ndim());
+}
+
+inline std::size_t block_volume(const grid &on, const coordinates &lattice)
+{
+    return volume(on.block(comm_rank(comm_grid_comm(on.get())), lattice).local, on.ndim());
+}
+
+} // namespace detail
+
+template <class From, class To>
+transfer declare_shift(const grid &on, comm_shift_options_t given, From &&from, To &&to,
+                       directions which = directions::forward)
+{
+    const char *call = "declare_shift";
+    detail::deduce_site<From>(given);
+    auto layout = detail::stamp_array(given.layout), to_layout = detail::stamp_array(given.to_layout);
+    void *source = detail::source(call, std::forward<From>(from), which);
+    void *destination = detail::address_of(std::forward<To>(to));
+    transfer made = detail::declare_transfer(on, which, [&](auto forward, auto back) {
+        return comm_declare_shift(on.get(), detail::stamp(given), source, destination, forward, back);
+    });
+    std::size_t sites = detail::local_volume(on, given.local);
+    detail::require_sites(call, on, "from", from, given.layout ? 0 : sites, given.site_bytes);
+    detail::require_sites(call, on, "to", to, given.layout || given.to_layout ? 0 : sites, given.site_bytes);
+    return made;
+}
+
+/* `sites` takes the place of the options' list and count. */
+template <class From, class To>
+transfer declare_gather_sites(const grid &on, comm_gather_sites_options_t given, const std::vector<coordinates> &sites,
+                              From &&from, To &&to, directions which = directions::forward)
+{
+    const char *call = "declare_gather_sites";
+    std::vector<int> list;
+    for (const coordinates &site : sites)
+        list.insert(list.end(), site.begin(), site.begin() + std::max(on.ndim(), 0));
+    given.sites = list.data();
+    given.count = sites.size() <= INT32_MAX ? static_cast<int>(sites.size()) : -1;
+    detail::deduce_site<From>(given);
+    auto layout = detail::stamp_array(given.layout), to_layout = detail::stamp_array(given.to_layout);
+    void *source = detail::source(call, std::forward<From>(from), which);
+    void *destination = detail::address_of(std::forward<To>(to));
+    transfer made = detail::declare_transfer(on, which, [&](auto forward, auto back) {
+        return comm_declare_gather_sites(on.get(), detail::stamp(given), source, destination, forward, back);
+    });
+    detail::require_sites(call, on, "from", from, given.layout ? 0 : detail::local_volume(on, given.local),
+                          given.site_bytes);
+    detail::require_sites(call, on, "to", to, given.to_layout ? 0 : sites.size(), given.site_bytes);
+    return made;
+}
+
+/* `held` and `wanted` take the place of the options' lists and counts. */
+inline transfer declare_redistribution(const communicator &comm, comm_redistribution_options_t given,
+                                       std::vector<comm_piece_t> held, std::vector<comm_piece_t> wanted,
+                                       directions which = directions::forward)
+{
+    std::vector<std::vector<comm_field_t>> layouts;
+    for (auto *pieces : {&held, &wanted})
+        for (comm_piece_t &each : *pieces) {
+            detail::stamp(each);
+            layouts.push_back(detail::stamp_array(each.layout));
+        }
+    given.held = held.data();
+    given.held_count = static_cast<int>(held.size());
+    given.wanted = wanted.data();
+    given.wanted_count = static_cast<int>(wanted.size());
+    return detail::declare_transfer(comm, which, [&](auto forward, auto back) {
+        return comm_declare_redistribution(comm.get(), detail::stamp(given), forward, back);
+    });
+}
+
+/* In the two calls below, an element of a field is a whole site, and the lattice is the grid's unless one is given. */
+
+template <class Site, class SubField>
+transfer declare_split_fields(const grid &on, const grid &sub_grid, const std::vector<Site *> &fields,
+                              SubField &&sub_field, directions which = directions::forward, coordinates lattice = {})
+{
+    const char *call = "declare_split_fields";
+    static_assert(std::is_same_v<std::remove_cv_t<Site>, detail::site_t<SubField>>, "the fields differ in type");
+    int ranks = comm_size(comm_grid_comm(on.get())), sub_ranks = comm_size(comm_grid_comm(sub_grid.get()));
+    if (on && sub_grid && fields.size() != static_cast<std::size_t>(ranks / sub_ranks))
+        detail::raise(comm_fail(COMM_ERR_ARGUMENT, "%s: there are %zu fields for %d sub-grids", call, fields.size(),
+                                ranks / sub_ranks));
+    std::vector<void *> sources(fields.size());
+    for (std::size_t i = 0; i < fields.size(); i++)
+        sources[i] = detail::source(call, fields[i], which);
+    void *destination = detail::address_of(std::forward<SubField>(sub_field));
+    lattice = lattice[0] ? lattice : on.lattice();
+    transfer made = detail::declare_transfer(on, which, [&](auto forward, auto back) {
+        return comm_declare_split_fields(on.get(), sub_grid.get(), lattice[0] ? lattice.data() : nullptr, sizeof(Site),
+                                         sources.data(), destination, forward, back);
+    });
+    detail::require_sites(call, on, "sub_field", sub_field, detail::block_volume(sub_grid, lattice), sizeof(Site));
+    return made;
+}
+
+/* Only the root's `whole` is used. */
+template <class Field, class Whole>
+transfer declare_gather_field(const grid &on, Field &&field, int root, Whole &&whole,
+                              directions which = directions::forward, coordinates lattice = {})
+{
+    const char *call = "declare_gather_field";
+    constexpr std::size_t site_bytes = sizeof(detail::site_t<Field>);
+    void *source = detail::source(call, std::forward<Field>(field), which);
+    void *destination = detail::address_of(std::forward<Whole>(whole));
+    lattice = lattice[0] ? lattice : on.lattice();
+    transfer made = detail::declare_transfer(on, which, [&](auto forward, auto back) {
+        return comm_declare_gather_field(on.get(), lattice[0] ? lattice.data() : nullptr, site_bytes, source, root,
+                                         destination, forward, back);
+    });
+    detail::require_sites(call, on, "field", field, detail::block_volume(on, lattice), site_bytes);
+    if (comm_rank(comm_grid_comm(on.get())) == root)
+        detail::require_sites(call, on, "whole", whole, detail::volume(lattice, on.ndim()), site_bytes);
+    return made;
+}
+
+} // namespace latcomm
+
+#endif

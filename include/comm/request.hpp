@@ -1,0 +1,149 @@
+/* Buffers and requests: see message.h. Requests are declared by a communicator or a grid. */
+#ifndef COMM_REQUEST_HPP
+#define COMM_REQUEST_HPP
+
+#include "owner.hpp"
+#include "types.hpp"
+
+namespace latcomm
+{
+
+/* `count` blocks of `block` elements, whose starts lie `stride` elements apart. */
+template <class T>
+comm_buffer_t strided(const T *first, std::size_t block, std::size_t count, std::ptrdiff_t stride) noexcept
+{
+    static_assert(std::is_trivially_copyable_v<T>, "these elements can't be sent as bytes");
+    return comm_strided(first, block * sizeof(T), count, stride * static_cast<std::ptrdiff_t>(sizeof(T)));
+}
+
+/* The destructor abandons a request that is started. Declare its buffers first, so that they are destroyed later. */
+class request : public detail::operation<comm_request_t>
+{
+  public:
+    void start()
+    {
+        check(comm_start(get()));
+    }
+
+    void wait()
+    {
+        check(comm_wait(get()));
+    }
+
+    bool test()
+    {
+        bool done = false;
+        check(comm_test(get(), &done));
+        return done;
+    }
+
+    /* Starts, calls `meanwhile`, and waits. If either of those throws, the request is abandoned at once. */
+    template <class Meanwhile> void exchange(Meanwhile &&meanwhile)
+    {
+        start();
+        finish_or_abandon([&] {
+            meanwhile();
+            wait();
+        });
+    }
+
+    void exchange()
+    {
+        exchange([] {});
+    }
+
+    /* Unlike the destructor, it throws if the request is started, in a group, or has a failure left to report. */
+    void free()
+    {
+        detail::access::conclude_free(*this, comm_request_free(get()));
+    }
+
+    template <class Buffer> void rebind(Buffer &&buffer)
+    {
+        check(comm_request_rebind(get(), detail::address_of(std::forward<Buffer>(buffer))));
+    }
+
+    /* For shifts, gathers and redistributions. An empty list leaves that side as it is. */
+    void rebind_fields(std::initializer_list<void *> from, std::initializer_list<void *> to)
+    {
+        rebind_fields(span(from.begin(), from.size()), span(to.begin(), to.size()));
+    }
+
+    template <class From, class To> void rebind_fields(const From &from, const To &to)
+    {
+        check(comm_request_rebind_fields(get(), std::data(from), static_cast<int>(std::size(from)), std::data(to),
+                                         static_cast<int>(std::size(to))));
+    }
+
+    void allow_short()
+    {
+        check(comm_request_allow_short(get()));
+    }
+
+    std::size_t received_bytes() const
+    {
+        std::size_t bytes = 0;
+        check(comm_request_received(get(), &bytes));
+        return bytes;
+    }
+
+    void skip_buffer_check()
+    {
+        check(comm_request_skip_buffer_check(get()));
+    }
+
+    comm_route_t route() const
+    {
+        comm_route_t found;
+        check(comm_request_route(get(), &found));
+        return found;
+    }
+};
+
+/* Waits until one of the started requests in a container is complete, and returns its place, or -1 if none is started.
+ * Only a list of more than 64 allocates. */
+template <class Requests> int wait_any(Requests &requests)
+{
+    std::array<comm_request_t *, 64> few;
+    std::vector<comm_request_t *> many(std::size(requests) > few.size() ? std::size(requests) : 0);
+    comm_request_t **handles = many.empty() ? few.data() : many.data();
+    int count = 0, index = -1;
+    for (const request &each : requests)
+        handles[count++] = each.get();
+    check(comm_wait_any(count ? handles : nullptr, count, &index));
+    return index;
+}
+
+namespace detail
+{
+
+inline int release_request(node &of)
+{
+    return comm_request_abandon(static_cast<comm_request_t *>(of.handle));
+}
+
+template <class From, class Declare> request declare(const owner<From> &from, Declare call)
+{
+    request made;
+    access::create(made, from, release_request, call);
+    return made;
+}
+
+/* A message's buffer is a comm_buffer_t, a contiguous container or a single object. */
+template <bool IsWritten, class Data> comm_buffer_t buffer_of(Data &&data)
+{
+    if constexpr (std::is_same_v<std::decay_t<Data>, comm_buffer_t>) {
+        return data;
+    } else {
+        require_lasting<Data>();
+        static_assert(!IsWritten || !std::is_const_v<element_t<std::remove_reference_t<Data>>>,
+                      "a receive needs a buffer that isn't const");
+        return comm_contiguous(elements(data).data(), bytes_of(data));
+    }
+}
+
+} // namespace detail
+
+} // namespace latcomm
+
+#endif
