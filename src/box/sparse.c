@@ -170,15 +170,17 @@ static inline void fetch_ahead(const lc_job_t *job, const char *from, int64_t i)
     __builtin_prefetch(from + job->list[i + RUNS_AHEAD].from + job->run - 1);
 }
 
-/* Copies runs of `unit` bytes or more in pieces of that constant size. The last piece may overlap the one before. */
-LC_JOB_FUNCTION void copy_listed_by(const lc_job_t *shared, char *to, const char *from, int64_t unit)
+/* Copies runs of `unit` bytes or more in pieces of that constant size. The last piece may overlap the one before. A
+ * run that `is_short` takes at most two. */
+LC_JOB_FUNCTION void copy_listed_by(const lc_job_t *shared, char *to, const char *from, int64_t unit, bool is_short)
 {
     const lc_job_t job = *shared; /* which the stores can't change */
     for (int64_t i = 0; i < job.extent[0]; i++) {
         char *target = to + job.list[i].to;
         const char *source = from + job.list[i].from;
         fetch_ahead(&job, from, i);
-        for (int64_t at = 0; at < job.run - unit; at += unit)
+        memcpy(target, source, (size_t)unit);
+        for (int64_t at = unit; !is_short && at < job.run - unit; at += unit)
             memcpy(target + at, source + at, (size_t)unit);
         memcpy(target + job.run - unit, source + job.run - unit, (size_t)unit);
     }
@@ -194,13 +196,15 @@ void lc_copy_listed(const lc_job_t *job, char *to, const char *from, lc_store_ki
             fetch_ahead(job, from, i);
             lc_peer_copy_blocks(&copy, to + job->list[i].to, from + job->list[i].from, 0, (size_t)job->run, 1);
         }
+    } else if (job->run > 96) {
+        copy_listed_by(job, to, from, 64, false);
     } else if (job->run >= 48) {
-        copy_listed_by(job, to, from, 48);
+        copy_listed_by(job, to, from, 48, true);
     } else if (job->run >= 16) {
-        copy_listed_by(job, to, from, 16);
+        copy_listed_by(job, to, from, 16, false);
     } else if (job->run >= 4) {
-        copy_listed_by(job, to, from, 4);
+        copy_listed_by(job, to, from, 4, false);
     } else {
-        copy_listed_by(job, to, from, 1);
+        copy_listed_by(job, to, from, 1, false);
     }
 }

@@ -6,6 +6,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
 enum { BELOW, ABOVE, SIDES };
 enum { SIMD_LANES = 8, LINES_IN_VECTOR = HALF_SPINOR_BYTES * SIMD_LANES / CACHE_LINE, BLOCK = 4 };
 
@@ -106,14 +110,14 @@ static void exchange_by_plan(const faces_t *faces, const char **ghosts)
 }
 
 /* In the functions below, `bit` is the one that tells the two virtual nodes across a face apart in a lane's number, or
- * 0 if there is only one. It and `side` are constants, so the compiler turns each loop over lanes into a permutation.
+ * 0 if there is only one. It and `side` are constants, so the compiler unrolls each loop over lanes.
  */
 INLINE int nth_lane(int n, int bit, int side)
 {
     return n / bit * 2 * bit + n % bit + side * bit;
 }
 
-INLINE void extract_lanes(const faces_t *faces, int bit, int side)
+static inline void extract_lanes(const faces_t *faces, int bit, int side)
 {
     uint64_t *restrict packed = (uint64_t *)(void *)faces->sent[side];
     for (size_t i = 0, count = faces->count; i < count; i++) {
@@ -127,7 +131,7 @@ INLINE void extract_lanes(const faces_t *faces, int bit, int side)
 }
 
 /* The outer virtual node's ghosts have arrived. The inner one's lie in this rank's opposite face. */
-INLINE void merge_lanes(const faces_t *faces, int bit, int side)
+static inline void merge_lanes(const faces_t *faces, int bit, int side)
 {
     const uint64_t *restrict packed = (const uint64_t *)(const void *)faces->received[side];
     line_t *restrict ghost = (line_t *)(void *)faces->ghosts[side];
@@ -141,18 +145,20 @@ INLINE void merge_lanes(const faces_t *faces, int bit, int side)
     }
 }
 
-INLINE void exchange_vectors_by_hand(faces_t *faces, int bit)
+typedef void (*lane_mover_t)(const faces_t *faces, int bit, int side);
+
+INLINE void exchange_vectors_by_hand(faces_t *faces, int bit, lane_mover_t extract, lane_mover_t merge)
 {
     MPI_Status statuses[2 * SIDES];
     MPI_Startall(SIDES, faces->requests);
-    extract_lanes(faces, bit, BELOW);
+    extract(faces, bit, BELOW);
     MPI_Start(&faces->requests[SIDES + BELOW]);
-    extract_lanes(faces, bit, ABOVE);
+    extract(faces, bit, ABOVE);
     MPI_Start(&faces->requests[SIDES + ABOVE]);
     MPI_Waitall(2 * SIDES, faces->requests, statuses);
     if (bit) {
-        merge_lanes(faces, bit, BELOW);
-        merge_lanes(faces, bit, ABOVE);
+        merge(faces, bit, BELOW);
+        merge(faces, bit, ABOVE);
     }
 }
 
@@ -181,7 +187,7 @@ INLINE void check_vectors(const faces_t *faces, const char *ghost, int bit, int 
     }
 }
 
-INLINE void step_with_vectors(faces_t *faces, uint64_t stamp, bool by_hand)
+INLINE void step_with_vectors(faces_t *faces, uint64_t stamp, bool by_hand, lane_mover_t extract, lane_mover_t merge)
 {
     const char *ghosts[SIDES] = {faces->ghosts[BELOW], faces->ghosts[ABOVE]};
     int bit = 1 << faces->split >> 1;
@@ -190,27 +196,62 @@ INLINE void step_with_vectors(faces_t *faces, uint64_t stamp, bool by_hand)
     if (!by_hand)
         exchange_by_plan(faces, ghosts);
     else if (bit == 0)
-        exchange_vectors_by_hand(faces, 0);
+        exchange_vectors_by_hand(faces, 0, extract, merge);
     else if (bit == 1)
-        exchange_vectors_by_hand(faces, 1);
+        exchange_vectors_by_hand(faces, 1, extract, merge);
     else if (bit == 2)
-        exchange_vectors_by_hand(faces, 2);
+        exchange_vectors_by_hand(faces, 2, extract, merge);
     else
-        exchange_vectors_by_hand(faces, 4);
+        exchange_vectors_by_hand(faces, 4, extract, merge);
     for (int side = 0; side < SIDES; side++)
         check_vectors(faces, ghosts[side], bit, side, stamp);
 }
 
 static void portable_step(faces_t *faces, uint64_t stamp, bool by_hand)
 {
-    step_with_vectors(faces, stamp, by_hand);
+    step_with_vectors(faces, stamp, by_hand, extract_lanes, merge_lanes);
 }
 
 #ifdef __x86_64__
-/* Such codes are compiled for the machine's widest vectors. */
-__attribute__((target("avx512f"))) static void avx512_step(faces_t *faces, uint64_t stamp, bool by_hand)
+/* Such codes use the machine's widest vectors, and a compiler doesn't find these permutations by itself. */
+#define AVX512 __attribute__((target("avx512f")))
+
+AVX512 static void extract_by_permuting(const faces_t *faces, int bit, int side)
 {
-    step_with_vectors(faces, stamp, by_hand);
+    if (!bit) {
+        extract_lanes(faces, 0, side);
+        return;
+    }
+    line_t order;
+    for (int n = 0; n < SIMD_LANES; n++)
+        order.lanes[n] = (uint64_t)nth_lane(n, bit, side);
+    __m512i indices = _mm512_load_si512(&order), *packed = (void *)faces->sent[side];
+    for (size_t i = 0, count = faces->count; i < count; i++) {
+        const __m512i *vector = (const void *)(faces->field + faces->offsets[side][i]);
+        for (int c = 0; c < LINES_IN_VECTOR; c += 2)
+            *packed++ = _mm512_permutex2var_epi64(vector[c], indices, vector[c + 1]);
+    }
+}
+
+AVX512 static void merge_by_permuting(const faces_t *faces, int bit, int side)
+{
+    line_t order;
+    for (int n = 0; n < SIMD_LANES / 2; n++) {
+        order.lanes[nth_lane(n, bit, side)] = (uint64_t)(SIMD_LANES + n);
+        order.lanes[nth_lane(n, bit, !side)] = (uint64_t)nth_lane(n, bit, side);
+    }
+    __m512i indices = _mm512_load_si512(&order), *ghost = (void *)faces->ghosts[side];
+    const __m256i *packed = (const void *)faces->received[side];
+    for (size_t i = 0, count = faces->count; i < count; i++) {
+        const __m512i *own = (const void *)(faces->field + faces->offsets[!side][i]);
+        for (int c = 0; c < LINES_IN_VECTOR; c++)
+            *ghost++ = _mm512_permutex2var_epi64(own[c], indices, _mm512_castsi256_si512(*packed++));
+    }
+}
+
+AVX512 static void avx512_step(faces_t *faces, uint64_t stamp, bool by_hand)
+{
+    step_with_vectors(faces, stamp, by_hand, extract_by_permuting, merge_by_permuting);
 }
 #endif
 
