@@ -67,6 +67,7 @@ typedef struct {
     bool opens_piece;  /* it is a piece's first job; the jobs of one piece never write the same memory */
     bool in_registers; /* a kernel has copied both ends there, where taking an address would cost a trip to memory */
     bool is_sparse;    /* it has a list, or its runs are a few SIMD lanes: box/sparse.h has its copy loops */
+    bool merges_next;  /* the next job fills the gaps between its runs, and the host may do both in one pass */
     double phase[2];
     const lc_offsets_t *list; /* the steps of loop `listed_loop`, whose strides are 0; or NULL */
     int32_t listed_loop;

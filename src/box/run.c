@@ -154,6 +154,8 @@ void lc_run_jobs(const lc_job_t *jobs, int count, char *const *buffers, const lc
         const char *from = buffers[job->from.buffer] + job->from.offset;
         if (job->from.format != LC_BYTES)
             convert(job, to, from);
+        else if (job->is_sparse && job->merges_next && i + 1 < count)
+            lc_merge_simd_lanes(job, &jobs[++i], buffers);
         else if (job->is_sparse)
             copy_sparse(job, job->loops - 1, to, from, copy ? copy->kind : LC_STORE_PLAIN);
         else if (copy && copy->kind != LC_STORE_PLAIN && job->to.stride[0] == job->run)

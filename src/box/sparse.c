@@ -2,6 +2,8 @@
 
 #include "base/copy.h"
 
+#include <stdlib.h>
+
 #ifdef __x86_64__
 #include <immintrin.h>
 
@@ -48,14 +50,18 @@ AVX512 static int64_t extract(char *to, const char *from, int run, int64_t count
     return lines * (64 >> __builtin_ctz((unsigned)run));
 }
 
+/* For each word of a line of vectors, its place among the runs of its own kind. */
+AVX512 static inline __m512i packed_words(int run)
+{
+    __m512i words = word_numbers(), within = _mm512_set1_epi32(run / 4 - 1);
+    return _mm512_or_si512(_mm512_andnot_si512(within, _mm512_srli_epi32(words, 1)), _mm512_and_si512(within, words));
+}
+
 AVX512 static int64_t insert(char *to, const char *from, int run, int64_t count)
 {
     alternate_t target = every_second_run(to, run);
     int64_t lines = count * run / 64;
-    __m512i words = word_numbers(), within = _mm512_set1_epi32(run / 4 - 1);
-    __m512i low =
-        _mm512_or_si512(_mm512_andnot_si512(within, _mm512_srli_epi32(words, 1)), _mm512_and_si512(within, words));
-    __m512i high = _mm512_add_epi32(low, _mm512_set1_epi32(8));
+    __m512i low = packed_words(run), high = _mm512_add_epi32(low, _mm512_set1_epi32(8));
     for (int64_t i = 0; i < lines; i++) {
         __m512i line = _mm512_loadu_si512(from + 64 * i);
         _mm512_mask_storeu_epi32(target.window + 128 * i, target.mask, _mm512_permutexvar_epi32(low, line));
@@ -76,10 +82,57 @@ AVX512 static int64_t permute(char *to, const char *from, int run, int64_t count
     return lines * (32 >> __builtin_ctz((unsigned)run));
 }
 
+static bool fits_lines(int64_t run)
+{
+    return run >= 4 && run <= 32 && (run & (run - 1)) == 0 && __builtin_cpu_supports("avx512f");
+}
+
+bool lc_can_merge_simd_lanes(const lc_job_t *own, const lc_job_t *packed)
+{
+    int64_t run = own->run, count = 1;
+    if (!own->is_sparse || own->list || own->from.format != LC_BYTES || packed->from.format != LC_BYTES ||
+        !fits_lines(run))
+        return false;
+    for (int i = 0; i < own->loops; count *= own->extent[i++])
+        if (own->to.stride[i] != 2 * run * count)
+            return false;
+    return own->from.stride[0] == 2 * run && own->extent[0] * run % 32 == 0 && packed->run == run &&
+           packed->loops == 1 && packed->extent[0] == count && packed->from.stride[0] == run &&
+           packed->to.stride[0] == 2 * run && packed->to.buffer == own->to.buffer &&
+           llabs(packed->to.offset - own->to.offset) == run;
+}
+
+/* `own_first` says which job has the first run of each line. */
+AVX512 static void merge(const lc_job_t *own, int loop, char *to, const char *from, const char *packed, bool own_first)
+{
+    for (int64_t i = 0; loop > 0 && i < own->extent[loop]; i++)
+        merge(own, loop - 1, to + i * own->to.stride[loop], from + i * own->from.stride[loop],
+              packed + i * own->to.stride[loop] / 2, own_first);
+    if (loop > 0)
+        return;
+    int run = (int)own->run, skew = own_first ? 0 : run / 4;
+    alternate_t source = every_second_run(from, run);
+    __m512i words = word_numbers(), permuted = _mm512_xor_si512(words, _mm512_set1_epi32(skew ^ source.skew));
+    __m512i order = _mm512_mask_blend_epi32((__mmask16)(source.mask >> source.skew << skew),
+                                            _mm512_add_epi32(packed_words(run), _mm512_set1_epi32(16)), permuted);
+    for (int64_t i = 0, lines = own->extent[0] * run / 32; i < lines; i++) {
+        __m512i line = _mm512_maskz_loadu_epi32(source.mask, source.window + 64 * i);
+        __m512i half = _mm512_castsi256_si512(_mm256_loadu_si256((const void *)(packed + 32 * i)));
+        _mm512_storeu_si512(to + 64 * i, _mm512_permutex2var_epi32(line, order, half));
+    }
+}
+
+void lc_merge_simd_lanes(const lc_job_t *own, const lc_job_t *packed, char *const *buffers)
+{
+    bool own_first = own->to.offset < packed->to.offset;
+    merge(own, own->loops - 1, buffers[own->to.buffer] + (own_first ? own : packed)->to.offset,
+          buffers[own->from.buffer] + own->from.offset, buffers[packed->from.buffer] + packed->from.offset, own_first);
+}
+
 static int64_t copy_by_lines(const lc_job_t *job, char *to, const char *from, lc_store_kind_t stores)
 {
     int64_t run = job->run, to_stride = job->to.stride[0], from_stride = job->from.stride[0];
-    if (run < 4 || run > 32 || run & (run - 1) || !__builtin_cpu_supports("avx512f"))
+    if (!fits_lines(run))
         return 0;
     if (to_stride == run && from_stride == 2 * run)
         return extract(to, from, (int)run, job->extent[0], stores == LC_STORE_STREAMING);
@@ -88,6 +141,17 @@ static int64_t copy_by_lines(const lc_job_t *job, char *to, const char *from, lc
     return to_stride == 2 * run && from_stride == 2 * run ? permute(to, from, (int)run, job->extent[0]) : 0;
 }
 #else
+bool lc_can_merge_simd_lanes(const lc_job_t *own, const lc_job_t *packed)
+{
+    (void)own, (void)packed;
+    return false;
+}
+
+void lc_merge_simd_lanes(const lc_job_t *own, const lc_job_t *packed, char *const *buffers)
+{
+    (void)own, (void)packed, (void)buffers;
+}
+
 static int64_t copy_by_lines(const lc_job_t *job, char *to, const char *from, lc_store_kind_t stores)
 {
     (void)job, (void)to, (void)from, (void)stores;

@@ -1,4 +1,5 @@
-/* The examples of docs/layouts.md. halo_property.c draws layouts at random. */
+/* The examples of docs/layouts.md, and faces large enough for the widest loops. halo_property.c draws layouts at
+ * random. */
 #include "traffic.h"
 
 #include <stdlib.h>
@@ -80,6 +81,62 @@ CONFORMANCE(halo, a_kernel_loads_ghost_vectors_like_any_others)
     CHECK(bytes == (comm_size(comm) > 1 ? 2 * VOLUME / L * sizeof *in : 0), "%zu bytes travel", bytes);
     FAILS(comm_halo_locate(halo, 0, (int[]){0, 0, -2, 0}, x, &lane), COMM_ERR_ARGUMENT, "beyond the plan's depths");
     free(in);
+    OK(comm_halo_free(halo));
+    OK(comm_grid_free(grid));
+}
+
+static float number_of(const comm_t *comm, const int *vector, int index, int round)
+{
+    enum { LANES = 16 };
+    int site = 0;
+    for (int d = 3; d >= 0; d--) {
+        int extent = d == 3 ? L * comm_size(comm) : L, x = vector[d] + (index % LANES >> d & 1) * (L / 2);
+        site = site * L + (x + (d == 3 ? L * comm_rank(comm) : 0) + extent) % extent;
+    }
+    return (float)((site * 16 + index / LANES) * 2 + round);
+}
+
+/* Writes the vectors of a view, or checks them. */
+static void visit_vectors(comm_t *comm, const comm_view_t *view, int round, bool writes)
+{
+    const int *n = view->extent, *low = view->origin;
+    for (int i = 0; i < n[0] * n[1] * n[2] * n[3]; i++) {
+        int v[4] = {low[0] + i % n[0], low[1] + i / n[0] % n[1], low[2] + i / n[0] / n[1] % n[2],
+                    low[3] + i / n[0] / n[1] / n[2]};
+        float *numbers = (float *)(void *)((char *)view->base + comm_view_offset(view, v));
+        for (int index = 0; index < view->stride[0] / (int)sizeof(float); index++) {
+            if (writes)
+                numbers[index] = number_of(comm, v, index, round);
+            CHECK(numbers[index] == number_of(comm, v, index, round), "number %d of vector %d", index, i);
+        }
+    }
+}
+
+/* Across x, y, z and t, the lanes alternate in runs of 4, 8, 16 and 32 bytes. The second round is out of alignment. */
+CONFORMANCE(halo, large_faces_of_sixteen_lanes)
+{
+    comm_grid_t *grid;
+    OK(comm_grid_create(
+        comm, &COMM_GRID(.ndim = 4, .dims = {1, 1, 1, comm_size(comm)}, .loopback = {true, true, true, true}), &grid));
+    comm_field_t field = COMM_FIELD(.site_bytes = 24, .type = COMM_FLOAT, .simd = {2, 2, 2, 2});
+    comm_halo_t *halo;
+    OK(comm_halo_create(
+        grid, &COMM_HALO(.local = {L, L, L, L}, .fields = &field, .ways = {COMM_WAY_STREAM, [3] = COMM_WAY_STREAM}),
+        &halo));
+    comm_view_t own, ghosts;
+    OK(comm_halo_view(halo, 0, COMM_WHOLE_FIELD, &own));
+    char *memory = conformance_allocate(comm, own.bytes + 128);
+    for (int round = 0; round < 2; round++) {
+        own.base = memory + -(uintptr_t)memory % 64 + 60 * round;
+        visit_vectors(comm, &own, round, true);
+        OK(comm_halo_start(halo, own.base));
+        OK(comm_halo_wait(halo));
+        for (int face = 0; face < 8; face++) {
+            OK(comm_halo_view(halo, 0, 1U << face, &ghosts));
+            visit_vectors(comm, &ghosts, round, false);
+        }
+    }
+    free(memory);
     OK(comm_halo_free(halo));
     OK(comm_grid_free(grid));
 }

@@ -1,4 +1,5 @@
 /* Turns a rank's hops into messages and copy jobs. */
+#include "box/sparse.h"
 #include "halo/plan/hops.h"
 
 #include <stdlib.h>
@@ -330,6 +331,33 @@ static int write_jobs(builder_t *builder)
     return COMM_OK;
 }
 
+/* A ghost vector takes some SIMD lanes from this rank and the rest from a message. Copying the first at the start hides
+ * that behind the latency. But where the ghosts outgrow the first-level cache, it is better to write them only once. */
+static int merge_at_finish(lc_job_list_t *list, lc_region_t *region)
+{
+    enum { LARGE_MESSAGE = 8 << 10 };
+    int count = region->local.count, first = list->count;
+    if (count == 0 || count != region->finish.count)
+        return COMM_OK;
+    for (int j = 0; j < count; j++) {
+        const lc_job_t *packed = &list->jobs[region->finish.first + j];
+        if (packed->run * packed->extent[0] < LARGE_MESSAGE ||
+            !lc_can_merge_simd_lanes(&list->jobs[region->local.first + j], packed))
+            return COMM_OK;
+    }
+    for (int j = 0; j < 2 * count; j++) {
+        lc_job_t *jobs = lc_make_room(list->jobs, sizeof *jobs, list->count, &list->capacity);
+        if (!jobs)
+            return COMM_ERR_MEMORY;
+        list->jobs = jobs;
+        jobs[list->count] = jobs[(j % 2 ? region->finish.first : region->local.first) + j / 2];
+        jobs[list->count++].merges_next = j % 2 == 0;
+    }
+    region->local.count = 0;
+    region->finish = (lc_span_t){first, 2 * count};
+    return COMM_OK;
+}
+
 /* Returns the section's only job if that is a plain copy of blocks at one stride, which the backend could read itself.
  */
 static const lc_job_t *whole_row(const lc_program_t *program, const lc_section_t *section)
@@ -377,6 +405,8 @@ static int build(builder_t *builder)
     if (builder->spec->in_place)
         COMM_TRY(find_loans(builder));
     COMM_TRY(write_jobs(builder));
+    for (int r = 0; r < program->region_count && !builder->spec->device; r++)
+        COMM_TRY(merge_at_finish(&program->list, &program->regions[r]));
     lc_program_select(program, COMM_ALL_FACES);
     for (int m = 0; m < program->message_count; m++)
         program->messages[m].capacity = program->messages[m].bytes;
