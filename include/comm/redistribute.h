@@ -6,8 +6,8 @@
  * start until the wait. Destinations must not overlap each other or a source. Either may be in device memory.
  *
  * Layouts are described as in halo.h. They may differ between the two ends and between ranks, but for `site_bytes`,
- * `type`, `batch` and `ignores_phases`. Sites arrive exactly, so `wire` is refused. Where `back` adds, the order of
- * additions depends only on what was declared.
+ * `type`, `batch` and `ignores_phases`; a `to_layout` that leaves those 0 takes the source's. Sites arrive exactly, so
+ * `wire` is refused. Where `back` adds, a site gets its terms in the order of the ranks, and then of each rank's list.
  *
  * A request has its own buffers: twice the bytes that it receives through shared memory, plus the bytes that it sends
  * and receives through the backend. So a source and a destination are safe to free after comm_request_abandon. */
@@ -55,8 +55,8 @@ typedef struct {
 
 /* Collective. `forward` sets site i of `to` to the site of `from` that the list names at i. Sites may come in any
  * order, repeat, and lie outside the lattice, where the boundaries apply as in a shift. `back` adds each site of `to`,
- * times its conjugate phase, to the site that it is a copy of, and needs floats or doubles. Declaring takes time n log
- * n in the sites that a rank lists or is asked for, and it learns of no others. */
+ * times its conjugate phase, to the site that it is a copy of, and needs floats or doubles. A rank learns only of the
+ * sites that it lists or is asked for, and declaring takes time n log n in those. */
 COMM_API int comm_declare_gather_sites(comm_grid_t *grid, const comm_gather_sites_options_t *options, void *from,
                                        void *to, comm_request_t **forward, comm_request_t **back);
 
@@ -114,7 +114,8 @@ COMM_API int comm_declare_gather_field(comm_grid_t *grid, const int *lattice, si
 
 /* Points a request of this header, which isn't started, at other fields of the same layouts. The call is local. `from`
  * lists what the request reads and `to` what it writes, so for `back` they change places. A list has one pointer for
- * each array or piece that was declared on its side; a count of 0 leaves that side as it is. */
+ * each array or piece that was declared on its side; a count of 0 leaves that side as it is. Host memory can replace
+ * only host memory, and device memory only device memory. */
 COMM_API int comm_request_rebind_fields(comm_request_t *request, void *const *from, int from_count, void *const *to,
                                         int to_count);
 

@@ -1,4 +1,4 @@
-/* Threads: let a rank's threads share the copying of its halo plans and redistributions.
+/* Threads: let a rank's threads share the copying of its halo plans, shifts, gathers and redistributions.
  *
  * latcomm starts no threads for this, and uses the program's. Outside a parallel region, comm_set_threads tells it how
  * to reach them. Inside one, they come to it: see comm_threads_lead. comm_openmp.h has both ready for OpenMP.

@@ -241,7 +241,7 @@ static bool site_at(const array_t *array, int index, int *x)
 
 static bool holds(const array_t *array, const int *x)
 {
-    for (int d = 0; d < array->ndim; d++)
+    for (int d = 0; d < array->ndim && d < NDIM; d++)
         if (x[d] < array->origin[d] || x[d] >= array->origin[d] + array->extent[d])
             return false;
     return has_parity(array->parity, x, array->ndim);
