@@ -110,10 +110,14 @@ static int await_worker(comm_t *comm, const char *call, worker_t *worker, const 
 {
     if (!worker)
         return lc_fail(comm, COMM_ERR_SYSTEM, call, "can't start a thread for NCCL");
-    uint64_t timeout = lc_nccl_setup_timeout(comm), began = lc_now();
-    for (; !atomic_load(&worker->done) && lc_now() - began < timeout; nap()) {
+    uint64_t timeout = lc_nccl_setup_timeout(comm);
+    for (uint64_t waited = 0; !atomic_load(&worker->done) && waited < timeout;) {
+        uint64_t began = lc_now();
         lc_progress(comm);
         lc_gpu_stay_awake(comm);
+        nap();
+        uint64_t step = lc_now() - began; /* one of over a second means that the process was stopped */
+        waited += step < LC_SECOND ? step : LC_SECOND;
     }
     int status =
         !atomic_load(&worker->done)

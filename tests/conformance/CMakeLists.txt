@@ -14,7 +14,7 @@ target_link_libraries(conformance PRIVATE conformance_runner PkgConfig::MPFR)
 target_link_libraries(endurance PRIVATE conformance_runner)
 target_link_libraries(endings PRIVATE latcomm)
 add_executable(early endings/early.c)
-target_link_libraries(early PRIVATE latcomm)
+target_link_libraries(early PRIVATE test_support)
 
 # One run of a program's cases for each rank count in RANKS, with these settings and flags of the runner.
 function(add_runs program name)
@@ -55,7 +55,12 @@ add_runs(endurance crowded RANKS 8 FLAGS crowded/ LABELS heavy)
 add_runs(endurance late RANKS 2 SETTINGS ${off} FLAGS late/)
 add_runs(conformance huge RANKS 2 FLAGS --slow LABELS slow TIMEOUT 900)
 comm_add_test(NAME endings COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/endings/check.sh $<TARGET_FILE:endings>)
-comm_add_test(NAME endings/early COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/endings/early.sh $<TARGET_FILE:early>)
+comm_add_test(NAME endings/early COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/endings/early.sh $<TARGET_FILE:early>
+  COMM_SHM=1 COMM_SHM=0 "COMM_RANKS_PER_HOST=1 COMM_PROGRESS=1")
+if(COMM_CUDA_STANDIN AND COMM_SANITIZE MATCHES "address")
+  comm_add_test(NAME endings/early-gpu COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/endings/early.sh $<TARGET_FILE:early>
+    COMM_SHM=1 COMM_SHM=0 "COMM_RANKS_PER_HOST=1 COMM_NCCL=1" ENVIRONMENT ON_GPU=1 STANDIN_GPUS=2 LABELS gpu)
+endif()
 
 if(COMM_BACKEND STREQUAL "single")
   add_runs(conformance restricted RANKS 4 SETTINGS ${off} FLAGS --restricted)

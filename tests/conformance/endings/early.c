@@ -1,8 +1,11 @@
 /* early POINT RANK: that rank fails at that point of a program that has messages, a plan, a collective and a clone in
- * flight, with all its buffers on the stack. */
+ * flight, with all its buffers on the stack. With ON_GPU=1, the field and one message's buffers are device memory. */
 #include "comm.h"
 
 #include <stdlib.h>
+#ifdef COMM_CUDA_STANDIN
+#include <cuda_runtime_api.h>
+#endif
 
 enum { LONG = 100000, SITE_BYTES = 20000 };
 
@@ -18,6 +21,17 @@ typedef struct {
     int point, rank;
 } failure_t;
 
+static void *placed(void *on_stack, size_t bytes)
+{
+    void *memory = getenv("ON_GPU") ? NULL : on_stack;
+#ifdef COMM_CUDA_STANDIN
+    if (!memory && cudaMalloc(&memory, bytes) != cudaSuccess)
+        abort();
+#endif
+    (void)bytes;
+    return memory;
+}
+
 static int solve(comm_t *comm, void *arg)
 {
     const failure_t *failure = arg;
@@ -31,9 +45,10 @@ static int solve(comm_t *comm, void *arg)
     comm_request_t *requests[5];
     STEP(comm_clone(comm, NULL, &clone));
     COMM_TRY(comm_grid_create(comm, &COMM_GRID(.ndim = 1), &grid));
-    COMM_TRY(comm_halo_create(grid, &COMM_HALO(.local = {2}, .site_bytes = SITE_BYTES), &halo));
-    COMM_TRY(comm_declare_send(comm, comm_contiguous(out, LONG), other, 0, &requests[0]));
-    COMM_TRY(comm_declare_recv(comm, comm_contiguous(in, LONG), other, 0, &requests[1]));
+    COMM_TRY(
+        comm_halo_create(grid, &COMM_HALO(.local = {2}, .site_bytes = SITE_BYTES, .device = getenv("ON_GPU")), &halo));
+    COMM_TRY(comm_declare_send(comm, comm_contiguous(placed(out, LONG), LONG), other, 0, &requests[0]));
+    COMM_TRY(comm_declare_recv(comm, comm_contiguous(placed(in, LONG), LONG), other, 0, &requests[1]));
     COMM_TRY(comm_declare_send(clone, comm_contiguous(out, LONG), other, 0, &requests[2]));
     COMM_TRY(comm_declare_recv(clone, comm_contiguous(in_clone, LONG), other, 0, &requests[3]));
     STEP(comm_declare_collective(comm,
@@ -45,7 +60,7 @@ static int solve(comm_t *comm, void *arg)
     STEP(comm_start(requests[1]));
     COMM_TRY(comm_start(requests[3]));
     STEP(comm_start(requests[2]));
-    STEP(comm_halo_start(halo, field));
+    STEP(comm_halo_start(halo, placed(field, sizeof field)));
     STEP(comm_start(requests[4]));
     STEP(comm_halo_wait(halo));
     STEP(comm_wait(requests[4]));

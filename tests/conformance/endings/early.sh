@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Usage: early.sh PROGRAM. Fails at each point in turn, on each route: the sentence is logged, and the exit code is 1.
+# Usage: early.sh PROGRAM SETTINGS.... Fails at each point in turn, on the routes that each word of settings gives:
+# the sentence is logged, and the exit code is 1.
 set -u
 failed=0
 
@@ -18,7 +19,7 @@ try() {
 # Rank 0 logs sooner than the others, so the two ranks take turns to fail.
 program=$1
 rank=0
-for settings in COMM_SHM=1 COMM_SHM=0 'COMM_RANKS_PER_HOST=1 COMM_PROGRESS=1'; do
+for settings in "${@:2}"; do
     jobs=()
     for point in {0..10}; do
         rank=$((1 - rank))
