@@ -80,8 +80,6 @@ INLINE int swap_in_cells(lc_shm_collective_t *shm, bool is_sum, const void *mine
         if (polls == 0 || (!is_sum && has_posted(shm, !shm->me)))
             return await_partner(shm, is_sum, mine, bytes, theirs);
         lc_relax();
-        if (!is_sum) /* a poll takes the line from the partner, which needs it for longer than after a plain sum */
-            lc_relax();
         lc_claim_line((const char *)cell); /* the line then arrives ready for this member's next write */
     }
     return COMM_OK;
