@@ -110,9 +110,11 @@ static int send_lists(comm_t *comm, const char *call, const lc_site_lists_t *ask
 static int exchange(comm_t *comm, const char *call, const lc_site_lists_t *asking, notices_t *held,
                     lc_site_lists_t *asked)
 {
-    for (const lc_site_list_t *list = asking->lists; list < asking->lists + asking->count; list++)
+    for (int i = 0; i < asking->count; i++) {
+        const lc_site_list_t *list = &asking->lists[i];
         if (list->asker != list->owner)
             held->notices[held->count++] = (notice_t){list->asker, list->owner, list->count};
+    }
     for (int64_t step = 1; step < comm->size; step *= 2)
         COMM_TRY(pass_notices_on(comm, call, step, held));
     lc_message_t *messages = malloc((held->count + (size_t)asking->count + 1) * sizeof *messages);

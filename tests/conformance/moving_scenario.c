@@ -241,7 +241,7 @@ static bool site_at(const array_t *array, int index, int *x)
 
 static bool holds(const array_t *array, const int *x)
 {
-    for (int d = 0; d < array->ndim && d < NDIM; d++)
+    for (int d = 0; d < array->ndim; d++)
         if (x[d] < array->origin[d] || x[d] >= array->origin[d] + array->extent[d])
             return false;
     return has_parity(array->parity, x, array->ndim);
@@ -522,7 +522,7 @@ static void check_sums(const trial_t *trial, comm_request_t *back, array_t *arra
 void try_random_redistribution(comm_t *comm, uint64_t seed, const other_memory_t *memory)
 {
     trial_t trial = begin_trial(comm, seed, memory);
-    array_t arrays[1 + MOST_WANTED], boxes[MOST_WANTED];
+    array_t arrays[1 + MOST_WANTED] = {0}, boxes[MOST_WANTED];
     comm_piece_t pieces[1 + MOST_WANTED];
     int wanted = boxes_of(&trial, comm_rank(comm), boxes);
     for (int i = 0; i <= wanted; i++) {
