@@ -175,7 +175,8 @@ contains
     character(:), allocatable, intent(out), optional :: reason
     type(comm_route_t), target :: route
     call finish(c_comm_route(comm%ptr, peer, bytes, c_loc(route)), ierr)
-    call give_route(route, kind, reason)
+    kind = route%kind
+    if (present(reason)) call give_text(route%reason, reason)
   end subroutine
 
   recursive subroutine comm_split(comm, color, key, part, ierr)

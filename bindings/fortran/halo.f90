@@ -12,6 +12,12 @@ module latcomm_halo
             comm_halo_traffic, comm_halo_view, comm_halo_wait, comm_halo_wait_any, comm_halo_wait_faces, &
             comm_halo_ways, comm_view_offset
 
+  ! What a handle keeps of each field, to check arrays against and to shape pointers.
+  type, bind(c) :: kept_field_t
+    type(comm_field_t) :: layout
+    integer(c_size_t) :: bytes
+  end type
+
   interface
     subroutine comm_halo_start(halo, field, ierr) bind(c, name='lc_fortran_halo_start')
       import
@@ -65,7 +71,7 @@ contains
     logical, intent(in), optional :: tune, send_buffers, reversible, device
     character(*), intent(in), optional :: name
     type(comm_halo_options_t) :: options
-    type(comm_field_t), pointer :: kept(:)
+    type(comm_field_t), allocatable, target :: layouts(:)
     character(:), allocatable :: refusal
     character(:), allocatable, target :: label
     integer :: ndim, status
@@ -95,31 +101,38 @@ contains
       label = c_text(name)
       options%name = c_loc(label)
     end if
-
-    ! The handle keeps the fields' layouts, to check arrays against them and to shape pointers.
-    allocate (kept(1), source=comm_field_t(site_bytes=options%site_bytes, type=options%type))
     if (present(fields)) then
+      allocate (layouts(size(fields)), source=fields)
+      options%field_count = size(fields)
+      if (size(fields) > 0) options%fields = c_loc(layouts)
       if (size(fields) == 0) refusal = 'fields is empty'
-      if (size(fields) > 0) then
-        deallocate (kept)
-        allocate (kept(size(fields)), source=fields)
-        options%fields = c_loc(kept)
-        options%field_count = size(fields)
-      end if
+    else
+      allocate (layouts(1), source=comm_field_t(site_bytes=options%site_bytes, type=options%type))
     end if
     if (allocated(refusal)) options%size = 0 ! so that the call fails on all ranks
     status = c_comm_halo_create(grid%ptr, options, halo%ptr)
-    if (status == COMM_OK) then
-      halo = comm_halo_t(halo%ptr, c_comm_grid_comm(grid%ptr), c_loc(kept), size(kept), ndim)
-    else
-      deallocate (kept)
-    end if
+    if (status == COMM_OK) call remember(halo, grid, layouts)
     call conclude(c_comm_grid_comm(grid%ptr), 'comm_halo_create', refusal, status, ierr)
+  end subroutine
+
+  recursive subroutine remember(halo, grid, layouts)
+    type(comm_halo_t), intent(inout) :: halo
+    type(comm_grid_t), intent(in) :: grid
+    type(comm_field_t), intent(in) :: layouts(:)
+    type(kept_field_t), pointer :: kept(:)
+    type(comm_view_t) :: view
+    integer :: i
+    allocate (kept(size(layouts)))
+    do i = 1, size(layouts)
+      call comm_halo_view(halo, COMM_WHOLE_FIELD, view, field=i - 1)
+      kept(i) = kept_field_t(layouts(i), view%bytes)
+    end do
+    halo = comm_halo_t(halo%ptr, c_comm_grid_comm(grid%ptr), c_loc(kept), size(kept), c_comm_grid_ndim(grid%ptr))
   end subroutine
 
   recursive subroutine forget(halo)
     type(comm_halo_t), intent(inout) :: halo
-    type(comm_field_t), pointer :: kept(:)
+    type(kept_field_t), pointer :: kept(:)
     if (.not. c_associated(halo%ptr)) return
     call c_f_pointer(halo%fields, kept, [halo%field_count])
     deallocate (kept)
@@ -256,7 +269,8 @@ contains
     character(:), allocatable, intent(out), optional :: reason
     type(comm_route_t), target :: route
     call finish(c_comm_halo_route(halo%ptr, region, c_loc(route)), ierr)
-    call give_route(route, kind, reason)
+    kind = route%kind
+    if (present(reason)) call give_text(route%reason, reason)
   end subroutine
 
   pure recursive integer function comm_halo_schedule(halo)

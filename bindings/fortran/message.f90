@@ -154,6 +154,7 @@ contains
     character(:), allocatable, intent(out), optional :: reason
     type(comm_route_t), target :: route
     call finish(c_comm_request_route(request%ptr, c_loc(route)), ierr)
-    call give_route(route, kind, reason)
+    kind = route%kind
+    if (present(reason)) call give_text(route%reason, reason)
   end subroutine
 end module

@@ -6,7 +6,7 @@ module latcomm_support
   use latcomm_c
   implicit none
   private
-  public :: c_text, check_length, conclude, copy_text, finish, fits, give_list, give_route, integers_at, length_of, &
+  public :: c_text, check_length, conclude, copy_text, finish, fits, give_list, give_text, integers_at, length_of, &
             or_zero, take_list
 
   ! Copies an optional list, with an entry for each of ndim dimensions, to the start of a C array.
@@ -152,13 +152,11 @@ contains
     call copy_integers(list, address, size(list))
   end function
 
-  recursive subroutine give_route(route, kind, reason)
-    type(comm_route_t), intent(in) :: route
-    integer, intent(out) :: kind
-    character(:), allocatable, intent(out), optional :: reason
-    kind = route%kind
-    if (.not. present(reason)) return
-    allocate (character(length_of(route%reason)) :: reason)
-    call copy_text(route%reason, reason)
+  ! `to` isn't optional, since gfortran loses a string's new length between two optional arguments.
+  recursive subroutine give_text(from, to)
+    type(c_ptr), intent(in) :: from
+    character(:), allocatable, intent(out) :: to
+    allocate (character(length_of(from)) :: to)
+    call copy_text(from, to)
   end subroutine
 end module

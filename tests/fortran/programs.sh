@@ -6,7 +6,7 @@ cp -r "$root/tests/fortran/user" .
 cp "$prefix/share/doc/latcomm/examples/heat.f90" user
 
 flags=''
-[[ $FC_ID != GNU ]] || flags='-std=f2008 -O1 -Wall -Wextra -Wno-compare-reals -pedantic -Werror -fcheck=bounds,recursion'
+[[ $FC_ID != GNU ]] || flags='-std=f2008 -O2 -Wall -Wextra -Wno-compare-reals -pedantic -Werror -fcheck=bounds,recursion'
 make_project user built -DCMAKE_PREFIX_PATH="$prefix" -DCMAKE_Fortran_FLAGS="$flags"
 
 counts=(1 2 3 4 7)

@@ -31,8 +31,8 @@ size_t lc_fortran_type_bytes(comm_type_t type)
 
 static comm_type_t type_of(const CFI_cdesc_t *array)
 {
-    for (int type = 0; type < TYPE_COUNT; type++)
-        if (types[type].fortran == array->type)
+    for (int type = TYPE_COUNT - 1; type > COMM_BYTE; type--) /* the commonest come last */
+        if (types[type].fortran == array->type && array->type != CFI_type_other)
             return (comm_type_t)type;
     return COMM_BYTE;
 }

@@ -8,7 +8,8 @@
 #include <ISO_Fortran_binding.h>
 #include <comm.h>
 
-/* The types of base.f90. Those for a communicator and a grid hold only a pointer, and are passed as its address. */
+/* The types of base.f90 and halo.f90. Those for a communicator and a grid hold only a pointer, and are passed as its
+ * address. */
 typedef struct {
     comm_request_t *ptr;
     comm_t *comm;
@@ -16,9 +17,14 @@ typedef struct {
 } lc_request_handle_t;
 
 typedef struct {
+    comm_field_t layout;
+    size_t bytes; /* of its array */
+} lc_kept_field_t;
+
+typedef struct {
     comm_halo_t *ptr;
     comm_t *comm;
-    const comm_field_t *fields;
+    const lc_kept_field_t *fields;
     int field_count, ndim;
 } lc_halo_handle_t;
 
@@ -75,9 +81,10 @@ static inline int lc_fortran_or_zero(const int *number)
     return number ? *number : 0;
 }
 
-/* Sets the sentence, and returns COMM_ERR_ARGUMENT. */
-__attribute__((format(printf, 3, 4))) int lc_fortran_refuse(const comm_t *comm, const char *call, const char *format,
-                                                            ...);
+/* Sets the sentence, and gives COMM_ERR_ARGUMENT. As a macro, it shows that status to static analysis. */
+#define lc_fortran_refuse(...) (lc_fortran_set_error(__VA_ARGS__), COMM_ERR_ARGUMENT)
+__attribute__((format(printf, 3, 4))) void lc_fortran_set_error(const comm_t *comm, const char *call,
+                                                                const char *format, ...);
 int lc_fortran_refuse_text(const comm_t *comm, const char *call, const char *text);
 
 /* Sets *ierr. Without it, a failure prints the sentence and ends the process. */

@@ -98,8 +98,10 @@ static int read_list(const reading_t *reading, const char *name, const CFI_cdesc
 static int read_blocks(reading_t *reading, int side)
 {
     size_t ranks = (size_t)comm_size(reading->comm);
-    if (!reading->lists && !(reading->lists = calloc(4 * ranks, sizeof *reading->lists)))
-        return comm_fail(COMM_ERR_MEMORY, "%s: no memory for the counts", reading->call);
+    if (!reading->lists && !(reading->lists = calloc(4 * ranks, sizeof *reading->lists))) {
+        lc_fortran_set_error(reading->comm, reading->call, "no memory for the counts");
+        return COMM_ERR_MEMORY;
+    }
     size_t *counts = reading->lists + 2 * ranks * (size_t)side, *offsets = NULL, end = 0;
     COMM_TRY(read_list(reading, side == SEND ? "send_counts" : "recv_counts", reading->counts[side], counts));
     if (reading->offsets[side]) {
@@ -229,6 +231,14 @@ void lc_fortran_alltoall(comm_t **comm, CFI_cdesc_t *send, CFI_cdesc_t *recv, in
 
 void lc_fortran_allreduce(comm_t **comm, CFI_cdesc_t *data, comm_op_t op, int *ierr, const int *type)
 {
+    lc_array_t array = lc_fortran_array(data);
+    bool is_plain = !type && array.type != COMM_BYTE && (array.form == LC_SCALAR || array.form == LC_CONTIGUOUS) &&
+                    (op == COMM_SUM || op == COMM_MIN || op == COMM_MAX);
+    if (is_plain) { /* a solver's sums are short enough for the general reading to show */
+        size_t count = array.buffer.block / array.element_bytes;
+        lc_fortran_finish(comm_allreduce(*comm, array.buffer.base, count, array.type, op), ierr);
+        return;
+    }
     RUN_NAMED("comm_allreduce", data, data, .what = {.kind = COMM_ALLREDUCE, .op = op}, .type = type);
 }
 

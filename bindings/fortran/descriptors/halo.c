@@ -2,13 +2,10 @@
 #include "binding.h"
 
 static int check(const lc_halo_handle_t *halo, const char *call, const char *name, const lc_array_t *array, int field,
-                 unsigned region)
+                 size_t bytes)
 {
-    comm_view_t view;
-    if (comm_halo_view(halo->ptr, field, region, &view) != COMM_OK)
-        return COMM_OK; /* the call itself fails for the same reason, under its own name */
-    COMM_TRY(lc_fortran_check_field(halo->comm, call, name, array, view.bytes));
-    return lc_fortran_check_precision(halo->comm, call, name, array->type, halo->fields[field].type);
+    COMM_TRY(lc_fortran_check_field(halo->comm, call, name, array, bytes));
+    return lc_fortran_check_precision(halo->comm, call, name, array->type, halo->fields[field].layout.type);
 }
 
 static int start_list(const char *call, int (*start)(comm_halo_t *, void *const *), const lc_halo_handle_t *halo,
@@ -20,7 +17,7 @@ static int start_list(const char *call, int (*start)(comm_halo_t *, void *const 
                                  halo->field_count);
     for (int i = 0; i < halo->field_count; i++) {
         const lc_array_t *array = lc_fortran_entry(fields, i);
-        COMM_TRY(check(halo, call, "an entry of fields", array, i, COMM_WHOLE_FIELD));
+        COMM_TRY(check(halo, call, "an entry of fields", array, i, halo->fields[i].bytes));
         bases[i] = array->buffer.base;
     }
     return start(halo->ptr, halo->ptr ? bases : NULL);
@@ -29,7 +26,7 @@ static int start_list(const char *call, int (*start)(comm_halo_t *, void *const 
 void lc_fortran_halo_start(lc_halo_handle_t *halo, CFI_cdesc_t *field, int *ierr)
 {
     lc_array_t array = lc_fortran_array(field);
-    int status = field ? check(halo, "comm_halo_start", "field", &array, 0, COMM_WHOLE_FIELD) : COMM_OK;
+    int status = field && halo->ptr ? check(halo, "comm_halo_start", "field", &array, 0, halo->fields->bytes) : COMM_OK;
     lc_fortran_finish(status == COMM_OK ? comm_halo_start(halo->ptr, array.buffer.base) : status, ierr);
 }
 
@@ -47,8 +44,11 @@ void lc_fortran_halo_set_ghost(lc_halo_handle_t *halo, unsigned region, CFI_cdes
                                const int *field)
 {
     lc_array_t array = lc_fortran_array(buffer);
-    int status = check(halo, "comm_halo_set_ghost", "buffer", &array, lc_fortran_or_zero(field), region);
+    comm_view_t view;
+    int status = COMM_OK, index = lc_fortran_or_zero(field);
+    if (comm_halo_view(halo->ptr, index, region, &view) == COMM_OK) /* else the call fails too, under its own name */
+        status = check(halo, "comm_halo_set_ghost", "buffer", &array, index, view.bytes);
     if (status == COMM_OK)
-        status = comm_halo_set_ghost(halo->ptr, lc_fortran_or_zero(field), region, array.buffer.base);
+        status = comm_halo_set_ghost(halo->ptr, index, region, array.buffer.base);
     lc_fortran_finish(status, ierr);
 }

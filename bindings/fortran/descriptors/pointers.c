@@ -74,10 +74,10 @@ static int point(const lc_halo_handle_t *halo, unsigned region, bool is_send, in
     comm_view_t view;
     array->base_addr = NULL;
     COMM_TRY((is_send ? comm_halo_send_view : comm_halo_view)(halo->ptr, field, region, &view));
-    COMM_TRY(lc_fortran_check_precision(halo->comm, call, "the pointer", type, halo->fields[field].type));
+    COMM_TRY(lc_fortran_check_precision(halo->comm, call, "the pointer", type, halo->fields[field].layout.type));
     if (!view.base)
         return COMM_OK;
-    COMM_TRY(shape(halo->comm, call, &halo->fields[field], &view, site_shape, first, array));
+    COMM_TRY(shape(halo->comm, call, &halo->fields[field].layout, &view, site_shape, first, array));
     array->base_addr = view.base;
     return COMM_OK;
 }

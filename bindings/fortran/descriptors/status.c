@@ -13,14 +13,14 @@ int lc_fortran_refuse_text(const comm_t *comm, const char *call, const char *tex
     return comm_fail(COMM_ERR_ARGUMENT, "%s: rank %d: %s", call, comm_rank(comm), text);
 }
 
-int lc_fortran_refuse(const comm_t *comm, const char *call, const char *format, ...)
+void lc_fortran_set_error(const comm_t *comm, const char *call, const char *format, ...)
 {
     char text[400];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    return lc_fortran_refuse_text(comm, call, text);
+    lc_fortran_refuse_text(comm, call, text);
 }
 
 void lc_fortran_finish(int status, int *ierr)

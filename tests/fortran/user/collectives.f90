@@ -65,7 +65,7 @@ contains
     name = merge('wilson', '      ', me == n - 1)
     call comm_broadcast(comm, name, n - 1)
     call check(name == 'wilson', 'a broadcast')
-    if (me == 0) allocate (at_root(2, n))
+    allocate (at_root(2, merge(n, 0, me == 0)))
     call comm_gather(comm, [me, -me], at_root, 0)
     call comm_allgather(comm, [me, -me], table)
     call check(all(table == reshape([(i, -i, i = 0, n - 1)], [2, n])), 'an allgather')
