@@ -38,6 +38,7 @@ have() {
     libucx-dev) pkg-config --exists ucx ;;
     libmpfr-dev) pkg-config --exists mpfr ;;
     libclang-rt-dev) clang_has_sanitizers ;;
+    libomp-dev) compiles clang omp.h ;;
     gcc-aarch64-linux-gnu) command -v aarch64-linux-gnu-gcc ;;
     libc6-dev-arm64-cross) [[ -e /usr/aarch64-linux-gnu/include/stdio.h ]] ;;
     qemu-user) command -v qemu-aarch64 ;;

@@ -27,7 +27,7 @@ endfunction()
 
 set(off COMM_SHM=0)
 set(mixed COMM_RANKS_PER_HOST=2)
-set(copying halo redistribute/ moving/random abandon/ wait_any/) # the cases that threads have a part in
+set(copying halo in_place/ redistribute/ moving/random abandon/ wait_any/) # the cases that threads have a part in
 
 add_runs(conformance shm RANKS 4)
 add_runs(conformance backend RANKS 2 SETTINGS ${off})
