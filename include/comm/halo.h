@@ -47,6 +47,7 @@ enum {
 COMM_API unsigned comm_face(int dim, int side);
 
 typedef struct comm_halo comm_halo_t;
+typedef struct comm_kept_ghosts comm_kept_ghosts_t;
 
 /* The format in which a field's numbers travel. Every ghost is rounded once, after its phase is applied, and to the
  * same bits on every route and schedule, even where a rank is its own neighbour. The caller's rounding mode and
@@ -247,6 +248,12 @@ COMM_API int comm_halo_free(comm_halo_t *halo);
  * the backend couldn't withdraw a send (see comm_request_abandon), or a neighbour hasn't given back what this rank
  * lent. The neighbours aren't told. Their exchanges on this plan may never end, so they should abandon it too. */
 COMM_API int comm_halo_abandon(comm_halo_t *halo);
+
+/* The same, for a language whose arrays can't be taken back. The plan's own ghosts and send buffers in host memory stay
+ * where they are until *kept is freed, which any thread may do, even after the family has ended. That doesn't hold for
+ * ghosts in place. After COMM_ERR_MEMORY the plan is unchanged. */
+COMM_API int comm_halo_abandon_keeping_ghosts(comm_halo_t *halo, comm_kept_ghosts_t **kept);
+COMM_API void comm_kept_ghosts_free(comm_kept_ghosts_t *kept);
 
 /* Starts filling the ghosts of a plan's only field. Pass NULL if the plan has `send_buffers`. A field with a border is
  * written, despite the `const`. */

@@ -40,8 +40,9 @@ struct lc_family {
         struct lc_allocation *last_found;
         lc_list_t plans; /* the live halo plans, which may be using such memory */
     } fields;
-    struct lc_gpu *gpu;      /* belongs to src/device; NULL if no rank has a GPU */
-    int messages_on_streams; /* started messages that still wait for a CUDA stream */
+    comm_kept_ghosts_t *kept; /* belongs to core/kept.c */
+    struct lc_gpu *gpu;       /* belongs to src/device; NULL if no rank has a GPU */
+    int messages_on_streams;  /* started messages that still wait for a CUDA stream */
     lc_threads_t threads;
 };
 

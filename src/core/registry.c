@@ -151,6 +151,7 @@ static int find_or_map(lc_registry_t *registry, uint64_t key, lc_segment_t *segm
     }
     mapping->users++;
     segment->base = mapping->segment.base;
+    segment->holders = mapping->segment.holders;
     return 0;
 }
 

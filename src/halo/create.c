@@ -1,6 +1,7 @@
 /* Making and freeing halo plans. */
 #include "bootstrap/agree.h"
 #include "core/family.h"
+#include "core/kept.h"
 #include "core/progress_thread.h"
 #include "grid/grid.h"
 #include "halo/cuda/driver.h"
@@ -31,8 +32,9 @@ bool lc_halo_close(comm_halo_t *halo)
         is_safe = lc_buffers_kept(halo->plan.comm) == kept_before;
     }
     /* The buffer that the backend has kept may be one of the plan's own. */
-    if (!is_safe && (halo->plan.spec.send_buffers || halo->plan.spec.reversible))
-        halo->plan.host_memory = NULL;
+    if (halo->plan.host_memory && (is_safe || !(halo->plan.spec.send_buffers || halo->plan.spec.reversible)))
+        lc_free_or_keep(halo->plan.comm, halo->plan.host_memory);
+    halo->plan.host_memory = NULL;
     lc_loans_destroy(halo->loans);
     lc_halo_plan_free(&halo->plan);
     return is_safe;
@@ -110,6 +112,20 @@ int comm_halo_abandon(comm_halo_t *halo)
                        "allocated and unchanged",
                        label);
     return COMM_OK;
+}
+
+int comm_halo_abandon_keeping_ghosts(comm_halo_t *halo, comm_kept_ghosts_t **kept)
+{
+    LC_REQUIRE(NULL, __func__, halo);
+    comm_t *comm = halo->plan.comm;
+    LC_REQUIRE(comm, __func__, kept);
+    LC_ENTER(comm);
+    *kept = lc_kept_begin(comm);
+    if (!*kept)
+        return lc_out_of_memory(comm, __func__);
+    int status = comm_halo_abandon(halo);
+    lc_kept_end(comm);
+    return status;
 }
 
 const comm_halo_t *lc_halo_using(const comm_t *comm, const char *memory, size_t bytes)

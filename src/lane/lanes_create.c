@@ -5,6 +5,7 @@
 #include "base/leak.h"
 #include "base/pages.h"
 #include "bootstrap/agree.h"
+#include "core/kept.h"
 #include "core/shared.h"
 #include "lane/lanes_private.h"
 
@@ -215,11 +216,11 @@ static int wire_backend(comm_t *comm, const char *call, lc_bundle_t *bundle, con
 static void release_blocks(comm_t *comm, lc_bundle_t *bundle)
 {
     if (bundle->theirs != bundle->mine)
-        lc_shared_release(comm, bundle->theirs);
+        lc_release_or_keep(comm, bundle->theirs);
     if (bundle->is_private)
-        free(bundle->mine);
+        lc_free_or_keep(comm, bundle->mine);
     else
-        lc_shared_release(comm, bundle->mine);
+        lc_release_or_keep(comm, bundle->mine);
     bundle->mine = bundle->theirs = NULL;
 }
 
@@ -294,7 +295,7 @@ static void destroy_lane(comm_t *comm, lc_lane_t *lane)
         return;
     bool is_withdrawn = lane->message.path == LC_PATH_TAGGED && comm->family->backend.transfers_kept == kept_before;
     if (!was_active || is_withdrawn || lc_has_thread_ranks(comm))
-        free(lane->slots[0]);
+        lc_free_or_keep(comm, lane->slots[0]);
     else
         lc_leak(lane->slots[0]);
 }

@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -123,16 +124,36 @@ int lc_segment_map(lc_segment_t *segment)
     int error = map_aligned(segment);
     if (!error)
         error = lc_pages_open(segment, lc_rings_bytes(segment->members));
+    if (!error && !(segment->holders = malloc(sizeof *segment->holders)))
+        error = ENOMEM;
     if (error)
         unmap(segment);
+    else
+        atomic_init(segment->holders, 1);
     return error;
+}
+
+lc_segment_t lc_segment_hold(const lc_segment_t *segment)
+{
+    atomic_fetch_add(segment->holders, 1);
+    lc_segment_t hold = *segment;
+    hold.index = -1;
+    hold.followed = NULL;
+    return hold;
 }
 
 void lc_segment_close(lc_segment_t *segment)
 {
-    unmap(segment);
-    if (segment->file >= 0 && segment->stays_mapped) /* a mapping keeps the file's locks as a descriptor does */
+    if (segment->file >= 0 && segment->index >= 0) /* a mapping keeps the file's locks as a descriptor does */
         fcntl(segment->file, F_OFD_SETLK, &(struct flock){.l_type = F_UNLCK, .l_whence = SEEK_SET});
+    /* A mapping that must stay keeps this holder's count, so that no hold unmaps it later. */
+    if (segment->base && (segment->stays_mapped ? atomic_load(segment->holders) : (*segment->holders)--) > 1) {
+        segment->base = NULL;
+        segment->file = -1;
+    } else if (segment->base) {
+        free(segment->holders);
+    }
+    unmap(segment);
     if (segment->file >= 0)
         close(segment->file);
     segment->file = -1;

@@ -50,6 +50,7 @@ typedef struct {
     int file;                /* -1 among threads, which share anonymous memory */
     lc_followed_t *followed; /* NULL among threads, where the owner's calls act for all */
     bool stays_mapped;       /* after lc_segment_close, since the program goes on using a field */
+    atomic_int *holders;     /* of this process's mapping and file; valid while `base` is set */
     char name[64];
 } lc_segment_t;
 
@@ -69,6 +70,9 @@ size_t lc_segment_slice_bytes(size_t span, int members);
 /* Set `members`, `index` and `slice_bytes` first. */
 int lc_segment_map(lc_segment_t *segment);
 void lc_segment_close(lc_segment_t *segment);
+
+/* A copy that keeps the mapping and the file until it is closed too. It is no member: its `index` is -1. */
+lc_segment_t lc_segment_hold(const lc_segment_t *segment);
 
 /* Backs pages with memory now, so that touching them can't raise SIGBUS later. */
 int lc_segment_reserve(const lc_segment_t *segment, size_t offset, size_t bytes);

@@ -68,3 +68,29 @@ CONFORMANCE(abandon, a_message_that_was_never_received_does_not_reach_a_later_fa
         OK(comm_finalize(family));
     }
 }
+
+CONFORMANCE(abandon, kept_ghosts_outlive_their_plan_and_its_family)
+{
+    for (int turn = 0; turn < 3; turn++) {
+        comm_t *family;
+        comm_grid_t *grid;
+        comm_halo_t *halo;
+        comm_kept_ghosts_t *kept;
+        OK(comm_clone(comm, &COMM_OPTIONS(.ranks_per_host = turn == 1), &family));
+        OK(comm_grid_create(family, &COMM_GRID(.ndim = 1), &grid));
+        comm_ghosts_t ghosts = turn == 2 ? COMM_GHOSTS_FIXED : COMM_GHOSTS_ALTERNATING;
+        OK(comm_halo_create(grid, &COMM_HALO(.local = {1}, .site_bytes = sizeof(int), .ghosts = ghosts), &halo));
+        int site = 100 + comm_rank(comm);
+        OK(comm_halo_start(halo, &site));
+        OK(comm_halo_wait(halo));
+        const int *above = comm_halo_ghost(halo, 0, COMM_FACE(0, +1));
+        FAILS(comm_halo_abandon_keeping_ghosts(halo, NULL), COMM_ERR_ARGUMENT, "kept");
+        OK(comm_halo_abandon_keeping_ghosts(halo, &kept));
+        OK(comm_grid_free(grid));
+        OK(comm_finalize(family));
+        await_all_ranks(comm);
+        CHECK(*above == 100 + next_rank(comm), "the ghost is %d", *above);
+        comm_kept_ghosts_free(kept);
+    }
+    comm_kept_ghosts_free(NULL);
+}

@@ -1,0 +1,76 @@
+#include "core/kept.h"
+
+#include "core/family.h"
+
+#include <stdlib.h>
+
+typedef struct block {
+    struct block *next;
+    void *memory;
+    bool is_shared;
+} block_t;
+
+struct comm_kept_ghosts {
+    block_t *blocks;
+    lc_segment_t segment; /* held only if a block lies in it */
+};
+
+comm_kept_ghosts_t *lc_kept_begin(comm_t *comm)
+{
+    return comm->family->kept = calloc(1, sizeof(comm_kept_ghosts_t));
+}
+
+void lc_kept_end(comm_t *comm)
+{
+    comm->family->kept = NULL;
+}
+
+/* A block that can't be listed is never freed, which is safe. */
+static void keep(comm_kept_ghosts_t *kept, void *memory, bool is_shared)
+{
+    block_t *block = malloc(sizeof *block);
+    if (!block)
+        return;
+    *block = (block_t){kept->blocks, memory, is_shared};
+    kept->blocks = block;
+}
+
+void lc_free_or_keep(comm_t *comm, void *block)
+{
+    if (comm->family->kept)
+        keep(comm->family->kept, block, false);
+    else
+        free(block);
+}
+
+void lc_release_or_keep(comm_t *comm, void *block)
+{
+    comm_kept_ghosts_t *kept = comm->family->kept;
+    if (!kept || !block) {
+        lc_shared_release(comm, block);
+        return;
+    }
+    if (!kept->segment.base)
+        kept->segment = lc_segment_hold(lc_segment(comm));
+    keep(kept, block, true);
+}
+
+void comm_kept_ghosts_free(comm_kept_ghosts_t *kept)
+{
+    if (!kept)
+        return;
+    /* A hold is no member, so its releases take the path of another rank's, which leaves the owner's heap alone. */
+    lc_heap_t heap = {.segment = &kept->segment};
+    while (kept->blocks) {
+        block_t *block = kept->blocks;
+        kept->blocks = block->next;
+        if (block->is_shared)
+            lc_heap_release(&heap, block->memory);
+        else
+            free(block->memory);
+        free(block);
+    }
+    if (kept->segment.base)
+        lc_segment_close(&kept->segment);
+    free(kept);
+}
