@@ -2,6 +2,8 @@
 # Shared by the scripts beside this file. Sourcing it changes to the top of the checkout.
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 jobs=$(nproc)
+# Debian's packages serve its own Python, which another on the path may hide.
+python=${PYTHON:-$(PATH=/usr/bin:$PATH command -v python3 || echo /usr/bin/python3)}
 
 # Usage: compiles COMPILER HEADER...
 compiles() {
@@ -49,6 +51,8 @@ have() {
     libopenmpi-dev) mpi_compiler openmpi ;;
     mpich) command -v mpiexec.mpich || command -v mpiexec.hydra ;;
     openmpi-bin) command -v ompi_info ;;
+    python3-dev) "$python" -c 'import os, sysconfig; os.stat(sysconfig.get_path("include") + "/Python.h")' ;;
+    python3-*) "$python" -c "import $(tr - _ <<<"${1#python3-}")" ;;
     *) command -v "$1" ;;
     esac &>/dev/null
 }
@@ -123,6 +127,20 @@ need_arm_libraries() {
     find "$work/root" -name '*.so' -delete && mv "$work/root" "$root" && rm -r "$work"
 }
 
+# Usage: need_python PART. Debian's mpi4py is built for Open MPI, and would install it as the default MPI.
+need_python() {
+    need python3-dev python3-{cffi,numpy,pytest,pytest-timeout,pip,setuptools,wheel} || return
+    [[ $1 != openmpi ]] || need python3-mpi4py
+}
+
+# Installs conda-forge's ruff and mypy, with the packages whose types they read, in .cache/python-lint.
+need_python_linters() {
+    [[ ! -x .cache/python-lint/bin/mypy ]] || return 0
+    echo "Installing ruff and mypy from conda-forge in .cache/python-lint" >&2
+    quietly micromamba create --yes --prefix "$PWD/.cache/python-lint" --channel conda-forge \
+        ruff 'mypy>=1.19' numpy types-cffi types-setuptools
+}
+
 # Installs conda-forge's Open MPI 5 in .cache/openmpi5.
 need_openmpi5() {
     [[ ! -x .cache/openmpi5/bin/mpiexec ]] || return 0
@@ -178,6 +196,8 @@ configure() {
     if [[ $1 =~ ^(single|mpich|openmpi)$ ]]; then
         need gfortran || return
         flags+=("-DCOMM_FORTRAN=$(gfortran -dumpversion | awk '{ print ($1 + 0 >= 12 ? "ON" : "OFF") }')")
+        need_python "$1" || return
+        flags+=(-DCOMM_PYTHON=ON "-DPython3_EXECUTABLE=$python")
     fi
     if [[ ${mpi_prefixes[$1]-} ]]; then
         preset=openmpi

@@ -1,0 +1,16 @@
+if(NOT COMM_PYTHON)
+  if(NOT COMM_SANITIZE AND NOT COMM_BACKEND STREQUAL "qmp")
+    comm_skip_test(python "the build has no -DCOMM_PYTHON=ON")
+    set_tests_properties(python PROPERTIES LABELS install)
+  endif()
+  return()
+endif()
+
+set(checks pytest programs)
+if(COMM_BACKEND STREQUAL "single")
+  list(APPEND checks pip)
+endif()
+foreach(check IN LISTS checks)
+  comm_add_installed_test(NAME python/${check} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check.sh ${check} TIMEOUT 400
+    ENVIRONMENT PYTHON=$<TARGET_PROPERTY:latcomm_python,INTERPRETER> PACKAGES=${COMM_PYTHON_INSTALL_DIR})
+endforeach()
