@@ -9,6 +9,7 @@ left_to_c=(
     comm_version comm_route_name comm_exact_path comm_backend_single # they can't fail, and own nothing
     comm_placement_{coords_of,rank_of,exchange,messages}             # arithmetic on plain structs, for planning tools
     comm_face comm_{adopt,export}_fint                               # for other languages
+    comm_halo_abandon_keeping_ghosts comm_kept_ghosts_free           # likewise
     comm_exact_add_float                                             # a float converts to a double exactly
     comm_set_idle_hook                                               # for layers such as libqmp
     comm_backend_t                                                   # a backend is written in C
