@@ -10,8 +10,8 @@ fi
 git -C "$root" archive "$1" include examples tests/conformance tests/support tools/common src/core/hash.h | tar -x
 
 cp "$root/tests/compatibility/private.h" tests/support
-sed -i -E 's/(\w+)->engine->settings\.timeout/*timeout_of(\1)/; s|"core/(engine\|shared\|withhold)\.h"|"private.h"|' \
-    tests/conformance/*.c
+sed -i -E 's/(\w+)->engine->settings\.timeout/*timeout_of(\1)/; s|"core/(engine\|shared\|withhold)\.h"|"private.h"|
+    s/lc_(shares_memory|withholds)/\1/g' tests/conformance/*.c
 # This case parses the columns of the table of statistics, which no release promises to keep.
 sed -i '/^CONFORMANCE(trace, the_table_merges_all_ranks)/,/^}/d' tests/conformance/trace.c
 "$CC" -std=c11 -D_GNU_SOURCE -I"$root/include" -I"$root/src" -c "$root/tests/compatibility/private.c"

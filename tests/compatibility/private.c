@@ -8,12 +8,12 @@ double *timeout_of(const comm_t *comm)
     return &lc_settings(comm)->timeout;
 }
 
-bool lc_shares_memory(const comm_t *comm, int rank)
+bool shares_memory(const comm_t *comm, int rank)
 {
     return lc_member_index(comm->family, lc_global_rank(comm, rank)) >= 0;
 }
 
-bool lc_withholds(const comm_t *comm)
+bool withholds(const comm_t *comm)
 {
     return lc_defers_delivery(comm);
 }

@@ -6,7 +6,7 @@
 #include <comm.h>
 
 double *timeout_of(const comm_t *comm);
-bool lc_shares_memory(const comm_t *comm, int rank);
-bool lc_withholds(const comm_t *comm);
+bool shares_memory(const comm_t *comm, int rank);
+bool withholds(const comm_t *comm);
 
 #endif

@@ -30,7 +30,7 @@ struct long_lived {
     communicator comm;
 };
 
-std::array<long_lived, 8> globals; /* NOLINT(cert-err58-cpp) */
+std::array<long_lived, 8> globals;
 
 void report(int rank)
 {
