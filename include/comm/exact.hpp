@@ -19,7 +19,7 @@ template <class Data> auto reals(const Data &data)
     static_assert(is_float || type == COMM_DOUBLE || type == COMM_COMPLEX_DOUBLE, "terms are floats or doubles");
     using real = std::conditional_t<is_float, float, double>;
     return span<const real>(reinterpret_cast<const real *>(given.data()),
-                            given.size() * (sizeof *given.data() / sizeof(real)));
+                            given.size() * parts_in<decltype(*given.data()), real>);
 }
 
 /* The C function for the precision of the terms. */

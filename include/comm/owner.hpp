@@ -202,7 +202,7 @@ struct access {
     }
 
     /* The node comes before the handle, so that no exception can leave a handle without one. */
-    template <class Handle> static void prepare(owner<Handle> &made, std::shared_ptr<node> fresh) noexcept
+    template <class Handle> static void prepare(owner<Handle> &made, std::shared_ptr<node> &&fresh) noexcept
     {
         made.node_ = std::move(fresh);
         made.node_->owners_copy = &made.handle_;

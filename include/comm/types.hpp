@@ -112,6 +112,9 @@ template <class Data> std::size_t bytes_of(Data &data)
     return elements(data).size() * sizeof(element_t<Data>);
 }
 
+/* NOLINTNEXTLINE(bugprone-sizeof-expression): the two types may be the same */
+template <class Whole, class Part> inline constexpr std::size_t parts_in = sizeof(Whole) / sizeof(Part);
+
 /* The same memory as numbers that latcomm can compute with. */
 template <class Data> auto numbers(Data &data)
 {
@@ -120,7 +123,7 @@ template <class Data> auto numbers(Data &data)
     static_assert(type_of<element> != COMM_BYTE, "latcomm can't compute with this type; see latcomm::numbers_of");
     static_assert(sizeof(element) % sizeof(number) == 0, "this type holds more than its latcomm::numbers_of");
     return span<number>(reinterpret_cast<number *>(elements(data).data()),
-                        elements(data).size() * (sizeof(element) / sizeof(number)));
+                        elements(data).size() * parts_in<element, number>);
 }
 
 template <class T> inline constexpr bool is_span = false;
