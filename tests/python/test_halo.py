@@ -271,6 +271,6 @@ def test_a_creation_that_python_refuses_on_one_rank_fails_on_all(spmd):
             lambda: comm.declare_exact_allreduce(-1 if is_bad else 1),
             lambda: comm.clone(**{"nonsense" if is_bad else "shm": True}),
         ):
-            with pytest.raises((TypeError, ArgumentError)):
+            with pytest.raises((TypeError, ArgumentError), match=None if is_bad else "refused in Python"):
                 create()
         assert comm.allreduce(1) == comm.size

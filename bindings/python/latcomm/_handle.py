@@ -7,6 +7,7 @@ points to an array that has gone. The user holds a Handle, which only refers to 
 from __future__ import annotations
 
 import ctypes
+import re
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator
@@ -154,7 +155,11 @@ class Resource:
     def create(self, ctype: str, function: Callable[..., int], *arguments: object) -> Any:
         self.get()
         self.family.free_dropped()
-        return self.fetch(f"{ctype} *", function, *arguments)
+        try:
+            return self.fetch(f"{ctype} *", function, *arguments)
+        except ArgumentError as error:  # only `preparing` passes NULL
+            error.args = (re.sub(r"(rank \d+): .* NULL$", r"\1: its arguments were refused in Python", str(error)),)
+            raise
 
     @contextmanager
     def preparing(self, function: Callable[..., int], *bad_arguments: object) -> Iterator[None]:
