@@ -522,12 +522,13 @@ static void check_sums(const trial_t *trial, comm_request_t *back, array_t *arra
 void try_random_redistribution(comm_t *comm, uint64_t seed, const other_memory_t *memory)
 {
     trial_t trial = begin_trial(comm, seed, memory);
-    array_t arrays[1 + MOST_WANTED] = {0}, boxes[MOST_WANTED];
+    array_t arrays[1 + MOST_WANTED], boxes[MOST_WANTED];
     comm_piece_t pieces[1 + MOST_WANTED];
     int wanted = boxes_of(&trial, comm_rank(comm), boxes);
+    arrays[0] = make_array(&trial, trial.ndim, trial.origin, trial.local, trial.parity);
+    for (int i = 0; i < wanted; i++)
+        arrays[1 + i] = make_array(&trial, trial.ndim, boxes[i].origin, boxes[i].extent, trial.parity);
     for (int i = 0; i <= wanted; i++) {
-        arrays[i] = make_array(&trial, trial.ndim, i ? boxes[i - 1].origin : trial.origin,
-                               i ? boxes[i - 1].extent : trial.local, trial.parity);
         pieces[i] = COMM_PIECE(.base = arrays[i].memory, .layout = &arrays[i].layout);
         memcpy(pieces[i].origin, arrays[i].origin, sizeof arrays[i].origin);
         memcpy(pieces[i].extent, arrays[i].extent, sizeof arrays[i].extent);
