@@ -197,11 +197,14 @@ static void free_array(const trial_t *trial, array_t *array)
 /* Where number `n` of the site at global coordinates `x` lies, as halo.h describes it. */
 static size_t index_of(const trial_t *trial, const array_t *array, const int *x, int member, int n)
 {
+    const comm_t *comm = trial->comm;
     const comm_field_t *layout = &array->layout;
     int vector = 0, lane = 0;
     for (int d = array->ndim - 1; d >= 0; d--) {
         int at = x[d] - array->origin[d], lanes = d == 0 && layout->simd_run ? 2 : layout->simd[d] ? 2 : 1;
-        int width = array->extent[d] / lanes, v = at % width, l = at / width;
+        int width = array->extent[d] / lanes;
+        CHECK(width > 0, "the array has no sites");
+        int v = at % width, l = at / width;
         if (d == 0 && layout->simd_run) {
             v = layout->storage == COMM_LEXICAL ? at / 2 : at / 4 * 2 + at % 2;
             l = layout->storage == COMM_LEXICAL ? at % 2 : at / 2 % 2;
@@ -525,6 +528,7 @@ void try_random_redistribution(comm_t *comm, uint64_t seed, const other_memory_t
     array_t arrays[1 + MOST_WANTED], boxes[MOST_WANTED];
     comm_piece_t pieces[1 + MOST_WANTED];
     int wanted = boxes_of(&trial, comm_rank(comm), boxes);
+    CHECK(wanted >= 0 && wanted <= MOST_WANTED, "%d boxes", wanted);
     arrays[0] = make_array(&trial, trial.ndim, trial.origin, trial.local, trial.parity);
     for (int i = 0; i < wanted; i++)
         arrays[1 + i] = make_array(&trial, trial.ndim, boxes[i].origin, boxes[i].extent, trial.parity);
