@@ -7,6 +7,7 @@ record=$root/tests/layout/api.txt
 # Functions that `use latcomm` leaves to latcomm_c, or whose work one of its procedures does for any type of array.
 only_in_c='^comm_(cuda_|window_|placement_|backend_(single|mpi|qmp|adopt|export)|qmp_|counter(_count)?$|set_(idle|interrupt)_hook)'
 only_in_c+='|^comm_(fail_text|(adopt|export)_fint|strided|contiguous|halo_site|memory_keep|.*(keeping|kept)_ghosts|exact_add_(array|strided|.*float))'
+only_in_c+='|^comm_(halo_abandon_keeping_ghosts|kept_ghosts_free)'
 
 # Members of option structs that come from the length of a list, or that Fortran's callbacks don't need.
 deduced='^(size|unused.*|.*_count|count|ndim|.*arg)$'
