@@ -138,7 +138,7 @@ need_python_linters() {
     [[ ! -x .cache/python-lint/bin/mypy ]] || return 0
     echo "Installing ruff and mypy from conda-forge in .cache/python-lint" >&2
     quietly micromamba create --yes --prefix "$PWD/.cache/python-lint" --channel conda-forge \
-        ruff 'mypy>=1.19' numpy types-cffi types-setuptools
+        ruff=0.16 mypy=2.3 numpy=2.4 types-cffi types-setuptools
 }
 
 # Installs conda-forge's Open MPI 5 in .cache/openmpi5.

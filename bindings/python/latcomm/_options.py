@@ -63,7 +63,7 @@ def per_dim(name: str, values: Any, ndim: int) -> list[Any]:
     """One value for each dimension. A single value stands for all."""
     if isinstance(values, str) or not np.iterable(values):
         return [values] * ndim
-    return coordinates(name, values, ndim)
+    return coordinates(name, list(values), ndim)
 
 
 def coordinates(name: str, values: Sequence[T], ndim: int) -> list[T]:
