@@ -93,7 +93,8 @@ static float number_of(const comm_t *comm, const int *vector, int index, int rou
         int extent = d == 3 ? L * comm_size(comm) : L, x = vector[d] + (index % LANES >> d & 1) * (L / 2);
         site = site * L + (x + (d == 3 ? L * comm_rank(comm) : 0) + extent) % extent;
     }
-    return (float)((site * 16 + index / LANES) * 2 + round);
+    int component = index / LANES;
+    return (float)((site * 16 + component) * 2 + round);
 }
 
 /* Writes the vectors of a view, or checks them. */

@@ -26,7 +26,7 @@ if(COMM_CUDA_STANDIN)
   endforeach()
   comm_add_test(NAME gpu/stamps RANKS 4 COMMAND conformance_gpu --ranks 4 --slow ten_thousand
     ENVIRONMENT STANDIN_GPUS=2 LABELS gpu slow TIMEOUT 900)
-  comm_add_test(NAME gpu/many-plans RANKS 4 COMMAND conformance_gpu --ranks 4 --slow many_random_plans
+  comm_add_test(NAME gpu/many-plans RANKS 4 COMMAND conformance_gpu --ranks 4 --slow many_random_
     ENVIRONMENT STANDIN_GPUS=2 LABELS gpu slow TIMEOUT 900)
   if(COMM_BACKEND STREQUAL "single")
     comm_add_test(NAME gpu/processes COMMAND conformance_gpu --processes 2 ENVIRONMENT STANDIN_GPUS=1 LABELS gpu)

@@ -237,7 +237,7 @@ AVX512 static void merge_by_permuting(const faces_t *faces, int bit, int side)
 {
     line_t order;
     for (int n = 0; n < SIMD_LANES / 2; n++) {
-        order.lanes[nth_lane(n, bit, side)] = (uint64_t)(SIMD_LANES + n);
+        order.lanes[nth_lane(n, bit, side)] = SIMD_LANES + (uint64_t)n;
         order.lanes[nth_lane(n, bit, !side)] = (uint64_t)nth_lane(n, bit, side);
     }
     __m512i indices = _mm512_load_si512(&order), *ghost = (void *)faces->ghosts[side];

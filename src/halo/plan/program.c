@@ -396,7 +396,7 @@ static int build(builder_t *builder)
     COMM_TRY(lc_hops_find(builder->spec, program, builder->reverse, &builder->hops));
     COMM_TRY(lay_out_messages(builder));
     if (builder->spec->send_buffers) {
-        program->sent = calloc((size_t)(program->region_count * program->field_count), sizeof *program->sent);
+        program->sent = calloc((size_t)program->region_count * (size_t)program->field_count, sizeof *program->sent);
         if (!program->sent)
             return COMM_ERR_MEMORY;
     }
