@@ -26,7 +26,7 @@
 /* Within a host, a message is copied into shared memory and out again, and one over COMM_SHM_MESSAGE_LIMIT takes the
  * backend. Halo plans and collectives have no such limit.
  *
- * With buffers from comm_memory_allocate, a message from 4 KiB to COMM_ONE_COPY_LIMIT is copied once, by whichever end
+ * With buffers from comm_memory_allocate, a message from 16 KiB to COMM_ONE_COPY_LIMIT is copied once, by whichever end
  * is in latcomm first. A send's buffer in that memory is enough, if the receiver waits at about the same time. So is a
  * receive's, if it is started before the send. Otherwise the message is copied twice, as above. */
 enum { COMM_SHM_MESSAGE_LIMIT = 4 << 20, COMM_ONE_COPY_LIMIT = 64 << 20 };

@@ -19,7 +19,8 @@ typedef struct {
     lc_list_t offered;             /* sends, oldest first */
     uint64_t idle_since, activity; /* since when the family's activity has had this value */
     lc_store_policies_t policies;  /* for copies into the peer's receives */
-    unsigned used;                 /* a bit for each of `invitations` */
+    bool leaves_copying; /* the peer shares a cache with this rank, and so copies faster than this rank would */
+    unsigned used;       /* a bit for each of `invitations` */
     struct {
         lc_message_t *receive; /* NULL if the sender filled its buffer, and it was then withdrawn */
         char *saved;           /* in that case the buffer's contents, or NULL if memory ran out */

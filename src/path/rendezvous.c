@@ -141,10 +141,13 @@ bool lc_rendezvous_send(lc_family_t *family, lc_message_t *send, lc_cell_t *cell
     lc_ring_pair_t *ring = &send->peer->ring;
     lc_rendezvous_t *self = &send->peer->rendezvous;
     found_t found;
+    bool is_shared = lc_lies_in_own_slice(family, &send->buffer);
+    lc_store_policy_t *policy = lc_store_policy_for(&self->policies, &family->caches, send->bytes);
+    self->leaves_copying = is_shared && policy && lc_store_policy_allows_lending(policy);
     /* An earlier offer with this key could be retracted, and would then arrive after this message. */
-    bool filled = !lc_find_message(&self->offered, send->key) && find_invitation(send, ring->sent, &found) &&
-                  fill(family, send, &found);
-    if (!filled && !lc_lies_in_own_slice(family, &send->buffer))
+    bool filled = !self->leaves_copying && !lc_find_message(&self->offered, send->key) &&
+                  find_invitation(send, ring->sent, &found) && fill(family, send, &found);
+    if (!filled && !is_shared)
         return false;
     memcpy(cell->key, &send->key, sizeof send->key);
     cell->kind = LC_CELL_OFFER;
@@ -202,14 +205,15 @@ void lc_offers_progress(lc_family_t *family, lc_peer_t *peer)
         return;
     lc_cell_t *cell = sent_cell(&peer->ring, send->moved);
     bool is_claimed = atomic_load_explicit(&cell->offer.state, memory_order_relaxed) != OFFERED;
-    if (!is_claimed && copy_for_receiver(family, send, cell))
-        return;
     uint64_t now = lc_now();
     if (is_claimed || self->activity != family->progress.activity) {
         self->activity = family->progress.activity;
         self->idle_since = now;
     }
-    if (family->progress.is_stalled || now - self->idle_since > SHORTEST_PATIENCE + send->bytes / BYTES_PER_NANOSECOND)
+    uint64_t idle = family->progress.is_stalled ? UINT64_MAX : now - self->idle_since;
+    if (!is_claimed && (!self->leaves_copying || idle > SHORTEST_PATIENCE) && copy_for_receiver(family, send, cell))
+        return;
+    if (idle > SHORTEST_PATIENCE + send->bytes / BYTES_PER_NANOSECOND)
         lc_offers_retract(family, peer);
 }
 

@@ -16,7 +16,7 @@
 enum { LC_CELL_WHOLE, LC_CELL_FIRST, LC_CELL_MORE, LC_CELL_ANNOUNCEMENT, LC_CELL_OFFER };
 
 /* Below this size a second copy costs less than the cache lines that a rendezvous passes between the cores. */
-enum { LC_SHORTEST_RENDEZVOUS = 4 << 10 };
+enum { LC_SHORTEST_RENDEZVOUS = 16 << 10 };
 
 static inline bool lc_suits_rendezvous(const lc_message_t *message)
 {
