@@ -28,7 +28,8 @@
  *
  * With buffers from comm_memory_allocate, a message from 16 KiB to COMM_ONE_COPY_LIMIT is copied once, by whichever end
  * is in latcomm first. A send's buffer in that memory is enough, if the receiver waits at about the same time. So is a
- * receive's, if it is started before the send. Otherwise the message is copied twice, as above. */
+ * receive's, if it is started before the send and, over COMM_SHM_MESSAGE_LIMIT, allows short messages. Otherwise the
+ * message travels as above. */
 enum { COMM_SHM_MESSAGE_LIMIT = 4 << 20, COMM_ONE_COPY_LIMIT = 64 << 20 };
 
 /* A tag is any int from 0. `peer` may be this rank, which makes a copy, or COMM_NO_RANK, which moves nothing. Messages

@@ -1,7 +1,9 @@
 /* A large message within a host. Its size goes through the ring, which keeps it in order with small messages of the
  * same key, and its body through the backend, which can finish it while one end is outside latcomm. */
 #include "base/copy.h"
-#include "path/paths.h"
+#include "path/rendezvous.h"
+
+#include <string.h>
 
 static lc_message_t *body_of(lc_message_t *message)
 {
@@ -15,6 +17,20 @@ static void await_body(lc_message_t *message)
         return;
     bool fits = message->flags & LC_SEND || lc_fits(message, message->sent_bytes);
     lc_compound_complete(message, body, fits ? COMM_OK : COMM_ERR_LENGTH);
+}
+
+bool lc_large_must_take_ring(const lc_message_t *send)
+{
+    lc_ring_pair_t *ring = &send->peer->ring;
+    lc_ring_pair_refresh(ring, &send->comm->family->shared.bounce_pool);
+    for (uint32_t i = ring->acknowledged; i != ring->sent; i++) {
+        const lc_cell_t *cell = &ring->out->cells[i & ring->mask];
+        size_t bytes = cell->kind == LC_CELL_FIRST ? cell->total : cell->kind == LC_CELL_OFFER ? cell->bytes : 0;
+        if (bytes > COMM_SHM_MESSAGE_LIMIT && !memcmp(cell->key, &send->key, sizeof cell->key) &&
+            !lc_offer_is_retracted(cell))
+            return true;
+    }
+    return false;
 }
 
 void lc_large_send_body(lc_message_t *send)

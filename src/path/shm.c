@@ -78,7 +78,7 @@ static bool push(lc_family_t *family, lc_message_t *send)
         /* An earlier offer with this key can't be retracted once this message is in the ring, so that is done now. */
         if (lc_find_message(&peer->rendezvous.offered, send->key) && lc_offers_retract(family, peer))
             return true;
-        announces = send->reference || (lc_is_large(send->key, send->bytes) &&
+        announces = send->reference || (lc_is_large(send->key, send->bytes) && !lc_large_must_take_ring(send) &&
                                         !(is_retracted && lc_ring_pair_has_room(ring, pool, send->bytes)));
     }
     for (bool more = !announces;;) {

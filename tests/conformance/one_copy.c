@@ -2,6 +2,7 @@
 #include "traffic.h"
 
 #include <string.h>
+#include <unistd.h>
 
 enum { MESSAGES = 12, TAGS = 2, GAP = 24 };
 
@@ -155,4 +156,28 @@ CONFORMANCE(one_copy, an_abandoned_receive_is_not_written_and_the_next_gets_its_
     CHECK(is_untouched(first, BYTES), "the abandoned receive's buffer was written");
     give_back(comm, first, true);
     give_back(comm, second, true);
+}
+
+/* The first receive is posted to the backend at its start, but its message takes the ring. */
+CONFORMANCE(one_copy, a_large_private_message_does_not_land_in_a_shared_ones_receive, .ranks = 2)
+{
+    const size_t sizes[] = {COMM_SHM_MESSAGE_LIMIT + 64, COMM_SHM_MESSAGE_LIMIT + 128};
+    bool is_sender = comm_rank(comm) == 0;
+    comm_buffer_t buffers[2];
+    comm_request_t *requests[2];
+    for (int i = 0; i < 2; i++) {
+        buffers[i] = comm_contiguous(buffer_of(comm, sizes[i] + GAP, is_sender && i == 0), sizes[i]);
+        if (is_sender)
+            write_seeded(comm, &buffers[i], (uint64_t)i);
+        requests[i] = is_sender ? declared_send(comm, buffers[i], 1, 0) : started_recv(comm, buffers[i], 0, 0);
+    }
+    await_all_ranks(comm);
+    usleep(is_sender ? 10000 : 100000); /* the receiver should read the ring only after both starts */
+    for (int i = 0; is_sender && i < 2; i++)
+        OK(comm_start(requests[i]));
+    for (int i = 0; i < 2; i++) {
+        finish_request(comm, requests[i]);
+        check_received(comm, &buffers[i], (uint64_t)i);
+        give_back(comm, buffers[i].base, is_sender && i == 0);
+    }
 }
