@@ -144,7 +144,7 @@ static inline QMP_mem_t *take_from_slab(size_t bytes, bool has_lock)
     int size_class = size_class_of(&bytes);
     QMP_mem_t *block = NULL;
     lc_qmp_mutex_take(&slab_lock, true);
-    slab_t *slab = with_room[size_class] ? with_room[size_class] : add_slab(size_class, bytes, has_lock);
+    slab_t *slab = is_open && with_room[size_class] ? with_room[size_class] : add_slab(size_class, bytes, has_lock);
     if (slab) {
         block = slab->free;
         block->data = slab->memory + (size_t)(block - slab->blocks) * slab->block_bytes;
@@ -251,8 +251,27 @@ void lc_qmp_staging_expect(size_t bytes, bool is_expected)
     lc_qmp_mutex_release(&slab_lock);
 }
 
+static void lock_slabs(void)
+{
+    lc_qmp_mutex_take(&slab_lock, true);
+}
+
+static void unlock_slabs(void)
+{
+    lc_qmp_mutex_release(&slab_lock);
+}
+
+/* A child of fork shares the slabs' memory with its parent, so it must neither reuse a block nor give a slab back. */
+static void close_in_child(void)
+{
+    is_open = false;
+    unlock_slabs();
+}
+
 void lc_qmp_allocator_start(void)
 {
+    static bool handles_fork;
+    handles_fork = handles_fork || pthread_atfork(lock_slabs, unlock_slabs, close_in_child) == 0;
     lc_qmp_mutex_take(&slab_lock, true);
     is_open = true;
     lc_qmp_mutex_release(&slab_lock);

@@ -58,7 +58,7 @@ if(NOT COMM_SANITIZE) # a sanitizer's own memory would hide the program's
   endforeach()
 endif()
 if(COMM_LAUNCHER AND NOT COMM_SANITIZE)
-  foreach(case blocks_are_shared_and_reused freed_memory_goes_back)
+  foreach(case blocks_are_shared_and_reused freed_memory_goes_back child_leaves_the_parents_blocks_alone)
     comm_add_test(NAME qmp/latcomm/${case} RANKS 2 COMMAND qmp_cases ${case})
   endforeach()
   comm_add_test(NAME qmp/latcomm/one_segment RANKS 2 COMMAND qmp_cases one_shared_segment

@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 enum { MIB = 1 << 20 };
@@ -216,6 +217,28 @@ CASE(freed_memory_goes_back, ALONE)
             QMP_free_memory(blocks[i]);
         CHECK(resident_bytes() < before + KEPT + SLACK);
     }
+}
+
+/* The child allocates, and then frees enough to give pieces back, as its static objects might when it exits. */
+CASE(child_leaves_the_parents_blocks_alone, ALONE)
+{
+    enum { BYTES = 1000 };
+    QMP_mem_t *large[] = {QMP_allocate_memory(40 * MIB), QMP_allocate_memory(40 * MIB)};
+    block_t block = filled(BYTES, QMP_ALIGN_DEFAULT, 1);
+    pid_t child = fork();
+    CHECK(child >= 0);
+    if (child == 0) {
+        QMP_free_memory(block.memory);
+        check_and_free(filled(BYTES, QMP_ALIGN_DEFAULT, 2));
+        for (int i = 0; i < 2; i++)
+            QMP_free_memory(large[i]);
+        _exit(0);
+    }
+    int status = -1;
+    CHECK(waitpid(child, &status, 0) == child && status == 0);
+    check_and_free(block);
+    for (int i = 0; i < 2; i++)
+        QMP_free_memory(large[i]);
 }
 
 /* Run it under a limit on the size of files, which leaves each node a few megabytes of shared memory. */
