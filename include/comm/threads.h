@@ -51,10 +51,10 @@ COMM_API int comm_set_threads(comm_t *comm, const comm_threads_t *threads);
  *         status = comm_threads_help(comm, thread, count);
  *     }
  *
- * COMM_TOGETHER says the same in one line. Thread 0 may make any number of calls of the family in between, of any kind.
- * Both ends are barriers: thread 0 sees all that the others wrote before they came to help, and they see all that was
- * written before their dismissal. The threads must really run at once, and all must have returned before the family
- * is freed.
+ * COMM_TOGETHER says the same in one line. Thread 0 may make any calls of the family in between, but for comm_finalize.
+ * That may follow the dismissal at once, and waits for the others to leave. Both ends are barriers: thread 0 sees all
+ * that the others wrote before they came to help, and they see all that was written before their dismissal. The threads
+ * must really run at once.
  *
  * comm_threads_lead returns once the others are in comm_threads_help. It fails with COMM_ERR_TIMEOUT if some stay away
  * for longer than the family's timeout, and with COMM_ERR_MISMATCH if their numbers don't fit its count.

@@ -27,6 +27,7 @@ comm_t *lc_family_create(const comm_backend_t *backend, comm_channel_t *channel,
 
 void lc_family_destroy(lc_family_t *family)
 {
+    lc_threads_end(&family->threads);
     if (family->root->channel)
         family->backend.slots.close(family->root->channel);
     lc_watchdog_destroy(&family->watchdog);

@@ -168,6 +168,7 @@ int comm_threads_lead(comm_t *comm, int count)
     lc_threads_t *threads = &comm->family->threads;
     threads->is_leading = true;
     threads->helper_count = (int)(arrivals & LOW_BITS);
+    atomic_fetch_add(&threads->present, threads->helper_count);
     set_count(threads, 1);
     COMM_TRY(status);
     if (threads->helper_count < count - 1)
@@ -183,6 +184,25 @@ int comm_threads_lead(comm_t *comm, int count)
     return COMM_OK;
 }
 
+static void end_meeting(lc_threads_t *threads, int status, const char *error)
+{
+    threads->status = status;
+    if (status != COMM_OK)
+        memcpy(threads->error, error, strlen(error) + 1);
+    give_order(threads, NULL, NULL);
+    threads->meeting++;
+    threads->is_leading = false;
+    set_count(threads, threads->given.count);
+}
+
+void lc_threads_end(lc_threads_t *threads)
+{
+    if (threads->is_leading)
+        end_meeting(threads, COMM_ERR_STATE, "comm_threads_help: the family has ended without comm_threads_dismiss");
+    for (patience_t patience = {.asleep = &threads->leader_asleep}; atomic_load(&threads->present);)
+        pause_thread(&patience);
+}
+
 int comm_threads_dismiss(comm_t *comm, int status)
 {
     LC_REQUIRE(NULL, __func__, comm);
@@ -190,13 +210,7 @@ int comm_threads_dismiss(comm_t *comm, int status)
     lc_threads_t *threads = &comm->family->threads;
     if (!threads->is_leading)
         return lc_fail(comm, COMM_ERR_STATE, __func__, "comm_threads_lead must come first");
-    threads->status = status;
-    if (status != COMM_OK)
-        memcpy(threads->error, comm_error(), strlen(comm_error()) + 1);
-    give_order(threads, NULL, NULL);
-    threads->meeting++;
-    threads->is_leading = false;
-    set_count(threads, threads->given.count);
+    end_meeting(threads, status, comm_error());
     return status;
 }
 
@@ -222,7 +236,9 @@ int comm_threads_help(comm_t *comm, int thread, int count)
             comm_fail(status, "%s", threads->error);
         if (atomic_fetch_sub(&threads->busy, 1) == 1)
             lc_wake_all(&threads->leader_asleep);
-        if (!share)
+        if (!share) {
+            atomic_fetch_sub(&threads->present, 1); /* the family may be freed from here on */
             return status;
+        }
     }
 }

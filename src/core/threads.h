@@ -15,6 +15,7 @@ typedef struct {
     bool is_leading;
     uint16_t meeting; /* counts them */
     int helper_count; /* of the threads that came to this one */
+    int idling_waits; /* those in the user's idle hook, where any thread may be using the family */
 
     /* The leader writes these and the helpers read them. Gaps keep each group on cache lines of its own. */
     char gap_before[2 * LC_LINE_BYTES];
@@ -28,6 +29,7 @@ typedef struct {
     char gap_between[2 * LC_LINE_BYTES];
     _Atomic uint64_t arrivals; /* from the top: 32 bits that sum their numbers, the meeting, and how many have come */
     atomic_int busy;           /* helpers that have yet to carry out the latest order */
+    atomic_int present;        /* helpers that were let in, and may still touch this struct */
     atomic_uint leader_asleep;
     char gap_after[2 * LC_LINE_BYTES];
 
@@ -42,5 +44,8 @@ static inline size_t lc_threads_min_bytes(const lc_threads_t *threads)
 
 /* Runs shares 0 to count - 1, and returns when all are done. `count` must not be 0. */
 void lc_threads_run(lc_threads_t *threads, comm_share_t share, void *work);
+
+/* Comes before the family is freed. Dismisses any helpers that are still being led, and waits until all have left. */
+void lc_threads_end(lc_threads_t *threads);
 
 #endif

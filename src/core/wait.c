@@ -232,11 +232,13 @@ static bool rest_in_hook(const lc_waiter_t *waiter, uint64_t now)
     if (!settings->idle_hook)
         return false;
     double idle = (double)(now - waiter->stall.idle_since) / (double)LC_SECOND;
+    comm->family->threads.idling_waits++;
     int depth = lc_progress_thread_step_out(comm->progress_thread);
     bool paused = LC_OBSERVING(comm)
                       ? lc_hooks(comm)->idle(comm->observer, settings->idle_hook, idle, settings->idle_arg)
                       : settings->idle_hook(idle, settings->idle_arg);
     lc_progress_thread_step_in(comm->progress_thread, depth);
+    comm->family->threads.idling_waits--;
     return paused;
 }
 

@@ -89,6 +89,9 @@ int comm_finalize(comm_t *comm)
         return lc_fail(comm, COMM_ERR_ARGUMENT, __func__, "this is a split or a team; use comm_free");
     if (run && comm == run->root)
         return lc_fail(comm, COMM_ERR_STATE, __func__, "comm_run ends this communicator itself");
+    if (comm->family->threads.is_leading)
+        return lc_fail(comm, COMM_ERR_STATE, __func__,
+                       "threads are being led, and comm_threads_dismiss must come first");
     if (run) {
         pthread_mutex_lock(&run->lock);
         lc_list_remove(&comm->family->run_link);

@@ -238,6 +238,32 @@ CONFORMANCE(threads, one_that_stays_away_is_a_timeout, .ranks = 1)
     OK(comm_finalize(hasty));
 }
 
+typedef struct {
+    comm_t *comm, *clone;
+} ending_t;
+
+/* A sanitizer sees it if the family is freed under a thread that is still leaving. */
+static void finalize_in_region(void *work, int thread)
+{
+    const ending_t *ending = work;
+    comm_t *comm = ending->comm, *clone = ending->clone;
+    FAILS(COMM_TOGETHER(clone, thread, 3, comm_finalize(clone)), COMM_ERR_STATE,
+          "comm_threads_dismiss must come first");
+    if (thread == 0)
+        OK(comm_finalize(clone));
+}
+
+CONFORMANCE(threads, finalize_may_follow_a_dismissal_at_once, .ranks = 1)
+{
+    pool_t *pool = pool_create(comm, 3);
+    for (int round = 0; round < 10; round++) {
+        ending_t ending = {.comm = comm};
+        OK(comm_clone(comm, NULL, &ending.clone));
+        pool_for(finalize_in_region, &ending, 3, pool);
+    }
+    pool_free(pool);
+}
+
 /* The pool fails the case if it is used from within itself, or from the progress thread. */
 static void poll_in_region(void *work, int thread)
 {
@@ -258,5 +284,54 @@ CONFORMANCE(threads, other_calls_forward_stages_without_the_pool, .ranks = 2)
     pool_for(poll_in_region, comm, 2, pool);
     OK(comm_halo_wait(bordered.halo));
     pool_take_back(pool);
+    free_bordered(&bordered);
+}
+
+/* The other ranks start their exchange between the two meetings. */
+static void let_others_start(void *work, int thread)
+{
+    comm_t *comm = work;
+    if (thread == 0) {
+        await_all_ranks(comm);
+        await_all_ranks(comm);
+        comm_progress(comm);
+    }
+}
+
+typedef struct {
+    comm_t *comm;
+    pool_t *pool;
+    bool has_run;
+} idler_t;
+
+static bool use_pool_while_idle(double idle_seconds, void *arg)
+{
+    (void)idle_seconds;
+    idler_t *idler = arg;
+    if (idler->has_run)
+        return false;
+    idler->has_run = true;
+    pool_for(let_others_start, idler->comm, 2, idler->pool);
+    return true;
+}
+
+CONFORMANCE(threads, calls_during_an_idle_hook_forward_stages_without_the_pool, .ranks = 2)
+{
+    bordered_t bordered = make_bordered(comm, true,
+                                        COMM_HALO(.local = {8, 8, 8}, .site_bytes = SITE_BYTES, .type = COMM_DOUBLE,
+                                                  .corners = 3, .schedule = COMM_STAGED));
+    idler_t idler = {comm, pool_lend(comm, 2, false), false};
+    bool idles = comm_rank(comm) == 0;
+    if (!idles)
+        await_all_ranks(comm);
+    OK(comm_halo_start(bordered.halo, bordered.field));
+    if (idles)
+        OK(comm_set_idle_hook(comm, use_pool_while_idle, &idler));
+    else
+        await_all_ranks(comm);
+    OK(comm_halo_wait(bordered.halo));
+    OK(comm_set_idle_hook(comm, NULL, NULL));
+    CHECK(idler.has_run == idles, "the hook never ran");
+    pool_take_back(idler.pool);
     free_bordered(&bordered);
 }

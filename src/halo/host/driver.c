@@ -167,11 +167,15 @@ static bool send_what_is_ready(host_t *host)
     return true;
 }
 
+/* While this plan's wait is in the idle hook, the caller is someone else, who must not use the program's threads. */
 static void advance(lc_halo_driver_t *driver)
 {
     host_t *host = (host_t *)driver;
     int before = host->next_send;
+    bool was_sharing = host->is_sharing;
+    host->is_sharing = was_sharing && !host->backlog.batch.threads->idling_waits;
     driver->has_work = !send_what_is_ready(host);
+    host->is_sharing = was_sharing;
     if (host->next_send == before)
         return;
     catch_up(host);
