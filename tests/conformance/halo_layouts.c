@@ -76,9 +76,11 @@ CONFORMANCE(halo, a_kernel_loads_ghost_vectors_like_any_others)
         CHECK(out[i] == sum, "number %d is %g, not %g", i, out[i], sum);
     }
     int messages, lane;
-    size_t bytes;
+    size_t bytes, expected = 0;
+    for (int d = 0; d < 4; d++)
+        expected += comm_grid_is_partitioned(grid, d) ? 2 * VOLUME / L * sizeof *in : 0;
     OK(comm_halo_traffic(halo, &messages, &bytes));
-    CHECK(bytes == (comm_size(comm) > 1 ? 2 * VOLUME / L * sizeof *in : 0), "%zu bytes travel", bytes);
+    CHECK(bytes == expected, "%zu bytes travel, not %zu", bytes, expected);
     FAILS(comm_halo_locate(halo, 0, (int[]){0, 0, -2, 0}, x, &lane), COMM_ERR_ARGUMENT, "beyond the plan's depths");
     free(in);
     OK(comm_halo_free(halo));
