@@ -34,8 +34,9 @@ while read -r file header; do
     mpi.h | qmp.h | comm_mpi.h | comm_qmp.h)
         native=${header#comm_}
         # The benchmark times plain MPI and QMP, and libqmp implements qmp.h and hands out MPI's communicators.
-        [[ $file == src/backend_"${native%.h}"*.[ch] || $file == include/comm_$native || $file == tools/bench/* ||
-            $file == compat/qmp/* ]] || refuse "$file includes $header, but only its backend may"
+        [[ $file == src/backend_"${native%.h}"*.[ch] || $file == include/comm_"$native"* ||
+            $file == tools/bench/* || $file == compat/qmp/* ]] ||
+            refuse "$file includes $header, but only its backend may"
         ;;
     *)
         if [[ $file == src/* && -e src/$header ]]; then
