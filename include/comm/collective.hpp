@@ -214,7 +214,8 @@ class collectives : public owner<comm_t>
 
     request declare_collective(comm_collective_t what) const
     {
-        return declare(*this, [&](auto made) { return comm_declare_collective(get(), stamp(what), made); });
+        return declare_on(*this, what.send, what.recv,
+                          [&](auto made) { return comm_declare_collective(get(), stamp(what), made); });
     }
 
     /* allreduce as a request. Each start reads `data` anew. */
@@ -224,7 +225,8 @@ class collectives : public owner<comm_t>
         if constexpr (is_exact<Data>) {
             comm_exact_t *sums = exact_sums("declare_allreduce", data, op);
             std::size_t count = elements(data).size();
-            return declare(*this, [&](auto made) { return comm_declare_exact_allreduce(get(), sums, count, made); });
+            return declare_on(*this, sums, nullptr,
+                              [&](auto made) { return comm_declare_exact_allreduce(get(), sums, count, made); });
         } else {
             collective_options what;
             what.kind = COMM_ALLREDUCE;

@@ -145,13 +145,15 @@ class communicator : public detail::collectives
     template <class Buffer> request declare_send(Buffer &&buffer, int peer, int tag = 0) const
     {
         comm_buffer_t bytes = detail::buffer_of<false>(std::forward<Buffer>(buffer));
-        return detail::declare(*this, [&](auto made) { return comm_declare_send(get(), bytes, peer, tag, made); });
+        return detail::declare_message(*this, bytes,
+                                       [&](auto made) { return comm_declare_send(get(), bytes, peer, tag, made); });
     }
 
     template <class Buffer> request declare_recv(Buffer &&buffer, int peer, int tag = 0) const
     {
         comm_buffer_t bytes = detail::buffer_of<true>(std::forward<Buffer>(buffer));
-        return detail::declare(*this, [&](auto made) { return comm_declare_recv(get(), bytes, peer, tag, made); });
+        return detail::declare_message(*this, bytes,
+                                       [&](auto made) { return comm_declare_recv(get(), bytes, peer, tag, made); });
     }
 
     /* Of a container of requests, or a list in braces. The group keeps them alive, so their buffers must outlive it. */

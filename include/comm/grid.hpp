@@ -148,7 +148,7 @@ class grid : public detail::owner<comm_grid_t>
     template <class Buffer> request declare_send(Buffer &&buffer, const coordinates &displacement, int tag = 0) const
     {
         comm_buffer_t bytes = detail::buffer_of<false>(std::forward<Buffer>(buffer));
-        return detail::declare(*this, [&](auto made) {
+        return detail::declare_message(*this, bytes, [&](auto made) {
             return comm_declare_send_displaced(get(), bytes, displacement.data(), tag, made);
         });
     }
@@ -156,7 +156,7 @@ class grid : public detail::owner<comm_grid_t>
     template <class Buffer> request declare_recv(Buffer &&buffer, const coordinates &displacement, int tag = 0) const
     {
         comm_buffer_t bytes = detail::buffer_of<true>(std::forward<Buffer>(buffer));
-        return detail::declare(*this, [&](auto made) {
+        return detail::declare_message(*this, bytes, [&](auto made) {
             return comm_declare_recv_displaced(get(), bytes, displacement.data(), tag, made);
         });
     }

@@ -287,6 +287,11 @@ template <class T> class memory : public detail::owner<void>
         std::size_t bytes = count > SIZE_MAX / sizeof(T) ? SIZE_MAX : count * sizeof(T);
         detail::access::create(*this, comm, release,
                                [&](auto made) { return comm_memory_allocate(comm.get(), bytes, made); });
+        if (const auto &own = detail::access::node_of(*this); own && bytes) {
+            const auto start = reinterpret_cast<std::uintptr_t>(get());
+            own->bytes = bytes;
+            own->home->memory_by_end[start + bytes] = {start, own};
+        }
     }
 
     T *data() const noexcept
@@ -317,6 +322,8 @@ template <class T> class memory : public detail::owner<void>
   private:
     static int release(detail::node &of)
     {
+        if (of.bytes)
+            of.home->memory_by_end.erase(reinterpret_cast<std::uintptr_t>(of.handle) + of.bytes);
         of.home->unowned_memory.emplace_back(static_cast<comm_t *>(of.parent->handle), of.handle);
         return COMM_OK;
     }

@@ -9,6 +9,8 @@
 #include "error.hpp"
 
 #include <algorithm>
+#include <cstdint>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <utility>
@@ -39,7 +41,16 @@ struct family {
                              unowned_memory.end());
     }
 
+    /* The node of the latcomm::memory that an address lies in, or NULL. */
+    std::shared_ptr<node> memory_at(const void *address) const noexcept
+    {
+        const auto at = reinterpret_cast<std::uintptr_t>(address);
+        const auto found = memory_by_end.upper_bound(at);
+        return found != memory_by_end.end() && found->second.first <= at ? found->second.second.lock() : nullptr;
+    }
+
     node *newest = nullptr;
+    std::map<std::uintptr_t, std::pair<std::uintptr_t, std::weak_ptr<node>>> memory_by_end; /* its start and node */
     std::shared_ptr<relatives> related;
     std::vector<std::pair<comm_t *, void *>> unowned_memory;
     bool has_buffers_in_use = false; /* an abandon returned COMM_ERR_IN_USE */
@@ -100,6 +111,8 @@ struct node {
     std::shared_ptr<node> parent;
     std::vector<std::shared_ptr<node>> members;       /* of a group */
     std::vector<std::shared_ptr<const void>> buffers; /* from keep() */
+    std::shared_ptr<node> memories[2];                /* those that a request's buffers lie in */
+    std::size_t bytes = 0;                            /* of a memory, or from a message's base to its end */
     void *handle = nullptr;
     void **owners_copy = nullptr;
     release_t release;

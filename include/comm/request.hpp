@@ -60,7 +60,14 @@ class request : public detail::operation<comm_request_t>
 
     template <class Buffer> void rebind(Buffer &&buffer)
     {
-        check(comm_request_rebind(get(), detail::address_of(std::forward<Buffer>(buffer))));
+        const auto &own = detail::access::node_of(*this);
+        if constexpr (detail::is_array<std::remove_reference_t<Buffer>>)
+            if (get() && detail::bytes_of(buffer) < own->bytes)
+                detail::raise(comm_fail(COMM_ERR_ARGUMENT, "rebind: the buffer has %zu bytes, but needs %zu",
+                                        detail::bytes_of(buffer), own->bytes));
+        const void *base = detail::address_of(std::forward<Buffer>(buffer));
+        check(comm_request_rebind(get(), base));
+        own->memories[0] = own->home->memory_at(base);
     }
 
     /* For shifts, gathers and redistributions. An empty list leaves that side as it is. */
@@ -126,6 +133,27 @@ template <class From, class Declare> request declare(const owner<From> &from, De
 {
     request made;
     access::create(made, from, release_request, call);
+    return made;
+}
+
+/* C would free a latcomm::memory under a started request, so the request keeps it alive. */
+template <class From, class Declare>
+request declare_on(const owner<From> &from, const void *first, const void *second, Declare call)
+{
+    request made = declare(from, call);
+    node &own = *access::node_of(made);
+    own.memories[0] = own.home->memory_at(first);
+    own.memories[1] = own.home->memory_at(second);
+    return made;
+}
+
+template <class From, class Declare>
+request declare_message(const owner<From> &from, comm_buffer_t buffer, Declare call)
+{
+    request made = declare_on(from, buffer.base, nullptr, call);
+    if (buffer.block && buffer.count)
+        access::node_of(made)->bytes =
+            buffer.block + (buffer.count - 1) * static_cast<std::size_t>(std::max<std::ptrdiff_t>(buffer.stride, 0));
     return made;
 }
 

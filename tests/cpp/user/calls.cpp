@@ -143,6 +143,9 @@ void messages(const communicator &comm, int rank, int size)
     auto recv = grid.declare_recv(in, {-1});
     comm.declare_group({recv, send}).exchange();
     CHECK(in == ints{10 * below, 10 * below + 2} && recv.route().kind != COMM_ROUTE_NONE);
+    ints too_short(1), too_short_for_stride(2);
+    THROWS(COMM_ERR_ARGUMENT, "has 4 bytes, but needs 8", recv.rebind(too_short));
+    THROWS(COMM_ERR_ARGUMENT, "has 8 bytes, but needs 12", send.rebind(too_short_for_stride));
     recv.rebind(other);
     recv.start();
     THROWS(COMM_ERR_STATE, "already started", recv.start());

@@ -128,6 +128,31 @@ void a_buffer_in_use_is_kept(const communicator &comm)
     comm.barrier();
 }
 
+void memory_outlives_its_requests(const communicator &comm)
+{
+    latcomm::memory<int> inbox(comm, 1 << 16), spare(comm, 4), terms(comm, 1);
+    int *const last = inbox.end() - 1, *const other = spare.data(), *const total = terms.data(), sent = 7;
+    *total = 1;
+    auto recv = comm.declare_recv(latcomm::span(last, 1), comm.rank());
+    auto send = comm.declare_send(sent, comm.rank());
+    auto sum = comm.declare_allreduce(terms);
+    recv.start();
+    sum.start();
+    inbox.reset();
+    terms.reset();
+    send.exchange();
+    recv.wait();
+    sum.wait();
+    CHECK(*last == 7 && *total == comm.size());
+
+    void *const first = last + 1 - (1 << 16);
+    recv.rebind(spare);
+    CHECK(comm_memory_free(comm.get(), first) == COMM_ERR_ARGUMENT); /* it has been freed */
+    spare.reset();
+    recv.exchange([&] { send.exchange(); });
+    CHECK(*other == 7);
+}
+
 void an_interrupted_wait(const communicator &comm)
 {
     const communicator clone = comm.clone();
@@ -148,6 +173,7 @@ void check_lifetimes(const communicator &comm)
     the_end_of_a_family(comm);
     freeing_is_checked(comm);
     unwinding_in_an_exchange(comm);
+    memory_outlives_its_requests(comm);
     an_interrupted_wait(comm);
     a_buffer_in_use_is_kept(comm);
 }
