@@ -11,6 +11,7 @@ import traceback
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -40,6 +41,47 @@ def test_run_returns_each_ranks_result():
             latcomm.run(print, ranks)
     with pytest.raises(TypeError, match="no option 'time_out'"):
         latcomm.run(print, 1, time_out=1)
+
+
+@alone
+def test_a_frozen_exception_comes_back():
+    @dataclass(frozen=True)
+    class DivergedError(Exception):
+        iteration: int
+
+    def solve(comm):
+        raise DivergedError(3)
+
+    with pytest.raises(DivergedError):
+        latcomm.run(solve, 2)
+
+
+@alone
+@pytest.mark.parametrize("failing", [0, 1])
+def test_a_failed_rank_does_not_wait_to_end_its_clone(failing):
+    seen = []
+
+    def solve(comm):
+        clone = comm.clone(stats=True, timeout=20)
+        if clone.rank == failing:
+            raise ValueError("diverged")
+        try:
+            comm.barrier()
+        except latcomm.Error as error:
+            seen.append(type(error))
+            raise
+
+    with pytest.raises(ValueError, match="diverged"):
+        latcomm.run(solve, 2, timeout=3)
+    assert seen == [latcomm.PeerError]
+
+
+def test_a_split_that_one_rank_refuses_fails_on_all(spmd):
+    @spmd
+    def _(comm):
+        with pytest.raises(TypeError if comm.rank == 0 else latcomm.ArgumentError):
+            comm.split(0.5 if comm.rank == 0 else 0)
+        assert comm.split(0).size == comm.size
 
 
 @alone

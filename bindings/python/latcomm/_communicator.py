@@ -117,7 +117,9 @@ class Communicator(Handle):
 
     def split(self, color: int | None, key: int = 0) -> Communicator | None:
         """Collective. Ranks of one colour form a communicator, ordered by key. A rank with None joins none."""
-        pointer = self._resource.create("comm_t", lib.comm_split, lib.COMM_NO_COLOR if color is None else color, key)
+        with self._resource.preparing(lib.comm_split, 0, 0, ffi.NULL):
+            numbers = ffi.new("int[]", [lib.COMM_NO_COLOR if color is None else color, key])
+        pointer = self._resource.create("comm_t", lib.comm_split, *numbers)
         return self._part(pointer) if pointer else None
 
     def team(self, members: Sequence[int]) -> Communicator:

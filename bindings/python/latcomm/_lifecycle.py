@@ -145,6 +145,10 @@ class _Job:
             try:
                 self.results[rank.number] = self.context.copy().run(self.function, comm)
                 was_busy = root.is_busy()
+            except BaseException:
+                for clone in root.children:  # comm_finalize may wait for the other ranks, whereas comm_run won't
+                    clone.free = lambda _: 0
+                raise
             finally:
                 _close_despite_interrupts(root)
                 this_thread.rank = outer
@@ -156,7 +160,7 @@ class _Job:
 
     def _fail(self, error: BaseException, comm: Communicator) -> int:
         note = f"on latcomm's rank {comm.rank} of {comm.size}"
-        error.__notes__ = [*getattr(error, "__notes__", []), note]  # type: ignore[attr-defined, unused-ignore]
+        vars(error)["__notes__"] = [*getattr(error, "__notes__", []), note]  # a frozen dataclass refuses setattr
         self.errors.append(error)
         if self.on_threads or comm.size == 1:
             return 1
