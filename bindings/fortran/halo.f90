@@ -144,7 +144,7 @@ contains
     integer, intent(out), optional :: ierr
     integer :: status
     status = c_comm_halo_free(halo%ptr)
-    if (status == COMM_OK) call forget(halo)
+    if (status /= COMM_ERR_STATE) call forget(halo) ! a late failure on the GPU frees it too
     call finish(status, ierr)
   end subroutine
 

@@ -110,7 +110,7 @@ contains
     integer, intent(out), optional :: ierr
     integer :: status
     status = c_comm_request_free(request%ptr)
-    if (status == COMM_OK) request = comm_request_t()
+    if (status /= COMM_ERR_STATE) request = comm_request_t() ! a late failure on the GPU frees it too
     call finish(status, ierr)
   end subroutine
 

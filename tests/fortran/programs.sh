@@ -34,6 +34,8 @@ stops code 7 'rank 1 was here'
 
 [[ $BACKEND == single ]] || exit 0
 
+[[ $FC_ID != GNU ]] || expect passed built/late 1
+
 # An argument that would be a temporary copy doesn't compile. The first case shows that the others fail for that alone.
 compiles() {
     "$FC" -I"$prefix/include/latcomm_fortran" -fsyntax-only -x f95 -ffree-form - 2>errors <<END

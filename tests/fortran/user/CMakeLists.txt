@@ -17,6 +17,11 @@ if(OpenMP_FOUND)
   target_link_libraries(suite PRIVATE OpenMP::OpenMP_Fortran)
 endif()
 
+if(latcomm_BACKEND STREQUAL "single" AND CMAKE_Fortran_COMPILER_ID STREQUAL "GNU")
+  add_executable(late late.f90)
+  target_link_options(late PRIVATE LINKER:--wrap=comm_halo_free,--wrap=comm_request_free)
+endif()
+
 if(latcomm_BACKEND STREQUAL "mpi")
   find_package(MPI REQUIRED COMPONENTS Fortran)
   add_executable(with_mpi with_mpi.f90)
