@@ -2,15 +2,6 @@
 
 #include "base/error.h"
 
-uint64_t lc_displacement_digits(const int *displacement, int ndim)
-{
-    uint64_t digits = 0;
-    for (int dim = ndim - 1; dim >= 0; dim--)
-        digits = digits * LC_DISPLACEMENT_BASE +
-                 (uint64_t)((displacement[dim] + LC_DISPLACEMENT_BASE) % LC_DISPLACEMENT_BASE);
-    return digits;
-}
-
 void lc_key_displacement(lc_key_t key, int displacement[COMM_MAX_DIMS])
 {
     uint64_t digits = key.address & (((uint64_t)1 << LC_DISPLACEMENT_BITS) - 1);

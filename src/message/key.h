@@ -35,7 +35,15 @@ static inline bool lc_same_key(lc_key_t a, lc_key_t b)
     return a.address == b.address && a.tag == b.tag && a.context == b.context;
 }
 
-uint64_t lc_displacement_digits(const int *displacement, int ndim);
+static inline uint64_t lc_displacement_digits(const int *displacement, int ndim)
+{
+    uint64_t digits = 0;
+    for (int dim = ndim - 1; dim >= 0; dim--)
+        digits = digits * LC_DISPLACEMENT_BASE +
+                 (uint64_t)(displacement[dim] + (displacement[dim] < 0) * LC_DISPLACEMENT_BASE);
+    return digits;
+}
+
 void lc_key_displacement(lc_key_t key, int displacement[COMM_MAX_DIMS]);
 
 /* Appends the displacement, negated for a receiver's point of view, and a user's tag. */

@@ -38,7 +38,8 @@ void lc_message_init(lc_message_t *message, comm_t *comm, unsigned flags, int ra
 void lc_message_displace(lc_message_t *message, const int *displacement, int ndim)
 {
     message->key.address |= lc_displacement_digits(displacement, ndim);
-    choose_path(message);
+    if (message->path == LC_PATH_TAGGED || message->path == LC_PATH_ENVELOPE) /* only these depend on the key */
+        choose_path(message);
 }
 
 static inline void start(lc_message_t *message, comm_buffer_t buffer, uint64_t reference)

@@ -21,7 +21,8 @@ void lc_shm_watch(lc_family_t *family, lc_peer_t *peer)
 }
 
 /* Fills the cell with the next piece of a message. False if it must wait for a block. */
-static bool fill(lc_family_t *family, lc_message_t *send, lc_cell_t *cell, bool *more)
+static inline __attribute__((always_inline)) bool fill(lc_family_t *family, lc_message_t *send, lc_cell_t *cell,
+                                                       bool *more)
 {
     lc_ring_pair_t *ring = &send->peer->ring;
     size_t offset = send->moved ? send->moved - 1 : 0; /* `moved` is one ahead, so that 0 means not begun */
@@ -62,7 +63,7 @@ static bool fill(lc_family_t *family, lc_message_t *send, lc_cell_t *cell, bool 
 }
 
 /* Whether it has left the queue of unsent messages, or others have been put before it there. */
-static bool push(lc_family_t *family, lc_message_t *send)
+static __attribute__((noinline)) bool push(lc_family_t *family, lc_message_t *send)
 {
     lc_peer_t *peer = send->peer;
     lc_ring_pair_t *ring = &peer->ring;
@@ -106,6 +107,26 @@ static bool push(lc_family_t *family, lc_message_t *send)
     return true;
 }
 
+/* The commonest send needs one cell, and has nothing before it. Returns whether it is done. */
+static inline bool push_short(lc_family_t *family, lc_message_t *send)
+{
+    lc_peer_t *peer = send->peer;
+    if (send->bytes >= LC_SHORTEST_RENDEZVOUS || send->reference || !lc_list_empty(&peer->unsent) ||
+        !lc_list_empty(&peer->rendezvous.offered))
+        return false;
+    lc_cell_t *cell = lc_ring_pair_vacant(&peer->ring, &family->shared.bounce_pool);
+    if (!cell)
+        return false;
+    bool more = false;
+    if (!fill(family, send, cell, &more))
+        return false;
+    memcpy(cell->key, &send->key, sizeof send->key);
+    lc_ring_pair_publish(&peer->ring, cell);
+    if (!more)
+        lc_message_complete(send, COMM_OK);
+    return !more;
+}
+
 static void push_unsent(lc_family_t *family, lc_peer_t *peer)
 {
     while (!lc_list_empty(&peer->unsent) && push(family, LC_CONTAINER(peer->unsent.next, lc_message_t, link)))
@@ -141,6 +162,8 @@ static void pull(lc_family_t *family, lc_peer_t *peer)
         if (peer->rendezvous.used)
             lc_invitations_sweep(family, peer);
         lc_ring_pair_consume(&peer->ring, cell);
+        if (peer->ring.oldest)
+            lc_ring_pair_fetch_ahead(&peer->ring, &family->shared.bounce_pool);
         family->progress.activity++;
     }
 }
@@ -150,6 +173,8 @@ void lc_shm_start(lc_message_t *message)
     lc_family_t *family = message->comm->family;
     lc_peer_t *peer = message->peer;
     if (message->flags & LC_SEND) {
+        if (push_short(family, message))
+            return;
         message->flags &= ~LC_RETRACTED;
         bool is_first = lc_list_empty(&peer->unsent);
         lc_list_append(&peer->unsent, &message->link);

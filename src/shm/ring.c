@@ -16,7 +16,8 @@ _Static_assert(sizeof(lc_cell_t) == 64, "a cell never straddles two cache lines"
 typedef struct lc_bounce_block {
     struct lc_bounce_block *next;
     char *data;
-    uint32_t cell; /* how many cells were sent before the one that names it */
+    uint32_t cell;  /* how many cells were sent before the one that names it */
+    uint32_t bytes; /* of that cell's message */
     int size_class;
 } lc_bounce_block_t;
 
@@ -101,9 +102,14 @@ static size_t class_bytes(int size_class)
     return (size_t)LC_SMALLEST_BLOCK << size_class;
 }
 
-static void take_back(lc_ring_pair_t *pair, lc_bounce_pool_t *pool)
+static bool is_acknowledged(const lc_ring_pair_t *pair, const lc_bounce_block_t *block)
 {
-    while (pair->oldest && pair->sent - pair->oldest->cell > pair->sent - pair->acknowledged) {
+    return pair->sent - block->cell > pair->sent - pair->acknowledged;
+}
+
+static inline void take_back(lc_ring_pair_t *pair, lc_bounce_pool_t *pool)
+{
+    while (pair->oldest && is_acknowledged(pair, pair->oldest)) {
         lc_bounce_block_t *block = pair->oldest;
         pair->oldest = block->next;
         pair->bytes_in_flight -= class_bytes(block->size_class);
@@ -111,6 +117,15 @@ static void take_back(lc_ring_pair_t *pair, lc_bounce_pool_t *pool)
         block->next = pool->idle[block->size_class];
         pool->idle[block->size_class] = block;
     }
+}
+
+void lc_ring_pair_fetch_ahead(lc_ring_pair_t *pair, lc_bounce_pool_t *pool)
+{
+    enum { LONGEST_FETCHED = 2048 };
+    for (const lc_bounce_block_t *block = pair->oldest; block && is_acknowledged(pair, block); block = block->next)
+        for (size_t at = 0; block->bytes <= LONGEST_FETCHED && at < block->bytes; at += LC_LINE_BYTES)
+            lc_claim_line(block->data + at);
+    take_back(pair, pool);
 }
 
 void lc_ring_pair_refresh(lc_ring_pair_t *pair, lc_bounce_pool_t *pool)
@@ -164,9 +179,7 @@ static lc_bounce_block_t *cut_block(lc_bounce_pool_t *pool, int size_class)
 
 char *lc_ring_pair_stage(lc_ring_pair_t *pair, lc_bounce_pool_t *pool, size_t bytes)
 {
-    int size_class = 0;
-    while (class_bytes(size_class) < bytes)
-        size_class++;
+    int size_class = 63 - __builtin_clzl((bytes - 1) / (LC_SMALLEST_BLOCK / 2) | 1);
     take_back(pair, pool);
     if (pool->bytes_in_flight >= LC_BOUNCE_BUDGET) {
         refresh_all(pool);
@@ -182,6 +195,7 @@ char *lc_ring_pair_stage(lc_ring_pair_t *pair, lc_bounce_pool_t *pool, size_t by
 
     block->next = NULL;
     block->cell = pair->sent;
+    block->bytes = (uint32_t)bytes;
     *(pair->oldest ? &pair->newest->next : &pair->oldest) = block;
     pair->newest = block;
     pair->bytes_in_flight += class_bytes(block->size_class);

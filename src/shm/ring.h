@@ -99,6 +99,10 @@ void lc_bounce_pool_destroy(lc_bounce_pool_t *pool);
 /* Reads the receiver's acknowledgement, and takes back the blocks that it frees. */
 void lc_ring_pair_refresh(lc_ring_pair_t *pair, lc_bounce_pool_t *pool);
 
+/* Takes back the blocks whose acknowledgements came with the peer's own cells. It also fetches the short ones from the
+ * peer's cache, so that the next send doesn't have to wait for that. */
+void lc_ring_pair_fetch_ahead(lc_ring_pair_t *pair, lc_bounce_pool_t *pool);
+
 /* The next cell to fill, or NULL while the ring is full. */
 static inline lc_cell_t *lc_ring_pair_vacant(lc_ring_pair_t *pair, lc_bounce_pool_t *pool)
 {
