@@ -44,20 +44,20 @@ lattice_test(device_known_values_all device ARGUMENTS known ${gauge} small 1 4 L
 lattice_test(device_known_values_8888 device ARGUMENTS known ${gauge} large 2 LABELS gpu slow)
 lattice_test(generate generate ARGUMENTS few LABELS quick)
 lattice_test(generate_matches_milc generate ARGUMENTS physics LABELS slow)
+lattice_test(known_values_all_ranks known_values ARGUMENTS ${gauge} small 1 2 4 8 16 LABELS slow)
+lattice_test(known_values_8888_all_ranks known_values ARGUMENTS ${gauge} large 1 2 4 8 16 LABELS slow)
 
 if(NOT COMM_BACKEND STREQUAL "single")
   # Many processes on few cores are slow, so the wide cases run on request.
   lattice_test(known_values known_values ARGUMENTS ${gauge} small 2 LABELS heavy)
   lattice_test(known_values_8888 known_values ARGUMENTS ${gauge} large 2 LABELS heavy)
-  lattice_test(known_values_all_ranks known_values ARGUMENTS ${gauge} small 1 2 4 8 16 LABELS slow)
-  lattice_test(known_values_8888_all_ranks known_values ARGUMENTS ${gauge} large 1 2 4 8 16 LABELS slow)
   lattice_test(same_bytes_many_grids same_bytes ARGUMENTS many LABELS slow)
   lattice_test(generate_many_grids generate ARGUMENTS many LABELS slow)
   return()
 endif()
 
-lattice_test(known_values known_values ARGUMENTS ${gauge} small 1 2 4 8 16 LABELS heavy)
-lattice_test(known_values_8888 known_values ARGUMENTS ${gauge} large 1 2 4 8 16 LABELS heavy)
+lattice_test(known_values known_values ARGUMENTS ${gauge} small 1 4 16 LABELS heavy)
+lattice_test(known_values_8888 known_values ARGUMENTS ${gauge} large 2 8 LABELS heavy)
 lattice_test(same_bytes_many_grids same_bytes ARGUMENTS many LABELS heavy)
 lattice_test(generate_many_grids generate ARGUMENTS many LABELS heavy)
 
