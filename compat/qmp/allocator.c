@@ -268,8 +268,18 @@ static void close_in_child(void)
     unlock_slabs();
 }
 
+/* The real QMP's buffers lie in malloc's heap, where they keep it from shrinking. Without them, glibc may give a
+ * solver's temporary fields back to the system in every iteration. Freeing one large block makes it keep twice that
+ * size, unless the program has chosen its own thresholds. The block's pages are never touched. */
+static void keep_heap_from_shrinking(void)
+{
+    void *volatile block = malloc(16 << 20);
+    free(block);
+}
+
 void lc_qmp_allocator_start(void)
 {
+    keep_heap_from_shrinking();
     static bool handles_fork;
     handles_fork = handles_fork || pthread_atfork(lock_slabs, unlock_slabs, close_in_child) == 0;
     lc_qmp_mutex_take(&slab_lock, true);
