@@ -203,8 +203,12 @@ static bool must_not_call_backend(const lc_run_rank_t *rank)
 static int run_process(job_t *job)
 {
     comm_t *comm = NULL;
-    if (lc_family_open(&job->opening, &comm) != COMM_OK)
-        return job->opening.failure_is_shared && job->opening.rank ? 1 : report_error(&job->opening.settings);
+    if (lc_family_open(&job->opening, &comm) != COMM_OK) {
+        if (!job->opening.failure_is_shared || !job->opening.rank)
+            return report_error(&job->opening.settings);
+        pause_for(BEFORE_OWN_SENTENCE); /* rank 0 logs it, and this rank's exit would make the launcher kill that one */
+        return 1;
+    }
     lc_run_rank_t rank;
     lc_outcome_t *outcome = &job->outcome;
     run_rank(job, &rank, comm, outcome);

@@ -92,7 +92,7 @@ CASE(large_and_small_keep_their_order, ANY_QMP)
 /* libqmp reports a large send as complete after 50 ms of waiting. Time spent computing must not count towards that. */
 CASE(computing_gives_up_no_send, ANY_QMP)
 {
-    enum { BYTES = (4 << 20) + 8 };
+    enum { BYTES = (64 << 20) + 8 }; /* a shorter one can really complete, through shared memory */
     if (nodes == 1)
         return;
     unsigned char *out = calloc(2, BYTES);
