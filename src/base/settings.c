@@ -157,6 +157,7 @@ static int read_cores(const char *call, const char *option, lc_settings_t *setti
 {
     text_t text = option ? trimmed(option) : variable("COMM_PROGRESS_CORES");
     const char *at = text.start, *end = text.start + text.length;
+    /* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): where strtol was not called, the loop has returned */
     while ((at += strspn(at, ", \t\r\n")) < end) {
         char *next = NULL;
         long first = isdigit((unsigned char)*at) ? strtol(at, &next, 10) : -1, last = first;

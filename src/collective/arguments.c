@@ -148,6 +148,7 @@ static int reduce_sizes(comm_t *comm, const char *call, sizes_t *sizes)
             .op = COMM_USER_OP, .element_bytes = sizeof *sizes, .any_order = true, .user.combine = merge_sizes}};
     allreduce.operation.reducer = &allreduce.reducer;
     lc_schedule_t *schedule = &lc_cache_find(&state->cache, &allreduce)->schedule;
+    /* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): short_array is an array within the state */
     memcpy(state->short_array, sizes, sizeof *sizes);
     COMM_TRY(lc_schedule_run(schedule, call));
     memcpy(sizes, state->short_array, sizeof *sizes);

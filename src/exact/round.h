@@ -66,6 +66,7 @@ LC_EXACT_INLINE uint64_t lc_exact_encode(lc_exact_wide_t magnitude, int position
     int dropped = unit - position;
     if (dropped > top + 1)
         return 0;
+    /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): magnitude has more bits than any format */
     lc_exact_wide_t just_under_half = ((lc_exact_wide_t)1 << (dropped - 1)) - 1, odd = (magnitude >> dropped) & 1;
     uint64_t significand = (uint64_t)((magnitude + just_under_half + odd) >> dropped);
     /* The hidden bit, and a carry out of it, each raise the exponent by one. */

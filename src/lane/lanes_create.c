@@ -215,6 +215,7 @@ static int wire_backend(comm_t *comm, const char *call, lc_bundle_t *bundle, con
 
 static void release_blocks(comm_t *comm, lc_bundle_t *bundle)
 {
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): there are no bundles to release without their array */
     if (bundle->theirs != bundle->mine)
         lc_release_or_keep(comm, bundle->theirs);
     if (bundle->is_private)

@@ -143,6 +143,7 @@ bool lc_rendezvous_send(lc_family_t *family, lc_message_t *send, lc_cell_t *cell
     found_t found;
     bool is_shared = lc_lies_in_own_slice(family, &send->buffer);
     lc_store_policy_t *policy = lc_store_policy_for(&self->policies, &family->caches, send->bytes);
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a started message has its peer */
     self->leaves_copying = is_shared && policy && lc_store_policy_allows_lending(policy);
     /* An earlier offer with this key could be retracted, and would then arrive after this message. */
     bool filled = !self->leaves_copying && !lc_find_message(&self->offered, send->key) &&

@@ -70,6 +70,7 @@ static void delete_extent(lc_heap_t *heap, lc_extent_t *extent)
     lc_list_remove(&extent->gap_link);
     *(extent->above ? &extent->above->below : &heap->highest) = extent->below;
     if (extent->below)
+        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): deleting an extent takes it out of its neighbours */
         extent->below->above = extent->above;
     free(extent);
 }

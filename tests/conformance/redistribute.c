@@ -64,6 +64,7 @@ static void check_move(comm_t *comm, comm_request_t *request, side_t *from, side
     for (int i = 0; i < from->count; i++)
         draw(from, i, round, from->memory[i]);
     for (int i = 0; i < to->count; i++)
+        /* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): every piece has its memory */
         memset(to->memory[i], UNTOUCHED, to->bytes[i]);
     OK(comm_start(request));
     for (int i = 0; i < from->count; i++)

@@ -80,7 +80,7 @@ enum { SUMS = 17, TERMS = 500 };
 
 static double *terms_of(const comm_t *comm, int rank, int sum)
 {
-    double *terms = random_array(comm, COMM_DOUBLE, (TERMS + 12) * sizeof *terms, (uint64_t)(100 * rank + sum));
+    double *terms = random_array(comm, COMM_DOUBLE, (TERMS + 12) * sizeof *terms, 100 * (uint64_t)rank + (uint64_t)sum);
     for (int i = 0; i < TERMS; i++) /* special values in sum 1, only zeros in 2, and a tie or an overflow in 3 and 4 */
         terms[i] = sum == 1   ? terms[i]
                    : sum == 2 ? -0.0

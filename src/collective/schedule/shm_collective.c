@@ -180,11 +180,14 @@ static int reduce_in_tree(lc_shm_collective_t *shm, const lc_operation_t *operat
     const int whole[] = {0, shm->count};
     const int *starts = operation->segments ? operation->segments : whole;
     int own = 0;
+    /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): the last start is the count, above every
+     * member */
     while (starts[own + 1] <= shm->me)
         own++;
     shm->round++;
     acknowledge(shm);
     COMM_TRY(climb_tree(shm, operation, chunk, starts[own], starts[own + 1]));
+    /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): the last start is the count */
     for (int segment = 1; shm->me == 0 && starts[segment] < shm->count; segment++) {
         lc_contribution_t posted;
         COMM_TRY(read_slot(shm, starts[segment], &posted));
