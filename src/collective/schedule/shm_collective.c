@@ -180,8 +180,7 @@ static int reduce_in_tree(lc_shm_collective_t *shm, const lc_operation_t *operat
     const int whole[] = {0, shm->count};
     const int *starts = operation->segments ? operation->segments : whole;
     int own = 0;
-    /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): the last start is the count, above every
-     * member */
+    /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): no member is past the last start */
     while (starts[own + 1] <= shm->me)
         own++;
     shm->round++;
