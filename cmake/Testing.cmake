@@ -67,10 +67,12 @@ function(comm_add_test)
     list(APPEND test_ENVIRONMENT COMM_QMP_PLAIN=1)
   endif()
   if(COMM_SANITIZE)
-    # hwloc's PCI probe leaks; tests ask for absurd sizes to see them refused.
+    # hwloc's PCI probe leaks; tests ask for absurd sizes to see them refused. LLVM 14's leak checker now and then
+    # crashes on a shared library's thread-local storage, unless it is kept from tracking that.
     list(APPEND test_ENVIRONMENT HWLOC_COMPONENTS=-pci UBSAN_OPTIONS=print_stacktrace=1
       "LSAN_OPTIONS=suppressions='${PROJECT_SOURCE_DIR}/tests/support/leaks.supp':print_suppressions=0"
-      ASAN_OPTIONS=allocator_may_return_null=1 TSAN_OPTIONS=allocator_may_return_null=1:halt_on_error=1)
+      ASAN_OPTIONS=allocator_may_return_null=1:intercept_tls_get_addr=0
+      TSAN_OPTIONS=allocator_may_return_null=1:halt_on_error=1)
   endif()
   add_test(NAME ${test_NAME} COMMAND ${program} ${test_COMMAND})
   set_tests_properties(${test_NAME} PROPERTIES
