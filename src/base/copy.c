@@ -93,10 +93,8 @@ void lc_unpack(const comm_buffer_t *to, size_t offset, const void *from, size_t 
     move_range(NULL, (char *)from, to, offset, bytes);
 }
 
-void lc_copy_buffer(const comm_buffer_t *to, const comm_buffer_t *from, size_t bytes)
+void lc_copy_strided_buffer(const comm_buffer_t *to, const comm_buffer_t *from, size_t bytes)
 {
-    if (!bytes)
-        return;
     if (lc_is_dense(to)) {
         lc_pack(to->base, from, 0, bytes);
     } else if (lc_is_dense(from)) {

@@ -4,6 +4,8 @@
 
 #include "base/peer_copy.h"
 
+#include <string.h>
+
 static inline bool lc_is_dense(const comm_buffer_t *buffer)
 {
     return buffer->count <= 1 || buffer->stride == (ptrdiff_t)buffer->block;
@@ -28,7 +30,15 @@ void lc_pack(void *to, const comm_buffer_t *from, size_t offset, size_t bytes);
 void lc_pack_for_peer(const lc_peer_copy_t *copy, void *to, const comm_buffer_t *from, size_t offset, size_t bytes);
 void lc_unpack(const comm_buffer_t *to, size_t offset, const void *from, size_t bytes);
 
-/* Copies the first `bytes` of one buffer into another of any shape. */
-void lc_copy_buffer(const comm_buffer_t *to, const comm_buffer_t *from, size_t bytes);
+/* Copies the first `bytes` of one buffer into another of any shape. The first of these needs `bytes` over 0. */
+void lc_copy_strided_buffer(const comm_buffer_t *to, const comm_buffer_t *from, size_t bytes);
+
+static inline void lc_copy_buffer(const comm_buffer_t *to, const comm_buffer_t *from, size_t bytes)
+{
+    if (bytes && lc_is_dense(to) && lc_is_dense(from))
+        memcpy(to->base, from->base, bytes);
+    else if (bytes)
+        lc_copy_strided_buffer(to, from, bytes);
+}
 
 #endif

@@ -4,8 +4,6 @@
 
 #include <string.h>
 
-enum { MOST_UNMATCHED_BYTES = 8 << 20 };
-
 lc_unexpected_t *lc_find_unexpected(lc_peer_t *peer, lc_key_t key)
 {
     LC_LIST_EACH (node, &peer->unexpected)
@@ -33,12 +31,7 @@ void lc_unexpected_free(lc_family_t *family, lc_peer_t *peer, lc_unexpected_t *u
     lc_pool_give(&family->pool, unexpected, sizeof *unexpected + unexpected->stored);
 }
 
-bool lc_match_is_swamped(const lc_family_t *family, const lc_peer_t *peer)
-{
-    return peer->unexpected_bytes > MOST_UNMATCHED_BYTES && !family->progress.is_stalled;
-}
-
-static void receive_whole(lc_message_t *receive, const comm_buffer_t *data, size_t bytes)
+static inline void receive_whole(lc_message_t *receive, const comm_buffer_t *data, size_t bytes)
 {
     bool fits = lc_fits(receive, bytes);
     if (fits && data != &receive->buffer)
@@ -77,12 +70,6 @@ bool lc_match_unexpected(lc_message_t *receive)
         hand_over(receive, unexpected);
     }
     return true;
-}
-
-void lc_match_post(lc_message_t *receive)
-{
-    lc_list_append(&receive->peer->posted, &receive->link);
-    receive->peer->listeners[receive->path]++;
 }
 
 void lc_match_unpost(lc_message_t *receive)

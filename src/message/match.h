@@ -41,13 +41,21 @@ static inline bool lc_fits(lc_message_t *receive, size_t sent_bytes)
 /* Gives a started receive the oldest message that has arrived for it. False if there is none. */
 bool lc_match_unexpected(lc_message_t *receive);
 
-void lc_match_post(lc_message_t *receive);
+static inline void lc_match_post(lc_message_t *receive)
+{
+    lc_list_append(&receive->peer->posted, &receive->link);
+    receive->peer->listeners[receive->path]++;
+}
 
 /* Takes a receive out of `posted`, if it is there. */
 void lc_match_unpost(lc_message_t *receive);
 
 /* Whether so much has come from this peer unexpected that a path should leave further messages with their sender. */
-bool lc_match_is_swamped(const lc_family_t *family, const lc_peer_t *peer);
+static inline bool lc_match_is_swamped(const lc_family_t *family, const lc_peer_t *peer)
+{
+    enum { MOST_UNMATCHED_BYTES = 8 << 20 };
+    return peer->unexpected_bytes > MOST_UNMATCHED_BYTES && !family->progress.is_stalled;
+}
 
 /* The three below return false if memory ran out; the receives from that peer have then failed. */
 

@@ -42,11 +42,10 @@ void lc_message_displace(lc_message_t *message, const int *displacement, int ndi
         choose_path(message);
 }
 
-static inline void start(lc_message_t *message, comm_buffer_t buffer, uint64_t reference)
+void lc_message_launch(lc_message_t *message, uint64_t reference)
 {
     lc_family_t *family = message->comm->family;
-    message->buffer = buffer;
-    message->bytes = buffer.block * buffer.count;
+    message->bytes = message->buffer.block * message->buffer.count;
     message->moved = 0;
     message->reference = reference;
     message->status = COMM_OK;
@@ -70,16 +69,6 @@ static inline void start(lc_message_t *message, comm_buffer_t buffer, uint64_t r
     lc_list_append(&family->messages->started, &message->active_link);
     if (message->comm->progress_thread && lc_is_long(message))
         family->messages->task.in_background = true;
-}
-
-void lc_message_start(lc_message_t *message, comm_buffer_t buffer)
-{
-    start(message, buffer, 0);
-}
-
-void lc_message_send_reference(lc_message_t *message, comm_buffer_t buffer, uint64_t reference)
-{
-    start(message, buffer, reference);
 }
 
 int lc_message_wait(lc_message_t *message, const char *call)

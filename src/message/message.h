@@ -54,12 +54,23 @@ void lc_message_init(lc_message_t *message, comm_t *comm, unsigned flags, int ra
 /* `displacement` is the sender's, on both ends. */
 void lc_message_displace(lc_message_t *message, const int *displacement, int ndim);
 
+/* What the next two calls share, once they have set `buffer`. */
+void lc_message_launch(lc_message_t *message, uint64_t reference);
+
 /* The buffer may differ from start to start. A failure shows in lc_message_result. */
-void lc_message_start(lc_message_t *message, comm_buffer_t buffer);
+static inline void lc_message_start(lc_message_t *message, comm_buffer_t buffer)
+{
+    message->buffer = buffer;
+    lc_message_launch(message, 0);
+}
 
 /* Sends only the size of `buffer` and a nonzero `reference`, which tells the receiver where to fetch the bytes. The
  * matching receive completes with its buffer untouched and its `reference` set. Only for peers that share memory. */
-void lc_message_send_reference(lc_message_t *message, comm_buffer_t buffer, uint64_t reference);
+static inline void lc_message_send_reference(lc_message_t *message, comm_buffer_t buffer, uint64_t reference)
+{
+    message->buffer = buffer;
+    lc_message_launch(message, reference);
+}
 
 /* The answer can change within lc_progress and lc_wait_step, and within the start of any message. */
 static inline bool lc_message_done(const lc_message_t *message)

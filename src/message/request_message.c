@@ -9,9 +9,10 @@
 
 void lc_user_message_post(lc_user_message_t *self)
 {
-    lc_message_start(&self->message, self->defers_delivery
-                                         ? lc_defer_delivery(&self->message, self->buffer, &self->held)
-                                         : self->buffer);
+    if (self->defers_delivery)
+        lc_message_start(&self->message, lc_defer_delivery(&self->message, self->buffer, &self->held));
+    else
+        lc_message_start(&self->message, self->buffer);
 }
 
 static int start_message(comm_request_t *request)
