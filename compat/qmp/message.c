@@ -2,20 +2,21 @@
  *
  * A message is detached when it goes on without its handle. That happens if the program frees a started handle, and for
  * some large sends. A QMP receive may be longer than its send, and within a host latcomm can't accept such a message of
- * over COMM_SHM_MESSAGE_LIMIT bytes while the receiver sits in one of the program's own MPI calls, unless it is sent
- * from shared memory. So other such sends go from a copy. If one is still incomplete after a short wait, it is detached
- * and the program's wait returns. */
+ * over COMM_SHM_MESSAGE_LIMIT bytes while the receiver sits in one of the program's own MPI calls, unless shared memory
+ * can hold it. So such a send goes from a copy, which latcomm makes if the buffer is shared, and this file otherwise.
+ * If it is still incomplete after a short wait, it is detached and the program's wait returns. */
 #include "message.h"
 
 #include <stdlib.h>
 
 #define DETACH_AFTER (50 * LC_QMP_MILLISECOND)
+#define STUCK_AFTER (2000 * LC_QMP_MILLISECOND)
 
 enum { MOST_DETACHED_BYTES = 1 << 30 };
 
 static lc_qmp_message_t *owned; /* by handles */
 static lc_qmp_message_t *detached;
-static size_t detached_bytes; /* of their staging buffers */
+static size_t detached_bytes; /* of their copies */
 
 static void link_into(lc_qmp_message_t **list, lc_qmp_message_t *message)
 {
@@ -78,9 +79,9 @@ static __attribute__((noinline)) void stage_if_needed(const char *call, lc_qmp_m
         return;
     message->memory = memory;
     memory->users++;
-    message->may_detach = is_large && !comm_cuda_is_device_memory(message->base) &&
-                          (is_scattered || !message->base || !goes_through_shared_memory(message));
-    message->is_staged = is_scattered || message->may_detach;
+    message->may_detach = is_large && !comm_cuda_is_device_memory(message->base);
+    message->is_staged =
+        is_scattered || (message->may_detach && (!message->base || !goes_through_shared_memory(message)));
     if (!message->is_staged)
         return;
     lc_qmp_staging_expect(memory->bytes, true);
@@ -205,9 +206,9 @@ static bool is_done(const char *call, lc_qmp_message_t *message)
     return done;
 }
 
-static size_t staged_bytes(const lc_qmp_message_t *message)
+static size_t copied_bytes(const lc_qmp_message_t *message)
 {
-    return message->is_staged ? message->memory->bytes : 0;
+    return message->is_staged || message->may_detach ? message->memory->bytes : 0;
 }
 
 static void detach(const char *call, lc_qmp_message_t *message)
@@ -216,7 +217,7 @@ static void detach(const char *call, lc_qmp_message_t *message)
     if (!copy)
         lc_qmp_die(call, "out of memory");
     move_message(copy, message, &detached);
-    detached_bytes += staged_bytes(copy);
+    detached_bytes += copied_bytes(copy);
 }
 
 static void free_completed_detached(const char *call)
@@ -224,7 +225,7 @@ static void free_completed_detached(const char *call)
     for (lc_qmp_message_t *message = detached, *next = NULL; message; message = next) {
         next = message->next;
         if (is_done(call, message)) {
-            detached_bytes -= staged_bytes(message);
+            detached_bytes -= copied_bytes(message);
             release(message);
             free(message);
         }
@@ -247,14 +248,18 @@ static bool is_stalled(lc_qmp_message_t *message)
     return now - message->awaited_since >= DETACH_AFTER;
 }
 
+static bool lends_buffer(const lc_qmp_message_t *message)
+{
+    return message->is_send && !message->is_staged && goes_through_shared_memory(message);
+}
+
 /* The receiver may be reading a send from the program's buffer, which the program is likely to free next. Such a send
- * completes within moments even without its receiver, unless shared memory is full. */
+ * completes or is copied within moments even without its receiver, unless shared memory is full. */
 static __attribute__((noinline)) void free_started(const char *call, lc_qmp_message_t *message)
 {
     forget_buffer(call, message);
-    bool lends_buffer = message->is_send && !message->is_staged && goes_through_shared_memory(message);
     while (!is_done(call, message))
-        if (!lends_buffer || is_stalled(message)) {
+        if (!lends_buffer(message) || is_stalled(message)) {
             detach(call, message);
             return;
         }
@@ -290,7 +295,7 @@ void lc_qmp_message_start(const char *call, lc_qmp_message_t *message)
 
 static bool can_detach(const lc_qmp_message_t *message)
 {
-    return message->may_detach && detached_bytes + staged_bytes(message) <= MOST_DETACHED_BYTES;
+    return message->may_detach && detached_bytes + copied_bytes(message) <= MOST_DETACHED_BYTES;
 }
 
 bool lc_qmp_message_test(const char *call, lc_qmp_message_t *message)
@@ -299,16 +304,23 @@ bool lc_qmp_message_test(const char *call, lc_qmp_message_t *message)
         free_completed_detached(call);
     if (is_done(call, message))
         return true;
-    if (!can_detach(message) || !is_stalled(message))
+    if (!can_detach(message) || !is_stalled(message) || lends_buffer(message))
         return false;
+    forget_buffer(call, message);
     detach(call, message);
     declare_at(call, message, message->memory, message->base);
     return true;
 }
 
+/* A send that shared memory has no room even to announce is left to comm_wait, which sleeps and reports a hang. */
+static bool is_stuck(const lc_qmp_message_t *message)
+{
+    return message->awaited_since && lc_qmp_now() - message->awaited_since >= STUCK_AFTER && lends_buffer(message);
+}
+
 void lc_qmp_message_wait(const char *call, lc_qmp_message_t *message)
 {
-    while (can_detach(message) && !lc_qmp_message_test(call, message))
+    while (can_detach(message) && !lc_qmp_message_test(call, message) && !is_stuck(message))
         lc_qmp_let_others_in(0);
     if (!message->started)
         return;

@@ -29,7 +29,9 @@
  * With buffers from comm_memory_allocate, a message from 16 KiB to COMM_ONE_COPY_LIMIT is copied once, by whichever end
  * is in latcomm first. A send's buffer in that memory is enough, if the receiver waits at about the same time. So is a
  * receive's, if it is started before the send and, over COMM_SHM_MESSAGE_LIMIT, allows short messages. Otherwise the
- * message travels as above. */
+ * message travels as above, but a send in that memory is never given to the backend itself. If it has to take that
+ * route, it goes from a copy: comm_request_route says COMM_ROUTE_BACKEND from then until it is complete, and its buffer
+ * is no longer read, except by checking mode. */
 enum { COMM_SHM_MESSAGE_LIMIT = 4 << 20, COMM_ONE_COPY_LIMIT = 64 << 20 };
 
 /* A tag is any int from 0. `peer` may be this rank, which makes a copy, or COMM_NO_RANK, which moves nothing. Messages

@@ -97,6 +97,9 @@ void lc_compound_complete(lc_message_t *owner, const lc_message_t *part, int sta
 /* A contiguous staging buffer that the message keeps for its later starts. NULL means as for lc_message_extra. */
 char *lc_message_staging(lc_message_t *message, size_t bytes);
 
+/* Frees the staging buffer, if any, of a message that has its `extra`. */
+void lc_message_return_staging(lc_message_t *message);
+
 /* Leaks the staging buffer, because the backend may still be using it. */
 void lc_message_forsake_staging(lc_message_t *message);
 

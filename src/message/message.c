@@ -104,7 +104,7 @@ void lc_message_destroy(lc_message_t *message)
     if (extra->transfer)
         family->backend.slots.release(extra->transfer);
     free(extra->failure);
-    lc_pool_give(&family->pool, extra->staging, extra->staging_bytes);
+    lc_message_return_staging(message);
     lc_pool_give(&family->pool, extra, sizeof *extra);
     message->extra = NULL;
 }
@@ -129,14 +129,19 @@ char *lc_message_staging(lc_message_t *message, size_t bytes)
     if (!extra)
         return NULL;
     if (!extra->staging || extra->staging_bytes < bytes) {
-        lc_pool_t *pool = &message->comm->family->pool;
-        lc_pool_give(pool, extra->staging, extra->staging_bytes);
-        extra->staging = lc_pool_take(pool, bytes);
+        lc_message_return_staging(message);
+        extra->staging = lc_pool_take(&message->comm->family->pool, bytes);
         extra->staging_bytes = bytes;
         if (!extra->staging)
             lc_message_complete(message, COMM_ERR_MEMORY);
     }
     return extra->staging;
+}
+
+void lc_message_return_staging(lc_message_t *message)
+{
+    lc_pool_give(&message->comm->family->pool, message->extra->staging, message->extra->staging_bytes);
+    message->extra->staging = NULL;
 }
 
 void lc_message_forsake_staging(lc_message_t *message)

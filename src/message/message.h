@@ -24,7 +24,7 @@ enum {
     LC_UNCHECKED = 16,      /* part of a message that checking mode has already checked */
     LC_LIBRARY_BUFFER = 32, /* the buffer isn't the user's, and its owner leaks it if the backend won't let go */
     LC_OFFERED = 64,        /* a send whose receiver may copy it from its buffer: see path/rendezvous.h */
-    LC_RETRACTED = 128      /* a send that was offered in vain, and now goes through the ring */
+    LC_RETRACTED = 128      /* a send that was offered in vain, and now goes from a copy */
 };
 
 typedef struct lc_message {

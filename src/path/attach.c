@@ -29,6 +29,8 @@ static comm_route_t route(const lc_message_t *message, const comm_buffer_t *buff
     lc_path_t path = unchecked_path(message);
     if (path == LC_PATH_SELF)
         return (comm_route_t){COMM_ROUTE_SELF, message->flags & LC_LOOPBACK ? "the backend can't loop back" : ""};
+    if (lc_large_goes_from_copy(message))
+        return (comm_route_t){COMM_ROUTE_BACKEND, "its receiver was late, and shared memory is short of room"};
     if (path == LC_PATH_SHM &&
         (!lc_is_large(message->key, bytes) || (message->flags & LC_SEND && message->rank != message->comm->rank &&
                                                bytes <= COMM_ONE_COPY_LIMIT && lc_lies_in_own_slice(family, buffer))))

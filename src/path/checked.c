@@ -6,7 +6,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { REMEMBERED_KEYS = 64, PAYLOAD = 0, CHECKSUM = 1 };
+enum { REMEMBERED_KEYS = 64 };
 
 typedef struct {
     lc_key_t key;
@@ -46,7 +46,7 @@ static void check_receive(lc_message_t *message, uint32_t crc)
 static void await_parts(lc_message_t *message)
 {
     lc_message_extra_t *extra = message->extra;
-    const lc_message_t *payload = &extra->parts[PAYLOAD], *checksum = &extra->parts[CHECKSUM];
+    const lc_message_t *payload = &extra->parts[LC_PAYLOAD], *checksum = &extra->parts[LC_CHECKSUM];
     if (payload->active || checksum->active)
         return;
     message->sent_bytes = message->flags & LC_SEND ? message->bytes : payload->sent_bytes;
@@ -81,9 +81,9 @@ void lc_checked_start(lc_message_t *message)
                                           .crc = lc_buffer_crc(&message->buffer, message->bytes)};
     else
         extra->turn = ++checksums->expected;
-    lc_message_t *payload = lc_message_part(message, PAYLOAD, 0, 0);
+    lc_message_t *payload = lc_message_part(message, LC_PAYLOAD, 0, 0);
     payload->flags |= message->flags & LC_ALLOW_SHORT;
-    lc_message_start(lc_message_part(message, CHECKSUM, 0, LC_KEY_CHECKSUM),
+    lc_message_start(lc_message_part(message, LC_CHECKSUM, 0, LC_KEY_CHECKSUM),
                      comm_contiguous(&extra->checksum, sizeof extra->checksum));
     lc_message_start(payload, message->buffer);
     lc_compound_watch(message, await_parts);

@@ -16,6 +16,7 @@ static void await_body(lc_message_t *message)
     if (body->active)
         return;
     bool fits = message->flags & LC_SEND || lc_fits(message, message->sent_bytes);
+    lc_message_return_staging(message);
     lc_compound_complete(message, body, fits ? COMM_OK : COMM_ERR_LENGTH);
 }
 
@@ -33,12 +34,31 @@ bool lc_large_must_take_ring(const lc_message_t *send)
     return false;
 }
 
+/* A send that was offered goes from a copy. Its user, who was told that it takes shared memory, has made none. */
 void lc_large_send_body(lc_message_t *send)
 {
     if (!lc_message_extra(send))
         return;
-    lc_message_start(body_of(send), send->buffer);
+    lc_message_t *body = body_of(send);
+    comm_buffer_t buffer = send->buffer;
+    body->flags &= (uint8_t)~LC_LIBRARY_BUFFER;
+    if (send->flags & LC_RETRACTED) {
+        buffer = comm_contiguous(lc_message_staging(send, send->bytes), send->bytes);
+        if (!buffer.base)
+            return;
+        lc_pack(buffer.base, &send->buffer, 0, send->bytes);
+        body->flags |= LC_LIBRARY_BUFFER;
+    }
+    body->flags |= send->flags & LC_LIBRARY_BUFFER;
+    lc_message_start(body, buffer);
     lc_compound_watch(send, await_body);
+}
+
+bool lc_large_goes_from_copy(const lc_message_t *send)
+{
+    if (send->active && send->path == LC_PATH_CHECKED)
+        return lc_large_goes_from_copy(&send->extra->parts[LC_PAYLOAD]);
+    return send->active && send->path == LC_PATH_SHM && send->extra && send->extra->staging;
 }
 
 /* Posts the body's receive before the size has come, so that the backend can finish it alone. That is safe only if no

@@ -44,6 +44,7 @@ static inline bool lc_is_large(lc_key_t key, size_t bytes)
 bool lc_large_must_take_ring(const lc_message_t *send);
 
 void lc_large_send_body(lc_message_t *send);
+bool lc_large_goes_from_copy(const lc_message_t *send);
 void lc_large_expect_body(lc_message_t *receive);
 void lc_large_body_follows(lc_message_t *receive, size_t bytes);
 void lc_large_no_body_follows(lc_message_t *receive);
@@ -98,6 +99,8 @@ bool lc_envelopes_unsent(const lc_family_t *family);
 lc_peer_t *lc_connection_peer(const lc_list_t *node); /* of a node in the list of connections */
 void lc_connection_break(lc_family_t *family, lc_peer_t *peer, int status);
 void lc_connection_destroy(lc_family_t *family, lc_peer_t *peer);
+
+enum { LC_PAYLOAD, LC_CHECKSUM }; /* the parts of a checked message */
 
 void lc_checked_start(lc_message_t *message);
 

@@ -6,7 +6,8 @@
  * its start, but can't wait for one, since its receiver could then not finish alone.
  *
  * If neither end can copy for about as long as the copy would take, the sender retracts its offers and sends them
- * through the ring. A send therefore needs its receiver no more than any other in shared memory. */
+ * through the ring, or through the backend if they would fill too much of it. A send therefore needs its receiver no
+ * more than any other in shared memory. */
 #ifndef LC_RENDEZVOUS_H
 #define LC_RENDEZVOUS_H
 

@@ -80,7 +80,7 @@ static __attribute__((noinline)) bool push(lc_family_t *family, lc_message_t *se
         if (lc_find_message(&peer->rendezvous.offered, send->key) && lc_offers_retract(family, peer))
             return true;
         announces = send->reference || (lc_is_large(send->key, send->bytes) && !lc_large_must_take_ring(send) &&
-                                        !(is_retracted && lc_ring_pair_has_room(ring, pool, send->bytes)));
+                                        !(is_retracted && lc_ring_pair_is_roomy(ring, pool, send->bytes)));
     }
     for (bool more = !announces;;) {
         if (announces) {
@@ -258,6 +258,8 @@ void lc_shm_withdraw(lc_message_t *message)
     if (message->flags & LC_OFFERED)
         retract_offers(message->comm->family, peer);
     if (message->flags & LC_SEND) {
+        if (lc_large_goes_from_copy(message))
+            lc_message_forsake_staging(message);
         message->flags &= ~LC_OFFERED;
         lc_list_remove(&message->link);
     } else {

@@ -141,12 +141,22 @@ static void refresh_all(lc_bounce_pool_t *pool)
             lc_ring_pair_refresh(pair, pool);
 }
 
-bool lc_ring_pair_has_room(lc_ring_pair_t *pair, lc_bounce_pool_t *pool, size_t bytes)
+static bool fits_in_part(lc_ring_pair_t *pair, lc_bounce_pool_t *pool, size_t bytes, unsigned parts)
 {
     refresh_all(pool);
     lc_ring_pair_refresh(pair, pool);
-    return pool->bytes_in_flight + bytes <= LC_BOUNCE_BUDGET &&
-           pair->sent - pair->acknowledged + (bytes - 1) / LC_LARGEST_BLOCK <= pair->mask;
+    return pool->bytes_in_flight + bytes <= LC_BOUNCE_BUDGET / parts &&
+           pair->sent - pair->acknowledged + (bytes - 1) / LC_LARGEST_BLOCK <= pair->mask / parts;
+}
+
+bool lc_ring_pair_has_room(lc_ring_pair_t *pair, lc_bounce_pool_t *pool, size_t bytes)
+{
+    return fits_in_part(pair, pool, bytes, 1);
+}
+
+bool lc_ring_pair_is_roomy(lc_ring_pair_t *pair, lc_bounce_pool_t *pool, size_t bytes)
+{
+    return fits_in_part(pair, pool, bytes, 4);
 }
 
 static lc_bounce_block_t *take_idle(lc_bounce_pool_t *pool, int size_class)

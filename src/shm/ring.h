@@ -117,6 +117,9 @@ static inline lc_cell_t *lc_ring_pair_vacant(lc_ring_pair_t *pair, lc_bounce_poo
 /* Whether the ring has the cells, and the pool the budget, for a message of this size. */
 bool lc_ring_pair_has_room(lc_ring_pair_t *pair, lc_bounce_pool_t *pool, size_t bytes);
 
+/* Whether three quarters of both would stay free for other messages. */
+bool lc_ring_pair_is_roomy(lc_ring_pair_t *pair, lc_bounce_pool_t *pool, size_t bytes);
+
 /* A block for the next cell, of `bytes` (at most LC_LARGEST_BLOCK), or NULL if none can be had now. */
 char *lc_ring_pair_stage(lc_ring_pair_t *pair, lc_bounce_pool_t *pool, size_t bytes);
 

@@ -181,3 +181,34 @@ CONFORMANCE(one_copy, a_large_private_message_does_not_land_in_a_shared_ones_rec
         give_back(comm, buffers[i].base, is_sender && i == 0);
     }
 }
+
+CONFORMANCE(one_copy, a_send_too_large_to_keep_for_a_late_receiver_goes_from_a_copy, .ranks = 2)
+{
+    enum { LARGE = 17 << 20 };
+    bool is_sender = comm_rank(comm) == 0;
+    comm_buffer_t buffer = comm_contiguous(buffer_of(comm, LARGE + GAP, is_sender), LARGE);
+    comm_request_t *request = NULL;
+    if (is_sender) {
+        write_seeded(comm, &buffer, 5);
+        request = declared_send(comm, buffer, 1, 0);
+        comm_route_t route;
+        OK(comm_request_route(request, &route));
+        bool is_offered = route.kind == COMM_ROUTE_SHM, done = false;
+        OK(comm_start(request));
+        while (route.kind == COMM_ROUTE_SHM && !done) {
+            OK(comm_test(request, &done));
+            OK(comm_request_route(request, &route));
+        }
+        if (is_offered) {
+            OK(comm_request_skip_buffer_check(request));
+            memset(buffer.base, 0, LARGE);
+        }
+    }
+    await_all_ranks(comm);
+    if (!is_sender)
+        request = started_recv(comm, buffer, 0, 0);
+    finish_request(comm, request);
+    if (!is_sender)
+        check_received(comm, &buffer, 5);
+    give_back(comm, buffer.base, is_sender);
+}

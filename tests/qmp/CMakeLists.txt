@@ -69,6 +69,8 @@ endif()
 if(COMM_LAUNCHER)
   comm_add_test(NAME qmp/latcomm/split_threads_mixed RANKS 3 COMMAND qmp_cases threads_split_in_any_order
     ENVIRONMENT QMP_CASES_THREADED=1 COMM_RANKS_PER_HOST=2)
+  comm_add_test(NAME qmp/latcomm/outrun_checked RANKS 2 COMMAND qmp_cases shared_sends_outrun_a_receiver_in_mpi
+    ENVIRONMENT COMM_VERIFY=1)
   comm_add_test(NAME qmp/latcomm/backend RANKS 2 COMMAND qmp_cases ENVIRONMENT COMM_QMP_PLAIN=1)
   comm_add_test(NAME qmp/latcomm/threaded RANKS 2 COMMAND qmp_cases ENVIRONMENT QMP_CASES_THREADED=1)
   comm_add_test(NAME qmp/latcomm/mixed RANKS 3 COMMAND qmp_cases ENVIRONMENT COMM_RANKS_PER_HOST=2)

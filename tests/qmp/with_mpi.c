@@ -76,6 +76,48 @@ CASE(progress_during_mpi_calls, ANY_QMP)
         }
 }
 
+/* Together the sends are more than shared memory may hold. The sender overwrites each as soon as its wait returns. */
+CASE(shared_sends_outrun_a_receiver_in_mpi, ANY_QMP)
+{
+    enum { COUNT = 4, LARGE = 24 << 20, SMALL = 100000 };
+    QMP_mem_t *blocks[COUNT];
+    unsigned char *data[COUNT];
+    QMP_msgmem_t memory[COUNT];
+    QMP_msghandle_t handles[COUNT];
+    int count = nodes > 1 && node < 2 ? COUNT : 0;
+    for (int i = 0; i < count; i++) {
+        size_t bytes = i < COUNT - 1 ? LARGE : SMALL;
+        data[i] = patterned(bytes, node ? 99 : i);
+        if (node == 0) {
+            blocks[i] = QMP_allocate_memory(bytes);
+            memcpy(QMP_get_memory_pointer(blocks[i]), data[i], bytes);
+        }
+        memory[i] = QMP_declare_msgmem(node ? data[i] : QMP_get_memory_pointer(blocks[i]), bytes);
+        handles[i] = node ? QMP_declare_receive_from(memory[i], 0, 0) : QMP_declare_send_to(memory[i], 1, 0);
+        if (node == 1)
+            OK(QMP_start(handles[i]));
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+    for (int i = 0; i < count && node == 0; i++) {
+        OK(QMP_start(handles[i]));
+        OK(QMP_wait(handles[i]));
+        memset(QMP_get_memory_pointer(blocks[i]), 0, i < COUNT - 1 ? LARGE : SMALL);
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+    for (int i = 0; i < count && node == 1; i++) {
+        OK(QMP_wait(handles[i]));
+        CHECK(has_pattern(data[i], i < COUNT - 1 ? LARGE : SMALL, i));
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+    for (int i = 0; i < count; i++) {
+        QMP_free_msghandle(handles[i]);
+        QMP_free_msgmem(memory[i]);
+        if (node == 0)
+            QMP_free_memory(blocks[i]);
+        free(data[i]);
+    }
+}
+
 /* Node 1 reaches QMP's barrier only once node 0's own MPI receive has moved, so that barrier must poll MPI. */
 CASE(mpi_moves_during_qmp_waits, ANY_QMP)
 {
