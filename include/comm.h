@@ -1,6 +1,6 @@
-/* latcomm: halo exchange and global sums for lattice codes. Include this header alone; it is valid C11 and C++17.
- * The parts below are the reference, and comm/base.h states the conventions that hold in all of them. comm.hpp adds
- * owners and exceptions for C++. */
+/* latcomm: halo exchange and global sums for lattice codes. Include this header alone; it is valid C11 and C++17. The
+ * parts below are the reference, and comm/base.h states the conventions that hold in all of them. comm.hpp adds RAII
+ * classes and exceptions for C++. docs/architecture.md has a glossary. */
 #ifndef COMM_H
 #define COMM_H
 

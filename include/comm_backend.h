@@ -1,7 +1,8 @@
 /* The vtable under comm.h, for the built-in backends and for a user's own (comm_options_t.backend).
  *
  * A backend moves contiguous bytes between ranks. Checks, strides, chunking, matching beyond its tags, self-sends and
- * timeouts are done above it. Only open, close and split may block. A slot returns COMM_OK or comm_fail().
+ * timeouts are done above it. Only open, close and split may block. The vtable's functions are called slots, and a
+ * slot's status is COMM_OK or the result of comm_fail().
  *
  * The vtable and its name must outlive the families that use it. Slots that a later version adds are optional, and are
  * taken as NULL in a vtable whose `size` ends before them. Leave each `reserved` zero. */
@@ -18,16 +19,17 @@ typedef void comm_transfer_t;
 typedef struct {
     int *argc; /* may be NULL */
     char ***argv;
-    const void *native; /* a communicator of the host's to adopt, or NULL for all ranks */
+    const void *native; /* a communicator of the program's to adopt, or NULL for all ranks */
     bool multithreaded;
-    void *shared;   /* thread ranks: what `prepare` made, */
-    int rank, size; /* and this thread's place */
+    void *shared;   /* where ranks are threads: what `prepare` made */
+    int rank, size; /* where ranks are threads: this thread's rank, and their number */
     uint64_t reserved[4];
 } comm_backend_open_t;
 
-/* Tags. Tag 0 carries latcomm's envelopes: its receives are never shorter than their messages, and latcomm itself keeps
- * a sender from running far ahead. Tags 1 to COMM_BACKEND_LAST_OWN_TAG are never used by latcomm, so a backend may use
- * them for messages of its own. A backend with fewer than COMM_BACKEND_FEWEST_TAGS is used with tag 0 alone. */
+/* Tags. Tag 0 carries envelopes, which are the messages that latcomm matches itself. Its receives are never shorter
+ * than their messages, and latcomm itself keeps a sender from running far ahead. Tags 1 to COMM_BACKEND_LAST_OWN_TAG
+ * are never used by latcomm, so a backend may use them for messages of its own. A backend with fewer than
+ * COMM_BACKEND_FEWEST_TAGS is used with tag 0 alone. */
 enum { COMM_BACKEND_LAST_OWN_TAG = 3, COMM_BACKEND_FEWEST_TAGS = 32768 };
 
 /* Which threads may call a backend. */
@@ -41,15 +43,15 @@ typedef enum {
 typedef struct {
     int rank, size;
     size_t largest_message; /* at least 256; SIZE_MAX if there is no limit */
-    /* Tags 0 to tags - 1 are matched apart. With 32,768 or more and no largest message, receives are posted directly,
-     * and `test` must report lengths and `cancel` exist. Any other backend is used with tag 0 alone, and is never given
-     * a receive shorter than its message. */
+    /* The backend tells tags 0 to tags - 1 apart. With 32,768 or more and no largest message, latcomm leaves matching
+     * to it. Then `test` must report lengths, and `cancel` must exist. Any other backend is used with tag 0 alone, and
+     * is never given a receive shorter than its message. */
     int tags;
     bool splits_alone; /* `split` involves the members only */
     bool cannot_send_to_self;
     bool device_pointers; /* `start` is known to take CUDA device memory */
     comm_backend_threads_t threads;
-    bool guards_receives; /* so a receive must be in host memory, unless `trust_sizes` was called for it */
+    bool guards_receives; /* it guards against overruns, so a receive needs host memory or `trust_sizes` */
     uint64_t reserved[3];
 } comm_backend_limits_t;
 
@@ -89,8 +91,9 @@ typedef enum {
     COMM_BACKEND_XOR
 } comm_backend_op_t;
 
-/* A collective whose result can't vary. Sizes and offsets are in bytes, and all fit an int. `send` and `recv` don't
- * overlap, except that send == NULL means in place for an allreduce or an allgather. All stays valid until done. */
+/* A collective whose result doesn't depend on the backend's algorithm. Sizes and offsets are in bytes, and all fit an
+ * int. `send` and `recv` don't overlap, except that send == NULL means in place for an allreduce or an allgather. The
+ * struct and its arrays stay valid until the collective is done. */
 typedef struct {
     comm_backend_collective_kind_t kind;
     const void *send;
@@ -135,16 +138,19 @@ struct comm_backend {
     /* Withdraws a started receive. False if a message had already matched it, which `test` then reports at once. */
     bool (*cancel)(comm_transfer_t *transfer);
 
-    /* Promises that no message is ever longer than this receive, which may then go without guards. */
+    /* Promises that no message is ever longer than this receive, so the backend needn't guard its buffer against an
+     * overrun. */
     void (*trust_sizes)(comm_transfer_t *transfer);
 
     /* Lets the application's own traffic advance while latcomm waits on another route. */
     void (*poke)(comm_channel_t *channel);
 
-    /* Starts a collective, which is then tested and released. All ranks start theirs in the same order. */
+    /* Starts a collective. Its transfer is then passed to `test` and `release`, as a message's is. All ranks start
+     * theirs in the same order. */
     int (*collective)(comm_channel_t *channel, const comm_backend_collective_t *what, comm_transfer_t **transfer);
 
-    /* For the watchdog: the oldest message from `peer` that no receive has matched. False if there is none. */
+    /* For the report of a long wait: describes the oldest message from `peer` that no receive has matched. False if
+     * there is none. */
     bool (*probe)(comm_channel_t *channel, int peer, int *tag, size_t *bytes);
 
     /* As `start`, for a send that would otherwise be packed first. It is used only within a host: between hosts a

@@ -1,13 +1,14 @@
 /* GPUs: which one each rank has, and exchanges, messages and sums in the order of a stream. docs/cuda.md is the guide.
  *
  * The calls in comm.h take device and managed pointers as they are, without this header. Such a call follows the work
- * that was queued on the legacy default stream, as cudaMemcpy does, and its wait returns with the data in place.
+ * that was queued on the legacy default stream, as cudaMemcpy does, and when its wait returns, the data has arrived.
  *
  * Failures on the GPU. A kernel that waits for another rank gives up after the timeout, or after ten minutes if none is
  * set, and within a second if that rank has ended. CUDA knows nothing of this, so cudaStreamSynchronize succeeds. Every
  * later start, wait or test of that plan or sum fails, and it can only be freed. Until it is, the rank's results may
  * come from stale data, so these fail too: comm_cuda_synchronize, comm_cuda_exact_collect, the start of any sum on the
- * GPU, and any call that waits for a copy of device memory. The free returns the failure if no other call has.
+ * GPU, and any call that waits for a copy of device memory. Freeing the plan or sum returns the failure if no other
+ * call has.
  *
  * NCCL. With COMM_NCCL=1, plans and the sums declared here use NCCL wherever kernels can't write to the peer. All ranks
  * must then make and start those plans and sums in one order, and capture and replay them alike. Checking mode reports
@@ -42,8 +43,8 @@ COMM_API bool comm_cuda_is_device_memory(const void *pointer);
 
 /* Describes the GPU of any rank. When a family starts, a rank keeps the device that its thread has already used or
  * chosen. Otherwise a host's ranks are spread evenly over the visible devices. A rank that is bound to cores gets a
- * device near them, and any other gets number comm_host_rank modulo their count. That device becomes the current
- * one. */
+ * device near them, and any other gets the device numbered comm_host_rank modulo the number of devices. That device
+ * becomes the current one. */
 COMM_API int comm_cuda_device(const comm_t *comm, int rank, comm_cuda_device_t *device);
 
 /* Collective over the family's first communicator. Moves this rank to another device, and makes that current. It is
@@ -75,8 +76,9 @@ COMM_API bool comm_cuda_halo_can_capture(const comm_halo_t *halo, const char **r
  * leaves the legacy default stream alone. A start never waits for the GPU. Work that is queued after the wait sees what
  * was received, and may overwrite what was sent. A message's buffer may also be pinned host memory that kernels use.
  *
- * The host passes a message on once the stream has reached its start, and does so only within latcomm's waits and
- * tests. So the wait for a message blocks until both ends' streams have got that far. Refused while it is started. */
+ * The CPU passes a message on once the stream has finished the work queued before its start, and does so only within
+ * latcomm's waits and tests. So the wait for a message blocks until both ends' streams have got that far. Refused while
+ * it is started. */
 COMM_API int comm_cuda_request_set_stream(comm_request_t *request, comm_stream_t stream);
 
 /* As comm_cuda_halo_can_capture. Sums can be captured unless they are staged, and messages never. */
@@ -85,8 +87,8 @@ COMM_API bool comm_cuda_request_can_capture(const comm_request_t *request, const
 /* Collective. An allreduce from device memory into device memory, ordered by `stream`, with the bits that
  * comm_allreduce gives. `send` and `recv` are equal or don't overlap. The start queues the sending and the wait queues
  * the combining, and the host waits for neither on the device, IPC and NCCL routes. comm_request_route names the route.
- * It is staged through the host for 8-bit and 16-bit integers, locations, products of complex numbers, and where all
- * ranks' arrays together exceed 64 MiB. */
+ * It is staged through the host for 8-bit and 16-bit integers, the location operators, products of complex numbers, and
+ * where all ranks' arrays together exceed 64 MiB. */
 COMM_API int comm_cuda_declare_allreduce(comm_t *comm, const void *send, void *recv, size_t count, comm_type_t type,
                                          comm_op_t op, comm_stream_t stream, comm_request_t **request);
 

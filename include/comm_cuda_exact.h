@@ -20,7 +20,8 @@ typedef struct comm_cuda_exact comm_cuda_exact_t;
 /* As comm_exact_add_array, comm_exact_add_dot and comm_exact_add_dot_imag. A norm is the dot of x with itself. */
 typedef enum { COMM_TERMS_ARRAY, COMM_TERMS_DOT, COMM_TERMS_DOT_IMAG } comm_terms_t;
 
-/* An adder on this rank's GPU, which works on `stream`; NULL is the legacy default stream. */
+/* Makes an adder, which is an exact accumulator on this rank's GPU. It works on `stream`; NULL is the legacy default
+ * stream. */
 COMM_API int comm_cuda_exact_create(comm_t *comm, comm_stream_t stream, comm_cuda_exact_t **adder);
 
 /* Refused while a request uses the adder. */

@@ -30,7 +30,7 @@
 #include "comm/device_ptx.cuh"
 #endif
 
-/* Private, down to the struct form. */
+/* Everything from here to comm_device_ghosts is private. */
 
 typedef struct {
     int scope;

@@ -3,9 +3,9 @@
  *
  * latcomm leaves the program's error handlers alone, with one exception. MPICH before 4.1, and an MPI derived from it,
  * reports a message that is too long for its receive to the handler of MPI_COMM_WORLD, which is normally fatal. So
- * while such a receive or a collective of MPI's is pending, latcomm sets that handler to MPI_ERRORS_RETURN around its
- * one test of each communicator in a round of progress, and then restores it. Another thread's MPI error in that moment
- * is returned instead of handled, and a handler that it sets in that moment is lost. Halo plans never cause this. */
+ * while such a receive or a collective of MPI's is pending, latcomm sets that handler to MPI_ERRORS_RETURN just around
+ * each of its calls that test MPI requests, and then restores it. Another thread's MPI error in that moment is returned
+ * instead of handled, and a handler that it sets in that moment is lost. Halo plans never cause this. */
 #ifndef COMM_MPI_H
 #define COMM_MPI_H
 
@@ -13,8 +13,8 @@
 
 #include <mpi.h>
 
-/* Collective over `native`, and over no other ranks. latcomm works on a duplicate, so its traffic never meets the
- * host's. End it with comm_finalize, which leaves MPI running. */
+/* Collective over `native`, and over no other ranks. latcomm works on a duplicate, so its messages never meet the
+ * program's own. End it with comm_finalize, which leaves MPI running. */
 COMM_API int comm_mpi_adopt(MPI_Comm native, const comm_options_t *options, comm_t **comm);
 
 /* Collective. A new MPI communicator with the ranks of `comm` in their order. The caller frees it. */

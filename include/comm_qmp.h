@@ -6,15 +6,15 @@
 
 #include <qmp.h>
 
-/* Collective over `native`, and over no other ranks. latcomm works on a split of it, so its traffic never meets the
- * host's. End it with comm_finalize, which leaves QMP running. */
+/* Collective over `native`, and over no other ranks. latcomm works on a split of it, so its messages never meet the
+ * program's own. End it with comm_finalize, which leaves QMP running. */
 COMM_API int comm_qmp_adopt(QMP_comm_t native, const comm_options_t *options, comm_t **comm);
 
 /* Collective. A new QMP communicator with the ranks of `comm` in their order. The caller frees it. QMP can't make one
  * for a team. */
 COMM_API int comm_qmp_export(comm_t *comm, QMP_comm_t *native);
 
-/* Collective. A grid with the extents and numbering of the topology that the host declared on `native`, which has
+/* Collective. A grid with the extents and numbering of the topology that the program declared on `native`, which has
  * the ranks of `comm` in their order. */
 COMM_API int comm_qmp_adopt_topology(comm_t *comm, QMP_comm_t native, comm_grid_t **grid);
 

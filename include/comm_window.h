@@ -12,7 +12,7 @@ typedef struct comm_window comm_window_t;
 
 typedef struct {
     size_t size;
-    size_t ghost_bytes; /* that peers may write on this rank, zero at first; ranks may differ */
+    size_t ghost_bytes; /* this rank's memory that peers may write, zero at first; ranks may differ */
     int slots;          /* signal slots for each peer, and barrier slots; the same on all ranks; default 1 */
     double timeout;     /* seconds that a wait or barrier in a kernel lasts at most, up to 1e9; default 10 */
 } comm_window_options_t;
@@ -27,10 +27,10 @@ COMM_API int comm_window_create(comm_t *team, const comm_window_options_t *optio
 /* This rank's kernels that use the window must have ended. Its memory stays until the peers have freed theirs. */
 COMM_API int comm_window_free(comm_window_t *window);
 
-/* For the struct form: the value to pass to a kernel. */
+/* Gives the struct to pass by value to a kernel that uses the comm_device_* calls. */
 COMM_API int comm_window_device(const comm_window_t *window, comm_device_window_t *device);
 
-/* For the scalar form: a device pointer to pass to a kernel. */
+/* Returns the device pointer to pass to a kernel that uses the comm_scalar_* calls. */
 COMM_API const void *comm_window_handle(const comm_window_t *window);
 
 /* This rank's ghosts, in device memory and aligned to 256 bytes. */

@@ -16,7 +16,7 @@
  *             may use. Different families may be used from different threads at once: see comm_clone. To let
  *             several threads share one call's copying, see threads.h.
  * Inline.     The library also exports each inline function, for other languages.
- * Names       that start with lc_ or LC_ are private. docs/compatibility.md says what later versions keep. */
+ * Names.      Those that start with lc_ or LC_ are private. docs/compatibility.md says what later versions keep. */
 #ifndef COMM_BASE_H
 #define COMM_BASE_H
 
@@ -34,7 +34,7 @@
 #define COMM_VERSION_MINOR 2
 #define COMM_VERSION_PATCH 0
 
-/* Of these headers, for #if: 1.2.3 is 10203. */
+/* The version of these headers, for use in #if: 1.2.3 is 10203. */
 #define COMM_VERSION (COMM_VERSION_MAJOR * 10000 + COMM_VERSION_MINOR * 100 + COMM_VERSION_PATCH)
 
 /* The COMM_VERSION of the library that is running. */
@@ -73,11 +73,11 @@ typedef enum {
  * thread's next failure. */
 COMM_API const char *comm_error(void);
 
-/* Sets that sentence, as printf would, and returns `status`: for a backend's slots, and for a failure of your own in
- * the function that comm_run calls. */
+/* Sets that sentence, as printf would, and returns `status`: for the functions of a backend, and for a failure of your
+ * own in the function that comm_run calls. */
 COMM_API __attribute__((format(printf, 2, 3))) int comm_fail(int status, const char *format, ...);
 
-/* The same with the sentence as it stands, for languages that can't call a variadic function. */
+/* The same without formatting, for languages that can't call a variadic function. */
 COMM_API int comm_fail_text(int status, const char *text);
 
 /* Returns a call's status from the enclosing function, unless it is COMM_OK. */
@@ -115,8 +115,8 @@ typedef enum {
     /* For device memory: */
     COMM_ROUTE_DEVICE,    /* a kernel writes to the GPU of a rank in this process */
     COMM_ROUTE_IPC,       /* or of another process on this host, through CUDA IPC */
-    COMM_ROUTE_GPU_AWARE, /* the backend takes it as it is */
-    COMM_ROUTE_STAGED,    /* through pinned host memory, and then one of the host's routes */
+    COMM_ROUTE_GPU_AWARE, /* a GPU-aware MPI gets the device pointer */
+    COMM_ROUTE_STAGED,    /* through pinned host memory, and then shm or the backend */
     COMM_ROUTE_NCCL       /* NCCL, where it was asked for */
 } comm_route_kind_t;
 

@@ -22,7 +22,8 @@
  * (COMM_VERIFY=1), ranks whose calls differ in any other way all get COMM_ERR_MISMATCH. After any other failure of a
  * blocking collective, a timeout included, the ranks are out of step, and the communicator's later collectives return
  * COMM_ERR_STATE. MPI can't take back a message or a collective that is under way, so after such a failure on MPI, keep
- * long buffers allocated until the job ends. An allreduce of up to 512 bytes never lends its buffers to the backend. */
+ * long buffers allocated until the job ends. An allreduce of up to 512 bytes is exempt, since the backend gets only a
+ * copy of its buffers. */
 #ifndef COMM_COLLECTIVE_H
 #define COMM_COLLECTIVE_H
 
@@ -49,7 +50,7 @@ typedef enum {
     COMM_PRODUCT, /* likewise */
     COMM_MIN,     /* not complex; NaN if any rank has one, and -0 is less than +0 */
     COMM_MAX,
-    COMM_MIN_LOCATION, /* as those, on elements of comm_located_t; of equal values, the lowest location wins */
+    COMM_MIN_LOCATION, /* as COMM_MIN, on elements of comm_located_t; of equal values, the lowest location wins */
     COMM_MAX_LOCATION,
     COMM_AND, /* bitwise, on integers */
     COMM_OR,

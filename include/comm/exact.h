@@ -14,8 +14,8 @@
  * Products.       Each is rounded once, to double, and is then a term. So products of floats are exact.
  * Complex arrays. Pass n complex numbers as 2n reals: norm2 is then the squared norm, and dot the real part of
  *                 conj(x)·y. dot_imag gives the imaginary part.
- * Threads.        Only the two reductions involve a communicator. Threads may fill an accumulator each, and merge them.
- * Arrays          need the alignment of their elements only, and may be NULL if `count` is 0. They may be in device
+ * Threads.        Only the two allreduces involve a communicator. Threads may fill an accumulator each, and merge them.
+ * Arrays.         They need only their elements' alignment, and may be NULL if `count` is 0. They may be in device
  *                 memory, with the same result: see comm_cuda_exact.h. Accumulators are in host memory. */
 #ifndef COMM_EXACT_H
 #define COMM_EXACT_H

@@ -25,16 +25,16 @@ typedef struct {
     int (*rank_of)(const int *coords, void *arg); /* the user's map, instead of `order`; called during creation only */
     void *rank_of_arg;
     /* These limit the choice of dims, and need `lattice`. */
-    int multiple[COMM_MAX_DIMS]; /* every rank's extent is a multiple of this; above 1, they are then all equal */
-    bool even;                   /* all blocks are equal */
+    int multiple[COMM_MAX_DIMS]; /* each rank's extent is a multiple of this; if over 1, all those extents are equal */
+    bool even;                   /* all ranks have the same extents */
     bool unused[7];              /* leave them 0 */
 } comm_grid_options_t;
 
 #define COMM_GRID(...) ((comm_grid_options_t){.size = sizeof(comm_grid_options_t), __VA_ARGS__})
 
-/* Collective. The options, and the user's map, must be the same on all ranks. Extents left 0 are the first of
- * comm_placement_list. Hosts affect the choice only under COMM_BY_HOST. Without `lattice`, it is made as for a large
- * hypercube. */
+/* Collective. The options, and the user's map, must be the same on all ranks. Extents left 0 are those of the best grid
+ * that comm_placement_list gives. Hosts affect the choice only under COMM_BY_HOST. Without `lattice`, they are chosen
+ * as for a large hypercube. */
 COMM_API int comm_grid_create(comm_t *comm, const comm_grid_options_t *options, comm_grid_t **grid);
 
 /* Collective. Cuts the grid into parts[d] equal pieces along each dimension d. If those have extent e, the rank at

@@ -38,7 +38,7 @@ enum {
     COMM_MAX_FIELDS = 4096,
     COMM_MAX_DEPTH = 4096,
     COMM_MAX_SIMD_LANES = 4096,
-    COMM_MAX_BOXES = 1 << 20 /* on a rank: its ghosts are cut into boxes with one owner each, for each field */
+    COMM_MAX_BOXES = 1 << 20 /* on a rank; each field's ghosts are cut into boxes that have one owner each */
 };
 
 #define COMM_FACE(dim, side) (1U << (2 * (dim) + ((side) > 0)))
@@ -66,8 +66,9 @@ typedef enum {
     COMM_ONE_PARITY /* only the half that the plan's `parity` names */
 } comm_storage_t;
 
-/* How one field lies in memory. Strides are in bytes, may be negative, and may differ between ranks. The axes are, from
- * the innermost: x, y, z, ..., components, parity halves, batch. A stride that is left 0 spans all the axes before it.
+/* How one field lies in memory. Strides are in bytes, may be negative, and may differ between ranks. An array's axes
+ * are, from the innermost: x, y, z, ..., components, parity halves, batch. A stride that is left 0 is the size of all
+ * the axes before it, which makes the array dense.
  *
  * With `simd` or `simd_run`, the array holds vectors of sites, one site in each SIMD lane. Its axes are then: lanes,
  * components, x, y, z, ..., parity halves, batch. `storage`, `stride` and `places` count vectors, and so do the
@@ -90,10 +91,11 @@ typedef struct {
      * Each virtual node has ghosts of its own, so a ghost vector also holds those of this rank's sites that it needs.
      */
     int simd[COMM_MAX_DIMS];
-    int simd_run;    /* in place of simd[0]: so many neighbours along x share a vector; of one parity if so stored */
+    int simd_run;    /* instead of simd[0]: so many x neighbours, of one parity if so stored, share a vector */
     int place_count; /* the array's length in places; default: the highest in `places`, plus 1 */
-    /* Site i of the array, counted with x fastest and with any border, lies at places[i] * stride[0]. An entry that the
-     * plan doesn't need may be negative. `storage` then only orders separate ghosts. The table is copied. */
+    /* A table that gives any order of sites. Site i of the array, counted with x fastest and with any border, lies at
+     * places[i] * stride[0]. An entry that the plan doesn't need may be negative. With a table, `storage` applies only
+     * to ghosts that lie outside the array. The table is copied. */
     const int *places;
 } comm_field_t;
 
@@ -109,10 +111,10 @@ typedef struct {
 } comm_boundary_t;
 
 typedef enum {
-    COMM_GHOSTS_ALTERNATING, /* where their message arrives, which may change: ask after each wait */
+    COMM_GHOSTS_ALTERNATING, /* in the buffer that receives them, whose address may change: ask after each wait */
     COMM_GHOSTS_FIXED,       /* in the plan's memory, at addresses that never change, and zero at first */
     COMM_GHOSTS_USER,        /* buffers given to comm_halo_set_ghost */
-    COMM_GHOSTS_BORDER,      /* in the field's array, which is wider by the depths and starts with a ghost */
+    COMM_GHOSTS_BORDER,      /* in the field's array, which is wider by the depths on each side */
     COMM_GHOSTS_IN_PLACE     /* read-only views of the owner's field, where possible: see comm_halo_release */
 } comm_ghosts_t;
 
@@ -120,7 +122,7 @@ typedef enum { COMM_BOTH_PARITIES, COMM_EVEN, COMM_ODD } comm_parity_t;
 
 /* How ghosts are grouped into messages. A message always holds all fields, and results don't depend on the schedule. */
 typedef enum {
-    COMM_ANY_SCHEDULE, /* the plan chooses between the next two */
+    COMM_ANY_SCHEDULE, /* the plan chooses COMM_DIRECT or COMM_MERGED */
     COMM_DIRECT,       /* one message for each region and peer */
     COMM_MERGED,       /* one message for each peer */
     COMM_STAGED,       /* one dimension after another, to the nearest ranks along it, which forward edges and corners */
@@ -150,7 +152,7 @@ typedef struct {
     int field_count;              /* default 1 */
     int depth;                    /* on every side; default 1. It may exceed a neighbour's extent. */
     int depths[COMM_MAX_DIMS][2]; /* or give one below and one above each dimension; 0 then means no ghosts */
-    int corners;                  /* 2 or more: ghosts may lie outside in so many dimensions; default: faces only */
+    int corners;                  /* 2 adds edges; n adds sites outside in up to n dimensions; default: faces only */
     comm_parity_t parity;         /* the sites that move; to move each parity in turn, make two plans */
     comm_boundary_t boundary[COMM_MAX_DIMS];
     comm_ghosts_t ghosts;
@@ -173,9 +175,10 @@ typedef struct {
 #define COMM_HALO(...) ((comm_halo_options_t){.size = sizeof(comm_halo_options_t), __VA_ARGS__})
 
 /* A box of sites in memory. A ghost or send buffer is a dense array of its box, with the axes in the order given for
- * comm_field_t: for a plain field, whole sites with x fastest. It is halved, which means stored by parity, if the field
- * is or if only one parity moves. It then holds only the halves that move. The plan's own are aligned to 64 bytes.
- * Ghosts in a border or in place are part of a field's array instead, and have its layout. */
+ * comm_field_t: for a plain field, whole sites with x fastest. The array is halved, which means stored as even and odd
+ * sites apart, if the field is or if only one parity moves. It then holds only the halves that move. Arrays that the
+ * plan owns are aligned to 64 bytes. Ghosts in a border or in place are part of a field's array instead, and have its
+ * layout. */
 typedef struct {
     void *base;   /* the site at `origin`; if halved, its place in the first half; with `places`, place 0 */
     size_t bytes; /* of the whole array; 0 for part of a field's */
@@ -212,9 +215,10 @@ COMM_API inline ptrdiff_t comm_view_offset(const comm_view_t *view, const int *x
     return view->halved ? index / 2 * view->stride[0] + parity % 2 * view->parity_stride : offset;
 }
 
-/* Allocates zeroed host memory, aligned to 64 bytes, that the other ranks of this host can read. Any plan of the same
- * family can then lend a field that lies anywhere in it. The call is local, so sizes may differ between ranks. Without
- * shared memory, or room in it, this is ordinary memory, and plans copy from it. It counts as a handle of `comm`.
+/* Allocates zeroed host memory, aligned to 64 bytes, that the other ranks of this host can read. A plan of the same
+ * family with COMM_GHOSTS_IN_PLACE can then let neighbours read a field that lies anywhere in it. The call is local, so
+ * sizes may differ between ranks. Without shared memory, or room in it, this is ordinary memory, and plans copy from
+ * it. Like a handle, it must be freed before `comm`.
  *
  * Where ranks are processes, fork doesn't copy shared memory: the child and the parent see each other's later writes,
  * and the child's contents are undefined once the parent frees it. Among thread ranks, and in ordinary memory, the
@@ -223,20 +227,21 @@ COMM_API inline ptrdiff_t comm_view_offset(const comm_view_t *view, const int *x
  * The memory may be passed to MPI. docs/memory.md says how it is placed on NUMA nodes, and when it gets huge pages. */
 COMM_API int comm_memory_allocate(comm_t *comm, size_t bytes, void **memory);
 
-/* Refused while a plan is exchanging or lending a field in it, and for an address that the call above didn't give. */
+/* Refused while a plan is exchanging or lending a field in it, and for an address that isn't from
+ * comm_memory_allocate. */
 COMM_API int comm_memory_free(comm_t *comm, void *memory);
 
 /* As comm_memory_free, but the memory and its contents stay until the process ends. Call it just before comm_finalize,
- * for memory that static objects use later. Ranks no longer share it, and the host's whole segment stays in /dev/shm.
- */
+ * for memory that static objects use later. Ranks no longer share it, and the host's whole file in /dev/shm is kept
+ * until then. */
 COMM_API int comm_memory_keep(comm_t *comm, void *memory);
 
 /* Collective. Refused on all ranks if their options differ, if sizes overflow, or if parity is used while a dimension
  * that isn't open has an odd sum of its global extent and its shifts.
  *
- * Each message that a plan receives through the backend holds one of its tags until the plan is freed. Where MPI has
- * only 15 bits of tag, a rank can hold 2,048 of them. Further plans still work, but their messages are wrapped in
- * envelopes that latcomm matches, which is slower and needs the sender to make progress (see message.h). */
+ * Each message that a plan receives through the backend holds one of the backend's tags until the plan is freed. Where
+ * MPI has only 15 bits of tag, a rank can hold 2,048 of them. Further plans still work, but their messages are wrapped
+ * in envelopes that latcomm matches, which is slower and needs the sender to make progress (see message.h). */
 COMM_API int comm_halo_create(comm_grid_t *grid, const comm_halo_options_t *options, comm_halo_t **halo);
 
 /* Refused during an exchange, which lasts from a start until comm_halo_wait, or in place until comm_halo_release. */
@@ -249,9 +254,9 @@ COMM_API int comm_halo_free(comm_halo_t *halo);
  * lent. The neighbours aren't told. Their exchanges on this plan may never end, so they should abandon it too. */
 COMM_API int comm_halo_abandon(comm_halo_t *halo);
 
-/* The same, for a language whose arrays can't be taken back. The plan's own ghosts and send buffers in host memory stay
- * where they are until *kept is freed, which any thread may do, even after the family has ended. That doesn't hold for
- * ghosts in place. After COMM_ERR_MEMORY the plan is unchanged. */
+/* As comm_halo_abandon, for a language such as Python, in which arrays may still refer to the ghosts. The plan's own
+ * ghosts and send buffers in host memory stay where they are until *kept is freed, which any thread may do, even after
+ * the family has ended. That doesn't hold for ghosts in place. After COMM_ERR_MEMORY the plan is unchanged. */
 COMM_API int comm_halo_abandon_keeping_ghosts(comm_halo_t *halo, comm_kept_ghosts_t **kept);
 COMM_API void comm_kept_ghosts_free(comm_kept_ghosts_t *kept);
 
@@ -278,9 +283,9 @@ COMM_API int comm_halo_test(comm_halo_t *halo, bool *done);
 COMM_API int comm_halo_wait_faces(comm_halo_t *halo, unsigned faces);
 
 /* Sets *arrived to those of `faces` whose ghosts have arrived, and never waits. They may then be read, as after their
- * wait; edges and corners need comm_halo_wait_faces. A face stays arrived until the next start. So does one that the
- * exchange doesn't fill, and every face between exchanges. On a GPU and in a reverse exchange, all faces arrive at
- * once, when the exchange is complete. comm_halo_wait must still follow. */
+ * wait; edges and corners need comm_halo_wait_faces. A face stays arrived until the next start. A face that the
+ * exchange doesn't fill counts as arrived, and so does every face between exchanges. On a GPU and in a reverse
+ * exchange, all faces arrive at once, when the exchange is complete. comm_halo_wait must still follow. */
 COMM_API int comm_halo_test_faces(comm_halo_t *halo, unsigned faces, unsigned *arrived);
 
 /* The same, but it waits until at least one of `faces` has arrived, unless that is 0. Take *arrived out of `faces`
@@ -316,13 +321,14 @@ COMM_API void *comm_halo_ghost(const comm_halo_t *halo, int field, unsigned regi
  * ghost's wait and the release. */
 COMM_API int comm_halo_view(const comm_halo_t *halo, int field, unsigned region, comm_view_t *view);
 
-/* The site at local coordinates `x`, in the field as last started or in a ghost; NULL if the plan has no such site,
- * and comm_error() then says why. For inner loops, take views or keep offsets instead. */
+/* The address of the site at local coordinates `x`, in a ghost or in the field that was last passed to a start. It is
+ * NULL if the plan has no such site, and comm_error() then says why. For inner loops, take views or keep offsets
+ * instead. */
 COMM_API void *comm_halo_site(const comm_halo_t *halo, int field, const int *x);
 
-/* Gives the coordinates that views have for the vector with the site at local coordinates `x`, and the site's SIMD lane
- * in it. A site beyond the rank's own is found among the ghosts of the nearest virtual node. In a field without
- * vectors, the result is `x` and lane 0. */
+/* Finds the site at local coordinates `x` in a field of SIMD vectors. It gives the coordinates of the site's vector, as
+ * views count them, and its lane in that vector. A site beyond the rank's own is found among the ghosts of the nearest
+ * virtual node. In a field without vectors, the result is `x` and lane 0. */
 COMM_API int comm_halo_locate(const comm_halo_t *halo, int field, const int *x, int *vector, int *simd_lane);
 
 /* With COMM_GHOSTS_USER: gives the buffer for a region's ghosts, which needs the `bytes` of their view. The plan uses
@@ -341,8 +347,9 @@ COMM_API int comm_halo_send_view(const comm_halo_t *halo, int field, unsigned re
  * in the latest exchange. */
 COMM_API int comm_halo_route(const comm_halo_t *halo, unsigned region, comm_route_t *route);
 
-/* Each dimension's way, the same on all ranks: as given, or as `tune` found it. To skip the timing next time, copy
- * it to a later plan's `ways`. Tuning leaves COMM_WAY_ANY where it has nothing to choose. */
+/* Returns each dimension's comm_way_t, which is the same on all ranks: as given in the options, or as `tune` found it.
+ * To skip the timing next time, copy it to a later plan's `ways`. Tuning leaves COMM_WAY_ANY where it has nothing to
+ * choose. */
 COMM_API const comm_way_t *comm_halo_ways(const comm_halo_t *halo);
 
 /* The schedule in use, which is the same on all ranks, and never COMM_ANY_SCHEDULE. */

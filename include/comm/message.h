@@ -1,20 +1,21 @@
 /* Requests: declare an operation once, then start it and wait for it many times.
  *
- * Matching. Messages match in order per (communicator, source, destination, displacement, tag). There are no
- * wildcards, and the order in which different handles are started never matters. A send may wait for its receive.
+ * Matching. Messages match in order per (communicator, source, destination, displacement, tag). There are no wildcards,
+ * so handles that differ in one of these may be started in any order. A send may wait for its receive.
  *
  * Buffers. From a start until the wait, or the test that reports completion, a send's buffer must not be written and
  * a receive's buffer must not be touched.
  *
- * Progress. Any wait or test advances everything that is pending in the family. Once both ends have started, each
- * end's wait finishes even while the other is outside latcomm, in the application's own MPI_Barrier for one. The
- * other end must be in some latcomm wait or test only where:
- *  - the message travels in an envelope: on QMP, and on MPI with a displacement beyond ±4 (±1 once a fifth or sixth
- *    dimension is displaced) or a tag beyond the range that docs/protocols.md gives;
- *  - a rank has more than 64 MiB, or 64 fragments of 64 KiB for one peer on a host of over 128 ranks (1,024 with up to
- *    16 ranks), waiting in shared memory, or shared memory has filled up;
- *  - a receive of more than COMM_SHM_MESSAGE_LIMIT bytes on one host allows short messages, or stands behind another
- *    with the same tag;
+ * Progress. Any wait or test advances everything that is pending in the family. Once both ends have started, each end's
+ * wait finishes even while the other is outside latcomm, such as in the application's own MPI_Barrier. The other end
+ * must be in some latcomm wait or test only where:
+ *  - the message travels in an envelope, which means that latcomm matches it rather than the backend: on QMP, and on
+ *    MPI with a displacement beyond ±4 (±1 once a fifth or sixth dimension is displaced) or a tag beyond the range that
+ *    docs/protocols.md gives;
+ *  - shared memory is full, or the sender has too much unreceived there: over 64 MiB in all, or for one peer over 1,024
+ *    fragments of up to 64 KiB (fewer on a host of over 16 ranks, down to 64 with over 128);
+ *  - a receive of more than COMM_SHM_MESSAGE_LIMIT bytes on one host allows short messages, or was started behind
+ *    another with the same tag;
  *  - the request is a collective.
  * On the backend's route, MPI itself may need the other end to be in some MPI call: for a long message, and for any
  * send that is more than 2,048 ahead of its receiver. */
@@ -27,11 +28,11 @@
  * backend. Halo plans and collectives have no such limit.
  *
  * With buffers from comm_memory_allocate, a message from 16 KiB to COMM_ONE_COPY_LIMIT is copied once, by whichever end
- * is in latcomm first. A send's buffer in that memory is enough, if the receiver waits at about the same time. So is a
- * receive's, if it is started before the send and, over COMM_SHM_MESSAGE_LIMIT, allows short messages. Otherwise the
- * message travels as above, but a send in that memory is never given to the backend itself. If it has to take that
- * route, it goes from a copy: comm_request_route says COMM_ROUTE_BACKEND from then until it is complete, and its buffer
- * is no longer read, except by checking mode. */
+ * is in latcomm first. If only the send's buffer is such memory, the receiver must wait at about the same time for
+ * that. If only the receive's is, the receive must be started before the send, and one over COMM_SHM_MESSAGE_LIMIT must
+ * allow short messages. Otherwise the message travels as above. If a send from such memory has to take the backend, the
+ * backend gets a copy. From then until the send is complete, comm_request_route says COMM_ROUTE_BACKEND, and only
+ * checking mode reads the buffer. */
 enum { COMM_SHM_MESSAGE_LIMIT = 4 << 20, COMM_ONE_COPY_LIMIT = 64 << 20 };
 
 /* A tag is any int from 0. `peer` may be this rank, which makes a copy, or COMM_NO_RANK, which moves nothing. Messages
@@ -39,8 +40,8 @@ enum { COMM_SHM_MESSAGE_LIMIT = 4 << 20, COMM_ONE_COPY_LIMIT = 64 << 20 };
 COMM_API int comm_declare_send(comm_t *comm, comm_buffer_t buffer, int peer, int tag, comm_request_t **request);
 COMM_API int comm_declare_recv(comm_t *comm, comm_buffer_t buffer, int peer, int tag, comm_request_t **request);
 
-/* One request for several of one family, which may be messages, collectives or groups. They are started in the order
- * given, remain usable alone, and must outlive the group. */
+/* Combines several requests of one family into one. The members may be messages, collectives or groups. They are
+ * started in the order given, remain usable alone, and must outlive the group. */
 COMM_API int comm_declare_group(comm_t *comm, comm_request_t *const *members, int count, comm_request_t **group);
 
 /* Refused if the request was started and hasn't been waited for. */
@@ -55,8 +56,8 @@ COMM_API int comm_wait(comm_request_t *request);
 COMM_API int comm_test(comm_request_t *request, bool *done);
 
 /* Waits until one of the started requests is complete, and ends that one as comm_wait does. *index is its place in the
- * list, even if it failed, and the lowest if several are complete. Entries that are NULL or not started are skipped,
- * so the same list serves until all are done: *index is then -1, as it is after a timeout. All are of one family. */
+ * list, even if it failed, and the lowest if several are complete. Entries that are NULL or not started are skipped, so
+ * the same list serves until all are done: *index is then -1, as it is after a timeout. All are of one family. */
 COMM_API int comm_wait_any(comm_request_t *const *requests, int count, int *index);
 
 /* Refused while the request is started or in a group: it and its buffer then stay live. */
@@ -92,6 +93,7 @@ COMM_API int comm_request_received(const comm_request_t *request, size_t *bytes)
  * then, because the program has learnt in another way that the message arrived. The send may be started. */
 COMM_API int comm_request_skip_buffer_check(comm_request_t *request);
 
+/* Tells the route that the request's data takes, and why no faster one is used. */
 COMM_API int comm_request_route(const comm_request_t *request, comm_route_t *route);
 
 /* For a layer that lets several threads use one family under a lock of its own. Each wait of the family, a blocking
@@ -99,8 +101,9 @@ COMM_API int comm_request_route(const comm_request_t *request, comm_route_t *rou
  * hook returns true if it has paused the thread itself, and false to leave that to the wait.
  *
  * The hook may release the lock and take it again. Meanwhile other threads may use other requests, and run blocking
- * collectives on other communicators. The hook must keep the lock during a collective call that creates something.
- * Thread ranks with a hook detect no deadlock, since another thread may still end the wait. NULL removes the hook. */
+ * collectives on other communicators. The hook must keep the lock if it is called during a collective call that creates
+ * a handle. Thread ranks with a hook detect no deadlock, since another thread may still end the wait. NULL removes the
+ * hook. */
 typedef bool (*comm_idle_hook_t)(double idle_seconds, void *arg);
 COMM_API int comm_set_idle_hook(comm_t *comm, comm_idle_hook_t hook, void *arg);
 

@@ -16,7 +16,7 @@ typedef struct {
     int dims[COMM_MAX_DIMS];     /* ranks per dimension; those left 0 are chosen */
     bool open[COMM_MAX_DIMS];    /* not periodic */
     size_t site_bytes;           /* default: 1 */
-    int multiple[COMM_MAX_DIMS]; /* every rank's extent is a multiple of this; above 1, they are then all equal */
+    int multiple[COMM_MAX_DIMS]; /* each rank's extent is a multiple of this; if over 1, all those extents are equal */
     bool even;                   /* all blocks are equal */
     bool unused[7];              /* leave them 0 */
 } comm_placement_options_t;
@@ -27,20 +27,20 @@ typedef struct {
 typedef struct {
     int ndim;
     int dims[COMM_MAX_DIMS];
-    int local[COMM_MAX_DIMS];      /* the sites of the largest block */
+    int local[COMM_MAX_DIMS];      /* the extents of the largest rank's block */
     bool even;                     /* all blocks are equal */
     bool by_host;                  /* false if hosts differ in size: COMM_BY_HOST then numbers as COMM_X_FASTEST */
     int host_block[COMM_MAX_DIMS]; /* ranks per dimension on one host under COMM_BY_HOST; all 1 unless by_host */
-    uint64_t on_host_bytes;        /* under COMM_BY_HOST */
+    uint64_t on_host_bytes;        /* this and the next are under COMM_BY_HOST */
     uint64_t off_host_bytes;
-    uint64_t plain_off_host_bytes; /* under COMM_X_FASTEST */
+    uint64_t plain_off_host_bytes; /* off_host_bytes under COMM_X_FASTEST, for comparison */
     uint64_t reserved[4];
 } comm_placement_t;
 
 /* Writes the best `capacity` of the grids that leave every rank a site and meet `dims`, `multiple` and `even`, and sets
  * *count to how many there are in all. The best grid sends the fewest bytes between hosts, if hosts are of one size.
- * Ties go to the fewest bytes in all, then to equal blocks, to the squarest blocks, and to the most ranks in the last
- * dimensions. Refused if there is no such grid. */
+ * Ties go to the fewest bytes in all, then to equal blocks, to the blocks closest to a hypercube, and to the most ranks
+ * in the last dimensions. Refused if there is no such grid. */
 COMM_API int comm_placement_list(const comm_placement_options_t *options, comm_placement_t *best, int capacity,
                                  int *count);
 

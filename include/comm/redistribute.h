@@ -45,7 +45,7 @@ typedef struct {
     comm_type_t type;
     size_t site_bytes;             /* this and `type` describe a field in site order */
     const comm_field_t *layout;    /* or give this instead */
-    const comm_field_t *to_layout; /* of a lattice of `count` sites in one dimension; default: whole sites, dense */
+    const comm_field_t *to_layout; /* lays `to` out as a 1D lattice of `count` sites; default: whole sites, dense */
     comm_parity_t parity;          /* if set, all listed sites have it; `from` may then be COMM_ONE_PARITY */
     int unused;                    /* leave it 0 */
     comm_boundary_t boundary[COMM_MAX_DIMS];
@@ -56,7 +56,7 @@ typedef struct {
 /* Collective. `forward` sets site i of `to` to the site of `from` that the list names at i. Sites may come in any
  * order, repeat, and lie outside the lattice, where the boundaries apply as in a shift. `back` adds each site of `to`,
  * times its conjugate phase, to the site that it is a copy of, and needs floats or doubles. A rank learns only of the
- * sites that it lists or is asked for, and declaring takes time n log n in those. */
+ * sites that it lists or is asked for, and declaring takes time n log n in their number. */
 COMM_API int comm_declare_gather_sites(comm_grid_t *grid, const comm_gather_sites_options_t *options, void *from,
                                        void *to, comm_request_t **forward, comm_request_t **back);
 
@@ -91,9 +91,9 @@ typedef struct {
 #define COMM_REDISTRIBUTION(...)                                                                                       \
     ((comm_redistribution_options_t){.size = sizeof(comm_redistribution_options_t), __VA_ARGS__})
 
-/* Collective. Over all ranks, each site of each field is held exactly once and, without `repeats`, wanted exactly
- * once; an overlap or a hole is refused, naming the field and a site. A rank may list any number of pieces, or none.
- * The time grows as n log n in the pieces of all ranks, which each rank holds meanwhile. */
+/* Collective. Over all ranks, each site of each field is held exactly once and, without `repeats`, wanted exactly once;
+ * an overlap or a hole is refused, naming the field and a site. A rank may list any number of pieces, or none. During
+ * the call each rank holds a list of the pieces of all ranks, and the time grows as n log n in their number. */
 COMM_API int comm_declare_redistribution(comm_t *comm, const comm_redistribution_options_t *options,
                                          comm_request_t **forward, comm_request_t **back);
 

@@ -1,7 +1,8 @@
 /* Threads: let a rank's threads share the copying of its halo plans, shifts, gathers and redistributions.
  *
  * latcomm starts no threads for this, and uses the program's. Outside a parallel region, comm_set_threads tells it how
- * to reach them. Inside one, they come to it: see comm_threads_lead. comm_openmp.h has both ready for OpenMP.
+ * to reach them. Inside one, all threads call latcomm together: see comm_threads_lead. comm_openmp.h has both forms
+ * ready for OpenMP.
  *
  * Only the thread that makes a call talks to the backend, so MPI_THREAD_FUNNELED is enough. The others only copy, and
  * only during a plan's or a request's own start, wait or test. Results are the same bits on any number of threads, and
@@ -29,8 +30,8 @@ typedef struct {
     void *arg;               /* is passed to `run` */
     int count;               /* of the threads behind `run`; default 1 */
     int unused;              /* leave it 0 */
-    /* Less than this is copied by the calling thread alone, inside a parallel region too. Faces that are copied at the
-     * same time count together. The default is 128 KiB. */
+    /* Fewer bytes than this are copied by the calling thread alone, inside a parallel region too. The bytes of faces
+     * that are copied at the same time are added up. The default is 128 KiB. */
     size_t min_bytes;
 } comm_threads_t;
 
@@ -52,19 +53,21 @@ COMM_API int comm_set_threads(comm_t *comm, const comm_threads_t *threads);
  *     }
  *
  * COMM_TOGETHER says the same in one line. Thread 0 may make any calls of the family in between, but for comm_finalize.
- * That may follow the dismissal at once, and waits for the others to leave. Both ends are barriers: thread 0 sees all
- * that the others wrote before they came to help, and they see all that was written before their dismissal. The threads
- * must really run at once.
+ * comm_finalize may directly follow comm_threads_dismiss, and waits for the other threads to return. The lead and the
+ * dismissal are both barriers: thread 0 sees all that the others wrote before they came to help, and they see all that
+ * was written before their dismissal. The threads must really run at once.
  *
  * comm_threads_lead returns once the others are in comm_threads_help. It fails with COMM_ERR_TIMEOUT if some stay away
- * for longer than the family's timeout, and with COMM_ERR_MISMATCH if their numbers don't fit its count.
- * comm_threads_dismiss must follow even then, to let go of those that came. */
+ * for longer than the family's timeout, and with COMM_ERR_MISMATCH if their thread numbers aren't 1 to count - 1.
+ * comm_threads_dismiss must follow even then, to release the threads that did come. */
 COMM_API int comm_threads_lead(comm_t *comm, int count);
 
-/* Returns `status`, as every helping thread then does. If that is a failure, they get this thread's comm_error(). */
+/* Ends the joint call. It returns `status`, and comm_threads_help returns the same on the other threads. If that is a
+ * failure, they get this thread's comm_error(). */
 COMM_API int comm_threads_dismiss(comm_t *comm, int status);
 
-/* For `thread` from 1 to count - 1. It may be called while thread 0 uses the family. */
+/* Helps with thread 0's copying until comm_threads_dismiss. `thread` is from 1 to count - 1. It may be called while
+ * thread 0 uses the family. */
 COMM_API int comm_threads_help(comm_t *comm, int thread, int count);
 
 /* The status of `call` on all `count` threads. Only thread 0 evaluates `call`, so what it writes to must be shared for

@@ -15,7 +15,8 @@ enum {
 };
 
 /* The time of each start, wait, test and blocking collective goes to exactly one plan, collective or request; that of a
- * group goes to "group", not to its members. Directions, routes and regions divide the same time in other ways. */
+ * group goes to "group", not to its members. The counters of directions, routes and regions break down the same time in
+ * other ways, so don't add them to those. */
 typedef enum {
     COMM_COUNTER_PLAN,       /* all halo plans of one name, or all shifts, site gathers or redistributions */
     COMM_COUNTER_DIRECTION,  /* the messages to or from one side: "halo plan, send +x", "receive (0,0,0,-1)" */
@@ -32,7 +33,7 @@ typedef struct {
     uint64_t calls;
     uint64_t bytes;    /* sent; for a receive, received; for a blocking collective, this rank's block or blocks */
     double waiting;    /* seconds in waits, tests and blocking collectives */
-    double overlapped; /* seconds outside all such calls and all starts, while it was in flight or the region open */
+    double overlapped; /* seconds outside starts and such calls, while it was in flight or the region was open */
     double starting;   /* seconds in starts, where faces are packed; 0 for directions and routes */
     uint64_t reserved[5];
 } comm_counter_t;

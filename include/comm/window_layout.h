@@ -1,10 +1,11 @@
-/* What the host and a kernel both know of a window. It includes nothing, so that NVRTC can read it. */
+/* The types of a window (comm_window.h) that host code and kernels share. It includes nothing, so that NVRTC can read
+ * it. */
 #ifndef COMM_WINDOW_LAYOUT_H
 #define COMM_WINDOW_LAYOUT_H
 
 typedef unsigned long long comm_word_t;
 
-/* Who makes a call together, with equal arguments. All of them get the same result. */
+/* Which threads of a kernel make a call together, with equal arguments. All of them get the same result. */
 typedef enum {
     COMM_SCOPE_THREAD = 0,
     COMM_SCOPE_WARP = 1, /* every thread of the warp; a block's last warp may be short */
@@ -14,7 +15,8 @@ typedef enum {
 /* What a call in a kernel returns. The numbers are those of COMM_OK, COMM_ERR_ARGUMENT and COMM_ERR_TIMEOUT. */
 enum { COMM_DEVICE_OK = 0, COMM_DEVICE_BAD_ARGUMENT = -1, COMM_DEVICE_TIMEOUT = -8 };
 
-/* The rest is private, but for `rank` and `size`. Users' kernels are compiled against it, so it is frozen too. */
+/* The rest is private, but for `rank` and `size`. Users' kernels are compiled against it, so its layout can't
+ * change. */
 
 enum { COMM_WINDOW_PUT = 1, COMM_WINDOW_SIGNAL, COMM_WINDOW_WAIT, COMM_WINDOW_BARRIER };
 
@@ -24,8 +26,9 @@ typedef struct {
     int status, scope, peer, slot;
 } comm_window_fault_t;
 
-/* A row has a counter for each signal slot, then one for each barrier slot. Every counter has one writer, so no atomic
- * operation crosses between GPUs, which PCIe couldn't carry. */
+/* What a rank keeps for one peer. Each rank writes its own row of counters in the peer's memory. A row has a counter
+ * for each signal slot, then one for each barrier slot. Every counter has one writer, so no atomic operation crosses
+ * between GPUs, which PCIe couldn't carry. */
 typedef struct {
     char *ghosts;
     comm_word_t ghost_bytes;
