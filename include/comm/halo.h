@@ -83,7 +83,7 @@ typedef struct {
     bool ignores_phases;             /* boundaries' phases skip it, as for a gauge field beside fermions */
     size_t component_bytes;          /* component-major, as on GPUs: a site is stored in pieces of this size */
     int batch;                       /* extent of a fifth dimension, or of right-hand sides, that isn't split */
-    ptrdiff_t stride[COMM_MAX_DIMS]; /* if stored by parity, only stride[0], between the sites of a half */
+    ptrdiff_t stride[COMM_MAX_DIMS]; /* if stored by parity, only stride[0] is used, within a half */
     ptrdiff_t component_stride;      /* set it to leave padding */
     ptrdiff_t parity_stride;         /* from the even half to the odd */
     ptrdiff_t batch_stride;
@@ -180,18 +180,20 @@ typedef struct {
  * plan owns are aligned to 64 bytes. Ghosts in a border or in place are part of a field's array instead, and have its
  * layout. */
 typedef struct {
-    void *base;   /* the site at `origin`; if halved, its place in the first half; with `places`, place 0 */
-    size_t bytes; /* of the whole array; 0 for part of a field's */
+    /* The address of the site at `origin`. If the array is halved, it is the address that this site would have in the
+     * first half. If the field has a table of `places`, it is the start of the field's array. */
+    void *base;
+    size_t bytes; /* of the whole array; 0 if the view is only a part of a field's array */
     int ndim;
     int origin[COMM_MAX_DIMS], extent[COMM_MAX_DIMS];
     int array_extent[COMM_MAX_DIMS]; /* of the array that the box lies in */
-    int origin_parity;               /* 0 or 1 */
-    int origin_in_pair;              /* if halved: the lowest bit of the origin's index in that array */
+    int origin_parity;               /* the parity of the site at `origin`: 0 or 1 */
+    int origin_in_pair;              /* if halved: the origin's index in that array, with x fastest, modulo 2 */
     bool halved;                     /* stored by parity */
     bool in_place;                   /* the ghost isn't a copy, but lies in its owner's field */
     ptrdiff_t stride[COMM_MAX_DIMS]; /* in bytes to the next site; if halved, to the site two steps on */
     ptrdiff_t component_stride, parity_stride, batch_stride;
-    const int *places;     /* the field's table from `origin` on, or NULL; only stride[0] then applies */
+    const int *places;     /* NULL, or the field's table from `origin` on, in units of stride[0] */
     ptrdiff_t simd_stride; /* from one SIMD lane to the next; 0 unless the field holds vectors */
     int simd_lanes;        /* in a vector; 0 unless the field holds vectors */
     int unused;

@@ -71,7 +71,7 @@ COMM_API int comm_placement_exchange(const comm_placement_options_t *options, co
 
 typedef struct {
     comm_planned_message_t message;
-    int stage; /* from 0; a send starts once the rank's receives of all earlier stages have arrived */
+    int stage; /* counted from 0; a send starts once the rank's receives of all earlier stages have arrived */
     int unused;
 } comm_scheduled_message_t;
 
