@@ -10,6 +10,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <iterator>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -69,6 +70,9 @@ struct node {
     /* Frees the handle in any state. NULL if the handle is borrowed. */
     using release_t = int (*)(node &);
 
+    /* A message's one buffer counts as a source, whichever way the message goes. */
+    enum side { sources, destinations };
+
     node(std::shared_ptr<family> of, std::shared_ptr<node> made_from, release_t releases) noexcept
         : home(std::move(of)), parent(std::move(made_from)), release(releases), older(home->newest)
     {
@@ -107,11 +111,23 @@ struct node {
         return status;
     }
 
+    /* C would free a latcomm::memory under a started request. So a request shares the ownership of those that its
+     * buffers lie in, in place of the ones that it held for that side. Other addresses are passed over. */
+    template <class Addresses = std::initializer_list<const void *>> void hold(side of, const Addresses &addresses)
+    {
+        auto &held = memories[of];
+        const auto earlier = static_cast<std::ptrdiff_t>(held.size());
+        for (std::size_t i = 0; i < std::size(addresses); i++)
+            if (auto memory = home->memory_at(std::data(addresses)[i]))
+                held.push_back(std::move(memory));
+        held.erase(held.begin(), held.begin() + earlier); /* last, since a new address may lie in one of these */
+    }
+
     std::shared_ptr<family> home;
     std::shared_ptr<node> parent;
     std::vector<std::shared_ptr<node>> members;       /* of a group */
     std::vector<std::shared_ptr<const void>> buffers; /* from keep() */
-    std::shared_ptr<node> memories[2];                /* those that a request's buffers lie in */
+    std::vector<std::shared_ptr<node>> memories[2];   /* from hold(), by side */
     std::size_t bytes = 0;                            /* of a memory, or from a message's base to its end */
     void *handle = nullptr;
     void **owners_copy = nullptr;

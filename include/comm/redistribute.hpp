@@ -20,7 +20,20 @@ struct transfer {
 namespace detail
 {
 
-template <class From, class Declare> transfer declare_transfer(const owner<From> &from, directions which, Declare call)
+using addresses = std::vector<void *>;
+
+inline void hold_fields(const request &of, const addresses &read, const addresses &written)
+{
+    if (const auto &own = access::node_of(of)) {
+        own->hold(node::sources, read);
+        own->hold(node::destinations, written);
+    }
+}
+
+/* `sources` and `destinations` are those of the forward request. */
+template <class From, class Declare>
+transfer declare_transfer(const owner<From> &from, directions which, const addresses &sources,
+                          const addresses &destinations, Declare call)
 {
     transfer made;
     access::prepare(made.forward, access::node_of(from), release_request);
@@ -29,6 +42,8 @@ template <class From, class Declare> transfer declare_transfer(const owner<From>
     check(call(which == directions::back ? nullptr : &forward, which == directions::forward ? nullptr : &back));
     access::fill(made.forward, forward);
     access::fill(made.back, back);
+    hold_fields(made.forward, sources, destinations);
+    hold_fields(made.back, destinations, sources);
     return made;
 }
 
@@ -76,27 +91,38 @@ inline std::size_t block_volume(const grid &on, const coordinates &lattice)
     return volume(on.block(comm_rank(comm_grid_comm(on.get())), lattice).local, on.ndim());
 }
 
+/* Declares a shift or a gather by a list, whose source is this rank's block. The caller checks the length of `to`. */
+template <class Options, class From, class To, class Declare>
+transfer declare_from_block(const char *call, Declare in_c, const grid &on, Options given, From &&from, To &&to,
+                            directions which)
+{
+    auto layout = stamp_array(given.layout), to_layout = stamp_array(given.to_layout);
+    void *read = source(call, std::forward<From>(from), which), *written = address_of(std::forward<To>(to));
+    transfer made = declare_transfer(on, which, {read}, {written}, [&](auto forward, auto back) {
+        return in_c(on.get(), stamp(given), read, written, forward, back);
+    });
+    require_sites(call, on, "from", from, given.layout ? 0 : local_volume(on, given.local), given.site_bytes);
+    return made;
+}
+
 } // namespace detail
 
+/* The forward request sets to(x) = from(x + displacement), and the request back undoes that. */
 template <class From, class To>
 transfer declare_shift(const grid &on, comm_shift_options_t given, From &&from, To &&to,
                        directions which = directions::forward)
 {
     const char *call = "declare_shift";
     detail::deduce_site<From>(given);
-    auto layout = detail::stamp_array(given.layout), to_layout = detail::stamp_array(given.to_layout);
-    void *source = detail::source(call, std::forward<From>(from), which);
-    void *destination = detail::address_of(std::forward<To>(to));
-    transfer made = detail::declare_transfer(on, which, [&](auto forward, auto back) {
-        return comm_declare_shift(on.get(), detail::stamp(given), source, destination, forward, back);
-    });
-    std::size_t sites = detail::local_volume(on, given.local);
-    detail::require_sites(call, on, "from", from, given.layout ? 0 : sites, given.site_bytes);
-    detail::require_sites(call, on, "to", to, given.layout || given.to_layout ? 0 : sites, given.site_bytes);
+    transfer made = detail::declare_from_block(call, comm_declare_shift, on, given, std::forward<From>(from),
+                                               std::forward<To>(to), which);
+    if (!given.layout && !given.to_layout)
+        detail::require_sites(call, on, "to", to, detail::local_volume(on, given.local), given.site_bytes);
     return made;
 }
 
-/* `sites` takes the place of the options' list and count. */
+/* The forward request sets to[i] to the site of `from` at the global coordinates sites[i], and the request back adds it
+ * there. The options' own `sites` and `count` are ignored. */
 template <class From, class To>
 transfer declare_gather_sites(const grid &on, comm_gather_sites_options_t given, const std::vector<coordinates> &sites,
                               From &&from, To &&to, directions which = directions::forward)
@@ -108,26 +134,24 @@ transfer declare_gather_sites(const grid &on, comm_gather_sites_options_t given,
     given.sites = list.data();
     given.count = sites.size() <= INT32_MAX ? static_cast<int>(sites.size()) : -1;
     detail::deduce_site<From>(given);
-    auto layout = detail::stamp_array(given.layout), to_layout = detail::stamp_array(given.to_layout);
-    void *source = detail::source(call, std::forward<From>(from), which);
-    void *destination = detail::address_of(std::forward<To>(to));
-    transfer made = detail::declare_transfer(on, which, [&](auto forward, auto back) {
-        return comm_declare_gather_sites(on.get(), detail::stamp(given), source, destination, forward, back);
-    });
-    detail::require_sites(call, on, "from", from, given.layout ? 0 : detail::local_volume(on, given.local),
-                          given.site_bytes);
-    detail::require_sites(call, on, "to", to, given.to_layout ? 0 : sites.size(), given.site_bytes);
+    transfer made = detail::declare_from_block(call, comm_declare_gather_sites, on, given, std::forward<From>(from),
+                                               std::forward<To>(to), which);
+    if (!given.to_layout)
+        detail::require_sites(call, on, "to", to, sites.size(), given.site_bytes);
     return made;
 }
 
-/* `held` and `wanted` take the place of the options' lists and counts. */
+/* The forward request copies the pieces that ranks hold into those that they want. The options' own lists and their
+ * counts are ignored. */
 inline transfer declare_redistribution(const communicator &comm, comm_redistribution_options_t given,
                                        std::vector<comm_piece_t> held, std::vector<comm_piece_t> wanted,
                                        directions which = directions::forward)
 {
     std::vector<std::vector<comm_field_t>> layouts;
+    detail::addresses sources, destinations;
     for (auto *pieces : {&held, &wanted})
         for (comm_piece_t &each : *pieces) {
+            (pieces == &held ? sources : destinations).push_back(each.base);
             detail::stamp(each);
             layouts.push_back(detail::stamp_array(each.layout));
         }
@@ -135,7 +159,7 @@ inline transfer declare_redistribution(const communicator &comm, comm_redistribu
     given.held_count = static_cast<int>(held.size());
     given.wanted = wanted.data();
     given.wanted_count = static_cast<int>(wanted.size());
-    return detail::declare_transfer(comm, which, [&](auto forward, auto back) {
+    return detail::declare_transfer(comm, which, sources, destinations, [&](auto forward, auto back) {
         return comm_declare_redistribution(comm.get(), detail::stamp(given), forward, back);
     });
 }
@@ -152,12 +176,12 @@ transfer declare_split_fields(const grid &on, const grid &sub_grid, const std::v
     if (on && sub_grid && fields.size() != static_cast<std::size_t>(ranks / sub_ranks))
         detail::raise(comm_fail(COMM_ERR_ARGUMENT, "%s: there are %zu fields for %d sub-grids", call, fields.size(),
                                 ranks / sub_ranks));
-    std::vector<void *> sources(fields.size());
+    detail::addresses sources(fields.size());
     for (std::size_t i = 0; i < fields.size(); i++)
         sources[i] = detail::source(call, fields[i], which);
     void *destination = detail::address_of(std::forward<SubField>(sub_field));
     lattice = lattice[0] ? lattice : on.lattice();
-    transfer made = detail::declare_transfer(on, which, [&](auto forward, auto back) {
+    transfer made = detail::declare_transfer(on, which, sources, {destination}, [&](auto forward, auto back) {
         return comm_declare_split_fields(on.get(), sub_grid.get(), lattice[0] ? lattice.data() : nullptr, sizeof(Site),
                                          sources.data(), destination, forward, back);
     });
@@ -175,7 +199,7 @@ transfer declare_gather_field(const grid &on, Field &&field, int root, Whole &&w
     void *source = detail::source(call, std::forward<Field>(field), which);
     void *destination = detail::address_of(std::forward<Whole>(whole));
     lattice = lattice[0] ? lattice : on.lattice();
-    transfer made = detail::declare_transfer(on, which, [&](auto forward, auto back) {
+    transfer made = detail::declare_transfer(on, which, {source}, {destination}, [&](auto forward, auto back) {
         return comm_declare_gather_field(on.get(), lattice[0] ? lattice.data() : nullptr, site_bytes, source, root,
                                          destination, forward, back);
     });

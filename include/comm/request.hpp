@@ -67,7 +67,7 @@ class request : public detail::operation<comm_request_t>
                                         detail::bytes_of(buffer), own->bytes));
         const void *base = detail::address_of(std::forward<Buffer>(buffer));
         check(comm_request_rebind(get(), base));
-        own->memories[0] = own->home->memory_at(base);
+        own->hold(detail::node::sources, {base});
     }
 
     /* For shifts, gathers and redistributions. An empty list leaves that side as it is. */
@@ -80,6 +80,11 @@ class request : public detail::operation<comm_request_t>
     {
         check(comm_request_rebind_fields(get(), std::data(from), static_cast<int>(std::size(from)), std::data(to),
                                          static_cast<int>(std::size(to))));
+        detail::node &own = *detail::access::node_of(*this);
+        if (std::size(from))
+            own.hold(detail::node::sources, from);
+        if (std::size(to))
+            own.hold(detail::node::destinations, to);
     }
 
     void allow_short()
@@ -136,14 +141,14 @@ template <class From, class Declare> request declare(const owner<From> &from, De
     return made;
 }
 
-/* C would free a latcomm::memory under a started request, so the request keeps it alive. */
+/* As declare, for a request that uses these two buffers. Either may be NULL. */
 template <class From, class Declare>
 request declare_on(const owner<From> &from, const void *first, const void *second, Declare call)
 {
     request made = declare(from, call);
     node &own = *access::node_of(made);
-    own.memories[0] = own.home->memory_at(first);
-    own.memories[1] = own.home->memory_at(second);
+    own.hold(node::sources, {first});
+    own.hold(node::destinations, {second});
     return made;
 }
 

@@ -153,6 +153,64 @@ void memory_outlives_its_requests(const communicator &comm)
     CHECK(*other == 7);
 }
 
+/* The owners of both fields go first. comm_memory_free refuses an address that has been freed, and frees any other. */
+template <class Declare> void fields_outlive_their_owners(const communicator &comm, Declare declare)
+{
+    latcomm::memory<double> from(comm, 4), to(comm, 4), spare(comm, 4);
+    double *const source = from.data(), *const destination = to.data(), *const other = spare.data();
+    const auto is_freed = [&](double *field) { return comm_memory_free(comm.get(), field) == COMM_ERR_ARGUMENT; };
+    latcomm::transfer moved = declare(from, to);
+    source[3] = 7;
+    moved.forward.start();
+    from.reset();
+    to.reset();
+    const latcomm::memory<double> zeros(comm, 4), more_zeros(comm, 4); /* would take the place of freed fields */
+    moved.forward.wait();
+    CHECK(destination[3] == 7 && zeros[3] == 0 && more_zeros[3] == 0);
+
+    moved.forward.rebind_fields({}, {other});
+    spare.reset();
+    moved.back.rebind_fields({destination}, {});
+    moved.back.exchange();
+    moved.back.rebind_fields({other}, {});
+    CHECK(is_freed(destination));
+    moved.back.reset();
+    const latcomm::memory<double> later(comm, 4), still_later(comm, 4);
+    source[3] = 8;
+    moved.forward.exchange();
+    CHECK(other[3] == 8 && later[3] == 0 && still_later[3] == 0);
+    moved.forward.reset();
+    CHECK(is_freed(source) && is_freed(other));
+}
+
+/* On a lattice of one rank, each of these copies four sites as they are. */
+void memory_outlives_its_transfers(const communicator &comm)
+{
+    using field = latcomm::memory<double>;
+    constexpr auto both = latcomm::directions::both;
+    const communicator alone = comm.team({comm.rank()});
+    const latcomm::grid grid = ring(alone), sub_grid = grid.split({1});
+    fields_outlive_their_owners(
+        alone, [&](field &from, field &to) { return latcomm::declare_shift(grid, {}, from, to, both); });
+    fields_outlive_their_owners(alone, [&](field &from, field &to) {
+        return latcomm::declare_gather_sites(grid, {}, {{0}, {1}, {2}, {3}}, from, to, both);
+    });
+    fields_outlive_their_owners(
+        alone, [&](field &from, field &to) { return latcomm::declare_gather_field(grid, from, 0, to, both); });
+    fields_outlive_their_owners(alone, [&](field &from, field &to) {
+        return latcomm::declare_split_fields(grid, sub_grid, std::vector{from.data()}, to, both);
+    });
+    fields_outlive_their_owners(alone, [&](field &from, field &to) {
+        auto options = latcomm::sites_of<double>(latcomm::redistribution_options());
+        latcomm::piece held, wanted;
+        options.ndim = 1;
+        options.lattice[0] = held.extent[0] = wanted.extent[0] = 4;
+        held.base = from.data();
+        wanted.base = to.data();
+        return latcomm::declare_redistribution(alone, options, {held}, {wanted}, both);
+    });
+}
+
 void an_interrupted_wait(const communicator &comm)
 {
     const communicator clone = comm.clone();
@@ -174,6 +232,7 @@ void check_lifetimes(const communicator &comm)
     freeing_is_checked(comm);
     unwinding_in_an_exchange(comm);
     memory_outlives_its_requests(comm);
+    memory_outlives_its_transfers(comm);
     an_interrupted_wait(comm);
     a_buffer_in_use_is_kept(comm);
 }
