@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 import traceback
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -74,6 +75,42 @@ def test_a_failed_rank_does_not_wait_to_end_its_clone(failing):
     with pytest.raises(ValueError, match="diverged"):
         latcomm.run(solve, 2, timeout=3)
     assert seen == [latcomm.PeerError]
+
+
+@alone
+@pytest.mark.parametrize("option", ["stats", "trace"])
+def test_an_exception_leaves_a_clones_block_while_another_rank_waits_elsewhere(option, tmp_path, monkeypatch, capfd):
+    monkeypatch.setattr("latcomm._handle.SECONDS_TO_END_AFTER_FAILURE", 0.1)
+    seen = []
+
+    def solve(comm):
+        with comm.clone(**{option: True if option == "stats" else tmp_path}, timeout=20):
+            if comm.rank == 0:
+                raise ValueError("diverged")
+            with pytest.raises(latcomm.Error) as caught:
+                comm.barrier()
+            seen.append(caught.type)
+
+    with pytest.raises(ValueError, match="diverged"):
+        latcomm.run(solve, 2, timeout=10)
+    assert seen == [latcomm.PeerError]
+    assert re.search(r"could not be concluded: .*rank 0: interrupted", capfd.readouterr().err)
+
+
+@alone
+def test_ranks_that_all_leave_a_clones_block_by_an_exception_conclude_its_statistics(monkeypatch, capfd):
+    monkeypatch.setattr("latcomm._handle.SECONDS_TO_END_AFTER_FAILURE", 60)
+
+    def solve(comm):
+        with suppress(ValueError), comm.clone(stats=True) as clone:
+            with clone.region("solver"):
+                time.sleep(0.1 * comm.rank)  # rank 0 waits for long enough to ask whether it is interrupted
+            raise ValueError("diverged")
+        return clone.closed, comm.allreduce(1)
+
+    assert latcomm.run(solve, 2) == [(True, 2)] * 2
+    log = capfd.readouterr().err
+    assert "solver" in log and "could not be concluded" not in log
 
 
 def test_a_split_that_one_rank_refuses_fails_on_all(spmd):

@@ -9,6 +9,7 @@ from __future__ import annotations
 import ctypes
 import re
 import threading
+import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -22,6 +23,8 @@ from ._native import ffi, lib
 
 if TYPE_CHECKING:
     from typing_extensions import Self
+
+SECONDS_TO_END_AFTER_FAILURE = 5.0
 
 
 class Rank:
@@ -54,10 +57,10 @@ def _note_interruption(_kind: object, error: BaseException, _traceback: object) 
 @ffi.def_extern(error=True, onerror=_note_interruption)  # type: ignore[untyped-decorator]
 def is_interrupted(arg: Any) -> bool:
     """Entering Python runs the main thread's signal handlers, and whatever they raise ends the wait."""
-    rank = ffi.from_handle(arg).rank
-    if rank and rank.is_interrupted:
+    family: Family = ffi.from_handle(arg)
+    if family.rank and family.rank.is_interrupted:
         raise KeyboardInterrupt
-    return False
+    return family.deadline is not None and time.monotonic() >= family.deadline
 
 
 def keep_forever(thing: object) -> None:
@@ -74,6 +77,7 @@ class Family:
         self.trusted_thread: int | None = None  # whose calls need no `admit`
         self.failure: BaseException | None = None  # of a user's function that C has called
         self.dropped: list[Resource] = []  # their Handles have gone, maybe on another thread
+        self.deadline: float | None = None  # the time.monotonic() at which its waits give up
         self._hook_argument = ffi.new_handle(self)
         lib.comm_set_interrupt_hook(comm, lib.is_interrupted, self._hook_argument)
         if rank:
@@ -85,6 +89,18 @@ class Family:
             raise StateError(f"this {kind} belongs to rank {self.rank.number}, but rank {caller.number} uses it")
         if self.lock.locked():
             raise StateError(f"this {kind}'s communicator is in another call; give each thread a clone of its own")
+
+    @contextmanager
+    def ending_after_failure(self) -> Iterator[None]:
+        """With statistics or a recording, comm_finalize waits for the other ranks, which may be waiting for this one.
+
+        That would hide the exception for ever. So the wait gets a limit, after which C logs a line and ends the family.
+        """
+        self.deadline = time.monotonic() + SECONDS_TO_END_AFTER_FAILURE
+        try:
+            yield
+        finally:
+            self.deadline = None
 
     def raise_failure(self, status: int) -> None:
         error, self.failure = self.failure, None
@@ -247,7 +263,8 @@ class Handle:
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         if kind:
-            self.abandon()
+            with self._resource.family.ending_after_failure():
+                self.abandon()
         else:
             self.close()
 

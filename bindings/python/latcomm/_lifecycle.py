@@ -9,6 +9,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any, Final, Protocol, TypeVar
 
 from ._communicator import Communicator, open_families, open_family
@@ -55,7 +56,8 @@ class _Process:
         for resource in reversed(list(open_families)):
             if resource.family.lock.locked():  # a daemon thread is in a call
                 return
-            resource.close()
+            with resource.family.ending_after_failure() if has_failed else nullcontext():
+                resource.close()
         lib.comm_finalize(self.anchor or ffi.NULL)
 
 
