@@ -16,7 +16,7 @@ if(NOT COMM_CUDA_STANDIN)
 endif()
 comm_add_kernels(kernels ${kernels})
 add_executable(conformance_gpu ${sources} ${kernels} ../support/conformance.c ../conformance/halo_scenario.c
-  ../conformance/moving_scenario.c)
+  ../conformance/moving_model.c ../conformance/moving_scenario.c)
 target_link_libraries(conformance_gpu PRIVATE test_support)
 
 if(COMM_CUDA_STANDIN)
