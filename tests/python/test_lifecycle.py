@@ -28,9 +28,15 @@ LAUNCHER = shlex.split(os.environ.get("LAUNCHER", ""))
 needs_mpi = pytest.mark.skipif(latcomm.BACKEND != "mpi", reason="this build has no MPI")
 
 
-def script(text, ranks=None, **environment):
-    command = [*([*LAUNCHER, str(ranks)] if ranks else []), sys.executable, "-c", f"import latcomm, numpy\n{text}"]
-    return subprocess.run(command, capture_output=True, text=True, timeout=60, env=os.environ | environment)
+def script(text, ranks=None, module_in=None, **environment):
+    arguments = ["-c", f"import latcomm, numpy\n{text}"]
+    if module_in:
+        (module_in / "solver.py").write_text(arguments[1])
+        arguments = ["-m", "solver"]
+    command = [*([*LAUNCHER, str(ranks)] if ranks else []), sys.executable, *arguments]
+    return subprocess.run(
+        command, capture_output=True, text=True, timeout=60, env=os.environ | environment, cwd=module_in
+    )
 
 
 @alone
@@ -253,9 +259,10 @@ def test_init_ends_quietly_at_exit_with_everything_left_open():
 
 @alone
 @needs_mpi
-def test_an_uncaught_exception_ends_a_job_on_several_hosts():
+@pytest.mark.parametrize("as_module", [False, True])
+def test_an_uncaught_exception_ends_a_job_on_several_hosts(as_module, tmp_path):
     text = "with latcomm.init() as comm:\n comm.rank and 1 // 0\n comm.recv(numpy.zeros(1), 1)"
-    result = script(text, 2, COMM_RANKS_PER_HOST="1")
+    result = script(text, 2, module_in=tmp_path if as_module else None, COMM_RANKS_PER_HOST="1")
     assert result.returncode and "ZeroDivisionError" in result.stderr
 
 

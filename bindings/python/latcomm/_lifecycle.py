@@ -49,7 +49,10 @@ class _Process:
         if os.getpid() != self.id:
             return
         last = getattr(sys, "last_traceback", None)
-        has_failed = last and last.tb_frame.f_globals.get("__name__") == "__main__" and not hasattr(sys, "ps1")
+        # pytest and the prompt set that too. The outermost frame is runpy's under `python -m`.
+        has_failed = (
+            last and last.tb_frame.f_globals.get("__name__") in ("__main__", "runpy") and not hasattr(sys, "ps1")
+        )
         if has_failed and self.has_used_init and self.anchor and lib.comm_size(self.anchor) > 1:
             sys.stdout.flush()  # MPI_Finalize would wait for ranks that may be waiting for this one
             lib.comm_abort(self.anchor, 1)
@@ -205,7 +208,7 @@ def rank_main(comm: Any, arg: Any) -> int:
 def run(function: Callable[[Communicator], T], ranks: int | None = None, **options: Unpack[Options]) -> list[T]:
     """Calls the function once per rank, and returns the results of this process's ranks in their order.
 
-    With `ranks`, they are so many threads, in any build. Without, they are the launcher's processes, or in a build
+    With `ranks`, they are that many threads, in any build. Without, they are the launcher's processes, or in a build
     without MPI as many threads as COMM_RANKS says. A rank's exception is raised here once all ranks have ended. Those
     that wait for the failed rank get a PeerError.
     """
