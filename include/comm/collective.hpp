@@ -15,6 +15,7 @@
 namespace latcomm
 {
 
+/* The result of min_location or max_location: the extreme value, and the location that was given with it. */
 template <class T> struct located {
     T value;
     int64_t location;
@@ -71,7 +72,7 @@ class collectives : public owner<comm_t>
         check(status);
     }
 
-    /* In place, at the root alone. */
+    /* The result replaces the root's data alone. */
     template <class Data> void reduce(Data &&data, comm_op_t op = COMM_SUM, int root = 0) const
     {
         require_lasting<Data>();
@@ -151,7 +152,7 @@ class collectives : public owner<comm_t>
         check(comm_alltoall(get(), elements(send).data(), elements(recv).data(), block));
     }
 
-    /* In these four, `counts` has each rank's elements, whose blocks follow one another. */
+    /* In these four, `counts` has the number of elements for each rank. The ranks' blocks follow one another. */
     using counts_t = std::vector<std::size_t>;
 
     template <class Send, class Recv>
@@ -250,7 +251,7 @@ class collectives : public owner<comm_t>
         raise(comm_fail(COMM_ERR_ARGUMENT, "%s: rank %d: %s", call, comm_rank(get()), why));
     }
 
-    /* C would take the numbers for the larger elements of comm_located_t. */
+    /* Refuses the operators with a location, for which C would read the numbers as the larger comm_located_t. */
     comm_op_t plain(const char *call, comm_op_t op) const
     {
         if (op == COMM_MIN_LOCATION || op == COMM_MAX_LOCATION)

@@ -10,7 +10,8 @@
 namespace latcomm
 {
 
-/* The first communicator of a family finalizes it once it and all that was made from it are destroyed. */
+/* A family is a communicator from run, init, clone or an adoption, which is its first, with all that is made from it.
+ * Unless the first is borrowed, the family is finalized once all its owners are destroyed. That is collective. */
 class communicator : public detail::collectives
 {
   public:
@@ -20,7 +21,7 @@ class communicator : public detail::collectives
         return first_of_family(family, release_family, nullptr);
     }
 
-    /* Uses a communicator that C will free. Before C does, destroy all that was made from this, or call finalize. */
+    /* Uses a communicator that C will free. Before C does, finalize() the result or destroy all made from it. */
     static communicator borrow(comm_t *comm)
     {
         return first_of_family(comm, nullptr, nullptr);
@@ -156,7 +157,7 @@ class communicator : public detail::collectives
                                        [&](auto made) { return comm_declare_recv(get(), bytes, peer, tag, made); });
     }
 
-    /* Of a container of requests, or a list in braces. The group keeps them alive, so their buffers must outlive it. */
+    /* Takes requests in a container or in braces. The group keeps them alive, so their buffers must outlive it. */
     template <class Requests = std::initializer_list<std::reference_wrapper<const request>>>
     request declare_group(const Requests &members) const
     {
@@ -184,7 +185,7 @@ class communicator : public detail::collectives
         check(comm_set_interrupt_hook(get(), hook, arg));
     }
 
-    /* See threads.h. `run` may not throw. For OpenMP, there is check(comm_use_openmp(comm.get())). */
+    /* See threads.h. `threads.run` may not throw. For OpenMP, there is check(comm_use_openmp(comm.get())). */
     void set_threads(comm_threads_t threads) const
     {
         check(comm_set_threads(get(), detail::stamp(threads)));

@@ -10,7 +10,7 @@ namespace latcomm
 namespace detail
 {
 
-/* Floats or doubles. A complex number counts as two. */
+/* The same memory as floats or doubles. A complex number counts as two. */
 template <class Data> auto reals(const Data &data)
 {
     auto given = numbers(data);
@@ -33,7 +33,8 @@ template <class Real, class OfDouble, class OfFloat> auto for_precision(span<con
 
 } // namespace detail
 
-/* It starts empty, and may be copied. Arrays are contiguous containers of real or complex floats or doubles. */
+/* A sum that is rounded only when its value is asked for, so the order of the terms has no effect. It starts at 0, and
+ * may be copied. Arrays are contiguous containers of real or complex floats or doubles. */
 class exact_sum
 {
   public:

@@ -23,7 +23,7 @@ class grid : public detail::owner<comm_grid_t>
         create(comm, given);
     }
 
-    /* With your own map from coordinates to ranks. If it throws, the creation fails on all ranks. */
+    /* Collective. `map` returns the rank at some `coordinates`. If it throws, the creation fails on all ranks. */
     template <class RankOf> grid(const communicator &comm, comm_grid_options_t given, RankOf map)
     {
         using callback = detail::callback<RankOf>;
@@ -62,7 +62,7 @@ class grid : public detail::owner<comm_grid_t>
         detail::access::conclude_free(*this, comm_grid_free(get()));
     }
 
-    /* Another owner for the grid's communicator, which keeps that alive. It allocates, so ask once. */
+    /* Returns the grid's communicator, as one more owner that keeps it alive. The call allocates, so ask once. */
     communicator comm() const
     {
         communicator shared;
@@ -181,7 +181,7 @@ class grid : public detail::owner<comm_grid_t>
     bool is_sub_grid_ = false; /* which owns its communicator */
 };
 
-/* The best grids for a job that need not be running, at most `most` of them. */
+/* Lists up to `most` grids, the best first, for the job that the options describe. That job need not be running. */
 inline std::vector<comm_placement_t> placements(comm_placement_options_t given, int most = 10)
 {
     std::vector<comm_placement_t> best(static_cast<std::size_t>(std::max(most, 0)));

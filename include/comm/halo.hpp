@@ -38,12 +38,13 @@ template <class T> struct view : comm_view_t {
     }
 };
 
-/* What comm_halo_locate gives. */
+/* Where a site lies in a field of SIMD vectors: the vector's coordinates, and the site's lane in it. */
 struct vector_place {
     coordinates vector;
     int simd_lane;
 };
 
+/* What this rank sends in an exchange, as comm_halo_traffic counts it. */
 struct traffic {
     int messages;
     std::size_t bytes;
@@ -145,7 +146,7 @@ class halo : public detail::operation<comm_halo_t>
         return arrived;
     }
 
-    /* Ends an exchange in place. It has nothing to do with owning the plan. */
+    /* Ends an exchange with COMM_GHOSTS_IN_PLACE, as comm_halo_release. The owner keeps its handle. */
     void release()
     {
         check(comm_halo_release(get()));
@@ -161,7 +162,8 @@ class halo : public detail::operation<comm_halo_t>
         check(comm_halo_select(get(), faces));
     }
 
-    /* NULL only beyond an open edge. Where C returns NULL for a failure, this throws. */
+    /* A region is a face(), or the | of several for an edge or a corner. The result is NULL only beyond an open edge;
+     * where C returns NULL for a failure, this throws. */
     template <class T> T *ghost(unsigned region, int field = 0) const
     {
         void *base = comm_halo_ghost(get(), field, region);
@@ -200,7 +202,7 @@ class halo : public detail::operation<comm_halo_t>
         check(comm_halo_set_ghost(get(), field, region, detail::address_of(std::forward<Buffer>(buffer))));
     }
 
-    /* NULL only if nothing goes that way. */
+    /* Returns NULL only if nothing is sent in that direction. */
     template <class T> T *send_buffer(unsigned region, int field = 0) const
     {
         void *base = comm_halo_send_buffer(get(), field, region);
@@ -274,7 +276,8 @@ class halo : public detail::operation<comm_halo_t>
     std::size_t field_bytes_ = 0;
 };
 
-/* A zeroed array from comm_memory_allocate, which plans in place can lend. It is empty once its family has ended. */
+/* A zeroed array from comm_memory_allocate, whose faces neighbours can read in place. If it is destroyed early, its
+ * family's requests on it, and an exchange of it, keep the memory allocated. It is empty once that family has ended. */
 template <class T> class memory : public detail::owner<void>
 {
     static_assert(std::is_trivially_copyable_v<T> && alignof(T) <= 64, "T is plain data, aligned to at most 64 bytes");

@@ -1,8 +1,9 @@
 /* Ownership of handles, which makes any order of destruction safe.
  *
- * C frees a handle before the one that it was made from. So each handle has a node that is shared by its owner and by
- * the nodes made from it, and the last of them frees it. The end of a family frees all its handles at once, and empties
- * their owners. An owner holds a copy of its handle, so that calls never go through the node. */
+ * An owner is an object, such as a grid or a request, that frees a C handle. C requires that a handle be freed before
+ * the one that it was made from. So each handle has a node, which its owner and the nodes made from it share, and the
+ * handle is freed with the node. Ending a family (see communicator.h) frees all its handles at once, and empties their
+ * owners. An owner holds a copy of its handle, so that calls never go through the node. */
 #ifndef COMM_OWNER_HPP
 #define COMM_OWNER_HPP
 
@@ -32,7 +33,8 @@ struct relatives {
 };
 
 struct family {
-    /* C refuses while a plan is exchanging the memory, so this is tried again whenever a handle has been freed. */
+    /* Frees each latcomm::memory whose node has gone. C refuses while a plan is exchanging a field in it, so this is
+     * tried again whenever a handle has been freed. */
     void free_unowned_memory() noexcept
     {
         auto is_freed = [this](const std::pair<comm_t *, void *> &memory) {
@@ -99,6 +101,7 @@ struct node {
             *owners_copy = nullptr;
     }
 
+    /* Frees the handle, unless C refuses with COMM_ERR_STATE, and returns C's status. */
     int end() noexcept
     {
         int status = handle && release ? release(*this) : COMM_OK;
@@ -135,7 +138,8 @@ struct node {
     node *older, *newer = nullptr;
 
   private:
-    /* A group's status says only that members are still started, so they take over its buffers. */
+    /* Called after COMM_ERR_IN_USE. For a group that means only that members are still started, so they take over its
+     * buffers. Any other handle's buffers are never freed. */
     void keep_buffers()
     {
         for (const auto &member : members)
@@ -193,7 +197,7 @@ template <class Handle> class owner
         return handle_ != nullptr;
     }
 
-    /* As the destructor: the handle is freed, in any state, once nothing made from it is left. */
+    /* Empties the owner. As on destruction, the handle is freed, in any state, once nothing made from it is left. */
     void reset() noexcept
     {
         if (node_)
@@ -263,7 +267,8 @@ struct access {
         fill(made, handle);
     }
 
-    /* Only COMM_ERR_STATE leaves the handle alive. Any other failure is one that came to light late. */
+    /* Empties an owner after C's free, and throws if that failed. Only COMM_ERR_STATE leaves the handle alive: any
+     * other status reports an earlier operation's failure. */
     template <class Handle> static void conclude_free(owner<Handle> &freed, int status)
     {
         if (status != COMM_ERR_STATE && freed.node_) {

@@ -9,10 +9,10 @@
 namespace latcomm
 {
 
-/* Which requests to declare. All ranks choose alike. */
+/* Which of the two requests of a transfer to declare. All ranks choose alike. */
 enum class directions { forward, back, both };
 
-/* A request that wasn't asked for is empty. */
+/* `forward` moves the fields, and `back` moves them the other way. One that wasn't asked for is empty. */
 struct transfer {
     request forward, back;
 };
@@ -47,7 +47,7 @@ transfer declare_transfer(const owner<From> &from, directions which, const addre
     return made;
 }
 
-/* C takes a source as void * because `back` writes it. */
+/* A source's address as the void * that C takes, because `back` writes there. A const source allows only `forward`. */
 template <class Field> void *source(const char *call, Field &&field, directions which)
 {
     auto address = address_of(std::forward<Field>(field));
@@ -65,7 +65,7 @@ template <class Field, class Options> void deduce_site(Options &given)
             given = sites_of<site_t<Field>>(given);
 }
 
-/* Lengths are checked after the declaration, which has then found the geometry sound and has ended on all ranks. */
+/* Call it after the C declaration, so that the geometry is sound and a throw leaves no rank waiting there. */
 template <class Field>
 void require_sites(const char *call, const grid &on, const char *name, Field &field, std::size_t sites,
                    std::size_t site_bytes)
@@ -166,6 +166,7 @@ inline transfer declare_redistribution(const communicator &comm, comm_redistribu
 
 /* In the two calls below, an element of a field is a whole site, and the lattice is the grid's unless one is given. */
 
+/* The forward request spreads the whole of fields[i] over the ranks of sub-grid i, into their `sub_field`. */
 template <class Site, class SubField>
 transfer declare_split_fields(const grid &on, const grid &sub_grid, const std::vector<Site *> &fields,
                               SubField &&sub_field, directions which = directions::forward, coordinates lattice = {})
@@ -189,7 +190,7 @@ transfer declare_split_fields(const grid &on, const grid &sub_grid, const std::v
     return made;
 }
 
-/* Only the root's `whole` is used. */
+/* The forward request gathers every rank's `field` into the root's `whole`. Other ranks may pass nullptr for that. */
 template <class Field, class Whole>
 transfer declare_gather_field(const grid &on, Field &&field, int root, Whole &&whole,
                               directions which = directions::forward, coordinates lattice = {})

@@ -58,6 +58,7 @@ class request : public detail::operation<comm_request_t>
         detail::access::conclude_free(*this, comm_request_free(get()));
     }
 
+    /* Points a message that isn't started at another buffer, given as a pointer or a container. */
     template <class Buffer> void rebind(Buffer &&buffer)
     {
         const auto &own = detail::access::node_of(*this);
@@ -70,7 +71,8 @@ class request : public detail::operation<comm_request_t>
         own->hold(detail::node::sources, {base});
     }
 
-    /* For shifts, gathers and redistributions. An empty list leaves that side as it is. */
+    /* Points a shift, gather or redistribution at other fields: `from` lists those that this request reads, and `to`
+     * those that it writes. An empty list leaves that side as it is. Lengths aren't checked. */
     void rebind_fields(std::initializer_list<void *> from, std::initializer_list<void *> to)
     {
         rebind_fields(span(from.begin(), from.size()), span(to.begin(), to.size()));
@@ -112,7 +114,7 @@ class request : public detail::operation<comm_request_t>
     }
 };
 
-/* Waits until one of the started requests in a container is complete, and returns its place, or -1 if none is started.
+/* Waits until one of the started requests in a container is complete, and returns its index, or -1 if none is started.
  * Only a list of more than 64 allocates. */
 template <class Requests> int wait_any(Requests &requests)
 {

@@ -40,8 +40,8 @@ template <class T> class span
 /* One int for each dimension, as in {0, 0, +1, 0}. Those left out are 0. */
 using coordinates = std::array<int, COMM_MAX_DIMS>;
 
-/* The numbers that a T consists of. To send a site of your own in sums, or with phases, derive its specialisation
- * from that of its numbers:  template <> struct latcomm::numbers_of<spinor> : numbers_of<std::complex<double>> {}; */
+/* The type of the numbers that a T consists of. Reductions and boundary phases need it, so for a site type of your own
+ * write:  template <> struct latcomm::numbers_of<spinor> : numbers_of<std::complex<double>> {}; */
 template <class T> struct numbers_of {
     using type = T;
 };
