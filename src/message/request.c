@@ -173,6 +173,7 @@ int comm_request_route(const comm_request_t *request, comm_route_t *route)
         return lc_fail(request->handle.comm, COMM_ERR_ARGUMENT, __func__, "the request is a %s, not a message",
                        request->class->kind);
     LC_REQUIRE(request->handle.comm, __func__, route);
+    LC_ENTER(request->handle.comm); /* the progress thread can change a started send's route */
     *route = request->class->route(request);
     return COMM_OK;
 }

@@ -16,10 +16,18 @@ static void await_body(lc_message_t *message)
     if (body->active)
         return;
     bool fits = message->flags & LC_SEND || lc_fits(message, message->sent_bytes);
-    lc_message_return_staging(message);
+    if (message->flags & LC_RETRACTED)
+        lc_message_return_staging(body);
     lc_compound_complete(message, body, fits ? COMM_OK : COMM_ERR_LENGTH);
 }
 
+static bool begins_message(const lc_cell_t *cell, lc_key_t key)
+{
+    return cell->kind != LC_CELL_MORE && !memcmp(cell->key, &key, sizeof key) && !lc_offer_is_retracted(cell);
+}
+
+/* A receiver sets `posts_early` for good before it first posts a body's receive early, and then looks at the ring. Both
+ * ends write the word, so a sender that finds it clear knows that the receiver will see all its cells so far. */
 bool lc_large_must_take_ring(const lc_message_t *send)
 {
     lc_ring_pair_t *ring = &send->peer->ring;
@@ -27,29 +35,41 @@ bool lc_large_must_take_ring(const lc_message_t *send)
     for (uint32_t i = ring->acknowledged; i != ring->sent; i++) {
         const lc_cell_t *cell = &ring->out->cells[i & ring->mask];
         size_t bytes = cell->kind == LC_CELL_FIRST ? cell->total : cell->kind == LC_CELL_OFFER ? cell->bytes : 0;
-        if (bytes > COMM_SHM_MESSAGE_LIMIT && !memcmp(cell->key, &send->key, sizeof cell->key) &&
-            !lc_offer_is_retracted(cell))
-            return true;
+        if (bytes > COMM_SHM_MESSAGE_LIMIT && begins_message(cell, send->key))
+            return atomic_fetch_or(&ring->out->posts_early, 0);
     }
     return false;
 }
 
-/* A send that was offered goes from a copy. Its user, who was told that it takes shared memory, has made none. */
+/* False if the receive's message is in the ring already, and is known to have no body. */
+static bool may_post_early(const lc_message_t *receive)
+{
+    lc_ring_pair_t ahead = receive->peer->ring;
+    atomic_exchange(&ahead.in->posts_early, 1);
+    for (const lc_cell_t *cell; (cell = lc_ring_pair_peek(&ahead)); ahead.received++)
+        if (begins_message(cell, receive->key))
+            return cell->kind != LC_CELL_FIRST && !lc_offer_is_copied(cell);
+    return true;
+}
+
+/* A send that was offered goes from a copy. Its user, who was told that it takes shared memory, has made none. The copy
+ * is the body's own staging buffer, which its path leaks if the backend won't let go of it. */
 void lc_large_send_body(lc_message_t *send)
 {
     if (!lc_message_extra(send))
         return;
     lc_message_t *body = body_of(send);
     comm_buffer_t buffer = send->buffer;
-    body->flags &= (uint8_t)~LC_LIBRARY_BUFFER;
+    body->flags = (uint8_t)((body->flags & ~LC_LIBRARY_BUFFER) | (send->flags & LC_LIBRARY_BUFFER));
     if (send->flags & LC_RETRACTED) {
-        buffer = comm_contiguous(lc_message_staging(send, send->bytes), send->bytes);
-        if (!buffer.base)
+        buffer = comm_contiguous(lc_message_staging(body, send->bytes), send->bytes);
+        if (!buffer.base) {
+            lc_message_complete(send, COMM_ERR_MEMORY);
             return;
+        }
         lc_pack(buffer.base, &send->buffer, 0, send->bytes);
         body->flags |= LC_LIBRARY_BUFFER;
     }
-    body->flags |= send->flags & LC_LIBRARY_BUFFER;
     lc_message_start(body, buffer);
     lc_compound_watch(send, await_body);
 }
@@ -58,7 +78,7 @@ bool lc_large_goes_from_copy(const lc_message_t *send)
 {
     if (send->active && send->path == LC_PATH_CHECKED)
         return lc_large_goes_from_copy(&send->extra->parts[LC_PAYLOAD]);
-    return send->active && send->path == LC_PATH_SHM && send->extra && send->extra->staging;
+    return send->active && send->flags & LC_RETRACTED && send->extra && !lc_list_empty(&send->extra->compound_link);
 }
 
 /* Posts the body's receive before the size has come, so that the backend can finish it alone. That is safe only if no
@@ -69,7 +89,7 @@ void lc_large_expect_body(lc_message_t *receive)
         !lc_message_extra(receive))
         return;
     lc_message_t *body = body_of(receive);
-    if (body->path != LC_PATH_TAGGED || lc_find_unexpected(receive->peer, body->key))
+    if (body->path != LC_PATH_TAGGED || lc_find_unexpected(receive->peer, body->key) || !may_post_early(receive))
         return;
     lc_message_start(body, receive->buffer);
     receive->moved = 1;

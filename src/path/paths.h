@@ -39,8 +39,8 @@ static inline bool lc_is_large(lc_key_t key, size_t bytes)
     return bytes > COMM_SHM_MESSAGE_LIMIT && LC_KEY_SPACE(key) == LC_SPACE_USER;
 }
 
-/* Whether the peer has yet to read an earlier large message with this key that has no body. That one's receive may be
- * posted to the backend, where it would catch this one's body. */
+/* Whether the peer has yet to read an earlier large message with this key that has no body, and may have posted that
+ * one's receive to the backend, where it would catch this one's body. */
 bool lc_large_must_take_ring(const lc_message_t *send);
 
 void lc_large_send_body(lc_message_t *send);

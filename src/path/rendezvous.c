@@ -68,6 +68,12 @@ bool lc_offer_is_retracted(const lc_cell_t *cell)
     return cell->kind == LC_CELL_OFFER && atomic_load_explicit(&cell->offer.state, memory_order_relaxed) == RETRACTED;
 }
 
+bool lc_offer_is_copied(const lc_cell_t *cell)
+{
+    return cell->kind == LC_CELL_OFFER &&
+           atomic_load_explicit(&cell->offer.state, memory_order_relaxed) == SENDER_COPIED;
+}
+
 /* Whether an invitation is for the send that has, or will have, the cell at `position`. */
 static bool is_for(const terms_t *terms, const lc_message_t *send, uint32_t position)
 {

@@ -40,6 +40,7 @@ bool lc_offers_retract(lc_family_t *family, lc_peer_t *peer);
 void lc_offers_settle(lc_family_t *family, lc_peer_t *peer);
 
 bool lc_offer_is_retracted(const lc_cell_t *cell);
+bool lc_offer_is_copied(const lc_cell_t *cell); /* by its sender */
 
 /* Delivers the message of the ring's next cell. False if the sender is still copying it, or if memory ran out. */
 bool lc_offer_take(lc_family_t *family, lc_peer_t *peer, lc_key_t key, const lc_cell_t *cell);

@@ -62,8 +62,9 @@ static inline __attribute__((always_inline)) bool fill(lc_family_t *family, lc_m
     return true;
 }
 
-/* Whether it has left the queue of unsent messages, or others have been put before it there. */
-static __attribute__((noinline)) bool push(lc_family_t *family, lc_message_t *send)
+/* Whether it has left the queue of unsent messages, or others have been put before it there. With `fills_ring`, a large
+ * send that was retracted takes the ring even if it leaves little room for others. */
+static __attribute__((noinline)) bool push(lc_family_t *family, lc_message_t *send, bool fills_ring)
 {
     lc_peer_t *peer = send->peer;
     lc_ring_pair_t *ring = &peer->ring;
@@ -79,8 +80,9 @@ static __attribute__((noinline)) bool push(lc_family_t *family, lc_message_t *se
         /* An earlier offer with this key can't be retracted once this message is in the ring, so that is done now. */
         if (lc_find_message(&peer->rendezvous.offered, send->key) && lc_offers_retract(family, peer))
             return true;
-        announces = send->reference || (lc_is_large(send->key, send->bytes) && !lc_large_must_take_ring(send) &&
-                                        !(is_retracted && lc_ring_pair_is_roomy(ring, pool, send->bytes)));
+        announces =
+            send->reference || (lc_is_large(send->key, send->bytes) && !lc_large_must_take_ring(send) &&
+                                !(is_retracted && (fills_ring || lc_ring_pair_is_roomy(ring, pool, send->bytes))));
     }
     for (bool more = !announces;;) {
         if (announces) {
@@ -129,7 +131,7 @@ static inline bool push_short(lc_family_t *family, lc_message_t *send)
 
 static void push_unsent(lc_family_t *family, lc_peer_t *peer)
 {
-    while (!lc_list_empty(&peer->unsent) && push(family, LC_CONTAINER(peer->unsent.next, lc_message_t, link)))
+    while (!lc_list_empty(&peer->unsent) && push(family, LC_CONTAINER(peer->unsent.next, lc_message_t, link), false))
         ;
 }
 
@@ -237,7 +239,7 @@ static void retract_offers(lc_family_t *family, lc_peer_t *peer)
     while (!lc_list_empty(&peer->unsent)) {
         lc_message_t *send = LC_CONTAINER(peer->unsent.next, lc_message_t, link);
         if (!(send->flags & LC_RETRACTED) ||
-            !lc_ring_pair_has_room(&peer->ring, &family->shared.bounce_pool, send->bytes) || !push(family, send))
+            !lc_ring_pair_has_room(&peer->ring, &family->shared.bounce_pool, send->bytes) || !push(family, send, true))
             break;
     }
     lc_offers_settle(family, peer);
@@ -258,8 +260,6 @@ void lc_shm_withdraw(lc_message_t *message)
     if (message->flags & LC_OFFERED)
         retract_offers(message->comm->family, peer);
     if (message->flags & LC_SEND) {
-        if (lc_large_goes_from_copy(message))
-            lc_message_forsake_staging(message);
         message->flags &= ~LC_OFFERED;
         lc_list_remove(&message->link);
     } else {

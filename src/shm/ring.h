@@ -56,6 +56,7 @@ typedef struct {
 
 typedef struct {
     _Alignas(LC_LINE_PAIR_BYTES) atomic_uint acknowledged;
+    atomic_uint posts_early; /* src/path/large.c gives it meaning */
     _Alignas(LC_LINE_PAIR_BYTES) lc_invitation_t invitations[LC_INVITATIONS];
     lc_cell_t cells[];
 } lc_ring_t;

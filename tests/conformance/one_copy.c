@@ -1,6 +1,7 @@
 /* Messages whose buffers are from comm_memory_allocate, which either end may copy. */
 #include "traffic.h"
 
+#include <limits.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -211,4 +212,92 @@ CONFORMANCE(one_copy, a_send_too_large_to_keep_for_a_late_receiver_goes_from_a_c
     if (!is_sender)
         check_received(comm, &buffer, 5);
     give_back(comm, buffer.base, is_sender);
+}
+
+/* A family whose two ranks share memory, whatever the settings of this run are. */
+static comm_t *family_on_one_host(comm_t *comm, comm_switch_t progress)
+{
+    comm_t *family = NULL;
+    OK(comm_clone(comm, &COMM_OPTIONS(.shm = COMM_ON, .ranks_per_host = 2, .verify = COMM_OFF, .progress = progress),
+                  &family));
+    return family;
+}
+
+static comm_route_kind_t route_of(comm_t *comm, const comm_request_t *request)
+{
+    comm_route_t route;
+    OK(comm_request_route(request, &route));
+    return route.kind;
+}
+
+/* The receiver's part in the cases below. It starts only after a barrier of `comm`. */
+static void receive_late(comm_t *comm, comm_t *family, size_t bytes, int tag, uint64_t seed)
+{
+    await_all_ranks(comm);
+    if (comm_rank(comm) == 0)
+        return;
+    comm_buffer_t buffer = comm_contiguous(buffer_of(comm, bytes + GAP, false), bytes);
+    finish_request(family, started_recv(family, buffer, 0, tag));
+    check_received(comm, &buffer, seed);
+    free(buffer.base);
+}
+
+static comm_request_t *started_seeded_send(comm_t *family, comm_buffer_t *buffer, bool is_shared, int tag,
+                                           uint64_t seed)
+{
+    buffer->base = buffer_of(family, buffer->block, is_shared);
+    write_seeded(family, buffer, seed);
+    return started_send(family, *buffer, 1, tag);
+}
+
+CONFORMANCE(one_copy, the_route_changes_only_when_the_progress_thread_has_made_the_copy, .ranks = 2,
+            .backend = "single")
+{
+    comm_t *family = family_on_one_host(comm, COMM_ON);
+    comm_buffer_t buffer = comm_contiguous(NULL, 17 * MIB);
+    comm_request_t *send = comm_rank(comm) == 0 ? started_seeded_send(family, &buffer, true, 0, 6) : NULL;
+    while (send && route_of(family, send) == COMM_ROUTE_SHM)
+        usleep(100);
+    if (send)
+        memset((char *)buffer.base + buffer.block - KIB, 0, KIB);
+    receive_late(comm, family, buffer.block, 0, 6);
+    finish_request(family, send);
+    OK(comm_memory_free(family, buffer.base));
+    OK(comm_finalize(family));
+}
+
+/* A copy for the backend would be withdrawn with the send, after the receiver had been told to expect it. */
+CONFORMANCE(one_copy, an_abandoned_offer_stays_in_shared_memory_if_it_fits, .ranks = 2, .backend = "single")
+{
+    comm_t *family = family_on_one_host(comm, COMM_OFF);
+    comm_buffer_t buffer = comm_contiguous(NULL, 17 * MIB);
+    if (comm_rank(comm) == 0)
+        OK(comm_request_abandon(started_seeded_send(family, &buffer, true, 0, 7)));
+    OK(comm_memory_free(family, buffer.base));
+    receive_late(comm, family, buffer.block, 0, 7);
+    await_all_ranks(comm);
+    OK(comm_finalize(family));
+}
+
+/* The tag needs envelopes, and abandoning the second send fails the first, which MPI goes on sending. Its copy is so
+ * large that freeing it would unmap it. */
+CONFORMANCE(one_copy, a_copy_stays_while_the_backend_may_read_it, .ranks = 2, .backend = "mpi")
+{
+    comm_t *family = family_on_one_host(comm, COMM_OFF);
+    comm_buffer_t shared = comm_contiguous(NULL, 33 * MIB), private = comm_contiguous(NULL, 5 * MIB);
+    if (comm_rank(comm) == 0) {
+        comm_request_t *send = started_seeded_send(family, &shared, true, INT_MAX, 8);
+        for (bool done = false; route_of(family, send) == COMM_ROUTE_SHM;)
+            OK(comm_test(send, &done));
+        FAILS(comm_request_abandon(started_seeded_send(family, &private, false, INT_MAX, 9)), COMM_ERR_IN_USE,
+              "can't withdraw");
+        FAILS(comm_wait(send), COMM_ERR_PEER, "send of");
+        OK(comm_request_free(send));
+    }
+    receive_late(comm, family, shared.block, INT_MAX, 8);
+    receive_late(comm, family, private.block, INT_MAX, 9);
+    await_all_ranks(comm);
+    free(private.base);
+    OK(comm_memory_free(family, shared.base));
+    OK(comm_finalize(family));
 }

@@ -76,17 +76,19 @@ CASE(progress_during_mpi_calls, ANY_QMP)
         }
 }
 
-/* Together the sends are more than shared memory may hold. The sender overwrites each as soon as its wait returns. */
+/* Together the sends are more than shared memory may hold, though the first alone stays there. The sender overwrites
+ * each as soon as its wait returns. */
 CASE(shared_sends_outrun_a_receiver_in_mpi, ANY_QMP)
 {
-    enum { COUNT = 4, LARGE = 24 << 20, SMALL = 100000 };
+    enum { COUNT = 5 };
+    const size_t sizes[COUNT] = {5 << 20, 24 << 20, 24 << 20, 24 << 20, 100000};
     QMP_mem_t *blocks[COUNT];
     unsigned char *data[COUNT];
     QMP_msgmem_t memory[COUNT];
     QMP_msghandle_t handles[COUNT];
     int count = nodes > 1 && node < 2 ? COUNT : 0;
     for (int i = 0; i < count; i++) {
-        size_t bytes = i < COUNT - 1 ? LARGE : SMALL;
+        size_t bytes = sizes[i];
         data[i] = patterned(bytes, node ? 99 : i);
         if (node == 0) {
             blocks[i] = QMP_allocate_memory(bytes);
@@ -101,12 +103,12 @@ CASE(shared_sends_outrun_a_receiver_in_mpi, ANY_QMP)
     for (int i = 0; i < count && node == 0; i++) {
         OK(QMP_start(handles[i]));
         OK(QMP_wait(handles[i]));
-        memset(QMP_get_memory_pointer(blocks[i]), 0, i < COUNT - 1 ? LARGE : SMALL);
+        memset(QMP_get_memory_pointer(blocks[i]), 0, sizes[i]);
     }
     MPI_Barrier(MPI_COMM_WORLD);
     for (int i = 0; i < count && node == 1; i++) {
         OK(QMP_wait(handles[i]));
-        CHECK(has_pattern(data[i], i < COUNT - 1 ? LARGE : SMALL, i));
+        CHECK(has_pattern(data[i], sizes[i], i));
     }
     MPI_Barrier(MPI_COMM_WORLD);
     for (int i = 0; i < count; i++) {
