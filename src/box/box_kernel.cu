@@ -11,7 +11,7 @@ typedef struct {
 
 typedef struct {
     block_t block;
-    lc_tile_t to_encode; /* its job is NULL in a tile of any other kind */
+    lc_tile_position_t to_encode; /* its job is NULL in a tile of any other kind */
     lc_encoder_t encoder;
 } converting_block_t;
 
@@ -40,11 +40,11 @@ COMM_BODY uint32_t own_tile(const lc_step_args_t *args, comm_thread_t self)
     return args->ordered ? ((const block_t *)self.shared)->ticket : self.block;
 }
 
-COMM_BODY lc_tile_t tile_at(const lc_step_args_t *args, uint32_t place)
+COMM_BODY lc_tile_position_t tile_at(const lc_step_args_t *args, uint32_t place)
 {
     uint32_t number = args->first_tile + place;
     const lc_device_job_t *job = &args->jobs[args->job_of_tile[number]];
-    lc_tile_t tile = {job, resolve(args, &job->to), resolve(args, &job->from), number - job->first_tile};
+    lc_tile_position_t tile = {job, resolve(args, &job->to), resolve(args, &job->from), number - job->first_tile};
     return tile;
 }
 
@@ -67,7 +67,7 @@ COMM_BODY void synchronize(const lc_step_args_t *args, int phase, comm_thread_t 
 COMM_BODY void copy_tile(const lc_step_args_t *args, uint32_t place, unsigned thread)
 {
     bool broken = lc_is_broken(&args->signals);
-    lc_tile_t tile = tile_at(args, place);
+    lc_tile_position_t tile = tile_at(args, place);
     if (!broken)
         lc_copy_tile(&tile.job->walk, tile.to, tile.from, tile.index, thread);
 }
@@ -90,7 +90,7 @@ COMM_KERNEL(lc_step_kernel, copying_step, lc_step_args_t, sizeof(block_t), COPYI
 COMM_BODY void work(const lc_step_args_t *args, converting_block_t *block, comm_thread_t self)
 {
     bool broken = lc_is_broken(&args->signals);
-    lc_tile_t tile = tile_at(args, own_tile(args, self));
+    lc_tile_position_t tile = tile_at(args, own_tile(args, self));
     lc_job_kind_t kind = tile.job->kind;
     if (self.thread == 0) {
         block->to_encode = tile;

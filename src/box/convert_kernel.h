@@ -15,7 +15,7 @@ typedef struct {
     char *to;
     const char *from;
     uint64_t index; /* within the job */
-} lc_tile_t;
+} lc_tile_position_t;
 
 /* A block's shared memory while it encodes. */
 typedef struct {
@@ -44,7 +44,7 @@ COMM_BODY void lc_locate_cell(const lc_device_job_t *job, uint64_t index, int64_
 }
 
 /* Copies a thread's share of a tile of LC_JOB_LISTED, with the widest accesses that are aligned. */
-COMM_RARE_BODY void lc_copy_listed_tile(lc_tile_t tile, unsigned thread)
+COMM_RARE_BODY void lc_copy_listed_tile(lc_tile_position_t tile, unsigned thread)
 {
     uint32_t low_bits = tile.job->walk.low_bits | (uint32_t)((uintptr_t)tile.to | (uintptr_t)tile.from);
     uint64_t unit = low_bits % 16 == 0 ? 16 : low_bits % 4 == 0 ? 4 : 1, first = tile.index * LC_TILE_BYTES;
@@ -103,7 +103,7 @@ COMM_BODY void lc_convert_vectors(const lc_job_t *job, lc_format_t to_format, ch
     lc_move_vectors(to, target, to_count);
 }
 
-COMM_BODY void lc_convert_tile(lc_tile_t tile, unsigned thread)
+COMM_BODY void lc_convert_tile(lc_tile_position_t tile, unsigned thread)
 {
     const lc_job_t *cell = &tile.job->cell;
     lc_format_t to_format = cell->to.format, from_format = cell->from.format;
@@ -137,7 +137,7 @@ typedef struct {
     bool has_vectors; /* else the site's first thread does all of it, number by number */
 } lc_site_t;
 
-COMM_BODY lc_site_t lc_site_of(lc_tile_t tile, unsigned thread)
+COMM_BODY lc_site_t lc_site_of(lc_tile_position_t tile, unsigned thread)
 {
     const lc_device_job_t *job = tile.job;
     lc_site_t site = {NULL, NULL, thread / LC_SITE_THREADS, thread % LC_SITE_THREADS, false, false};
@@ -188,7 +188,7 @@ COMM_BODY uint32_t lc_measure_share(const lc_device_job_t *job, lc_format_t form
 }
 
 /* The first of the three phases that encode a tile: each thread finds the largest magnitude in its share of a site. */
-COMM_BODY void lc_measure_tile(lc_tile_t tile, lc_encoder_t *encoder, unsigned thread)
+COMM_BODY void lc_measure_tile(lc_tile_position_t tile, lc_encoder_t *encoder, unsigned thread)
 {
     lc_site_t site = lc_site_of(tile, thread);
     if (site.has_vectors)
@@ -221,7 +221,7 @@ COMM_BODY void lc_encode_share(const lc_device_job_t *job, lc_format_t format, l
 }
 
 /* Returns where the tile's first site lies in shared memory. */
-COMM_BODY char *lc_image_of(lc_tile_t tile, lc_encoder_t *encoder)
+COMM_BODY char *lc_image_of(lc_tile_position_t tile, lc_encoder_t *encoder)
 {
     const lc_device_job_t *job = tile.job;
     return (char *)encoder->image +
@@ -229,7 +229,7 @@ COMM_BODY char *lc_image_of(lc_tile_t tile, lc_encoder_t *encoder)
 }
 
 /* The second phase scales each site by its largest magnitude, and writes its 16-bit numbers to shared memory. */
-COMM_BODY void lc_encode_tile(lc_tile_t tile, lc_encoder_t *encoder, unsigned thread)
+COMM_BODY void lc_encode_tile(lc_tile_position_t tile, lc_encoder_t *encoder, unsigned thread)
 {
     const lc_device_job_t *job = tile.job;
     lc_site_t site = lc_site_of(tile, thread);
@@ -256,7 +256,7 @@ COMM_BODY void lc_encode_tile(lc_tile_t tile, lc_encoder_t *encoder, unsigned th
 }
 
 /* The last phase copies the image out. Only the ends of a dense tile are stored in single words. */
-COMM_BODY void lc_store_tile(lc_tile_t tile, lc_encoder_t *encoder, unsigned thread)
+COMM_BODY void lc_store_tile(lc_tile_position_t tile, lc_encoder_t *encoder, unsigned thread)
 {
     const lc_device_job_t *job = tile.job;
     const char *image = lc_image_of(tile, encoder);
@@ -310,7 +310,7 @@ COMM_BODY void lc_decode_share(const lc_device_job_t *job, lc_format_t format, l
     }
 }
 
-COMM_BODY void lc_decode_tile(lc_tile_t tile, unsigned thread)
+COMM_BODY void lc_decode_tile(lc_tile_position_t tile, unsigned thread)
 {
     const lc_job_t *cell = &tile.job->cell;
     lc_site_t site = lc_site_of(tile, thread);

@@ -59,7 +59,8 @@ void lc_staging_release(comm_t *comm, lc_collective_staging_t *staging)
 
 static int copy(comm_t *comm, const char *call, char *to, const char *from, struct lc_byte_range range)
 {
-    return comm->gpu_memory->copy(comm, call, to + range.offset, from + range.offset, &(lc_nest_t){.run = range.bytes});
+    return comm->gpu_memory->copy(comm, call, to + range.offset, from + range.offset,
+                                  &(lc_device_copy_t){.run = range.bytes});
 }
 
 int lc_staging_fetch(comm_t *comm, const char *call, const lc_collective_staging_t *staging)

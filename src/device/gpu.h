@@ -190,7 +190,7 @@ void lc_gpu_free_pinned(lc_gpu_t *gpu);
 
 /* Queues a strided copy between device or pinned memory. A contiguous one is a cudaMemcpyAsync, and any other a
  * kernel. */
-int lc_gpu_queue_copy(comm_t *comm, const char *call, void *to, const void *from, const lc_nest_t *nest,
+int lc_gpu_queue_copy(comm_t *comm, const char *call, void *to, const void *from, const lc_device_copy_t *nest,
                       cudaStream_t stream);
 
 #endif

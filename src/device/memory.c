@@ -81,7 +81,7 @@ void lc_gpu_free_pinned(lc_gpu_t *gpu)
     }
 }
 
-int lc_gpu_queue_copy(comm_t *comm, const char *call, void *to, const void *from, const lc_nest_t *nest,
+int lc_gpu_queue_copy(comm_t *comm, const char *call, void *to, const void *from, const lc_device_copy_t *nest,
                       cudaStream_t stream)
 {
     int64_t run = (int64_t)nest->run;

@@ -19,7 +19,7 @@
 
 /* Copies after the work on the legacy default stream, and waits. It also reports a failed wait on the GPU, since the
  * data may have been computed from ghosts that never came. */
-static int copy(comm_t *comm, const char *call, void *to, const void *from, const lc_nest_t *nest)
+static int copy(comm_t *comm, const char *call, void *to, const void *from, const lc_device_copy_t *nest)
 {
     COMM_TRY(lc_gpu_require(comm, call));
     const lc_gpu_t *gpu = lc_gpu(comm);

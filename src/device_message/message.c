@@ -240,7 +240,8 @@ static int pack(lc_user_message_t *self, const char *call, cudaStream_t stream)
         COMM_TRY(take_pinned(self, call));
     void *packed = device->reference ? lc_send_pool_address(pool, comm_global_rank(comm_of(self)), device->reference)
                                      : device->pinned;
-    lc_nest_t nest = {buffer->block, 1, {(int64_t)buffer->count}, {(int64_t)buffer->block}, {buffer->stride}, false};
+    lc_device_copy_t nest = {buffer->block,    1,    {(int64_t)buffer->count}, {(int64_t)buffer->block},
+                             {buffer->stride}, false};
     return lc_gpu_queue_copy(comm_of(self), call, packed, buffer->base, &nest, stream);
 }
 
@@ -305,10 +306,10 @@ static int unpack(const lc_user_message_t *self, const char *call, const char *p
 {
     const comm_buffer_t *buffer = &self->buffer;
     size_t blocks = self->message.sent_bytes / buffer->block, rest = self->message.sent_bytes % buffer->block;
-    lc_nest_t nest = {buffer->block, 1, {(int64_t)blocks}, {buffer->stride}, {(int64_t)buffer->block}, true};
+    lc_device_copy_t nest = {buffer->block, 1, {(int64_t)blocks}, {buffer->stride}, {(int64_t)buffer->block}, true};
     COMM_TRY(lc_gpu_queue_copy(comm_of(self), call, buffer->base, packed, &nest, stream));
     return lc_gpu_queue_copy(comm_of(self), call, (char *)buffer->base + (ptrdiff_t)blocks * buffer->stride,
-                             packed + blocks * buffer->block, &(lc_nest_t){.run = rest}, stream);
+                             packed + blocks * buffer->block, &(lc_device_copy_t){.run = rest}, stream);
 }
 
 static int fetch_to_host(const lc_user_message_t *self, const char *call, const char *packed)

@@ -11,7 +11,7 @@ typedef struct {
     int loops;
     int64_t extent[COMM_MAX_DIMS], to_stride[COMM_MAX_DIMS], from_stride[COMM_MAX_DIMS];
     bool from_peer; /* the source is another rank's memory, which this rank's kernels are known to reach */
-} lc_nest_t;
+} lc_device_copy_t;
 
 struct lc_user_message;
 
@@ -22,7 +22,7 @@ typedef struct lc_gpu_memory {
     int (*take_pinned)(comm_t *comm, const char *call, size_t bytes, void **memory);
     void (*give_pinned)(comm_t *comm, void *memory, size_t bytes);
     /* Between device or pinned memory. It follows the legacy default stream, and returns when the copy is done. */
-    int (*copy)(comm_t *comm, const char *call, void *to, const void *from, const lc_nest_t *nest);
+    int (*copy)(comm_t *comm, const char *call, void *to, const void *from, const lc_device_copy_t *nest);
 
     /* These do the GPU's part for a user's message: see src/device_message/message.c. */
     int (*start_message)(struct lc_user_message *message);

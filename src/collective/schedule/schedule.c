@@ -25,7 +25,7 @@ typedef struct {
     int rank;
 } kept_message_t;
 
-static bool grow(lc_array_t *array, size_t item_bytes)
+static bool grow(lc_growing_array_t *array, size_t item_bytes)
 {
     size_t capacity = array->capacity ? 2 * array->capacity : 8;
     void *items = realloc(array->items, capacity * item_bytes);
@@ -36,7 +36,7 @@ static bool grow(lc_array_t *array, size_t item_bytes)
     return items != NULL;
 }
 
-static inline void *append(lc_schedule_t *schedule, lc_array_t *array, size_t item_bytes)
+static inline void *append(lc_schedule_t *schedule, lc_growing_array_t *array, size_t item_bytes)
 {
     if (array->count == array->capacity && !grow(array, item_bytes))
         schedule->out_of_memory = true;
@@ -82,7 +82,7 @@ bool lc_schedule_release(lc_schedule_t *schedule)
     free(schedule->steps.items);
     free(schedule->messages.items);
     free(schedule->buffers.items);
-    schedule->steps = schedule->messages = schedule->buffers = (lc_array_t){0};
+    schedule->steps = schedule->messages = schedule->buffers = (lc_growing_array_t){0};
     schedule->holds_much = schedule->under_way = schedule->broke_off = false;
     lc_schedule_clear(schedule);
     return !is_in_use;

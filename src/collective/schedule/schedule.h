@@ -46,7 +46,7 @@ typedef struct {
 typedef struct {
     void *items;
     size_t count, capacity;
-} lc_array_t;
+} lc_growing_array_t;
 
 typedef struct {
     comm_t *comm;
@@ -58,7 +58,7 @@ typedef struct {
     bool out_of_memory; /* building failed; adding further steps does nothing */
     bool holds_much;    /* scratch memory, too much to keep between blocking calls */
 
-    lc_array_t steps, messages, buffers;
+    lc_growing_array_t steps, messages, buffers;
     size_t messages_used, buffers_used;
 
     size_t next_step;

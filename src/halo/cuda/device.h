@@ -11,7 +11,7 @@ typedef struct {
     lc_span_t tiles, waits, signals; /* spans of the launch table's tiles and flags */
     int stage;
     unsigned kinds; /* the kinds of links that it serves */
-} lc_step_t;
+} lc_kernel_step_t;
 
 /* A large start packs for the links that aren't direct first, so that faces for other hosts travel while the rest is
  * packed. */
@@ -28,11 +28,12 @@ typedef struct lc_launch_table {
     const uint32_t *job_of_tile;
     const lc_flag_t *flags;
     const void *kernel;
-    bool is_large;                      /* packing takes long enough to be worth a stream of its own */
-    lc_step_t sends[COMM_MAX_DIMS + 1]; /* stage 0 runs at the start, and later stages forward pieces */
+    bool is_large;                             /* packing takes long enough to be worth a stream of its own */
+    lc_kernel_step_t sends[COMM_MAX_DIMS + 1]; /* stage 0 runs at the start, and later stages forward pieces */
     int send_count;
-    lc_step_t end;       /* waits for every link, and unpacks all regions */
-    lc_step_t regions[]; /* each unpacks one region; their spans follow one another, so neighbours can be joined */
+    lc_kernel_step_t end; /* waits for every link, and unpacks all regions */
+    lc_kernel_step_t
+        regions[]; /* each unpacks one region; their spans follow one another, so neighbours can be joined */
 } lc_launch_table_t;
 
 typedef struct {
@@ -58,7 +59,8 @@ typedef struct {
 
 /* Whether this step posts the message. The host posts all receives at the start, but NCCL must be given each receive
  * together with the sends of its stage. */
-static inline bool lc_step_posts(const lc_step_t *step, const lc_halo_message_t *message, const lc_device_link_t *link)
+static inline bool lc_step_posts(const lc_kernel_step_t *step, const lc_halo_message_t *message,
+                                 const lc_device_link_t *link)
 {
     int stage = message->is_send || link->route.kind == COMM_ROUTE_NCCL ? message->stage : 0;
     return message->bytes && stage == step->stage && step->kinds & (link->direct ? LC_DIRECT_LINKS : LC_OTHER_LINKS);

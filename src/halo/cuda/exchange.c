@@ -40,7 +40,7 @@ static int await_stream(lc_halo_device_t *device, const char *call)
     return check_health(device, call);
 }
 
-static int launch(lc_halo_device_t *device, const char *call, const lc_step_t *step, cudaStream_t stream)
+static int launch(lc_halo_device_t *device, const char *call, const lc_kernel_step_t *step, cudaStream_t stream)
 {
     const lc_launch_table_t *table = device->table;
     lc_step_args_t *args = &device->args;
@@ -51,8 +51,8 @@ static int launch(lc_halo_device_t *device, const char *call, const lc_step_t *s
     bool crowds =
         device->links->shares_gpu || stream == device->side || step->tiles.count > lc_gpu(device->comm)->processors / 2;
     if (step->waits.count && step->tiles.count > 1 && crowds) {
-        COMM_TRY(launch(device, call, &(lc_step_t){.waits = step->waits}, stream));
-        return launch(device, call, &(lc_step_t){.tiles = step->tiles, .signals = step->signals}, stream);
+        COMM_TRY(launch(device, call, &(lc_kernel_step_t){.waits = step->waits}, stream));
+        return launch(device, call, &(lc_kernel_step_t){.tiles = step->tiles, .signals = step->signals}, stream);
     }
     args->signals = device->links->signals;
     args->jobs = table->jobs;
@@ -94,7 +94,7 @@ static int pass_pointers(lc_halo_device_t *device, const char *call)
 static int run_sends(lc_halo_device_t *device, const char *call, cudaStream_t stream)
 {
     const lc_program_t *program = device->table->program;
-    const lc_step_t *step = &device->table->sends[device->next_send++];
+    const lc_kernel_step_t *step = &device->table->sends[device->next_send++];
     if (step->stage > 0)
         COMM_TRY(lc_links_join(device->links, call, stream));
     COMM_TRY(launch(device, call, step, stream));
@@ -224,9 +224,9 @@ static int unpack(lc_halo_device_t *device, unsigned faces, const char *call)
     if (program == &device->driver.plan->reverse)
         COMM_TRY(follow_user(device, call));
     bool whole = faces == COMM_ALL_FACES;
-    lc_step_t step = {.waits = whole ? device->table->end.waits : (lc_span_t){0}};
+    lc_kernel_step_t step = {.waits = whole ? device->table->end.waits : (lc_span_t){0}};
     for (int r = 0; r < program->region_count; r++) {
-        const lc_step_t *part = &device->table->regions[r];
+        const lc_kernel_step_t *part = &device->table->regions[r];
         if (lc_region_is_due(&device->driver, r, faces)) {
             device->driver.finished[r] = true;
             place_ghosts(device, r);
@@ -235,7 +235,7 @@ static int unpack(lc_halo_device_t *device, unsigned faces, const char *call)
                 step.waits = (lc_span_t){part->waits.first - step.waits.count, step.waits.count + part->waits.count};
         } else if (part->tiles.count || (part->waits.count && !whole)) {
             COMM_TRY(launch(device, call, &step, device->stream));
-            step = (lc_step_t){0};
+            step = (lc_kernel_step_t){0};
         }
     }
     return launch(device, call, &step, device->stream);

@@ -92,7 +92,7 @@ static lc_span_t span_since(uint64_t first, uint64_t end)
 
 /* Fills in a step whose stage and kinds are set. The direct step of stage 0 also does the copies within the rank.
  * Returns whether the step is needed. */
-static bool write_sends(writer_t *writer, lc_step_t *step)
+static bool write_sends(writer_t *writer, lc_kernel_step_t *step)
 {
     const lc_program_t *program = writer->program;
     uint64_t first_tile = writer->tile_count, first_flag = writer->flag_count;
@@ -125,7 +125,7 @@ static bool write_sends(writer_t *writer, lc_step_t *step)
 
 static void add_sends(writer_t *writer, lc_launch_table_t *table, int stage, unsigned kinds)
 {
-    lc_step_t step = {.stage = stage, .kinds = kinds};
+    lc_kernel_step_t step = {.stage = stage, .kinds = kinds};
     if (write_sends(writer, &step))
         table->sends[table->send_count++] = step;
 }
@@ -215,7 +215,7 @@ static int find_table(lc_halo_device_t *device, const char *call, const lc_progr
     while (table && (table->program != program || table->selected != selected))
         table = table->next;
     if (!table) {
-        table = calloc(1, sizeof *table + (size_t)program->region_count * sizeof(lc_step_t));
+        table = calloc(1, sizeof *table + (size_t)program->region_count * sizeof(lc_kernel_step_t));
         if (!table)
             return lc_out_of_memory(device->comm, call);
         table->program = program;
