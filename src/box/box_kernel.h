@@ -68,9 +68,18 @@ COMM_DECLARE_KERNEL(lc_looping_step_kernel);
 /* Stores given[i] in table[i], with a thread for each. Unlike a copy from the host, a graph replays it as it was. */
 COMM_DECLARE_KERNEL(lc_table_kernel);
 
-/* Fills in all but the addresses' buffers, and returns the number of tiles. A job that `poisons` writes the 16 bytes
- * at its source all over the destination. If the job has a list, the caller must point `cell.list` at a copy on the
- * GPU. */
-uint64_t lc_device_job_init(lc_device_job_t *made, const lc_job_t *job, bool poisons);
+/* Writes the host's image of a kernel's arrays. It starts as zeros, and only counts unless its pointers are set. */
+typedef struct {
+    lc_device_job_t *jobs;
+    uint32_t *job_of_tile;
+    lc_offsets_t *lists, *lists_on_gpu;
+    uint64_t job_count, tile_count, listed_count;
+    uint64_t piece_start; /* the first tile of the latest piece */
+    bool converts;        /* some job needs lc_converting_step_kernel */
+} lc_job_writer_t;
+
+/* Appends a job, and returns it for the caller to fill in its addresses' buffers, or NULL if the writer only counts. A
+ * job that `poisons` writes the 16 bytes at its source all over the destination. */
+lc_device_job_t *lc_write_job(lc_job_writer_t *writer, const lc_job_t *job, bool poisons);
 
 #endif

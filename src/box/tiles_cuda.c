@@ -1,6 +1,8 @@
 /* Cutting a job into the tiles that a kernel's blocks run. */
 #include "box/box_kernel.h"
 
+#include <string.h>
+
 /* Where each number is converted on its own, this cuts the job's runs into cells of up to 16 bytes in the narrower
  * format. A thread then converts one cell. */
 static void split_run(lc_device_job_t *made)
@@ -42,7 +44,8 @@ static void choose_16_bit_tiles(lc_device_job_t *made)
     made->is_dense = encodes && is_dense(job, wire_bytes);
 }
 
-uint64_t lc_device_job_init(lc_device_job_t *made, const lc_job_t *job, bool poisons)
+/* Returns the number of tiles. */
+static uint64_t cut_into_tiles(lc_device_job_t *made, const lc_job_t *job, bool poisons)
 {
     *made = (lc_device_job_t){.to = {.offset = job->to.offset, .given = -1},
                               .from = {.offset = poisons ? 0 : job->from.offset, .given = -1},
@@ -68,4 +71,26 @@ uint64_t lc_device_job_init(lc_device_job_t *made, const lc_job_t *job, bool poi
         made->walk.low_bits |= (uint32_t)(job->list[i].to | job->list[i].from);
     uint64_t per_tile = copies ? LC_TILE_BYTES : made->kind == LC_JOB_CONVERT ? LC_TILE_CELLS : made->tile_sites;
     return (made->walk.count - 1) / per_tile + 1;
+}
+
+lc_device_job_t *lc_write_job(lc_job_writer_t *writer, const lc_job_t *job, bool poisons)
+{
+    lc_device_job_t counted, *made = writer->jobs ? &writer->jobs[writer->job_count] : &counted;
+    uint64_t tiles = cut_into_tiles(made, job, poisons);
+    size_t listed = job->list ? (size_t)job->extent[job->listed_loop] : 0;
+    writer->converts |= made->kind != LC_JOB_COPY;
+    if (job->opens_piece)
+        writer->piece_start = writer->tile_count;
+    made->first_tile = (uint32_t)writer->tile_count;
+    made->after = (uint32_t)writer->piece_start;
+    if (writer->jobs && listed) {
+        memcpy(writer->lists + writer->listed_count, job->list, listed * sizeof *job->list);
+        made->cell.list = writer->lists_on_gpu + writer->listed_count;
+    }
+    for (uint64_t t = 0; writer->jobs && t < tiles; t++)
+        writer->job_of_tile[writer->tile_count + t] = (uint32_t)writer->job_count;
+    writer->job_count++;
+    writer->tile_count += tiles;
+    writer->listed_count += listed;
+    return writer->jobs ? &writer->jobs[writer->job_count - 1] : NULL;
 }

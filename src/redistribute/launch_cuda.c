@@ -14,69 +14,41 @@ struct lc_launch {
     lc_step_args_t args;
 };
 
-/* Where each array starts in the block. The jobs come first, and the tally last. */
-typedef struct {
-    size_t lists, table, job_of_tile, tally, end;
-} offsets_t;
-
-static size_t listed_count(const lc_job_t *job)
-{
-    return job->list ? (size_t)job->extent[job->listed_loop] : 0;
-}
-
-static void write_jobs(lc_launch_t *launch, const lc_job_list_t *list, offsets_t at, char *image)
-{
-    lc_device_job_t *made = (void *)image;
-    uint32_t *job_of_tile = (void *)(image + at.job_of_tile), tiles = 0, piece_start = 0;
-    for (int j = 0; j < list->count; j++) {
-        const lc_job_t *job = &list->jobs[j];
-        uint64_t own_tiles = lc_device_job_init(&made[j], job, false);
-        piece_start = job->opens_piece ? tiles : piece_start;
-        made[j].first_tile = tiles;
-        made[j].after = piece_start;
-        made[j].to.given = job->to.buffer;
-        made[j].from.given = job->from.buffer;
-        if (job->list) {
-            memcpy(image + at.lists, job->list, listed_count(job) * sizeof *job->list);
-            made[j].cell.list = (void *)((char *)launch->block + at.lists);
-            at.lists += listed_count(job) * sizeof *job->list;
-        }
-        for (uint64_t t = 0; t < own_tiles; t++)
-            job_of_tile[tiles++] = (uint32_t)j;
-        launch->args.ordered = launch->args.ordered || job->adds;
-        if (made[j].kind != LC_JOB_COPY)
-            launch->kernel = lc_converting_step_kernel();
-    }
-}
-
 static int upload_jobs(lc_launch_t *launch, const char *call, const lc_job_list_t *list)
 {
     comm_t *comm = launch->comm;
-    uint64_t tiles = 0, listed = 0;
-    for (int j = 0; j < list->count; j++) {
-        lc_device_job_t made;
-        tiles += lc_device_job_init(&made, &list->jobs[j], false);
-        listed += listed_count(&list->jobs[j]);
-    }
-    if (tiles > INT_MAX)
+    lc_job_writer_t sizes = {0};
+    for (int j = 0; j < list->count; j++)
+        lc_write_job(&sizes, &list->jobs[j], false);
+    if (sizes.tile_count > INT_MAX)
         return lc_fail(comm, COMM_ERR_ARGUMENT, call, "the fields are larger than one kernel can move");
-    offsets_t at = {.lists = (size_t)list->count * sizeof(lc_device_job_t)};
-    at.table = at.lists + listed * sizeof(lc_offsets_t);
-    at.job_of_tile = at.table + (size_t)launch->buffer_count * sizeof(char *);
-    at.tally = at.job_of_tile + tiles * sizeof(uint32_t);
-    at.end = at.tally + sizeof(lc_tally_t);
-    COMM_TRY(lc_gpu_allocate(comm, call, at.end, &launch->block));
-    char *base = launch->block, *image = calloc(1, at.end);
+    launch->kernel = sizes.converts ? lc_converting_step_kernel() : lc_step_kernel();
+    size_t lists_at = sizes.job_count * sizeof(lc_device_job_t);
+    size_t table_at = lists_at + sizes.listed_count * sizeof(lc_offsets_t);
+    size_t tiles_at = table_at + (size_t)launch->buffer_count * sizeof(char *);
+    size_t tally_at = tiles_at + sizes.tile_count * sizeof(uint32_t), bytes = tally_at + sizeof(lc_tally_t);
+    COMM_TRY(lc_gpu_allocate(comm, call, bytes, &launch->block));
+    char *base = launch->block, *image = calloc(1, bytes);
     if (!image)
         return lc_out_of_memory(comm, call);
     launch->args = (lc_step_args_t){.jobs = (void *)base,
-                                    .job_of_tile = (void *)(base + at.job_of_tile),
-                                    .tiles = (uint32_t)tiles,
-                                    .signals.tally = (void *)(base + at.tally)};
+                                    .job_of_tile = (void *)(base + tiles_at),
+                                    .tiles = (uint32_t)sizes.tile_count,
+                                    .signals.tally = (void *)(base + tally_at)};
     if (launch->buffer_count > LC_INLINE_POINTERS)
-        launch->args.table = (char **)(void *)(base + at.table);
-    write_jobs(launch, list, at, image);
-    int status = lc_gpu_copy_now(comm, call, base, image, at.end);
+        launch->args.table = (char **)(void *)(base + table_at);
+    lc_job_writer_t writer = {.jobs = (void *)image,
+                              .job_of_tile = (void *)(image + tiles_at),
+                              .lists = (void *)(image + lists_at),
+                              .lists_on_gpu = (void *)(base + lists_at)};
+    for (int j = 0; j < list->count; j++) {
+        const lc_job_t *job = &list->jobs[j];
+        lc_device_job_t *made = lc_write_job(&writer, job, false);
+        made->to.given = job->to.buffer;
+        made->from.given = job->from.buffer;
+        launch->args.ordered |= job->adds;
+    }
+    int status = lc_gpu_copy_now(comm, call, base, image, bytes);
     free(image);
     return status;
 }
@@ -86,7 +58,7 @@ int lc_launch_create(comm_t *comm, const char *call, const lc_job_list_t *jobs, 
     *launch = malloc(sizeof **launch);
     if (!*launch)
         return lc_out_of_memory(comm, call);
-    **launch = (lc_launch_t){.comm = comm, .kernel = lc_step_kernel(), .buffer_count = buffer_count};
+    **launch = (lc_launch_t){.comm = comm, .buffer_count = buffer_count};
     COMM_TRY(upload_jobs(*launch, call, jobs));
     return lc_gpu_preload(comm, call, (*launch)->kernel);
 }

@@ -12,15 +12,10 @@ enum { POISON_BYTES = 256 };
 typedef struct {
     const lc_halo_device_t *device;
     const lc_program_t *program;
-    /* These six are NULL in a first pass, which only counts. */
-    lc_device_job_t *jobs;
-    uint32_t *job_of_tile;
-    lc_flag_t *flags;
+    lc_job_writer_t work;
+    lc_flag_t *flags; /* NULL in a first pass, which only counts */
     char *poison;
-    lc_offsets_t *lists, *lists_on_gpu;
-    uint64_t job_count, tile_count, flag_count, listed_count;
-    bool converts;
-    uint64_t piece_start; /* the first tile of the latest piece */
+    uint64_t flag_count;
 } writer_t;
 
 static void locate(const writer_t *writer, int buffer, lc_address_t *address)
@@ -47,31 +42,14 @@ static void add_jobs(writer_t *writer, lc_span_t span, bool poisons)
 {
     for (int j = span.first; j < span.first + span.count; j++) {
         const lc_job_t *job = &writer->program->list.jobs[j];
-        lc_device_job_t made;
-        uint64_t tiles = lc_device_job_init(&made, job, poisons);
-        writer->converts |= made.kind != LC_JOB_COPY;
-        if (job->opens_piece)
-            writer->piece_start = writer->tile_count;
-        made.first_tile = (uint32_t)writer->tile_count;
-        made.after = (uint32_t)writer->piece_start;
-        locate(writer, job->to.buffer, &made.to);
+        lc_device_job_t *made = lc_write_job(&writer->work, job, poisons);
+        if (!made)
+            continue;
+        locate(writer, job->to.buffer, &made->to);
         if (poisons)
-            made.from.slots[0] = writer->poison;
+            made->from.slots[0] = writer->poison;
         else
-            locate(writer, job->from.buffer, &made.from);
-        size_t listed = job->list ? (size_t)job->extent[job->listed_loop] : 0;
-        if (writer->jobs && listed) {
-            memcpy(writer->lists + writer->listed_count, job->list, listed * sizeof *job->list);
-            made.cell.list = writer->lists_on_gpu + writer->listed_count;
-        }
-        writer->listed_count += listed;
-        if (writer->jobs) {
-            writer->jobs[writer->job_count] = made;
-            for (uint64_t t = 0; t < tiles; t++)
-                writer->job_of_tile[writer->tile_count + t] = (uint32_t)writer->job_count;
-        }
-        writer->job_count++;
-        writer->tile_count += tiles;
+            locate(writer, job->from.buffer, &made->from);
     }
 }
 
@@ -95,7 +73,7 @@ static lc_span_t span_since(uint64_t first, uint64_t end)
 static bool write_sends(writer_t *writer, lc_kernel_step_t *step)
 {
     const lc_program_t *program = writer->program;
-    uint64_t first_tile = writer->tile_count, first_flag = writer->flag_count;
+    uint64_t first_tile = writer->work.tile_count, first_flag = writer->flag_count;
     bool posts = false, is_main = step->stage == 0 && step->kinds & LC_DIRECT_LINKS;
     for (int m = 0; m < program->message_count; m++) {
         const lc_halo_message_t *message = &program->messages[m];
@@ -114,7 +92,7 @@ static bool write_sends(writer_t *writer, lc_kernel_step_t *step)
         if (writer->device->driver.plan->spec.defers_ghosts && program == &writer->device->driver.plan->forward)
             add_jobs(writer, program->regions[r].finish, true);
     }
-    step->tiles = span_since(first_tile, writer->tile_count);
+    step->tiles = span_since(first_tile, writer->work.tile_count);
     step->signals = span_since(first_flag, writer->flag_count);
     first_flag = writer->flag_count;
     for (int m = 0; m < program->receive_count && program->messages[m].stage < step->stage; m++)
@@ -151,22 +129,22 @@ static void write_table(writer_t *writer, lc_launch_table_t *table)
         add_sends(writer, table, 0, LC_OTHER_LINKS);
     for (int stage = 0; stage < COMM_MAX_DIMS; stage++)
         add_sends(writer, table, stage, stage == 0 && table->is_large ? LC_DIRECT_LINKS : LC_ALL_LINKS);
-    uint64_t first_finish = writer->tile_count;
+    uint64_t first_finish = writer->work.tile_count;
     for (int r = 0; r < program->region_count; r++) {
         const lc_region_t *region = &program->regions[r];
-        uint64_t first_tile = writer->tile_count, first_flag = writer->flag_count;
+        uint64_t first_tile = writer->work.tile_count, first_flag = writer->flag_count;
         if (lc_is_selected(program, region->faces)) {
             add_jobs(writer, region->finish, false);
             for (int p = region->first_arrival; p >= 0; p = program->sections[p].next_arrival)
                 add_flag(writer, &program->messages[program->sections[p].message]);
         }
-        table->regions[r].tiles = span_since(first_tile, writer->tile_count);
+        table->regions[r].tiles = span_since(first_tile, writer->work.tile_count);
         table->regions[r].waits = span_since(first_flag, writer->flag_count);
     }
     uint64_t first_flag = writer->flag_count;
     for (int m = 0; m < program->message_count; m++)
         add_flag(writer, &program->messages[m]);
-    table->end.tiles = span_since(first_finish, writer->tile_count);
+    table->end.tiles = span_since(first_finish, writer->work.tile_count);
     table->end.waits = span_since(first_flag, writer->flag_count);
 }
 
@@ -175,16 +153,16 @@ static int make_table(lc_halo_device_t *device, const char *call, lc_launch_tabl
     writer_t sizes = {.device = device, .program = table->program};
     table->is_large = has_large_start(device, table->program);
     write_table(&sizes, table);
-    table->kernel = sizes.converts ? lc_converting_step_kernel() : lc_step_kernel();
+    table->kernel = sizes.work.converts ? lc_converting_step_kernel() : lc_step_kernel();
     if (!device->side && (table->is_large || table->send_count > 1))
         COMM_TRY(lc_gpu_open_stream(device->comm, call, &device->side));
-    if (sizes.tile_count > INT_MAX)
+    if (sizes.work.tile_count > INT_MAX)
         return lc_fail(device->comm, COMM_ERR_ARGUMENT, call, "the %s moves more than one kernel can",
                        device->driver.plan->spec.label);
-    size_t lists_at = POISON_BYTES + sizes.job_count * sizeof(lc_device_job_t);
-    size_t flags_at = lists_at + sizes.listed_count * sizeof(lc_offsets_t);
+    size_t lists_at = POISON_BYTES + sizes.work.job_count * sizeof(lc_device_job_t);
+    size_t flags_at = lists_at + sizes.work.listed_count * sizeof(lc_offsets_t);
     size_t tiles_at = flags_at + sizes.flag_count * sizeof(lc_flag_t);
-    size_t bytes = tiles_at + sizes.tile_count * sizeof(uint32_t);
+    size_t bytes = tiles_at + sizes.work.tile_count * sizeof(uint32_t);
     COMM_TRY(lc_gpu_allocate(device->comm, call, bytes, &table->block));
     char *image = malloc(bytes), *base = table->block;
     if (!image)
@@ -192,12 +170,12 @@ static int make_table(lc_halo_device_t *device, const char *call, lc_launch_tabl
     memset(image, 0xff, POISON_BYTES);
     writer_t writer = {.device = device,
                        .program = table->program,
-                       .jobs = (void *)(image + POISON_BYTES),
-                       .job_of_tile = (void *)(image + tiles_at),
+                       .work = {.jobs = (void *)(image + POISON_BYTES),
+                                .job_of_tile = (void *)(image + tiles_at),
+                                .lists = (void *)(image + lists_at),
+                                .lists_on_gpu = (void *)(base + lists_at)},
                        .flags = (void *)(image + flags_at),
-                       .poison = base,
-                       .lists = (void *)(image + lists_at),
-                       .lists_on_gpu = (void *)(base + lists_at)};
+                       .poison = base};
     write_table(&writer, table);
     table->jobs = (void *)(base + POISON_BYTES);
     table->flags = (void *)(base + flags_at);
