@@ -9,9 +9,7 @@
 #ifdef __x86_64__
 #include <immintrin.h>
 
-/* A trial makes four copies each way, and times the last two. A link alternates between two buffers, so the first two
- * still meet what the other way left in the caches. */
-enum { TRIAL_COPIES = 4, SHORTEST_PERIOD = 64, LONGEST_PERIOD = 1024 };
+enum { SHORTEST_PERIOD = 64, LONGEST_PERIOD = 1024 };
 
 /* How many times faster streaming must be for the writer, to make up for the reader's trip to main memory. */
 #define STREAMING_HANDICAP 1.6F
@@ -44,21 +42,21 @@ void lc_peer_copy_choose(lc_peer_copy_t *copy, lc_store_policy_t *policy, size_t
     }
     /* Streaming costs the same wherever the reader is, so while ordinary stores beat its last time, most trials
      * skip it. */
-    if (policy->turn == TRIAL_COPIES && policy->period && policy->period < LONGEST_PERIOD && !policy->streams &&
+    if (policy->turn == LC_TRIAL_COPIES && policy->period && policy->period < LONGEST_PERIOD && !policy->streams &&
         !streaming_wins(policy))
-        policy->turn = 2 * TRIAL_COPIES;
-    if (policy->turn == 2 * TRIAL_COPIES)
+        policy->turn = 2 * LC_TRIAL_COPIES;
+    if (policy->turn == 2 * LC_TRIAL_COPIES)
         conclude_trial(policy);
-    else if (policy->turn > 2 * TRIAL_COPIES && policy->turn >= policy->period)
+    else if (policy->turn > 2 * LC_TRIAL_COPIES && policy->turn >= policy->period)
         policy->turn = 0;
     uint32_t turn = policy->turn++;
-    bool streams = turn / TRIAL_COPIES == 1 ? !policy->streams : policy->streams;
+    bool streams = turn / LC_TRIAL_COPIES == 1 ? !policy->streams : policy->streams;
     copy->kind = streams ? LC_STORE_STREAMING : LC_STORE_CACHED;
-    if (turn >= 2 * TRIAL_COPIES)
+    if (turn >= 2 * LC_TRIAL_COPIES)
         return;
-    if (turn % TRIAL_COPIES == 0) {
+    if (turn % LC_TRIAL_COPIES == 0) {
         policy->fastest[streams] = INFINITY;
-    } else if (turn % TRIAL_COPIES >= 2) {
+    } else if (turn % LC_TRIAL_COPIES >= 2) {
         _mm_mfence(); /* so that earlier stores don't count towards this copy's time */
         copy->timed = policy;
         copy->bytes = bytes;
@@ -68,7 +66,7 @@ void lc_peer_copy_choose(lc_peer_copy_t *copy, lc_store_policy_t *policy, size_t
 
 bool lc_store_policy_allows_lending(lc_store_policy_t *policy)
 {
-    bool spared = !policy->streams && policy->turn > 2 * TRIAL_COPIES && policy->turn < policy->period;
+    bool spared = !policy->streams && policy->turn > 2 * LC_TRIAL_COPIES && policy->turn < policy->period;
     policy->turn += spared;
     return spared;
 }

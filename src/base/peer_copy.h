@@ -11,7 +11,11 @@
 #include "comm.h"
 
 /* Fresh memory takes some passes to settle in the caches, and until then ordinary stores look slower than they are. */
-enum { LC_WARM_UP_COPIES = 6, LC_COPIES_TO_ADAPT = LC_WARM_UP_COPIES + 8 };
+enum { LC_WARM_UP_COPIES = 6 };
+
+/* A trial makes four copies each way, and times the last two. A link alternates between two buffers, so the first two
+ * still meet what the other way left in the caches. */
+enum { LC_TRIAL_COPIES = 4, LC_COPIES_TO_ADAPT = LC_WARM_UP_COPIES + 2 * LC_TRIAL_COPIES };
 
 /* The timings and the choice for copies of about one size to one peer. It starts as zeros. */
 typedef struct {

@@ -36,7 +36,7 @@ int lc_tree_pass_down(comm_t *comm, const char *call, const lc_tree_node_t *node
     return lc_setup_run(comm, call, LC_SPACE_SETUP, sends, count);
 }
 
-int lc_tree_broadcast(comm_t *comm, const char *call, void *data, size_t bytes)
+static int broadcast_from_rank_0(comm_t *comm, const char *call, void *data, size_t bytes)
 {
     lc_tree_node_t node = find_node(comm);
     return lc_tree_pass_down(comm, call, &node, data, bytes);
@@ -109,7 +109,7 @@ static int gather_everywhere(comm_t *comm, const char *call, char *all, row_t ro
 {
     row.own = all + bytes_between(&row, 0, comm->rank);
     COMM_TRY(gather(comm, call, &row));
-    return lc_tree_broadcast(comm, call, all, bytes_between(&row, 0, comm->size));
+    return broadcast_from_rank_0(comm, call, all, bytes_between(&row, 0, comm->size));
 }
 
 int lc_gather_all(comm_t *comm, const char *call, const void *mine, void *all, size_t bytes)
@@ -132,5 +132,5 @@ int lc_fold_all(comm_t *comm, const char *call, void *record, void *scratch, siz
     }
     if (comm->rank)
         COMM_TRY(lc_setup_move(comm, call, LC_SEND, binomial_parent(comm), record, bytes));
-    return lc_tree_broadcast(comm, call, record, bytes);
+    return broadcast_from_rank_0(comm, call, record, bytes);
 }

@@ -15,9 +15,6 @@ typedef struct {
 /* Receives the data from the parent, if there is one, and passes it on to the children. */
 int lc_tree_pass_down(comm_t *comm, const char *call, const lc_tree_node_t *node, void *data, size_t bytes);
 
-/* From rank 0. */
-int lc_tree_broadcast(comm_t *comm, const char *call, void *data, size_t bytes);
-
 /* Gathers and scatters use a binomial tree, in which a rank's subtree is itself and the ranks just above it. This is
  * their number: comm->size for rank 0, and 1 for every odd rank. */
 int lc_subtree_size(const comm_t *comm);

@@ -64,12 +64,6 @@ lc_box_t lc_block_vectors(const comm_field_t *field, const lc_box_t *block, int 
     return vectors;
 }
 
-comm_view_t lc_field_view(const comm_field_t *field, const lc_box_t *block, int ndim)
-{
-    lc_box_t vectors = lc_block_vectors(field, block, ndim);
-    return lc_array_view(field, &vectors, ndim);
-}
-
 size_t lc_reach_below(const comm_view_t *view, const comm_field_t *field)
 {
     int64_t sites = 1, below = 0;
@@ -150,10 +144,4 @@ comm_view_t lc_vector_wire_view(const comm_field_t *field, comm_parity_t parity,
     comm_view_t view = lc_dense_view(&wire, parity, box, ndim);
     view.component_stride = (ptrdiff_t)(field->component_bytes / shrink);
     return view;
-}
-
-comm_view_t lc_wire_view(const comm_field_t *field, comm_parity_t parity, const lc_box_t *box, int ndim)
-{
-    comm_field_t single = without_lanes(field);
-    return lc_vector_wire_view(&single, parity, box, ndim);
 }

@@ -14,9 +14,8 @@ static inline size_t lc_align_line(size_t bytes)
     return (bytes + 63) & ~(size_t)63;
 }
 
-/* The layout of the user's array, with `base` left NULL. Its `bytes` is SIZE_MAX if it is too large. The first takes
- * a block of sites, and the second any box of vectors (box/field.h). A field without vectors has one for each site. */
-comm_view_t lc_field_view(const comm_field_t *field, const lc_box_t *block, int ndim);
+/* The layout of the user's array, with `base` left NULL. Its `bytes` is SIZE_MAX if it is too large. It takes any box
+ * of vectors (box/field.h). A field without vectors has one for each site. */
 comm_view_t lc_array_view(const comm_field_t *field, const lc_box_t *vectors, int ndim);
 
 /* The vectors of a block of sites. They keep its origin. */
@@ -31,10 +30,8 @@ comm_view_t lc_vector_view(const comm_field_t *field, comm_parity_t parity, cons
 /* A dense array of single sites, even if the field holds vectors. */
 comm_view_t lc_dense_view(const comm_field_t *field, comm_parity_t parity, const lc_box_t *box, int ndim);
 
-/* The layout of a box within a message. With COMM_WIRE_EXACT it is the same as lc_dense_view's. */
-comm_view_t lc_wire_view(const comm_field_t *field, comm_parity_t parity, const lc_box_t *box, int ndim);
-
-/* The same for a box that travels in the field's vectors, which must divide it. In 16 bits, sites travel singly. */
+/* The layout of a box within a message. It travels in the field's vectors, which must divide it. In 16 bits, sites
+ * travel singly. */
 comm_view_t lc_vector_wire_view(const comm_field_t *field, comm_parity_t parity, const lc_box_t *box, int ndim);
 
 /* The index of the site at `at` in the whole of the view's array, with x fastest. */

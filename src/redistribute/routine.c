@@ -257,10 +257,8 @@ int lc_routine_build(const lc_movement_t *movement, int source, const bool *on_d
     for (int i = 0; i < movement->part_count; i++) {
         const lc_part_t *part = &movement->parts[i];
         step_t step = {.part = part, .from = &part->ends[builder.source], .to = &part->ends[builder.target]};
-        if (!is_direct(&builder, part))
-            continue;
-        routine->local_bytes += packed_view(&builder, part, step.from).bytes;
-        COMM_TRY(add_step(&builder, step, NULL));
+        if (is_direct(&builder, part))
+            COMM_TRY(add_step(&builder, step, NULL));
     }
     return add_messages(&builder, false);
 }

@@ -23,7 +23,6 @@ typedef struct {
     int message_count, message_capacity, send_count;
     lc_job_list_t on_host[2], on_device[2]; /* by LC_AT_START and LC_AT_WAIT */
     int first_local_job;                    /* the host's copies within the rank follow those that pack */
-    size_t local_bytes;                     /* that those copy */
 } lc_routine_t;
 
 /* The routine reads the side `source`. `on_device` says where each array lies. Returns COMM_ERR_MEMORY without a

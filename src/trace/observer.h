@@ -185,9 +185,6 @@ static inline int lc_observer_transfer(comm_t *root, const char *call, unsigned 
 /* clocks.c. Collective. Records how far this rank's clock is from that of rank 0. */
 int lc_align_clocks(lc_observer_t *observer, const char *call);
 
-/* table.c. Collective; rank 0 logs the table. */
-int lc_report_counters(lc_observer_t *observer, const char *call);
-
 /* The hooks, which core/observe.h describes. */
 bool lc_observe_idle_hook(lc_observer_t *observer, comm_idle_hook_t hook, double idle_seconds, void *arg);
 lc_watch_t *lc_observe_enter(lc_observer_t *observer, lc_watch_t *watch, const char *name, lc_verb_t verb);
