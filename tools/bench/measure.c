@@ -22,23 +22,24 @@ void bench_fail(const bench_t *bench, const char *format, ...)
     comm_abort(bench->comm, EXIT_FAILURE);
 }
 
-void *bench_allocate(const bench_t *bench, size_t bytes)
+static void *allocate_pages(const bench_t *bench, size_t bytes, size_t page)
 {
-    void *data = aligned_alloc(PAGE, (bytes / PAGE + 1) * PAGE);
+    void *data = aligned_alloc(page, (bytes / page + 1) * page);
     if (!data)
         bench_fail(bench, "out of memory for %zu bytes", bytes);
+    if (page == HUGE_PAGE)
+        madvise(data, bytes, MADV_HUGEPAGE);
     return memset(data, 0, bytes);
+}
+
+void *bench_allocate(const bench_t *bench, size_t bytes)
+{
+    return allocate_pages(bench, bytes, PAGE);
 }
 
 void *bench_allocate_huge(const bench_t *bench, size_t bytes)
 {
-    if (bytes < HUGE_PAGE)
-        return bench_allocate(bench, bytes);
-    void *data = aligned_alloc(HUGE_PAGE, (bytes / HUGE_PAGE + 1) * HUGE_PAGE);
-    if (!data)
-        bench_fail(bench, "out of memory for %zu bytes", bytes);
-    madvise(data, bytes, MADV_HUGEPAGE);
-    return memset(data, 0, bytes);
+    return allocate_pages(bench, bytes, bytes < HUGE_PAGE ? PAGE : HUGE_PAGE);
 }
 
 void write_lines(void *data, size_t bytes, uint64_t word)
