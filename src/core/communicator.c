@@ -3,6 +3,8 @@
 
 #include "core/family.h"
 
+#include <assert.h>
+
 void lc_handle_add(comm_t *comm, lc_handle_t *handle, const char *kind, void (*destroy)(lc_handle_t *))
 {
     handle->comm = comm;
@@ -15,6 +17,7 @@ void lc_handle_add(comm_t *comm, lc_handle_t *handle, const char *kind, void (*d
 void lc_handle_remove(lc_handle_t *handle)
 {
     lc_list_remove(&handle->link);
+    assert(handle->comm->live_handles > 0);
     handle->comm->live_handles--;
 }
 

@@ -2,6 +2,7 @@
 #include "base/copy.h"
 #include "lane/lanes_private.h"
 
+#include <assert.h>
 #include <inttypes.h>
 
 void *lc_lane_outbox(lc_lanes_t *lanes, int lane)
@@ -45,6 +46,7 @@ static void post(lc_lanes_t *lanes, lc_lane_t *lane, const comm_buffer_t *buffer
     } else if (lane->status != COMM_ERR_PEER) {
         lane->status = COMM_OK;
         lane->pending = true;
+        assert(lanes->untold_count < lanes->count);
         lanes->untold[lanes->untold_count++] = lane;
     }
 }

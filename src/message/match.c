@@ -2,6 +2,7 @@
 
 #include "base/copy.h"
 
+#include <assert.h>
 #include <string.h>
 
 lc_unexpected_t *lc_find_unexpected(lc_peer_t *peer, lc_key_t key)
@@ -27,6 +28,7 @@ lc_unexpected_t *lc_unexpected_create(lc_family_t *family, lc_peer_t *peer, lc_k
 void lc_unexpected_free(lc_family_t *family, lc_peer_t *peer, lc_unexpected_t *unexpected)
 {
     lc_list_remove(&unexpected->link);
+    assert(peer->unexpected_bytes >= sizeof *unexpected + unexpected->stored);
     peer->unexpected_bytes -= sizeof *unexpected + unexpected->stored;
     lc_pool_give(&family->pool, unexpected, sizeof *unexpected + unexpected->stored);
 }
@@ -77,6 +79,7 @@ void lc_match_unpost(lc_message_t *receive)
     if (lc_list_empty(&receive->link))
         return;
     lc_list_remove(&receive->link);
+    assert(receive->peer->listeners[receive->path] > 0);
     receive->peer->listeners[receive->path]--;
 }
 
@@ -172,6 +175,7 @@ void lc_reassembly_put(lc_family_t *family, lc_peer_t *peer, lc_reassembly_t *re
 
 void lc_reassembly_advance(lc_family_t *family, lc_peer_t *peer, lc_reassembly_t *reassembly, size_t bytes)
 {
+    assert(reassembly->open && bytes <= reassembly->total - reassembly->offset);
     reassembly->offset += bytes;
     if (reassembly->offset < reassembly->total)
         return;

@@ -2,6 +2,7 @@
 #include "base/leak.h"
 #include "message/peer.h"
 
+#include <assert.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -45,6 +46,7 @@ void lc_message_displace(lc_message_t *message, const int *displacement, int ndi
 void lc_message_launch(lc_message_t *message, uint64_t reference)
 {
     lc_family_t *family = message->comm->family;
+    assert(lc_list_empty(&message->active_link));
     message->bytes = message->buffer.block * message->buffer.count;
     message->moved = 0;
     message->reference = reference;
@@ -167,6 +169,7 @@ void lc_message_fail(lc_message_t *message, int status, const char *format, ...)
 
 lc_message_t *lc_message_part(lc_message_t *owner, int index, unsigned flags, uint32_t mark)
 {
+    assert(index <= owner->extra->part_count);
     lc_message_t *part = &owner->extra->parts[index];
     if (index == owner->extra->part_count) {
         owner->extra->part_count++;
@@ -181,6 +184,7 @@ lc_message_t *lc_message_part(lc_message_t *owner, int index, unsigned flags, ui
 
 void lc_compound_watch(lc_message_t *owner, void (*advance)(lc_message_t *owner))
 {
+    assert(lc_list_empty(&owner->extra->compound_link));
     owner->extra->advance = advance;
     lc_list_append(&owner->comm->family->messages->compounds, &owner->extra->compound_link);
 }

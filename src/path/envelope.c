@@ -8,6 +8,7 @@
 #include "base/leak.h"
 #include "path/paths.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -145,6 +146,7 @@ static int provide_backend_sends(lc_family_t *family, lc_connection_t *connectio
 static int dispatch(lc_family_t *family, lc_connection_t *connection, lc_message_t *message, void *chunk, size_t bytes,
                     bool is_last)
 {
+    assert(connection->spare_count > 0);
     backend_send_t *backend_send = LC_CONTAINER(connection->spare.next, backend_send_t, link);
     lc_list_remove(&backend_send->link);
     lc_list_append(&connection->sent, &backend_send->link);

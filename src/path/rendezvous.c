@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/copy.h"
 
+#include <assert.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
@@ -267,6 +268,7 @@ static void free_invitation(lc_peer_t *peer, uint32_t index)
     atomic_uint *state = &peer->ring.in->invitations[index].state;
     atomic_store_explicit(state, atomic_load_explicit(state, memory_order_relaxed) / PHASES * PHASES + FREE,
                           memory_order_release);
+    assert(peer->rendezvous.used & 1U << index);
     peer->rendezvous.used &= ~(1U << index);
 }
 

@@ -1,5 +1,6 @@
 #include "shm/ring.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 enum {
@@ -112,6 +113,7 @@ static inline void take_back(lc_ring_pair_t *pair, lc_bounce_pool_t *pool)
     while (pair->oldest && is_acknowledged(pair, pair->oldest)) {
         lc_bounce_block_t *block = pair->oldest;
         pair->oldest = block->next;
+        assert(pair->bytes_in_flight >= class_bytes(block->size_class));
         pair->bytes_in_flight -= class_bytes(block->size_class);
         pool->bytes_in_flight -= class_bytes(block->size_class);
         block->next = pool->idle[block->size_class];
@@ -189,6 +191,7 @@ static lc_bounce_block_t *cut_block(lc_bounce_pool_t *pool, int size_class)
 
 char *lc_ring_pair_stage(lc_ring_pair_t *pair, lc_bounce_pool_t *pool, size_t bytes)
 {
+    assert(bytes > 0 && bytes <= LC_LARGEST_BLOCK);
     int size_class = 63 - __builtin_clzl((bytes - 1) / (LC_SMALLEST_BLOCK / 2) | 1);
     take_back(pair, pool);
     if (pool->bytes_in_flight >= LC_BOUNCE_BUDGET) {
