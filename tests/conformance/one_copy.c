@@ -250,6 +250,24 @@ static comm_request_t *started_seeded_send(comm_t *family, comm_buffer_t *buffer
     return started_send(family, *buffer, 1, tag);
 }
 
+/* The family is new, so the sender knows of no receive that was ever posted to the backend, and gives it the second. */
+CONFORMANCE(one_copy, a_late_receive_does_not_catch_the_body_behind_its_message, .ranks = 2, .backend = "single")
+{
+    comm_t *family = family_on_one_host(comm, COMM_OFF);
+    comm_buffer_t shared = comm_contiguous(NULL, 5 * MIB), private = comm_contiguous(NULL, 6 * MIB);
+    comm_request_t *second = NULL;
+    if (comm_rank(comm) == 0) {
+        finish_request(family, started_seeded_send(family, &shared, true, 0, 10));
+        second = started_seeded_send(family, &private, false, 0, 11);
+    }
+    receive_late(comm, family, shared.block, 0, 10);
+    receive_late(comm, family, private.block, 0, 11);
+    finish_request(family, second);
+    free(private.base);
+    OK(comm_memory_free(family, shared.base));
+    OK(comm_finalize(family));
+}
+
 CONFORMANCE(one_copy, the_route_changes_only_when_the_progress_thread_has_made_the_copy, .ranks = 2,
             .backend = "single")
 {
