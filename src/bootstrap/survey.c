@@ -17,20 +17,20 @@ typedef struct {
     int *numbers;   /* by rank: the result of number_keys */
     int *by_number; /* scratch, indexed by those numbers */
     int *host_of;
-    lc_place_t *places;
+    lc_location_t *places;
     lc_assignment_t *assignments;
 } survey_t;
 
 size_t lc_host_table_bytes(int ranks, int names)
 {
-    return (size_t)ranks * (sizeof(int) + sizeof(lc_place_t)) + (size_t)names * LC_HOST_NAME_BYTES;
+    return (size_t)ranks * (sizeof(int) + sizeof(lc_location_t)) + (size_t)names * LC_HOST_NAME_BYTES;
 }
 
 void lc_host_table_open(lc_hosts_t *hosts, void *table, int ranks)
 {
     hosts->table = table;
     hosts->host_of = table;
-    hosts->places = (const lc_place_t *)(hosts->host_of + ranks);
+    hosts->places = (const lc_location_t *)(hosts->host_of + ranks);
     hosts->names = (const char *)(hosts->places + ranks);
 }
 
@@ -205,7 +205,8 @@ void lc_survey_hosts(lc_card_t *cards, int ranks, void *scratch, void *table, lc
     lc_host_table_open(&hosts, table, ranks);
     int *numbers = (int *)((keyed_t *)scratch + ranks);
     survey_t survey = {
-        cards, ranks, scratch, numbers, numbers + ranks, (int *)hosts.host_of, (lc_place_t *)hosts.places, assignments};
+        cards,      ranks, scratch, numbers, numbers + ranks, (int *)hosts.host_of, (lc_location_t *)hosts.places,
+        assignments};
     join_lookalikes(&survey);
     assign_hosts(&survey);
     number_racks(&survey);

@@ -32,7 +32,7 @@ typedef struct {
     int unused;
 } lc_assignment_t;
 
-/* The table of a job holds each rank's host, then each rank's lc_place_t, then the names. */
+/* The table of a job holds each rank's host, then each rank's lc_location_t, then the names. */
 size_t lc_host_table_bytes(int ranks, int names);
 
 /* Points the arrays of `hosts` into `table`. */

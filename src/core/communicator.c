@@ -51,7 +51,7 @@ static bool has_rank(const comm_t *comm, int rank)
     return comm && rank >= 0 && rank < comm->size;
 }
 
-static const lc_place_t *place_of(const comm_t *comm, int rank)
+static const lc_location_t *place_of(const comm_t *comm, int rank)
 {
     return &comm->family->hosts.places[lc_global_rank(comm, rank)];
 }

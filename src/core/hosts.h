@@ -12,13 +12,13 @@ typedef struct {
     int member;        /* how many lower ranks its host has */
     int pid_namespace; /* -1 if unknown, and among threads */
     int pid;
-} lc_place_t;
+} lc_location_t;
 
 /* The pointers are NULL until the hosts have been discovered. */
 typedef struct {
-    const int *host_of;       /* by global rank */
-    const lc_place_t *places; /* by global rank */
-    const char *names;        /* LC_HOST_NAME_BYTES for each */
+    const int *host_of;          /* by global rank */
+    const lc_location_t *places; /* by global rank */
+    const char *names;           /* LC_HOST_NAME_BYTES for each */
     int count;
     int pretended; /* the number of this rank's pretended host under COMM_RANKS_PER_HOST, else 0 */
     void *table;   /* the memory behind the three arrays */

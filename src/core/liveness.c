@@ -37,7 +37,7 @@ void lc_watchdog_destroy(lc_watchdog_t *watchdog)
  * kernels before 5.3, a pidfd also sees the end of a process that its parent hasn't yet waited for. */
 static bool process_lives(const lc_family_t *family, int global_rank)
 {
-    const lc_place_t *places = family->hosts.places;
+    const lc_location_t *places = family->hosts.places;
     if (!places || places[global_rank].pid_namespace < 0 ||
         places[global_rank].pid_namespace != places[family->root->rank].pid_namespace)
         return true;

@@ -81,7 +81,7 @@ static void describe_views(lc_loans_t *loans)
     for (int r = 0; r < program->region_count; r++)
         loans->own_offer[r] = -1;
     for (int o = program->offer_count - 1; o >= 0; o--) {
-        const lc_offer_t *offer = &program->offers[o];
+        const lc_lendable_t *offer = &program->offers[o];
         if (offer->section < 0)
             loans->own_offer[offer->region] = o;
         else

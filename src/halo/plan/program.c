@@ -221,8 +221,8 @@ static int find_loans(builder_t *builder)
             program->sections[section].loan = program->messages[program->sections[section].message].loan_count++;
         if (hop->kind == LC_HOP_RECEIVE)
             continue;
-        lc_offer_t *offer = &program->offers[program->offer_count++];
-        *offer = (lc_offer_t){.ghosts = hop->piece.ghosts, .region = hop->region, .section = section};
+        lc_lendable_t *offer = &program->offers[program->offer_count++];
+        *offer = (lc_lendable_t){.ghosts = hop->piece.ghosts, .region = hop->region, .section = section};
         memcpy(offer->source, hop->piece.source, sizeof offer->source);
     }
     return COMM_OK;

@@ -73,7 +73,7 @@ typedef struct {
     int source[COMM_MAX_DIMS]; /* the box's origin in this rank's coordinates */
     int region;
     int section; /* -1 if that rank is this one */
-} lc_offer_t;
+} lc_lendable_t;
 
 /* Says that a region's ghosts or send buffers are part of a message, which saves a copy. */
 typedef struct {
@@ -99,7 +99,7 @@ typedef struct {
     lc_section_t *sections;
     lc_job_list_t list;
     lc_box_t *sent; /* by region and field, if there are send buffers: the bounding box of the vectors that are sent */
-    lc_offer_t *offers; /* only in place: sorted by message, and those to this rank itself come last */
+    lc_lendable_t *offers; /* only in place: sorted by message, and those to this rank itself come last */
     int offer_count, field_count, region_count, receive_count, message_count, section_count;
     int local_count; /* of the pieces that are copied within this rank */
     unsigned selected;
