@@ -1,4 +1,4 @@
-/* Bytes between processes, over MPI 3. This file has the channels and the vtable. */
+/* The backend that moves bytes between processes over MPI 3. This file has its channels and its vtable. */
 #include "backend_mpi.h"
 
 #include <limits.h>
@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-/* MPI starts once in a process, so the record of who must end it is the process's too. */
+/* MPI starts once in a process, so these variables, which decide when latcomm finalizes it, are global. */
 static atomic_int open_channels;
 static atomic_bool started_here;
 
@@ -92,7 +92,7 @@ static void free_communicator(lc_mpi_channel_t *channel)
 {
     int has_unmatched = 0;
     lc_mpi_absorb_credits(channel);
-    for (int probes = 0; probes < 2 && !has_unmatched; probes++) /* the first may only make progress */
+    for (int probes = 0; probes < 2 && !has_unmatched; probes++) /* the first probe may only make progress */
         MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, channel->comm, &has_unmatched, MPI_STATUS_IGNORE);
     if (!has_unmatched && !channel->has_abandoned)
         MPI_Comm_free(&channel->comm);

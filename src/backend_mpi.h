@@ -27,7 +27,7 @@ typedef struct lc_mpi_transfer lc_mpi_transfer_t;
 /* A channel's started transfers, which one MPI call tests together. */
 typedef struct {
     int count, capacity, declared;
-    int may_overflow; /* how many of the transfers could be truncated by a message that is too long */
+    int may_overflow; /* how many of the transfers are receives that could get too long a message */
     unsigned round;   /* counts the calls of MPI_Testsome */
     MPI_Request *requests;
     lc_mpi_transfer_t **transfers;
@@ -44,12 +44,12 @@ typedef struct {
     lc_mpi_credits_t credits[]; /* by rank */
 } lc_mpi_channel_t;
 
-/* The tags that the vtable leaves to a backend. Open MPI sends with the first while it creates a communicator, and
- * nothing is ever sent with the second. */
+/* The tags that latcomm leaves to a backend. Open MPI sends with the first while it creates a communicator. Nothing is
+ * ever sent with the second, so probing for it only makes progress. */
 enum { LC_MPI_SPLIT_TAG = 1, LC_MPI_POKE_TAG, LC_MPI_CREDIT_TAG };
 _Static_assert((int)LC_MPI_CREDIT_TAG <= (int)COMM_BACKEND_LAST_OWN_TAG, "latcomm's own messages have that tag");
 
-/* The slots of these names, in backend_mpi_transfers.c. */
+/* The vtable's functions of these names, which are in backend_mpi_transfers.c. */
 int lc_mpi_declare(comm_channel_t *channel, bool is_send, int peer, int tag, comm_transfer_t **transfer);
 int lc_mpi_start(comm_transfer_t *transfer, void *data, size_t bytes);
 int lc_mpi_start_strided(comm_transfer_t *transfer, const comm_buffer_t *buffer);
@@ -75,11 +75,12 @@ void lc_mpi_count_receive(lc_mpi_channel_t *channel, int peer);
 /* Takes the credits that have come from `peer`. */
 void lc_mpi_collect_credits(lc_mpi_channel_t *channel, int peer);
 
-/* Posts receives for the credits still due, before a communicator is freed. MPI could give them to a later one. */
+/* Posts receives for the credits that are still due, before a communicator is freed. Otherwise MPI could deliver them
+ * on a later communicator. */
 void lc_mpi_absorb_credits(lc_mpi_channel_t *channel);
 
-/* Fails if the MPI that this process has loaded is of another family than the one that latcomm was built with. It may
- * be called before MPI is started, and must come before any call that takes a handle. */
+/* Fails if this process has loaded an MPI derived from MPICH and latcomm was built with Open MPI, or the reverse. It
+ * may be called before MPI is started, and must come before any call that takes an MPI handle. */
 int lc_mpi_check_library(void);
 
 /* Whether the running MPI may write all of a message that is too long for its receive, past the end of the buffer. */
@@ -88,7 +89,8 @@ bool lc_mpi_may_overrun(void);
 /* True only where the running MPI is known to take device pointers. Any other would read them as host memory. */
 bool lc_mpi_is_gpu_aware(void);
 
-/* Counts are ints, so a longer message is one element of this type. The caller frees it. */
+/* Makes the datatype of a message whose length doesn't fit MPI's int counts, so that it can be sent as one element. The
+ * caller frees the type. */
 int lc_mpi_long_type(size_t bytes, MPI_Datatype *type);
 
 /* The datatype of a strided buffer, kept for as long as its shape stays. Starts as zeros. */
@@ -100,9 +102,9 @@ typedef struct {
 int lc_mpi_vector_fit(lc_mpi_vector_t *vector, const comm_buffer_t *buffer);
 void lc_mpi_vector_free(lc_mpi_vector_t *vector);
 
-/* Some MPIs write past a contiguous receive if the message is too long, but never past a scattered one. So a guard is a
- * datatype, from MPI_BOTTOM, of the receive's buffer followed by two separate bytes of `spill`. It is kept for as long
- * as the buffer stays the same, and starts as zeros. */
+/* Some MPIs write past a contiguous receive if the message is too long, but never past a scattered one. So a receive is
+ * guarded by giving it a datatype, based at MPI_BOTTOM, of its buffer followed by two separate bytes of `spill`. The
+ * guard starts as zeros, and is kept for as long as the buffer stays the same. */
 typedef struct {
     MPI_Datatype type; /* exists if `is_made` */
     bool is_made;
@@ -111,7 +113,7 @@ typedef struct {
     char spill[3];
 } lc_mpi_guard_t;
 
-/* The buffer is `count` elements of `type`. */
+/* Makes the guard fit a buffer of `count` elements of `type`. */
 int lc_mpi_guard_fit(lc_mpi_guard_t *guard, void *data, size_t bytes, MPI_Datatype type, int count);
 void lc_mpi_guard_free(lc_mpi_guard_t *guard);
 

@@ -29,7 +29,8 @@ void lc_mpi_absorb_credits(lc_mpi_channel_t *channel)
     }
 }
 
-/* Probing costs time, so a credit is looked for only half a batch after it was due, when it has usually come. */
+/* Probing for a credit costs time. So the sender looks only when it is half a batch of messages past the point at which
+ * the credit was due, and by then the credit has usually come. */
 bool lc_mpi_count_send(lc_mpi_channel_t *channel, int peer)
 {
     lc_mpi_credits_t *credits = &channel->credits[peer];

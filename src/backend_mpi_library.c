@@ -1,10 +1,11 @@
-/* What the MPI that is running turns out to be. */
+/* Finding out which MPI implementation is running, and which of its known faults it has. */
 #include "backend_mpi.h"
 
 #include <dlfcn.h>
 #include <string.h>
 
-/* The two families differ in every handle, so the first call that passed one would crash. */
+/* MPICH and Open MPI represent every handle differently, so with the wrong one the first call that passed a handle
+ * would crash. */
 int lc_mpi_check_library(void)
 {
     char version[16384] = ""; /* more than either family's MPI_MAX_LIBRARY_VERSION_STRING */
@@ -36,8 +37,9 @@ typedef struct {
     char name[64];
 } component_t;
 
-/* Open MPI's ob1 layer overruns, over shared memory and over TCP. Its UCX layer doesn't, and a guard would cost it zero
- * copy. No public call tells which was selected, so whatever isn't recognised as UCX is guarded. */
+/* Open MPI's ob1 layer writes past a receive that is too short, over shared memory and over TCP. Its UCX layer doesn't,
+ * and a guard would stop UCX from receiving without a copy. No public call tells which layer was selected, so any that
+ * isn't recognised as UCX is guarded. */
 bool lc_mpi_may_overrun(void)
 {
     const component_t *selected = dlsym(RTLD_DEFAULT, "mca_pml_base_selected_component");

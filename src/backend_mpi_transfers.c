@@ -35,8 +35,9 @@ struct lc_mpi_transfer {
     bool is_canceling, was_canceled;
     int index;           /* in the channel's started transfers, or ALONE */
     MPI_Request request; /* if it is ALONE */
-    unsigned round;      /* the channel's round when this was last tested; if they are equal, MPI is asked anew */
-    int error;           /* MPI's error code, once the transfer is done */
+    /* The channel's `round` at this transfer's last test; if that is still current, the next test asks MPI again. */
+    unsigned round;
+    int error; /* MPI's error code, once the transfer is done */
     comm_backend_result_t result;
     lc_mpi_guard_t guard;
     lc_mpi_vector_t vector;
@@ -50,7 +51,7 @@ static bool grow(void *array, int count, size_t element_bytes)
     return larger;
 }
 
-/* There is room for every declared transfer, so that a start allocates nothing. */
+/* Makes room in the channel's list of started transfers for every declared one, so that a start allocates nothing. */
 static bool make_room(lc_mpi_started_t *started)
 {
     if (started->declared < started->capacity)
@@ -79,7 +80,8 @@ int lc_mpi_declare(comm_channel_t *channel, bool is_send, int peer, int tag, com
     if (!made)
         return comm_fail(COMM_ERR_MEMORY, "out of memory");
     on->started.declared++;
-    /* Messages to the rank itself get no flow control: they need none, and its credits make MPICH 4.0 abort. */
+    /* Messages to the rank itself get no flow control. They need none, and credits sent to oneself make MPICH 4.0
+     * abort. */
     *made = (lc_mpi_transfer_t){.channel = on,
                                 .kind = is_send ? SEND : RECEIVE,
                                 .peer = peer,
@@ -95,7 +97,7 @@ void lc_mpi_trust_sizes(comm_transfer_t *transfer)
     ((lc_mpi_transfer_t *)transfer)->may_overflow = false;
 }
 
-/* Takes over self->request, if starting it went well. */
+/* Adds the transfer's MPI request to the channel's list of started ones, if starting it succeeded. */
 static int add_started(lc_mpi_transfer_t *self, int status)
 {
     if (status != COMM_OK)
@@ -213,7 +215,8 @@ static int test_some(lc_mpi_started_t *started, int *done)
     return error;
 }
 
-/* An error that MPI doesn't put down to any one request fails `self`. */
+/* Tests all of the channel's started transfers in one MPI call. An error that MPI doesn't attribute to any one request
+ * is given to `self`. */
 static void test_all(lc_mpi_transfer_t *self)
 {
     lc_mpi_started_t *started = &self->channel->started;
@@ -256,7 +259,7 @@ int lc_mpi_test(comm_transfer_t *transfer, comm_backend_result_t *result)
     return self->result.done ? checked(self->error, "MPI_Test") : COMM_OK;
 }
 
-/* A static object of C++ may free its handles after the program's MPI_Finalize. */
+/* Whether MPI has been finalized. A static C++ object may free its handles after the program's MPI_Finalize. */
 static bool has_mpi_ended(void)
 {
     int ended = 0;

@@ -1,5 +1,5 @@
-/* Bytes between processes, over QMP alone. QMP has one tag, int sizes, and no way to cancel or to learn a length, so
- * the core sends everything in envelopes. */
+/* The backend that moves bytes between processes over QMP alone. QMP has one tag, int sizes, and no way to cancel a
+ * message or to learn its length, so latcomm sends everything in envelopes. */
 #include "base/leak.h"
 #include "comm_backend.h"
 #include "comm_qmp.h"
@@ -7,8 +7,9 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-/* QMP has no call that only makes progress, but testing a receive does. This is an empty message from the rank to
- * itself, on a communicator that carries nothing else. All channels that descend from one `open` share it. */
+/* QMP has no call that only makes progress, but testing a receive does. So `poke` sends an echo: an empty message from
+ * the rank to itself, on a communicator that carries nothing else. All channels that descend from one `open` share
+ * it. */
 typedef struct {
     atomic_int holders;
     atomic_flag busy;
@@ -26,7 +27,7 @@ typedef struct {
     QMP_comm_t comm;
     bool is_send;
     int peer;
-    /* Kept for as long as the buffer stays the same. */
+    /* QMP's handles for the message, which are kept for as long as the buffer stays the same. */
     QMP_msgmem_t memory;
     QMP_msghandle_t handle;
     void *data;
@@ -34,7 +35,8 @@ typedef struct {
     bool started;
 } transfer_t;
 
-/* QMP starts once in a process, so the record of who must end it, and of its thread level, is the process's too. */
+/* QMP starts once in a process, so these variables, which hold its thread level and decide when latcomm finalizes it,
+ * are global. */
 static atomic_int open_channels;
 static _Atomic comm_backend_threads_t threads_allowed = COMM_BACKEND_UNKNOWN_THREADS;
 
@@ -79,7 +81,8 @@ static int ensure_running(const comm_backend_open_t *how)
     return COMM_OK;
 }
 
-/* Collective. The caller holds the only reference. If memory runs out there is no echo, and `poke` does nothing. */
+/* Collective. Sets up the echo, the message to itself by which a rank makes QMP progress. The caller holds the only
+ * reference to it. If memory runs out there is no echo, and `poke` does nothing. */
 static int open_echo(QMP_comm_t given, int rank, echo_t **made)
 {
     QMP_comm_t comm = NULL;
@@ -111,7 +114,8 @@ static void release_echo(echo_t *echo)
     free(echo);
 }
 
-/* QMP can't cancel a receive, so the matching send follows at once, and nothing is left pending. */
+/* Makes QMP progress, by an empty message from the rank to itself. QMP can't cancel a receive, so the matching send
+ * follows at once, and nothing is left pending. */
 static void poke(comm_channel_t *channel)
 {
     echo_t *echo = ((channel_t *)channel)->echo;
@@ -145,7 +149,7 @@ static int split(comm_channel_t *channel, const comm_backend_split_t *how, comm_
     return COMM_OK;
 }
 
-/* Leaves the channel's communicator to the caller. */
+/* Frees the channel but not its QMP communicator, which becomes the caller's. */
 static QMP_comm_t unwrap(channel_t *channel)
 {
     QMP_comm_t comm = channel->comm;
@@ -166,7 +170,8 @@ static int open_qmp(const comm_backend_open_t *how, comm_channel_t **channel, co
                                       .largest_message = 1 << 30,
                                       .tags = 1,
                                       .threads = threads_allowed};
-    /* QMP's build for one node moves no data, and can't be told from the other. */
+    /* A QMP that was built for a single node moves no data, and can't be told from an MPI build that runs on one
+     * rank. */
     limits->cannot_send_to_self = QMP_comm_get_number_of_nodes(QMP_comm_get_allocated()) == 1;
     channel_t adopted = {given, NULL};
     if (!limits->cannot_send_to_self)

@@ -1,4 +1,5 @@
-/* Ranks as threads of one process. Each has a mailbox; whichever end of a message comes second copies it. */
+/* The backend whose ranks are threads of one process. Each has a mailbox, and whichever end of a message comes second
+ * copies it. */
 #include "base/hash.h"
 #include "base/list.h"
 #include "comm_backend.h"

@@ -119,13 +119,14 @@ static int by_age(const void *left, const void *right)
     return (a->idle_since > b->idle_since) - (a->idle_since < b->idle_since);
 }
 
-/* Gives back the slabs that have been idle for longest. It goes well below the limit, so that this search is rare. */
+/* Gives the slabs that have been idle for longest back to the system. It goes well below the limit on idle memory, so
+ * that this search is rare. */
 static __attribute__((noinline)) void trim(bool has_lock)
 {
     if (!enter_latcomm(has_lock))
         return;
     size_t count = 0;
-    slab_t **idle = malloc(idle_bytes / (SLAB_BYTES / 2) * sizeof(slab_t *)); /* no slab is smaller */
+    slab_t **idle = malloc(idle_bytes / (SLAB_BYTES / 2) * sizeof(slab_t *)); /* no slab is under half the usual size */
     for (int size_class = 0; idle && size_class < SIZE_CLASSES; size_class++)
         for (slab_t *slab = with_room[size_class]; slab; slab = slab->link.next)
             if (!slab->live)
@@ -190,7 +191,8 @@ static inline QMP_mem_t *take(const char *call, size_t bytes, size_t alignment, 
     if (__builtin_add_overflow(bytes, alignment, &padded) || __builtin_add_overflow(padded, UNIT, &total) ||
         total > PTRDIFF_MAX)
         return lc_qmp_allocate(call, SIZE_MAX);
-    /* A program's larger block may be a field that it hardly touches, and is too long for one copy anyway. */
+    /* A larger block comes from malloc: it may be a field that the program hardly touches, and a message of that size
+     * can't be sent with one copy anyway. */
     bool is_shared = has_lock || bytes <= COMM_ONE_COPY_LIMIT;
     QMP_mem_t *block = is_shared ? take_from_slab(is_aligned ? bytes : padded, has_lock) : NULL;
     if (block && is_aligned)

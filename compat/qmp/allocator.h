@@ -11,14 +11,16 @@ struct QMP_mem_struct {
     QMP_mem_t *next_free;
 };
 
-/* For the copy of a message in flight. The caller holds the lock. The first aborts the job if there is no room. */
+/* These take and give back the contiguous copy through which a staged message travels. The caller holds the lock.
+ * Taking aborts the job if there is no room. */
 QMP_mem_t *lc_qmp_staging_take(const char *call, size_t bytes);
 void lc_qmp_staging_give(QMP_mem_t *block);
 
-/* Raises the limit on idle memory for as long as a staged message exists, so that its starts reuse their copies. */
+/* Raises the limit on idle memory while a message that travels through a copy exists, so that each of its starts can
+ * reuse the last one's copy. */
 void lc_qmp_staging_expect(size_t bytes, bool is_expected);
 
-/* Until the first call and after the second, new blocks come from malloc. */
+/* Between these two calls blocks come from shared memory. Before and after, they come from malloc. */
 void lc_qmp_allocator_start(void);
 void lc_qmp_allocator_end(void);
 

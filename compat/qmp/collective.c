@@ -65,7 +65,8 @@ static QMP_status_t sum_extended(const char *call, QMP_comm_t comm, double *valu
     return status;
 }
 
-/* latcomm is told that the whole buffer is one element, so the program's function never gets a part of it. */
+/* Calls the program's function for QMP_binary_reduction. latcomm is told that the whole buffer is one element, so that
+ * function never gets a part of it. */
 static void apply_binary(void *left, const void *right, size_t count, void *arg)
 {
     if (count)

@@ -22,7 +22,8 @@ QMP_comm_t lc_qmp_comm_wrap(const char *call, comm_t *inner, int color, int key,
     return newest = comm;
 }
 
-/* MPI_Comm_free is collective, so it is called at once. The rest is freed when its last message or split has gone. */
+/* Frees the program's side of a communicator. MPI_Comm_free is collective, so it is called at once. The rest is freed
+ * when the communicator's last message or split has gone. */
 static void close_to_program(QMP_comm_t comm)
 {
     if (comm->is_closed)
@@ -43,7 +44,8 @@ static void destroy(QMP_comm_t comm)
     while (*place != comm)
         place = &(*place)->older;
     *place = comm->older;
-    /* This fails only at QMP's end, if a started message was never matched. comm_finalize then frees both. */
+    /* Freeing fails only at QMP's end, if a started message was never matched. comm_finalize then frees the message and
+     * the communicator. */
     if (comm->inner != lc_qmp.root)
         (void)comm_free(comm->inner);
     free(comm->topology.dims);

@@ -8,8 +8,9 @@
 
 lc_qmp_state_t lc_qmp = {.lock.mutex = PTHREAD_MUTEX_INITIALIZER};
 
-/* The GPU is taken on demand, since a program chooses its own only after QMP has started. COMM_QMP_PLAIN is for a
- * program that uses latcomm's qmp backend on top of this library: the COMM_* variables are then meant for that one. */
+/* Returns latcomm's options. The GPU is taken on demand, since a program chooses its own only after QMP has started.
+ * COMM_QMP_PLAIN is for a program that uses latcomm's qmp backend on top of this library: the COMM_* variables are then
+ * meant for that upper copy of latcomm. */
 static comm_options_t options_for_layer(bool threaded)
 {
     comm_options_t options = COMM_OPTIONS(.multithreaded = threaded, .gpu_on_demand = COMM_ON);

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-static lc_qmp_spares_t spares; /* with room for one run */
+static lc_qmp_spares_t spares; /* freed descriptions that have room for one run */
 
 static inline QMP_msgmem_t create(const char *call, const void *base, int most_runs)
 {
@@ -24,7 +24,8 @@ static inline QMP_msgmem_t create(const char *call, const void *base, int most_r
     return memory;
 }
 
-/* Merges `next` into `last` if it adjoins that run's one block or continues its stride. Returns whether it did. */
+/* Merges the run of blocks `next` into `last`, if it adjoins that run's one block or continues its stride. Returns
+ * whether it did. */
 static bool extend(lc_qmp_run_t *last, lc_qmp_run_t next)
 {
     ptrdiff_t distance = next.offset - last->offset;
@@ -96,7 +97,7 @@ QMP_msgmem_t QMP_declare_indexed_msgmem(void *base, int lengths[], int starts[],
 
 void QMP_free_msgmem(QMP_msgmem_t memory)
 {
-    /* The last user can skip the atomic decrement, which is slow. */
+    /* The last user of a description can skip the atomic decrement, which is slow. */
     if (!memory || (memory->users != 1 && --memory->users != 0))
         return;
     if (memory->is_list)

@@ -14,9 +14,9 @@
 
 enum { MOST_DETACHED_BYTES = 1 << 30 };
 
-static lc_qmp_message_t *owned; /* by handles */
+static lc_qmp_message_t *owned; /* the messages that still belong to a handle */
 static lc_qmp_message_t *detached;
-static size_t detached_bytes; /* of their copies */
+static size_t detached_bytes; /* the total size of the detached messages' copies */
 
 static void link_into(lc_qmp_message_t **list, lc_qmp_message_t *message)
 {
@@ -54,8 +54,8 @@ static bool goes_through_shared_memory(const lc_qmp_message_t *message)
     return comm_request_route(message->request, &route) == COMM_OK && route.kind == COMM_ROUTE_SHM;
 }
 
-/* A message has no address yet if it is staged, or if the program declared it at NULL to give it one later. latcomm
- * refuses NULL, so it gets a placeholder, which is replaced before any start. */
+/* A message has no address yet if it travels through a copy, or if the program declared it at NULL to give it one
+ * later. latcomm refuses NULL, so it gets a placeholder, which is replaced before any start. */
 static void *address_of(lc_qmp_message_t *message)
 {
     return message->base && !message->is_staged ? message->base + message->offset : (char *)message;
@@ -115,7 +115,8 @@ void lc_qmp_message_declare(const char *call, lc_qmp_message_t *message, QMP_msg
 static inline void release(lc_qmp_message_t *message)
 {
     unlink_message(message);
-    /* At QMP's end it may still be started. comm_finalize then reports and cancels it, and its buffer must stay. */
+    /* At QMP's end the request may still be started. comm_finalize then reports and cancels it, so its buffer must not
+     * be freed here. */
     if (comm_request_free(message->request) == COMM_OK && message->staging)
         lc_qmp_staging_give(message->staging);
     message->request = NULL;
@@ -232,14 +233,16 @@ static void free_completed_detached(const char *call)
     }
 }
 
-/* QUDA never waits for some sends. It learns from a barrier that they have arrived, and then frees their buffers. */
+/* Stops checking mode from reading a send's buffer again. QUDA never waits for some sends: it learns from a barrier
+ * that they have arrived, and then frees their buffers. */
 static void forget_buffer(const char *call, const lc_qmp_message_t *message)
 {
     if (message->started && message->is_send)
         lc_qmp_check(call, comm_request_skip_buffer_check(message->request));
 }
 
-/* The clock starts at the first test, since time spent computing after the start says nothing about the receiver. */
+/* Whether a send has waited for too long. The clock starts at its first test, since time spent computing after the
+ * start says nothing about the receiver. */
 static bool is_stalled(lc_qmp_message_t *message)
 {
     int64_t now = lc_qmp_now();
@@ -253,8 +256,9 @@ static bool lends_buffer(const lc_qmp_message_t *message)
     return message->is_send && !message->is_staged && goes_through_shared_memory(message);
 }
 
-/* The receiver may be reading a send from the program's buffer, which the program is likely to free next. Such a send
- * completes or is copied within moments even without its receiver, unless shared memory is full. */
+/* The program is freeing a started send, whose receiver may be reading the program's buffer, and it is likely to free
+ * that buffer next. So this waits. Such a send completes or is copied within moments even without its receiver, unless
+ * shared memory is full. */
 static __attribute__((noinline)) void free_started(const char *call, lc_qmp_message_t *message)
 {
     forget_buffer(call, message);
@@ -312,7 +316,8 @@ bool lc_qmp_message_test(const char *call, lc_qmp_message_t *message)
     return true;
 }
 
-/* A send that shared memory has no room even to announce is left to comm_wait, which sleeps and reports a hang. */
+/* Whether a send has waited so long that shared memory must have no room even for its header. Such a send is left to
+ * comm_wait, which sleeps and reports a hang. */
 static bool is_stuck(const lc_qmp_message_t *message)
 {
     return message->awaited_since && lc_qmp_now() - message->awaited_since >= STUCK_AFTER && lends_buffer(message);

@@ -35,7 +35,7 @@ bool lc_qmp_mutex_take_slowly(lc_qmp_mutex_t *mutex, bool waits)
         return false;
     if (mutex->is_biased) {
         mutex->is_biased = false;
-        /* Registering takes milliseconds, so a program with one thread is spared it. */
+        /* Registering for membarrier takes milliseconds, so it is put off until a second thread calls QMP. */
         if (membarrier(REGISTER) != 0 || membarrier(FENCE_ALL_THREADS) != 0)
             lc_qmp_die("a call from a second thread", "membarrier fails, though the kernel lists it");
     }

@@ -13,7 +13,7 @@
 
 typedef struct {
     atomic_bool is_biased;
-    atomic_bool main_is_inside; /* without holding `mutex` */
+    atomic_bool main_is_inside; /* the main thread holds the lock by its bias, without `mutex` */
     pthread_mutex_t mutex;
 } lc_qmp_mutex_t;
 
@@ -23,7 +23,7 @@ extern __attribute__((visibility("hidden"))) atomic_uintptr_t lc_qmp_main_thread
 static inline uintptr_t lc_qmp_this_thread(void)
 {
 #if __GNUC__ >= 11 && (defined(__x86_64__) || defined(__aarch64__))
-    return (uintptr_t)__builtin_thread_pointer(); /* one load, where the other is a call */
+    return (uintptr_t)__builtin_thread_pointer(); /* one load, whereas pthread_self is a function call */
 #else
     return (uintptr_t)pthread_self();
 #endif
@@ -34,7 +34,7 @@ static inline bool lc_qmp_is_main_thread(void)
     return lc_qmp_this_thread() == atomic_load_explicit(&lc_qmp_main_thread, memory_order_relaxed);
 }
 
-/* Does nothing on a kernel that can't run the fence. */
+/* Biases the mutex towards the calling thread. It does nothing on a kernel that lacks membarrier. */
 void lc_qmp_mutex_bias(lc_qmp_mutex_t *mutex);
 
 /* Unless `waits` is set, it fails if the mutex is held, by this thread too. */

@@ -6,8 +6,8 @@
 #include <time.h>
 #include <unistd.h>
 
-/* One call prints the whole line, so that nodes' lines don't mix. The prefix is QMP's, which users' scripts look for.
- */
+/* One call prints the whole line, so that different nodes' lines don't mix. The prefix is the real QMP's, which users'
+ * scripts look for. */
 static int print_line(FILE *stream, const char *kind, const char *format, va_list arguments)
 {
     char host[256] = "", *text = NULL;

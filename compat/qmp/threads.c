@@ -9,8 +9,8 @@
 #include <sched.h>
 #include <time.h>
 
-/* How long after the last contention waits still pause with the lock released. Later they sleep with it held, and a
- * thread that arrives then waits for up to one of latcomm's naps. */
+/* For this long after threads last competed for the lock, waits release it while they pause. Later they sleep with it
+ * held, and a thread that arrives then waits for up to one of latcomm's naps. */
 #define CONTENTION_LASTS (100 * LC_QMP_MILLISECOND)
 #define SECONDS_BEFORE_NAPS 100e-6
 #define FIRST_BACKOFF (LC_QMP_MILLISECOND / 10)
@@ -42,7 +42,8 @@ bool lc_qmp_let_others_in(double idle_seconds)
     if (!is_wanted && (!contended_at || lc_qmp_now() - contended_at > CONTENTION_LASTS))
         return false;
     lc_qmp_unlock();
-    /* After a mere yield, this thread would have the mutex again before a thread that sleeps on it has woken. */
+    /* A yield isn't enough to hand the lock over: this thread would retake it before a thread that sleeps on it has
+     * woken. */
     if (is_wanted || idle_seconds > SECONDS_BEFORE_NAPS)
         nap(1);
     else
@@ -69,7 +70,7 @@ void lc_qmp_threads_start(void)
     lc_qmp_check("QMP_init_msg_passing", comm_set_idle_hook(lc_qmp.root, idle_hook, NULL));
 }
 
-/* The nodes' ballots are combined by a bitwise and. */
+/* One node's vote in lc_qmp_lock_together. The votes are combined by a bitwise AND. */
 typedef struct {
     uint32_t offers;
     uint32_t random; /* from node 0, so that all nodes pause equally long before they vote again */
@@ -82,7 +83,8 @@ void lc_qmp_lock_together(const char *call, QMP_comm_t comm)
     lc_qmp_lock();
     if (!lc_qmp.threaded)
         return;
-    /* No offer may stand while some node has yet to make this call, since that node may first need another to end. */
+    /* A node must not offer its lock while some other node has yet to reach this call, since that node may first need
+     * another collective to end. So a barrier comes first. */
     LC_QMP_WAIT(call, comm_barrier(comm->inner));
     for (int doublings = 0;; doublings += doublings < MOST_DOUBLINGS) {
         bool offers = !is_offered;

@@ -38,7 +38,7 @@ static bool set_steps(lc_qmp_topology_t *topology, const int *map)
 static QMP_status_t declare(const char *call, QMP_comm_t comm, const int *dims, int ndim, const int *map, int length)
 {
     lc_qmp_given(call, comm);
-    if (ndim == 0) /* programs pass on the allocated or the job's geometry, which may be empty */
+    if (ndim == 0) /* programs pass on QMP's allocated or job geometry, which may have no dimensions */
         return QMP_SUCCESS;
     double nodes = 0;
     if (check_dims(call, dims, ndim, &nodes) != QMP_SUCCESS)

@@ -275,7 +275,10 @@ COMM_API int comm_halo_start_fields(comm_halo_t *halo, void *const *fields);
 COMM_API int comm_halo_start_reverse(comm_halo_t *halo, void *const *fields);
 
 /* Ends the exchange, and returns at once if there is none. After COMM_ERR_TIMEOUT or COMM_ERR_DEADLOCK it is still
- * under way, and may be waited for again. */
+ * under way, and may be waited for again.
+ *
+ * If a rank that forwards (COMM_STAGED, COMM_HOST_MERGED) loses a peer, only its own wait fails. The ranks beyond it
+ * get COMM_OK. Their missing ghosts are NaN in host memory, and undefined in device memory. */
 COMM_API int comm_halo_wait(comm_halo_t *halo);
 
 /* As comm_halo_wait if the exchange is complete; else sets *done to false. */

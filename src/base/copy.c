@@ -10,7 +10,7 @@ static inline void copy_both_ends(char *to, const char *from, size_t bytes, size
     memcpy(to + bytes - size, from + bytes - size, size);
 }
 
-/* For blocks as short as one site, calling memcpy would take longer than the copy. */
+/* Copies a short block inline. For blocks as short as one site, calling memcpy would take longer than the copy. */
 static inline __attribute__((always_inline)) void copy_short_blocks(char *to, ptrdiff_t to_stride, const char *from,
                                                                     ptrdiff_t from_stride, size_t block, size_t count,
                                                                     size_t half)

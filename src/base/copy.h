@@ -25,12 +25,14 @@ static inline void lc_fetch_ahead(const char *from, ptrdiff_t stride, size_t blo
 /* Copies `count` blocks of `block` bytes. Source and destination don't overlap. */
 void lc_copy_blocks(void *to, ptrdiff_t to_stride, const void *from, ptrdiff_t from_stride, size_t block, size_t count);
 
-/* These copy `bytes` of a strided buffer from `offset` on, which counts only the bytes of its blocks. */
+/* These copy `bytes` out of a strided buffer, or into it, from `offset` on. The offset counts only the bytes of the
+ * buffer's blocks, and not the gaps. */
 void lc_pack(void *to, const comm_buffer_t *from, size_t offset, size_t bytes);
 void lc_pack_for_peer(const lc_peer_copy_t *copy, void *to, const comm_buffer_t *from, size_t offset, size_t bytes);
 void lc_unpack(const comm_buffer_t *to, size_t offset, const void *from, size_t bytes);
 
-/* Copies the first `bytes` of one buffer into another of any shape. The first of these needs `bytes` over 0. */
+/* These copy the first `bytes` of one buffer into another of any shape. lc_copy_strided_buffer needs `bytes` to be over
+ * 0. */
 void lc_copy_strided_buffer(const comm_buffer_t *to, const comm_buffer_t *from, size_t bytes);
 
 static inline void lc_copy_buffer(const comm_buffer_t *to, const comm_buffer_t *from, size_t bytes)

@@ -3,7 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
-/* It belongs to the thread rather than to a communicator, because a failed creation leaves no communicator. */
+/* The text of comm_error(). It belongs to the thread rather than to a communicator, because a failed creation leaves no
+ * communicator. */
 static _Thread_local char last_error[LC_ERROR_BYTES];
 
 const char *comm_error(void)

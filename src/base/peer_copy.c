@@ -40,8 +40,8 @@ void lc_peer_copy_choose(lc_peer_copy_t *copy, lc_store_policy_t *policy, size_t
         copy->kind = LC_STORE_CACHED;
         return;
     }
-    /* Streaming costs the same wherever the reader is, so while ordinary stores beat its last time, most trials
-     * skip it. */
+    /* Streaming stores cost the same wherever the reader is. So while ordinary stores beat the last time measured for
+     * streaming, most trials don't time streaming again. */
     if (policy->turn == LC_TRIAL_COPIES && policy->period && policy->period < LONGEST_PERIOD && !policy->streams &&
         !streaming_wins(policy))
         policy->turn = 2 * LC_TRIAL_COPIES;
@@ -110,7 +110,7 @@ static void stream_blocks(char *to, const char *from, ptrdiff_t from_stride, siz
         lc_copy_blocks(to, (ptrdiff_t)block, from, from_stride, block, count);
 }
 
-/* The C library's string instructions are slower on lines that another core holds. */
+/* This uses vector stores rather than memcpy, whose string instructions are slower on lines that another core holds. */
 __attribute__((target("avx2"))) static void store_blocks(char *to, const char *from, ptrdiff_t from_stride,
                                                          size_t block, size_t count)
 {

@@ -10,7 +10,8 @@
 #include "base/caches.h"
 #include "comm.h"
 
-/* Fresh memory takes some passes to settle in the caches, and until then ordinary stores look slower than they are. */
+/* The first copies aren't timed. Fresh memory takes some passes to settle in the caches, and until then ordinary stores
+ * look slower than they are. */
 enum { LC_WARM_UP_COPIES = 6 };
 
 /* A trial makes four copies each way, and times the last two. A link alternates between two buffers, so the first two
@@ -46,7 +47,7 @@ static inline bool lc_is_long_copy(const lc_caches_t *caches, size_t bytes)
     return bytes >= caches->first / 16;
 }
 
-/* One policy for each class of sizes, for a link whose copies vary in size. */
+/* One store policy for each class of sizes, for a peer whose copies vary in size. */
 typedef struct {
     lc_store_policy_t by_size[3];
 } lc_store_policies_t;
@@ -60,7 +61,8 @@ static inline lc_store_policy_t *lc_store_policy_for(lc_store_policies_t *polici
 
 void lc_peer_copy_choose(lc_peer_copy_t *copy, lc_store_policy_t *policy, size_t bytes);
 
-/* `policy` is NULL where the copy is short, or the reader is this rank. */
+/* Begins a copy, and chooses its kind of stores. `policy` is NULL where the copy is short, or the reader is this
+ * rank. */
 static inline void lc_peer_copy_begin(lc_peer_copy_t *copy, lc_store_policy_t *policy, size_t bytes)
 {
     copy->kind = LC_STORE_PLAIN;
@@ -69,8 +71,9 @@ static inline void lc_peer_copy_begin(lc_peer_copy_t *copy, lc_store_policy_t *p
         lc_peer_copy_choose(copy, policy, bytes);
 }
 
-/* Whether ordinary stores won and no trial is due. The reader then shares a cache with this core, and does better to
- * read the source in place. A true answer counts as one copy, so that the next trial still comes. */
+/* Whether a face should be lent, which is when ordinary stores won the last trial and no other is due. The reader then
+ * shares a cache with this core, and does better to read the source in place. A true answer counts as one copy, so that
+ * the next trial still comes. */
 bool lc_store_policy_allows_lending(lc_store_policy_t *policy);
 
 /* Copies `count` blocks into dense memory. */

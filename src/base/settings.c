@@ -114,7 +114,7 @@ static int read_timeout(const char *call, double option, double *value)
         *value = option;
         return COMM_OK;
     }
-    /* The host program's locale may want a decimal comma. */
+    /* The calling program's locale may use a decimal comma, so numbers are read in the C locale. */
     locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
     if (!plain)
         return comm_fail(COMM_ERR_MEMORY, "%s: out of memory", call);

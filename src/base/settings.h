@@ -23,7 +23,8 @@ typedef struct {
     char trace[LC_TRACE_PATH_BYTES]; /* "" if not set */
 } lc_settings_t;
 
-/* Even after a failure, `settings` is complete enough to open a family, through which the other ranks are told. */
+/* Reads the options and the variables. Even after a failure, `settings` is complete enough to open a family, so that
+ * the other ranks can be told of the failure. */
 int lc_settings_read(const char *call, const comm_options_t *options, lc_settings_t *settings);
 
 void lc_settings_log(const lc_settings_t *settings, const char *line);

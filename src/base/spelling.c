@@ -70,7 +70,8 @@ static bool has_stem_of(const letters_t *typed, const letters_t *setting)
                               (size_t)(word > 6 ? smaller(word - 2, LONGEST_STEM) : 4));
 }
 
-/* Other programs use names that start with COMM too, so one that resembles no setting gets NULL. */
+/* Returns the setting that a variable's name was probably meant to be, or NULL. Other programs use names that start
+ * with COMM too, so a name must resemble a setting. */
 static const char *likely_setting(const char *name)
 {
     if (strncasecmp(name, "LATCOMM", strlen("LATCOMM")) == 0)

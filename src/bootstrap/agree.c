@@ -25,7 +25,8 @@ static int rank_at(const participants_t *among, int64_t steps)
     return among->members ? among->members[index] : index;
 }
 
-/* Leaves every rank with the merge of all records, by dissemination. A record may be merged more than once. */
+/* Leaves every rank with the merge of all ranks' records, by the dissemination algorithm. A record may be merged more
+ * than once, so merging must be idempotent. */
 static int spread(const participants_t *among, void *record, void *scratch, size_t bytes,
                   void (*merge)(void *, const void *))
 {
@@ -38,8 +39,8 @@ static int spread(const participants_t *among, void *record, void *scratch, size
     return COMM_OK;
 }
 
-/* What the ranks first exchange. It fits the shortest message of shared memory, and error messages and values follow
- * only if it shows a failure or a difference. */
+/* The record that the ranks exchange first. It is small enough for one cell of a ring. Error messages and the values
+ * themselves are exchanged only if it shows a failure or a difference. */
 typedef struct {
     uint64_t least_hash, greatest_hash;
     uint32_t highest, failed;
@@ -81,7 +82,8 @@ void lc_outcome_set(lc_outcome_t *outcome, int rank, int code)
         lc_append(outcome->error, sizeof outcome->error, "%s", comm_error());
 }
 
-/* `outcome` is this rank's on the way in, and the first failure's on the way out. */
+/* Exchanges the ranks' votes. `outcome` is this rank's own at the call, and that of the rank that failed first on
+ * return. */
 static int poll_ranks(const participants_t *among, vote_t *vote, lc_outcome_t *outcome)
 {
     vote_t other_vote;

@@ -30,7 +30,7 @@ int lc_agree_among(comm_t *comm, const char *call, const int *members, int count
 /* How one rank's part ended. lc_agree_on_outcome leaves every rank with the outcome of the one that failed first. */
 typedef struct {
     int rank, code;
-    bool follows_another; /* the rank had been waiting for one that ended */
+    bool follows_another; /* the rank failed only because one that it waited for had ended */
     char error[LC_ERROR_BYTES];
 } lc_outcome_t;
 
@@ -40,12 +40,13 @@ static inline bool lc_outcome_is_secondary(const lc_outcome_t *outcome)
     return outcome->code == COMM_ERR_PEER || outcome->follows_another;
 }
 
-/* Takes comm_error() if the code is negative. */
+/* Records this rank's exit code, and the text of comm_error() if the code is negative. */
 void lc_outcome_set(lc_outcome_t *outcome, int rank, int code);
 
 int lc_agree_on_outcome(comm_t *comm, const char *call, lc_outcome_t *outcome);
 
-/* Keeps in `outcome` the likelier cause of the two: a failure, not one that follows from another's, the lower rank. */
+/* Keeps in `outcome` whichever of the two is likelier to be the first cause. It prefers a failure to a success, then
+ * one that doesn't follow from another rank's, and then the lower rank. */
 void lc_outcome_merge(lc_outcome_t *outcome, const lc_outcome_t *other);
 
 #endif

@@ -8,7 +8,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-/* 0 if unknown. */
+/* Returns a hash that identifies the running kernel, or 0 if that is unknown. */
 static uint64_t boot_identity(void)
 {
     char boot_id[64] = "";

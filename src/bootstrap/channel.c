@@ -33,8 +33,9 @@ int lc_channel_split(comm_t *comm, const char *call, const comm_backend_split_t 
                      family->backend.slots.name);
         return COMM_OK;
     }
-    /* A backend's split among processes blocks, with no timeout. So the ranks first make sure that none has given up:
-     * one that timed out in lc_context_agree may have sent its part there, but sends nothing here. */
+    /* A backend's split among processes blocks, with no timeout. So the ranks first make sure that none has given up. A
+     * rank that timed out in lc_context_agree may still have sent its part of that agreement, but it sends nothing
+     * here. */
     if (!lc_has_thread_ranks(comm))
         COMM_TRY(agree_among(comm, call, how, whole, COMM_OK));
     int status = COMM_OK;

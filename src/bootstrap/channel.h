@@ -5,8 +5,8 @@
 
 #include "core/communicator.h"
 
-/* Collective over `members` of `comm`, or over all of it if that is NULL, and fails on all if `status` is a failure on
- * any. Gives a number that none of them has used. */
+/* Chooses a context that none of the ranks has used. It is collective over `members` of `comm`, or over all of `comm`
+ * if that is NULL, and fails on all if `status` is a failure on any. */
 int lc_context_agree(comm_t *comm, const char *call, const int *members, int count, int index, int status,
                      uint32_t *context);
 

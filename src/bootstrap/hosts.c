@@ -17,7 +17,7 @@
 /* Values of the whole job: rank 0's random name for it, and the COMM_SHUFFLE of the lowest rank that has one. */
 typedef struct {
     uint64_t nonce[2];
-    uint64_t shuffle; /* it changes how plans are laid out, so one rank's seed must serve all */
+    uint64_t shuffle; /* the seed changes how plans are laid out, so all ranks must use one */
 } job_t;
 
 /* What a leader tells its host's ranks: where the table of hosts is, and whether shared memory works. */
@@ -31,7 +31,7 @@ typedef struct {
     const char *call;
     job_t job;
     lc_card_t *cards;             /* of the ranks that this one gathers from, its own first */
-    lc_assignment_t *assignments; /* the same */
+    lc_assignment_t *assignments; /* for the same ranks as `cards` */
     void *scratch;                /* on rank 0 */
     void *table;                  /* a private copy */
     size_t table_bytes;
@@ -120,7 +120,7 @@ static void close_shared_memory(lc_family_t *family)
     lc_segment_close(&family->shared.segment);
 }
 
-/* The next rank of this leader's host after `rank`, or root->size. */
+/* Returns the next rank after `rank` on this leader's host, or root->size if there is none. */
 static int next_member(const discovery_t *self, int rank)
 {
     const int *host_of = self->table;
@@ -129,8 +129,8 @@ static int next_member(const discovery_t *self, int rank)
     return rank;
 }
 
-/* `verdict` starts with the leader's own outcome. Equal files and names prove nothing, so the leader also looks for
- * the value that each member wrote into its slice. */
+/* A leader collects its host's outcomes in `verdict`, which starts as its own. Having opened the same file doesn't
+ * prove that ranks share memory, so the leader also looks for the value that each member wrote into its slice. */
 static int hear_members(const discovery_t *self, verdict_t *verdict)
 {
     comm_t *root = self->root;
@@ -178,7 +178,7 @@ static int follow(const discovery_t *self, bool shares, verdict_t *verdict)
     return verdict->table ? COMM_OK : lc_setup_move(root, self->call, LC_RECV, leader, self->table, self->table_bytes);
 }
 
-/* Returns whether the host has shared memory, and else sets the reason. */
+/* Returns whether the host has shared memory. If not, it records the reason that routes will give. */
 static bool judge(const discovery_t *self, const verdict_t *verdict)
 {
     lc_shared_t *shared = &self->root->family->shared;
@@ -224,7 +224,7 @@ static int discover(discovery_t *self)
     const lc_assignment_t *own = self->assignments;
     lc_progress_set_crowd(&root->family->progress, own->crowd);
     self->table_bytes = lc_host_table_bytes(root->size, own->name_count);
-    if (!self->table) /* its pages stay untouched if the table comes through shared memory */
+    if (!self->table) /* this private copy's pages stay untouched if the table comes through shared memory */
         self->table = malloc(self->table_bytes);
     COMM_TRY(lc_agree(root, self->call, self->table ? COMM_OK : lc_out_of_memory(root, self->call)));
     if (!self->table)

@@ -4,12 +4,13 @@
 
 #include "core/communicator.h"
 
-/* Collective over `comm`; all pass the same `members`. *channel is NULL outside them, and on all ranks if the backend
- * has no collectives or can't make the channel. */
+/* Makes a channel for the backend's collectives. It is collective over `comm`, and all pass the same `members`.
+ * *channel is NULL on other ranks, and on all ranks if the backend has no collectives or can't make the channel. */
 int lc_native_open(comm_t *comm, const char *call, const int *members, int count, comm_channel_t **channel);
 void lc_native_close(comm_t *comm, comm_channel_t *channel);
 
-/* Runs one to its end, making progress meanwhile. Ranks in `what` are places in `members`. */
+/* Runs one of the backend's collectives to its end, making progress meanwhile. Ranks in `what` are indices into
+ * `members`. */
 int lc_native_run(comm_t *comm, const char *call, comm_channel_t *channel, const comm_backend_collective_t *what);
 
 #endif

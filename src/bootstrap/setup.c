@@ -9,7 +9,8 @@ enum { RETRIES = 4, NANOSECONDS_BETWEEN_RETRIES = 500000 };
 
 static bool should_retry(const lc_message_t *message, int *retries)
 {
-    /* In checking mode a message has two parts, and one may have gone, so it can't be sent again. */
+    /* A start is not tried again once part of the message may have gone, as in checking mode, where it has two
+     * parts. */
     if (message->active || message->status != COMM_ERR_MEMORY || lc_verifying(message->comm) || ++*retries > RETRIES)
         return false;
     nanosleep(&(struct timespec){.tv_nsec = NANOSECONDS_BETWEEN_RETRIES}, NULL);
@@ -55,7 +56,7 @@ int lc_setup_run(comm_t *comm, const char *call, lc_space_t space, const lc_setu
         lc_message_init(&messages[i], comm, transfers[i].direction, transfers[i].rank, space, 0, call);
         lc_setup_start(&messages[i], transfers[i].buffer);
     }
-    /* A send that failed at its start must be reported before a wait for the answer to it. */
+    /* A send that failed at its start must be reported first, or this rank would wait for an answer that can't come. */
     int status = COMM_OK;
     for (int i = count - 1; i >= 0 && status == COMM_OK; i--)
         if (lc_message_done(&messages[i]))

@@ -1,4 +1,4 @@
-/* The messages of collective creations. */
+/* The messages that ranks exchange while they create a grid, a plan, a split or the like. */
 #ifndef LC_SETUP_H
 #define LC_SETUP_H
 
@@ -21,7 +21,7 @@ enum { LC_MOST_SETUP_MESSAGES = 4 };
 /* Starts all the transfers, and waits for them. */
 int lc_setup_run(comm_t *comm, const char *call, lc_space_t space, const lc_setup_message_t *transfers, int count);
 
-/* One transfer in LC_SPACE_SETUP. */
+/* Runs one blocking send or receive, in the message space LC_SPACE_SETUP. */
 int lc_setup_move(comm_t *comm, const char *call, unsigned direction, int rank, void *data, size_t bytes);
 
 #endif

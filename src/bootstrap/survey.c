@@ -70,8 +70,8 @@ static int number_cards(const survey_t *survey, size_t offset)
     return number_keys(survey);
 }
 
-/* A rank that couldn't open the shared file is put on the host of ranks with the same kernel, host name and /dev/shm.
- * All of them can then give its error as the reason why they share no memory. */
+/* A rank that couldn't open the file in /dev/shm is put on the host of the ranks that have the same kernel, host name
+ * and /dev/shm. All of them can then give its error as the reason why they share no memory. */
 static void join_lookalikes(const survey_t *survey)
 {
     int count = number_cards(survey, offsetof(lc_card_t, likely_host)), *first_with_file = survey->by_number;
@@ -87,7 +87,8 @@ static void join_lookalikes(const survey_t *survey)
     }
 }
 
-/* Each leader's assignment first collects what holds for its host, and is then copied to the host's other ranks. */
+/* Fills in each rank's assignment. What holds for a whole host is first collected in its leader's, and then copied to
+ * the host's other ranks. */
 static void assign_hosts(const survey_t *survey)
 {
     int hosts = number_cards(survey, offsetof(lc_card_t, host)), *leaders = survey->by_number;

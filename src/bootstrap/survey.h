@@ -20,7 +20,7 @@ typedef struct {
     char name[LC_HOST_NAME_BYTES];
 } lc_card_t;
 
-/* What a rank is told, so that it can map its host's segment and get the table. */
+/* Rank 0's reply to a rank's card, with which that rank can map its host's segment and get the table of hosts. */
 typedef struct {
     uint64_t span; /* the least address space that a rank of its host can spare */
     int host_count, name_count;
@@ -32,7 +32,8 @@ typedef struct {
     int unused;
 } lc_assignment_t;
 
-/* The table of a job holds each rank's host, then each rank's lc_location_t, then the names. */
+/* Returns the size of the table of hosts. It holds each rank's host number, then each rank's lc_location_t, then the
+ * host names. */
 size_t lc_host_table_bytes(int ranks, int names);
 
 /* Points the arrays of `hosts` into `table`. */

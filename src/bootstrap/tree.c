@@ -4,7 +4,8 @@
 
 #include <string.h>
 
-/* Before the hosts are known, each rank counts as a host. */
+/* Finds this rank's parent and children in the tree of broadcasts. Before the hosts are known, each rank counts as a
+ * host. */
 static lc_tree_node_t find_node(const comm_t *comm)
 {
     lc_tree_node_t node = {COMM_NO_RANK, {COMM_NO_RANK, COMM_NO_RANK, COMM_NO_RANK, COMM_NO_RANK}};

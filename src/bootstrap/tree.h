@@ -15,15 +15,16 @@ typedef struct {
 /* Receives the data from the parent, if there is one, and passes it on to the children. */
 int lc_tree_pass_down(comm_t *comm, const char *call, const lc_tree_node_t *node, void *data, size_t bytes);
 
-/* Gathers and scatters use a binomial tree, in which a rank's subtree is itself and the ranks just above it. This is
- * their number: comm->size for rank 0, and 1 for every odd rank. */
+/* Gathers and scatters use a binomial tree, in which a rank's subtree is itself and the ranks just above it. This
+ * returns the size of this rank's subtree: comm->size for rank 0, and 1 for every odd rank. */
 int lc_subtree_size(const comm_t *comm);
 
-/* `records` has room for the subtree's, and this rank's own is the first. A gather leaves all of them on rank 0. */
+/* `records` has room for the records of this rank's subtree, and its own is the first. A gather leaves all records on
+ * rank 0. */
 int lc_tree_gather(comm_t *comm, const char *call, void *records, size_t bytes);
 int lc_tree_scatter(comm_t *comm, const char *call, void *records, size_t bytes);
 
-/* `all` has room for comm->size records of `bytes`. */
+/* An allgather. `all` has room for comm->size records of `bytes`. */
 int lc_gather_all(comm_t *comm, const char *call, const void *mine, void *all, size_t bytes);
 
 /* The same in place, with sizes[rank] bytes from each rank. */

@@ -12,7 +12,8 @@ typedef struct {
 typedef struct {
     const lc_geometry_t *geometry;
     int split;
-    int order[COMM_MAX_DIMS]; /* those with a shift come first, since a wrap there displaces the others */
+    /* The dimensions, with those whose boundary has a shift first, since wrapping there moves the other coordinates. */
+    int order[COMM_MAX_DIMS];
     int64_t wraps[COMM_MAX_DIMS];
     lc_piece_t piece;
     int (*visit)(const lc_piece_t *piece, void *arg);
@@ -76,7 +77,8 @@ static int64_t block_at(const lc_geometry_t *geometry, int d, int64_t x)
     return wraps * geometry->ranks[d] + low;
 }
 
-/* A block's ghosts below it (side -1) or above it (+1), or its own sites (0). */
+/* Along one dimension, returns the range of a block's ghosts below it (side -1) or above it (+1), or of its own sites
+ * (0). */
 static range_t sites_at(const lc_geometry_t *geometry, int d, int64_t block, int side)
 {
     int64_t low = block_start(geometry, d, block), high = block_start(geometry, d, block + 1);
@@ -109,7 +111,8 @@ lc_box_t lc_padded_box(const lc_geometry_t *geometry)
     return box;
 }
 
-/* The blocks whose ghosts on `side`, moved by `shift`, reach into this rank's block. */
+/* Along one dimension, returns the range of blocks whose ghosts on `side`, moved by `shift`, reach into this rank's
+ * block. */
 static range_t receiving_blocks(const lc_geometry_t *geometry, int d, int side, int64_t shift)
 {
     range_t mine = sites_at(geometry, d, geometry->coords[d], 0);
@@ -144,7 +147,8 @@ static void multiply(double *product, double re, double im)
     product[0] = next;
 }
 
-/* A displacement may wrap a billion times, so long products are shortened by squaring the factor. */
+/* Returns the phase that a site gains from its wraps around the boundaries. A displacement may wrap a billion times, so
+ * powers are computed by repeated squaring. */
 static void phase_of_wraps(const lc_geometry_t *geometry, const int64_t *wraps, double *product)
 {
     enum { LONG_PRODUCT = 64 };

@@ -9,12 +9,13 @@ typedef struct {
     int ndim;
     int ranks[COMM_MAX_DIMS];
     int coords[COMM_MAX_DIMS];
-    const int *cuts[COMM_MAX_DIMS]; /* coordinate c holds the sites from cuts[c] to cuts[c + 1] - 1 */
+    const int *cuts[COMM_MAX_DIMS]; /* the ranks at grid coordinate c hold the sites from cuts[c] to cuts[c + 1] - 1 */
     int depths[COMM_MAX_DIMS][2];
     int corners;
-    bool loopback[COMM_MAX_DIMS];            /* what the rank sends to itself along this dimension takes a real route */
+    /* Along this dimension, the rank sends to itself as it would to a neighbour. */
+    bool loopback[COMM_MAX_DIMS];
     comm_boundary_t boundary[COMM_MAX_DIMS]; /* a periodic one has the phase 1, not 0 */
-    int displacement[COMM_MAX_DIMS];         /* of a shift, whose pieces are those of region 0 */
+    int displacement[COMM_MAX_DIMS];         /* set only for a shift, which moves the rank's whole block (region 0) */
     int nodes[COMM_MAX_DIMS];                /* virtual nodes in a rank, each with ghosts of its own; 0 means 1 */
 } lc_geometry_t;
 
@@ -35,9 +36,12 @@ typedef struct {
     lc_box_t ghosts;                                   /* in the receiver's coordinates */
     int source[COMM_MAX_DIMS];                         /* the box's origin in the owner's coordinates */
     double phase[2];
-    int nodes[COMM_MAX_DIMS]; /* the geometry's, where the region lies outside and they are more than 1; else 0 */
-    int node[COMM_MAX_DIMS];  /* the virtual node that has these ghosts; -1 where `nodes` is 0 */
-    unsigned outside;         /* `region`, less the faces where they only lie in another of the receiver's nodes */
+    /* Virtual nodes along each dimension in which the region lies outside the block, if more than 1; else 0. */
+    int nodes[COMM_MAX_DIMS];
+    int node[COMM_MAX_DIMS]; /* the virtual node that has these ghosts; -1 where `nodes` is 0 */
+    /* The faces of `region` in which the ghosts lie outside the receiver's block, and not just outside a virtual
+     * node. */
+    unsigned outside;
 } lc_piece_t;
 
 /* Returns -1 if the region lies below the rank's sites in this dimension, +1 if above, and else 0. */
@@ -51,7 +55,7 @@ static inline unsigned lc_region_opposite(unsigned region)
     return (region & 0x555U) << 1 | (region >> 1 & 0x555U);
 }
 
-/* Whether the depths and corners call for ghosts there. */
+/* Whether the geometry's depths and corners call for ghosts in this region. */
 bool lc_region_exists(const lc_geometry_t *geometry, unsigned region);
 
 /* The box of a region's ghosts. Region 0 is the rank's own sites. */

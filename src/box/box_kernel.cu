@@ -1,7 +1,8 @@
-#define COMM_LAUNCH_BOUNDS LC_TILE_THREADS, 4 /* with fewer blocks on a processor, too few loads are in flight */
+/* With fewer than 4 blocks on a multiprocessor, too few loads are in flight. */
+#define COMM_LAUNCH_BOUNDS LC_TILE_THREADS, 4
 #include "box/convert_kernel.h"
 
-/* The phases of a launch. A kernel that only copies leaves out ENCODE and STORE. */
+/* The phases of a launch. A kernel that only copies leaves out ENCODE and STORE, which serve the 16-bit format. */
 enum { AWAIT, WORK, ENCODE, STORE, COUNT, SIGNAL, PHASES, COPYING_PHASES = PHASES - 2 };
 
 typedef struct {
@@ -16,8 +17,8 @@ typedef struct {
 } converting_block_t;
 
 /* Where tiles add to the same memory, some must wait for earlier ones. CUDA may start blocks in any order, so each
- * block takes the next tile when it starts. The tiles that it waits for then belong to running blocks, which are sure
- * to finish. */
+ * block takes the next tile when it starts, rather than the one of its index. The tiles that it waits for then belong
+ * to running blocks, which are sure to finish. */
 COMM_BODY uint32_t await_turn(const lc_step_args_t *args)
 {
     uint32_t ticket = comm_fetch_add(&args->signals.tally->tickets, 1);
@@ -34,7 +35,7 @@ COMM_BODY char *resolve(const lc_step_args_t *args, const lc_address_t *address)
     return address->slots[address->count ? *address->count & 1 : 0] + address->offset;
 }
 
-/* The place of the block's first tile among those of the launch. */
+/* Returns the index of the block's first tile among those of the launch. */
 COMM_BODY uint32_t own_tile(const lc_step_args_t *args, comm_thread_t self)
 {
     return args->ordered ? ((const block_t *)self.shared)->ticket : self.block;
@@ -48,7 +49,7 @@ COMM_BODY lc_tile_position_t tile_at(const lc_step_args_t *args, uint32_t place)
     return tile;
 }
 
-/* The phases before and after the work. */
+/* Runs the phases before and after the copying: waiting for the links' peers, and signalling to them. */
 COMM_BODY void synchronize(const lc_step_args_t *args, int phase, comm_thread_t self)
 {
     block_t *block = (block_t *)self.shared;
@@ -124,7 +125,8 @@ COMM_BODY void converting_step(const lc_step_args_t *args, comm_thread_t self)
 }
 
 #undef COMM_LAUNCH_BOUNDS
-#define COMM_LAUNCH_BOUNDS LC_TILE_THREADS, 3 /* with the registers of four blocks, the next kernels would spill */
+/* With registers for 4 blocks on a multiprocessor, the kernels below would spill. */
+#define COMM_LAUNCH_BOUNDS LC_TILE_THREADS, 3
 COMM_KERNEL(lc_converting_step_kernel, converting_step, lc_step_args_t, sizeof(converting_block_t), PHASES)
 
 COMM_BODY void looping_step(const lc_step_args_t *args, comm_thread_t self)

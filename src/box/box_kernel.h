@@ -9,14 +9,14 @@
 enum {
     LC_INLINE_POINTERS = 64,
     LC_TILE_CELLS = LC_TILE_THREADS * LC_IN_FLIGHT,
-    LC_SITE_THREADS = 4, /* share a site in the 16-bit format */
+    LC_SITE_THREADS = 4, /* threads that share the work on one site in the 16-bit format */
     LC_TILE_SITES = LC_TILE_THREADS / LC_SITE_THREADS,
     LC_ENCODED_BYTES = 12 << 10 /* the most that a tile of such sites may take on the wire */
 };
 
 /* One end of a job. The kernel works out the address, so that a replayed graph finds the right slot of a link. */
 typedef struct {
-    char *slots[2];        /* by the parity of *count */
+    char *slots[2];        /* the address is slots[*count % 2] */
     const uint32_t *count; /* NULL where there is one slot */
     int64_t offset;
     int32_t given; /* an index into the user's pointers, which takes the place of the slots; or -1 */
@@ -34,14 +34,15 @@ typedef enum {
 typedef struct {
     lc_address_t to, from;
     uint32_t first_tile;
-    uint32_t after; /* where jobs add: the tiles before this one must be done */
+    uint32_t after; /* if jobs add to the same memory: the tiles numbered below this must be done first */
     lc_job_kind_t kind;
     /* For the 16-bit format: */
     uint32_t tile_sites, wire_bytes; /* the sites in a tile, and the bytes of one site on the wire */
-    uint32_t vectors;                /* pieces of 16 bytes in one component of a site; 0 if they aren't whole */
-    bool is_dense;                   /* the sites follow one another on the wire */
+    /* 16-byte pieces in one component of a site; 0 if its size isn't a multiple of 16. */
+    uint32_t vectors;
+    bool is_dense; /* the sites follow one another on the wire */
     bool poisons;
-    uint32_t listed_loop; /* of the walk, if `cell` has a list */
+    uint32_t listed_loop; /* which loop of the walk steps through the list, if `cell` has one */
     lc_walk_t walk;
     lc_job_t cell;
 } lc_device_job_t;
@@ -57,12 +58,13 @@ typedef struct {
     char *given[LC_INLINE_POINTERS];
 } lc_step_args_t;
 
-/* Both take one block of LC_TILE_THREADS threads for each tile, but at least one block. The first runs only
- * LC_JOB_COPY, and so needs far fewer registers. */
+/* Both kernels take one block of LC_TILE_THREADS threads for each tile, but at least one block. The first runs only
+ * plain strided copies (LC_JOB_COPY), and so needs far fewer registers. */
 COMM_DECLARE_KERNEL(lc_step_kernel);
 COMM_DECLARE_KERNEL(lc_converting_step_kernel);
 
-/* As lc_step_kernel without `ordered`, but it takes any number of blocks, which run several tiles each. */
+/* As lc_step_kernel, for jobs that needn't run in order. It takes any number of blocks, which run several tiles
+ * each. */
 COMM_DECLARE_KERNEL(lc_looping_step_kernel);
 
 /* Stores given[i] in table[i], with a thread for each. Unlike a copy from the host, a graph replays it as it was. */

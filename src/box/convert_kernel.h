@@ -20,10 +20,10 @@ typedef struct {
 /* A block's shared memory while it encodes. */
 typedef struct {
     lc_bytes16_t image[LC_ENCODED_BYTES / 16 + 1]; /* the encoded bytes, aligned as their destination is */
-    uint32_t scales[LC_TILE_THREADS];              /* of each thread's share of its site */
+    uint32_t scales[LC_TILE_THREADS];              /* for each thread, the largest magnitude in its share of a site */
 } lc_encoder_t;
 
-/* As lc_walk_locate, for a job that may have a list. */
+/* Turns a flat index into offsets, as lc_walk_locate does, for a job that may step through a list. */
 COMM_BODY void lc_locate_cell(const lc_device_job_t *job, uint64_t index, int64_t *to, int64_t *from)
 {
     if (!job->cell.list) {
@@ -43,7 +43,8 @@ COMM_BODY void lc_locate_cell(const lc_device_job_t *job, uint64_t index, int64_
     }
 }
 
-/* Copies a thread's share of a tile of LC_JOB_LISTED, with the widest accesses that are aligned. */
+/* Copies a thread's share of a tile whose job steps through a list of offsets, with the widest accesses that are
+ * aligned. */
 COMM_RARE_BODY void lc_copy_listed_tile(lc_tile_position_t tile, unsigned thread)
 {
     uint32_t low_bits = tile.job->walk.low_bits | (uint32_t)((uintptr_t)tile.to | (uintptr_t)tile.from);
@@ -61,8 +62,8 @@ COMM_RARE_BODY void lc_copy_listed_tile(lc_tile_position_t tile, unsigned thread
     }
 }
 
-/* Returns a job like `job`, but for a single run of `numbers`. The compiler then knows the length of every loop, and
- * keeps the data in registers. */
+/* Returns a job like `job`, but for a single run whose length is the constant `numbers`. The compiler then knows the
+ * length of every loop, and keeps the data in registers. */
 COMM_BODY lc_job_t lc_short_job(const lc_job_t *job, int numbers)
 {
     lc_job_t cell;
@@ -76,7 +77,8 @@ COMM_BODY lc_job_t lc_short_job(const lc_job_t *job, int numbers)
     return cell;
 }
 
-/* Converts a cell that has no aligned vectors. If this were inlined, it would take registers from the common case. */
+/* Converts a cell that can't be read in aligned pieces of 16 bytes. If this were inlined, it would take registers from
+ * the common case. */
 COMM_RARE_BODY void lc_convert_numbers(const lc_job_t *job, char *to, const char *from)
 {
     lc_convert_cell(job, job->to.format, to, job->from.format, from);
@@ -128,11 +130,12 @@ COMM_BODY void lc_convert_tile(lc_tile_position_t tile, unsigned thread)
     }
 }
 
-/* A thread's site in a tile of the 16-bit format. The site's threads take turns at its vectors. */
+/* The site that a thread works on, in a tile of the 16-bit format. The threads of one site take its 16-byte pieces in
+ * turn. */
 typedef struct {
     char *to;
     const char *from;
-    unsigned number, share; /* of the site in its tile, and of the thread in its site */
+    unsigned number, share; /* the site's index in its tile, and the thread's among those of the site */
     bool exists;
     bool has_vectors; /* else the site's first thread does all of it, number by number */
 } lc_site_t;
@@ -153,13 +156,13 @@ COMM_BODY lc_site_t lc_site_of(lc_tile_position_t tile, unsigned thread)
     return site;
 }
 
-/* Returns the offset of vector number `v` from the start of its site in the field. */
+/* Returns the offset of 16-byte piece number `v` from the start of its site in the field. */
 COMM_BODY int64_t lc_vector_offset(uint32_t vectors, int64_t component_stride, uint32_t v)
 {
     return v < vectors ? v * 16 : v / vectors * component_stride + v % vectors * 16;
 }
 
-/* Loads up to LC_IN_FLIGHT of a thread's vectors, from number `first` on, before any is used. */
+/* Loads up to LC_IN_FLIGHT of a thread's 16-byte pieces, from number `first` on, before any is used. */
 COMM_BODY void lc_load_share(const lc_device_job_t *job, const char *from, uint32_t first, uint32_t end,
                              lc_bytes16_t *values)
 {
@@ -255,7 +258,8 @@ COMM_BODY void lc_encode_tile(lc_tile_position_t tile, lc_encoder_t *encoder, un
         lc_encode_share(job, LC_FLOAT, site, scale, words + 1);
 }
 
-/* The last phase copies the image out. Only the ends of a dense tile are stored in single words. */
+/* The last phase copies the encoded bytes from shared memory to their destination. In a dense tile, only the two ends
+ * need stores of single words. */
 COMM_BODY void lc_store_tile(lc_tile_position_t tile, lc_encoder_t *encoder, unsigned thread)
 {
     const lc_device_job_t *job = tile.job;

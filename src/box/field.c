@@ -20,8 +20,9 @@ int lc_simd_lanes(const comm_field_t *field)
     return given ? lanes : 0;
 }
 
-/* Stored by parity, a run takes every second site, so two vectors interleave. Their coordinates are 2k and 2k + 1,
- * which gives each the parity of its sites. */
+/* Returns how many vectors interleave along x. In a field stored by parity, a run of `simd_run` takes every second
+ * site, so two vectors cover the same range. Their coordinates are 2k and 2k + 1, which gives each the parity of its
+ * sites. */
 static int interleaved_runs(const comm_field_t *field)
 {
     return field->storage == COMM_LEXICAL ? 1 : 2;
@@ -221,7 +222,8 @@ typedef struct {
     uint8_t *taken; /* a bit for each place */
 } table_t;
 
-/* A field of one parity ignores the entries of the other, which often repeat those of the first. */
+/* Checks one entry of a table of places. A field of one parity ignores the entries of the other parity, which often
+ * repeat its own. */
 static int check_entry(const table_t *table, int64_t i, const int *vector)
 {
     const lc_field_use_t *use = table->use;

@@ -4,7 +4,7 @@
 
 #include "box/box.h"
 
-/* Who is asking. Errors name the call and "field `index`". */
+/* Where a field is being used, for error messages. They name the call and "field `index`". */
 typedef struct {
     const comm_t *comm;
     const char *call;
@@ -12,8 +12,8 @@ typedef struct {
     comm_parity_t parity; /* the sites that move */
 } lc_field_use_t;
 
-/* Checks what doesn't depend on a box, and fills in the defaults. `type` becomes COMM_FLOAT, COMM_DOUBLE or COMM_BYTE.
- */
+/* Checks the members of a field that don't depend on its extents, and fills in their defaults. `type` becomes
+ * COMM_FLOAT, COMM_DOUBLE or COMM_BYTE. */
 int lc_check_field(const lc_field_use_t *use, comm_field_t *field);
 
 /* Refuses a field whose type doesn't allow the arithmetic that would be done on it. `boundary` is a geometry's, or
@@ -34,7 +34,7 @@ static inline int lc_virtual_nodes(const comm_field_t *field, int d)
     return field->simd[d] ? field->simd[d] : 1;
 }
 
-/* The SIMD lanes of a vector that differ along dimension `d`. */
+/* Returns how many different coordinates the SIMD lanes of one vector have along dimension `d`. */
 static inline int lc_simd_extent(const comm_field_t *field, int d)
 {
     return d == 0 && field->simd_run ? field->simd_run : lc_virtual_nodes(field, d);

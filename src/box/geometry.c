@@ -12,7 +12,8 @@ enum { MAX_EXTENT = 1 << 29 };
 
 #define refuse(...) lc_fail(comm, COMM_ERR_ARGUMENT, call, __VA_ARGS__)
 
-/* The least and the greatest `local` among the ranks at one grid coordinate of one dimension, and who gave them. */
+/* The least and the greatest `local` among the ranks at one grid coordinate of one dimension, and the ranks that gave
+ * them. */
 typedef struct {
     int least, least_rank, greatest, greatest_rank;
 } extent_range_t;
@@ -99,7 +100,8 @@ static int agree_on_boundaries(comm_t *comm, const char *call, int status, const
         int64_t bits[2];
         memcpy(bits, boundary->phase, sizeof bits);
         terms[count++] = (lc_agreed_value_t){"open", d, boundary->open};
-        /* The rounded phase comes first, since it makes a readable error. The bits catch any smaller difference. */
+        /* Ranks compare the phase twice. A rounded value comes first, since it makes a readable error, and the exact
+         * bits then catch any smaller difference. */
         terms[count++] =
             (lc_agreed_value_t){"millionths in the real part of phase", d, llround(1e6 * boundary->phase[0])};
         terms[count++] =

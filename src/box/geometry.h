@@ -13,7 +13,7 @@ int lc_read_geometry(const comm_grid_t *grid, const char *call, const int *local
  * which the caller frees even after a failure. */
 int lc_agree_on_geometry(comm_t *comm, const char *call, const int *own, lc_geometry_t *geometry, int **cuts);
 
-/* Refuses a lattice on which a site changes its parity by going round. */
+/* Refuses a lattice on which going once around a boundary changes a site's parity. */
 int lc_check_parity_is_periodic(const comm_t *comm, const char *call, const lc_geometry_t *geometry);
 
 #endif

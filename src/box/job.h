@@ -16,7 +16,7 @@
 
 #ifdef __CUDA_ARCH__
 #define LC_PRODUCT(a, b) __dmul_rn(a, b)
-/* A GPU copies byte by byte unless it is told of the alignment. */
+/* A GPU's memcpy moves single bytes unless the compiler is told of the alignment. */
 #define LC_LOAD(job, value, at)                                                                                        \
     ((job)->in_registers || (uintptr_t)(at) % sizeof(value)                                                            \
          ? memcpy(&(value), at, sizeof(value))                                                                         \
@@ -62,18 +62,21 @@ typedef struct {
     lc_job_end_t from, to;
     int64_t run, components;
     int64_t extent[LC_JOB_LOOPS];
-    int32_t loops;     /* at least 1 */
-    bool adds;         /* it adds to the destination; such a job has no phase */
-    bool opens_piece;  /* it is a piece's first job; the jobs of one piece never write the same memory */
-    bool in_registers; /* a kernel has copied both ends there, where taking an address would cost a trip to memory */
-    bool is_sparse;    /* it has a list, or its runs are a few SIMD lanes: box/sparse.h has its copy loops */
-    bool merges_next;  /* the next job fills the gaps between its runs, and the host may do both in one pass */
+    int32_t loops; /* at least 1 */
+    bool adds;     /* it adds to the destination; such a job has no phase */
+    /* It is the first job of a piece (box/box.h); the jobs of one piece never write the same memory. */
+    bool opens_piece;
+    /* A kernel has copied the source and the destination to registers, so the code must not take their addresses. */
+    bool in_registers;
+    bool is_sparse;   /* it has a list, or its runs are a few SIMD lanes: box/sparse.h has its copy loops */
+    bool merges_next; /* the next job fills the gaps between this one's runs, so the CPU may do both in one pass */
     double phase[2];
-    const lc_offsets_t *list; /* the steps of loop `listed_loop`, whose strides are 0; or NULL */
+    /* The offsets of the steps of loop `listed_loop`, used instead of its strides, which are 0; or NULL. */
+    const lc_offsets_t *list;
     int32_t listed_loop;
 } lc_job_t;
 
-/* Adds to `offsets` where step `i` of a loop lies. */
+/* Adds to `offsets` the offsets of step `i` of a loop, in the source and in the destination. */
 LC_JOB_FUNCTION lc_offsets_t lc_job_step(const lc_job_t *job, int loop, int64_t i, lc_offsets_t offsets)
 {
     bool is_listed = job->list && loop == job->listed_loop;

@@ -89,7 +89,8 @@ comm_view_t lc_vector_view(const comm_field_t *field, comm_parity_t parity, cons
     return lc_array_view(&dense, vectors, ndim);
 }
 
-/* The same field, with a vector for each site if it has vectors at all. That keeps a site's components together. */
+/* Returns the field without SIMD lanes. If it had any, each site becomes a vector of one lane, which keeps the site's
+ * components together. */
 static comm_field_t without_lanes(const comm_field_t *field)
 {
     comm_field_t single = *field;
@@ -139,7 +140,8 @@ comm_view_t lc_vector_wire_view(const comm_field_t *field, comm_parity_t parity,
         return lc_vector_view(&wire, parity, &vectors, ndim);
     }
 
-    /* A site travels as its scale and then all its numbers, padded so that the next scale is aligned. */
+    /* In 16 bits, a site travels as its scale and then all its numbers, padded so that the next site's scale is
+     * aligned. */
     wire.component_bytes = wire.site_bytes = LC_SCALE_BYTES + ((wire.site_bytes + 3) & ~(size_t)3);
     comm_view_t view = lc_dense_view(&wire, parity, box, ndim);
     view.component_stride = (ptrdiff_t)(field->component_bytes / shrink);

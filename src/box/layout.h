@@ -18,10 +18,10 @@ static inline size_t lc_align_line(size_t bytes)
  * of vectors (box/field.h). A field without vectors has one for each site. */
 comm_view_t lc_array_view(const comm_field_t *field, const lc_box_t *vectors, int ndim);
 
-/* The vectors of a block of sites. They keep its origin. */
+/* Returns the box of vectors that holds a block of sites. It has the same origin as the block. */
 lc_box_t lc_block_vectors(const comm_field_t *field, const lc_box_t *block, int ndim);
 
-/* How many of that array's bytes lie below its base, because of negative strides. */
+/* Returns how many bytes of a field's array lie below its base, because of negative strides. */
 size_t lc_reach_below(const comm_view_t *view, const comm_field_t *field);
 
 /* The layout of a ghost or a send buffer: a dense array of the field's vectors. */
@@ -37,11 +37,11 @@ comm_view_t lc_vector_wire_view(const comm_field_t *field, comm_parity_t parity,
 /* The index of the site at `at` in the whole of the view's array, with x fastest. */
 int64_t lc_index_in_array(const comm_view_t *view, const int *at);
 
-/* Narrows a view to the sites that start at `at` and have the extents of `box`, and gives them the coordinates of
- * `box`. Returns the bytes by which the caller must move the view's base. */
+/* Narrows a view to the sites that start at `at` and have the extents of `box`, and renumbers them with the coordinates
+ * of `box`. Returns the bytes by which the caller must move the view's base. */
 ptrdiff_t lc_narrow_view(comm_view_t *view, const int *at, const lc_box_t *box);
 
-/* One end of a move. */
+/* The source or the destination of a move (lc_move_t). */
 typedef struct {
     comm_view_t view;
     int buffer;
@@ -52,8 +52,9 @@ typedef struct {
     /* This end's vectors and components, if they aren't those of the move's field. The two ends' component_bytes must
      * be equal, unless one is the whole site. */
     const comm_field_t *layout;
-    const int *local; /* the view holds other vectors than one block's: these are the block's extents, from site 0 */
-    const int *node;  /* by dimension: the virtual node whose ghosts the sites are, or -1 */
+    /* The extents of the rank's block, if the view holds other vectors than those of one whole block. */
+    const int *local;
+    const int *node; /* by dimension: the virtual node whose ghosts the sites are, or -1 */
 } lc_box_place_t;
 
 /* A box of one field's sites, to be multiplied by a phase and then copied or added from one layout to another. */
@@ -71,15 +72,16 @@ typedef struct {
     int count, capacity;
 } lc_job_list_t;
 
-/* These append jobs. Their only failure is COMM_ERR_MEMORY, which leaves comm_error() alone. */
+/* These append the jobs of a move to a list. Their only failure is COMM_ERR_MEMORY, which leaves comm_error() alone. */
 int lc_add_move(lc_job_list_t *list, const lc_move_t *move);
 int lc_add_box_copy(lc_job_list_t *list, int to, size_t to_offset, int from, size_t from_offset, size_t bytes);
 
-/* As lc_add_move, but for `count` single sites, each with its two ends' lc_site_offset. It ignores the move's parity,
- * extent and `at`, and sorts `sites`. No destination may come twice. */
+/* As lc_add_move, but for `count` single sites, each given by its lc_site_offset in the source and in the destination.
+ * It ignores the move's parity, extent and `at`, and sorts `sites`. No destination may come twice. */
 int lc_add_listed_move(lc_job_list_t *list, const lc_move_t *move, lc_offsets_t *sites, int64_t count);
 
-/* The bytes from the view's base to the site at `x`, which has the coordinates of `at`. */
+/* Returns the bytes from the base of a move's source or destination to the site at `x`, given in the same coordinates
+ * as its `at`. */
 int64_t lc_site_offset(const lc_box_place_t *place, const comm_field_t *field, const int *x);
 
 /* Frees the jobs and their lists of offsets, and leaves the list empty. */

@@ -7,7 +7,8 @@
 
 #include <stdlib.h>
 
-/* `sites` sites at the cutter's step from `first` on, and that again `repeats` times at `period`. */
+/* A set of sites along one dimension: `sites` of them from `first` on, at the cutter's step, repeated `repeats` times
+ * at a distance of `period`. */
 typedef struct {
     int first, sites, repeats, period;
 } segment_t;
@@ -16,7 +17,7 @@ typedef struct {
     lc_job_list_t *list;
     const lc_move_t *move;
     int ndim;
-    int step; /* 2 where parity matters: such sites have one parity, and lie at constant strides in a halved array */
+    int step; /* 2 where parity matters, since every second site has one parity and lies at a constant stride; else 1 */
     segment_t segments[COMM_MAX_DIMS];
 } cutter_t;
 
@@ -73,7 +74,7 @@ int64_t lc_site_offset(const lc_box_place_t *place, const comm_field_t *field, c
     return comm_view_offset(&place->view, vector) + lane * place->view.simd_stride;
 }
 
-/* Here and below, `x` counts from the first site that moves. */
+/* In this function and those below, `x` counts from the first site that moves. */
 static lc_offsets_t offsets_at(const lc_move_t *move, const int *x)
 {
     int to[COMM_MAX_DIMS] = {0}, from[COMM_MAX_DIMS] = {0};
@@ -168,7 +169,7 @@ static bool has_interleaved_runs(const lc_move_t *move, const lc_box_place_t *pl
     return has_vectors(place) && layout->simd_run > 1 && layout->storage != COMM_LEXICAL;
 }
 
-/* Returns 0 if one tract holds all the sites. */
+/* Returns the width of an array's tracts along one dimension, or 0 if one tract holds all the sites. */
 static int tract_width(const lc_move_t *move, const lc_box_place_t *place, int d)
 {
     const comm_field_t *layout = layout_of(place, move->field);
@@ -191,7 +192,8 @@ static int tract_end(const lc_move_t *move, const lc_box_place_t *place, int d, 
 
 static int cut(cutter_t *cutter, int d);
 
-/* Cuts the sites from `first` to `limit` - 1 where a tract ends on either end of the move. */
+/* Cuts the sites from `first` to `limit` - 1 into segments, wherever a tract ends in the source or in the
+ * destination. */
 static int cut_range(cutter_t *cutter, int d, int first, int limit, int repeats, int period)
 {
     const lc_move_t *move = cutter->move;

@@ -25,7 +25,8 @@ void lc_free_jobs(lc_job_list_t *list)
     *list = (lc_job_list_t){0};
 }
 
-/* Keeps the loops in the order of the destination, so that it is written from front to back. */
+/* Inserts a loop into a nest. Loops are kept in the order of their strides in the destination, so that it is written
+ * from front to back. */
 static void insert_loop(lc_nest_t *nest, lc_nest_loop_t loop)
 {
     if (loop.extent == 1)
@@ -52,8 +53,8 @@ static int64_t common_divisor(int64_t a, int64_t b)
     return b ? common_divisor(b, a % b) : a;
 }
 
-/* Sites that follow one another on both ends become a loop, which will usually merge into the job's run. All runs of
- * a job have one length, so that threads and GPUs can divide it by index. */
+/* Listed sites that follow one another in both source and destination become a loop, which will usually merge into the
+ * job's run. All runs of a job have one length, so that threads and GPUs can divide it by index. */
 void lc_nest_add_list(lc_nest_t *nest, const lc_move_t *move, lc_offsets_t *sites, int64_t count)
 {
     int64_t sorted = 1, together = count, to = move->to.view.stride[0], from = move->from.view.stride[0];
@@ -121,7 +122,7 @@ static int append(lc_job_list_t *list, const lc_nest_t *nest, lc_job_t job)
     return COMM_OK;
 }
 
-/* Appends a job for each step of the outer loops that one job can't hold. */
+/* If a nest has more loops than one job can hold, this appends a job for each step of the outer ones. */
 static int unroll(lc_job_list_t *list, const lc_nest_t *nest, lc_job_t job)
 {
     if (job.loops <= LC_JOB_LOOPS)
@@ -160,7 +161,8 @@ static size_t component_bytes(const lc_move_t *move, const lc_box_place_t *place
     return (place->layout ? place->layout : move->field)->component_bytes;
 }
 
-/* `piece` is the smaller of the two ends' component_bytes. An end that keeps its sites whole is read in such pieces. */
+/* Fills in the source or the destination of a job. `piece` is the smaller of the two ends' component_bytes. An end that
+ * keeps its sites whole is read in pieces of that size. */
 static lc_job_end_t describe_end(const lc_move_t *move, const lc_box_place_t *place, int64_t first, size_t piece)
 {
     lc_job_end_t end = {.buffer = place->buffer,

@@ -1,4 +1,4 @@
-/* A nest of loops over sites, on its way to becoming jobs. */
+/* A nest of loops over sites, from which copy jobs are made. */
 #ifndef LC_BOX_NEST_H
 #define LC_BOX_NEST_H
 
@@ -6,11 +6,11 @@
 
 typedef struct {
     int64_t extent, to, from; /* the last two are strides */
-    bool is_listed;           /* `to` then only says where the loop belongs in the nest */
+    bool is_listed;           /* the loop steps through `list`; `to` then only orders it among the other loops */
 } lc_nest_loop_t;
 
 typedef struct {
-    lc_offsets_t first; /* from the views' bases */
+    lc_offsets_t first; /* the offsets of the first site from the bases of the two views */
     int count;
     lc_nest_loop_t loops[2 * COMM_MAX_DIMS + 4];
     const lc_offsets_t *list; /* the steps of the listed loop, if there is one */

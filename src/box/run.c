@@ -98,7 +98,8 @@ LC_JOB_FUNCTION void run_rows(const lc_job_t *job, row_t row, char *to, const ch
         run_loop(job, job->loops - 1, row, to, from);
 }
 
-/* `row` gets the steps of a listed loop 0 one at a time, as the job `single`. */
+/* Runs a job in which one loop steps through a list. If that is loop 0, `row` gets its steps one at a time, as the job
+ * `single`. */
 static void run_listed_loop(const lc_job_t *job, const lc_job_t *single, int loop, row_t row, char *to,
                             const char *from)
 {
@@ -169,7 +170,7 @@ void lc_poison_jobs(const lc_job_t *jobs, int count, char *const *buffers)
 {
     for (int i = 0; i < count; i++) {
         lc_job_t job = jobs[i];
-        job.from = job.to; /* the source may have no address yet */
+        job.from = job.to; /* the real source may have no address yet */
         char *to = buffers[job.to.buffer] + job.to.offset;
         run_any_rows(&job, poison_row, to, to);
     }

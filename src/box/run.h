@@ -11,7 +11,7 @@ void lc_run_jobs(const lc_job_t *jobs, int count, char *const *buffers, const lc
 /* Fills all that the jobs would write with bytes that are a NaN as float and as double. */
 void lc_poison_jobs(const lc_job_t *jobs, int count, char *const *buffers);
 
-/* Writes 0 to, or reads, a byte in each cache line that the jobs would copy from the buffer at `base`. */
+/* Touches each cache line that the jobs would copy from the buffer at `base`, by reading a byte or writing 0 to it. */
 void lc_touch_sources(const lc_job_t *jobs, int count, char *base, bool writes);
 
 #endif

@@ -3,10 +3,10 @@
 /* A run is cut at multiples of this many numbers, which keeps complex numbers and cache lines whole. */
 enum { GRAIN = 256 };
 
-/* A slice of a job has at least `min_bytes` divided by this. */
+/* A thread's slice of a job has at least the family's `min_bytes` divided by this. */
 enum { SLICES_IN_MIN_BYTES = 32 };
 
-/* The cells in the loops below `loop`. */
+/* Returns the number of cells in the loops below `loop`. */
 static int64_t count_cells(const lc_job_t *job, int loop)
 {
     int64_t cells = 1;
@@ -30,13 +30,14 @@ static void narrow_loop(lc_job_t *job, int loop, int64_t first, int64_t count)
         job->list += first;
 }
 
-/* A site in 16 bits has one scale, and a complex number may straddle two components. */
+/* Whether threads may divide one run of a job. They can't if a site shares one scale, as in the 16-bit format, or if a
+ * complex number may straddle two components. */
 static bool can_cut_run(const lc_job_t *job)
 {
     return job->components == 1 && job->to.format != LC_FIXED16 && job->from.format != LC_FIXED16;
 }
 
-/* For a job of one cell. */
+/* Narrows a job of one cell to a part of its run. */
 static void narrow_run(lc_job_t *job, int64_t first, int64_t count)
 {
     job->to.offset += first * lc_format_bytes(job->to.format);
@@ -45,15 +46,16 @@ static void narrow_run(lc_job_t *job, int64_t first, int64_t count)
     job->to.stride[0] = count * lc_format_bytes(job->to.format); /* only dense rows are streamed */
 }
 
-/* One thread's way through a job. The job is counted in grains, in the order of its loops. */
+/* What a thread needs to run its slice of a job. Slices are measured in grains, which are cells or parts of their runs,
+ * counted in the order of the job's loops. */
 typedef struct {
     char *const *buffers;
     const lc_peer_copy_t *copy;
     int64_t cell_grains;
 } slicer_t;
 
-/* Runs the grains from `first` up to `end` of a job whose loops above `loop` have one turn each. They are some whole
- * turns of `loop`, with perhaps a part of one before and after. */
+/* Runs the grains from `first` up to `end` of a job whose loops above `loop` have one iteration each. They are some
+ * whole iterations of `loop`, with perhaps a part of one before and after. */
 static void run_grains(const slicer_t *slicer, const lc_job_t *job, int loop, int64_t first, int64_t end)
 {
     if (loop < 0) {
@@ -90,7 +92,8 @@ static void run_slice(const lc_batch_t *batch, const lc_job_t *job, const lc_pee
     int count = batch->threads->count;
     size_t most = job_bytes(job) / (lc_threads_min_bytes(batch->threads) / SLICES_IN_MIN_BYTES + 1);
     int slices = most >= (size_t)count ? count : most ? (int)most : 1;
-    /* Jobs with fewer slices than threads take the threads in turn, by their place in the list. */
+    /* Jobs that have fewer slices than there are threads start at different threads, by their place in the list, so
+     * that the work is spread. */
     int first_thread = (int)((uintptr_t)job / sizeof *job * (size_t)slices % (size_t)count);
     int index = (thread - first_thread + count) % count;
     if (index >= slices)

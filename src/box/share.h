@@ -42,7 +42,7 @@ static inline void lc_batch_init(lc_batch_t *batch, const comm_t *comm, char *co
     batch->span_count = 0;
 }
 
-/* It may run some of the batch. `copy` is as for lc_run_jobs. */
+/* Adds jobs to the batch, and may run some of those in it. `copy` is as for lc_run_jobs. */
 void lc_batch_add(lc_batch_t *batch, const lc_job_t *jobs, int count, const lc_peer_copy_t *copy);
 
 /* Runs what is left, and leaves the batch empty. The other threads' streaming stores are fenced. */

@@ -12,7 +12,8 @@
  * they have copied. */
 #define AVX512 __attribute__((target("avx512f")))
 
-/* One end of such a copy. Its window starts a run early if that aligns it. */
+/* The source or the destination of such a copy. The 64-byte window that is loaded or stored starts one run early if
+ * that aligns it. */
 typedef struct {
     char *window;
     int skew; /* in words of 4 bytes */
@@ -50,7 +51,8 @@ AVX512 static int64_t extract(char *to, const char *from, int run, int64_t count
     return lines * (64 >> __builtin_ctz((unsigned)run));
 }
 
-/* For each word of a line of vectors, its place among the runs of its own kind. */
+/* Runs of `run` bytes alternate between two sources in a cache line. For each 4-byte word of the line, this returns its
+ * index among the words from its own source. */
 AVX512 static inline __m512i packed_words(int run)
 {
     __m512i words = word_numbers(), within = _mm512_set1_epi32(run / 4 - 1);
@@ -102,7 +104,8 @@ bool lc_can_merge_simd_lanes(const lc_job_t *own, const lc_job_t *packed)
            llabs(packed->to.offset - own->to.offset) == run;
 }
 
-/* `own_first` says which job has the first run of each line. */
+/* Writes whole vectors from two jobs whose runs alternate. `own_first` says which job has the first run of each cache
+ * line. */
 AVX512 static void merge(const lc_job_t *own, int loop, char *to, const char *from, const char *packed, bool own_first)
 {
     for (int64_t i = 0; loop > 0 && i < own->extent[loop]; i++)
@@ -185,7 +188,8 @@ void lc_copy_simd_lanes(const lc_job_t *job, char *to, const char *from, lc_stor
         lc_copy_blocks(to, job->to.stride[0], from, job->from.stride[0], (size_t)job->run, (size_t)job->extent[0]);
 }
 
-/* The constants let the compiler drop the loops within a cell, which would take longer than its few numbers. */
+/* The sizes are passed as constants, so that the compiler can drop the loops within a cell. Those would take longer
+ * than converting its few numbers. */
 LC_JOB_FUNCTION void convert_runs(const lc_job_t *job, lc_format_t to_format, char *to, lc_format_t from_format,
                                   const char *from, int64_t run)
 {
@@ -224,7 +228,7 @@ bool lc_convert_simd_lanes(const lc_job_t *job, char *to, const char *from)
     return true;
 }
 
-/* Hardware prefetchers can't follow a list. */
+/* Prefetches a later entry of the list, which hardware prefetchers can't follow. */
 static inline void fetch_ahead(const lc_job_t *job, const char *from, int64_t i)
 {
     enum { RUNS_AHEAD = 12 };
@@ -238,7 +242,7 @@ static inline void fetch_ahead(const lc_job_t *job, const char *from, int64_t i)
  * run that `is_short` takes at most two. */
 LC_JOB_FUNCTION void copy_listed_by(const lc_job_t *shared, char *to, const char *from, int64_t unit, bool is_short)
 {
-    const lc_job_t job = *shared; /* which the stores can't change */
+    const lc_job_t job = *shared; /* a local copy, which the compiler knows that the stores don't change */
     for (int64_t i = 0; i < job.extent[0]; i++) {
         char *target = to + job.list[i].to;
         const char *source = from + job.list[i].from;
@@ -252,7 +256,7 @@ LC_JOB_FUNCTION void copy_listed_by(const lc_job_t *shared, char *to, const char
 
 void lc_copy_listed(const lc_job_t *job, char *to, const char *from, lc_store_kind_t stores)
 {
-    /* Streaming pays only if whole lines are written, one run after the other. */
+    /* Streaming stores pay only if whole cache lines are written, one run after the other. */
     int64_t last = job->extent[0] - 1;
     if (stores == LC_STORE_STREAMING && job->list[last].to - job->list[0].to == last * job->run) {
         const lc_peer_copy_t copy = {.kind = stores};

@@ -5,7 +5,8 @@
 #include "base/peer_copy.h"
 #include "box/job.h"
 
-/* Each copies loop 0 of a job in the format LC_BYTES. The second is for a job whose loop 0 is listed. */
+/* Each copies loop 0 of a plain copy job (format LC_BYTES). The second is for a job whose loop 0 steps through a
+ * list. */
 void lc_copy_simd_lanes(const lc_job_t *job, char *to, const char *from, lc_store_kind_t stores);
 void lc_copy_listed(const lc_job_t *job, char *to, const char *from, lc_store_kind_t stores);
 

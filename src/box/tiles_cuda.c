@@ -3,8 +3,8 @@
 
 #include <string.h>
 
-/* Where each number is converted on its own, this cuts the job's runs into cells of up to 16 bytes in the narrower
- * format. A thread then converts one cell. */
+/* Where each number is converted on its own, this cuts the job's runs into cells of up to 16 bytes in the narrower of
+ * its two formats. A GPU thread then converts one cell. */
 static void split_run(lc_device_job_t *made)
 {
     lc_job_t *cell = &made->cell;
@@ -26,7 +26,8 @@ static bool is_dense(const lc_job_t *job, int64_t site_bytes)
     return true;
 }
 
-/* Sites that are too large for shared memory stay LC_JOB_CONVERT. */
+/* Chooses the tiles of a job in the 16-bit format, which normally pass through a thread block's shared memory. Sites
+ * that are too large for that are converted by one thread each instead (LC_JOB_CONVERT). */
 static void choose_16_bit_tiles(lc_device_job_t *made)
 {
     const lc_job_t *job = &made->cell;

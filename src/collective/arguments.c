@@ -159,14 +159,16 @@ int lc_agree_on_sizes(comm_t *comm, const char *call, lc_described_t *described,
 {
     if (!lc_sizes_are_private(described->operation.kind) || comm->host_count == 1)
         return COMM_OK;
-    /* A schedule is faster, but can run out of memory on one rank alone, and a declaration must fail on all. */
+    /* A short allreduce would be faster here, but building its schedule can run out of memory on one rank alone, and a
+     * declaration must fail on all. */
     sizes_t sizes = summarize_own_blocks(comm, described), other;
     int status =
         declares ? lc_fold_all(comm, call, &sizes, &other, sizeof sizes, fold_sizes) : reduce_sizes(comm, call, &sizes);
     if (status != COMM_OK)
         return lc_fall_out_of_step(comm, status);
 
-    /* Where two ends disagree, the sizes stay unknown: blocks then travel one by one, and the bad one is named. */
+    /* If some sender and its receiver disagree about a size, the largest size is left unknown. Blocks then travel one
+     * by one, and the error names the bad one. */
     if (sizes.balance == 0) {
         described->operation.largest = sizes.largest;
         described->operation.fits_int = sizes.extent <= INT_MAX;

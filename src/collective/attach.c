@@ -53,8 +53,8 @@ static int share_block(comm_t *comm, const char *call, lc_group_t *host)
     return status;
 }
 
-/* Gives the top level a channel for the backend's collectives. `all_ranks` is room to list them where that is everyone.
- */
+/* Gives the top level a channel for the backend's collectives. `all_ranks` has room for a list of all ranks, in case
+ * they all belong to that level. */
 static int open_channel(comm_t *comm, const char *call, int *all_ranks)
 {
     lc_levels_t *levels = &comm->collectives->levels;
@@ -92,7 +92,7 @@ void lc_collectives_detach(comm_t *comm)
     bool backend_has_let_go = lc_cache_release(&state->cache);
     lc_levels_free(&state->levels);
     free(state->tags);
-    if (backend_has_let_go) { /* of `packed` and `short_array` */
+    if (backend_has_let_go) { /* the backend no longer uses `packed` or `short_array` */
         free(state->packed);
         free(state);
     } else {

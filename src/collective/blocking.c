@@ -8,7 +8,8 @@
 
 enum {
     KEPT_PACKED_BYTES = 64 << 20, /* a larger buffer for packed data is freed after each call */
-    USUAL_PACKED_BYTES = 48       /* ranks' packed data differ in length; statistics and recordings need one figure */
+    /* Packed data differ in length between ranks, so statistics and recordings count this size. */
+    USUAL_PACKED_BYTES = 48
 };
 
 void lc_build_described(lc_schedule_t *schedule, const lc_described_t *described)
@@ -24,7 +25,7 @@ void lc_build_described(lc_schedule_t *schedule, const lc_described_t *described
     lc_build_collective(schedule, levels, &operation);
 }
 
-/* For a failure that the other ranks don't learn of. */
+/* Returns `status`. A failure puts the communicator out of step, since the other ranks don't learn of it. */
 static inline int in_step_unless_failed(comm_t *comm, int status)
 {
     return status == COMM_OK ? COMM_OK : lc_fall_out_of_step(comm, status);
@@ -37,7 +38,8 @@ static int run_schedule(comm_t *comm, const char *call, const lc_described_t *de
     int status = lc_schedule_run(&cached->schedule, call);
     if (status == COMM_OK && cached->schedule.holds_much)
         lc_cache_evict(cached);
-    /* The other kinds choose their steps by size, so a rank with the wrong size may have left messages behind. */
+    /* A wrong length leaves the ranks in step only in these kinds. The others choose their algorithm by size, so a rank
+     * with the wrong size may have left messages behind. */
     bool stays_in_step = status == COMM_ERR_LENGTH && (lc_sizes_are_private(kind) || kind == COMM_SENDRECV);
     return stays_in_step ? status : in_step_unless_failed(comm, status);
 }
@@ -279,7 +281,8 @@ static __attribute__((noinline)) int allreduce(comm_t *comm, void *data, size_t 
                   : run_named(comm, call, COMM_ALLREDUCE, data, data, count, type, op, 0);
 }
 
-/* The shortcuts here and above skip only checks and look-ups: run_named takes the same steps. */
+/* The fast paths here and above only skip checks and look-ups. They communicate exactly as run_named does, so ranks may
+ * take either. */
 int comm_allreduce(comm_t *comm, void *data, size_t count, comm_type_t type, comm_op_t op)
 {
     if (comm && data && !comm->progress_thread && is_sum_of_one_double(count, type, op) && lc_is_small_host(comm) &&

@@ -17,7 +17,9 @@ typedef struct {
 typedef struct {
     lc_cached_t recent[LC_CACHED_SCHEDULES];
     lc_cached_t
-        large; /* long arrays and those with counts share one entry, so that their scratch memory is held once */
+        /* Collectives on long arrays or with a count per rank share this entry, so that only one's scratch memory is
+         * held. */
+        large;
     lc_cached_t sendrecv;
     uint64_t uses;
     uint64_t builds; /* for tests */
@@ -28,7 +30,8 @@ void lc_cache_init(lc_schedule_cache_t *cache, comm_t *comm);
 /* Returns false if the backend may still use a buffer of one of the schedules. */
 bool lc_cache_release(lc_schedule_cache_t *cache);
 
-/* Returns the schedule to pass to lc_describe, which keeps offsets in its scratch memory if `what` has counts. */
+/* Returns the schedule to pass to lc_describe. If `what` has a count for each rank, lc_describe keeps the blocks'
+ * offsets in that schedule's scratch memory. */
 lc_schedule_t *lc_cache_prepare(lc_schedule_cache_t *cache, const comm_collective_t *what);
 
 /* Returns the entry for the operation, after building its schedule if need be. */
@@ -37,8 +40,8 @@ lc_cached_t *lc_cache_find(lc_schedule_cache_t *cache, const lc_described_t *des
 /* Frees an entry's schedule, as lc_schedule_release does. */
 bool lc_cache_evict(lc_cached_t *cached);
 
-/* Names a short allreduce by its arguments, so that a repeated call can skip their checks. `type` and `op` may be any.
- */
+/* Returns a key made from a short allreduce's arguments, by which a repeated call finds its schedule and skips their
+ * checks. `type` and `op` need not be valid. */
 static inline uint64_t lc_shortcut_of(uint16_t count, comm_type_t type, comm_op_t op)
 {
     return ((unsigned)type | (unsigned)op) > UINT8_MAX ? UINT64_MAX : (uint64_t)count << 17 | type << 9 | op << 1 | 1;

@@ -34,7 +34,8 @@ int lc_declare_packed(comm_t *comm, const char *call, int status, const lc_packi
  * share memory, outside checking mode. */
 bool lc_is_small_host(const comm_t *comm);
 
-/* lc_shm_collective_exchange among all ranks. Statistics count it as an allreduce under `name`. */
+/* Runs lc_shm_collective_exchange, an allgather without copies, among all ranks. Statistics count it as an allreduce
+ * under `name`. */
 int lc_exchange_on_host(comm_t *comm, const char *call, const void *mine, size_t bytes, lc_contribution_t *all,
                         const char *name);
 

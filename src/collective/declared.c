@@ -26,10 +26,11 @@ typedef struct {
     uint64_t words[LC_REUSABLE_TAGS / 64];
 } tag_set_t;
 
-/* A backend matches only so many tags, and others need slower envelopes. So the tags of freed requests are reused. */
+/* The tags of declared collectives. A backend matches only so many tags, and others need slower envelopes. So the tags
+ * of freed requests are reused. */
 struct lc_declared_tags {
     tag_set_t taken;
-    uint32_t starts[LC_REUSABLE_TAGS]; /* of the request that last had each tag */
+    uint32_t starts[LC_REUSABLE_TAGS]; /* for each tag, how often the request that last had it was started */
     uint32_t others_made;
 };
 
@@ -95,7 +96,7 @@ static void destroy(comm_request_t *request)
     uint32_t tag = declared->schedule.tag;
     if (declared->running)
         lc_task_remove(&declared->task);
-    /* Messages of a run that broke off may still arrive, so its tag stays taken. */
+    /* If a run failed half way, its messages may still arrive, so its tag is never freed. */
     if (declared->holds_tag && !declared->schedule.under_way && comm->collectives) {
         comm->collectives->tags->taken.words[tag / 64] &= ~(UINT64_C(1) << tag % 64);
         comm->collectives->tags->starts[tag] = declared->starts;
@@ -128,7 +129,8 @@ static void unite_tags(void *into, const void *from)
         ((tag_set_t *)into)->words[i] |= ((const tag_set_t *)from)->words[i];
 }
 
-/* Collective, and agrees on `status` too. Ranks free requests when they like, so a tag must be free on all of them. */
+/* Collective. Chooses the request's tag, and fails on all ranks if `status` is a failure on any. Ranks free requests at
+ * different times, so the tag must be free on all of them. */
 static int take_tag(comm_t *comm, const char *call, int status, declared_t *declared)
 {
     struct lc_declared_tags *tags = comm->collectives->tags;
@@ -140,7 +142,8 @@ static int take_tag(comm_t *comm, const char *call, int status, declared_t *decl
     bool reuses = tag < LC_REUSABLE_TAGS;
     tag += reuses ? (uint32_t)__builtin_ctzll(~taken.words[tag / 64]) : 0;
 
-    /* If ranks started the tag's last request unequally often, messages are left over. It is then never used again. */
+    /* If ranks started the tag's last request unequally often, messages with that tag are left over. The tag is then
+     * never used again. */
     status = lc_agree_on(comm, call, status, &(lc_agreed_value_t){"starts", -1, reuses ? tags->starts[tag] : 0}, 1);
     if (status != COMM_OK && status != COMM_ERR_MISMATCH)
         return status;
@@ -151,8 +154,8 @@ static int take_tag(comm_t *comm, const char *call, int status, declared_t *decl
     return COMM_OK;
 }
 
-/* The collective part of a declaration. It destroys `declared`, which is NULL if `status` says so, unless all succeed.
- */
+/* The collective part of a declaration. Unless all ranks succeed, it destroys `declared`, which may be NULL if `status`
+ * is a failure. */
 static int declare(comm_t *comm, const char *call, int status, const comm_collective_t *what, declared_t *declared)
 {
     status = comm->collectives->out_of_step ? lc_refuse_out_of_step(comm, call)

@@ -76,7 +76,7 @@ static inline bool multiply(size_t a, size_t b, size_t *product)
     return !__builtin_mul_overflow(a, b, product) && *product <= PTRDIFF_MAX;
 }
 
-/* One side of a user's description. */
+/* The send or the receive side of a user's comm_collective_t. */
 typedef struct {
     const char *name;
     size_t element_bytes;
@@ -118,7 +118,7 @@ static int check_own_count(const comm_t *comm, const char *call, side_t side, co
     return REFUSE("%s_counts[%d] is %zu, but %s is %zu", side.name, comm->rank, side.counts[comm->rank], other, count);
 }
 
-/* Corrects what describe_even made of the sides that have a count for each rank. */
+/* Completes the result of describe_even, for the sides that have a count for each rank. */
 static int describe_varied(lc_schedule_t *schedule, const char *call, const comm_collective_t *what,
                            lc_described_t *described)
 {
@@ -172,7 +172,7 @@ static int describe_sendrecv(const comm_t *comm, const char *call, const comm_co
     return COMM_OK;
 }
 
-/* The operation as if all blocks had `count` elements. */
+/* Describes the operation as if all blocks had `count` elements. */
 static int describe_even(const comm_t *comm, const char *call, const comm_collective_t *what, bool is_varied,
                          lc_described_t *described)
 {

@@ -12,14 +12,15 @@ typedef struct {
     bool overlaps;                   /* the buffers overlap in such a way that `send` must be copied first */
 } lc_described_t;
 
-/* Local. Offsets that it works out are kept in the schedule's scratch memory. */
+/* Local. Checks `what`, and fills in `described`. Offsets that it works out are kept in the schedule's scratch
+ * memory. */
 int lc_describe(lc_schedule_t *schedule, const char *call, const comm_collective_t *what, lc_described_t *described);
 
 /* The same for an allreduce of one element of packed data at `buffer`, which has `capacity`. */
 void lc_describe_packed(void (*merge)(void *, const void *, size_t, void *), void *buffer, size_t capacity,
                         lc_described_t *described);
 
-/* For messages: "allreduce", "double", "sum". */
+/* Names for error messages, such as "allreduce", "double" and "sum". */
 const char *lc_kind_name(comm_collective_kind_t kind);
 const char *lc_type_name(comm_type_t type);
 const char *lc_op_name(comm_op_t op);

@@ -19,7 +19,8 @@ struct lc_collectives {
     lc_levels_t levels;
     lc_schedule_cache_t cache;
 
-    /* Schedules on these buffers serve any address of the user's, and the backend never holds the user's memory. */
+    /* Short allreduces and packed data are copied through these buffers. So a cached schedule serves any address of the
+     * user's, and the backend never holds the user's memory. */
     _Alignas(16) char short_array[LC_SHORT_ARRAY];
     void *packed;
     size_t packed_capacity;
@@ -30,7 +31,7 @@ struct lc_collectives {
 /* Makes all later collectives fail, because of the failure in comm_error(). Returns `status`. */
 int lc_fall_out_of_step(comm_t *comm, int status);
 
-/* Returns the error of such a later collective. */
+/* Returns the error for a collective that is refused because an earlier one left the ranks out of step. */
 int lc_refuse_out_of_step(const comm_t *comm, const char *call);
 
 /* Collective. In a gatherv, scatterv or alltoallv across hosts it finds the largest block of any rank, so that all
@@ -47,7 +48,8 @@ static inline comm_collective_t lc_packed_collective(const lc_packing_t *packing
                            .user = {packing->merge, NULL, packing->header_bytes + count * packing->most_bytes});
 }
 
-/* Adds `count` to the error of an allreduce of packed objects whose ranks disagree, and returns `status`. */
+/* If ranks disagree about an allreduce of packed objects, this adds `count` to the error message. It returns
+ * `status`. */
 int lc_explain_packed(const comm_t *comm, const char *call, size_t count, int status);
 
 #endif

@@ -31,7 +31,7 @@ void lc_backend_check_thread(const comm_t *comm)
            backend->slots.name);
 }
 
-/* Polls a transfer that can't be canceled for up to GRACE. Once one has failed to finish in that time, those that are
+/* Polls a transfer that can't be canceled, for up to GRACE. Once one has failed to finish in that time, those that are
  * released right after it aren't waited for, since there may be thousands. */
 static void let_finish(lc_backend_t *backend, comm_transfer_t *transfer)
 {
@@ -46,7 +46,8 @@ static void let_finish(lc_backend_t *backend, comm_transfer_t *transfer)
 bool lc_backend_release(lc_family_t *family, comm_transfer_t *transfer, lc_buffer_owner_t owner)
 {
     lc_backend_t *backend = &family->backend;
-    /* A backend for thread ranks that can cancel receives can withdraw sends too, so there is nothing to wait for. */
+    /* A backend for thread ranks that can cancel receives can withdraw sends too, so with one there is nothing to wait
+     * for. */
     if (owner == LC_USERS_AWAITED && !(backend->slots.prepare && backend->slots.cancel))
         let_finish(backend, transfer);
     if (backend->slots.release(transfer))

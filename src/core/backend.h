@@ -15,9 +15,10 @@ typedef struct {
     bool checks_thread; /* only `opener` may call it, and no warning has been given yet */
     pthread_t opener;
 
-    uint64_t transfers_kept; /* counts the released transfers that may still use their buffers, whoever owns those */
-    uint64_t buffers_kept;   /* counts the users' buffers that it may still use, though their transfers were released */
-    uint64_t gave_up_at;     /* when `buffers_kept` last rose */
+    /* Counts the released transfers whose buffers, the user's or latcomm's, the backend may still use. */
+    uint64_t transfers_kept;
+    uint64_t buffers_kept; /* counts only those of them whose buffers are the user's */
+    uint64_t gave_up_at;   /* when `buffers_kept` last rose */
 } lc_backend_t;
 
 void lc_backend_init(lc_backend_t *backend, const comm_backend_t *given, const comm_backend_limits_t *limits);
@@ -29,7 +30,7 @@ void lc_backend_check_thread(const comm_t *comm);
 typedef enum {
     LC_OWN_MEMORY,     /* the library's, which the caller leaks if the backend keeps it */
     LC_USERS_CANCELED, /* the user's, in a receive that the backend can cancel */
-    LC_USERS_AWAITED   /* the user's, in a transfer that can only finish, and is given a moment to */
+    LC_USERS_AWAITED   /* the user's, in a transfer that can't be canceled, and is given a moment to finish */
 } lc_buffer_owner_t;
 
 /* Releases a transfer in any state. Returns false if the backend may still use the buffer. */

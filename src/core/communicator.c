@@ -1,4 +1,4 @@
-/* What a communicator can be asked, and the handles that hang from it. */
+/* The getters of a communicator, and the list of handles that were made from it. */
 #include "core/communicator.h"
 
 #include "core/family.h"

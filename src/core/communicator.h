@@ -55,7 +55,7 @@ int lc_handle_abandon(lc_handle_t *handle, const char *call);
 /* Passes one warning to the log callback, with this rank's number before it. */
 __attribute__((format(printf, 2, 3))) void lc_log(const comm_t *comm, const char *format, ...);
 
-/* Equal for ranks with equal rack labels, and for all the ranks of a host. */
+/* Returns a number for a rank's rack. It is equal for ranks with equal rack labels, and for all the ranks of a host. */
 int lc_rack_of(const comm_t *comm, int rank);
 
 bool lc_loopback_everywhere(const comm_t *comm);

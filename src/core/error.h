@@ -20,7 +20,8 @@ __attribute__((format(printf, 3, 4), cold)) void lc_set_error(const comm_t *comm
             return lc_fail(comm, COMM_ERR_ARGUMENT, call, "%s is NULL", #pointer);                                     \
     } while (0)
 
-/* Copies a user's size-stamped struct, which may be NULL or from an older or newer header, into `options`. */
+/* Copies a user's struct that starts with its size into `options`. The struct may be NULL, or come from an older or
+ * newer header. */
 int lc_read_options(const comm_t *comm, const char *call, const void *given, void *options, size_t size);
 
 /* The same for one element of the user's array `name`, whose stride is the size that its first element states. */

@@ -31,7 +31,7 @@ struct lc_family {
 
     struct {                   /* belongs to src/bootstrap */
         uint32_t next_context; /* the lowest context that no communicator of this rank has had */
-        bool all_know;         /* the latest failure of a creation was told to all ranks */
+        bool all_know;         /* all ranks have learnt of the latest failure in a collective creation */
     } setup;
     struct lc_run_rank *run; /* belongs to src/lifecycle; NULL outside comm_run */
     lc_list_t run_link;      /* in the list of that rank's clones */

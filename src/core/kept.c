@@ -12,7 +12,7 @@ typedef struct block {
 
 struct comm_kept_ghosts {
     block_t *blocks;
-    lc_segment_t segment; /* held only if a block lies in it */
+    lc_segment_t segment; /* keeps shared memory mapped, only if one of the blocks lies in it */
 };
 
 comm_kept_ghosts_t *lc_kept_begin(comm_t *comm)
@@ -25,7 +25,7 @@ void lc_kept_end(comm_t *comm)
     comm->family->kept = NULL;
 }
 
-/* A block that can't be listed is never freed, which is safe. */
+/* Adds a block to those that are kept. If there is no memory to list it, it is never freed, which is safe. */
 static void keep(comm_kept_ghosts_t *kept, void *memory, bool is_shared)
 {
     block_t *block = malloc(sizeof *block);
@@ -59,7 +59,8 @@ void comm_kept_ghosts_free(comm_kept_ghosts_t *kept)
 {
     if (!kept)
         return;
-    /* A hold is no member, so its releases take the path of another rank's, which leaves the owner's heap alone. */
+    /* This copy of the segment only keeps the mapping alive, and owns no slice. So it releases blocks as another rank
+     * would, without touching their owner's heap. */
     lc_heap_t heap = {.segment = &kept->segment};
     while (kept->blocks) {
         block_t *block = kept->blocks;

@@ -4,7 +4,8 @@
 
 #include "core/communicator.h"
 
-/* From this call until lc_kept_end, the two calls below hand their blocks to the result. NULL if out of memory. */
+/* From this call until lc_kept_end, the two calls below add their blocks to the returned list instead of freeing them.
+ * It returns NULL if out of memory. */
 comm_kept_ghosts_t *lc_kept_begin(comm_t *comm);
 void lc_kept_end(comm_t *comm);
 

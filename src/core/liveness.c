@@ -18,7 +18,7 @@ typedef struct {
     int rank;
     const char *how;
     uint64_t first_seen;
-    uint64_t still_since, activity; /* since when the family's activity has had this value */
+    uint64_t still_since, activity; /* the family's `activity` counter has had this value since this time */
 } ended_peer_t;
 
 void lc_watchdog_init(lc_watchdog_t *watchdog)
@@ -33,8 +33,9 @@ void lc_watchdog_destroy(lc_watchdog_t *watchdog)
         free(LC_CONTAINER(node, ended_peer_t, link));
 }
 
-/* True unless the rank is a process that this one can see, and that is gone. Unlike kill(pid, 0), which must do on
- * kernels before 5.3, a pidfd also sees the end of a process that its parent hasn't yet waited for. */
+/* Returns false only if the rank is a process that this one can see, and that is gone. It uses a pidfd, which also sees
+ * the end of a process that its parent hasn't yet waited for. Kernels before 5.3 have only kill(pid, 0), which
+ * doesn't. */
 static bool process_lives(const lc_family_t *family, int global_rank)
 {
     const lc_location_t *places = family->hosts.places;
@@ -42,7 +43,7 @@ static bool process_lives(const lc_family_t *family, int global_rank)
         places[global_rank].pid_namespace != places[family->root->rank].pid_namespace)
         return true;
     int pid = places[global_rank].pid;
-    static atomic_bool is_missing; /* as under valgrind 3.19, which prints a warning for each attempt */
+    static atomic_bool is_missing; /* pidfd_open is missing, as under valgrind 3.19, which warns at each attempt */
     errno = ENOSYS;
     struct pollfd process = {.fd = is_missing ? -1 : (int)syscall(SYS_pidfd_open, pid, 0), .events = POLLIN};
     is_missing = process.fd < 0 && errno == ENOSYS;

@@ -16,12 +16,13 @@ typedef struct {
     struct lc_counter *counter, *direction;
     lc_post_t *posts, *last_post;
     bool is_started;
-    uint64_t outside_before; /* the application's time outside the library, up to the start */
+    uint64_t outside_before; /* the application's total time outside the library, at the moment of the start */
 } lc_watch_t;
 
 #define LC_OBSERVING(comm) __builtin_expect((comm)->observer != NULL, 0)
 
-/* The status of `call`, a start, wait or test of what `watch` follows. `under_way` is evaluated after it. */
+/* Evaluates `call`, which is a start, wait or test of the request or plan that `watch` follows, and times it. The
+ * result is the call's status. `under_way` is evaluated after the call. */
 #define LC_OBSERVE(comm, watch, name, verb, call, under_way)                                                           \
     (LC_OBSERVING(comm) ? __extension__({                                                                              \
         lc_watch_t *outer = lc_hooks(comm)->enter((comm)->observer, watch, name, verb);                                \
@@ -31,8 +32,8 @@ typedef struct {
     })                                                                                                                 \
                         : (call))
 
-/* A plan's lanes and a collective's schedule each have one, which names the operation that their messages count under.
- * The current call can't tell that, because a later stage may be sent during the wait for something else. */
+/* Names the operation that a plan's lanes, or a collective's messages, are counted under. The current call can't tell
+ * that, because a later stage may be sent during the wait for something else. */
 typedef struct {
     lc_watch_t *watch;
 } lc_sender_t;
@@ -44,7 +45,7 @@ typedef struct {
     lc_post_t *post; /* while a message is under way */
 } lc_track_t;
 
-/* The first member of an observer. */
+/* The observer's functions. This table is its first member. */
 typedef struct {
     /* Around a start, wait or test. `enter` returns the watch of the call that this one is part of, or NULL. */
     lc_watch_t *(*enter)(lc_observer_t *observer, lc_watch_t *watch, const char *name, lc_verb_t verb);

@@ -9,7 +9,8 @@
 #include <string.h>
 #include <sys/prctl.h>
 
-/* On the rank's own core each round takes time from the computation, so the thread naps between rounds. */
+/* The progress thread sleeps this long between rounds if it shares the rank's core, since each round takes time from
+ * the computation. */
 #define NAP (50 * LC_MICROSECOND)
 
 struct lc_progress_thread {
@@ -19,8 +20,9 @@ struct lc_progress_thread {
     pthread_t thread;
     void (*prepare)(int); /* NULL once it has been called */
     int prepare_value;
-    int depth;            /* how deeply the application's LC_ENTERs are nested */
-    atomic_bool is_asked; /* the application wants the lock; a pinned thread would otherwise retake it at once */
+    int depth; /* how deeply the application's LC_ENTERs are nested */
+    /* The application wants the lock; a thread on a spare core would otherwise retake it at once. */
+    atomic_bool is_asked;
     bool is_pinned, is_asleep, is_stopped;
 };
 
@@ -32,8 +34,8 @@ static bool has_work(const lc_progress_t *progress)
     return false;
 }
 
-/* The first task moves all point-to-point messages. It runs in every round, even if none of them is long, because a
- * plan or a collective may be waiting for a short one. */
+/* Advances each background task once. The first task moves all point-to-point messages. It runs in every round, even if
+ * no message is long, because a plan or a collective may be waiting for a short one. */
 static void run_round(lc_progress_t *progress)
 {
     LC_LIST_EACH (node, &progress->tasks) {

@@ -7,12 +7,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* A deadlock is declared once every rank has reported no movement this many times in a row. Two would prove it, but the
- * rest leave time to notice that a peer has ended, which is the better explanation. */
+/* A deadlock is declared once every rank has reported no movement this many times in a row. Two reports would prove it,
+ * but the further ones leave time to notice that a peer has ended, which is the better explanation. */
 enum { STILL_CALLS = 8, LINE_BYTES = 320 };
 
 typedef struct {
-    pthread_mutex_t wake_lock; /* keeps the word's memory alive while a peer uses it */
+    pthread_mutex_t wake_lock; /* keeps `wake_word` valid while a peer wakes this rank */
     atomic_uint *_Atomic wake_word;
     atomic_bool ended;
     bool deadlocked;

@@ -21,7 +21,8 @@ static inline int lc_seat_of(const lc_thread_rank_t *self, int global_rank)
     return self->seats ? self->seats[global_rank] : global_rank;
 }
 
-/* Also calls the backend's `prepare`. The registry starts with one holder, and is freed when the last lets go. */
+/* Makes the registry, and calls the backend's `prepare`. The registry starts with one holder, and is freed when the
+ * last lets go. */
 int lc_registry_create(const char *call, const comm_backend_t *backend, int ranks, lc_registry_t **registry);
 void lc_registry_hold(lc_registry_t *registry);
 void lc_registry_release(lc_registry_t *registry);
@@ -30,8 +31,9 @@ void *lc_registry_backend_state(const lc_registry_t *registry);
 void lc_registry_end(lc_registry_t *registry, int index);
 bool lc_registry_has_ended(lc_registry_t *registry, int index);
 
-/* The vtable can't wake a rank that waits for a backend's message, but a thread can. A rank names the futex word that
- * it is about to sleep on, and NULL afterwards; a peer that has started a transfer with it then wakes it. */
+/* The backend's vtable has no way to wake a rank that sleeps while it waits for a message, but among threads the peer
+ * can. A rank names the futex word that it is about to sleep on, and NULL afterwards. A peer that has started a
+ * transfer with it then wakes it. */
 void lc_registry_set_wake_word(lc_registry_t *registry, int index, atomic_uint *word);
 void lc_registry_wake(lc_registry_t *registry, int index);
 

@@ -9,8 +9,8 @@
 
 enum { MEETING_SHIFT = 16, SUM_SHIFT = 32, LOW_BITS = 0xffff };
 
-/* One thread's wait for others of its rank. It can't be an lc_waiter_t: helpers may not touch the family, and a leader
- * whose helpers are still computing isn't part of a deadlock. */
+/* One thread's wait for other threads of its rank. It can't be an lc_waiter_t, because helping threads may not touch
+ * the family, and because waiting for threads that are still computing must not count as a deadlock. */
 typedef struct {
     atomic_uint *asleep;
     int spins;
@@ -18,8 +18,8 @@ typedef struct {
     bool has_announced_sleep;
 } patience_t;
 
-/* Spins, then yields, then sleeps, and returns the nanoseconds waited. A sleep is announced one call ahead, so that the
- * caller looks for news once more in between. */
+/* Spins, then yields, then sleeps, and returns the nanoseconds waited. The futex word is set one call before the sleep,
+ * so that the caller looks for news once more in between. */
 static uint64_t pause_thread(patience_t *patience)
 {
     if (patience->spins < LC_MOST_SPINS / 4) {
@@ -90,7 +90,8 @@ static void set_count(lc_threads_t *threads, int count)
     threads->count = count > 1 ? count : 0;
 }
 
-/* What one of `count` threads adds to `arrivals`. The sum shows a number that is missing or came twice. */
+/* Returns the hash that one of `count` threads adds to `arrivals`. The sum of all shows whether a thread number is
+ * missing or came twice. */
 static uint64_t signature(int thread, int count)
 {
     return lc_hash_value((uint64_t)count << 32, (uint64_t)thread) << SUM_SHIFT | 1;
@@ -142,13 +143,13 @@ int comm_set_threads(comm_t *comm, const comm_threads_t *threads)
     return COMM_OK;
 }
 
-/* Waits for `count` - 1 helpers, or for the timeout. Then it closes the meeting's doors: whoever comes later belongs to
- * the next meeting. Returns the arrivals, without the meeting. */
+/* Waits for `count` - 1 helpers, or for the timeout, and then admits no more: a thread that comes later belongs to the
+ * next meeting. Returns `arrivals` without the meeting's number. */
 static uint64_t admit_helpers(const comm_t *comm, int count)
 {
     lc_threads_t *threads = &comm->family->threads;
     double timeout = lc_settings(comm)->timeout * (double)LC_SECOND;
-    await_helpers(threads); /* of the last meeting, who may not all come to this one */
+    await_helpers(threads); /* those of the last meeting must have left, and may not all come to this one */
     patience_t patience = {.asleep = &threads->leader_asleep};
     while ((int)(atomic_load(&threads->arrivals) & LOW_BITS) < count - 1)
         if ((double)pause_thread(&patience) > timeout && timeout > 0)

@@ -13,23 +13,25 @@ typedef struct {
     int count; /* of the threads that can share work at the moment; 0 if the calling thread is alone */
     comm_threads_t given;
     bool is_leading;
-    uint16_t meeting; /* counts them */
+    uint16_t meeting; /* the number of the current meeting */
     int helper_count; /* of the threads that came to this one */
-    int idling_waits; /* those in the user's idle hook, where any thread may be using the family */
+    int idling_waits; /* waits that are in the user's idle hook, during which any thread may be using the family */
 
     /* The leader writes these and the helpers read them. Gaps keep each group on cache lines of its own. */
     char gap_before[2 * LC_LINE_BYTES];
-    atomic_uint order; /* changes when there is news: the meeting, and below it a turn that alternates 1, 2, 1, ... */
+    /* Changes when the helpers have a new order: it holds the meeting's number, and below that 1 and 2 in turn. */
+    atomic_uint order;
     atomic_uint helpers_asleep;
-    comm_share_t share; /* NULL dismisses them */
+    comm_share_t share; /* the work to do; NULL dismisses the helpers */
     void *work;
     int status;
 
     /* The helpers write these and the leader reads them. */
     char gap_between[2 * LC_LINE_BYTES];
-    _Atomic uint64_t arrivals; /* from the top: 32 bits that sum their numbers, the meeting, and how many have come */
-    atomic_int busy;           /* helpers that have yet to carry out the latest order */
-    atomic_int present;        /* helpers that were let in, and may still touch this struct */
+    /* From the top bit down: 32 bits with the sum of their hashes, the meeting's number, and how many have come. */
+    _Atomic uint64_t arrivals;
+    atomic_int busy;    /* helpers that have yet to carry out the latest order */
+    atomic_int present; /* helpers that were let in, and may still touch this struct */
     atomic_uint leader_asleep;
     char gap_after[2 * LC_LINE_BYTES];
 

@@ -14,7 +14,8 @@
 #define POLLING_WITH_OWN_CORE (20 * LC_MILLISECOND) /* how long a rank with a core to itself polls before it naps */
 #define BETWEEN_POLLS (20 * LC_MICROSECOND)         /* the least time between two rounds of comm_progress */
 
-enum { YIELDLESS_SPELLS = 32 }; /* after a costly yield, there is none for this many times as long as it took */
+/* After a yield that lost the core for long, the rank doesn't yield for this many times that long. */
+enum { YIELDLESS_SPELLS = 32 };
 enum { STEPS_BETWEEN_CLOCKS = 4096, IDLE_TESTS_BETWEEN_CLOCKS = 32, IDLE_TESTS_BETWEEN_POKES = 1024, FEWEST_SPINS = 8 };
 
 void lc_progress_init(lc_progress_t *progress)
@@ -34,7 +35,8 @@ static uint64_t clamp(uint64_t value, uint64_t least, uint64_t most)
     return value < least ? least : value > most ? most : value;
 }
 
-/* Thousands of ranks that each woke every 10 ms would leave their cores no time for work. */
+/* Returns the longest sleep of a wait. It grows where many ranks share a core, since thousands that each woke every 10
+ * ms would leave no time for work. */
 static uint64_t longest_nap(const lc_progress_t *progress)
 {
     return clamp(progress->crowd * (100 * LC_MICROSECOND), 10 * LC_MILLISECOND, 200 * LC_MILLISECOND);
@@ -46,7 +48,8 @@ static uint64_t check_interval(const lc_progress_t *progress)
     return 2 * longest_nap(progress);
 }
 
-/* Where many ranks share a core, each runs seldom. A wait's times for yielding and napping grow by this factor. */
+/* Returns the factor by which a wait's times for yielding and napping grow where many ranks share a core, and each runs
+ * seldom. */
 static uint64_t slowdown(const lc_progress_t *progress)
 {
     return (progress->crowd + 3) / 4;
@@ -80,7 +83,7 @@ static inline bool run_tasks(lc_progress_t *progress)
 }
 
 /* A receiver normally stops reading from a peer once it holds many of its unexpected messages. But the awaited message
- * may be queued behind more of them, so this round has no such limit. */
+ * may be queued behind more of them, so this runs a round of progress with no such limit. */
 static bool run_tasks_unbounded(lc_progress_t *progress)
 {
     progress->is_stalled = true;
@@ -177,8 +180,8 @@ static void nap(lc_family_t *family, const lc_waiter_t *waiter, uint64_t length,
     atomic_uint *word = waiter->wake_word          ? waiter->wake_word
                         : family->shared.is_usable ? &lc_segment_member(segment, segment->index)->asleep
                                                    : &family->progress.asleep;
-    /* A peer may have published just before it could see the word set. So the first nap is short, and the caller looks
-     * again, with the word still set, before it sleeps long. */
+    /* A peer may have published its data just before it could see the futex word set. So the first nap is short, and
+     * the caller looks again, with the word still set, before it sleeps long. */
     if (!atomic_exchange(word, 1))
         length = clamp(length, 0, first_length);
     if (thread->registry)
@@ -195,13 +198,15 @@ static void rest(lc_family_t *family, const lc_waiter_t *waiter, uint64_t now, u
     uint64_t idle = now - waiter->stall.idle_since;
     bool threads = family->thread.registry, has_core = progress->spins == LC_MOST_SPINS;
     bool polls = waiter->polls_backend || polls_backend(progress);
-    /* An MPI message wakes no sleeping process, and a long one moves only while MPI is polled. */
+    /* An MPI message doesn't wake a sleeping process, and a long one moves only while MPI is polled. So a wait with MPI
+     * transfers under way must keep polling. */
     bool drives = polls && !threads;
     if (drives && has_core && idle < POLLING_WITH_OWN_CORE) {
         notice_preemption(progress, gap);
         return;
     }
-    /* Linux yields only within a session, and MPICH's launcher starts one per rank, so crowded processes must sleep. */
+    /* Linux yields only to processes of the same session (setsid), and MPICH's launcher gives each rank its own. So
+     * processes that outnumber the cores must sleep instead. */
     uint64_t yielding = !progress->spins && !threads ? 10 * LC_MICROSECOND
                         : drives || has_core         ? POLLING_WITH_OWN_CORE
                                                      : clamp(slowdown(progress), 1, 16) * LC_MILLISECOND;
@@ -224,7 +229,8 @@ int comm_set_idle_hook(comm_t *comm, comm_idle_hook_t hook, void *arg)
     return COMM_OK;
 }
 
-/* Returns whether the user's hook has paused this thread. Other threads may have used the family meanwhile. */
+/* Calls the user's idle hook, and returns whether it has paused this thread. Other threads may have used the family
+ * meanwhile. */
 static bool rest_in_hook(const lc_waiter_t *waiter, uint64_t now)
 {
     const comm_t *comm = waiter->comm;

@@ -26,7 +26,7 @@ typedef struct {
     unsigned idle_tests;
     uint64_t no_yields_until;
     uint64_t polled_at; /* when comm_progress last ran the tasks */
-    long preemptions;   /* this thread's, when last read */
+    long preemptions;   /* how often this thread had been preempted, when that was last read */
     uint64_t shuffle_state;
     atomic_uint asleep; /* the futex word of a rank without shared memory */
 } lc_progress_t;

@@ -76,7 +76,7 @@ static int check_deadlock(lc_waiter_t *waiter)
     bool moved = !waiter->stall.watched || waiter->stall.activity != family->progress.activity;
     waiter->stall.watched = true;
     waiter->stall.activity = family->progress.activity;
-    /* A short timeout will end this wait soon, and the rank may then go on. So that is no deadlock. */
+    /* A short timeout will end this wait soon, and the rank may then go on. So the wait doesn't count as a deadlock. */
     if (family->settings.timeout > 0 && family->settings.timeout <= 1)
         moved = true;
     lc_pending_t pending;

@@ -32,7 +32,7 @@ typedef struct {
     struct {
         int rank;
         uint64_t at;
-    } seen_alive[LC_REMEMBERED_PEERS]; /* so that one check makes its system calls once for each peer */
+    } seen_alive[LC_REMEMBERED_PEERS]; /* recent answers, so that a check asks the kernel once for each peer */
     uint64_t orphans_sought_at;
     comm_interrupt_hook_t interrupt_hook;
     void *interrupt_arg;
@@ -53,7 +53,7 @@ int lc_watchdog_check(lc_waiter_t *waiter, uint64_t now);
 /* Fails the operations whose peers are gone. */
 void lc_watchdog_fail_orphans(lc_family_t *family, uint64_t now);
 
-/* "has ended" or "has died" once nothing more can come from this global rank; else NULL. */
+/* Returns "has ended" or "has died" once nothing more can come from this global rank, and else NULL. */
 const char *lc_peer_fate(lc_family_t *family, int global_rank, uint64_t now);
 
 /* As lc_peer_fate, but it answers as soon as the end has been seen, while the rank's last messages may still arrive. */

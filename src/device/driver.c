@@ -32,7 +32,8 @@ static int without_driver(void *value, int attribute, unsigned long long pointer
 bool comm_cuda_is_device_memory(const void *pointer)
 {
     typedef __typeof__(&cuPointerGetAttribute) query_t;
-    /* The function is the same for the whole process, so it doesn't matter which thread stores it. */
+    /* The driver's function, once it has been looked up. It is the same for the whole process, so it doesn't matter
+     * which thread stores it. */
     static _Atomic(query_t) known;
     query_t query = atomic_load_explicit(&known, memory_order_acquire);
     if (!query) {

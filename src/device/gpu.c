@@ -61,8 +61,8 @@ static void prepare_progress_thread(int ordinal)
     lc_cuda_worked(cudaSetDevice(ordinal));
 }
 
-/* This is put off until the rank first uses device memory, so that a host program runs even on a GPU that the kernels
- * weren't compiled for. */
+/* Makes the rank's stream and event, and loads the copy kernels. This is put off until the rank first uses device
+ * memory, so that a host program runs even on a GPU that the kernels weren't compiled for. */
 static int get_ready(const comm_t *comm, const char *call, lc_gpu_t *gpu)
 {
     if (!gpu->stream)

@@ -19,17 +19,19 @@ enum { LC_PINNED_CLASSES = 28 };
 
 typedef struct lc_gpu {
     lc_gpu_owner_t *owners; /* by global rank, as gathered at the start or by comm_cuda_use_device */
-    lc_gpu_owner_t self;    /* is newer than its entry there if the rank took its GPU on demand */
-    int processors;         /* streaming multiprocessors */
-    int highest_priority;   /* of a stream */
-    bool reaches_pageable;  /* kernels can use memory from malloc */
-    bool is_ready;          /* `stream` and `event` exist, and the copy kernels are loaded */
-    cudaStream_t stream;    /* for copies that have no stream of the user's, and for setting up */
-    cudaEvent_t event;      /* for any call that records it and waits for it before returning */
+    /* This rank's entry, which is newer than the one in `owners` if it took its GPU on demand. */
+    lc_gpu_owner_t self;
+    int processors;        /* streaming multiprocessors */
+    int highest_priority;  /* of a stream */
+    bool reaches_pageable; /* kernels can use memory from malloc */
+    bool is_ready;         /* `stream` and `event` exist, and the copy kernels are loaded */
+    cudaStream_t stream;   /* for copies that have no stream of the user's, and for setting up */
+    cudaEvent_t event;     /* for any call that records it and waits for it before returning */
     /* NCCL may deadlock if two of its communicators run at once on a GPU, so all their operations share this stream.
      * It is NULL until the first is made. */
     cudaStream_t nccl_stream;
-    /* Checking mode counts the plans and sums that ask for NCCL and span all ranks, and their starts. */
+    /* In checking mode these count the plans and sums that ask for NCCL and span all ranks, and their starts, so that
+     * ranks can compare their order. */
     uint32_t order_checks_made, order_checks_started;
     void *pinned[LC_PINNED_CLASSES]; /* lists of free pinned memory, by the logarithm of its size */
     lc_list_t retired;               /* peer buffers that were destroyed, but that peers still have mapped */

@@ -13,7 +13,7 @@ enum { SWAP_TAG = 0x6770, LAST_CHANCE_MILLISECONDS = 2000, PROBE_TOKEN = 0x70726
 
 struct lc_peer_buffer {
     char *base;
-    uint32_t *probes;  /* after the caller's bytes: a word for each peer's trial write */
+    uint32_t *probes;  /* after the caller's bytes: a word for each peer, to test that its writes arrive */
     atomic_int *users; /* counts the mappings, in shared host memory; NULL until the first offer */
     lc_list_t link;
 };
@@ -25,7 +25,7 @@ typedef struct {
 } offer_t;
 
 /* How the mapping of a peer's buffer went, from good to bad. Both ends take the worse of their two verdicts. UNPROVEN
- * means that it is mapped, but needs a trial write. */
+ * means that it is mapped, but that a trial write must show whether stores arrive. */
 typedef enum { OPENED, UNPROVEN, NOT_OFFERED, NO_PEER_ACCESS, NO_IPC, FAILED_PROBE } verdict_t;
 
 static const char *const reasons[] = {
@@ -100,7 +100,7 @@ void lc_peer_buffers_reap(comm_t *comm, bool is_last_chance)
         } else if (!is_last_chance) {
             continue;
         }
-        /* Memory that a peer never closed is left to the end of the process. */
+        /* If a peer never closed its mapping, the memory stays allocated until the process ends. */
         lc_list_remove(node);
         free(buffer);
     }

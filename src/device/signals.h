@@ -21,7 +21,7 @@ typedef struct {
     uint32_t tickets, done, broken;
 } lc_tally_t;
 
-/* Words in pinned memory, through which the host and running kernels tell each other of trouble. */
+/* Words in pinned memory, through which the host and running kernels tell each other of failures. */
 typedef struct {
     uint32_t failed_link; /* 1 plus the index of the link on which a kernel has given up waiting */
     uint32_t in_nccl;     /* differs for each NCCL operation while it runs, and is 0 between them */
@@ -67,7 +67,7 @@ COMM_BODY void lc_await_peer(const lc_signals_t *signals, const lc_flag_t *flag)
     }
 }
 
-/* Waits for `count` links. The block's threads take one link each. */
+/* Waits in a kernel for the peers of `count` links to signal. The block's threads take one link each. */
 COMM_BODY void lc_await_peers(const lc_signals_t *signals, const lc_flag_t *flags, uint32_t count, comm_thread_t self)
 {
     for (uint32_t i = self.thread; i < count; i += self.threads)

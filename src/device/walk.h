@@ -14,7 +14,8 @@ enum {
     LC_TILE_BYTES = LC_TILE_THREADS * LC_IN_FLIGHT * 16
 };
 
-/* A GPU has no instruction that divides, so index / extent is (high half of index * magic, plus index) >> shift. */
+/* Division by a loop's extent. A GPU has no divide instruction, so index / extent is computed as (the high half of
+ * index * magic, plus index) >> shift. */
 typedef struct {
     uint64_t extent, magic, shift;
     int64_t to_stride, from_stride;

@@ -51,7 +51,8 @@ static lc_gpu_owner_t owner_without_gpu(const comm_t *root)
 {
     lc_gpu_owner_t me;
     memset(&me, 0, sizeof me);
-    /* Processes in different containers may have the same pid, but not the same random bytes from the kernel. */
+    /* A process is identified by a hash that includes random bytes from the kernel, since processes in different
+     * containers may have the same pid. */
     me.process = lc_hash_text((uint64_t)getpid(), (const char *)getauxval(AT_RANDOM), 16);
     me.ordinal = -1;
     me.device_copy = lc_settings(root)->device_copy;
@@ -102,7 +103,7 @@ static int take_device(comm_t *root, const char *call, int ordinal, bool is_curr
 /* The devices that a rank can choose from. */
 typedef struct {
     uint64_t devices; /* a hash of their PCI addresses, in order; 0 if the rank has chosen already */
-    uint64_t near;    /* as for lc_choose_device */
+    uint64_t near;    /* a bit for each device that is near the rank's cores */
 } view_t;
 
 static view_t look_at_devices(int count)
@@ -117,8 +118,9 @@ static view_t look_at_devices(int count)
     return view;
 }
 
-/* Collective. Chooses a device if `count` is not 0. The nearness of cores decides only if all ranks of the host have
- * yet to choose and see the same devices; otherwise ranks take the devices in turn. */
+/* Collective. Chooses this rank's GPU among the `count` visible ones, if there are any. A GPU near the rank's cores is
+ * preferred only if no rank of the host has chosen one itself, and all see the same GPUs. Otherwise ranks take the GPUs
+ * in turn. */
 static int spread_ranks(comm_t *root, const char *call, int count, view_t *all, uint64_t *near, int *ordinal)
 {
     view_t mine = look_at_devices(count);
@@ -187,7 +189,7 @@ int lc_gpu_attach(comm_t *root, const char *call, int chosen, bool is_clone)
     enum { NOTHING, POINTER_CHECKS, DEVICES };
     uint32_t need = count              ? DEVICES
                     : watches_pointers ? POINTER_CHECKS
-                                       : NOTHING; /* then the most that any rank needs */
+                                       : NOTHING; /* the agreement below makes this the most that any rank needs */
     COMM_TRY(lc_agree_among(root, call, NULL, root->size, root->rank, COMM_OK, &need));
     if (need == NOTHING)
         return COMM_OK;

@@ -26,7 +26,7 @@ int lc_choose_device(const uint64_t *near, int ranks, int rank, int devices)
             loads[nearest]++;
         far_before += nearest < 0 && r < rank;
     }
-    /* The ranks that found no room on a near device take the emptiest ones, in the order of their ranks. */
+    /* The ranks whose nearby GPUs were all full take the emptiest others, in the order of their ranks. */
     for (int i = 0; i <= far_before; i++)
         loads[device = emptiest(loads, devices, UINT64_MAX, ranks)]++;
     return device;

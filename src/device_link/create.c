@@ -9,10 +9,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Queueing a chunk's two copies and its event takes about as long as moving a few hundred KiB. */
+/* The smallest chunk of a staged message. Queueing a chunk's two copies and its event takes about as long as moving a
+ * few hundred KiB. */
 #define SMALLEST_CHUNK ((size_t)1 << 20)
 
-/* A link's two counters come before its slots. Different GPUs write them, so each has a cache line. */
+/* A link's memory starts with its two counters, and then its slots. Different GPUs write the counters, so each has a
+ * cache line. */
 enum { LINE = 128, COUNTER_BYTES = 2 * LINE, TALLY_BYTES = 2 * LINE };
 
 #define NAP (100 * LC_MICROSECOND)
@@ -59,7 +61,8 @@ static size_t alarm_bytes(const lc_links_t *links)
     return sizeof(lc_alarms_t) + (size_t)links->count * sizeof(uint32_t);
 }
 
-/* Makes what every set of links has: the inboxes, which start with the tally, the alarms and the events. */
+/* Makes what every set of links has: the memory for the inboxes, which starts with the kernels' lc_tally_t, the pinned
+ * words for failures (lc_alarms_t), and the events. */
 static int make_basics(lc_links_t *links, const char *call, size_t inbox_bytes)
 {
     comm_t *comm = links->comm;
@@ -88,9 +91,9 @@ static int make_inboxes(lc_links_t *links, const char *call, int *ranks, size_t 
     return make_basics(links, call, bytes);
 }
 
-/* Returns where the offset of the other end of link `index` lies among those that the peers sent. lc_swap_with_peers
- * pairs items in the order of the links, receives first, whereas the peer's nth receive belongs to this rank's nth
- * send. */
+/* Returns the index, among the offsets that the peers sent, of the one for the other end of link `index`.
+ * lc_swap_with_peers pairs items in the order of the links, receives first, whereas the peer's nth receive belongs to
+ * this rank's nth send. */
 static int swapped_place(const lc_links_t *links, int index)
 {
     const lc_lane_spec_t *spec = &links->links[index].spec;
@@ -125,10 +128,10 @@ static void wire(lc_links_t *links, lc_device_link_t *link, size_t my_offset, si
         links->shares_gpu = lc_gpu_sharers(links->comm, links->comm->rank) > 1;
 }
 
-/* Handshakes are needed in two cases. Where threads share a GPU, a waiting kernel can hold up another thread's launch,
- * and so, through a chain of neighbours, the kernel that it waits for. And with stages, a later stage that waits can
- * hold up the first stage of another plan, which the peer may have started first. NCCL rules out both: each rank has a
- * GPU of its own, and all start their plans in one order. */
+/* Decides which links need handshakes (see links.h). There are two cases. Where threads share a GPU, a waiting kernel
+ * can hold up another thread's launch, and so, through a chain of neighbours, the kernel that it waits for. And with
+ * stages, a later stage that waits can hold up the first stage of another plan, which the peer may have started first.
+ * NCCL rules out both: each rank has a GPU of its own, and all start their plans in one order. */
 static void choose_handshakes(lc_links_t *links, bool in_stages)
 {
     bool threads_share = links->mapping_count && lc_gpu_threads_share(links->comm);
@@ -202,7 +205,8 @@ static void pin_lanes(lc_links_t *links, lc_device_link_t *link)
             return;
         link->route = (comm_route_t){COMM_ROUTE_STAGED, "the backend has no tag or channel for it"};
     }
-    /* Two threads would pin the same pages. That is left to the receiver, whose copy is the last to use them. */
+    /* Between threads of one process both ends would pin the same pages. So only the receiver does, whose copy is the
+     * last to use them. */
     if (link->spec.is_send && lc_gpu_is_in_process(links->comm, link->spec.rank) &&
         lc_shares_memory(links->comm, link->spec.rank))
         return;
@@ -279,7 +283,7 @@ static int try_nccl(lc_links_t *links, const char *call, int status)
 }
 
 /* NCCL connects two ranks at their first message, and blocks until both are there. So each link sends its outbox once
- * now, while that holds zeros. */
+ * at creation, while that holds zeros. */
 static int connect_nccl(lc_links_t *links, const char *call)
 {
     int count = 0;
@@ -350,7 +354,8 @@ int lc_links_adopt(comm_t *comm, const char *call, const char *label, lc_lanes_t
     return COMM_OK;
 }
 
-/* Whether the latest exchange ends within a second. A user's free has waited for it already. */
+/* Waits up to a second for the latest exchange, and returns whether it ended. If the user is freeing the plan or sum,
+ * it has ended already. */
 static bool ends_soon(const lc_links_t *links)
 {
     for (uint64_t began = lc_now(); lc_now() - began < LC_SECOND; nanosleep(&(struct timespec){.tv_nsec = NAP}, NULL))
@@ -363,7 +368,8 @@ void lc_links_quiesce(lc_links_t *links)
 {
     if (!links)
         return;
-    bool is_cut_short = links->is_under_way && !links->captured; /* nothing of a captured exchange is running */
+    /* An exchange that is only being captured runs nothing. */
+    bool is_cut_short = links->is_under_way && !links->captured;
     if (!is_cut_short && ends_soon(links))
         return;
     for (int link = 0; link < links->count; link++)
@@ -371,7 +377,8 @@ void lc_links_quiesce(lc_links_t *links)
     if (links->nccl)
         lc_nccl_abort(links->nccl, COMM_ERR_STATE, "NCCL was aborted, because the %s was abandoned in mid-exchange",
                       links->label);
-    /* No event was recorded after an exchange that was cut short, and the user's stream may no longer exist. */
+    /* If an exchange was abandoned before its wait, no event was recorded after it, and the user's stream may no longer
+     * exist. So the whole device is synchronised. */
     lc_cuda_worked(is_cut_short ? cudaDeviceSynchronize() : LC_BESIDE_CAPTURE(cudaEventSynchronize(links->last_use)));
 }
 

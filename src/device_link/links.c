@@ -64,13 +64,14 @@ int lc_link_begin(lc_links_t *links, const char *call, lc_device_link_t *link, s
         post(links, link, link->issued++, 0);
         return COMM_OK;
     }
-    /* A later stage records `links->event` again, so the link records an event of its own at the same point. */
+    /* A later stage records `links->event` again, so this link records an event of its own at the same point. */
     LC_CUDA(links->comm, call, cudaStreamWaitEvent(links->outward, links->event, 0));
     LC_CUDA(links->comm, call, cudaEventRecord(link->events[0], links->outward));
     return COMM_OK;
 }
 
-/* The host can't tell when a stream or a graph reaches an NCCL operation, so a kernel on either side of it says so. */
+/* The host can't tell when a stream or a graph reaches an NCCL operation. So a small kernel before it and one after it
+ * tell the monitor thread, through pinned memory. */
 static int tell_monitor(const lc_links_t *links, const char *call, bool in_nccl)
 {
     lc_word_args_t args = {.to = &links->signals.alarms->in_nccl, .value = in_nccl, .adds_time = in_nccl};
@@ -119,7 +120,8 @@ int lc_links_join(lc_links_t *links, const char *call, cudaStream_t stream)
     return COMM_OK;
 }
 
-/* An external record is a node of the graph, so that each replay records the event anew. */
+/* Under capture the event is recorded with cudaEventRecordExternal. That makes it a node of the graph, so that each
+ * replay records it anew. */
 int lc_links_end(lc_links_t *links, const char *call, cudaStream_t stream)
 {
     bool captured = false;
@@ -172,8 +174,8 @@ static int advance_staged_receive(round_t *round, lc_device_link_t *link)
     return poll_event(round, link->events[0]);
 }
 
-/* For sends, GPU-aware receives and handshakes. Starts each chunk's lane once the GPU is done with the chunk, and
- * returns LC_NOT_YET until all the lanes are done. */
+/* Advances a link that isn't a staged receive: a send, a GPU-aware receive or a handshake. It starts each chunk's lane
+ * once the GPU is done with the chunk, and returns LC_NOT_YET until all the lanes are done. */
 static int advance_other(round_t *round, lc_device_link_t *link)
 {
     for (; link->issued < link->chunks; link->issued++) {

@@ -32,7 +32,8 @@ typedef struct {
 
     int first_lane, lane_count;
     size_t chunk_bytes;
-    cudaEvent_t events[LC_MOST_CHUNKS];  /* a send's follow each chunk; a receive has one, after the last */
+    /* A send has one after each chunk's copy; a receive has one, after the last chunk's. */
+    cudaEvent_t events[LC_MOST_CHUNKS];
     void *registered[LC_MOST_CHUNKS][2]; /* the lanes' slots that this end has pinned */
 
     bool pending;       /* the host still has work on this exchange */
@@ -72,7 +73,7 @@ typedef struct lc_links {
     char error[LC_ERROR_BYTES];
     struct { /* belongs to device_link/monitor.c */
         lc_list_t link;
-        uint32_t in_nccl; /* the value of that alarm at the last look */
+        uint32_t in_nccl; /* the value of `alarms->in_nccl` at the last check */
         uint64_t waited;  /* nanoseconds for which it has had that value */
     } watch;
 
@@ -95,8 +96,8 @@ int lc_links_create(comm_t *comm, const char *call, const lc_links_options_t *op
  * NULL and *reason says why. */
 int lc_links_open_nccl(lc_links_t *links, const char *call, const char **reason);
 
-/* Local, for a plan that was made for the host and then meets a device pointer. Makes staged links on its lanes, and
- * takes those over if it succeeds. */
+/* Local, for a plan that was made for host memory and then gets a device pointer. Makes links that stage their data
+ * through the plan's lanes, and takes those lanes over if it succeeds. */
 int lc_links_adopt(comm_t *comm, const char *call, const char *label, lc_lanes_t *lanes, const lc_lane_spec_t *specs,
                    int count, lc_links_t **links);
 

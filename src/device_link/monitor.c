@@ -42,7 +42,8 @@ static void look_for_ends(lc_monitor_t *monitor, const lc_links_t *links, uint64
     }
 }
 
-/* Counting looks, and not the clock, leaves out the time for which the process was stopped. */
+/* Aborts NCCL if one operation has run for too long. The time is measured by counting the monitor's checks rather than
+ * by the clock, which leaves out any time for which the process was stopped. */
 static void look_at_nccl(lc_links_t *links)
 {
     uint32_t in_nccl = comm_load_acquire(&links->signals.alarms->in_nccl);
@@ -52,7 +53,8 @@ static void look_at_nccl(lc_links_t *links)
         return;
     lc_nccl_look_for_errors(links->nccl, links->label);
     uint64_t timeout = atomic_load(&links->nccl_timeout);
-    /* The first operation may just have ended, and taken its longer timeout with it. */
+    /* `in_nccl` is read again, since the operation that connects may just have ended, and its longer timeout with
+     * it. */
     if (links->watch.waited > timeout && comm_load_acquire(&links->signals.alarms->in_nccl) == in_nccl)
         lc_nccl_abort(links->nccl, COMM_ERR_TIMEOUT,
                       "%s, route nccl: timed out after %g s; a rank has stopped, or starts its plans and sums in "

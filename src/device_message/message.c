@@ -20,12 +20,13 @@ typedef struct lc_device_message {
     lc_user_message_t *owner;
     cudaStream_t stream; /* NULL unless the user gave one */
     void *pinned;
-    uint64_t reference;  /* names a send's slot in the pool, until the message is posted */
-    struct marker *wait; /* what a deferred message waits for; NULL if only for earlier messages */
+    uint64_t reference;  /* names a send's slot in the send pool, until the message is posted */
+    struct marker *wait; /* the event that a deferred message waits for; NULL if it waits only for earlier messages */
     lc_list_t link;
 } lc_device_message_t;
 
-/* An event on a stream, with the pinned memory or the sender's slot that is released once the event has happened. */
+/* A marker is an event on a stream, with the pinned memory or the sender's slot that is released once the event has
+ * happened. */
 typedef struct marker {
     lc_list_t link;
     cudaEvent_t event;
@@ -104,7 +105,8 @@ static void post(lc_user_message_t *self)
     device->reference = 0;
 }
 
-/* Whether a message that was deferred before `end` would match the same receive or send, and so must go first. */
+/* Whether a message that was deferred before `end` in the list would match the same receive or send as this one, and so
+ * must go first. */
 static bool has_predecessor(const messages_t *messages, const lc_user_message_t *self, const lc_list_t *end)
 {
     for (const lc_list_t *node = messages->deferred.next; node != end; node = node->next) {
@@ -165,7 +167,7 @@ static void keep_advancing(messages_t *messages)
         lc_task_add(messages->root, &messages->task);
 }
 
-/* Records a marker after the work that is now queued on the stream. The marker is in no list. */
+/* Records a marker (an event) after the work that is now queued on the stream. The caller puts it in a list. */
 static int mark(messages_t *messages, const char *call, cudaStream_t stream, marker_t **marked)
 {
     if (lc_list_empty(&messages->spare)) {
@@ -257,7 +259,7 @@ static int refuse_capture(const lc_user_message_t *self, const char *call)
 }
 
 /* Packs a send, or gets pinned memory for a receive. Without a stream of the user's, it waits until the buffer is
- * ready. With one, it sets `wait` to a marker instead. */
+ * ready. With one, it instead records an event for the message to wait for. */
 static int prepare(lc_user_message_t *self, const char *call)
 {
     comm_t *comm = comm_of(self);
@@ -285,7 +287,7 @@ int lc_device_message_start(lc_user_message_t *self)
     COMM_TRY(equip(self, call));
     messages_t *messages = messages_of(self);
     if (!lc_list_empty(&messages->pending))
-        advance(&messages->task); /* so that memory is reused rather than allocated */
+        advance(&messages->task); /* frees finished markers' memory, so that it is reused rather than more allocated */
     if (self->on_device || self->device->stream)
         COMM_TRY(prepare(self, call));
     if (!self->device->wait && !has_predecessor(messages, self, &messages->deferred)) {
@@ -323,7 +325,7 @@ static int fetch_to_host(const lc_user_message_t *self, const char *call, const 
 }
 
 /* Copies a message that has arrived into the user's buffer. On the user's stream the copy is only queued, and *later
- * becomes a marker that follows it. */
+ * gets an event that follows it. */
 static int deliver(lc_user_message_t *self, const char *call, marker_t **later)
 {
     comm_t *comm = comm_of(self);
@@ -369,7 +371,8 @@ int lc_device_message_finish(lc_user_message_t *self, const char *call)
     return status;
 }
 
-/* The copy that packs a deferred send may still be queued, so its marker takes over the memory that it writes. */
+/* The copy that packs a deferred send may still be queued when the send is freed. So the memory that it writes passes
+ * to its marker, which releases it later. */
 static void leave_to_marker(lc_user_message_t *self)
 {
     lc_device_message_t *device = self->device;
@@ -388,7 +391,8 @@ void lc_device_message_release(lc_user_message_t *self, bool was_active)
 {
     comm_t *comm = comm_of(self);
     lc_device_message_t *device = self->device;
-    /* No finish will release the slot of a send that was withdrawn, or of a receive that was never waited for. */
+    /* Finishing a receive normally releases its slot in the sender's pool. That won't happen for a send that was
+     * withdrawn, or for a receive that was never waited for. */
     if (self->message.reference && (is_send(self) ? was_active : self->request.started))
         lc_send_pool_release(messages_of(self)->pool, is_send(self) ? comm_global_rank(comm) : peer_of(self),
                              self->message.reference);

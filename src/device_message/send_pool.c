@@ -13,8 +13,9 @@
 
 enum { MOST_SLABS = 16, MOST_SLOTS = 4096, SMALLEST_SLOT = 256, LAST_CHANCE_MILLISECONDS = 2000 };
 
-/* A pool is a few allocations, called slabs, which are cut into slots. From its lowest bit up, a reference holds the
- * slot's number plus one, its slab's number, and its offset in the slab. */
+/* A send pool is a few allocations of device memory, called slabs, which are cut into slots. A message names its slot
+ * by a 64-bit reference. From the lowest bit up, that holds the slot's number plus one, its slab's number, and its
+ * offset in the slab. */
 enum { SLOT_BITS = 16, SLAB_BITS = 8 };
 
 enum { REFUSED = -1 };
@@ -87,7 +88,8 @@ static bool publish(lc_send_pool_t *pool)
     return true;
 }
 
-/* Each slab is at least as large as all earlier ones together, so that a few slabs serve any pattern of messages. */
+/* Adds an allocation to the send pool. Each is at least as large as all earlier ones together, so that a few serve any
+ * pattern of messages. */
 static bool add_slab(lc_send_pool_t *pool, size_t slot_bytes)
 {
     record_t *record = pool->record;
@@ -100,7 +102,8 @@ static bool add_slab(lc_send_pool_t *pool, size_t slot_bytes)
     pool->is_full = !lc_cuda_worked(LC_BESIDE_CAPTURE(cudaMalloc(&base, bytes)));
     if (pool->is_full)
         return false;
-    /* If this fails, other processes fail to map the slab and fall back, while threads of this one still use it. */
+    /* If getting the IPC handle fails, other processes can't map the slab and stage their messages, while threads of
+     * this process still use it. */
     lc_cuda_worked(LC_BESIDE_CAPTURE(cudaIpcGetMemHandle(&record->slabs[count].handle, base)));
     record->slabs[count].base = base;
     atomic_store(&record->slab_count, count + 1);
@@ -163,8 +166,8 @@ void lc_send_pool_map(lc_send_pool_t *pool, int peer)
         mapping->route = lc_gpu_route_on_host(&lc_gpu(root)->self, &record->owner).kind;
         atomic_fetch_add(&record->users, 1);
     }
-    /* The owner sets `closed` and then reads `users`. So either it has seen this rank, or this rank sees that it is
-     * closed. */
+    /* The owner sets `closed` and then reads `users`, and this rank does the reverse. So either the owner has seen this
+     * user, or this rank sees that the pool is closed. */
     bool works = mapping->route != COMM_ROUTE_STAGED && !atomic_load(&record->closed);
     for (; works && mapped < listed; mapped++)
         works = (mapping->bases[mapped] = lc_map_export(root, &record->owner, mapping->route, &record->slabs[mapped]));

@@ -116,7 +116,7 @@ static int await_worker(comm_t *comm, const char *call, worker_t *worker, const 
         lc_progress(comm);
         lc_gpu_stay_awake(comm);
         nap();
-        uint64_t step = lc_now() - began; /* one of over a second means that the process was stopped */
+        uint64_t step = lc_now() - began; /* a step of over a second means that the process was stopped */
         waited += step < LC_SECOND ? step : LC_SECOND;
     }
     int status =
@@ -171,7 +171,7 @@ static int load(const comm_t *comm, const char *call, lc_nccl_t *nccl)
     return error ? comm_fail(COMM_ERR_UNSUPPORTED, "rank %d can't load NCCL: %s", comm->rank, error) : COMM_OK;
 }
 
-/* Only rank 0 has drawn an id and the others hold zeros, so an OR over all ranks broadcasts it. */
+/* Only rank 0 has made an ncclUniqueId, and the others hold zeros, so an OR over all ranks broadcasts it. */
 static void merge_ids(void *into, const void *from)
 {
     for (size_t i = 0; i < sizeof(lc_nccl_id_t); i++)

@@ -6,7 +6,7 @@
 
 #include <stdlib.h>
 
-enum { ORDER_TAG = 200 }; /* among the tags of blocking collectives, which use only the first few */
+enum { ORDER_TAG = 200 }; /* a tag in the space of blocking collectives, which use only the first few themselves */
 
 typedef struct {
     uint32_t serial;
@@ -19,8 +19,8 @@ struct lc_order_check {
     bool is_under_way;
 };
 
-/* The order matters across communicators too. So those that contain every rank all send their checks on the family's
- * first communicator, where they are compared with one another. */
+/* Whether a communicator has all ranks of its family. NCCL's order matters across communicators too, so all such
+ * communicators send their checks on the family's first one, where they are compared with one another. */
 static bool spans_all_ranks(const comm_t *comm)
 {
     return comm->size == lc_root(comm)->size;

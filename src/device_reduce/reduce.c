@@ -5,8 +5,8 @@
 
 #include <stdlib.h>
 
-/* Blocks that wait must leave room on the GPU for the kernels that they wait for. A larger launch is preceded by one
- * block that only waits. */
+/* Thread blocks that wait for a peer must leave room on the GPU for the kernels that they wait for. So a launch of more
+ * blocks than this is preceded by one block that only waits. */
 enum { MOST_WAITING_BLOCKS = 4 };
 
 static lc_reduction_t *reduction_of(const comm_request_t *request)
@@ -39,7 +39,8 @@ static int advance_on_host(lc_reduction_t *self, const char *call)
     return COMM_OK;
 }
 
-/* Starts the host's allreduce once the GPU has posted. That allreduce then has a task of its own. */
+/* On the staged route, starts the allreduce on the CPU once the GPU has written this rank's array. That allreduce then
+ * advances by a task of its own. */
 static void advance(lc_task_t *task)
 {
     lc_reduction_t *self = LC_CONTAINER(task, lc_reduction_t, task);
@@ -92,7 +93,7 @@ static int start(comm_request_t *request)
     lc_links_t *links = self->links;
     COMM_TRY(lc_links_check(links, call));
     COMM_TRY(lc_gpu_require(links->comm, call));
-    /* The terms may have been computed from ghosts that never came. */
+    /* Fail if a kernel's wait for a peer has failed, since the terms may then have been computed from stale ghosts. */
     COMM_TRY(lc_monitor_check(links->comm, call));
     for (int i = 0; i < self->adder_count; i++)
         COMM_TRY(lc_adder_check(self->adders[i], call));

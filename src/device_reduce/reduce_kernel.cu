@@ -3,7 +3,8 @@
 
 #include <math.h>
 
-enum { DEEPEST_TREE = 17 }; /* of a group, which has at most the square root of 2^31 ranks */
+/* The most levels within a group of sources, which has at most the square root of 2^31 ranks. */
+enum { DEEPEST_TREE = 17 };
 
 typedef struct {
     size_t first, count;
@@ -16,8 +17,9 @@ COMM_BODY span_t words_of_block(const lc_reduce_args_t *args, comm_thread_t self
     return span;
 }
 
-/* Returns a destination or a source. A link's count rises only after the posting, which therefore uses the next count's
- * slot. */
+/* Returns the address of array `index`, which is a destination if `posts` is set and else a source. A direct link
+ * alternates between two slots by the parity of its count of exchanges. That count rises only after this rank has
+ * written its array, so a destination is the slot of the next count. */
 COMM_BODY char *array_at(const lc_reduce_args_t *args, uint32_t index, bool posts)
 {
     if (!args->slots)
@@ -43,8 +45,8 @@ COMM_BODY void store_word(const lc_reduce_args_t *args, void *array, size_t word
         ((uint8_t *)array)[word] = (uint8_t)value;
 }
 
-/* Returns a word of this rank's array. An exact sum travels as a word for each flag, so that flags can be added, and
- * then its limbs. */
+/* Returns one word of this rank's array. An exact sum's array is a word for each of its flags, so that flags can be
+ * combined by adding, and then its limbs. */
 COMM_BODY uint64_t own_word(const lc_reduce_args_t *args, size_t word)
 {
     if (!args->adders)
@@ -54,7 +56,8 @@ COMM_BODY uint64_t own_word(const lc_reduce_args_t *args, size_t word)
     return word < LC_EXACT_FLAG_BITS ? total->flags >> word & 1 : total->limbs[word - LC_EXACT_FLAG_BITS];
 }
 
-/* The phases copy the array to all destinations, empty the adders, and signal the peers. */
+/* The body of the kernel that a start queues. Its phases copy this rank's array to all destinations, empty the adders,
+ * and signal the peers. */
 COMM_BODY void post(const lc_reduce_args_t *args, comm_thread_t self)
 {
     bool *is_last = (bool *)self.shared;
@@ -153,8 +156,8 @@ COMM_BODY void round_sum(const lc_reduce_args_t *args, int64_t *words, size_t in
         ((uint64_t *)args->user)[index] = lc_exact_round_to_double(limbs, 0, COMM_EXACT_LIMBS, flags, limbs);
 }
 
-/* The phases wait for the peers, combine groups of sources, combine the groups, and round exact sums. After a failed
- * wait the user's result is left alone. */
+/* The body of the kernel that a wait queues. Its phases wait for the peers, combine groups of sources, combine the
+ * groups, and round exact sums. After a failed wait the user's result is left alone. */
 COMM_BODY void combine(const lc_reduce_args_t *args, comm_thread_t self)
 {
     int64_t *sums = (int64_t *)self.shared;

@@ -11,7 +11,7 @@ enum { LC_REDUCE_THREADS = 128, LC_SUMS_PER_BLOCK = 16, LC_WORDS_PER_BLOCK = LC_
 
 /* One rank's array on a direct link. */
 typedef struct {
-    char *slots[2]; /* by the parity of *count */
+    char *slots[2]; /* the array is at slots[*count % 2] */
     const uint32_t *count;
 } lc_reduce_slot_t;
 
@@ -20,7 +20,8 @@ typedef struct {
     const lc_reduce_slot_t *slots;
     char *base;
     uint32_t arrays;
-    uint32_t group; /* a power of two; groups of so many sources are combined first, each into its first */
+    /* A power of two; the sources are first combined in groups of this many, each into its first source. */
+    uint32_t group;
 
     size_t words;        /* in an array */
     uint32_t word_bytes; /* 4 or 8; 1 for an array that the host combines */

@@ -68,7 +68,8 @@ static inline uint64_t round_usual_sum(const comm_exact_t *sum)
         top--;
     if (top < 2 || sum->flags & LC_EXACT_NAN)
         return 0;
-    /* Lower limbs count only by their carry and by whether anything is left, which sets the lowest bit. */
+    /* The lower limbs matter only for their carry, and for whether any bit of them is set. That becomes the lowest bit
+     * here, as rounding's sticky bit. */
     int64_t carry = 0;
     uint32_t rest = 0;
     for (int64_t limb = lc_exact_begin(sum); limb < top - 2; limb++) {
@@ -94,10 +95,11 @@ static inline uint64_t round_usual_sum(const comm_exact_t *sum)
         return 0;
     int zeros = __builtin_clzll(high);
     uint64_t leading = high << zeros | low >> (64 - zeros) | (low << zeros != 0);
-    unit -= (uint64_t)zeros; /* of the last bit that is kept; for a subnormal it wraps, and is refused below */
+    /* The position of the last bit that is kept; for a subnormal it wraps around, and fails the test below. */
+    unit -= (uint64_t)zeros;
     uint64_t dropped = leading & ((1U << SPARE_BITS) - 1), kept = leading >> SPARE_BITS;
     kept += dropped + (kept & 1) > 1U << (SPARE_BITS - 1);
-    /* The hidden bit, and a carry out of it, each raise the exponent by one. */
+    /* The significand's leading bit, and any carry from rounding, each add one to the exponent field. */
     return unit <= HIGHEST_UNIT ? sign | ((unit << (DBL_MANT_DIG - 1)) + kept) : 0;
 }
 

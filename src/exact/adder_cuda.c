@@ -9,7 +9,7 @@
 
 #include <stdlib.h>
 
-/* As many blocks as can run at once. Further ones would only add to the work of merging. */
+/* About as many thread blocks as can run at once. Further ones would only add to the work of merging their sums. */
 enum { BLOCKS_PER_PROCESSOR = 4 };
 
 static int launch(const comm_t *comm, const char *call, const lc_adder_args_t *args, int processors,
@@ -55,7 +55,7 @@ bool lc_exact_on_device(const lc_exact_source_t *source)
     return comm_cuda_is_device_memory(source->x) || (source->y != source->x && comm_cuda_is_device_memory(source->y));
 }
 
-/* In a dot of a device array with one of the host's, the latter is copied over. */
+/* In a dot product of a device array with a host array, this copies the host array to the GPU. */
 static int upload(const char *call, lc_exact_source_t *source, void **copy)
 {
     const void **array = comm_cuda_is_device_memory(source->x) ? &source->y : &source->x;
@@ -101,7 +101,7 @@ static void destroy(lc_handle_t *handle)
     if (adder->last_use)
         lc_cuda_worked(cudaEventSynchronize(adder->last_use));
     lc_gpu_close_event(adder->last_use);
-    lc_gpu_free(adder->state); /* this also waits for the launches in graphs, which no event follows */
+    lc_gpu_free(adder->state); /* cudaFree also waits for launches in graphs, after which no event was recorded */
     lc_gpu_give_pinned(handle->comm, adder->copy, sizeof *adder->copy);
     lc_handle_remove(handle);
     free(adder);
@@ -211,7 +211,7 @@ int comm_cuda_exact_collect(comm_cuda_exact_t *adder, comm_exact_t *sum)
     if (adder->in_graph) /* a launch with no terms brings the pinned copy up to date */
         COMM_TRY(queue_terms(adder, __func__, &(lc_exact_source_t){0}));
     COMM_TRY(lc_gpu_await(comm, __func__, adder->last_use));
-    /* The terms may have been computed from ghosts that never came. */
+    /* Fail if a kernel's wait for a peer has failed, since the terms may then have been computed from stale ghosts. */
     COMM_TRY(lc_monitor_check(comm, __func__));
     LC_CUDA(comm, __func__, cudaMemsetAsync(&adder->state->total, 0, sizeof adder->state->total, adder->stream));
     adder->holds_terms = false;

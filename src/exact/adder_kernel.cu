@@ -25,7 +25,7 @@ enum { CLEAR, ADD, MERGE_LANES, PASS_ON, COUNT, COLLECT, PUBLISH, PHASES };
 typedef struct {
     double values[BINS]; /* bin k stands for limb `top` - k */
     int top, batches;
-    int limit;         /* terms fit while their exponent field is at most this; -1 before the first */
+    int limit;         /* the highest exponent field of a term that fits the bins; -1 before the first term */
     uint64_t ordinary; /* 0 while all terms have been -0 */
 } bins_t;
 
@@ -84,7 +84,8 @@ COMM_RARE_BODY void add_as_integers(lc_adder_total_t *lane, double value)
     COMM_UNROLL for (int i = 0; i < LC_EXACT_TERM_LIMBS; i++) add_to_limb(lane, split.first + i, split.digits[i]);
 }
 
-/* Returns the bits of a bin's bias: 1.5 times the power of two at which the double's last bit is the limb's lowest. */
+/* Returns the encoding of a bin's bias. That is 1.5 times the power of two at which a double's last bit has the weight
+ * of the limb's lowest bit. */
 COMM_BODY uint64_t bias_of(int limb)
 {
     return (uint64_t)(LC_EXACT_DIGIT_BITS * limb + 1) << 52 | (uint64_t)1 << 51;
@@ -102,8 +103,8 @@ COMM_BODY void flush(const bins_t *bins, lc_adder_total_t *lane)
     COMM_UNROLL for (int k = 0; k < BINS; k++) if (bins->limit >= 0) flush_bin(lane, bins->top - k, bins->values[k]);
 }
 
-/* Empties the bins, and moves them to the limbs that suit this exponent. Such a term takes at most 36 of the top bin's
- * 41 bits, which leaves room for somewhat larger ones. */
+/* Empties the bins into the limbs, and assigns them to the limbs that suit terms of this exponent. Such a term takes at
+ * most 36 of the top bin's 41 bits, which leaves room for somewhat larger ones. */
 COMM_BODY void move_bins(bins_t *bins, lc_adder_total_t *lane, int exponent)
 {
     flush(bins, lane);
@@ -224,7 +225,7 @@ COMM_BODY word_t merge(word_t one, word_t other, unsigned word)
     return word ? one + other : one | other;
 }
 
-/* One step of carrying, which all limbs take at once. The top limb has nowhere to carry to. */
+/* Does one step of carrying, which the threads take on all limbs at once. The top limb has nowhere to carry to. */
 COMM_BODY word_t carried(const word_t *words, unsigned word)
 {
     int64_t own = (int64_t)words[word], below = word > 1 ? (int64_t)words[word - 1] : 0;

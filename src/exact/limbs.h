@@ -15,7 +15,8 @@
 /* Propagates the carries. Every limb then fits an int32_t, and the window has no zero limb at either end. */
 void lc_exact_carry(comm_exact_t *sum);
 
-/* False for most accumulators that were never cleared, and for all whose window would lie outside the limbs. */
+/* A check that an accumulator was initialised. It is false for most that were never cleared, and for all whose range of
+ * used limbs would lie outside the array. */
 static inline bool lc_exact_is_sound(const comm_exact_t *sum)
 {
     return sum && (uint64_t)sum->end <= COMM_EXACT_LIMBS && (uint64_t)sum->depth <= COMM_EXACT_LIMBS;

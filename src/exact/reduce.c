@@ -33,7 +33,8 @@ static inline int check_cleared(const comm_t *comm, const char *call, const comm
     return COMM_OK;
 }
 
-/* Carries the limbs into digits as lc_exact_balance does, and writes at most MOST_WORDS. Returns the end of them. */
+/* Packs one sum. It carries the limbs into digits as lc_exact_balance does, writes at most MOST_WORDS words, and
+ * returns the end of them. */
 static inline int32_t *pack_sum(int32_t *head, const comm_exact_t *sum)
 {
     int32_t flags = (int32_t)sum->flags & ((1 << LC_EXACT_FLAG_BITS) - 1), *word = head + 1;
@@ -55,7 +56,7 @@ static inline int32_t *pack_sum(int32_t *head, const comm_exact_t *sum)
     return word;
 }
 
-/* Returns the end of the packed sum. */
+/* Adds a packed sum to an accumulator, and returns the end of the packed words. */
 static inline const int32_t *add_packed_sum(comm_exact_t *sum, const int32_t *word)
 {
     int64_t head = *word++, first = head >> FIRST_SHIFT & FIELD, digits = head >> DIGITS_SHIFT & FIELD;
@@ -69,7 +70,7 @@ static inline const int32_t *add_packed_sum(comm_exact_t *sum, const int32_t *wo
     return word + digits;
 }
 
-/* Cheaper than clearing all of an accumulator that is known to be sound. */
+/* Empties an accumulator that is known to be valid, by zeroing only the limbs in use. */
 static inline void empty(comm_exact_t *sum)
 {
     for (int limb = lc_exact_begin(sum); limb < sum->end; limb++)
@@ -112,7 +113,8 @@ static void merge(void *into, const void *from, size_t one, void *unused)
     int32_t *out = left->words;
     left->count = left->count == right->count ? left->count : UNEQUAL_COUNTS;
     if (left->count > 0) {
-        /* The sums may grow, so the old ones first move to the end of the buffer, where the new never overtake them. */
+        /* The merged sums may be longer than the old ones. So the old ones first move to the end of the buffer, where
+         * writing from the front never overtakes them. */
         size_t words = (left->bytes - HEADER_BYTES) / sizeof *out;
         const int32_t *mine = memmove(out + (size_t)left->count * MOST_WORDS - words, out, words * sizeof *out);
         const int32_t *theirs = right->words;
@@ -150,9 +152,9 @@ static const lc_packing_t packing = {.name = NAME,
                                      .merge = merge,
                                      .unpack = unpack};
 
-/* On a small host each rank adds the others' digits straight from shared memory. To keep one sum within a few words
- * there is no header: the spare bits of the first word hold the count. Sums that don't fit are posted as the negated
- * count alone. Returns the number of words. `words` has room for one sum more than a slot. */
+/* Packs the sums for a small host, where each rank adds the others' digits straight from shared memory. To keep one sum
+ * within a few words there is no header: the spare bits of the first word hold the count. Sums that don't fit in a slot
+ * are posted as the negated count alone. Returns the number of words. `words` has room for a slot and one more sum. */
 static inline size_t pack_for_host(int32_t *words, const comm_exact_t *sums, size_t count)
 {
     int32_t *word = words;
@@ -168,7 +170,7 @@ static inline size_t pack_for_host(int32_t *words, const comm_exact_t *sums, siz
     return count ? (size_t)(word - words) : 1;
 }
 
-/* Some rank's count differs, or its sums didn't fit. */
+/* The slow path, for when some rank's count differs, or its sums didn't fit in a slot. */
 static __attribute__((noinline)) int reduce_after_all(comm_t *comm, const char *call, comm_exact_t *sums, size_t count,
                                                       const lc_contribution_t *all)
 {
@@ -213,8 +215,8 @@ static __attribute__((noinline)) int reduce(comm_t *comm, const char *call, comm
                                   : lc_allreduce_packed(comm, call, &packing, sums, count);
 }
 
-/* One sum between two ranks is the case that is most sensitive to latency. If it has few digits, as most have, it is
- * packed as by pack_for_host, but without loops and padded with zeros to this many. */
+/* One sum between two ranks is the case that is most sensitive to latency. If it has at most this many digits, as most
+ * have, it is packed as for any small host, but without loops and padded with zeros. */
 enum { SHORT_DIGITS = 5, SHORT_BYTES = (1 + SHORT_DIGITS) * sizeof(int32_t) };
 
 static __attribute__((noinline)) int add_other_format(comm_t *comm, const char *call, comm_exact_t *sum,
@@ -262,7 +264,8 @@ static inline int reduce_in_pair(comm_t *comm, const char *call, comm_exact_t *s
 #pragma GCC unroll 5
     for (int i = 0; i < SHORT_DIGITS; i++) {
         int64_t limb = sum->limbs[first + i] + words[1 + i];
-        __asm__("" : "+r"(limb)); /* a vector's load would have to wait for the narrower stores before it */
+        /* Stops vectorising: a wide load would have to wait for the narrower stores before it. */
+        __asm__("" : "+r"(limb));
         sum->limbs[first + i] = limb;
     }
     sum->flags |= head & ((1 << LC_EXACT_FLAG_BITS) - 1);

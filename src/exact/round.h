@@ -18,7 +18,7 @@ __extension__ typedef __int128 lc_exact_wide_t;
 
 typedef struct {
     int fraction_bits, exponent_bits;
-    int origin; /* the accumulator's bit for the least subnormal */
+    int origin; /* which bit of the accumulator stands for the format's least subnormal */
 } lc_exact_format_t;
 
 /* Writes the value of the limbs from `begin` up to `limit` as digits in the range of int32_t, so that a negative sum
@@ -69,7 +69,7 @@ LC_EXACT_INLINE uint64_t lc_exact_encode(lc_exact_wide_t magnitude, int position
     /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): magnitude has more bits than any format */
     lc_exact_wide_t just_under_half = ((lc_exact_wide_t)1 << (dropped - 1)) - 1, odd = (magnitude >> dropped) & 1;
     uint64_t significand = (uint64_t)((magnitude + just_under_half + odd) >> dropped);
-    /* The hidden bit, and a carry out of it, each raise the exponent by one. */
+    /* The significand's leading bit, and any carry from rounding, each add one to the exponent field. */
     return ((uint64_t)(unit - format.origin) << format.fraction_bits) + significand;
 }
 

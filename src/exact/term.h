@@ -16,8 +16,9 @@
 enum {
     LC_EXACT_DIGIT_BITS = 32,
     LC_EXACT_TERM_LIMBS = 3,
-    LC_EXACT_MAX_LOAD = 1 << 30, /* terms between carries: the limbs of two such sums can still be added */
-    LC_EXACT_FLOAT_ORIGIN = 925  /* the bit that stands for 2^-149, the least float */
+    /* The most terms between carries; few enough that the limbs of two such sums can still be added. */
+    LC_EXACT_MAX_LOAD = 1 << 30,
+    LC_EXACT_FLOAT_ORIGIN = 925 /* the bit that stands for 2^-149, the least float */
 };
 
 /* The kinds of term that a sum has seen. Sums merge them by OR. */

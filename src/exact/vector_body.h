@@ -191,7 +191,8 @@ KERNEL uint64_t offset_bits(int position)
     return (uint64_t)(position + 1) << 52 | (uint64_t)1 << 51;
 }
 
-/* Rounds the terms to one bin, adds them to its total, and leaves the remainders in their place. */
+/* Rounds the terms to the precision of one bin, adds them to that bin's total, and replaces each term by its
+ * remainder. */
 KERNEL void extract(doubles_t *terms, bits_t *total, const doubles_t *offset)
 {
     doubles_t shifted = *terms + *offset;
@@ -211,7 +212,8 @@ KERNEL void add_bin(comm_exact_t *sum, const bits_t *total, int position, size_t
     lc_exact_add_term(sum, (lc_exact_term_t){(int64_t)units, position, LC_EXACT_ORDINARY});
 }
 
-/* Moves the block's top bins into the sum. With `keep`, the remainders become the block. */
+/* Adds the block's top bins to the accumulator. With `keep`, the remainders replace the block's terms, for another
+ * pass. */
 KERNEL void add_bins(comm_exact_t *sum, block_t *block, int bins, bool keep)
 {
     const size_t count = block->count, step = block->ahead_step;

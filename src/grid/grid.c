@@ -60,7 +60,7 @@ static int allocate_tables(comm_grid_t *grid, const char *call)
     return COMM_OK;
 }
 
-/* Whether the hosts have equal runs of consecutive ranks, as launchers give them by default. */
+/* Whether all hosts have equally many ranks, and each has consecutive ones, as launchers give them by default. */
 static bool hosts_are_runs(const comm_t *comm)
 {
     if (comm->host_size * (int64_t)comm->host_count != comm->size)
@@ -72,7 +72,8 @@ static bool hosts_are_runs(const comm_t *comm)
     return true;
 }
 
-/* Gives each host a run of places. If hosts differ in size, it numbers with x fastest instead and keeps the reason. */
+/* Numbers the grid for COMM_BY_HOST, by giving each host a range of places. If hosts differ in size, it numbers with x
+ * fastest instead and keeps the reason. */
 static int number_by_host(comm_grid_t *grid, const char *call, int *per_host)
 {
     const comm_t *comm = grid->comm;

@@ -57,8 +57,8 @@ int lc_check_lattice(const comm_t *comm, const char *call, const int *lattice, i
     return COMM_OK;
 }
 
-/* Every numbering counts the ranks within a block fastest, and then the blocks. Under COMM_BY_HOST a block is a host's
- * ranks, and under the other two it is one rank. */
+/* Every numbering of ranks counts those within a block of the grid fastest, and then the blocks. Under COMM_BY_HOST a
+ * block is a host's ranks, and under the other two orders it is one rank. */
 static int block_extent(const comm_placement_t *placement, comm_order_t order, int dim)
 {
     return order == COMM_BY_HOST ? placement->host_block[dim] : 1;

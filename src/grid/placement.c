@@ -24,14 +24,17 @@ typedef struct {
 
 typedef struct {
     comm_placement_t grid;
-    uint64_t surface; /* of all ranks' blocks, with faces in unsplit dimensions too; least where blocks are squarest */
+    /* The surface of all ranks' blocks, in unsplit dimensions too; least where blocks are closest to hypercubes. */
+    uint64_t surface;
 } candidate_t;
 
 /* A walk over the ways to write a number as `ndim` factors. */
 typedef struct factoring {
     const job_t *job;
     const divisors_t *divisors;
-    const int *within; /* if set, factors divide these; else they suit the job's dims and lattice */
+    /* If set, each factor must divide the entry for its dimension; else it must suit the options' `dims` and
+     * `lattice`. */
+    const int *within;
     void (*visit)(const struct factoring *walk);
     void *result;
     int factors[COMM_MAX_DIMS];
@@ -102,7 +105,7 @@ static void keep_best_block(const factoring_t *walk)
     }
 }
 
-/* Assesses a grid as if all its traffic left the hosts. */
+/* Works out a grid's traffic as if every rank were on a host of its own. */
 static candidate_t assess_without_hosts(const job_t *job, const int *dims)
 {
     candidate_t candidate = {.grid = {.ndim = job->options.ndim, .even = true, .by_host = job->equal_hosts}};
@@ -140,7 +143,7 @@ static int compare_candidates(const void *left, const void *right)
     for (size_t i = 0; i < sizeof keys / sizeof *keys; i++)
         if (keys[i][0] != keys[i][1])
             return keys[i][0] < keys[i][1] ? -1 : 1;
-    /* Faces of the last dimensions have the longest runs in memory. */
+    /* Prefer more ranks in the last dimensions, whose faces are the most contiguous in memory. */
     for (int d = a->grid.ndim - 1; d >= 0; d--)
         if (a->grid.dims[d] != b->grid.dims[d])
             return a->grid.dims[d] > b->grid.dims[d] ? -1 : 1;
@@ -258,7 +261,8 @@ static void keep_fewest_bytes(const factoring_t *walk)
     *fewest = bytes < *fewest ? bytes : *fewest;
 }
 
-/* The hosts form a grid themselves, which alone decides the traffic between them. This is the best such grid's. */
+/* Returns a lower bound on any grid's bytes between hosts. The hosts form a grid themselves, which alone decides that
+ * traffic, so the bound is that of the best grid of hosts. */
 static uint64_t fewest_bytes_off_host(const job_t *job)
 {
     job_t hosts = *job;
@@ -269,7 +273,8 @@ static uint64_t fewest_bytes_off_host(const job_t *job)
     return fewest;
 }
 
-/* Every rank runs this search, so it places hosts only on a grid that would win if their placement were the best. */
+/* Every rank runs this search, so it must be quick. It places hosts only on a grid that would beat the best so far if
+ * it reached the lower bound on bytes between hosts. */
 static void keep_best_grid(const factoring_t *walk)
 {
     const job_t *job = walk->job;
@@ -295,7 +300,8 @@ int lc_place_best(const comm_t *comm, const char *call, const comm_placement_opt
     return COMM_OK;
 }
 
-/* Bytes between the rank at `coords` and the `later` ranks that follow it on its host, with x fastest. */
+/* Returns the bytes exchanged between the rank at `coords` and the `later` ranks that follow it on its host, if ranks
+ * are numbered with x fastest. */
 static uint64_t bytes_to_later_ranks(const job_t *job, const comm_placement_t *grid, const int *coords, int later)
 {
     uint64_t bytes = 0;
@@ -328,7 +334,7 @@ static void add_plain_numbering(const job_t *job, comm_placement_t *grid)
     }
 }
 
-/* The first walk counts the grids, and the second stores them. */
+/* This is called in two walks over the grids. The first only counts them, and the second stores them. */
 static void keep_every_grid(const factoring_t *walk)
 {
     found_t *found = walk->result;

@@ -31,7 +31,8 @@ bool lc_halo_close(comm_halo_t *halo)
         halo->driver->ops->destroy(halo->driver);
         is_safe = lc_buffers_kept(halo->plan.comm) == kept_before;
     }
-    /* The buffer that the backend has kept may be one of the plan's own. */
+    /* If the backend couldn't withdraw a send, it may still be reading the plan's own send buffers or ghosts. That
+     * memory is then leaked. */
     if (halo->plan.host_memory && (is_safe || !(halo->plan.spec.send_buffers || halo->plan.spec.reversible)))
         lc_free_or_keep(halo->plan.comm, halo->plan.host_memory);
     halo->plan.host_memory = NULL;
@@ -100,10 +101,10 @@ int comm_halo_abandon(comm_halo_t *halo)
         return COMM_OK;
     comm_t *comm = halo->plan.comm;
     LC_ENTER(comm);
-    if (halo->exchange.state == LC_HALO_HOLDING) /* so that the neighbours' releases can end */
+    if (halo->exchange.state == LC_HALO_HOLDING) /* give the ghosts back, so that the neighbours' releases can end */
         lc_loans_start_release(halo->loans);
     bool is_lent = halo->loans && lc_loans_are_out(halo->loans, halo->exchange.state != LC_HALO_EXCHANGING);
-    char label[sizeof halo->plan.spec.label]; /* for messages, once the plan is gone */
+    char label[sizeof halo->plan.spec.label]; /* for error messages, once the plan is gone */
     halo->handle.kind = memcpy(label, halo->plan.spec.label, sizeof label);
     COMM_TRY(lc_handle_abandon(&halo->handle, __func__));
     if (is_lent)

@@ -68,8 +68,8 @@ static int take_fields(comm_halo_t *halo, void *const *fields, const char *call)
     return COMM_OK;
 }
 
-/* Moves the selected regions' ghosts, or their send buffers, to their other address if they alternate, and fills both
- * addresses with NaN. A ghost that is read at a kept address, or sent from one, is then NaN. */
+/* For checking mode: moves the selected regions' ghosts, or their send buffers, to their other address if they
+ * alternate, and fills both addresses with NaN. A program that keeps an old address then reads or sends NaN. */
 static __attribute__((cold)) int alternate(comm_halo_t *halo, bool send_buffers, const char *call)
 {
     lc_halo_plan_t *plan = &halo->plan;
@@ -112,7 +112,8 @@ static int start(comm_halo_t *halo, const lc_program_t *program, void *const *fi
         COMM_TRY(alternate(halo, false, call));
     lc_halo_driver_t *driver = halo->driver;
     driver->program = program;
-    if (program->region_count <= 2 * COMM_MAX_DIMS) /* faces only: a constant size saves a call */
+    /* A plan of faces only: a constant size lets the compiler inline this. */
+    if (program->region_count <= 2 * COMM_MAX_DIMS)
         memset(driver->finished, 0, 2 * COMM_MAX_DIMS);
     else
         memset(driver->finished, 0, (size_t)program->region_count);
@@ -205,12 +206,13 @@ int comm_halo_wait_faces(comm_halo_t *halo, unsigned faces)
     COMM_TRY(check_faces(halo, faces, __func__));
     if (!is_exchanging(halo))
         return late_failure(halo, __func__);
-    if (halo->driver->program == &halo->plan.reverse) /* its additions must keep their order */
+    if (halo->driver->program == &halo->plan.reverse) /* a reverse exchange must do its additions in a fixed order */
         faces = COMM_ALL_FACES;
     return OBSERVE(halo, LC_WAIT, halo->driver->ops->wait_faces(halo->driver, faces, __func__));
 }
 
-/* Finishes the faces one by one, since a wait for several would include the edges between them. */
+/* Unpacks the faces that have arrived one by one, since waiting for several at once would also wait for the edges
+ * between them. */
 static int take_arrivals(comm_halo_t *halo, unsigned faces, bool waits, unsigned *arrived, const char *call)
 {
     lc_halo_driver_t *driver = halo->driver;
@@ -298,8 +300,8 @@ int comm_halo_release(comm_halo_t *halo)
     return OBSERVE_RELEASE(halo, LC_WAIT, finish_release(halo, __func__));
 }
 
-/* Ghosts that are left out must keep their contents. If they lie in a message that will still travel, it would
- * overwrite them, so they are copied to the plan's own memory. */
+/* Ghosts of a region that is no longer selected must keep their contents. If they lie in the buffer of a message that
+ * will still travel, it would overwrite them, so they are copied to the plan's own memory. */
 static int preserve_ghosts(comm_halo_t *halo, int r, const char *call)
 {
     lc_halo_plan_t *plan = &halo->plan;

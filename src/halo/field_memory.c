@@ -1,4 +1,4 @@
-/* comm_memory_allocate and its kin: memory for fields that can be lent. */
+/* comm_memory_allocate, comm_memory_free and comm_memory_keep: memory for fields that neighbours can read. */
 #include "core/family.h"
 #include "core/progress_thread.h"
 #include "core/shared.h"
@@ -8,8 +8,8 @@
 
 #include <stdlib.h>
 
-/* comm_finalize calls this in any state, when a neighbour may still be reading a shared block. So such a block is left
- * alone here, and is freed with the host's whole segment. */
+/* Frees an allocation's record. comm_finalize calls this in any state, when a neighbour may still be reading a block of
+ * shared memory. So such a block is left alone here, and is freed with the host's whole segment. */
 static void destroy(lc_handle_t *handle)
 {
     lc_allocation_t *allocation = LC_CONTAINER(handle, lc_allocation_t, handle);
@@ -76,7 +76,7 @@ int comm_memory_free(comm_t *comm, void *memory)
     LC_ENTER(comm);
     lc_allocation_t *allocation = NULL;
     COMM_TRY(find_unused(comm, __func__, memory, &allocation));
-    lc_shm_retract_offers(comm->family); /* or a peer could be reading a send that was never waited for */
+    lc_shm_retract_offers(comm->family); /* otherwise a peer could still be reading a send that was never waited for */
     release(allocation);
     return COMM_OK;
 }

@@ -46,7 +46,8 @@ int lc_halo_move_to_device(comm_halo_t *halo, const char *call);
 /* Returns a plan of the family that is exchanging or lending a field within these bytes, or NULL. */
 const comm_halo_t *lc_halo_using(const comm_t *comm, const char *memory, size_t bytes);
 
-/* These three refuse a NULL plan, and then: any state but IDLE; a field that the plan lacks; a region that it lacks. */
+/* Each of these three refuses a NULL plan. The first also refuses any state but IDLE, the second a field that the plan
+ * lacks, and the third a region that it lacks. */
 int lc_halo_require_idle(const comm_halo_t *halo, const char *call);
 
 static inline int lc_halo_check_field(const comm_halo_t *halo, int field, const char *call)

@@ -4,7 +4,7 @@
 
 extern inline ptrdiff_t comm_view_offset(const comm_view_t *view, const int *x);
 
-/* A dimension that can't exist gives a region that every plan refuses. */
+/* For a dimension that can't exist, this returns a region that every plan refuses. */
 unsigned comm_face(int dim, int side)
 {
     return dim >= 0 && dim < COMM_MAX_DIMS ? COMM_FACE(dim, side) : COMM_FACE(COMM_MAX_DIMS, side);

@@ -73,8 +73,9 @@ static void write_faces(const trial_t *trial, const lc_program_t *program)
     }
 }
 
-/* The loops that the planner would use to copy a ghost are also the fastest for reading it. A vector counts as one
- * wide site. A border with a table is left out: it may have holes, and this rank has only just written it. */
+/* Reads a ghost as a solver would, with the loops that the planner would use to copy it, which are also the fastest for
+ * reading. A vector counts as one wide site. A border with a table is left out: it may have holes, and this rank has
+ * only just written it. */
 static void read_ghost(trial_t *trial, const comm_halo_t *halo, int field, unsigned region)
 {
     comm_view_t view;
@@ -139,7 +140,7 @@ static int ascending(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-/* Returns the choice with the shortest median round. Choice 0 stays unless another is `margin` times as fast. */
+/* Returns the choice with the shortest median time. Choice 0 stays unless another is `margin` times as fast. */
 static int fastest(timings_t *timings, int count, double margin)
 {
     int best = 0;
@@ -186,7 +187,7 @@ static int time_way(trial_t *trial, comm_halo_t *halo, int d, comm_way_t way, in
     return time_exchanges(trial, halo, exchanges, nanoseconds);
 }
 
-/* The ways take turns, so that a slow spell of the machine hits them all. */
+/* Times each way for one dimension. The ways take turns, so that a slow spell of the machine hits them all. */
 static int choose_way(trial_t *trial, comm_halo_t *halo, int d, comm_way_t *best)
 {
     static const comm_way_t ways[] = {COMM_WAY_ADAPT, COMM_WAY_STORE, COMM_WAY_STREAM, COMM_WAY_LEND};
@@ -208,7 +209,8 @@ static int choose_way(trial_t *trial, comm_halo_t *halo, int d, comm_way_t *best
 static int choose_ways(trial_t *trial, comm_way_t *ways)
 {
     lc_halo_spec_t spec = trial->spec;
-    if (lc_schedule_forwards(spec.schedule)) /* a later stage could forward what keep_to_the_host has taken out */
+    /* A later stage could forward data from a message that keep_to_the_host has removed. */
+    if (lc_schedule_forwards(spec.schedule))
         spec.schedule = COMM_MERGED;
     comm_halo_t halo = {0};
     int status = lc_halo_open(&halo, trial->grid, &spec, trial->call);

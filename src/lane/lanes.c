@@ -86,7 +86,8 @@ void lc_lanes_flush(lc_lanes_t *lanes)
     if (lanes->needs_fence)
         lc_store_fence();
     lanes->needs_fence = false;
-    /* Back to back, so that counters on one cache line cross to the peer together. */
+    /* The counters are stored one right after another, so that those on one cache line reach the peer in one transfer
+     * of the line. */
     for (int i = 0; i < lanes->untold_count; i++)
         atomic_store_explicit(lanes->untold[i]->told, lanes->untold[i]->count, memory_order_release);
     for (int i = 0; i < lanes->untold_count; i++)
@@ -101,8 +102,8 @@ static bool peer_has_caught_up(const lc_lane_t *lane)
     return (int32_t)(atomic_load_explicit(lane->heard, memory_order_acquire) - lane->count) >= 0;
 }
 
-/* Prefetches all cache lines of a short message at once: those that have arrived, or those of the outbox that the peer
- * has just given up. For a long message the hardware prefetches by itself. */
+/* Prefetches all cache lines of a short message at once: those that have arrived in an inbox, or those of an outbox
+ * that the peer has just finished reading. For a long message the hardware prefetches by itself. */
 static inline void look_ahead(const lc_lane_t *lane)
 {
     for (size_t at = 0; at < lane->bytes; at += LC_LINE_BYTES) {

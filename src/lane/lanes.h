@@ -14,14 +14,15 @@ typedef struct lc_lanes lc_lanes_t;
 
 typedef struct {
     bool is_send;
-    bool loopback; /* to itself, use shared memory or the backend instead of a copy; the same on both ends */
+    bool loopback; /* a lane to this rank uses shared memory or the backend instead of a copy; the same on both ends */
     int rank;
     uint32_t id;             /* the same on both ends, and unique per rank and direction */
     size_t capacity;         /* the same on both ends */
     size_t descriptor_bytes; /* see lc_lane_descriptor; the same on both ends */
     char name[24];           /* for reports: "+x", "(1,0,-1,0)" */
     bool whole_pages;        /* its slots share no page, so that they can be pinned; the same on both ends */
-    void *device_memory;     /* a GPU buffer to use as the slot, if a tagged message of the backend's carries it */
+    /* A GPU buffer to use as the lane's slot, if the backend carries the lane with a tag of its own. */
+    void *device_memory;
 } lc_lane_spec_t;
 
 /* The smallest page size. It stands in for the real one wherever two hosts must compute the same sizes. */

@@ -31,8 +31,8 @@ static size_t padded(size_t bytes)
     return (bytes + LC_LINE_PAIR_BYTES - 1) / LC_LINE_PAIR_BYTES * LC_LINE_PAIR_BYTES;
 }
 
-/* Copies, including those that the kernel makes for MPI, are slower if their destination starts a little way into a
- * page. */
+/* Returns the alignment of a lane's slots. Long ones start a page, since copies, including those that the kernel makes
+ * for MPI, are slower if their destination starts a little way into one. */
 static size_t alignment_of(const lc_lane_spec_t *spec)
 {
     if (spec->whole_pages)
@@ -102,8 +102,8 @@ static void init_message(comm_t *comm, lc_lane_t *lane, uint32_t tag, unsigned f
     lc_message_init(&lane->message, comm, flags, lane->spec.rank, LC_SPACE_LANE, tag, lane->label);
 }
 
-/* A block starts with a counter for each lane of the bundle, the receives first. Then come two checksums for each
- * receive, and then each receive's two descriptors and two slots. */
+/* The layout of a bundle's block of shared memory. It starts with a counter for each lane, the receives first. Then
+ * come two checksums for each receive, and then each receive's two descriptors and two slots. */
 static size_t checksums_offset(const lc_bundle_t *bundle)
 {
     return padded((size_t)(bundle->receives + bundle->sends) * sizeof(atomic_uint));

@@ -8,12 +8,13 @@
 #include "path/paths.h"
 
 typedef struct {
-    /* Each end counts its exchanges, and stores its count in memory of the other's. */
+    /* Each end counts its exchanges, and stores that count in the other end's memory. */
     uint32_t count;
     bool pending;
     bool direct; /* the sender writes the receiver's slots; else `message` carries slots[0] */
     int status;
-    atomic_uint *heard, *told; /* the peer's count in this end's memory, and the reverse */
+    /* Where the peer stores its count for this end, and where this end stores its own for the peer. */
+    atomic_uint *heard, *told;
     char *slots[2], *descriptors[2];
     lc_member_t *member;      /* the peer, for waking it; NULL if it is this rank */
     lc_checksum_t *checksums; /* one per slot */

@@ -24,7 +24,7 @@ void lc_lane_tags_give(comm_t *comm, lc_tag_run_t *run);
 /* Call it when a lane is destroyed with its message under way. */
 void lc_lane_tags_note_abandoned(comm_t *comm);
 
-/* The first tag of the receiving end's run. Both ends get the same answer. */
+/* Returns the first tag of the run that the receiving end has chosen. Both ends get the same answer. */
 static inline uint32_t lc_first_lane_tag(const lc_tag_run_t *receivers, const lc_tag_run_t *senders)
 {
     bool may_be_stale = receivers->is_reused && (receivers->is_unsafe || senders->is_unsafe);

@@ -45,7 +45,8 @@ static void warn_of_launcher(const lc_opening_t *opening)
     lc_settings_log(&opening->settings, line);
 }
 
-/* One rank calls this for the job. An adopted communicator may be any part of the job, so its size proves nothing. */
+/* Warns of settings that have no effect. One rank calls this for the job. An adopted communicator may be any part of
+ * the job, so its size isn't compared with COMM_RANKS. */
 static void warn_of_unused_settings(const lc_opening_t *opening, int size)
 {
     lc_warn_of_misspelt_settings(&opening->settings, opening->call);
@@ -86,7 +87,8 @@ int lc_family_open(lc_opening_t *opening, comm_t **comm)
     lc_append(settings_error, sizeof settings_error, "%s", comm_error());
     opening->failure_is_shared = false;
     opening->how.shared = opening->registry ? lc_registry_backend_state(opening->registry) : NULL;
-    /* Some MPIs make a context on device 0 as they start, which would pass for the user's choice. */
+    /* The device is read before the backend opens, since some MPIs make a context on device 0 as they start, which
+     * would look like the user's choice. */
     opening->chosen_device = lc_gpu_chosen(&opening->settings);
     comm_channel_t *channel = NULL;
     comm_backend_limits_t limits = {0};
@@ -153,7 +155,8 @@ static int join_others(const lc_opening_t *opening, comm_t *root)
     if (status == COMM_OK)
         status = check_threads(opening, root);
     COMM_TRY(lc_agree_on(root, opening->call, status, values, sizeof values / sizeof *values));
-    root->family->settings.verify = settings->verify; /* it changes the protocol, so only once all agree */
+    /* Checking mode changes the protocol, so it starts only once all ranks have agreed on it. */
+    root->family->settings.verify = settings->verify;
     COMM_TRY(lc_hosts_discover(root, opening->call));
     COMM_TRY(lc_gpu_attach(root, opening->call, opening->chosen_device, opening->parent));
     COMM_TRY(lc_collectives_attach(root, opening->call));
@@ -190,7 +193,8 @@ static void configure(const lc_opening_t *opening, comm_t *root)
         return;
     lc_registry_hold(opening->registry);
     lc_registry_count_clone(opening->registry, family->thread.is_clone);
-    /* Thousands of threads must wait politely from the start, before the survey of hosts has counted them. */
+    /* Until the hosts are known, estimate how many thread ranks share a core, so that thousands of them don't spin
+     * while they start. */
     int cores = lc_usable_cpus();
     if (root->size > cores)
         lc_progress_set_crowd(&family->progress, (unsigned)((root->size + cores - 1) / cores));
@@ -199,7 +203,7 @@ static void configure(const lc_opening_t *opening, comm_t *root)
 int lc_family_start(lc_opening_t *opening, comm_channel_t *channel, const comm_backend_limits_t *limits, comm_t **comm)
 {
     const comm_backend_t *backend = opening->options.backend;
-    /* Closing is collective among processes, and would hang where the others don't know of the failure. */
+    /* Closing a channel is collective among processes, and would hang if the other ranks don't know of the failure. */
     bool may_close_alone = opening->registry || limits->size == 1;
     opening->rank = limits->rank;
     comm_t *root = lc_family_create(backend, channel, limits);

@@ -23,13 +23,14 @@ typedef struct {
     comm_t *parent;          /* NULL unless this is a clone */
     int pretended_host;      /* under COMM_RANKS_PER_HOST, a clone may keep its parent's host number; else -1 */
 
-    /* Opening sets these, for deciding who reports a failure. */
+    /* Opening the family sets these, so that the ranks can decide which of them reports a failure. */
     int rank;
     bool failure_is_shared;
 } lc_opening_t;
 
-/* `backend` is used unless the options name one. Fails only if that backend is unusable, since the ranks need it to
- * tell each other of failures; those are left in `status`. */
+/* Reads the options before a family is opened. `backend` is used unless the options name one. This fails only if that
+ * backend is unusable. Other failures are left in `status`, since the ranks need the backend to tell each other of
+ * them. */
 int lc_opening_prepare(lc_opening_t *opening, const char *call, const comm_options_t *options,
                        const comm_backend_t *backend);
 

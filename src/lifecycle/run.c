@@ -62,8 +62,9 @@ static int report_error(const lc_settings_t *settings)
     return 1;
 }
 
-/* The function may return while a receive into one of its local arrays is started, and another thread or a network card
- * may then write there before the receive can be withdrawn. The gap keeps the frames of the teardown clear of that. */
+/* The user's function may return while a receive into one of its local arrays is started, and another thread or a
+ * network card may then write there before the receive can be withdrawn. So the function runs below a gap on the stack,
+ * which keeps the frames of the clean-up clear of those arrays. */
 __attribute__((noinline)) static int call_beyond_gap(const job_t *job, comm_t *comm)
 {
     char gap[STACK_GAP_BYTES];
@@ -131,7 +132,8 @@ static void conclude(comm_t *comm, int code)
 {
     lc_family_t *family = comm->family;
     lc_registry_t *registry = family->thread.registry;
-    family->thread.registry = NULL; /* the registry lists all ranks as ended, which would fail the waits below */
+    /* The registry lists all ranks as ended by now, which would make the waits below fail. */
+    family->thread.registry = NULL;
     family->watchdog.is_exiting = true;
     family->settings.timeout = code ? SECONDS_BEFORE_ABORT : 0;
     if (code >= 0)
@@ -140,7 +142,8 @@ static void conclude(comm_t *comm, int code)
 }
 
 /* The error message of this process, if it failed. When all ranks fail alike, only one line should be logged. So rank 0
- * logs at once, and another rank only if the ranks haven't agreed on who reports within BEFORE_OWN_SENTENCE. */
+ * logs at once, and another rank only if the ranks haven't agreed on who reports within the time
+ * BEFORE_OWN_SENTENCE. */
 typedef struct {
     lc_task_t task;
     const lc_settings_t *settings;
@@ -175,8 +178,8 @@ static void pause_for(uint64_t nanoseconds)
         ;
 }
 
-/* The rank that failed first may be about to log the cause, so a rank that doesn't know it waits for that. The last
- * pause is for the launcher, which on an abort drops the output that it hasn't yet forwarded. */
+/* Aborts the job. The rank that failed first may be about to log the cause, so a rank that doesn't know the cause
+ * pauses first. The last pause is for the launcher, which on an abort drops the output that it hasn't yet forwarded. */
 __attribute__((noreturn)) static void log_and_abort(const comm_t *comm, sentence_t *sentence)
 {
     if (!explains_job(&sentence->outcome))
@@ -206,7 +209,8 @@ static int run_process(job_t *job)
     if (lc_family_open(&job->opening, &comm) != COMM_OK) {
         if (!job->opening.failure_is_shared || !job->opening.rank)
             return report_error(&job->opening.settings);
-        pause_for(BEFORE_OWN_SENTENCE); /* rank 0 logs it, and this rank's exit would make the launcher kill that one */
+        /* Rank 0 is logging the error, and the launcher would kill it if this rank exited now. */
+        pause_for(BEFORE_OWN_SENTENCE);
         return 1;
     }
     lc_run_rank_t rank;
@@ -226,7 +230,7 @@ static int run_process(job_t *job)
     retire_rank(&rank, outcome->code);
     comm->family->watchdog.is_exiting = true;
     if (outcome->code == COMM_OK)
-        lc_settings(comm)->timeout = 0; /* the others may have much left to do */
+        lc_settings(comm)->timeout = 0; /* no timeout here, since the other ranks may have much work left */
     int status = lc_agree_on_outcome(comm, "comm_run", outcome);
     lc_task_remove(&own.task);
     if (status != COMM_OK) {
@@ -252,7 +256,8 @@ static void record(job_t *job, const lc_outcome_t *outcome, int ranks)
     pthread_mutex_unlock(&job->lock);
 }
 
-/* Called by a thread that has failed. Another rank may stay busy for hours, so the cause isn't held back for it. */
+/* Called by a thread rank that has failed. It logs the cause unless all ranks return soon, since another rank may stay
+ * busy for hours. */
 static void report_unless_all_return(job_t *job)
 {
     struct timespec now;

@@ -11,23 +11,24 @@ typedef struct {
     comm_route_t (*route)(const lc_message_t *message, const comm_buffer_t *buffer);
     void (*start[LC_PATH_COUNT])(lc_message_t *message);
     void (*withdraw[LC_PATH_COUNT])(lc_message_t *message);
-    /* Matching tells a receive that the size of a message has come, whose body takes the backend, */
+    /* Called when a receive is matched with a large message, of which only the size has come. The body takes the
+     * backend. */
     void (*body_follows)(lc_message_t *receive, size_t bytes);
-    /* or, if it has its `extra`, that it has matched a message that has no such body. */
+    /* Called when a receive that has its `extra` is matched with a message that has no such body. */
     void (*no_body_follows)(lc_message_t *receive);
 } lc_paths_t;
 
 /* A family's messages. */
 typedef struct lc_messages {
     lc_task_t task;       /* moves them all */
-    lc_list_t busy_peers; /* whose rings have something to send or to expect */
+    lc_list_t busy_peers; /* the peers whose rings have something to send or to receive */
     lc_list_t tagged;     /* messages that the backend is moving */
     lc_list_t connections;
     lc_list_t compounds; /* messages that wait for their parts */
     lc_list_t started;   /* all that aren't done */
     const lc_paths_t *paths;
     lc_family_t *family;
-    struct lc_peer **peers; /* by global rank; NULL until the two have had to do with each other */
+    struct lc_peer **peers; /* by global rank; NULL until this rank first sends to that one or receives from it */
     lc_list_t all_peers;
     lc_watched_t watched;
     uint64_t sent_off_host;
@@ -49,7 +50,7 @@ typedef struct {
 
 typedef struct lc_message_extra {
     lc_message_t *owner;
-    char *failure; /* a sentence, where the status alone doesn't tell */
+    char *failure; /* the error message, where the status alone doesn't say enough */
 
     comm_transfer_t *transfer;
     char *staging;
@@ -75,7 +76,7 @@ static inline void lc_message_complete(lc_message_t *message, int status)
     lc_note_activity(message->comm);
 }
 
-/* Completes it with a sentence of its own. */
+/* Completes a message with a failure, and keeps the formatted text for its wait. */
 __attribute__((format(printf, 3, 4))) void lc_message_fail(lc_message_t *message, int status, const char *format, ...);
 
 /* Withdraws a started message from its path, and completes it with `status`. */
@@ -84,8 +85,8 @@ void lc_message_abandon(lc_message_t *message, int status);
 /* Makes the message's `extra` if it has none. Returns NULL if out of memory, and the message has then failed. */
 lc_message_extra_t *lc_message_extra(lc_message_t *message);
 
-/* Part `index` of an owner that has its `extra`. It is made on first use, with the owner's peer and with `mark` added
- * to the owner's key. */
+/* Returns part `index` of a compound message, which must have its `extra`. The part is made on first use, with the
+ * owner's peer and with `mark` added to the owner's key. */
 lc_message_t *lc_message_part(lc_message_t *owner, int index, unsigned flags, uint32_t mark);
 
 /* Has `advance` called in each round of progress, until it calls lc_compound_complete. */
@@ -94,7 +95,8 @@ void lc_compound_watch(lc_message_t *owner, void (*advance)(lc_message_t *owner)
 /* Completes the owner with the failure of `part`, or with `status` if the part went well. */
 void lc_compound_complete(lc_message_t *owner, const lc_message_t *part, int status);
 
-/* A contiguous staging buffer that the message keeps for its later starts. NULL means as for lc_message_extra. */
+/* Returns a contiguous staging buffer that the message keeps for its later starts. It is NULL if out of memory, and the
+ * message has then failed. */
 char *lc_message_staging(lc_message_t *message, size_t bytes);
 
 /* Frees the staging buffer, if any, of a message that has its `extra`. */

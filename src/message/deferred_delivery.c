@@ -10,7 +10,8 @@ comm_buffer_t lc_defer_delivery(const lc_message_t *message, comm_buffer_t buffe
     size_t bytes = buffer.block * buffer.count;
     if (message->flags & LC_SEND || !bytes)
         return buffer;
-    /* What a short message doesn't reach must be left alone. */
+    /* The user's buffer is filled with NaN, unless the receive allows short messages, which must leave the rest of it
+     * alone. */
     for (size_t i = 0; i < buffer.count && !(message->flags & LC_ALLOW_SHORT); i++)
         memset((char *)buffer.base + (ptrdiff_t)i * buffer.stride, 0xff, buffer.block);
     if (!*held)

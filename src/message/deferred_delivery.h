@@ -10,10 +10,11 @@ static inline bool lc_defers_delivery(const comm_t *comm)
     return comm->family->settings.shuffle || comm->family->settings.verify;
 }
 
-/* Where to start a message that the user declared on `buffer`. *held starts as NULL, and is the caller's to free. */
+/* Returns the buffer on which to start a message that the user declared on `buffer`: for a receive, a hidden one. *held
+ * starts as NULL, and is the caller's to free. */
 comm_buffer_t lc_defer_delivery(const lc_message_t *message, comm_buffer_t buffer, void **held);
 
-/* In the wait of a message that went well, if `held` is set. */
+/* Copies the hidden buffer to the user's. Call it in the wait of a message that succeeded, if `held` is set. */
 void lc_deliver_deferred(const lc_message_t *message, const comm_buffer_t *buffer, const void *held);
 
 #endif

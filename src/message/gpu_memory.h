@@ -32,7 +32,7 @@ typedef struct lc_gpu_memory {
     int (*set_message_stream)(struct lc_user_message *message, comm_stream_t stream, bool dry_run, const char *call);
 } lc_gpu_memory_t;
 
-/* One branch where the rank has no GPU. */
+/* Whether a pointer is device memory. It costs one branch where the rank has no GPU. */
 static inline bool lc_on_device(const comm_t *comm, const void *pointer)
 {
     return comm->gpu_memory && pointer && comm->gpu_memory->holds(pointer);

@@ -25,7 +25,8 @@ typedef struct {
 #define LC_DISPLACEMENT_BITS 60
 #define LC_KEY_SPACE(key) ((lc_space_t)((key).address >> LC_DISPLACEMENT_BITS & 7))
 
-/* Top bits of the context mark what travels beside a message whose key is otherwise the same. */
+/* The top bits of the context mark a message's parts, such as its body or its checksum, whose keys are otherwise the
+ * same. */
 #define LC_KEY_BODY (1U << 30)
 #define LC_KEY_CHECKSUM (1U << 29)
 #define LC_LAST_CONTEXT (LC_KEY_CHECKSUM - 1)

@@ -9,7 +9,7 @@ typedef struct lc_unexpected {
     lc_list_t link;
     lc_key_t key;
     size_t bytes;
-    size_t stored;  /* 0 if `announced` */
+    size_t stored;  /* the bytes in `data`; 0 if `announced` */
     bool announced; /* only its size has come; the body takes the backend, or is at `reference` */
     uint64_t reference;
     lc_reassembly_t *reassembly; /* while it is incomplete */
@@ -31,7 +31,7 @@ lc_unexpected_t *lc_find_unexpected(lc_peer_t *peer, lc_key_t key);
 lc_unexpected_t *lc_unexpected_create(lc_family_t *family, lc_peer_t *peer, lc_key_t key, size_t bytes, bool announced);
 void lc_unexpected_free(lc_family_t *family, lc_peer_t *peer, lc_unexpected_t *unexpected);
 
-/* Whether a receive takes a message of this size. Records the size for the report if not. */
+/* Whether a receive accepts a message of this size. If not, it records the size for the error message. */
 static inline bool lc_fits(lc_message_t *receive, size_t sent_bytes)
 {
     receive->sent_bytes = sent_bytes;
@@ -50,7 +50,7 @@ static inline void lc_match_post(lc_message_t *receive)
 /* Takes a receive out of `posted`, if it is there. */
 void lc_match_unpost(lc_message_t *receive);
 
-/* Whether so much has come from this peer unexpected that a path should leave further messages with their sender. */
+/* Whether this peer has so many unexpected messages here that a path should leave further ones with their sender. */
 static inline bool lc_match_is_swamped(const lc_family_t *family, const lc_peer_t *peer)
 {
     enum { MOST_UNMATCHED_BYTES = 8 << 20 };
@@ -59,14 +59,15 @@ static inline bool lc_match_is_swamped(const lc_family_t *family, const lc_peer_
 
 /* The three below return false if memory ran out; the receives from that peer have then failed. */
 
-/* A message that is all there. `data` may be the very `buffer` of the receive that it matches. */
+/* Delivers a message that has arrived whole. `data` may be the very `buffer` of the receive that it matches. */
 bool lc_deliver(lc_family_t *family, lc_peer_t *peer, lc_key_t key, const comm_buffer_t *data, size_t bytes);
 
-/* The size of a message whose body takes the backend if `reference` is 0, and is else for the receiver to fetch. */
+/* Delivers only the size of a message. Its body takes the backend if `reference` is 0, and is otherwise for the
+ * receiver to fetch from there. */
 bool lc_announce(lc_family_t *family, lc_peer_t *peer, lc_key_t key, size_t bytes, uint64_t reference);
 
-/* A message that comes in pieces. The caller either passes each piece to lc_reassembly_put or, with `dense`, writes it
- * to lc_reassembly_space itself and then calls lc_reassembly_advance. */
+/* Begins a message that comes in fragments. The caller either passes each to lc_reassembly_put or, with `dense`, writes
+ * it to lc_reassembly_space itself and then calls lc_reassembly_advance. */
 bool lc_reassembly_begin(lc_family_t *family, lc_peer_t *peer, lc_reassembly_t *reassembly, lc_key_t key, size_t total,
                          bool dense);
 

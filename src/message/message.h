@@ -18,13 +18,13 @@ typedef enum {
 enum {
     LC_RECV = 0,
     LC_SEND = 1,
-    LC_LOOPBACK = 2,        /* a message to this rank takes the real route */
+    LC_LOOPBACK = 2,        /* a message to this rank goes through shared memory or the backend, as if to a neighbour */
     LC_ALLOW_SHORT = 4,     /* a receive may take a shorter message */
-    LC_BACKEND_ONLY = 8,    /* set on both ends */
+    LC_BACKEND_ONLY = 8,    /* it doesn't use shared memory; set on both ends */
     LC_UNCHECKED = 16,      /* part of a message that checking mode has already checked */
     LC_LIBRARY_BUFFER = 32, /* the buffer isn't the user's, and its owner leaks it if the backend won't let go */
     LC_OFFERED = 64,        /* a send whose receiver may copy it from its buffer: see path/rendezvous.h */
-    LC_RETRACTED = 128      /* a send that was offered in vain, and now goes from a copy */
+    LC_RETRACTED = 128      /* a send whose offer nobody took, and which goes from a copy instead */
 };
 
 typedef struct lc_message {
@@ -36,7 +36,7 @@ typedef struct lc_message {
     comm_buffer_t buffer;
     size_t bytes;
     size_t sent_bytes;  /* of the matching send, or SIZE_MAX if only known to be more */
-    size_t moved;       /* belongs to its path */
+    size_t moved;       /* how far its path has got; each path gives it its own meaning */
     uint64_t reference; /* see lc_message_send_reference; 0 for a message that carries its bytes */
     const char *label;  /* what reports call it */
     int rank;           /* the peer's, in comm */
@@ -47,17 +47,17 @@ typedef struct lc_message {
     struct lc_message_extra *extra; /* what only the backend's paths, checking mode and failures need */
 } lc_message_t;
 
-/* Cheap, and can't fail. `label` must outlive the message. */
+/* Initialises a message, which is cheap and can't fail. `label` must outlive the message. */
 void lc_message_init(lc_message_t *message, comm_t *comm, unsigned flags, int rank, lc_space_t space, uint32_t tag,
                      const char *label);
 
 /* `displacement` is the sender's, on both ends. */
 void lc_message_displace(lc_message_t *message, const int *displacement, int ndim);
 
-/* What the next two calls share, once they have set `buffer`. */
+/* The common part of lc_message_start and lc_message_send_reference, once they have set `buffer`. */
 void lc_message_launch(lc_message_t *message, uint64_t reference);
 
-/* The buffer may differ from start to start. A failure shows in lc_message_result. */
+/* Starts a message. The buffer may differ from start to start. A failure shows in lc_message_result. */
 static inline void lc_message_start(lc_message_t *message, comm_buffer_t buffer)
 {
     message->buffer = buffer;

@@ -17,9 +17,9 @@ typedef struct {
 /* The messages between a rank and one peer that are copied only once. It belongs to src/path/rendezvous.c. */
 typedef struct {
     lc_list_t offered;             /* sends, oldest first */
-    uint64_t idle_since, activity; /* since when the family's activity has had this value */
+    uint64_t idle_since, activity; /* the family's `activity` counter has had this value since this time */
     lc_store_policies_t policies;  /* for copies into the peer's receives */
-    bool leaves_copying; /* the peer shares a cache with this rank, and so copies faster than this rank would */
+    bool leaves_copying; /* the peer shares a cache with this rank, so copying is left to it, as the faster end */
     unsigned used;       /* a bit for each of `invitations` */
     struct {
         lc_message_t *receive; /* NULL if the sender filled its buffer, and it was then withdrawn */
@@ -29,7 +29,7 @@ typedef struct {
 
 typedef struct lc_peer {
     int rank;                     /* global */
-    int listeners[LC_PATH_COUNT]; /* how many of `posted` each path must feed */
+    int listeners[LC_PATH_COUNT]; /* for each path, how many of the receives in `posted` expect their message on it */
     lc_list_t posted;             /* receives that nothing has matched */
     lc_list_t unexpected;         /* messages that no receive has matched */
     size_t unexpected_bytes;

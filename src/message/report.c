@@ -1,4 +1,4 @@
-/* Messages in words, for errors and the watchdog. */
+/* Describes messages in words, for errors and the watchdog's reports. */
 #include "message/peer.h"
 
 const char *comm_route_name(comm_route_kind_t kind)

@@ -126,7 +126,7 @@ int comm_wait_any(comm_request_t *const *requests, int count, int *index)
     if (!first_started)
         return COMM_OK;
     LC_ENTER(comm);
-    /* Statistics must name a request before the wait begins, so its time counts towards the first. */
+    /* Statistics must name a request before the wait begins, so the wait's time is charged to the first started one. */
     return OBSERVE(first_started, LC_WAIT, await_any(comm, requests, count, index, __func__));
 }
 

@@ -10,8 +10,8 @@
 typedef struct {
     const char *kind; /* "send", "allreduce" */
     int (*start)(comm_request_t *request);
-    /* Whether it is over, well or badly. Called after each round of progress while someone waits for it. A kind with
-     * steps to take registers an lc_task_t, so that other waits advance it too. */
+    /* Whether the request has completed or failed. It is called after each round of progress while someone waits for
+     * the request. A kind with steps to take registers an lc_task_t, so that other waits advance it too. */
     bool (*done)(comm_request_t *request);
     /* The outcome, once per start, after `done`. */
     int (*finish)(comm_request_t *request, const char *call);
@@ -24,8 +24,8 @@ typedef struct {
     int (*set_stream)(comm_request_t *request, comm_stream_t stream, bool dry_run, const char *call);
     /* Why it can't be captured in a CUDA graph, or NULL if it can. */
     const char *(*obstacle_to_capture)(const comm_request_t *request);
-    /* A failure on the GPU that came to light after the last wait. With `frees`, it first waits until no kernel uses
-     * the request, and leaves out a failure that some call has already returned. */
+    /* Returns a failure on the GPU that came to light after the last wait. With `frees`, it first waits until no kernel
+     * uses the request, and leaves out a failure that some call has already returned. */
     int (*late_failure)(comm_request_t *request, bool frees, const char *call);
 } lc_request_class_t;
 
@@ -33,7 +33,7 @@ struct comm_request {
     const lc_request_class_t *class;
     lc_handle_t handle;
     bool started, marked;
-    int groups; /* that hold it */
+    int groups; /* the number of groups that it is a member of */
     lc_watch_t watch;
 };
 

@@ -26,7 +26,7 @@ static int start_group(comm_request_t *request)
     for (int i = 0; i < group->count; i++) {
         int status = comm_start(group->members[i]);
         if (status != COMM_OK) {
-            request->started = i > 0; /* so that those before it can be waited for */
+            request->started = i > 0; /* so that the members that did start can be waited for */
             return status;
         }
     }
@@ -42,14 +42,14 @@ static bool group_done(comm_request_t *request)
             return false;
         group->finished = i;
     }
-    /* A member that was waited for alone may have been started again since it was seen. */
+    /* Since a member was seen to be done, the user may have waited for it alone and started it again. */
     for (int i = 0; i < group->finished; i++)
         if (group->members[i]->started && !group->members[i]->class->done(group->members[i]))
             return false;
     return true;
 }
 
-/* Backwards, so that comm_error() is left with the first failure. */
+/* The members are finished from last to first, so that comm_error() is left with the first one's failure. */
 static int finish_group(comm_request_t *request, const char *call)
 {
     group_t *group = (group_t *)request;

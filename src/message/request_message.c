@@ -187,7 +187,8 @@ int comm_request_skip_buffer_check(comm_request_t *request)
     COMM_TRY(require_message(request, __func__, 0));
     if (request->class != &send_class)
         return lc_fail(request->handle.comm, COMM_ERR_ARGUMENT, __func__, "the request is a receive, not a send");
-    ((lc_user_message_t *)request)->defers_delivery = false; /* for a send, it governs only that check */
+    /* For a send, this flag only turns on the check of its buffer. */
+    ((lc_user_message_t *)request)->defers_delivery = false;
     return COMM_OK;
 }
 

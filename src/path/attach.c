@@ -43,7 +43,8 @@ static comm_route_t route(const lc_message_t *message, const comm_buffer_t *buff
                                                                        : family->shared.no_shm_reason};
 }
 
-/* A checked message is on no path itself: only its parts are. */
+/* A message in checking mode is on no path itself, so there is nothing to withdraw. Only its two parts, the payload and
+ * the checksum, are. */
 static void withdraw_nothing(lc_message_t *message)
 {
     (void)message;

@@ -14,7 +14,8 @@
 
 enum { LARGEST_ENVELOPE = 4096, MOST_UNCONFIRMED = 256, ENVELOPES_PER_ROUND = 64 };
 
-/* Load is counted in full envelopes. A long message counts for no more than a backend is likely to buffer of it. */
+/* The load that a sender puts on its receiver is counted in full envelopes. A long message counts only for as much of
+ * it as a backend is likely to buffer. */
 enum { LOAD_BETWEEN_CREDITS = 512, MOST_LOAD_AHEAD = 2048, HEAVIEST_LOAD = 16 };
 
 #define WANTS_CREDIT ((uint64_t)1 << 63)
@@ -22,7 +23,7 @@ enum { LOAD_BETWEEN_CREDITS = 512, MOST_LOAD_AHEAD = 2048, HEAVIEST_LOAD = 16 };
 
 typedef struct {
     lc_key_t key;
-    uint64_t bytes; /* and the two flags above */
+    uint64_t bytes; /* the message's size, ORed with the two flags above */
 } header_t;
 
 /* One send of the backend's. Finished ones are kept, because declaring costs QMP several allocations. */
@@ -87,7 +88,8 @@ static lc_connection_t *connection_of(lc_family_t *family, lc_peer_t *peer)
     return connection;
 }
 
-/* Such a message, if it is long, goes between the backend and the user's buffer with no copy. */
+/* Whether the message has a contiguous buffer of the user's. If it is also long, it goes between the backend and that
+ * buffer with no copy. */
 static bool is_users_and_dense(const lc_message_t *message)
 {
     return !(message->flags & LC_LIBRARY_BUFFER) && lc_is_dense(&message->buffer);
@@ -121,7 +123,8 @@ static void free_backend_send(lc_family_t *family, backend_send_t *backend_send)
     free(backend_send);
 }
 
-/* Makes sure that a whole message can be sent before its first part is. */
+/* Allocates all the backend's sends that a message needs before the first is started, so that it can't fail half
+ * way. */
 static int provide_backend_sends(lc_family_t *family, lc_connection_t *connection, size_t count)
 {
     while ((size_t)connection->spare_count < count) {
@@ -159,7 +162,8 @@ static int dispatch(lc_family_t *family, lc_connection_t *connection, lc_message
     return start_transfer(family, connection, backend_send->transfer, chunk ? chunk : backend_send->envelope, bytes);
 }
 
-/* Whether the message must wait for the credit that is due. It may ask for the next one in its header. */
+/* Returns whether the message must wait for a credit that is due. It may also ask for the next credit, in the message's
+ * header. */
 static bool pace(lc_connection_t *connection, header_t *header)
 {
     if (header->key.context & LC_KEY_CHECKSUM) /* it is paced together with its payload */
@@ -240,7 +244,8 @@ static int confirm_sends(lc_family_t *family, lc_connection_t *connection)
         connection->sent_count--;
         if (connection->spare_count < MOST_UNCONFIRMED) {
             lc_list_remove(node);
-            /* It goes to the front, since it is the likeliest to fit the next send without a new declaration. */
+            /* A finished send goes to the front of the spare ones, since it is the likeliest to fit the next message
+             * without a new declaration. */
             lc_list_append(connection->spare.next, node);
             connection->spare_count++;
         } else {
@@ -250,7 +255,7 @@ static int confirm_sends(lc_family_t *family, lc_connection_t *connection)
     return COMM_OK;
 }
 
-/* Posts the next receive, but only while something is sure to come, since QMP can't cancel one. */
+/* Posts the backend's next receive, but only while something is sure to come, since QMP can't cancel one. */
 static int listen_for_more(lc_family_t *family, lc_connection_t *connection)
 {
     bool expects = connection->peer->listeners[LC_PATH_ENVELOPE] || connection->credit_due;
@@ -332,7 +337,8 @@ void lc_envelope_start(lc_message_t *message)
         lc_match_post(message);
         status = listen_for_more(family, connection);
     } else {
-        /* Sends that are done at once are never waited for, so nothing else may confirm them. */
+        /* A message that is complete at its start is never waited for. So the backend's sends are tested here, or they
+         * could pile up. */
         if (connection->sent_count >= MOST_UNCONFIRMED / 2)
             status = confirm_sends(family, connection);
         if (status == COMM_OK)
@@ -402,7 +408,7 @@ void lc_connection_break(lc_family_t *family, lc_peer_t *peer, int status)
         connection->state == RECEIVING && direct_receive(connection) && is_users_and_dense(direct_receive(connection));
     if (connection->inbound &&
         !lc_backend_release(family, connection->inbound, writes_user ? LC_USERS_AWAITED : LC_OWN_MEMORY)) {
-        /* The backend may yet write there, so that memory is never freed. */
+        /* The backend may yet write to the message that was arriving, so that memory is never freed. */
         if (connection->reassembly.unexpected)
             lc_list_remove(&connection->reassembly.unexpected->link);
         lc_leak(connection->reassembly.unexpected);
@@ -438,7 +444,8 @@ bool lc_envelope_has_users_buffer(const lc_message_t *message)
     return is_users_and_dense(message) && backend_has_buffer(message);
 }
 
-/* A chunk can't be taken out of the connection's order, so withdrawing one breaks the connection. */
+/* The chunks of a message can't be taken out of the connection's stream, so withdrawing one that is under way breaks
+ * the connection. */
 void lc_envelope_withdraw(lc_message_t *message)
 {
     lc_connection_t *connection = message->peer->connection;

@@ -81,8 +81,8 @@ bool lc_large_goes_from_copy(const lc_message_t *send)
     return send->active && send->flags & LC_RETRACTED && send->extra && !lc_list_empty(&send->extra->compound_link);
 }
 
-/* Posts the body's receive before the size has come, so that the backend can finish it alone. That is safe only if no
- * earlier receive can claim the body. A receive's `moved` is 1 once this has been done. */
+/* Posts the receive for the body before the size has come through the ring, so that the backend can finish it alone.
+ * That is safe only if no earlier receive can claim the body. A receive's `moved` is 1 once this has been done. */
 void lc_large_expect_body(lc_message_t *receive)
 {
     if (receive->flags & LC_ALLOW_SHORT || lc_find_message(&receive->peer->posted, receive->key) ||
@@ -105,7 +105,8 @@ void lc_large_body_follows(lc_message_t *receive, size_t bytes)
     lc_compound_watch(receive, await_body);
 }
 
-/* A small message has matched. The receive that was started early for a body may have caught the next message's. */
+/* Called when a small message has matched a large receive. The backend's receive that was posted early for a body may
+ * have caught the body of the next message. */
 void lc_large_no_body_follows(lc_message_t *receive)
 {
     if (receive->path != LC_PATH_SHM || !receive->moved)

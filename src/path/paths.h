@@ -14,7 +14,7 @@ void lc_paths_detach(lc_family_t *family);
 /* Whether the backend is reading or writing a buffer of the user's, or would if it were called. */
 bool lc_backend_has_users_buffer(const lc_family_t *family);
 
-/* For the watchdog's table. */
+/* The functions that the watchdog calls for messages: see lc_watched_t. */
 void lc_messages_fail_orphans(lc_watched_t *watched, uint64_t now);
 void lc_messages_list_pending(lc_watched_t *watched, lc_pending_t *pending);
 void lc_messages_list_unmatched(comm_t *comm, int rank, lc_pending_t *pending);

@@ -9,8 +9,8 @@ void lc_messages_fail_orphans(lc_watched_t *watched, uint64_t now)
     lc_messages_t *messages = LC_CONTAINER(watched, lc_messages_t, watched);
     lc_family_t *family = messages->family;
     uint64_t activity = family->progress.activity;
-    /* Failing one message can complete others, so the walk starts anew. Owners come after their parts in the list, and
-     * must be failed before them. */
+    /* Failing one message can complete others, so the walk starts anew each time. It goes backwards, since a compound
+     * message comes after its parts in the list, and must be failed before them. */
     for (lc_list_t *node = messages->started.previous; node != &messages->started;) {
         lc_message_t *message = LC_CONTAINER(node, lc_message_t, active_link);
         const char *fate = lc_peer_fate(family, message->peer->rank, now);
@@ -20,7 +20,8 @@ void lc_messages_fail_orphans(lc_watched_t *watched, uint64_t now)
         }
         lc_message_abandon(message, COMM_ERR_PEER);
         lc_message_fail(message, COMM_ERR_PEER, "that rank %s", fate);
-        family->progress.activity = activity; /* or the next orphan's peer would seem to have sent something */
+        /* Or this failure would count as traffic, and put off noticing that the next peer is gone. */
+        family->progress.activity = activity;
         node = messages->started.previous;
     }
     LC_LIST_EACH (node, &messages->connections) {

@@ -8,21 +8,23 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The states of an offer. Only a compare-and-swap leaves OFFERED. */
+/* The states of an offer. An end claims it by a compare-and-swap from OFFERED, so only one of them copies. */
 enum { OFFERED, RECEIVER_COPIES, SENDER_COPIES, SENDER_COPIED, RETRACTED };
 
-/* The low bits of an invitation's state. The others count its uses, so that a sender can't claim a later one. */
+/* The low bits of an invitation's state. The higher bits count how often its entry has been used, so that a sender
+ * can't claim a later invitation by mistake. */
 enum { FREE, OPEN, FILLING, FILLED, PHASES };
 
 enum {
-    LONGEST_LOOK_BACK = 32, /* cells that a sender reads to match an invitation; every ring has more */
+    /* The most cells that a sender looks back over to match an invitation; every ring has more. */
+    LONGEST_LOOK_BACK = 32,
     BYTES_PER_NANOSECOND = 8
 };
 
 #define SHORTEST_PATIENCE (5 * LC_MICROSECOND)
 
-/* An invitation's words. It is for the message that has `earlier` others with its key before it, from `first_cell` on.
- */
+/* The contents of an invitation. It is meant for the message with its key that has `earlier` such messages before it in
+ * the ring, counted from `first_cell`. */
 typedef union {
     struct {
         lc_key_t key;
@@ -75,7 +77,7 @@ bool lc_offer_is_copied(const lc_cell_t *cell)
            atomic_load_explicit(&cell->offer.state, memory_order_relaxed) == SENDER_COPIED;
 }
 
-/* Whether an invitation is for the send that has, or will have, the cell at `position`. */
+/* Whether an invitation is meant for the send that has, or will have, the ring's cell at `position`. */
 static bool is_for(const terms_t *terms, const lc_message_t *send, uint32_t position)
 {
     const lc_ring_pair_t *ring = &send->peer->ring;
@@ -94,7 +96,7 @@ static bool is_for(const terms_t *terms, const lc_message_t *send, uint32_t posi
 typedef struct {
     uint32_t index;
     unsigned state;
-    terms_t terms; /* sound only if the state is still the same when it is claimed */
+    terms_t terms; /* valid only if the state is unchanged when the invitation is claimed */
 } found_t;
 
 static bool find_invitation(const lc_message_t *send, uint32_t position, found_t *found)
@@ -102,7 +104,8 @@ static bool find_invitation(const lc_message_t *send, uint32_t position, found_t
     for (found->index = 0; found->index < LC_INVITATIONS; found->index++) {
         lc_invitation_t *invitation = &send->peer->ring.out->invitations[found->index];
         found->state = atomic_load_explicit(&invitation->state, memory_order_acquire);
-        if (!found->state) /* the receiver uses the lowest that is free, so none of the rest was ever used */
+        /* A receiver always uses its lowest free invitation, so none of the later ones was ever used. */
+        if (!found->state)
             return false;
         if (found->state % PHASES != OPEN)
             continue;
@@ -152,7 +155,8 @@ bool lc_rendezvous_send(lc_family_t *family, lc_message_t *send, lc_cell_t *cell
     lc_store_policy_t *policy = lc_store_policy_for(&self->policies, &family->caches, send->bytes);
     /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a started message has its peer */
     self->leaves_copying = is_shared && policy && lc_store_policy_allows_lending(policy);
-    /* An earlier offer with this key could be retracted, and would then arrive after this message. */
+    /* No invitation is used while an earlier offer with this key is open. That offer could be retracted, and would then
+     * arrive after this message. */
     bool filled = !self->leaves_copying && !lc_find_message(&self->offered, send->key) &&
                   find_invitation(send, ring->sent, &found) && fill(family, send, &found);
     if (!filled && !is_shared)
@@ -176,7 +180,8 @@ bool lc_rendezvous_send(lc_family_t *family, lc_message_t *send, lc_cell_t *cell
     return true;
 }
 
-/* Returns the oldest offer that the peer hasn't finished, or NULL. Its cell can't have been reused. */
+/* Completes the offered sends that the peer has acknowledged. Returns the oldest other one, whose cell can't have been
+ * reused, or NULL. */
 static lc_message_t *complete_acknowledged(lc_family_t *family, lc_peer_t *peer)
 {
     lc_ring_pair_t *ring = &peer->ring;
@@ -190,7 +195,7 @@ static lc_message_t *complete_acknowledged(lc_family_t *family, lc_peer_t *peer)
     return NULL;
 }
 
-/* Copies an offer that has been invited since it was made. */
+/* Copies an offered send into its receive's buffer, if an invitation has come since the offer was made. */
 static bool copy_for_receiver(lc_family_t *family, lc_message_t *send, lc_cell_t *cell)
 {
     found_t found;
@@ -231,7 +236,8 @@ bool lc_offers_retract(lc_family_t *family, lc_peer_t *peer)
     if (!lc_list_empty(before) && LC_CONTAINER(before->next, lc_message_t, link)->moved)
         before = before->next; /* the pieces of a message must follow one another */
     bool any = false;
-    /* The receiver claims offers in order, so all before the newest that it has claimed are its own too. */
+    /* The receiver claims offers in order. So once one turns out to be claimed, all older ones are the receiver's to
+     * copy too. */
     for (complete_acknowledged(family, peer); !lc_list_empty(offered); any = true) {
         lc_message_t *send = LC_CONTAINER(offered->previous, lc_message_t, link);
         if (!change(&sent_cell(&peer->ring, send->moved)->offer.state, OFFERED, RETRACTED))
@@ -244,8 +250,8 @@ bool lc_offers_retract(lc_family_t *family, lc_peer_t *peer)
     return any;
 }
 
-/* One step of a short wait for a peer that is copying. False if it has died, or has taken so long that it must be
- * stopped; it may then use the buffer whenever it goes on. */
+/* One step of a short wait for a peer that is copying. It returns false if the peer has died, or has taken so long that
+ * its process must be suspended. In that case it may still use the buffer when it resumes. */
 static bool wait_for_copy(lc_family_t *family, const lc_peer_t *peer, uint64_t began)
 {
     sched_yield();
@@ -336,7 +342,7 @@ void lc_invitations_sweep(lc_family_t *family, lc_peer_t *peer)
         if (receive && lc_list_empty(&receive->link))
             free_invitation(peer, index);
     }
-    /* Cells are numbered in 32 bits, so an invitation that stayed open through 2^32 of them would seem recent. */
+    /* Cells are numbered in 32 bits, so an invitation that stayed open through 2^32 of them would seem recent again. */
     if (peer->ring.received % (1U << 31) == (1U << 31) - 1)
         lc_invitations_revoke(family, peer);
 }
@@ -354,7 +360,8 @@ void lc_invitations_revoke(lc_family_t *family, lc_peer_t *peer)
             free_invitation(peer, index);
             continue;
         }
-        /* The sender has claimed it. Its cell may now meet another receive, so the bytes are kept until it comes. */
+        /* The sender has claimed this invitation and is filling the buffer. The cell that announces that may now match
+         * another receive, so the bytes are saved until the cell comes. */
         for (uint64_t began = lc_now(); atomic_load(state) == use + FILLING && wait_for_copy(family, peer, began);)
             ;
         char *saved = atomic_load(state) == use + FILLED ? malloc(receive->bytes) : NULL;

@@ -16,7 +16,7 @@
 /* The kinds of a ring's cells. */
 enum { LC_CELL_WHOLE, LC_CELL_FIRST, LC_CELL_MORE, LC_CELL_ANNOUNCEMENT, LC_CELL_OFFER };
 
-/* Below this size a second copy costs less than the cache lines that a rendezvous passes between the cores. */
+/* Below this size, copying twice costs less than the cache lines that offers and invitations pass between the cores. */
 enum { LC_SHORTEST_RENDEZVOUS = 16 << 10 };
 
 static inline bool lc_suits_rendezvous(const lc_message_t *message)
@@ -27,13 +27,16 @@ static inline bool lc_suits_rendezvous(const lc_message_t *message)
 
 bool lc_lies_in_own_slice(const lc_family_t *family, const comm_buffer_t *buffer);
 
-/* Publishes `cell`, the ring's next, for a send that is then complete or offered. False if neither buffer allows it. */
+/* Sends a message with one copy, into an invited buffer or as an offer, and publishes `cell`, the ring's next. Returns
+ * false if neither end's buffer allows that. */
 bool lc_rendezvous_send(lc_family_t *family, lc_message_t *send, lc_cell_t *cell);
 
-/* Completes the offers that the peer has copied, and copies the oldest if it is invited. May retract the others. */
+/* Completes the offered sends that the peer has copied, and copies the oldest itself if the peer has invited it. It may
+ * retract the others. */
 void lc_offers_progress(lc_family_t *family, lc_peer_t *peer);
 
-/* Moves the offers that nobody has claimed back to the peer's `unsent`, in order. Returns whether there were any. */
+/* Takes back the offers that nobody has claimed, and queues their sends again, in order, as unsent. Returns whether
+ * there were any. */
 bool lc_offers_retract(lc_family_t *family, lc_peer_t *peer);
 
 /* Waits up to a second for the peer to finish the offers that it has claimed. */
@@ -42,13 +45,14 @@ void lc_offers_settle(lc_family_t *family, lc_peer_t *peer);
 bool lc_offer_is_retracted(const lc_cell_t *cell);
 bool lc_offer_is_copied(const lc_cell_t *cell); /* by its sender */
 
-/* Delivers the message of the ring's next cell. False if the sender is still copying it, or if memory ran out. */
+/* Takes the offer in the ring's next cell, and delivers its message. Returns false if the sender is still copying it,
+ * or if memory ran out. */
 bool lc_offer_take(lc_family_t *family, lc_peer_t *peer, lc_key_t key, const lc_cell_t *cell);
 
 /* Call it just after the receive was posted. It does nothing unless its buffer is shared and an invitation is free. */
 void lc_invite(lc_family_t *family, lc_message_t *receive);
 
-/* Frees the invitations whose receives have been matched. Call it after each cell. */
+/* Frees the invitations whose receives have been matched. Call it after taking each cell from the ring. */
 void lc_invitations_sweep(lc_family_t *family, lc_peer_t *peer);
 
 /* Takes back all invitations to this peer. It waits up to a second for a sender that is copying. */

@@ -22,7 +22,7 @@ void lc_self_start(lc_message_t *message)
     } else if (lc_find_message(&self->posted, message->key)) {
         deliver(family, message);
     } else {
-        /* Its receive is likely started next, and then one copy does. */
+        /* The send waits in a queue. Its receive is likely to be started next, and then one copy is enough. */
         lc_list_append(&self->unsent, &message->link);
         lc_shm_watch(family, self);
     }

@@ -20,16 +20,18 @@ void lc_shm_watch(lc_family_t *family, lc_peer_t *peer)
         lc_list_append(&family->messages->busy_peers, &peer->busy_link);
 }
 
-/* Fills the cell with the next piece of a message. False if it must wait for a block. */
+/* Fills a cell of the ring with the next fragment of a message. Returns false if it must wait for a bounce block. */
 static inline __attribute__((always_inline)) bool fill(lc_family_t *family, lc_message_t *send, lc_cell_t *cell,
                                                        bool *more)
 {
     lc_ring_pair_t *ring = &send->peer->ring;
-    size_t offset = send->moved ? send->moved - 1 : 0; /* `moved` is one ahead, so that 0 means not begun */
+    /* `moved` is the bytes sent plus one, so that 0 means not begun. */
+    size_t offset = send->moved ? send->moved - 1 : 0;
     size_t bytes = smaller(send->bytes - offset, LC_LARGEST_BLOCK);
     char *block = NULL;
     if (bytes > LC_CELL_BYTES) {
-        /* A collective can't finish alone anyway, so it keeps no more in flight than the two cores' caches hold. */
+        /* A collective's messages need the receiver to be in latcomm anyway. So they keep no more in flight than the
+         * two cores' caches hold. */
         size_t window = 2 * family->caches.second;
         if (ring->bytes_in_flight >= window && LC_KEY_SPACE(send->key) != LC_SPACE_USER) {
             lc_ring_pair_refresh(ring, &family->shared.bounce_pool);
@@ -39,7 +41,7 @@ static inline __attribute__((always_inline)) bool fill(lc_family_t *family, lc_m
         block = lc_ring_pair_stage(ring, &family->shared.bounce_pool, bytes);
         if (!block && ring->oldest)
             return false;
-        if (!block) /* shared memory is full, so cells must do */
+        if (!block) /* shared memory has no room for a bounce block, so the bytes travel in the cells themselves */
             bytes = send->moved ? LC_CELL_BYTES : 0;
     }
     if (block) {
@@ -77,7 +79,8 @@ static __attribute__((noinline)) bool push(lc_family_t *family, lc_message_t *se
         bool is_retracted = send->flags & LC_RETRACTED;
         if (!is_retracted && lc_suits_rendezvous(send) && lc_rendezvous_send(family, send, cell))
             return true;
-        /* An earlier offer with this key can't be retracted once this message is in the ring, so that is done now. */
+        /* Once this message is in the ring, an earlier offer with its key could no longer be retracted without changing
+         * their order. So that is done first. */
         if (lc_find_message(&peer->rendezvous.offered, send->key) && lc_offers_retract(family, peer))
             return true;
         announces =
@@ -109,7 +112,8 @@ static __attribute__((noinline)) bool push(lc_family_t *family, lc_message_t *se
     return true;
 }
 
-/* The commonest send needs one cell, and has nothing before it. Returns whether it is done. */
+/* The fast path for the commonest send, which fits in one cell of the ring and has no other queued before it. Returns
+ * whether the send is done. */
 static inline bool push_short(lc_family_t *family, lc_message_t *send)
 {
     lc_peer_t *peer = send->peer;
@@ -154,7 +158,8 @@ static bool take(lc_family_t *family, lc_peer_t *peer, const lc_cell_t *cell)
     return true;
 }
 
-/* Reads only while a receive wants something, so that a message ahead of its receive isn't copied aside. */
+/* Reads from a peer's ring, but only while a posted receive expects something. So a message that is ahead of its
+ * receive stays in the ring, and isn't copied an extra time. */
 static void pull(lc_family_t *family, lc_peer_t *peer)
 {
     for (int i = 0; i < CELLS_PER_ROUND && (peer->listeners[LC_PATH_SHM] || peer->reassembly.open); i++) {
@@ -189,7 +194,7 @@ void lc_shm_start(lc_message_t *message)
             lc_large_expect_body(message);
         if (message->active)
             lc_match_post(message);
-        /* A buffer that the backend may be filling can't be given to the sender too. */
+        /* A buffer that the backend may be filling gets no invitation, or the sender could write it too. */
         if (lc_suits_rendezvous(message) && message->active && !message->moved)
             lc_invite(family, message);
     }
@@ -231,8 +236,9 @@ bool lc_shm_next_unread(const lc_peer_t *peer, uint32_t *cursor, lc_key_t *key, 
     return false;
 }
 
-/* A program may free a send that it never waited for, so its bytes are put in the ring, as any other send's are. Only
- * the retracted sends are pushed, because the buffers of others may lie in a stack frame that has returned. */
+/* A program may free a send that it never waited for, so an offered send's bytes are put in the ring, as any other
+ * send's are. Only the retracted sends are pushed, because the buffers of others may lie in the stack frame of a
+ * function that has returned. */
 static void retract_offers(lc_family_t *family, lc_peer_t *peer)
 {
     lc_offers_retract(family, peer);
@@ -263,7 +269,8 @@ void lc_shm_withdraw(lc_message_t *message)
         message->flags &= ~LC_OFFERED;
         lc_list_remove(&message->link);
     } else {
-        lc_invitations_revoke(message->comm->family, peer); /* the others count on the receives before their own */
+        /* Each invitation counts the receives before its own, and that count is about to change. */
+        lc_invitations_revoke(message->comm->family, peer);
         lc_match_unpost(message);
     }
     if (peer->reassembly.message == message)

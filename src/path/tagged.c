@@ -4,8 +4,9 @@
 
 #include <limits.h>
 
-/* Not every backend tells the length of a message that was too long for its receive. A user's short receive is
- * therefore posted with LC_SHORT_BYTES of staging, so that the error can name the length in the commonest cases. */
+/* Whether a receive is posted with a larger buffer than it needs. Not every backend tells the length of a message that
+ * was too long for its receive. So a user's short receive gets LC_SHORT_BYTES of staging memory, and the error can name
+ * the length in the commonest cases. */
 static bool is_padded(const lc_message_t *message)
 {
     return !(message->flags & LC_SEND) && !lc_is_long(message) && LC_KEY_SPACE(message->key) == LC_SPACE_USER &&
@@ -14,7 +15,8 @@ static bool is_padded(const lc_message_t *message)
 
 bool lc_tagged_takes_strides(const lc_message_t *send, const comm_buffer_t *buffer)
 {
-    /* Only blocks that rise with gaps qualify: Open MPI, for one, sends the wrong bytes at a stride of -1. */
+    /* The stride must be positive and larger than the block. Open MPI, for one, sends the wrong bytes at a stride of
+     * -1. */
     bool is_plain = buffer->block && buffer->block <= INT_MAX && buffer->count <= INT_MAX &&
                     buffer->stride > (ptrdiff_t)buffer->block;
     return lc_backend(send->comm)->start_strided && send->flags & LC_SEND && is_plain &&

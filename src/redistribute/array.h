@@ -13,7 +13,8 @@ typedef struct {
 
 int lc_check_parity(const comm_t *comm, const char *call, comm_parity_t parity);
 
-/* Fills in what a site holds, where `field` leaves that 0. Neither field has been checked. */
+/* Copies site_bytes, type and the like from the other end's field, where `field` leaves them 0. Neither field has been
+ * checked. */
 void lc_inherit_contents(comm_field_t *field, const comm_field_t *from);
 
 /* Names the first member that must be the same at both ends and isn't, or returns NULL. Both have been checked. */

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 
 typedef struct {
-    int owner, position; /* in the user's list */
+    int owner, position; /* the site's owner, and its index in the user's list */
     int64_t site;        /* in the owner's block */
     double phase[2];
 } entry_t;
@@ -55,7 +55,7 @@ static int place_arrays(gather_t *gather)
                          : COMM_OK;
 }
 
-/* Leaves out the sites beyond an open edge. */
+/* Finds the owner of each listed site. Sites beyond an open edge are left out. */
 static int find_owners(const gather_t *gather, entry_t *entries, int *count)
 {
     const lc_grid_field_t *field = &gather->field;

@@ -4,7 +4,7 @@
 
 #include "redistribute/movement.h"
 
-/* The members that the options of both calls have, and their arrays. */
+/* The options that a shift and a gather have in common, and their two arrays. */
 typedef struct {
     const int *local;
     size_t site_bytes;
@@ -25,8 +25,8 @@ typedef struct {
     lc_array_t arrays[2]; /* by LC_HELD and LC_WANTED */
 } lc_grid_field_t;
 
-/* Local. Checks all that doesn't need the cuts. `grid` and the movement's first members are set. The wanted array is a
- * block like the held one if `is_shift`, and else a list. */
+/* Local. Checks all the options that don't depend on other ranks' extents. `grid` and the movement's first members must
+ * be set. The destination is a block like the source if `is_shift`, and else a list. */
 int lc_grid_field_read(lc_grid_field_t *self, const lc_grid_field_options_t *options, bool is_shift);
 
 /* Collective. Compares the options between ranks, and finds the cuts. `status` is this rank's outcome so far. */

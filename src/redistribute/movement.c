@@ -26,7 +26,8 @@ int lc_movement_add(lc_movement_t *movement, const lc_part_t *part)
     return COMM_OK;
 }
 
-/* This puts the parts of a message together, and those that `back` adds to one rank in the order of their senders. */
+/* This order puts the parts of one message together. It also sorts the parts that `back` adds on one rank by their
+ * senders. */
 static int compare_parts(const void *left, const void *right)
 {
     const lc_part_t *a = left, *b = right;

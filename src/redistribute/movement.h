@@ -23,7 +23,7 @@ typedef struct {
     int64_t order;        /* sorts the parts of one pair of ranks, and is the same on both */
     const double *phases; /* of a list: two numbers for each site, or NULL for none. Only the wanted end has them. */
     double phase[2];      /* of a box */
-    bool loopback;        /* though it stays on the rank, it takes the route to a neighbour */
+    bool loopback;        /* though it stays on the rank, it goes by the route to a neighbour */
 } lc_part_t;
 
 typedef struct {

@@ -205,7 +205,8 @@ static int agree_on_plan(const plan_t *plan, int status)
     return lc_agree_on(plan->comm, plan->call, status, terms, COMMON + COMM_MAX_DIMS);
 }
 
-/* A rank without pieces has no batch, so this can't be among the agreed values. */
+/* Checks that all pieces have the same `batch`. A rank without pieces has no value for it, so lc_agree_on can't compare
+ * it with the other options. */
 static int agree_on_batch(plan_t *plan)
 {
     batch_range_t *batches = &plan->batches, scratch;
@@ -248,7 +249,7 @@ static int refuse_overlap(const lc_tile_t *own, const lc_tile_t *other, void *ar
 {
     const search_t *search = arg;
     if (other->rank < own->rank || (other->rank == own->rank && other->piece <= own->piece))
-        return COMM_OK; /* it is the tile itself, or the pair is reported from its other tile */
+        return COMM_OK; /* the tile has found itself, or the overlap is reported from its other tile */
     return lc_fail(search->plan->comm, COMM_ERR_ARGUMENT, search->plan->call,
                    "overlap: site (%s) of field %d is %s by piece %d of rank %d and by piece %d of rank %d",
                    lc_tuple(other->origin, search->plan->options.ndim).text, other->origin[LC_FIELD_AXIS],
@@ -287,14 +288,15 @@ static lc_end_t end_in(const plan_t *plan, const side_t *side, const lc_tile_t *
     return end;
 }
 
-/* `common` has the rank and the piece of the other side's tile. */
+/* Adds the part in which one of this rank's pieces meets one of the other side. `common` is their overlap, and names
+ * the other side's rank and piece. */
 static int add_intersection(const lc_tile_t *own, const lc_tile_t *common, void *arg)
 {
     const search_t *search = arg;
     plan_t *plan = search->plan;
     bool holds = search->side == &plan->held;
     if (holds && common->rank == own->rank)
-        return COMM_OK; /* the search among the wanted pieces finds it too */
+        return COMM_OK; /* the search among the wanted pieces finds this overlap too */
     const lc_tile_t *held = holds ? own : common, *wanted = holds ? common : own;
     lc_part_t part = {
         .ends = {end_in(plan, &plan->held, held, common->origin), end_in(plan, &plan->wanted, wanted, common->origin)},
@@ -362,7 +364,7 @@ static int block_piece(const plan_t *plan, const comm_grid_t *grid, const int *l
     return lc_grid_block(grid, plan->call, lattice, comm_rank(comm_grid_comm(grid)), piece->origin, piece->extent);
 }
 
-/* Sets a plan's lattice, and makes its held pieces this rank's block of each field. */
+/* Sets a redistribution's lattice, and makes this rank's block of each field the pieces that it holds. */
 static int hold_blocks(plan_t *plan, const comm_grid_t *grid, const int *lattice, void *const *fields, int count,
                        comm_piece_t *pieces)
 {

@@ -46,7 +46,7 @@ static void group_by_repetition(listed_site_t *sites, int count)
             sites[i].group[0] = sites[i - 1].group[0] + 1;
 }
 
-/* `end` is NULL for a message. */
+/* Returns the offset of a listed site in its array, or in the message if `end` is NULL. */
 static int64_t listed_offset(const builder_t *builder, const lc_end_t *end, const lc_box_place_t *place, int i)
 {
     if (!end)
@@ -64,7 +64,7 @@ typedef struct {
     const lc_part_t *part;
     const lc_end_t *from, *to; /* NULL for the message */
     lc_move_t move;
-    bool has_phases; /* the part's phases apply in this step */
+    bool has_phases; /* the part's boundary phases are applied in this step */
     lc_job_list_t *jobs;
 } step_t;
 
@@ -74,7 +74,7 @@ static void set_phase(const builder_t *builder, step_t *step, const double *phas
     step->move.phase[1] = builder->source == LC_HELD ? phase[1] : 0 - phase[1];
 }
 
-/* The additions of a job that opens a piece wait for all earlier ones. */
+/* Marks the first job of a part that adds, so that its additions wait for all earlier ones (see box/share.h). */
 static void open_piece(lc_job_list_t *jobs, int first)
 {
     if (first < jobs->count)
@@ -135,7 +135,8 @@ static lc_box_place_t place_of(const builder_t *builder, const lc_end_t *end)
     return (lc_box_place_t){.view = array->view, .buffer = end->array, .at = end->at, .layout = &array->field};
 }
 
-/* Phases apply at the wanted end, where a list's are known, and so never in a job that adds. */
+/* Phases are applied on the rank that wants the sites, which alone knows those of a list. So a job that adds never has
+ * a phase. */
 static int add_step(const builder_t *builder, step_t step, const lc_box_place_t *in_message)
 {
     const lc_end_t *own = step.from ? step.from : step.to, *wanted = &step.part->ends[LC_WANTED];
@@ -159,7 +160,7 @@ static int add_step(const builder_t *builder, step_t step, const lc_box_place_t 
     return COMM_OK;
 }
 
-/* The last message if it is this one, or else a new one. NULL if out of memory. */
+/* Returns the last message of the list if it is the one for this peer, and else a new one. NULL if out of memory. */
 static lc_routine_message_t *message_for(lc_routine_t *routine, int peer, bool is_send)
 {
     int count = routine->message_count;
@@ -184,7 +185,7 @@ static comm_field_t whole_sites(const comm_field_t *field)
                           .batch = field->batch};
 }
 
-/* The layout of a part in a message. Its sites have the parities that they have at `end`. */
+/* Returns the layout of a part in a message. Its sites have the parities that they have in the array of `end`. */
 static comm_view_t packed_view(const builder_t *builder, const lc_part_t *part, const lc_end_t *end)
 {
     const lc_array_t *array = &builder->movement->arrays[end->array];
@@ -224,7 +225,8 @@ static int add_to_message(const builder_t *builder, const lc_part_t *part, bool 
     return COMM_OK;
 }
 
-/* Any other part that stays on the rank is a message to itself. Additions then wait their turn among the messages. */
+/* Whether a part that stays on the rank is copied straight from array to array. Any other such part is a message to the
+ * rank itself, so that additions keep their order among the messages. */
 static bool is_direct(const builder_t *builder, const lc_part_t *part)
 {
     const lc_end_t *held = &part->ends[LC_HELD], *wanted = &part->ends[LC_WANTED];

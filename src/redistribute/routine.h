@@ -25,8 +25,8 @@ typedef struct {
     int first_local_job;                    /* the host's copies within the rank follow those that pack */
 } lc_routine_t;
 
-/* The routine reads the side `source`. `on_device` says where each array lies. Returns COMM_ERR_MEMORY without a
- * message. Free the routine even then. */
+/* Builds the routine that reads the side `source`, LC_HELD or LC_WANTED. `on_device` says where each array lies. It
+ * returns COMM_ERR_MEMORY without setting comm_error(). Free the routine even then. */
 int lc_routine_build(const lc_movement_t *movement, int source, const bool *on_device, lc_routine_t *routine);
 
 void lc_routine_free(lc_routine_t *routine);

@@ -25,7 +25,7 @@ static int add_piece(const lc_piece_t *piece, void *arg)
     lc_end_t held = {lc_grid_field_rank(field, piece->owner), LC_HELD, .parity = planner->source_parity};
     lc_end_t wanted = {lc_grid_field_rank(field, piece->receiver), LC_WANTED, .parity = field->parity};
     if (planner->lists_sends && held.rank == wanted.rank)
-        return COMM_OK; /* it is among the receives */
+        return COMM_OK; /* this piece is already listed among the receives */
     lc_part_t part = {.ends = {held, wanted}, .phase = {piece->phase[0], piece->phase[1]}};
     uint64_t first_site = 0;
     for (int d = geometry->ndim - 1; d >= 0; d--) {
@@ -75,7 +75,7 @@ static int read_shift(lc_grid_field_t *field, const comm_shift_options_t *given,
                                       options.boundary,
                                       from,
                                       to};
-    /* One parity of an array may be filled from its other. */
+    /* Source and destination may be one array only if the sites of one parity are filled from those of the other. */
     bool holds_both = !options.layout || options.layout->storage != COMM_ONE_PARITY;
     movement->needs_two_arrays =
         options.parity == COMM_BOTH_PARITIES || !is_odd(options.displacement) || !holds_both || options.to_layout;

@@ -39,7 +39,7 @@ static int send_and_receive(comm_t *comm, const char *call, int64_t step, comm_b
     return lc_setup_run(comm, call, LC_SPACE_SETUP, messages, 2);
 }
 
-/* Moves the notices that stay to the front, and returns how many they are. */
+/* Moves the notices that stay on this rank in this step to the front of the array, and returns how many they are. */
 static size_t keep_in_front(const comm_t *comm, int64_t step, const notices_t *held)
 {
     size_t staying = 0;
@@ -98,7 +98,8 @@ static int send_lists(comm_t *comm, const char *call, const lc_site_lists_t *ask
                         LC_SPACE_SETUP, 0, call);
         lc_setup_start(&messages[count++], comm_contiguous(list->sites, (size_t)list->count * sizeof *list->sites));
     }
-    /* A send that failed at its start must be reported before any wait for a receive. */
+    /* A send that failed at its start must be reported first, or this rank could wait for a receive that never
+     * comes. */
     while (count-- > 0) {
         if (status == COMM_OK)
             status = lc_setup_wait(&messages[count], call);

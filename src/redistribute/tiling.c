@@ -57,7 +57,8 @@ typedef struct {
     int last; /* the highest origin in the lower half */
 } cut_t;
 
-/* Sets a node's bounds, and halves the range of origins on the axis where that range is the most tiles long. */
+/* Sets a node's bounding box, and chooses where to split it: in the middle of the origins' range, on the axis where
+ * that range spans the most tiles. */
 static cut_t measure(node_t *node)
 {
     cut_t cut = {.axis = -1};
@@ -127,7 +128,7 @@ int lc_tile_tree_search(const lc_tile_tree_t *tree, lc_tiling_t queries, lc_tile
     return COMM_OK;
 }
 
-/* Whether the tiles have fewer sites within `region` than it has, which proves a hole even if some overlap. */
+/* Whether the tiles together have fewer sites within `region` than it has, which proves a hole even if some overlap. */
 static bool falls_short(lc_tiling_t tiling, const lc_tile_t *region)
 {
     int64_t missing = sites_of(region);
@@ -138,7 +139,7 @@ static bool falls_short(lc_tiling_t tiling, const lc_tile_t *region)
     return missing > 0;
 }
 
-/* If a region falls short, one of its halves does. */
+/* This bisects the lattice. If a box has fewer covered sites than sites, so has one of its halves. */
 bool lc_tiling_find_hole(lc_tiling_t tiling, const lc_tile_t *whole, lc_tile_t *hole)
 {
     if (!falls_short(tiling, whole))

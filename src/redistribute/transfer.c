@@ -18,10 +18,10 @@ typedef struct {
 
 typedef struct {
     comm_request_t request;
-    lc_request_class_t class; /* its own, since `kind` varies */
+    lc_request_class_t class; /* each request has a copy, since `kind` varies */
     comm_t *comm;
     lc_routine_t routine;
-    char **buffers;  /* that the jobs run with: the arrays, and then the messages */
+    char **buffers;  /* the table of addresses that the jobs run with: the arrays, and then the messages */
     char **messages; /* points into `buffers` */
     bool *on_device; /* by array */
     arrays_t sources, destinations;
@@ -210,7 +210,7 @@ int lc_transfer_create(const lc_movement_t *movement, int source, int status, co
     return COMM_OK;
 }
 
-/* An array without sites has no address, and keeps none. */
+/* Checks the pointers of a rebinding. An array without sites has no address, and gets none. */
 static int check_arrays(const transfer_t *transfer, const char *call, const char *name, arrays_t arrays,
                         void *const *given, int count)
 {

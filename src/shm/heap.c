@@ -14,12 +14,12 @@ typedef struct lc_extent {
     lc_list_t gap_link; /* in no list while the extent is a block */
 } lc_extent_t;
 
-/* Starts each block in shared memory. */
+/* The header at the start of each block in shared memory. */
 typedef struct {
     _Alignas(LC_LINE_PAIR_BYTES) atomic_int holders;
     size_t bytes;           /* with this header, in whole pages */
     uint64_t next_released; /* links the stack at lc_member_t.released */
-    lc_extent_t *extent;    /* means something to the owner alone */
+    lc_extent_t *extent;    /* a pointer that is valid only in the owner's process */
 } header_t;
 
 static header_t *header_at(const lc_heap_t *heap, size_t offset)
@@ -95,10 +95,10 @@ static void free_extent(lc_heap_t *heap, lc_extent_t *extent)
     }
     heap->top = extent->offset;
     delete_extent(heap, extent);
-    (void)lc_pages_set_top(heap->segment, heap->top); /* if this fails, more stays accessible, which is harmless */
+    (void)lc_pages_set_top(heap->segment, heap->top); /* if this fails, more pages stay accessible, which is harmless */
 }
 
-/* Takes back the blocks that other members were the last to release. */
+/* Takes back the blocks of this heap that other members were the last to release. */
 static void collect_released(lc_heap_t *heap)
 {
     lc_member_t *self = lc_segment_member(heap->segment, heap->segment->index);
@@ -110,8 +110,8 @@ static void collect_released(lc_heap_t *heap)
     }
 }
 
-/* A gap in the size's own class may be too small, so only the newest few are tried, unless the top has no room either.
- * Any gap of a higher class fits. */
+/* Finds a gap for a block. A gap in the block's own size class may be too small, so only the newest few are tried,
+ * unless the top of the heap has no room either. Any gap of a higher class fits. */
 static lc_extent_t *find_gap(lc_heap_t *heap, size_t bytes)
 {
     enum { FEW = 8 };
@@ -191,7 +191,7 @@ void lc_heap_release(lc_heap_t *heap, void *block)
         return;
     }
     if (holders == 1) {
-        /* The first page stays until the owner has read the header in it. */
+        /* The block's first page is kept until the owner has read the header in it. */
         lc_pages_discard(segment, offset + lc_page_bytes(), bytes - lc_page_bytes());
         _Atomic uint64_t *stack = &lc_segment_member(segment, owner)->released;
         uint64_t first = atomic_load(stack);

@@ -20,9 +20,10 @@
 #endif
 
 enum {
-    /* The accessible part changes in steps of this size, so that most allocations need no mprotect. */
+    /* The accessible part of a slice changes in steps of this size, so that most allocations need no mprotect. */
     OPEN_STEP = 256 << 10,
-    /* Advice on a field splits the mapping, and a process may have only 65,530 pieces. So small fields get none. */
+    /* madvise on a field splits the mapping, and a process may have only 65,530 mappings. So smaller fields get no
+     * advice. */
     LARGE_FIELD = 1 << 20,
     /* What one NUMA node gets in turn, of a field that is too small to give each node a huge page. */
     SMALL_STRIPE = 64 << 10
@@ -78,7 +79,7 @@ bool lc_pages_set_top(const lc_segment_t *segment, size_t top)
 
 void lc_pages_unmap(const lc_segment_t *segment, size_t offset, size_t bytes)
 {
-    /* On locked memory the call fails, but registration caches see it all the same. */
+    /* On locked memory madvise fails, but MPI's registration caches intercept the call all the same. */
     if (segment->file >= 0)
         madvise(segment->base + offset, bytes, MADV_DONTNEED);
 }
@@ -91,7 +92,8 @@ static void unmap_freed_fields(const lc_segment_t *segment, int member, lc_slice
         size_t offset = atomic_load(&owner->freed[next % LC_LISTED_FIELDS].offset);
         size_t bytes = atomic_load(&owner->freed[next % LC_LISTED_FIELDS].bytes);
         if (atomic_load(&owner->fields_freed) - next >= LC_LISTED_FIELDS) {
-            /* The owner may have overwritten that entry, so any page of its heap may be gone. */
+            /* The owner may have overwritten that entry of its list of freed fields, so any page of its heap may be
+             * gone. */
             size_t fixed = segment->followed->fixed_bytes;
             lc_pages_unmap(segment, (size_t)member * segment->slice_bytes + fixed, segment->slice_bytes - fixed);
             break;
@@ -109,7 +111,8 @@ void lc_segment_follow(const lc_segment_t *segment, int member)
     uint64_t changes = atomic_load(&owner->changes);
     size_t open = atomic_load(&owner->open_bytes);
     unmap_freed_fields(segment, member, state);
-    /* This only moves the border between two mappings that exist, so the limit on their number can't make it fail. */
+    /* This mprotect only moves the border between two mappings that exist, so the limit on the number of mappings can't
+     * make it fail. */
     if (move_end((char *)owner, state->open_bytes, open)) {
         state->open_bytes = open;
         atomic_store(&state->changes, changes);
@@ -150,7 +153,8 @@ int lc_segment_reserve(const lc_segment_t *segment, size_t offset, size_t bytes)
     return 0;
 }
 
-/* fallocate holds the file's lock while it works, so a host's ranks would take turns. Page faults don't hold it. */
+/* Allocates pages by faulting them in. fallocate would hold the file's lock while it works, so a host's ranks would
+ * take turns. */
 static int populate(const lc_segment_t *segment, size_t offset, size_t bytes)
 {
     if (madvise(segment->base + offset, bytes, MADV_POPULATE_WRITE) == 0)
@@ -158,7 +162,8 @@ static int populate(const lc_segment_t *segment, size_t offset, size_t bytes)
     return lc_segment_reserve(segment, offset, bytes); /* an older kernel, or a lack of room that this call names */
 }
 
-/* Pages can't wait for their first touch, which could raise SIGBUS. So they are dealt out to the nodes in stripes. */
+/* Pages can't be left to their first touch, which could raise SIGBUS if /dev/shm is full. So they are allocated now, on
+ * the NUMA nodes in turn, a stripe on each. */
 static int populate_stripes(const lc_segment_t *segment, size_t offset, size_t bytes, const lc_nodes_t *nodes,
                             size_t stripe)
 {
@@ -180,7 +185,8 @@ static void advise_huge_pages(char *memory, size_t bytes, size_t huge, int advic
         madvise(memory + head, (bytes - head) / huge * huge, advice);
 }
 
-/* Huge pages help because a strided face touches many small ones. */
+/* Places a large field on NUMA nodes, and gives it huge pages, which help because a strided face touches many small
+ * ones. */
 static int place_large_field(const lc_segment_t *segment, size_t offset, size_t bytes)
 {
     size_t huge = lc_huge_page_bytes();
@@ -195,7 +201,7 @@ static int place_large_field(const lc_segment_t *segment, size_t offset, size_t 
     int error = nodes.count
                     ? populate_stripes(segment, offset, bytes, &nodes, huge ? huge : lc_whole_pages(SMALL_STRIPE))
                     : populate(segment, offset, bytes);
-    /* Collapsing works however /dev/shm is mounted, and keeps each huge page on the node of its small ones. */
+    /* MADV_COLLAPSE makes huge pages however /dev/shm is mounted, and keeps each on the NUMA node of its small ones. */
     if (!error)
         advise_huge_pages(segment->base + offset, bytes, huge, MADV_COLLAPSE);
     return error;

@@ -22,7 +22,7 @@ void lc_pages_close(lc_segment_t *segment);
 /* Makes this member's slice accessible up to `top`, and no more than a little beyond. False if the system refuses. */
 bool lc_pages_set_top(const lc_segment_t *segment, size_t top);
 
-/* Follows every member whose heap this process has used before. */
+/* Calls lc_segment_follow for every member whose heap this process has used before. */
 void lc_pages_follow_all(const lc_segment_t *segment);
 
 /* Drops this process's mappings of the pages, which keep their contents. Among threads it does nothing. */
@@ -35,7 +35,8 @@ void lc_pages_discard(const lc_segment_t *segment, size_t offset, size_t bytes);
  * system has them, and included in core dumps. */
 int lc_pages_begin_field(const lc_segment_t *segment, size_t offset, size_t bytes);
 
-/* Call before a field's pages are discarded. It undoes those settings, and tells the field's readers. */
+/* Call it before a field's pages are discarded. It undoes the settings of lc_pages_begin_field, and tells the field's
+ * readers. */
 void lc_pages_end_field(const lc_segment_t *segment, size_t offset, size_t bytes);
 
 #endif

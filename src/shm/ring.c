@@ -13,7 +13,8 @@ enum {
 
 _Static_assert(sizeof(lc_cell_t) == 64, "a cell never straddles two cache lines");
 
-/* This record is private to the sender, because the cache lines of the block itself move to the receiver. */
+/* The sender's record of one bounce block. It is in private memory, because the cache lines of the block itself move to
+ * the receiver's core. */
 typedef struct lc_bounce_block {
     struct lc_bounce_block *next;
     char *data;
@@ -22,7 +23,8 @@ typedef struct lc_bounce_block {
     int size_class;
 } lc_bounce_block_t;
 
-/* A slab comes with records for as many blocks as could be cut from it, so that cutting one allocates nothing. */
+/* A slab is memory from which bounce blocks are cut. It comes with records for as many blocks as could be cut from it,
+ * so that cutting one allocates nothing. */
 typedef struct lc_slab {
     struct lc_slab *next;
     int used;
@@ -196,7 +198,8 @@ char *lc_ring_pair_stage(lc_ring_pair_t *pair, lc_bounce_pool_t *pool, size_t by
     take_back(pair, pool);
     if (pool->bytes_in_flight >= LC_BOUNCE_BUDGET) {
         refresh_all(pool);
-        /* An idle pair still gets a block: one peer that doesn't receive must not stop the others. */
+        /* A peer with nothing in flight gets a block even beyond the budget, so that one peer that doesn't receive
+         * can't stop the others. */
         if (pool->bytes_in_flight >= LC_BOUNCE_BUDGET && pair->oldest)
             return NULL;
     }

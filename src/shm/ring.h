@@ -29,7 +29,8 @@ typedef struct {
 /* The ring gives no meaning to `kind`, `key`, `total` and `offer`; src/path does. */
 typedef struct {
     _Alignas(64) atomic_uint number; /* counts the ring's cells from 1; storing it publishes the cell */
-    uint32_t acknowledged;           /* the cells received on the opposite ring, which spares its sender a cache miss */
+    /* How many cells the sender has received on the opposite ring, which saves the peer a cache miss to find out. */
+    uint32_t acknowledged;
     uint32_t bytes;
     uint8_t kind;
     bool in_block;
@@ -43,7 +44,7 @@ typedef struct {
         struct {
             lc_shared_buffer_t buffer;
             atomic_uint state;
-            uint32_t invitation; /* the index of the one that the sender has used */
+            uint32_t invitation; /* the index of the invitation that the sender has used */
         } offer;
     };
 } lc_cell_t;
@@ -79,7 +80,7 @@ typedef struct lc_ring_pair {
     lc_member_t *member;
     char *base;
     const lc_segment_t *segment;
-    uint64_t highest_block; /* received so far; everything up to its slab's end is accessible */
+    uint64_t highest_block; /* the highest offset of a block received so far; all up to its slab's end is accessible */
     uint32_t mask;          /* the cells of a ring, less one */
     uint32_t sent, acknowledged, received;
     struct lc_bounce_block *oldest, *newest; /* the blocks that aren't acknowledged yet */
@@ -100,8 +101,8 @@ void lc_bounce_pool_destroy(lc_bounce_pool_t *pool);
 /* Reads the receiver's acknowledgement, and takes back the blocks that it frees. */
 void lc_ring_pair_refresh(lc_ring_pair_t *pair, lc_bounce_pool_t *pool);
 
-/* Takes back the blocks whose acknowledgements came with the peer's own cells. It also fetches the short ones from the
- * peer's cache, so that the next send doesn't have to wait for that. */
+/* Takes back the bounce blocks whose acknowledgements came with the peer's own cells. It also prefetches the short ones
+ * from the peer's cache, so that the next send doesn't have to wait for that. */
 void lc_ring_pair_fetch_ahead(lc_ring_pair_t *pair, lc_bounce_pool_t *pool);
 
 /* The next cell to fill, or NULL while the ring is full. */
@@ -118,10 +119,11 @@ static inline lc_cell_t *lc_ring_pair_vacant(lc_ring_pair_t *pair, lc_bounce_poo
 /* Whether the ring has the cells, and the pool the budget, for a message of this size. */
 bool lc_ring_pair_has_room(lc_ring_pair_t *pair, lc_bounce_pool_t *pool, size_t bytes);
 
-/* Whether three quarters of both would stay free for other messages. */
+/* Whether three quarters of the ring's cells, and of the pool's budget, would stay free after a message of this
+ * size. */
 bool lc_ring_pair_is_roomy(lc_ring_pair_t *pair, lc_bounce_pool_t *pool, size_t bytes);
 
-/* A block for the next cell, of `bytes` (at most LC_LARGEST_BLOCK), or NULL if none can be had now. */
+/* Returns a bounce block of `bytes` (at most LC_LARGEST_BLOCK) for the next cell, or NULL if none can be had now. */
 char *lc_ring_pair_stage(lc_ring_pair_t *pair, lc_bounce_pool_t *pool, size_t bytes);
 
 static inline void lc_ring_pair_publish(lc_ring_pair_t *pair, lc_cell_t *cell)
@@ -149,7 +151,7 @@ static inline const char *lc_ring_pair_data(lc_ring_pair_t *pair, const lc_cell_
 
 static inline void lc_ring_pair_consume(lc_ring_pair_t *pair, const lc_cell_t *cell)
 {
-    /* Counters wrap, so a newer value is one that lies among the cells in flight. */
+    /* The counters wrap around, so a value counts as newer only if it lies among the cells in flight. */
     if (cell->acknowledged - pair->acknowledged <= pair->sent - pair->acknowledged)
         pair->acknowledged = cell->acknowledged;
     atomic_store_explicit(&pair->in->acknowledged, ++pair->received, memory_order_release);

@@ -100,7 +100,8 @@ static int map_aligned(lc_segment_t *segment)
     if (segment->file >= 0 &&
         mmap(base, span, PROT_NONE, MAP_SHARED | MAP_NORESERVE | MAP_FIXED, segment->file, 0) == MAP_FAILED)
         return errno;
-    /* A core dump would fill in every hole, and among threads a huge page for each slice would waste megabytes. */
+    /* The segment is left out of core dumps, which would allocate every unused page of it. Among threads it gets no
+     * huge pages, since one for each slice would waste megabytes. */
     madvise(base, span, MADV_DONTDUMP);
     if (segment->file < 0)
         madvise(base, span, MADV_NOHUGEPAGE);
@@ -146,7 +147,8 @@ void lc_segment_close(lc_segment_t *segment)
 {
     if (segment->file >= 0 && segment->index >= 0) /* a mapping keeps the file's locks as a descriptor does */
         fcntl(segment->file, F_OFD_SETLK, &(struct flock){.l_type = F_UNLCK, .l_whence = SEEK_SET});
-    /* A mapping that must stay keeps this holder's count, so that no hold unmaps it later. */
+    /* If the mapping must stay, this holder's reference is never dropped, so that no copy from lc_segment_hold unmaps
+     * it later. */
     if (segment->base && (segment->stays_mapped ? atomic_load(segment->holders) : (*segment->holders)--) > 1) {
         segment->base = NULL;
         segment->file = -1;

@@ -20,15 +20,18 @@ typedef struct {
     atomic_uint ended;                               /* the rank has returned or finalized */
     _Atomic uint64_t proof;       /* a number that the others read at start-up, to prove that they see this memory */
     _Atomic uint64_t device_pool; /* the offset of its record of device memory that peers may read, or 0 */
-    _Atomic uint64_t released;    /* a stack of its heap's blocks that others released last: the first's offset, or 0 */
+    /* The offset of the first of its heap's blocks that another member was the last to release, or 0; they form a
+     * stack. */
+    _Atomic uint64_t released;
 
-    /* What other processes must follow; see shm/pages.h. */
+    /* The state of the member's heap, which other processes must bring their mappings up to date with: see
+     * shm/pages.h. */
     _Alignas(LC_LINE_PAIR_BYTES) _Atomic uint64_t changes; /* rises after each change of the members below */
     _Atomic uint64_t open_bytes;                           /* how much of the slice is accessible */
     _Atomic uint64_t fields_freed;
     struct {
         _Atomic uint64_t offset, bytes;
-    } freed[LC_LISTED_FIELDS]; /* the latest ones, as a circular list */
+    } freed[LC_LISTED_FIELDS]; /* the fields that it freed last, as a circular list */
 } lc_member_t;
 
 /* The values of a member's lc_member_t that this process last acted on. */
@@ -54,8 +57,8 @@ typedef struct {
     char name[64];
 } lc_segment_t;
 
-/* Opens a file in /dev/shm that is named after `nonce` and `group`. Ranks that get the same file are one host. The
- * first to come is its leader, and all get that one's rank in *leader. This works even if /dev/shm is full. */
+/* Opens a file in /dev/shm that is named after `nonce` and `group`. Ranks that get the same file are one host. All get
+ * in *leader the rank of the first that opened it, which identifies the host. This works even if /dev/shm is full. */
 int lc_segment_join(lc_segment_t *segment, const uint64_t nonce[2], int group, int rank, int *leader);
 
 /* Call once all ranks have joined, so that the file goes when the last of them ends, however it ends. */
@@ -71,7 +74,8 @@ size_t lc_segment_slice_bytes(size_t span, int members);
 int lc_segment_map(lc_segment_t *segment);
 void lc_segment_close(lc_segment_t *segment);
 
-/* A copy that keeps the mapping and the file until it is closed too. It is no member: its `index` is -1. */
+/* Returns a hold: a copy of the segment that keeps the mapping and the file until it is closed too. A hold is not a
+ * member, and its `index` is -1. */
 lc_segment_t lc_segment_hold(const lc_segment_t *segment);
 
 /* Backs pages with memory now, so that touching them can't raise SIGBUS later. */

@@ -1,4 +1,4 @@
-/* Communicators of some of another's ranks. */
+/* Splits and teams: communicators made of some of another's ranks. */
 #include "bootstrap/agree.h"
 #include "bootstrap/channel.h"
 #include "bootstrap/hosts.h"
@@ -72,7 +72,7 @@ static int derive(comm_t *parent, const char *call, comm_backend_split_t *how, b
         destroy(comm);
         return status;
     }
-    /* It hangs from the family, since it needs nothing more of its parent. */
+    /* The new communicator is listed under the family's first one, since it doesn't need its parent any more. */
     lc_handle_add(parent->family->root, &comm->handle, "communicator", destroy_handle);
     *result = comm;
     return COMM_OK;

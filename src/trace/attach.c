@@ -8,7 +8,8 @@
 
 enum { ROUNDS_BETWEEN_CLOCKS = 32 };
 
-/* A task of the progress loop. A job that hangs in a wait and is killed then has on disk all that led up to it. */
+/* A task of the progress loop, which flushes the recording. If a job hangs in a wait and is killed, all that led up to
+ * it is then on disk. */
 static void flush_while_waiting(lc_task_t *task)
 {
     lc_observer_t *observer = LC_CONTAINER(task, lc_observer_t, flusher);

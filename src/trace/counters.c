@@ -25,7 +25,8 @@ static lc_counter_t *shared_counter(lc_observer_t *observer, comm_counter_kind_t
 lc_counter_t *lc_counter_of(lc_observer_t *observer, comm_counter_kind_t kind, const char *name)
 {
     size_t length = strnlen(name, COMM_MAX_NAME_BYTES);
-    /* Only the length and the first and last eight bytes are hashed, for speed. A match is then compared in full. */
+    /* Only a name's length and its first and last eight bytes are hashed, for speed. A match is then compared in
+     * full. */
     uint64_t ends[2] = {0};
     size_t part = length < sizeof *ends ? length : sizeof *ends;
     memcpy(&ends[0], name, part);

@@ -30,8 +30,8 @@ void lc_call_begins(lc_observer_t *observer, lc_verb_t verb)
     observer->has_arrows = false;
 }
 
-/* The timeline draws an arrow a nanosecond after the latest reading, and the arrow must lie within its call. So
- * readings are at least two nanoseconds apart, and a call ends two after the last. */
+/* The timeline draws a message's arrow one nanosecond after the latest reading of the clock, and the arrow must lie
+ * within its call. So readings are kept at least two nanoseconds apart, and a call ends two after the last. */
 uint64_t lc_call_time(lc_observer_t *observer)
 {
     return observer->latest = later(lc_observer_now(observer), observer->latest + 2);
@@ -148,7 +148,8 @@ bool lc_observe_idle_hook(lc_observer_t *observer, comm_idle_hook_t hook, double
     observer->current = NULL;
     observer->left = lc_call_time(observer);
     bool paused = hook(idle_seconds, arg);
-    /* A rank's timeline holds one call at a time, so after another thread's call this one begins anew. */
+    /* A rank's timeline holds one call at a time. So if another thread made a call meanwhile, this one is shown as
+     * beginning anew. */
     if (observer->entered != entered)
         observer->entered = observer->charged = lc_call_time(observer);
     observer->depth = depth;

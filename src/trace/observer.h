@@ -20,7 +20,7 @@ typedef struct lc_counter {
     uint64_t hash; /* of the kind and the name */
     int index;
     comm_counter_kind_t kind;
-    bool has_left_rank; /* of a direction: not all its messages were copies within this rank */
+    bool has_left_rank; /* for a direction's counter: some message went to another rank */
     char name[COMM_MAX_NAME_BYTES + 1];
 } lc_counter_t;
 
@@ -72,7 +72,7 @@ struct lc_observer {
     int depth;
     lc_watch_t *current;    /* of the innermost call */
     lc_verb_t verb;         /* of the outermost call */
-    uint64_t entered, left; /* the outermost call */
+    uint64_t entered, left; /* when the outermost call began and ended */
     uint64_t latest;        /* the last reading of the clock */
     uint64_t charged;       /* the waiting up to this time has been charged to some message */
     bool has_arrows;        /* a message left or arrived in this call, so the timeline must show it */
@@ -80,7 +80,7 @@ struct lc_observer {
     /* Every nanosecond up to `left` is in exactly one of these three. */
     uint64_t starting, waiting, outside;
     uint64_t reset_at, outside_at_reset; /* by comm_counters_reset; the table covers the time since then */
-    uint64_t unnamed;                    /* time since then in calls that were charged to `others` */
+    uint64_t unnamed;                    /* the time since then in calls that were charged to `others` */
 
     lc_post_t *spare_posts;
     lc_post_block_t *post_blocks;
@@ -120,15 +120,15 @@ static inline void lc_count(lc_counter_t *counter, uint64_t bytes, uint64_t wait
     counter->totals[LC_OVERLAPPED] += overlapped;
 }
 
-/* observe.c. These three time an outermost call. lc_call_time reads the clock within it, and lc_call_ends ends it at
- * the last such reading and charges all its time to `counter`. The timeline gets the call if it `is_shown`, or if a
- * message left or arrived in it. */
+/* observe.c. These three time a call that isn't nested in another. lc_call_time reads the clock within it, and
+ * lc_call_ends ends it at the last such reading and charges all its time to `counter`. The timeline gets the call if it
+ * `is_shown`, or if a message left or arrived in it. */
 void lc_call_begins(lc_observer_t *observer, lc_verb_t verb);
 uint64_t lc_call_time(lc_observer_t *observer);
 void lc_call_ends(lc_observer_t *observer, lc_counter_t *counter, bool is_shown);
 
-/* SimGrid's format matches messages by ranks and tag alone. This hashes all else that they are matched by into a tag
- * above those of users. */
+/* SimGrid's format matches messages by ranks and tag alone. This hashes the rest of a message's key into a tag above
+ * those of users. */
 int lc_derived_tag(const comm_t *comm, uint64_t path, uint64_t pairing);
 
 /* recording.c. Opening is collective. The other calls are local, and do nothing unless `recording` is set. */

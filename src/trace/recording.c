@@ -111,7 +111,8 @@ int lc_recording_open(lc_observer_t *observer, const char *call, const char *dir
         error = enter_directory(observer, directory, number);
     if (number && !error)
         error = open_files(observer);
-    /* A wrong path is better found before the job has run, but a full disk is no reason to stop it. */
+    /* A directory that can't be used is an error, since that is better found before the job has run. But a full disk is
+     * no reason to stop the job. */
     bool is_full = error == ENOSPC || error == EDQUOT || error == EFBIG;
     if (is_full)
         warn(observer, directory, error);

@@ -87,14 +87,15 @@ static void add_own_rows(lc_table_t *table, const lc_observer_t *observer)
     for (int i = 0; i < observer->counter_count; i++) {
         const lc_counter_t *counter = observer->counters[i];
         const uint64_t *totals = counter->totals;
-        /* The shared counter mixes kinds, so it must stay out of the rows that add up. */
+        /* The counter `others` mixes all kinds, so it must stay out of the rows that add up to the wall time. */
         comm_counter_kind_t kind = counter == &observer->others ? COMM_COUNTER_REGION : counter->kind;
         lc_table_row_t row = {.part = (int32_t)part_of(kind), .kind = (int32_t)kind};
         memcpy(row.sums, totals, sizeof row.sums);
         memcpy(row.name, counter->name, sizeof row.name);
         uint64_t time =
             totals[LC_STARTING] + totals[LC_WAITING] + (kind == COMM_COUNTER_REGION ? totals[LC_OVERLAPPED] : 0);
-        bool is_self_copy = kind == COMM_COUNTER_DIRECTION && !counter->has_left_rank; /* the route rows have these */
+        /* Copies within a rank are shown only in the rows of routes. */
+        bool is_self_copy = kind == COMM_COUNTER_DIRECTION && !counter->has_left_rank;
         if ((totals[LC_CALLS] || time) && !is_self_copy)
             add_own_row(table, observer, &row, time);
     }

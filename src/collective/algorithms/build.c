@@ -36,7 +36,8 @@ static void spread_down(const builder_t *builder, char *data, size_t bytes)
         on_level(builder, level, lc_uniform(COMM_BROADCAST, data, data, bytes, 0));
 }
 
-/* Rooted operations are built around rank 0, which leads every level. This moves the data between it and the root. */
+/* Collectives with a root are built as if it were rank 0, which leads every level. This moves the data between rank 0
+ * and the real root. */
 static void hand_over(const builder_t *builder, int from, int to, char *data, size_t bytes)
 {
     if (from == to || (builder->rank != from && builder->rank != to))
@@ -55,7 +56,7 @@ static void build_barrier(const builder_t *builder)
     spread_down(builder, NULL, 0);
 }
 
-/* The member that leads the rank at `position`, or -1 if none does. */
+/* Returns the member of a group that leads the rank at `position` (see levels.h), or -1 if none does. */
 static int member_for(const lc_group_t *group, int position)
 {
     int member = -1;
@@ -122,8 +123,8 @@ static void copy_row(const builder_t *builder, const row_t *row, char *data, boo
     }
 }
 
-/* A gather, allgather or scatter within one level, where each member's block is the part of the row that it leads. The
- * caller fills in the addresses of both sides. */
+/* Describes a gather, allgather or scatter within one level, where each member's block is the part of the row that
+ * belongs to the ranks that it leads. The caller fills in the addresses of both sides. */
 static lc_operation_t on_row(const builder_t *builder, int level, const row_t *row, comm_collective_kind_t kind)
 {
     const lc_group_t *group = &builder->levels->groups[level];
@@ -289,7 +290,8 @@ static void build_flat(const builder_t *builder, const lc_operation_t *operation
                    operation);
 }
 
-/* Lists of long arrays, or of ranks that are scattered over the hosts, would carry more than a flat reduction does. */
+/* Chooses between a reduction by levels and a flat one. With long arrays, or ranks that are scattered over the hosts,
+ * the lists of partial results would carry more bytes than a flat reduction does. */
 static void build_reduction(const builder_t *builder, const lc_operation_t *operation)
 {
     size_t bytes = operation->largest;
@@ -308,7 +310,7 @@ static void build_reduction(const builder_t *builder, const lc_operation_t *oper
         hand_over(builder, 0, operation->root, reduction.recv.base, bytes);
 }
 
-/* Small blocks go through one allreduce of them all, after which each rank keeps its own block. */
+/* In a reduce-scatter, small blocks go through one allreduce of them all, after which each rank keeps its own block. */
 static void build_reduce_scatter(const builder_t *builder, const lc_operation_t *operation)
 {
     bool is_near = !builder->top && (builder->size <= LC_FEW_MEMBERS ||
@@ -359,7 +361,8 @@ static void build_with_known_sizes(const builder_t *builder, const lc_operation_
         build_flat(builder, operation);
 }
 
-/* Pads the small blocks of a gatherv, scatterv or alltoallv to the largest, so that the kind without counts can run. */
+/* Pads the small blocks of a gatherv, scatterv or alltoallv to the size of the largest, so that it can run as a plain
+ * gather, scatter or all-to-all. */
 static void build_padded(const builder_t *builder, const lc_operation_t *operation)
 {
     comm_collective_kind_t kind = operation->kind == COMM_GATHERV ? COMM_GATHER : COMM_SCATTER;

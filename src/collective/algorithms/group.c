@@ -55,7 +55,7 @@ void lc_find_tree(const lc_group_t *group, int root, lc_tree_t *tree)
     }
 }
 
-/* A short message leaves first, so that the receive is posted while it travels. */
+/* A short send is started before the receive, so that the receive is posted while the message travels. */
 void lc_add_exchange(lc_schedule_t *schedule, int to, lc_blocks_t send, int from, lc_blocks_t recv)
 {
     bool sends_first = send.unit <= EAGER_BYTES;
@@ -67,8 +67,9 @@ void lc_add_exchange(lc_schedule_t *schedule, int to, lc_blocks_t send, int from
     lc_add_wait(schedule);
 }
 
-/* Adds the receives from the members that are `first` to `end` - 1 before this one, then the sends to those as far
- * after it. Empty blocks travel too, so that two ends which disagree about a size find out. */
+/* Adds one batch of a direct exchange: the receives from the members that are `first` to `end` - 1 places before this
+ * one, then the sends to those as far after it. Empty blocks travel too, so that two ends which disagree about a size
+ * find out. */
 static void add_window(lc_schedule_t *schedule, const lc_group_t *group, const lc_operation_t *operation, int first,
                        int end)
 {

@@ -30,11 +30,11 @@ static inline int lc_member_rank(const lc_group_t *group, int member)
  * not overlap, except where a member's own block already lies at its destination. */
 void lc_build_group(lc_schedule_t *schedule, const lc_group_t *group, const lc_operation_t *operation);
 
-/* Whether lc_build_group would choose shared memory. */
+/* Whether lc_build_group would run this operation through shared memory. */
 bool lc_suits_shm(const lc_schedule_t *schedule, const lc_group_t *group, const lc_operation_t *operation);
 
-/* lc_build_group's other choices, for two members or more. The first returns false, on all members, if the backend's
- * collective may not be used. */
+/* These are lc_build_group's other choices, for two members or more. lc_build_native returns false, on all members, if
+ * the backend's collective may not be used. */
 bool lc_build_native(lc_schedule_t *schedule, const lc_group_t *group, const lc_operation_t *operation);
 void lc_build_moving(lc_schedule_t *schedule, const lc_group_t *group, const lc_operation_t *operation);
 void lc_build_reducing(lc_schedule_t *schedule, const lc_group_t *group, const lc_operation_t *operation);

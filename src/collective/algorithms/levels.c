@@ -1,5 +1,6 @@
-/* Every rank does this for every communicator. So it sorts hosts and not ranks, and unless ranks are numbered across
- * hosts, a rank that leads nothing keeps only the list of its own host. */
+/* Finds the levels of levels.h. Every rank does this for every communicator, so it must be cheap. It therefore sorts
+ * hosts rather than ranks, and a rank that leads no group keeps only the list of its own host, unless a host's ranks
+ * aren't consecutive. */
 #include "collective/algorithms/levels.h"
 
 #include <stdlib.h>
@@ -8,12 +9,12 @@ typedef struct {
     int rack;   /* the rack's label at first, then its lowest rank */
     int leader; /* the host's lowest rank */
     int size;
-    int first; /* position */
+    int first; /* the position of its first rank */
 } host_t;
 
 typedef struct {
     const comm_t *comm;
-    host_t *hosts; /* by position once sorted, and one more that begins at the end */
+    host_t *hosts; /* in the order of positions once sorted, with one more entry that marks the end */
     int *index_of; /* into `hosts`, by host number */
     int count;
 } machine_t;
@@ -89,8 +90,9 @@ static bool have_subtree_sizes(const machine_t *machine, bool racks)
     return (size & (size - 1)) == 0;
 }
 
-/* A range of hosts gains a run of ranks wherever the next rank jumps to a host that isn't adjacent. Steps to an
- * adjacent host matter only at the range's ends. */
+/* Gives the ranks their positions, and estimates `most_runs`. A range of hosts gains one more run of consecutive ranks
+ * wherever the next rank lies on a host that isn't adjacent. A step to an adjacent host can add a run only at the
+ * range's ends. */
 static bool find_positions(const machine_t *machine, lc_levels_t *levels)
 {
     int size = machine->comm->size, jumps = 0;

@@ -68,7 +68,8 @@ static void build_bundled(lc_schedule_t *schedule, const lc_group_t *group, cons
     }
 }
 
-/* Sends or receives `count` blocks from block `first` on. That takes two messages if they wrap past the last block. */
+/* Sends or receives `count` blocks from block `first` on. That takes two messages if they wrap around past the last
+ * block. */
 static void add_run(lc_schedule_t *schedule, const lc_group_t *group, const lc_blocks_t *blocks, int first, int count,
                     int rank, bool sends)
 {
@@ -112,7 +113,8 @@ static void build_allgather(lc_schedule_t *schedule, const lc_group_t *group, co
     }
 }
 
-/* Packs the blocks whose index has the bit `run` set into one bundle, or unpacks them. Returns the bundle's size. */
+/* For Bruck's all-to-all: packs the blocks whose index has the bit `run` set into one message, or unpacks them. Returns
+ * the message's size. */
 static size_t add_bundling(lc_schedule_t *schedule, char *blocks, size_t count, size_t bytes, size_t run, char *bundle,
                            bool packs)
 {

@@ -6,8 +6,8 @@
 
 enum { SHORT_BLOCK = 64 << 10 }; /* costs little to copy, beside its time on a network */
 
-/* Returns false for a reduction that the backend can't be trusted with. That includes two kinds on integers: some MPIs
- * saturate sums of 8 and 16 bits, and some compare unsigned values as signed. */
+/* Translates a reduction for the backend, and returns false if the backend can't be trusted with it. That includes two
+ * kinds on integers: some MPIs saturate sums of 8 and 16 bits, and some compare unsigned values as signed. */
 static bool describe_reduction(const lc_reducer_t *reducer, comm_backend_collective_t *what)
 {
     static const comm_backend_op_t ops[] = {
@@ -76,13 +76,13 @@ static void build_on_buffers(lc_schedule_t *schedule, const lc_group_t *group, c
             describe_blocks(schedule, &operation->recv, group->count, &what.recv_bytes, &what.recv_offsets);
     }
     separate_sides(schedule, operation, group->me, &what);
-    /* Two empty sides may have one address, which MPI refuses. */
+    /* An empty send buffer and an empty receive buffer may have the same address, which MPI refuses. */
     if (what.kind != COMM_BACKEND_BROADCAST && what.send == what.recv)
         what.recv = lc_scratch(schedule, 1, 1);
     lc_add_native(schedule, group->channel, &what);
 }
 
-/* Returns a side with the same counts and offsets, but in scratch memory. */
+/* Returns the send or receive side of an operation with the same counts and offsets, but in scratch memory. */
 static lc_blocks_t stand_in(lc_schedule_t *schedule, lc_blocks_t side, int count)
 {
     size_t extent = 0;

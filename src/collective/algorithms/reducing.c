@@ -31,7 +31,7 @@ static void build_tree_reduce(lc_schedule_t *schedule, const lc_group_t *group, 
     }
 }
 
-/* Here the members are the tree's leaves, whichever ranks they lead. */
+/* An allreduce by recursive doubling. The tree's leaves are the group's members here, whichever ranks they lead. */
 static void build_doubling(lc_schedule_t *schedule, const lc_group_t *group, const lc_operation_t *operation)
 {
     lc_group_t leaves = {.count = group->count, .me = group->me, .ranks = group->ranks};

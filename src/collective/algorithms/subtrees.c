@@ -17,13 +17,14 @@ lc_partials_t lc_partials_of(lc_schedule_t *schedule, const lc_operation_t *oper
                            .arrays = operation->send.base};
 }
 
-/* Where the subtree of `span` leaves from `first` ends. */
+/* Returns the end of the subtree of `span` leaves that starts at `first`. */
 static int subtree_end(const lc_partials_t *partials, int first, int64_t span)
 {
     return first + span < partials->leaves ? (int)(first + span) : partials->leaves;
 }
 
-/* Appends the largest subtrees of a run of leaves to `list`, which may be NULL, and returns the new count. */
+/* Appends the largest subtrees within a run of consecutive ranks to `list`, which may be NULL, and returns the new
+ * count. */
 static int cut_run(const lc_partials_t *partials, int first, int end, lc_subtree_t *list, int count)
 {
     for (; first < end; count++) {
@@ -53,8 +54,8 @@ static int cut_positions(const lc_partials_t *partials, int from, int to, lc_sub
     return count;
 }
 
-/* The list that members `first` to `end` - 1 have between them, with scratch memory for its arrays. If the order of
- * combining doesn't matter, any range of leaves counts as one subtree. */
+/* Returns the list of subtrees that members `first` to `end` - 1 hold together, with scratch memory for their arrays.
+ * If the order of combining doesn't matter, any range of leaves counts as one subtree. */
 static lc_partials_t list_of(const lc_partials_t *own, const lc_group_t *group, int first, int end)
 {
     int from = group->firsts ? group->firsts[first] : first, to = group->firsts ? group->firsts[end] : end;
@@ -82,7 +83,8 @@ static bool are_siblings(const lc_partials_t *partials, lc_subtree_t left, lc_su
                                             right.end == subtree_end(partials, left.first, 2 * span));
 }
 
-/* Pushes the subtrees of both lists on a stack in ascending order, and combines the top two while they are siblings. */
+/* Merges two lists of partial results. It pushes the subtrees of both on a stack in ascending order, and combines the
+ * top two while they are siblings. */
 static void merge(lc_partials_t *own, const lc_partials_t *other)
 {
     lc_schedule_t *schedule = own->schedule;
@@ -97,7 +99,8 @@ static void merge(lc_partials_t *own, const lc_partials_t *other)
         stack[depth] = takes_own ? own->subtrees[i] : other->subtrees[j];
         sources[depth++] = takes_own ? own->arrays + (size_t)i++ * bytes : other->arrays + (size_t)j++ * bytes;
         for (; depth > 1 && are_siblings(own, stack[depth - 2], stack[depth - 1]); depth--) {
-            /* `result` may be one of the sources, so only a combination that uses up all of them goes there. */
+            /* `result` may itself hold one of the partial results, so only the last combination, which uses up all of
+             * them, is written there. */
             if (depth == 2 && i == own->count && j == other->count)
                 out = own->result;
             char *parent = out + (depth - 2) * bytes;
@@ -119,7 +122,7 @@ static void send_list(const lc_partials_t *own, int rank)
     lc_add_wait(own->schedule);
 }
 
-/* Takes over the list of members `first` to `end` - 1 from the first of them. */
+/* Receives the partial results of members `first` to `end` - 1 from the first of them. */
 static void receive_list(lc_partials_t *own, const lc_group_t *group, int first, int end)
 {
     lc_partials_t theirs = list_of(own, group, first, end);
@@ -140,7 +143,8 @@ void lc_partials_reduce(lc_partials_t *partials, const lc_group_t *group)
         send_list(partials, lc_member_rank(group, tree.parent));
 }
 
-/* The ranks of a subtree are consecutive members, so shared memory reduces all the subtrees in one round. */
+/* The ranks of a subtree are consecutive members of the host, so one shared-memory collective reduces all the host's
+ * subtrees. */
 void lc_partials_reduce_host(lc_partials_t *partials, const lc_group_t *host)
 {
     lc_operation_t reduce = lc_uniform(COMM_REDUCE, partials->arrays, NULL, partials->bytes, 0);
@@ -161,7 +165,8 @@ void lc_partials_reduce_host(lc_partials_t *partials, const lc_group_t *host)
     lc_add_shm(partials->schedule, host->shm, &reduce);
 }
 
-/* The first member of a unit, where the first `pairs` units are two members each and the rest one. */
+/* Returns the first member of a unit of recursive doubling. The first `pairs` units are two members each, and the rest
+ * one. */
 static int member_of_unit(int unit, int pairs)
 {
     return unit + (unit < pairs ? unit : pairs);

@@ -27,7 +27,8 @@ typedef struct {
     const char *arrays;           /* one for each subtree */
 } lc_partials_t;
 
-/* Starts from the `send` array of `leaf`. The operation's `recv` must be writable on every rank that will combine. */
+/* Begins a reduction, with the `send` array of `leaf` as the only partial result. The operation's `recv` must be
+ * writable on every rank that will combine. */
 lc_partials_t lc_partials_of(lc_schedule_t *schedule, const lc_operation_t *operation, int leaf, int leaves,
                              const int *position_of);
 

@@ -242,7 +242,8 @@ int lc_combine_scratch(const lc_reducer_t *reducer, int count)
     return 32 - __builtin_clz((unsigned)count - 1);
 }
 
-/* Returns where the result lies: in `out`, unless there is one part alone. */
+/* Combines some of the arrays in tree order, and returns where the result lies: in `out`, unless there is only one
+ * array. */
 static const char *combine_subtree(const lc_reducer_t *reducer, char *out, const char *const *parts, int count,
                                    size_t bytes, char *scratch)
 {

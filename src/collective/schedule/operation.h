@@ -31,7 +31,7 @@ typedef struct {
     const int *segments;
 } lc_operation_t;
 
-/* The part of a block that has to travel. */
+/* Returns how many of a block's bytes have to travel, which is fewer than all only for packed data. */
 static inline lc_blocks_t lc_used_part(const lc_operation_t *operation, lc_blocks_t block)
 {
     block.unit = operation->packed ? lc_packed_bytes(block.base) : block.unit;

@@ -16,8 +16,8 @@ typedef struct {
     size_t bytes;
 } buffer_t;
 
-/* Each is allocated by itself, since a message can't move. It is initialised at its first start, and keeps the
- * backend's transfer for as long as its peer and direction stay the same. */
+/* A message of a schedule. Each is allocated by itself, since its address must not change. It is initialised at its
+ * first start, and keeps the backend's transfer for as long as its peer and direction stay the same. */
 typedef struct {
     lc_message_t message;
     bool ready;
@@ -70,7 +70,8 @@ bool lc_schedule_release(lc_schedule_t *schedule)
     withdraw_messages(schedule);
     for (size_t i = 0; i < schedule->messages.count; i++)
         free(message_at(schedule, i));
-    /* Among threads every transfer can be taken back. MPI and QMP may go on with one that was given up. */
+    /* Among thread ranks every transfer can be withdrawn. MPI and QMP may go on using the buffer of one that was given
+     * up. */
     bool is_in_use = schedule->broke_off && !lc_has_thread_ranks(schedule->comm);
     for (size_t i = 0; i < schedule->buffers.count; i++) {
         void *data = ((buffer_t *)schedule->buffers.items)[i].data;
@@ -281,8 +282,9 @@ static lc_message_t *prepared_message(const lc_schedule_t *schedule, size_t inde
     return &kept->message;
 }
 
-/* A recording shows all of a run's receives as posted at its start. Otherwise a replay could hang: its sends may wait
- * for their receives, where the real ones were buffered. Packed data is shown at its capacity, which both ends know. */
+/* Tells the recording of a step. It shows all of a run's receives as posted at the run's start. Otherwise a replay
+ * could hang: its sends may wait for their receives, where the real ones were buffered. Packed data is shown at its
+ * capacity, which both ends know. */
 static void observe_step(lc_schedule_t *schedule, const lc_message_t *message, const lc_step_t *step)
 {
     const lc_step_t *steps = schedule->steps.items;

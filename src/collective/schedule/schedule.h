@@ -1,5 +1,6 @@
 /* A schedule is the list of one rank's steps in a collective, with the messages and scratch memory that they use. It is
- * built once and run any number of times. Building involves no other rank, and running allocates nothing. */
+ * built once and run any number of times. Building involves no other rank. Running adds nothing to the schedule, though
+ * a message may allocate at its first start. */
 #ifndef LC_SCHEDULE_H
 #define LC_SCHEDULE_H
 
@@ -56,7 +57,7 @@ typedef struct {
     bool may_block;     /* steps that block are allowed */
     bool packed;        /* every message is packed data, as in combine.h */
     bool out_of_memory; /* building failed; adding further steps does nothing */
-    bool holds_much;    /* scratch memory, too much to keep between blocking calls */
+    bool holds_much;    /* its scratch memory is too large to keep between blocking calls */
 
     lc_growing_array_t steps, messages, buffers;
     size_t messages_used, buffers_used;
@@ -64,7 +65,8 @@ typedef struct {
     size_t next_step;
     size_t started, finished; /* messages, in this run */
     bool under_way;           /* a run has begun, and has not ended with all its messages complete */
-    bool broke_off;           /* with a message or a backend collective that may not have let go of its buffer */
+    /* A run ended with a message or a backend collective that may still be using its buffer. */
+    bool broke_off;
     const lc_message_t *failed;
     lc_sender_t sender;
 } lc_schedule_t;

@@ -4,10 +4,13 @@
 #include <stdlib.h>
 
 enum {
-    FEW_MEMBERS = 4,       /* so few members get larger slots, through which long arrays stream */
+    FEW_MEMBERS = 4,       /* up to this many members get larger slots, which long arrays pass through in chunks */
     LARGE_SLOT = 16 << 10, /* less than 1 << LENGTH_BITS */
-    MOST_ROUNDS = 4,       /* rounds keep members in lockstep, so with over two, longer operations go as messages */
-    FAN_IN = 8             /* of the tree on a large host; a power of two, so that the order of combining is kept */
+    /* Rounds keep the members in lockstep, so among more than two, an operation that needs more rounds goes as
+     * messages, unless it is a broadcast. */
+    MOST_ROUNDS = 4,
+    /* Children of each member in the tree of a large host; a power of two, which keeps the order of combining. */
+    FAN_IN = 8
 };
 
 static size_t least(size_t a, size_t b)
@@ -32,7 +35,7 @@ lc_shm_collective_t *lc_shm_collective_create(comm_t *comm, const int *ranks, in
     shm->slot_stride = APART + shm->capacity;
     shm->member_stride = APART + SLOTS * shm->slot_stride;
 
-    /* The first array holds a partial result, and the rest are for lc_combine_tree. */
+    /* The first scratch array holds a partial result, and the rest are for lc_combine_tree. */
     size_t arrays = 1 + (size_t)lc_combine_scratch(&(lc_reducer_t){.op = COMM_USER_OP}, count);
     shm->scratch = malloc(arrays * shm->capacity);
     shm->parts = calloc((size_t)count, sizeof *shm->parts);
@@ -66,7 +69,7 @@ void lc_shm_collective_destroy(lc_shm_collective_t *shm)
     free(shm);
 }
 
-/* The part of every block that one round moves. */
+/* The range of bytes, within every block, that one round moves. */
 typedef struct {
     size_t offset, bytes;
 } chunk_t;
@@ -77,7 +80,8 @@ static inline lc_blocks_t cut(lc_blocks_t block, chunk_t chunk)
     return (lc_blocks_t){.base = block.base + offset, .unit = least(chunk.bytes, block.unit - offset)};
 }
 
-/* Where each member gets a block of its own, a slot holds a chunk for every member but its writer. */
+/* In a scatter, an all-to-all or the like, a slot holds one chunk for every member but its writer. This returns the
+ * offset of the reader's. */
 static inline size_t offset_in_slot(int reader, int writer, chunk_t chunk)
 {
     return (size_t)(reader - (reader > writer)) * chunk.bytes;
@@ -101,7 +105,7 @@ static inline int post_chunk(lc_shm_collective_t *shm, const lc_operation_t *ope
     return COMM_OK;
 }
 
-/* Copies the chunk that `member` has for this one, or notes where it lies for combining. */
+/* Copies the chunk of data that `member` has posted for this one or, in a reduction, notes where it lies. */
 static inline int take_chunk(lc_shm_collective_t *shm, const lc_operation_t *operation, chunk_t chunk, int member)
 {
     const char *from = NULL;
@@ -133,7 +137,7 @@ static inline int run_round(lc_shm_collective_t *shm, const lc_operation_t *oper
     if (!lc_receives(operation, shm->me))
         return COMM_OK;
 
-    /* This member's own chunk comes first, while the others' are on their way. */
+    /* This member's own chunk is handled first, while the others' are on their way. */
     for (int i = 0, member = shm->me; i < shm->count; i++, member = member + 1 < shm->count ? member + 1 : 0)
         COMM_TRY(take_chunk(shm, operation, chunk, member));
     if (operation->reducer) {
@@ -144,8 +148,8 @@ static inline int run_round(lc_shm_collective_t *shm, const lc_operation_t *oper
 }
 
 /* Reduces the arrays of members `first` to `end` - 1 within one round: each member combines its children's arrays with
- * its own, and posts the result for its parent. Member 0 keeps its result in `out`; any other `first` posts it for 0.
- */
+ * its own, and posts the result for its parent. If `first` is member 0, it keeps the final result in `out`, and
+ * otherwise it posts that for member 0. */
 static int climb_tree(lc_shm_collective_t *shm, const lc_operation_t *operation, chunk_t chunk, int first, int end)
 {
     lc_blocks_t partial = cut(operation->send, chunk);
@@ -174,7 +178,8 @@ static int climb_tree(lc_shm_collective_t *shm, const lc_operation_t *operation,
     return COMM_OK;
 }
 
-/* One round of a reduction into member 0, which gets one result for each segment. */
+/* One round of a reduction into member 0. If the operation divides the members into ranges (its `segments`), member 0
+ * gets one result for each range. */
 static int reduce_in_tree(lc_shm_collective_t *shm, const lc_operation_t *operation, chunk_t chunk)
 {
     const int whole[] = {0, shm->count};
@@ -206,7 +211,7 @@ static int run_tree_round(lc_shm_collective_t *shm, const lc_operation_t *operat
     return run_round(shm, &result, chunk);
 }
 
-/* How much of each block fits in one round; 0 if not even an element does. */
+/* Returns how many bytes of each block fit in one round, or 0 if not even one element does. */
 static size_t chunk_bytes(const lc_shm_collective_t *shm, const lc_operation_t *operation)
 {
     size_t shares = lc_sends_blocks(operation->kind) ? (size_t)shm->count - 1 : 1;
@@ -224,7 +229,8 @@ bool lc_shm_collective_suits(const lc_shm_collective_t *shm, const lc_operation_
     if (shm->count > LC_SMALL_HOST && (kind == COMM_ALLGATHER || kind == COMM_ALLTOALL || kind == COMM_REDUCE_SCATTER))
         return false;
     size_t chunk = chunk_bytes(shm, operation);
-    /* Blocks at given offsets may overlap, and one round's result in place would spoil what the next one sends. */
+    /* Blocks at user-given offsets may overlap. In place, one round's result could then overwrite what the next round
+     * sends, so they must fit in one round. */
     if (kind == COMM_REDUCE_SCATTER && operation->send.counts)
         return operation->largest <= chunk;
     bool streams = shm->count == 2 || kind == COMM_BROADCAST;

@@ -30,13 +30,13 @@ void lc_shm_collective_destroy(lc_shm_collective_t *shm);
 size_t lc_shm_collective_shared_bytes(const lc_shm_collective_t *shm);
 void lc_shm_collective_adopt(lc_shm_collective_t *shm, void *shared);
 
-/* Whether the operation is faster here than as messages. All members get the same answer. */
+/* Whether the operation is faster in shared memory than as messages. All members get the same answer. */
 bool lc_shm_collective_suits(const lc_shm_collective_t *shm, const lc_operation_t *operation);
 int lc_shm_collective_run(lc_shm_collective_t *shm, const char *call, const lc_operation_t *operation);
 
 /* The calls below are for at most LC_SMALL_HOST members. */
 
-/* An allreduce of one double in fewer instructions. Other members may meet it with lc_shm_collective_run. */
+/* A faster form of lc_shm_collective_run for an allreduce of one double. Members may mix the two calls. */
 int lc_shm_collective_sum(lc_shm_collective_t *shm, const char *call, double *value);
 
 /* An allgather without copies, of up to LC_SLOT_BYTES from each member; the lengths may differ. all[member] stays valid
@@ -44,7 +44,8 @@ int lc_shm_collective_sum(lc_shm_collective_t *shm, const char *call, double *va
 int lc_shm_collective_exchange(lc_shm_collective_t *shm, const char *call, const void *mine, size_t bytes,
                                lc_contribution_t *all);
 
-/* The same for two members, with three words that never leave the registers. The partner may be in either call. */
+/* As lc_shm_collective_exchange, for two members and three words, which stay in registers. The partner may be in either
+ * of the two calls. */
 int lc_shm_collective_swap(lc_shm_collective_t *shm, const char *call, uint64_t first, uint64_t second, uint64_t third,
                            lc_contribution_t *theirs);
 

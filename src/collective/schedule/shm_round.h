@@ -15,7 +15,7 @@
 
 enum {
     SLOTS = 8,
-    APART = LC_LINE_PAIR_BYTES, /* between things that different cores write */
+    APART = LC_LINE_PAIR_BYTES, /* the distance between things that different cores write */
     INLINE_BYTES = 48,          /* this much data shares the cache line of its slot's stamp */
     CELL_BYTES = 24,            /* see shm_short.c */
     LENGTH_BITS = 16,
@@ -30,7 +30,7 @@ typedef struct {
 
 typedef struct {
     _Atomic uint64_t stamp; /* round << LENGTH_BITS | length of the data */
-    uint64_t signature;     /* of the operation, so that members in different calls find out */
+    uint64_t signature;     /* a hash of the operation, so that members that are in different calls find out */
     char inline_data[INLINE_BYTES];
 } slot_t;
 
@@ -53,7 +53,7 @@ struct lc_shm_collective {
     const char **parts;
     char *scratch;
 
-    lc_member_t *partner; /* these three serve a pair of members */
+    lc_member_t *partner; /* this and the next two lines are used only if there are two members */
     struct cell *own_cell, *partners_cell;
     uint64_t from_cell[CELL_BYTES / sizeof(uint64_t)];
 
@@ -80,8 +80,9 @@ static inline char *data_in(slot_t *slot, size_t bytes)
     return bytes <= INLINE_BYTES ? slot->inline_data : (char *)slot + APART;
 }
 
-/* On a large host, all who wait for the same news of one member sleep on one of its futex words, so that one system
- * call wakes them. On a small host each sleeps on its own, where an arriving message wakes it too. */
+/* Whether waiting members share futex words. On a large host, all who wait for the same member sleep on one of that
+ * member's words, so that one system call wakes them. On a small host each sleeps on its own, where an arriving message
+ * wakes it too. */
 static inline bool shares_futexes(const lc_shm_collective_t *shm)
 {
     return shm->count > LC_SMALL_HOST;
@@ -112,8 +113,8 @@ static inline int await(lc_shm_collective_t *shm, int member, _Atomic uint64_t *
     return COMM_OK;
 }
 
-/* Waits until the last readers of this round's slot are done with it. Reading a later post of a member proves that too,
- * so where all members read one another, no acknowledgement ever has to be fetched. */
+/* Waits until the last readers of this round's slot are done with it. Having read a member's later post also proves
+ * that it is done, so where all members read one another, no acknowledgement ever has to be fetched. */
 static inline int claim(lc_shm_collective_t *shm)
 {
     uint64_t round = shm->posted[shm->round % SLOTS].round;
@@ -188,7 +189,7 @@ static inline uint64_t signature_of(comm_collective_kind_t kind, comm_type_t typ
     return (uint64_t)largest << 12 | (uint64_t)type << 8 | (uint64_t)op << 4 | (uint64_t)kind;
 }
 
-/* Half of the cache line of a pair of members. */
+/* Half of the cache line through which two members swap short data: see shm_short.c. */
 typedef struct cell {
     _Atomic uint64_t stamp; /* round << LENGTH_BITS | a code for the kind and length of the data */
     char data[CELL_BYTES];

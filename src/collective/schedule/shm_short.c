@@ -7,7 +7,8 @@
 
 #define INLINE static inline __attribute__((always_inline))
 
-enum { SUM_CODE = CELL_BYTES + 1 }; /* the code in a cell's stamp for a sum; an allgather's is its length */
+/* Marks a sum in the stamp of the pair's cache line; an allgather's mark is its length. */
+enum { SUM_CODE = CELL_BYTES + 1 };
 
 INLINE int exchange_in_slots(lc_shm_collective_t *shm, const void *mine, size_t bytes, lc_contribution_t *all)
 {
@@ -21,7 +22,8 @@ INLINE int exchange_in_slots(lc_shm_collective_t *shm, const void *mine, size_t 
     return COMM_OK;
 }
 
-/* Takes the partner's data if its cell is of this round and this kind. The two members then trade cells. */
+/* If the partner's half of the shared cache line holds data of this round and this kind, this takes it. The two members
+ * then trade halves. */
 INLINE bool read_cell(lc_shm_collective_t *shm, bool is_sum, lc_contribution_t *theirs)
 {
     cell_t *cell = shm->partners_cell;
@@ -41,9 +43,10 @@ INLINE bool has_posted(const lc_shm_collective_t *shm, int member)
     return atomic_load_explicit(&slot_of(shm, member)->stamp, memory_order_acquire) >> LENGTH_BITS >= shm->round;
 }
 
-/* The partner may have too much data for a cell, or be in a call that uses only slots. So if the spin runs out, this
- * member posts in its slot as well, and takes the partner's data from wherever it appears. A partner that uses both
- * writes its cell first, so the two always agree on whether to trade cells. */
+/* The slow path of a swap between two members. The partner may have too much data for half a cache line, or be in a
+ * call that uses only slots. So after spinning for a while, this member posts in its slot as well, and takes the
+ * partner's data from wherever it appears. A partner that uses both writes the cache line first, so the two always
+ * agree on whether to trade its halves. */
 static __attribute__((noinline)) int await_partner(lc_shm_collective_t *shm, bool is_sum, const void *mine,
                                                    size_t bytes, lc_contribution_t *theirs)
 {
@@ -65,7 +68,8 @@ INLINE int swap_in_cells(lc_shm_collective_t *shm, bool is_sum, const void *mine
                          lc_contribution_t *theirs)
 {
     cell_t *cell = shm->own_cell;
-    /* A load that is wider than the stores before it must wait for them, and they for the line of the last round. */
+    /* The data is copied word by word. A load that is wider than the stores that wrote the data must wait until those
+     * retire, and they are queued behind the last round's store to the shared line. */
     for (size_t at = 0; at < (is_sum ? sizeof(double) : CELL_BYTES); at += sizeof(uint64_t)) {
         uint64_t word;
         memcpy(&word, (const char *)mine + at, sizeof word);

@@ -42,7 +42,7 @@ typedef struct {
     lc_links_t *links;
     void *memory; /* holds the kernels' table of pointers, the ghosts and the send buffers */
     lc_step_args_t args;
-    int given_count; /* the addresses of so many of the plan's first buffers are passed at each start */
+    int given_count; /* the plan's first so many buffers have their addresses passed to the kernel at each start */
     lc_launch_table_t *tables;
     const lc_launch_table_t *forward, *reverse; /* for the selected faces */
 
@@ -57,8 +57,8 @@ typedef struct {
     bool closing;                   /* the last launch of this exchange has been queued */
 } lc_halo_device_t;
 
-/* Whether this step posts the message. The host posts all receives at the start, but NCCL must be given each receive
- * together with the sends of its stage. */
+/* Whether this launch is the one that posts the message. The host posts all receives at the start, but NCCL must be
+ * given each receive together with the sends of its stage. */
 static inline bool lc_step_posts(const lc_kernel_step_t *step, const lc_halo_message_t *message,
                                  const lc_device_link_t *link)
 {

@@ -10,7 +10,7 @@ static lc_device_link_t *link_of(const lc_halo_device_t *device, const lc_halo_m
     return &device->links->links[message->lane];
 }
 
-/* Passes on a status that is about to be returned to the user. After a failure, the plan can only be freed. */
+/* Records a failure that is about to be returned to the user, and returns it. Afterwards the plan can only be freed. */
 static int break_plan(lc_halo_device_t *device, int status)
 {
     if (status != COMM_OK)
@@ -66,8 +66,8 @@ static int launch(lc_halo_device_t *device, const char *call, const lc_kernel_st
     args->ordered = table == device->reverse && args->tiles && step->tiles.first >= table->end.tiles.first;
     const void *kernel = args->tiles ? table->kernel : lc_step_kernel();
     unsigned blocks = args->tiles + !args->tiles, processors = (unsigned)lc_gpu(device->comm)->processors;
-    /* The side stream has the highest priority. Its blocks wait on the link to the peer, and would meanwhile hold all
-     * the GPU's registers, so that the user's kernel couldn't run beside them. */
+    /* The side stream has the highest priority, and its blocks spend their time waiting on stores to the peer. Too many
+     * of them would hold all the GPU's registers meanwhile, so that the user's kernel couldn't run beside them. */
     if (stream == device->side && kernel == lc_step_kernel() && blocks > processors) {
         kernel = lc_looping_step_kernel();
         blocks = processors;
@@ -177,7 +177,7 @@ int lc_halo_device_start(lc_halo_driver_t *driver, const char *call)
     return COMM_OK;
 }
 
-/* Whether the host has done its share of the work for these faces, so that the GPU can do the rest alone. */
+/* Whether the CPU has done its part in moving these faces, so that the GPU can do the rest alone. */
 static bool is_delivered(const lc_halo_device_t *device, unsigned faces)
 {
     const lc_program_t *program = device->driver.program;
@@ -211,8 +211,8 @@ static void place_ghosts(lc_halo_device_t *device, int r)
     lc_halo_point_buffers(device->driver.plan, r, link->slots[link->exchanges & 1] + section->offset + alias->offset);
 }
 
-/* Unpacks the regions that are due, with one launch for each run of consecutive ones. If all faces are wanted, the
- * first launch waits for every link, the sends included. */
+/* Unpacks the regions that a wait asks for, with one launch for each run of consecutive ones. If all faces are wanted,
+ * the first launch waits for every link, the sends included. */
 static int unpack(lc_halo_device_t *device, unsigned faces, const char *call)
 {
     const lc_program_t *program = device->driver.program;
@@ -249,7 +249,7 @@ int lc_halo_device_wait_faces(lc_halo_driver_t *driver, unsigned faces, const ch
     return device->on_user_stream ? COMM_OK : break_plan(device, await_stream(device, call));
 }
 
-/* Clears *ended if a test finds the GPU still at work. */
+/* Ends an exchange on the GPU. In a test, it clears *ended if the GPU is still at work. */
 static int close_exchange(lc_halo_device_t *device, bool waits, bool *ended, const char *call)
 {
     if (!device->closing) {

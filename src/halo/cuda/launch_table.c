@@ -6,7 +6,8 @@
 
 enum { POISON_BYTES = 256 };
 
-/* Forking a stream and joining it again takes a few microseconds. So does sending this much over NVLink or PCIe. */
+/* A start that sends this much packs on a stream of its own. Forking a stream and joining it again takes a few
+ * microseconds, and so does sending this much over NVLink or PCIe. */
 #define LARGE_START ((size_t)512 << 10)
 
 typedef struct {
@@ -27,8 +28,8 @@ static void locate(const writer_t *writer, int buffer, lc_address_t *address)
     } else if (section < 0) {
         address->slots[0] = writer->device->driver.plan->buffers[buffer];
     } else {
-        /* The kernel picks a slot by the parity of the link's count. A send's count rises after its jobs have run, and
-         * a receive's before, so the two list their slots in opposite orders. */
+        /* The kernel picks one of a link's two slots by the parity of its count of exchanges. A send's count rises
+         * after its jobs have run, and a receive's before, so the two list their slots in opposite orders. */
         const lc_halo_message_t *message = &writer->program->messages[writer->program->sections[section].message];
         const lc_device_link_t *link = &device->links->links[message->lane];
         address->slots[0] = link->slots[message->is_send];
@@ -68,8 +69,8 @@ static lc_span_t span_since(uint64_t first, uint64_t end)
     return (lc_span_t){(int)first, (int)(end - first)};
 }
 
-/* Fills in a step whose stage and kinds are set. The direct step of stage 0 also does the copies within the rank.
- * Returns whether the step is needed. */
+/* Fills in a launch whose stage and kinds of link are set, and returns whether it is needed. The launch for the direct
+ * links of stage 0 also does the copies within the rank. */
 static bool write_sends(writer_t *writer, lc_kernel_step_t *step)
 {
     const lc_program_t *program = writer->program;
@@ -108,8 +109,8 @@ static void add_sends(writer_t *writer, lc_launch_table_t *table, int stage, uns
         table->sends[table->send_count++] = step;
 }
 
-/* Copies within the rank don't count. They are bound by the GPU's own memory, so running them beside another kernel
- * would gain nothing. */
+/* Whether a start sends enough for a stream of its own. Copies within the rank don't count: they are limited by the
+ * GPU's own memory, so running them beside another kernel would gain nothing. */
 static bool has_large_start(const lc_halo_device_t *device, const lc_program_t *program)
 {
     size_t bytes = 0;

@@ -4,7 +4,8 @@
 
 #include <search.h>
 
-/* Allocations never overlap, so ranges that do count as equal. An empty allocation still has an address of its own. */
+/* Orders allocations for tsearch. They never overlap, so a range that overlaps one counts as equal to it. An empty
+ * allocation still has an address of its own. */
 static int compare_ranges(const void *left, const void *right)
 {
     const lc_allocation_t *a = left, *b = right;

@@ -23,7 +23,8 @@ uint32_t lc_halo_source_crc(const lc_halo_driver_t *driver)
         const lc_section_t *section = &program->sections[p];
         for (int j = 0; j < section->jobs.count && lc_is_selected(program, section->region); j++) {
             const lc_job_t *job = &program->list.jobs[section->jobs.first + j];
-            if (job->from.buffer < lc_section_buffer(program, 0)) /* other jobs forward what has arrived */
+            /* Other jobs read a received message, to forward it. */
+            if (job->from.buffer < lc_section_buffer(program, 0))
                 crc = add_source(crc, job, job->loops, driver->plan->buffers[job->from.buffer] + job->from.offset);
         }
     }

@@ -8,7 +8,7 @@
 
 #include <stdlib.h>
 
-/* What a call puts off, so that the family's threads are woken once for all of it. */
+/* The copies and sends that one call has put off, so that the family's threads are woken once for all of them. */
 typedef struct {
     lc_batch_t batch;
     const lc_halo_message_t *unsent[LC_BATCH_SPANS]; /* they leave when the batch has packed them */
@@ -28,7 +28,7 @@ typedef struct {
     bool mixes_routes;   /* some lanes take the backend, and some don't */
     struct {
         bool pending, on_backend;
-        bool has_policy; /* its messages may be long enough for the kind of stores to matter */
+        bool has_policy; /* some message may be long enough for streaming stores to matter */
     } lane[];
 } host_t;
 
@@ -61,11 +61,13 @@ static inline void end_sharing(host_t *const *host)
     }
 }
 
-/* Declares `host`, and lets the family's threads share its copying until the enclosing function returns. */
+/* Declares the variable `host`, the driver's state, and lets the family's threads share its copying until the enclosing
+ * function returns. */
 #define SHARING(host, driver)                                                                                          \
     __attribute__((cleanup(end_sharing))) host_t *const host = begin_sharing((host_t *)(driver))
 
-/* While threads share them, the jobs have run only after the next catch_up. */
+/* Runs jobs, or adds them to the batch if threads share them. In that case they are done only after the next
+ * catch_up. */
 static inline void run_jobs(host_t *host, lc_span_t jobs, const lc_peer_copy_t *copy)
 {
     if (!jobs.count)
@@ -77,8 +79,8 @@ static inline void run_jobs(host_t *host, lc_span_t jobs, const lc_peer_copy_t *
         lc_run_jobs(first, jobs.count, host->driver.plan->buffers, copy);
 }
 
-/* Later stages are still sent, so that no rank hangs. But their receivers don't learn of the failure, so a receive that
- * failed is filled with NaN, or its old contents would be forwarded as if they were new. */
+/* Handles a failed message. Later stages are still sent, so that no rank hangs. But their receivers don't learn of the
+ * failure, so a receive that failed is filled with NaN, or its old contents would be forwarded as if they were new. */
 static __attribute__((cold, noinline)) void note_failure(host_t *host, const lc_halo_message_t *message)
 {
     if (host->failed_lane < 0)
@@ -87,7 +89,8 @@ static __attribute__((cold, noinline)) void note_failure(host_t *host, const lc_
         memset(lc_lane_inbox(host->lanes, message->lane), 0xff, message->bytes);
 }
 
-/* Returns whether a message is done. When a receive is first found done, its sections get their addresses. */
+/* Returns whether a message is done. When a receive is first found done, this enters the addresses of its sections in
+ * the plan's table of buffers. */
 static inline bool is_done(host_t *host, const lc_halo_message_t *message, const char *call)
 {
     int lane = message->lane;
@@ -125,7 +128,7 @@ static inline __attribute__((always_inline)) void send_message(host_t *host, con
     lc_store_policy_t *policy = host->lane[lane].has_policy ? lc_lane_store_policy(host->lanes, lane, copied) : NULL;
     lc_peer_copy_t copy;
     lc_peer_copy_begin(&copy, policy, copied);
-    if (copy.timed && host->is_sharing) { /* a trial times this message alone */
+    if (copy.timed && host->is_sharing) { /* the store policy is timing this message, so it must be packed alone */
         clear_backlog(host);
         copy.began = lc_now();
     }
@@ -167,7 +170,8 @@ static bool send_what_is_ready(host_t *host)
     return true;
 }
 
-/* While this plan's wait is in the idle hook, the caller is someone else, who must not use the program's threads. */
+/* While this plan's wait is in the idle hook, this is called by another thread, which must not share copying with the
+ * program's threads. */
 static void advance(lc_halo_driver_t *driver)
 {
     host_t *host = (host_t *)driver;
@@ -231,7 +235,7 @@ static int start(lc_halo_driver_t *driver, const char *call)
     driver->has_work = !send_what_is_ready(host);
     catch_up(host);
     lc_lanes_flush(host->lanes);
-    if (driver->has_work) /* the flush has delivered what this rank sends to itself, and that may be all it needs */
+    if (driver->has_work) /* the flush has delivered the rank's messages to itself, which may let a later stage go */
         advance(driver);
     if (is_checking(driver->plan))
         host->source_crc = lc_halo_source_crc(driver);
@@ -318,7 +322,8 @@ static int finish(lc_halo_driver_t *driver, bool waits, bool *ended, const char 
     catch_up(host);
     while (driver->has_work)
         COMM_TRY(lc_wait_step(&waiter));
-    /* Each receive is done by now, since a region or a later send has waited for it. */
+    /* Only the sends are left to wait for. Each receive is done by now, since unpacking a region or forwarding has
+     * waited for it. */
     for (int m = program->receive_count; m < program->message_count; m++)
         COMM_TRY(wait_for_message(host, &program->messages[m], &waiter));
     *ended = true;
@@ -391,7 +396,7 @@ int lc_halo_host_open(lc_halo_plan_t *plan, const char *call, int status, lc_hal
     return COMM_OK;
 }
 
-/* A message with several regions follows the way of its first. */
+/* Sets each lane's store policy from the plan's ways. A message with several regions follows the way of its first. */
 static void pin_store_policies(host_t *host, const lc_program_t *program)
 {
     for (int m = program->receive_count; m < program->message_count; m++) {

@@ -17,8 +17,8 @@ enum { EXCHANGES_BEFORE_ADAPTING = 8 };
 
 typedef enum { NOT_YET, LENT, NOT_SHARED, COPY_CHOSEN } verdict_t;
 
-/* One field of one offer. In a lane's descriptor, `offset` counts from the start of shared memory, and only the first
- * field has a verdict. In `offered`, it counts from the field's address. */
+/* Where one field of a lent region lies. In a lane's descriptor, `offset` counts from the start of shared memory, and
+ * only the first field's `verdict` is used. In `offered`, it counts from the field's address. */
 typedef struct {
     verdict_t verdict;
     ptrdiff_t offset;
@@ -28,7 +28,7 @@ typedef struct {
 /* The acknowledgement that ends the loans of one message. */
 typedef struct {
     int lane;        /* among `ack_lanes`; -1 if the message can lend nothing */
-    int first_offer; /* if the message is a send */
+    int first_offer; /* for a send: the index of its first lc_offer_t */
     bool due;        /* the coming release must send it or wait for it */
 } ack_t;
 
@@ -44,7 +44,7 @@ struct lc_loans {
     bool shared;                   /* all fields of this exchange are in shared memory */
     reach_t *reaches;              /* by field */
     loan_t *offered;               /* by offer and field */
-    int *own_offer;                /* by region: the offer that this rank makes to itself, or -1 */
+    int *own_offer;                /* by region: the index of the lc_offer_t that this rank makes to itself, or -1 */
     bool *lent;                    /* by section that is sent */
     ack_t *acks;                   /* by message */
     uint64_t exchanges;
@@ -186,8 +186,8 @@ int lc_loans_admit(lc_loans_t *loans, const char *call)
     return COMM_OK;
 }
 
-/* A loan costs a second trip between the cores, for its acknowledgement. Copying takes less time than that if the face
- * fills only a little of the first-level cache. */
+/* Whether a face is large enough to lend. A loan costs a second trip between the cores, for its acknowledgement.
+ * Copying takes less time than that if the face fills only a little of the first-level cache. */
 static bool is_large(const lc_loans_t *loans, size_t bytes)
 {
     return bytes >= lc_caches_of(loans->plan->comm)->first / 8;
@@ -210,7 +210,8 @@ static bool prefers_lending(const lc_loans_t *loans, const lc_section_t *section
            is_large(loans, section->bytes);
 }
 
-/* Writes only what has changed. That is usually nothing, and the descriptor then stays in the receiver's cache. */
+/* Tells the receiver where a lent face lies. It writes only what has changed. That is usually nothing, and the
+ * descriptor then stays in the receiver's cache. */
 static void write_descriptor(const lc_halo_plan_t *plan, loan_t *descriptor, const loan_t *offered, verdict_t verdict)
 {
     if (descriptor->verdict != verdict)
@@ -253,7 +254,7 @@ bool lc_loans_lent(const lc_loans_t *loans, int section)
     return loans->lent[section];
 }
 
-/* Returns what the sender wrote about a section that has arrived, or NULL if the section can't be lent. */
+/* Returns the descriptor that the sender wrote for a section that has arrived, or NULL if the section can't be lent. */
 static const loan_t *descriptor_of(const lc_loans_t *loans, int s)
 {
     const lc_program_t *program = &loans->plan->forward;
@@ -325,8 +326,8 @@ static void poison_ghosts(lc_loans_t *loans)
             lc_poison_jobs(&program->list.jobs[region->finish.first], region->finish.count, loans->plan->buffers);
 }
 
-/* Checking mode lends nothing, but acknowledges as if it did. Otherwise a program whose ranks release in different
- * orders would stop hanging as soon as it was checked. */
+/* Whether a message's release needs an acknowledgement. Checking mode lends nothing, but acknowledges as if it did.
+ * Otherwise a program whose ranks release in different orders would stop hanging as soon as it was checked. */
 static bool needs_ack(const lc_loans_t *loans, const lc_halo_message_t *message)
 {
     const lc_program_t *program = &loans->plan->forward;

@@ -15,7 +15,7 @@ void lc_loans_size_descriptors(lc_halo_plan_t *plan);
 int lc_loans_create(const lc_halo_driver_t *driver, lc_lanes_t *lanes, const char *call, lc_loans_t **made);
 void lc_loans_destroy(lc_loans_t *loans);
 
-/* What reports call the plan's release. */
+/* Returns the name that reports give to the plan's release. */
 const char *lc_loans_label(const lc_loans_t *loans);
 
 /* At a start: finds out whether the fields are in shared memory, and refuses one that overruns its allocation. */
@@ -31,7 +31,8 @@ bool lc_loans_borrows_own(const lc_loans_t *loans, int region);
 /* At the end of a wait in checking mode: takes the CRCs that the release will compare. */
 void lc_loans_take_checksums(lc_loans_t *loans);
 
-/* For a region that has arrived and hasn't been released. */
+/* Describes a region's ghosts, in the neighbour's field if they were lent. The region has arrived and hasn't been
+ * released. */
 void lc_loans_view(const lc_loans_t *loans, int field, int region, comm_view_t *view);
 
 /* Why a region's ghosts were a copy in the latest exchange, or "". */

@@ -19,7 +19,7 @@ typedef struct lc_halo_ops {
     int (*start)(lc_halo_driver_t *driver, const char *call);
     /* Sends the later stages, or whatever else has become possible. It never blocks. */
     void (*advance)(lc_halo_driver_t *driver);
-    bool advances_on_any_thread; /* so the progress thread may call `advance` */
+    bool advances_on_any_thread; /* if set, the progress thread may call `advance` */
     int (*wait_faces)(lc_halo_driver_t *driver, unsigned faces, const char *call);
     /* Waits for the end of the exchange, or only tests for it. Sets *ended if it has ended, even with a failure. */
     int (*finish)(lc_halo_driver_t *driver, bool waits, bool *ended, const char *call);

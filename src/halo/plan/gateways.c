@@ -15,7 +15,7 @@ typedef struct {
     int region;
     bool owner_is_near;
     int far_host;
-    uint64_t lot; /* a hash of the two ranks, which the other host computes alike */
+    uint64_t lot; /* a hash of the two ranks, which the other host computes alike; the lowest picks the gateways */
 } crossing_t;
 
 typedef struct {
@@ -89,13 +89,14 @@ static int add_hop(lc_hops_t *hops, const crossing_t *crossing, bool is_send, in
                     .kind = is_send ? LC_HOP_SEND : LC_HOP_RECEIVE,
                     .region = crossing->region,
                     .stage = stage,
-                    .id = (uint32_t)(stage + 1) << 1, /* pieces that stay on the host have 0 and 1 */
+                    /* The messages of pieces that stay on the host have the ids 0 and 1. */
+                    .id = (uint32_t)(stage + 1) << 1,
                     .terminal = terminal};
     memcpy(hop.peer, peer, sizeof hop.peer);
     return lc_hops_add(hops, &hop);
 }
 
-/* The two ends of `link` are the gateways. */
+/* Adds this rank's hops for one piece that crosses between hosts. The two ends of `link` are the gateways. */
 static int add_hops(const int *coords, const crossing_t *crossing, const crossing_t *link, bool reverse,
                     lc_hops_t *hops)
 {
@@ -110,8 +111,8 @@ static int add_hops(const int *coords, const crossing_t *crossing, const crossin
     return add_hop(hops, crossing, leaves == is_end, stage_on_host, near_end(is_end ? link : crossing), is_end);
 }
 
-/* The gateways of two hosts are the pair of neighbours with the lowest lot. That spreads the work over a host's ranks,
- * and the gateways' own pieces need no hop within a host. */
+/* The gateways of two hosts are the pair of neighbouring ranks with the lowest hash. That spreads the work over a
+ * host's ranks, and the gateways' own pieces need no hop within a host. */
 int lc_hops_through_gateways(const lc_halo_spec_t *spec, const lc_program_t *program, bool reverse, lc_hops_t *hops)
 {
     survey_t survey = {spec, .host = spec->hosts.host_at(spec->hosts.job, spec->geometry.coords)};

@@ -13,7 +13,7 @@ typedef struct lc_hop {
     int region; /* its index in the program */
     int stage;
     int peer[COMM_MAX_DIMS];
-    uint32_t id; /* of its message: 1 for a loopback, plus twice a number that the schedule gives it */
+    uint32_t id; /* identifies its message: twice a number that the schedule gives it, plus 1 for a loopback */
     bool loopback;
     bool terminal;                /* the piece starts with this send, or ends with this receive */
     bool one_hop;                 /* the piece has no other hop */
@@ -38,7 +38,7 @@ int lc_hops_add(lc_hops_t *hops, const lc_hop_t *hop);
 /* For COMM_HOST_MERGED: adds the hops of the pieces that leave or enter this rank's host. */
 int lc_hops_through_gateways(const lc_halo_spec_t *spec, const lc_program_t *program, bool reverse, lc_hops_t *hops);
 
-/* Orders hops by their messages, and returns 0 for hops of the same message. */
+/* Orders hops by the message that they travel in, and returns 0 for hops of the same message. */
 int lc_compare_messages(const lc_hop_t *a, const lc_hop_t *b);
 
 #endif

@@ -220,7 +220,8 @@ typedef struct {
     const comm_field_t *field;
 } border_t;
 
-/* A table may leave out the corners of a border that the plan doesn't fill, and what lies beyond an open edge. */
+/* Whether the plan needs this entry of a table of places. A table may leave out the corners of a border that the plan
+ * doesn't fill, and what lies beyond an open edge. */
 static bool is_used(const int *vector, const void *arg)
 {
     const border_t *border = arg;
@@ -310,8 +311,8 @@ void lc_halo_spec_free(lc_halo_spec_t *spec)
     free(spec->cuts);
 }
 
-/* A face that is alone in its message may need no packing. With corners or several fields, having few messages
- * matters more. */
+/* A face that is alone in its message may need no packing, so the default for one field's faces is COMM_DIRECT. With
+ * corners or several fields, having few messages matters more. */
 comm_schedule_t lc_halo_schedule_of(const lc_halo_spec_t *spec)
 {
     if (spec->schedule != COMM_ANY_SCHEDULE)

@@ -28,8 +28,8 @@ static size_t array_bytes(const lc_halo_plan_t *plan, int index, int field)
     return sent->extent[0] ? lc_vector_view(&spec->fields[field], spec->parity, sent, spec->geometry.ndim).bytes : 0;
 }
 
-/* Lays out one dense array for each field, and places them `used` bytes into `memory` if that is given. Returns the
- * bytes that they take. `index` is an index into `own`. */
+/* Lays out one region's ghosts or send buffers as a dense array for each field, and places them `used` bytes into
+ * `memory` if that is given. Returns the bytes that they take. `index` is an index into the plan's `own`. */
 static size_t place_arrays(lc_halo_plan_t *plan, int index, bool may_move, char *memory, size_t used)
 {
     const lc_halo_spec_t *spec = &plan->spec;
@@ -53,7 +53,8 @@ size_t lc_halo_place_buffers(lc_halo_plan_t *plan, char *memory)
     size_t used = 0;
     for (int r = 0; r < count; r++) {
         const lc_region_t *region = &plan->forward.regions[r];
-        /* Ghosts that are part of a message need memory too, for when their region isn't selected. */
+        /* Ghosts that lie in a message's buffer need memory of their own too, to keep their contents while their region
+         * isn't selected. */
         if (region->receives && (spec->ghosts == COMM_GHOSTS_ALTERNATING || spec->ghosts == COMM_GHOSTS_FIXED))
             used += place_arrays(plan, r, spec->ghosts == COMM_GHOSTS_ALTERNATING && region->is_whole, memory, used);
         if (region->send_buffers.section >= 0)
@@ -150,7 +151,8 @@ static void name_lane(const lc_halo_plan_t *plan, const lc_program_t *program, c
     }
 }
 
-/* Gives each message a lane. The two programs never run at the same time, so they share lanes where they can. */
+/* Gives each message a lane. The forward and the reverse exchange never run at the same time, so they share lanes where
+ * they can. */
 static int list_lanes(lc_halo_plan_t *plan, const comm_grid_t *grid, lane_use_t *uses)
 {
     int forward = plan->forward.message_count, total = forward + plan->reverse.message_count;

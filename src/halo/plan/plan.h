@@ -1,5 +1,5 @@
-/* What a halo plan works out once, on one rank: its two programs, the lanes that they need, and its table of buffers.
- */
+/* What a halo plan works out once, on one rank: its forward and reverse programs, the lanes that they need, and its
+ * table of buffers. */
 #ifndef LC_HALO_PLAN_H
 #define LC_HALO_PLAN_H
 

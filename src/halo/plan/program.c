@@ -113,7 +113,7 @@ static void include_source(const builder_t *builder, const lc_hop_t *hop)
     builder->program->regions[hop->region].sends = true;
 }
 
-/* These two count a site once for each field and virtual node that has it as a ghost. */
+/* These two functions count a site once for each field and virtual node that has it as a ghost. */
 static double count_sites(const lc_halo_spec_t *spec, const lc_hop_t *hop)
 {
     double sites = 0;
@@ -136,7 +136,7 @@ static double count_ghosts(const lc_halo_spec_t *spec, const lc_box_t *box, unsi
     return total;
 }
 
-/* A shifted boundary sends sites to other SIMD lanes than those that they leave. */
+/* Whether a boundary's shift may put sites into other SIMD lanes than those that they came from. */
 static bool shifts_vectors(const lc_halo_spec_t *spec)
 {
     bool shifts = false, has_vectors = false;
@@ -331,8 +331,9 @@ static int write_jobs(builder_t *builder)
     return COMM_OK;
 }
 
-/* A ghost vector takes some SIMD lanes from this rank and the rest from a message. Copying the first at the start hides
- * that behind the latency. But where the ghosts outgrow the first-level cache, it is better to write them only once. */
+/* A ghost vector takes some SIMD lanes from this rank and the rest from a message. Copying the rank's own lanes at the
+ * start hides that copy behind the latency. But ghosts that outgrow the first-level cache are better written only once,
+ * so this moves that copy to the unpacking. */
 static int merge_at_finish(lc_job_list_t *list, lc_region_t *region)
 {
     enum { LARGE_MESSAGE = 8 << 10 };
@@ -367,7 +368,8 @@ static const lc_job_t *whole_row(const lc_program_t *program, const lc_section_t
     const lc_job_t *job = &program->list.jobs[section->jobs.first];
     bool fills =
         job->loops == 1 && job->to.stride[0] == job->run && (size_t)(job->run * job->extent[0]) == section->bytes;
-    /* A forwarded piece lies in an inbox, which an abandoned plan couldn't keep for as long as the backend needs it. */
+    /* A forwarded piece must be copied. It lies in an inbox, which would be freed with an abandoned plan while the
+     * backend might still read it. */
     bool is_forwarded = job->from.buffer >= lc_section_buffer(program, 0);
     return job->from.format == LC_BYTES && !job->is_sparse && fills && !is_forwarded ? job : NULL;
 }

@@ -28,7 +28,8 @@ typedef struct {
     comm_field_t *fields;
     int field_count;
     comm_parity_t parity;
-    comm_ghosts_t ghosts; /* never COMM_GHOSTS_IN_PLACE: in place, it says where ghosts go that are copied after all */
+    /* Never COMM_GHOSTS_IN_PLACE; for a plan in place, it says where the ghosts that are copied go. */
+    comm_ghosts_t ghosts;
     comm_schedule_t schedule;
     bool send_buffers, reversible, in_place, device, nccl, tune;
     bool defers_ghosts;      /* under COMM_VERIFY or COMM_SHUFFLE: ghosts hold NaN until their wait fills them */
@@ -67,7 +68,7 @@ typedef struct {
     const lc_job_t *whole; /* its only job, if that is a plain copy of blocks at one stride; else NULL */
 } lc_halo_message_t;
 
-/* A ghost region of some rank that equals one box of this rank's sites, so that it could be read in place. */
+/* An offer: a ghost region of some rank that equals one box of this rank's sites, so that it could be read in place. */
 typedef struct {
     lc_box_t ghosts;           /* in that rank's coordinates */
     int source[COMM_MAX_DIMS]; /* the box's origin in this rank's coordinates */
