@@ -53,7 +53,8 @@ int host_choose_halo(job_t *job, solver_t *solver)
 {
     halo_choice_t choice = solver->options->halo;
     int32_t could = false;
-    COMM_TRY(could_lend(job, &solver->wilson, &could));
+    if (choice == HALO_FASTER)
+        COMM_TRY(could_lend(job, &solver->wilson, &could));
     if (solver->wilson.boundary.count == 0 || choice == HALO_COPY || (choice == HALO_FASTER && !could))
         return COMM_OK;
     COMM_TRY(wilson_prepare_in_place(job, &solver->wilson));
@@ -61,5 +62,7 @@ int host_choose_halo(job_t *job, solver_t *solver)
     if (choice == HALO_FASTER)
         COMM_TRY(time_both(solver));
     job_log(job, "halo: %s", solver->in_place ? "whole spinors in place" : "half spinors, copied");
+    if (!solver->in_place)
+        wilson_free_in_place(&solver->wilson);
     return COMM_OK;
 }

@@ -54,7 +54,7 @@ int wilson_create(job_t *job, const geometry_t *geometry, const site_links_t *li
 
 void wilson_free(wilson_t *wilson)
 {
-    comm_halo_free(wilson->lender);
+    wilson_free_in_place(wilson);
     comm_halo_free(wilson->halo);
 }
 

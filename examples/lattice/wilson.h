@@ -40,6 +40,7 @@ void wilson_apply_on(const stencil_t *stencil, bool whole_ghosts, int sign, site
 
 /* Collective over the job. Makes the plan for wilson_apply_in_place. Some dimension must be partitioned. */
 int wilson_prepare_in_place(job_t *job, wilson_t *wilson);
+void wilson_free_in_place(wilson_t *wilson);
 
 /* As wilson_apply, with the same bits, but neighbours read `in` directly. They may still be reading when it returns, so
  * `in` must not be written before wilson_reclaim, which waits for them. */

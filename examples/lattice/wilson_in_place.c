@@ -37,6 +37,12 @@ int wilson_prepare_in_place(job_t *job, wilson_t *wilson)
     return job_check(job, comm_halo_create(wilson->geometry->grid, &options, &wilson->lender));
 }
 
+void wilson_free_in_place(wilson_t *wilson)
+{
+    comm_halo_free(wilson->lender);
+    wilson->lender = NULL;
+}
+
 /* A ghost is either a dense copy or a part of the neighbour's field, and an exchange may give either. The table of its
  * sites' offsets is made again only when it changes from one to the other. */
 static int look_at_ghost(wilson_t *wilson, int mu, int side)

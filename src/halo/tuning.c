@@ -154,29 +154,14 @@ static int fastest(timings_t *timings, int count, double margin)
     return best;
 }
 
-static comm_route_kind_t route_of(const comm_halo_t *halo, int message)
+static size_t largest_in_shared_memory(const comm_halo_t *halo)
 {
-    return halo->driver->ops->route(halo->driver, halo->plan.forward.messages[message].lane).kind;
-}
-
-/* Takes the messages that the backend carries out of a trial plan, since ways don't affect them. Returns the size of
- * the largest message in shared memory. */
-static size_t keep_to_the_host(comm_halo_t *halo)
-{
-    lc_program_t *program = &halo->plan.forward;
+    const lc_program_t *program = &halo->plan.forward;
     size_t largest = 0;
-    for (int m = 0; m < program->message_count; m++) {
-        if (route_of(halo, m) == COMM_ROUTE_BACKEND)
-            program->messages[m].bytes = 0;
-        else if (route_of(halo, m) == COMM_ROUTE_SHM && program->messages[m].bytes > largest)
-            largest = program->messages[m].bytes;
-    }
-    for (lc_region_t *region = program->regions; region < program->regions + program->region_count; region++)
-        for (int s = region->first_arrival; s >= 0; s = program->sections[s].next_arrival)
-            if (route_of(halo, program->sections[s].message) == COMM_ROUTE_BACKEND) {
-                region->ghosts.section = -1;
-                region->finish.count = 0;
-            }
+    for (const lc_halo_message_t *message = program->messages; message < program->messages + program->message_count;
+         message++)
+        if (halo->driver->ops->route(halo->driver, message->lane).kind == COMM_ROUTE_SHM && message->bytes > largest)
+            largest = message->bytes;
     return largest;
 }
 
@@ -192,7 +177,7 @@ static int choose_way(trial_t *trial, comm_halo_t *halo, int d, comm_way_t *best
 {
     static const comm_way_t ways[] = {COMM_WAY_ADAPT, COMM_WAY_STORE, COMM_WAY_STREAM, COMM_WAY_LEND};
     COMM_TRY(comm_halo_select(halo, COMM_FACE(d, -1) | COMM_FACE(d, +1)));
-    timings_t timings = {.bytes = (double)keep_to_the_host(halo)};
+    timings_t timings = {.bytes = (double)largest_in_shared_memory(halo)};
     COMM_TRY(take_maxima(trial, &timings));
     if (timings.bytes == 0)
         return COMM_OK;
@@ -209,9 +194,7 @@ static int choose_way(trial_t *trial, comm_halo_t *halo, int d, comm_way_t *best
 static int choose_ways(trial_t *trial, comm_way_t *ways)
 {
     lc_halo_spec_t spec = trial->spec;
-    /* A later stage could forward data from a message that keep_to_the_host has removed. */
-    if (lc_schedule_forwards(spec.schedule))
-        spec.schedule = COMM_MERGED;
+    spec.within_hosts = true; /* ways don't affect the network, whose times would drown theirs */
     comm_halo_t halo = {0};
     int status = lc_halo_open(&halo, trial->grid, &spec, trial->call);
     for (int d = 0; d < spec.geometry.ndim && status == COMM_OK; d++)

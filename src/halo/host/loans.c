@@ -28,7 +28,7 @@ typedef struct {
 /* The acknowledgement that ends the loans of one message. */
 typedef struct {
     int lane;        /* among `ack_lanes`; -1 if the message can lend nothing */
-    int first_offer; /* for a send: the index of its first lc_offer_t */
+    int first_offer; /* for a send: the index of its first lc_lendable_t */
     bool due;        /* the coming release must send it or wait for it */
 } ack_t;
 
@@ -44,7 +44,7 @@ struct lc_loans {
     bool shared;                   /* all fields of this exchange are in shared memory */
     reach_t *reaches;              /* by field */
     loan_t *offered;               /* by offer and field */
-    int *own_offer;                /* by region: the index of the lc_offer_t that this rank makes to itself, or -1 */
+    int *own_offer;                /* by region: the index of the lc_lendable_t that this rank makes to itself, or -1 */
     bool *lent;                    /* by section that is sent */
     ack_t *acks;                   /* by message */
     uint64_t exchanges;

@@ -63,7 +63,7 @@ static int add_hop(const lc_piece_t *piece, void *arg)
     if ((finder->boxes += finder->spec->field_count) > COMM_MAX_BOXES)
         return COMM_ERR_ARGUMENT;
     const lc_host_map_t *map = &finder->spec->hosts;
-    if (finder->spec->schedule == COMM_HOST_MERGED &&
+    if ((finder->spec->schedule == COMM_HOST_MERGED || finder->spec->within_hosts) &&
         map->host_at(map->job, piece->owner) != map->host_at(map->job, piece->receiver))
         return COMM_OK;
     bool stays = !crosses(geometry, piece, 0, geometry->ndim);
@@ -155,7 +155,7 @@ int lc_hops_find(const lc_halo_spec_t *spec, const lc_program_t *program, bool r
                                                finder.owner_side ? finder.low : finder.high, add_hop, &finder));
         }
     }
-    if (spec->schedule == COMM_HOST_MERGED)
+    if (spec->schedule == COMM_HOST_MERGED && !spec->within_hosts)
         COMM_TRY(lc_hops_through_gateways(spec, program, reverse, hops));
     return sort_hops(hops);
 }

@@ -24,7 +24,7 @@ enum { LC_STAGE_GATHER, LC_STAGE_BETWEEN_HOSTS, LC_STAGE_SPREAD };
 /* A plan's options, checked and with their defaults filled in. */
 typedef struct {
     lc_geometry_t geometry;
-    lc_host_map_t hosts; /* only COMM_HOST_MERGED needs it */
+    lc_host_map_t hosts; /* only COMM_HOST_MERGED and `within_hosts` need it */
     comm_field_t *fields;
     int field_count;
     comm_parity_t parity;
@@ -34,6 +34,7 @@ typedef struct {
     bool send_buffers, reversible, in_place, device, nccl, tune;
     bool defers_ghosts;      /* under COMM_VERIFY or COMM_SHUFFLE: ghosts hold NaN until their wait fills them */
     bool moves_send_buffers; /* they may change their address from one exchange to the next */
+    bool within_hosts;       /* sites that another host owns are left out, as if they lay beyond an open edge */
     comm_way_t ways[COMM_MAX_DIMS];
     int origin[COMM_MAX_DIMS], local[COMM_MAX_DIMS], lattice[COMM_MAX_DIMS];
     int *cuts;    /* the memory that geometry.cuts points into */
@@ -68,7 +69,7 @@ typedef struct {
     const lc_job_t *whole; /* its only job, if that is a plain copy of blocks at one stride; else NULL */
 } lc_halo_message_t;
 
-/* An offer: a ghost region of some rank that equals one box of this rank's sites, so that it could be read in place. */
+/* A ghost region of some rank that equals one box of this rank's sites, so that it could be read in place. */
 typedef struct {
     lc_box_t ghosts;           /* in that rank's coordinates */
     int source[COMM_MAX_DIMS]; /* the box's origin in this rank's coordinates */
