@@ -132,12 +132,12 @@ int lc_agree_among(comm_t *comm, const char *call, const int *members, int count
 typedef struct {
     int64_t least, greatest;
     int least_rank, greatest_rank;
-} range_t;
+} value_range_t;
 
 static void merge_ranges(void *into, const void *from)
 {
-    range_t *range = into;
-    const range_t *other = from;
+    value_range_t *range = into;
+    const value_range_t *other = from;
     for (int i = 0; i < LC_MAX_AGREED_VALUES; i++, range++, other++) {
         if (other->least < range->least || (other->least == range->least && other->least_rank < range->least_rank)) {
             range->least = other->least;
@@ -153,10 +153,10 @@ static void merge_ranges(void *into, const void *from)
 
 static int name_difference(const participants_t *among, const lc_agreed_value_t *values, int count)
 {
-    range_t ranges[LC_MAX_AGREED_VALUES], others[LC_MAX_AGREED_VALUES];
+    value_range_t ranges[LC_MAX_AGREED_VALUES], others[LC_MAX_AGREED_VALUES];
     for (int i = 0; i < LC_MAX_AGREED_VALUES; i++) {
         int64_t value = i < count ? values[i].value : 0;
-        ranges[i] = (range_t){value, value, among->index, among->index};
+        ranges[i] = (value_range_t){value, value, among->index, among->index};
     }
     COMM_TRY(spread(among, ranges, others, sizeof ranges, merge_ranges));
     among->comm->family->setup.all_know = true;

@@ -18,18 +18,18 @@
 typedef struct {
     uint64_t nonce[2];
     uint64_t shuffle; /* the seed changes how plans are laid out, so all ranks must use one */
-} job_t;
+} job_values_t;
 
 /* What a leader tells its host's ranks: where the table of hosts is, and whether shared memory works. */
 typedef struct {
     uint64_t table; /* the table's offset in shared memory, or 0 if it follows in a message */
     int failed_rank, error;
-} verdict_t;
+} leader_reply_t;
 
 typedef struct {
     comm_t *root;
     const char *call;
-    job_t job;
+    job_values_t job;
     lc_card_t *cards;             /* of the ranks that this one gathers from, its own first */
     lc_assignment_t *assignments; /* for the same ranks as `cards` */
     void *scratch;                /* on rank 0 */
@@ -39,8 +39,8 @@ typedef struct {
 
 static void merge_jobs(void *into, const void *from)
 {
-    job_t *job = into;
-    job->shuffle = job->shuffle ? job->shuffle : ((const job_t *)from)->shuffle;
+    job_values_t *job = into;
+    job->shuffle = job->shuffle ? job->shuffle : ((const job_values_t *)from)->shuffle;
 }
 
 static int prepare(discovery_t *self)
@@ -64,7 +64,7 @@ static int get_assignment(discovery_t *self)
 {
     comm_t *root = self->root;
     lc_family_t *family = root->family;
-    job_t other;
+    job_values_t other;
     COMM_TRY(lc_fold_all(root, self->call, &self->job, &other, sizeof other, merge_jobs));
     if (family->settings.shm && !family->thread.registry) {
         int first_to_open = 0;
@@ -131,7 +131,7 @@ static int next_member(const discovery_t *self, int rank)
 
 /* A leader collects its host's outcomes in `verdict`, which starts as its own. Having opened the same file doesn't
  * prove that ranks share memory, so the leader also looks for the value that each member wrote into its slice. */
-static int hear_members(const discovery_t *self, verdict_t *verdict)
+static int hear_members(const discovery_t *self, leader_reply_t *verdict)
 {
     comm_t *root = self->root;
     for (int rank = next_member(self, root->rank), member = 1; rank < root->size;
@@ -142,12 +142,12 @@ static int hear_members(const discovery_t *self, verdict_t *verdict)
             continue;
         if (!error && atomic_load(&lc_segment_member(lc_segment(root), member)->proof) != proof_of(self, rank))
             error = EXDEV;
-        *verdict = (verdict_t){.failed_rank = rank, .error = error};
+        *verdict = (leader_reply_t){.failed_rank = rank, .error = error};
     }
     return COMM_OK;
 }
 
-static int lead(const discovery_t *self, bool shares, verdict_t *verdict)
+static int lead(const discovery_t *self, bool shares, leader_reply_t *verdict)
 {
     comm_t *root = self->root;
     const lc_assignment_t *own = self->assignments;
@@ -168,7 +168,7 @@ static int lead(const discovery_t *self, bool shares, verdict_t *verdict)
     return COMM_OK;
 }
 
-static int follow(const discovery_t *self, bool shares, verdict_t *verdict)
+static int follow(const discovery_t *self, bool shares, leader_reply_t *verdict)
 {
     comm_t *root = self->root;
     int leader = self->assignments->leader;
@@ -179,7 +179,7 @@ static int follow(const discovery_t *self, bool shares, verdict_t *verdict)
 }
 
 /* Returns whether the host has shared memory. If not, it records the reason that routes will give. */
-static bool judge(const discovery_t *self, const verdict_t *verdict)
+static bool judge(const discovery_t *self, const leader_reply_t *verdict)
 {
     lc_shared_t *shared = &self->root->family->shared;
     const lc_assignment_t *own = self->assignments;
@@ -195,7 +195,7 @@ static bool judge(const discovery_t *self, const verdict_t *verdict)
     return !*reason;
 }
 
-static void settle(discovery_t *self, const verdict_t *verdict)
+static void settle(discovery_t *self, const leader_reply_t *verdict)
 {
     comm_t *root = self->root;
     lc_family_t *family = root->family;
@@ -230,7 +230,7 @@ static int discover(discovery_t *self)
     if (!self->table)
         return COMM_ERR_MEMORY;
     bool shares = lc_settings(root)->shm && !own->open_error;
-    verdict_t verdict = {.failed_rank = root->rank, .error = shares ? map_slice(self) : 0};
+    leader_reply_t verdict = {.failed_rank = root->rank, .error = shares ? map_slice(self) : 0};
     COMM_TRY((own->member ? follow : lead)(self, shares, &verdict));
     settle(self, &verdict);
     return COMM_OK;

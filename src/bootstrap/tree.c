@@ -65,9 +65,9 @@ typedef struct {
     char *own;
     const size_t *sizes;
     size_t bytes;
-} row_t;
+} records_t;
 
-static size_t bytes_between(const row_t *row, int first_rank, int end_rank)
+static size_t bytes_between(const records_t *row, int first_rank, int end_rank)
 {
     size_t bytes = (size_t)(end_rank - first_rank) * row->bytes;
     for (int rank = first_rank; row->sizes && rank < end_rank; rank++)
@@ -76,14 +76,14 @@ static size_t bytes_between(const row_t *row, int first_rank, int end_rank)
 }
 
 /* Moves the records of the subtree of `top`, which is this rank or one of its children. */
-static int move_subtree(comm_t *comm, const char *call, const row_t *row, unsigned direction, int top)
+static int move_subtree(comm_t *comm, const char *call, const records_t *row, unsigned direction, int top)
 {
     return lc_setup_move(comm, call, direction, top == comm->rank ? binomial_parent(comm) : top,
                          row->own + bytes_between(row, comm->rank, top),
                          bytes_between(row, top, top + subtree_size_of(comm, top)));
 }
 
-static int gather(comm_t *comm, const char *call, const row_t *row)
+static int gather(comm_t *comm, const char *call, const records_t *row)
 {
     for (int64_t step = 1; step < lc_subtree_size(comm); step *= 2)
         COMM_TRY(move_subtree(comm, call, row, LC_RECV, comm->rank + (int)step));
@@ -92,12 +92,12 @@ static int gather(comm_t *comm, const char *call, const row_t *row)
 
 int lc_tree_gather(comm_t *comm, const char *call, void *records, size_t bytes)
 {
-    return gather(comm, call, &(row_t){records, NULL, bytes});
+    return gather(comm, call, &(records_t){records, NULL, bytes});
 }
 
 int lc_tree_scatter(comm_t *comm, const char *call, void *records, size_t bytes)
 {
-    row_t row = {records, NULL, bytes};
+    records_t row = {records, NULL, bytes};
     if (comm->rank)
         COMM_TRY(move_subtree(comm, call, &row, LC_RECV, comm->rank));
     for (int step = 1 << 30; step; step /= 2)
@@ -106,7 +106,7 @@ int lc_tree_scatter(comm_t *comm, const char *call, void *records, size_t bytes)
     return COMM_OK;
 }
 
-static int gather_everywhere(comm_t *comm, const char *call, char *all, row_t row)
+static int gather_everywhere(comm_t *comm, const char *call, char *all, records_t row)
 {
     row.own = all + bytes_between(&row, 0, comm->rank);
     COMM_TRY(gather(comm, call, &row));
@@ -116,12 +116,12 @@ static int gather_everywhere(comm_t *comm, const char *call, char *all, row_t ro
 int lc_gather_all(comm_t *comm, const char *call, const void *mine, void *all, size_t bytes)
 {
     memmove((char *)all + (size_t)comm->rank * bytes, mine, bytes);
-    return gather_everywhere(comm, call, all, (row_t){.bytes = bytes});
+    return gather_everywhere(comm, call, all, (records_t){.bytes = bytes});
 }
 
 int lc_gather_varied(comm_t *comm, const char *call, void *all, const size_t *sizes)
 {
-    return gather_everywhere(comm, call, all, (row_t){.sizes = sizes});
+    return gather_everywhere(comm, call, all, (records_t){.sizes = sizes});
 }
 
 int lc_fold_all(comm_t *comm, const char *call, void *record, void *scratch, size_t bytes,

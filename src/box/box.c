@@ -7,7 +7,7 @@
 
 typedef struct {
     int64_t low, high; /* `high` is one past the end */
-} range_t;
+} interval_t;
 
 typedef struct {
     const lc_geometry_t *geometry;
@@ -18,7 +18,7 @@ typedef struct {
     lc_piece_t piece;
     int (*visit)(const lc_piece_t *piece, void *arg);
     void *arg;
-} search_t;
+} piece_search_t;
 
 bool lc_region_exists(const lc_geometry_t *geometry, unsigned region)
 {
@@ -79,12 +79,12 @@ static int64_t block_at(const lc_geometry_t *geometry, int d, int64_t x)
 
 /* Along one dimension, returns the range of a block's ghosts below it (side -1) or above it (+1), or of its own sites
  * (0). */
-static range_t sites_at(const lc_geometry_t *geometry, int d, int64_t block, int side)
+static interval_t sites_at(const lc_geometry_t *geometry, int d, int64_t block, int side)
 {
     int64_t low = block_start(geometry, d, block), high = block_start(geometry, d, block + 1);
     if (side < 0)
-        return (range_t){low - geometry->depths[d][0], low};
-    return side > 0 ? (range_t){high, high + geometry->depths[d][1]} : (range_t){low, high};
+        return (interval_t){low - geometry->depths[d][0], low};
+    return side > 0 ? (interval_t){high, high + geometry->depths[d][1]} : (interval_t){low, high};
 }
 
 lc_box_t lc_region_box(const lc_geometry_t *geometry, unsigned region)
@@ -113,31 +113,31 @@ lc_box_t lc_padded_box(const lc_geometry_t *geometry)
 
 /* Along one dimension, returns the range of blocks whose ghosts on `side`, moved by `shift`, reach into this rank's
  * block. */
-static range_t receiving_blocks(const lc_geometry_t *geometry, int d, int side, int64_t shift)
+static interval_t receiving_blocks(const lc_geometry_t *geometry, int d, int side, int64_t shift)
 {
-    range_t mine = sites_at(geometry, d, geometry->coords[d], 0);
+    interval_t mine = sites_at(geometry, d, geometry->coords[d], 0);
     int64_t first = block_at(geometry, d, mine.low - shift - (side > 0 ? geometry->depths[d][1] : 0));
     int64_t last = block_at(geometry, d, mine.high - 1 - shift + (side < 0 ? geometry->depths[d][0] : 0));
     if (geometry->nodes[d] > 1) /* a block's virtual nodes have ghosts within that block too */
-        return (range_t){first, last + 1};
-    return (range_t){first + (side < 0), last + (side <= 0)};
+        return (interval_t){first, last + 1};
+    return (interval_t){first + (side < 0), last + (side <= 0)};
 }
 
 /* The ghosts on `side` of one of a block's virtual nodes. With `node` -1, it is the whole block's. */
-static range_t sites_of_node(const lc_geometry_t *geometry, int d, int64_t block, int side, int node)
+static interval_t sites_of_node(const lc_geometry_t *geometry, int d, int64_t block, int side, int node)
 {
-    range_t ghosts = sites_at(geometry, d, block, side);
+    interval_t ghosts = sites_at(geometry, d, block, side);
     if (node < 0)
         return ghosts;
     int64_t extent = (block_start(geometry, d, block + 1) - block_start(geometry, d, block)) / geometry->nodes[d];
     int64_t inwards = extent * (side < 0 ? node : node + 1 - geometry->nodes[d]);
-    return (range_t){ghosts.low + inwards, ghosts.high + inwards};
+    return (interval_t){ghosts.low + inwards, ghosts.high + inwards};
 }
 
-static range_t owning_blocks(const lc_geometry_t *geometry, int d, int side, int node, int64_t shift)
+static interval_t owning_blocks(const lc_geometry_t *geometry, int d, int side, int node, int64_t shift)
 {
-    range_t ghosts = sites_of_node(geometry, d, geometry->coords[d], side, node);
-    return (range_t){block_at(geometry, d, ghosts.low + shift), block_at(geometry, d, ghosts.high - 1 + shift) + 1};
+    interval_t ghosts = sites_of_node(geometry, d, geometry->coords[d], side, node);
+    return (interval_t){block_at(geometry, d, ghosts.low + shift), block_at(geometry, d, ghosts.high - 1 + shift) + 1};
 }
 
 static void multiply(double *product, double re, double im)
@@ -185,7 +185,7 @@ bool lc_find_owner(const lc_geometry_t *geometry, const int *x, int *owner, int 
     return true;
 }
 
-static int finish_piece(search_t *search)
+static int finish_piece(piece_search_t *search)
 {
     const lc_geometry_t *geometry = search->geometry;
     lc_piece_t *piece = &search->piece;
@@ -196,9 +196,9 @@ static int finish_piece(search_t *search)
     return search->visit(piece, search->arg);
 }
 
-static int search_from(search_t *search, int level);
+static int search_from(piece_search_t *search, int level);
 
-static int search_blocks(search_t *search, int level)
+static int search_blocks(piece_search_t *search, int level)
 {
     const lc_geometry_t *geometry = search->geometry;
     lc_piece_t *piece = &search->piece;
@@ -207,15 +207,15 @@ static int search_blocks(search_t *search, int level)
     for (int i = 0; i < level; i++)
         shift += search->wraps[search->order[i]] * geometry->boundary[search->order[i]].shift[d];
     bool receives = d < search->split;
-    range_t others =
+    interval_t others =
         receives ? owning_blocks(geometry, d, side, piece->node[d], shift) : receiving_blocks(geometry, d, side, shift);
     for (int64_t other = others.low; other < others.high; other++) {
         int64_t receiver = receives ? geometry->coords[d] : other, owner = receives ? other : geometry->coords[d];
         search->wraps[d] = floor_divide(owner, geometry->ranks[d]) - floor_divide(receiver, geometry->ranks[d]);
         if (search->wraps[d] && geometry->boundary[d].open)
             continue;
-        range_t ghosts = sites_of_node(geometry, d, receiver, side, piece->node[d]),
-                sites = sites_at(geometry, d, owner, 0);
+        interval_t ghosts = sites_of_node(geometry, d, receiver, side, piece->node[d]),
+                   sites = sites_at(geometry, d, owner, 0);
         int64_t low = ghosts.low + shift > sites.low ? ghosts.low + shift : sites.low;
         int64_t high = ghosts.high + shift < sites.high ? ghosts.high + shift : sites.high;
         if (low >= high)
@@ -233,7 +233,7 @@ static int search_blocks(search_t *search, int level)
     return COMM_OK;
 }
 
-static int search_from(search_t *search, int level)
+static int search_from(piece_search_t *search, int level)
 {
     const lc_geometry_t *geometry = search->geometry;
     if (level == geometry->ndim || level == COMM_MAX_DIMS)
@@ -249,7 +249,7 @@ static int search_from(search_t *search, int level)
 int lc_visit_pieces(const lc_geometry_t *geometry, unsigned region, int split,
                     int (*visit)(const lc_piece_t *piece, void *arg), void *arg)
 {
-    search_t search = {.geometry = geometry, .split = split, .piece.region = region, .visit = visit, .arg = arg};
+    piece_search_t search = {.geometry = geometry, .split = split, .piece.region = region, .visit = visit, .arg = arg};
     int front = 0, back = geometry->ndim;
     for (int d = 0; d < geometry->ndim; d++)
         search.order[lc_boundary_shifts(&geometry->boundary[d]) ? front++ : --back] = d;

@@ -8,10 +8,10 @@ enum { AWAIT, WORK, ENCODE, STORE, COUNT, SIGNAL, PHASES, COPYING_PHASES = PHASE
 typedef struct {
     uint32_t ticket;
     bool is_last;
-} block_t;
+} block_ticket_t;
 
 typedef struct {
-    block_t block;
+    block_ticket_t block;
     lc_tile_position_t to_encode; /* its job is NULL in a tile of any other kind */
     lc_encoder_t encoder;
 } converting_block_t;
@@ -38,7 +38,7 @@ COMM_BODY char *resolve(const lc_step_args_t *args, const lc_address_t *address)
 /* Returns the index of the block's first tile among those of the launch. */
 COMM_BODY uint32_t own_tile(const lc_step_args_t *args, comm_thread_t self)
 {
-    return args->ordered ? ((const block_t *)self.shared)->ticket : self.block;
+    return args->ordered ? ((const block_ticket_t *)self.shared)->ticket : self.block;
 }
 
 COMM_BODY lc_tile_position_t tile_at(const lc_step_args_t *args, uint32_t place)
@@ -52,7 +52,7 @@ COMM_BODY lc_tile_position_t tile_at(const lc_step_args_t *args, uint32_t place)
 /* Runs the phases before and after the copying: waiting for the links' peers, and signalling to them. */
 COMM_BODY void synchronize(const lc_step_args_t *args, int phase, comm_thread_t self)
 {
-    block_t *block = (block_t *)self.shared;
+    block_ticket_t *block = (block_ticket_t *)self.shared;
     bool counts = args->signal_count || args->ordered;
     if (phase == AWAIT) {
         lc_await_peers(&args->signals, args->wait_flags, args->wait_count, self);
@@ -86,7 +86,7 @@ COMM_BODY void copying_step(const lc_step_args_t *args, comm_thread_t self)
         copy_tile(args, own_tile(args, self), self.thread);
 }
 
-COMM_KERNEL(lc_step_kernel, copying_step, lc_step_args_t, sizeof(block_t), COPYING_PHASES)
+COMM_KERNEL(lc_step_kernel, copying_step, lc_step_args_t, sizeof(block_ticket_t), COPYING_PHASES)
 
 COMM_BODY void work(const lc_step_args_t *args, converting_block_t *block, comm_thread_t self)
 {
@@ -139,7 +139,7 @@ COMM_BODY void looping_step(const lc_step_args_t *args, comm_thread_t self)
         copy_tile(args, place, self.thread);
 }
 
-COMM_KERNEL(lc_looping_step_kernel, looping_step, lc_step_args_t, sizeof(block_t), COPYING_PHASES)
+COMM_KERNEL(lc_looping_step_kernel, looping_step, lc_step_args_t, sizeof(block_ticket_t), COPYING_PHASES)
 
 COMM_BODY void store_pointer(const lc_step_args_t *args, comm_thread_t self)
 {

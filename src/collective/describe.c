@@ -81,9 +81,10 @@ typedef struct {
     const char *name;
     size_t element_bytes;
     const size_t *counts, *offsets;
-} side_t;
+} buffer_side_t;
 
-static int describe_counts(lc_schedule_t *schedule, const char *call, side_t side, lc_blocks_t *blocks, size_t *extent)
+static int describe_counts(lc_schedule_t *schedule, const char *call, buffer_side_t side, lc_blocks_t *blocks,
+                           size_t *extent)
 {
     const comm_t *comm = schedule->comm;
     if (!side.counts)
@@ -111,7 +112,7 @@ static int describe_counts(lc_schedule_t *schedule, const char *call, side_t sid
     return COMM_OK;
 }
 
-static int check_own_count(const comm_t *comm, const char *call, side_t side, const char *other, size_t count)
+static int check_own_count(const comm_t *comm, const char *call, buffer_side_t side, const char *other, size_t count)
 {
     if (side.counts[comm->rank] == count)
         return COMM_OK;
@@ -124,8 +125,8 @@ static int describe_varied(lc_schedule_t *schedule, const char *call, const comm
 {
     const comm_t *comm = schedule->comm;
     lc_operation_t *operation = &described->operation;
-    side_t send = {"send", described->reducer.element_bytes, what->send_counts, what->send_offsets};
-    side_t recv = {"recv", described->reducer.element_bytes, what->recv_counts, what->recv_offsets};
+    buffer_side_t send = {"send", described->reducer.element_bytes, what->send_counts, what->send_offsets};
+    buffer_side_t recv = {"recv", described->reducer.element_bytes, what->recv_counts, what->recv_offsets};
     bool sends = lc_sends_blocks(what->kind) && lc_sends(operation, comm->rank);
     bool receives = lc_receives_blocks(what->kind) && lc_receives(operation, comm->rank);
     if (sends)

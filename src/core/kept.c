@@ -4,14 +4,14 @@
 
 #include <stdlib.h>
 
-typedef struct block {
-    struct block *next;
+typedef struct kept_memory {
+    struct kept_memory *next;
     void *memory;
     bool is_shared;
-} block_t;
+} kept_memory_t;
 
 struct comm_kept_ghosts {
-    block_t *blocks;
+    kept_memory_t *blocks;
     lc_segment_t segment; /* keeps shared memory mapped, only if one of the blocks lies in it */
 };
 
@@ -28,10 +28,10 @@ void lc_kept_end(comm_t *comm)
 /* Adds a block to those that are kept. If there is no memory to list it, it is never freed, which is safe. */
 static void keep(comm_kept_ghosts_t *kept, void *memory, bool is_shared)
 {
-    block_t *block = malloc(sizeof *block);
+    kept_memory_t *block = malloc(sizeof *block);
     if (!block)
         return;
-    *block = (block_t){kept->blocks, memory, is_shared};
+    *block = (kept_memory_t){kept->blocks, memory, is_shared};
     kept->blocks = block;
 }
 
@@ -63,7 +63,7 @@ void comm_kept_ghosts_free(comm_kept_ghosts_t *kept)
      * would, without touching their owner's heap. */
     lc_heap_t heap = {.segment = &kept->segment};
     while (kept->blocks) {
-        block_t *block = kept->blocks;
+        kept_memory_t *block = kept->blocks;
         kept->blocks = block->next;
         if (block->is_shared)
             lc_heap_release(&heap, block->memory);

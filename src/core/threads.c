@@ -108,12 +108,12 @@ static uint64_t signatures(int first, int count)
 typedef struct {
     int count;
     _Atomic uint64_t sum;
-} trial_t;
+} signatures_t;
 
 static void sign(void *work, int index)
 {
-    trial_t *trial = work;
-    atomic_fetch_add(&trial->sum, signature(index, trial->count));
+    signatures_t *collected = work;
+    atomic_fetch_add(&collected->sum, signature(index, collected->count));
 }
 
 int comm_set_threads(comm_t *comm, const comm_threads_t *threads)
@@ -130,9 +130,9 @@ int comm_set_threads(comm_t *comm, const comm_threads_t *threads)
     if (given.count > 1) {
         if (!given.run)
             return lc_fail(comm, COMM_ERR_ARGUMENT, __func__, "count is %d, but run is NULL", given.count);
-        trial_t trial = {.count = given.count};
-        given.run(sign, &trial, given.count, given.arg);
-        uint64_t sum = atomic_load(&trial.sum);
+        signatures_t collected = {.count = given.count};
+        given.run(sign, &collected, given.count, given.arg);
+        uint64_t sum = atomic_load(&collected.sum);
         if (sum != signatures(0, given.count))
             return lc_fail(comm, COMM_ERR_ARGUMENT, __func__,
                            "run must call each of the shares 0 to %d once before it returns, but its %u calls didn't",

@@ -22,11 +22,11 @@ typedef struct {
     lc_export_t export;
     uint64_t users; /* the offset of that count in shared memory; 0 if the buffer can't be exported */
     size_t probe;   /* the offset of the word that this peer may write */
-} offer_t;
+} buffer_offer_t;
 
 /* How the mapping of a peer's buffer went, from good to bad. Both ends take the worse of their two verdicts. UNPROVEN
  * means that it is mapped, but that a trial write must show whether stores arrive. */
-typedef enum { OPENED, UNPROVEN, NOT_OFFERED, NO_PEER_ACCESS, NO_IPC, FAILED_PROBE } verdict_t;
+typedef enum { OPENED, UNPROVEN, NOT_OFFERED, NO_PEER_ACCESS, NO_IPC, FAILED_PROBE } mapping_outcome_t;
 
 static const char *const reasons[] = {
     [NOT_OFFERED] = "one end couldn't export its device memory",
@@ -133,7 +133,8 @@ static bool is_direct(comm_route_t route)
     return route.kind == COMM_ROUTE_DEVICE || route.kind == COMM_ROUTE_IPC;
 }
 
-static void make_offer(comm_t *comm, lc_peer_buffer_t *buffer, const lc_mapping_t *mapping, int index, offer_t *offer)
+static void make_offer(comm_t *comm, lc_peer_buffer_t *buffer, const lc_mapping_t *mapping, int index,
+                       buffer_offer_t *offer)
 {
     if (!buffer->users)
         buffer->users = lc_shared_allocate(comm, sizeof *buffer->users, 1);
@@ -183,7 +184,7 @@ static bool has_native_atomics(const comm_t *comm, const lc_gpu_owner_t *owner)
            native;
 }
 
-static verdict_t take_offer(comm_t *comm, lc_mapping_t *mapping, const offer_t *offer)
+static mapping_outcome_t take_offer(comm_t *comm, lc_mapping_t *mapping, const buffer_offer_t *offer)
 {
     if (!offer->users)
         return NOT_OFFERED;
@@ -202,7 +203,7 @@ static bool pass_word(comm_t *comm, const char *call, lc_word_args_t args)
            lc_gpu_drain(comm, call, stream) == COMM_OK;
 }
 
-static verdict_t read_probe(comm_t *comm, const char *call, const uint32_t *probe)
+static mapping_outcome_t read_probe(comm_t *comm, const char *call, const uint32_t *probe)
 {
     void *seen = NULL;
     bool arrived = lc_gpu_take_pinned(comm, call, sizeof *probe, &seen) == COMM_OK &&
@@ -218,13 +219,13 @@ typedef struct {
     int count;
     int *ranks;
     lc_mapping_t **mappings;
-    offer_t *offers;
-    verdict_t *verdicts;
+    buffer_offer_t *offers;
+    mapping_outcome_t *verdicts;
 } candidates_t;
 
 static int agree_on_verdicts(comm_t *comm, const char *call, const candidates_t *peers)
 {
-    verdict_t *mine = peers->verdicts, *theirs = mine + peers->count;
+    mapping_outcome_t *mine = peers->verdicts, *theirs = mine + peers->count;
     COMM_TRY(lc_swap_with_peers(comm, call, peers->ranks, peers->count, mine, theirs, sizeof *mine));
     for (int i = 0; i < peers->count; i++)
         mine[i] = mine[i] > theirs[i] ? mine[i] : theirs[i];
@@ -250,7 +251,7 @@ static int probe(comm_t *comm, const char *call, const lc_peer_buffer_t *buffer,
 
 static int negotiate(comm_t *comm, const char *call, lc_peer_buffer_t *buffer, const candidates_t *peers)
 {
-    offer_t *theirs = peers->offers + peers->count;
+    buffer_offer_t *theirs = peers->offers + peers->count;
     for (int i = 0; i < peers->count; i++)
         make_offer(comm, buffer, peers->mappings[i], i, &peers->offers[i]);
     COMM_TRY(lc_swap_with_peers(comm, call, peers->ranks, peers->count, peers->offers, theirs, sizeof *theirs));
@@ -271,7 +272,7 @@ int lc_mappings_open(comm_t *comm, const char *call, lc_peer_buffer_t *buffer, l
 {
     size_t room = (size_t)count + 1;
     candidates_t peers = {0, calloc(room, sizeof(int)), calloc(room, sizeof(lc_mapping_t *)),
-                          calloc(2 * room, sizeof(offer_t)), calloc(2 * room, sizeof(verdict_t))};
+                          calloc(2 * room, sizeof(buffer_offer_t)), calloc(2 * room, sizeof(mapping_outcome_t))};
     bool allocated = peers.ranks && peers.mappings && peers.offers && peers.verdicts;
     for (int i = 0; i < count; i++) {
         mappings[i] = (lc_mapping_t){.rank = mappings[i].rank, .route = lc_gpu_route(comm, mappings[i].rank)};

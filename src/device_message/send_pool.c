@@ -30,18 +30,18 @@ typedef struct {
     lc_export_t slabs[MOST_SLABS];
     atomic_bool busy[MOST_SLOTS];
     atomic_int mapped[]; /* by rank of the host: how many slabs it has mapped, or REFUSED */
-} record_t;
+} shared_pool_t;
 
 typedef struct {
-    record_t *record; /* NULL until this rank counts among its users */
+    shared_pool_t *record; /* NULL until this rank counts among its users */
     comm_route_kind_t route;
     char *bases[MOST_SLABS];
 } peer_pool_t;
 
 struct lc_send_pool {
     comm_t *root;
-    record_t *record; /* NULL until the first send */
-    bool is_full;     /* an allocation failed, and isn't tried again */
+    shared_pool_t *record; /* NULL until the first send */
+    bool is_full;          /* an allocation failed, and isn't tried again */
     size_t total_bytes, last_bytes, last_used;
     int slot_count;
     struct {
@@ -57,7 +57,7 @@ static int member_of(const comm_t *root, int rank)
     return lc_member_index(root->family, rank);
 }
 
-static record_t *record_of(const comm_t *root, int rank)
+static shared_pool_t *record_of(const comm_t *root, int rank)
 {
     uint64_t offset = atomic_load(&lc_shared_member(root, rank)->device_pool);
     return offset ? lc_shared_at(root, offset) : NULL;
@@ -80,7 +80,7 @@ static bool publish(lc_send_pool_t *pool)
 {
     comm_t *root = pool->root;
     pool->record =
-        lc_shared_allocate(root, sizeof(record_t) + (size_t)lc_segment(root)->members * sizeof(atomic_int), 1);
+        lc_shared_allocate(root, sizeof(shared_pool_t) + (size_t)lc_segment(root)->members * sizeof(atomic_int), 1);
     if (!pool->record)
         return false;
     pool->record->owner = lc_gpu(root)->self;
@@ -92,7 +92,7 @@ static bool publish(lc_send_pool_t *pool)
  * pattern of messages. */
 static bool add_slab(lc_send_pool_t *pool, size_t slot_bytes)
 {
-    record_t *record = pool->record;
+    shared_pool_t *record = pool->record;
     int count = atomic_load(&record->slab_count);
     size_t bytes = slot_bytes > pool->total_bytes ? slot_bytes : pool->total_bytes;
     bytes += -bytes & (LC_IPC_GRANULE - 1);
@@ -154,7 +154,7 @@ void lc_send_pool_map(lc_send_pool_t *pool, int peer)
 {
     const comm_t *root = pool->root;
     peer_pool_t *mapping = &pool->mappings[member_of(root, peer)];
-    record_t *record = record_of(root, peer);
+    shared_pool_t *record = record_of(root, peer);
     if (!record)
         return;
     atomic_int *note = &record->mapped[member_of(root, root->rank)];
@@ -184,13 +184,14 @@ char *lc_send_pool_address(const lc_send_pool_t *pool, int owner, uint64_t refer
 
 void lc_send_pool_release(const lc_send_pool_t *pool, int owner, uint64_t reference)
 {
-    record_t *record = owner == pool->root->rank ? pool->record : pool->mappings[member_of(pool->root, owner)].record;
+    shared_pool_t *record =
+        owner == pool->root->rank ? pool->record : pool->mappings[member_of(pool->root, owner)].record;
     atomic_store(&record->busy[(reference & ((1 << SLOT_BITS) - 1)) - 1], false);
 }
 
 comm_route_t lc_send_pool_route(const comm_t *root, int sender, int receiver)
 {
-    const record_t *record = record_of(root, sender);
+    const shared_pool_t *record = record_of(root, sender);
     int mapped = record ? atomic_load(&record->mapped[member_of(root, receiver)]) : 0;
     if (mapped == REFUSED)
         return (comm_route_t){COMM_ROUTE_STAGED,
@@ -224,7 +225,7 @@ static void await_receivers(const lc_send_pool_t *pool)
 
 static void free_slabs(const lc_send_pool_t *pool)
 {
-    record_t *record = pool->record;
+    shared_pool_t *record = pool->record;
     atomic_store(&record->closed, true);
     atomic_store(&lc_shared_member(pool->root, pool->root->rank)->device_pool, 0);
     for (int naps = LAST_CHANCE_MILLISECONDS; naps > 0 && atomic_load(&record->users); naps--)

@@ -37,15 +37,15 @@ struct lc_nccl {
     char failure[TEXT_BYTES];
 };
 
-typedef struct worker {
+typedef struct nccl_worker {
     lc_nccl_t *nccl;
-    const char *(*work)(struct worker *worker);
+    const char *(*work)(struct nccl_worker *worker);
     const char *error;
     atomic_bool done;
     atomic_int holders; /* a reference count: the thread, and whoever waits for it */
     int count;
     lc_nccl_op_t ops[];
-} worker_t;
+} nccl_worker_t;
 
 static void release(lc_nccl_t *nccl)
 {
@@ -56,7 +56,7 @@ static void release(lc_nccl_t *nccl)
     free(nccl);
 }
 
-static void release_worker(worker_t *worker)
+static void release_worker(nccl_worker_t *worker)
 {
     if (worker && atomic_fetch_sub(&worker->holders, 1) == 1)
         free(worker);
@@ -64,7 +64,7 @@ static void release_worker(worker_t *worker)
 
 static void *run_worker(void *arg)
 {
-    worker_t *worker = arg;
+    nccl_worker_t *worker = arg;
     enum cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
     cudaThreadExchangeStreamCaptureMode(&mode);
     cudaError_t error = cudaSetDevice(worker->nccl->device);
@@ -76,12 +76,13 @@ static void *run_worker(void *arg)
 }
 
 /* Runs `work` on a new thread. Returns NULL if there is no memory or no thread for it. */
-static worker_t *start_worker(lc_nccl_t *nccl, const char *(*work)(worker_t *), const lc_nccl_op_t *ops, int count)
+static nccl_worker_t *start_worker(lc_nccl_t *nccl, const char *(*work)(nccl_worker_t *), const lc_nccl_op_t *ops,
+                                   int count)
 {
-    worker_t *worker = malloc(sizeof *worker + (size_t)count * sizeof *ops);
+    nccl_worker_t *worker = malloc(sizeof *worker + (size_t)count * sizeof *ops);
     if (!worker)
         return NULL;
-    *worker = (worker_t){.nccl = nccl, .work = work, .holders = 2, .count = count};
+    *worker = (nccl_worker_t){.nccl = nccl, .work = work, .holders = 2, .count = count};
     if (count)
         memcpy(worker->ops, ops, (size_t)count * sizeof *ops);
     pthread_t thread;
@@ -106,7 +107,7 @@ uint64_t lc_nccl_setup_timeout(const comm_t *comm)
     return timeout > SHORTEST_SETUP_TIMEOUT ? timeout : SHORTEST_SETUP_TIMEOUT;
 }
 
-static int await_worker(comm_t *comm, const char *call, worker_t *worker, const char *doing)
+static int await_worker(comm_t *comm, const char *call, nccl_worker_t *worker, const char *doing)
 {
     if (!worker)
         return lc_fail(comm, COMM_ERR_SYSTEM, call, "can't start a thread for NCCL");
@@ -129,7 +130,7 @@ static int await_worker(comm_t *comm, const char *call, worker_t *worker, const 
     return status;
 }
 
-static const char *initialize(worker_t *worker)
+static const char *initialize(nccl_worker_t *worker)
 {
     lc_nccl_t *nccl = worker->nccl;
     return lc_nccl_init(nccl->library, &nccl->id, nccl->rank, nccl->size);
@@ -247,7 +248,7 @@ int lc_nccl_queue(comm_t *comm, const char *call, const lc_nccl_op_t *ops, int c
     return lc_fail(comm, COMM_ERR_DEVICE, call, "NCCL failed to queue an operation: %s", error);
 }
 
-static const char *connect_peers(worker_t *worker)
+static const char *connect_peers(nccl_worker_t *worker)
 {
     return queue(worker->nccl, worker->ops, worker->count);
 }
@@ -267,7 +268,7 @@ int lc_nccl_check(const comm_t *comm, const char *call)
 }
 
 /* A call that still holds the lock after a second is stuck in NCCL, and only the abort can release it. */
-static const char *abort_communicator(worker_t *worker)
+static const char *abort_communicator(nccl_worker_t *worker)
 {
     lc_nccl_t *nccl = worker->nccl;
     bool locked = false;
@@ -303,7 +304,7 @@ void lc_nccl_look_for_errors(lc_nccl_t *nccl, const char *label)
                       error);
 }
 
-static const char *destroy_communicator(worker_t *worker)
+static const char *destroy_communicator(nccl_worker_t *worker)
 {
     lc_nccl_end(worker->nccl->library, false);
     return NULL;

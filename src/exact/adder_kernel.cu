@@ -33,7 +33,7 @@ typedef struct {
 typedef struct {
     lc_adder_total_t lanes[WARP], merged;
     bool is_last;
-} block_t;
+} block_totals_t;
 
 #ifdef __CUDACC__
 #define ATOMIC_ADD(at, value) atomicAdd(at, value)
@@ -233,7 +233,7 @@ COMM_BODY word_t carried(const word_t *words, unsigned word)
                     ((below - (int32_t)below) >> LC_EXACT_DIGIT_BITS));
 }
 
-COMM_BODY void pass_on_word(const lc_adder_args_t *args, block_t *block, int phase, unsigned word)
+COMM_BODY void pass_on_word(const lc_adder_args_t *args, block_totals_t *block, int phase, unsigned word)
 {
     word_t *merged = (word_t *)&block->merged, *total = (word_t *)&args->state->total;
     word_t *this_launch = (word_t *)&args->state->this_launch;
@@ -260,7 +260,7 @@ COMM_BODY void pass_on_word(const lc_adder_args_t *args, block_t *block, int pha
 
 COMM_BODY void add_terms(const lc_adder_args_t *args, comm_thread_t self)
 {
-    block_t *block = (block_t *)self.shared;
+    block_totals_t *block = (block_totals_t *)self.shared;
     if (self.phase == CLEAR) {
         for (unsigned word = self.thread; word < WARP * WORDS; word += LC_ADDER_THREADS)
             ((word_t *)self.shared)[word] = 0;
@@ -275,4 +275,4 @@ COMM_BODY void add_terms(const lc_adder_args_t *args, comm_thread_t self)
     }
 }
 
-COMM_KERNEL(lc_adder_kernel, add_terms, lc_adder_args_t, sizeof(block_t), PHASES)
+COMM_KERNEL(lc_adder_kernel, add_terms, lc_adder_args_t, sizeof(block_totals_t), PHASES)

@@ -66,7 +66,7 @@ typedef struct {
     int bottom;           /* no term has a bit below this position */
     const char *ahead[2]; /* the next block's inputs, fetched while this one is summed */
     size_t ahead_step;
-} block_t;
+} terms_block_t;
 
 KERNEL double element(const void *array, ptrdiff_t index, bool is_float)
 {
@@ -122,7 +122,7 @@ KERNEL void note_extremes(extremes_t *extremes, const doubles_t *terms)
     extremes->least = (words_t)MIN_WORDS(extremes->least, (words_t)(magnitudes + ~SIGN_BIT));
 }
 
-KERNEL void set_span(block_t *block, const extremes_t *extremes)
+KERNEL void set_span(terms_block_t *block, const extremes_t *extremes)
 {
     int64_t most = 0, least = INT64_MAX;
     UNROLLED_FOR (int lane = 0; lane < LANES; lane++) {
@@ -136,7 +136,8 @@ KERNEL void set_span(block_t *block, const extremes_t *extremes)
     block->bottom = least_exponent > 0 ? least_exponent - 1 : 0;
 }
 
-KERNEL void stage_as(block_t *block, const lc_exact_source_t *given, size_t first, lc_exact_form_t form, bool is_float)
+KERNEL void stage_as(terms_block_t *block, const lc_exact_source_t *given, size_t first, lc_exact_form_t form,
+                     bool is_float)
 {
     const lc_exact_source_t source = *given;
     const size_t vectors = block->count / LANES;
@@ -153,7 +154,7 @@ KERNEL void stage_as(block_t *block, const lc_exact_source_t *given, size_t firs
     set_span(block, &extremes);
 }
 
-KERNEL void stage_form(block_t *block, const lc_exact_source_t *source, size_t first, bool is_float)
+KERNEL void stage_form(terms_block_t *block, const lc_exact_source_t *source, size_t first, bool is_float)
 {
     if (source->form == LC_EXACT_ARRAY)
         stage_as(block, source, first, LC_EXACT_ARRAY, is_float);
@@ -165,7 +166,7 @@ KERNEL void stage_form(block_t *block, const lc_exact_source_t *source, size_t f
         stage_as(block, source, first, LC_EXACT_DOT_IMAG, is_float);
 }
 
-KERNEL void stage(block_t *block, const lc_exact_source_t *source, size_t first)
+KERNEL void stage(terms_block_t *block, const lc_exact_source_t *source, size_t first)
 {
     if (source->is_float)
         stage_form(block, source, first, true);
@@ -179,7 +180,7 @@ KERNEL void stage(block_t *block, const lc_exact_source_t *source, size_t first)
     block->ahead_step = fetch ? LINE * size : 0;
 }
 
-KERNEL int bin_position(const block_t *block, int bin)
+KERNEL int bin_position(const terms_block_t *block, int bin)
 {
     int position = block->top - bin * BIN_BITS;
     return position > 0 ? position : 0;
@@ -214,7 +215,7 @@ KERNEL void add_bin(comm_exact_t *sum, const bits_t *total, int position, size_t
 
 /* Adds the block's top bins to the accumulator. With `keep`, the remainders replace the block's terms, for another
  * pass. */
-KERNEL void add_bins(comm_exact_t *sum, block_t *block, int bins, bool keep)
+KERNEL void add_bins(comm_exact_t *sum, terms_block_t *block, int bins, bool keep)
 {
     const size_t count = block->count, step = block->ahead_step;
     const char *x = block->ahead[0], *y = block->ahead[1];
@@ -251,19 +252,19 @@ KERNEL void add_bins(comm_exact_t *sum, block_t *block, int bins, bool keep)
         set_span(block, &extremes);
 }
 
-KERNEL void add_staged_term(comm_exact_t *sum, const block_t *block, size_t index)
+KERNEL void add_staged_term(comm_exact_t *sum, const terms_block_t *block, size_t index)
 {
     uint64_t bits;
     memcpy(&bits, (const char *)block->terms + index * sizeof bits, sizeof bits);
     lc_exact_add_term(sum, lc_exact_of_double_bits(bits));
 }
 
-KERNEL int bins_needed(const block_t *block)
+KERNEL int bins_needed(const terms_block_t *block)
 {
     return 1 + (block->top - block->bottom + BIN_BITS - 1) / BIN_BITS;
 }
 
-KERNEL void add_block(comm_exact_t *sum, block_t *block)
+KERNEL void add_block(comm_exact_t *sum, terms_block_t *block)
 {
     if (block->all_zero) { /* only their signs can matter */
         for (size_t i = 0; i < block->count && !(sum->flags & LC_EXACT_ORDINARY); i++)
@@ -290,7 +291,7 @@ KERNEL void add_block(comm_exact_t *sum, block_t *block)
 
 static TARGET void add_terms(comm_exact_t *sum, const lc_exact_source_t *source)
 {
-    block_t block;
+    terms_block_t block;
     size_t done = 0;
     while (source->count - done >= MIN_VECTOR_TERMS) {
         size_t left = source->count - done;

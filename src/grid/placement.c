@@ -20,7 +20,7 @@ typedef struct {
     bool equal_hosts;
     uint64_t fewest_off_host; /* no grid sends fewer bytes between hosts */
     divisors_t of_ranks, of_host;
-} job_t;
+} placement_problem_t;
 
 typedef struct {
     comm_placement_t grid;
@@ -30,7 +30,7 @@ typedef struct {
 
 /* A walk over the ways to write a number as `ndim` factors. */
 typedef struct factoring {
-    const job_t *job;
+    const placement_problem_t *job;
     const divisors_t *divisors;
     /* If set, each factor must divide the entry for its dimension; else it must suit the options' `dims` and
      * `lattice`. */
@@ -84,7 +84,7 @@ static void factorise(factoring_t *walk, int dim, int rest)
     }
 }
 
-static uint64_t bytes_between_blocks(const job_t *job, const int *dims, const int *block)
+static uint64_t bytes_between_blocks(const placement_problem_t *job, const int *dims, const int *block)
 {
     uint64_t bytes = 0;
     for (int d = 0; d < job->options.ndim; d++) {
@@ -106,7 +106,7 @@ static void keep_best_block(const factoring_t *walk)
 }
 
 /* Works out a grid's traffic as if every rank were on a host of its own. */
-static candidate_t assess_without_hosts(const job_t *job, const int *dims)
+static candidate_t assess_without_hosts(const placement_problem_t *job, const int *dims)
 {
     candidate_t candidate = {.grid = {.ndim = job->options.ndim, .even = true, .by_host = job->equal_hosts}};
     comm_placement_t *grid = &candidate.grid;
@@ -122,7 +122,7 @@ static candidate_t assess_without_hosts(const job_t *job, const int *dims)
 }
 
 /* Gives each host the block of ranks that keeps the most traffic within it. */
-static void place_hosts(const job_t *job, comm_placement_t *grid)
+static void place_hosts(const placement_problem_t *job, comm_placement_t *grid)
 {
     if (!job->equal_hosts)
         return;
@@ -192,7 +192,8 @@ static int check_blocks(const comm_t *comm, const char *call, const comm_placeme
     return COMM_OK;
 }
 
-static int prepare_job(const comm_t *comm, const char *call, const comm_placement_options_t *given, job_t *job)
+static int prepare_job(const comm_t *comm, const char *call, const comm_placement_options_t *given,
+                       placement_problem_t *job)
 {
     comm_placement_options_t *options = &job->options;
     *options = *given;
@@ -225,7 +226,7 @@ static int prepare_job(const comm_t *comm, const char *call, const comm_placemen
 typedef struct {
     candidate_t *items;
     int count;
-} found_t;
+} candidate_list_t;
 
 static int refuse_job(const comm_t *comm, const char *call, const comm_placement_options_t *options)
 {
@@ -245,8 +246,8 @@ static int refuse_job(const comm_t *comm, const char *call, const comm_placement
                    has_multiple ? lc_tuple(multiple, options->ndim).text : "");
 }
 
-static int walk_grids(const comm_t *comm, const char *call, const job_t *job, void (*visit)(const factoring_t *),
-                      found_t *found)
+static int walk_grids(const comm_t *comm, const char *call, const placement_problem_t *job,
+                      void (*visit)(const factoring_t *), candidate_list_t *found)
 {
     const comm_placement_options_t *options = &job->options;
     factoring_t walk = {job, &job->of_ranks, NULL, visit, found, {0}};
@@ -263,9 +264,9 @@ static void keep_fewest_bytes(const factoring_t *walk)
 
 /* Returns a lower bound on any grid's bytes between hosts. The hosts form a grid themselves, which alone decides that
  * traffic, so the bound is that of the best grid of hosts. */
-static uint64_t fewest_bytes_off_host(const job_t *job)
+static uint64_t fewest_bytes_off_host(const placement_problem_t *job)
 {
-    job_t hosts = *job;
+    placement_problem_t hosts = *job;
     memset(hosts.options.dims, 0, sizeof hosts.options.dims);
     uint64_t fewest = UINT64_MAX;
     factoring_t walk = {&hosts, &job->of_ranks, NULL, keep_fewest_bytes, &fewest, {0}};
@@ -277,8 +278,8 @@ static uint64_t fewest_bytes_off_host(const job_t *job)
  * it reached the lower bound on bytes between hosts. */
 static void keep_best_grid(const factoring_t *walk)
 {
-    const job_t *job = walk->job;
-    found_t *found = walk->result;
+    const placement_problem_t *job = walk->job;
+    candidate_list_t *found = walk->result;
     candidate_t candidate = assess_without_hosts(job, walk->factors), at_best = candidate;
     at_best.grid.off_host_bytes = job->fewest_off_host;
     at_best.grid.on_host_bytes = candidate.grid.off_host_bytes - job->fewest_off_host;
@@ -291,18 +292,19 @@ static void keep_best_grid(const factoring_t *walk)
 
 int lc_place_best(const comm_t *comm, const char *call, const comm_placement_options_t *options, comm_placement_t *best)
 {
-    job_t job;
+    placement_problem_t job;
     COMM_TRY(prepare_job(comm, call, options, &job));
     job.fewest_off_host = job.equal_hosts ? fewest_bytes_off_host(&job) : 0;
     candidate_t candidate = {0};
-    COMM_TRY(walk_grids(comm, call, &job, keep_best_grid, &(found_t){&candidate, 0}));
+    COMM_TRY(walk_grids(comm, call, &job, keep_best_grid, &(candidate_list_t){&candidate, 0}));
     *best = candidate.grid;
     return COMM_OK;
 }
 
 /* Returns the bytes exchanged between the rank at `coords` and the `later` ranks that follow it on its host, if ranks
  * are numbered with x fastest. */
-static uint64_t bytes_to_later_ranks(const job_t *job, const comm_placement_t *grid, const int *coords, int later)
+static uint64_t bytes_to_later_ranks(const placement_problem_t *job, const comm_placement_t *grid, const int *coords,
+                                     int later)
 {
     uint64_t bytes = 0;
     for (int d = 0, stride = 1; d < grid->ndim && stride <= later; stride *= grid->dims[d++]) {
@@ -318,7 +320,7 @@ static uint64_t bytes_to_later_ranks(const job_t *job, const comm_placement_t *g
 }
 
 /* Works out the traffic with x fastest. A host's ranks need not form a block then, so this visits every rank. */
-static void add_plain_numbering(const job_t *job, comm_placement_t *grid)
+static void add_plain_numbering(const placement_problem_t *job, comm_placement_t *grid)
 {
     int per_host = job->options.ranks_per_host, coords[COMM_MAX_DIMS] = {0};
     uint64_t on_host = 0;
@@ -337,7 +339,7 @@ static void add_plain_numbering(const job_t *job, comm_placement_t *grid)
 /* This is called in two walks over the grids. The first only counts them, and the second stores them. */
 static void keep_every_grid(const factoring_t *walk)
 {
-    found_t *found = walk->result;
+    candidate_list_t *found = walk->result;
     if (found->items) {
         found->items[found->count] = assess_without_hosts(walk->job, walk->factors);
         place_hosts(walk->job, &found->items[found->count].grid);
@@ -345,7 +347,7 @@ static void keep_every_grid(const factoring_t *walk)
     found->count++;
 }
 
-static int read_job(const char *call, const comm_placement_options_t *given, job_t *job)
+static int read_job(const char *call, const comm_placement_options_t *given, placement_problem_t *job)
 {
     comm_placement_options_t options;
     COMM_TRY(lc_read_options(NULL, call, given, &options, sizeof options));
@@ -367,9 +369,9 @@ int comm_placement_list(const comm_placement_options_t *options, comm_placement_
         return lc_fail(NULL, COMM_ERR_ARGUMENT, __func__, "capacity is %d, not 0 or more", capacity);
     if (capacity > 0)
         LC_REQUIRE(NULL, __func__, best);
-    job_t job;
+    placement_problem_t job;
     COMM_TRY(read_job(__func__, options, &job));
-    found_t found = {NULL, 0};
+    candidate_list_t found = {NULL, 0};
     COMM_TRY(walk_grids(NULL, __func__, &job, keep_every_grid, &found));
     *count = found.count;
     if (capacity == 0)

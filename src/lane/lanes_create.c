@@ -19,10 +19,10 @@ typedef struct {
     uint64_t block; /* the offset of its block in shared memory, or 0 if it has none */
     uint64_t receives_hash, sends_hash;
     lc_tag_run_t tags;
-} offer_t;
+} lane_terms_t;
 
 typedef struct {
-    offer_t mine, theirs;
+    lane_terms_t mine, theirs;
     lc_message_t send, receive;
 } handshake_t;
 
@@ -114,7 +114,7 @@ static size_t slots_offset(const lc_bundle_t *bundle, int receives)
     return checksums_offset(bundle) + padded(2 * (size_t)receives * sizeof(lc_checksum_t));
 }
 
-static int prepare_bundle(comm_t *comm, const char *call, lc_bundle_t *bundle, offer_t *offer)
+static int prepare_bundle(comm_t *comm, const char *call, lc_bundle_t *bundle, lane_terms_t *offer)
 {
     size_t bytes = slots_offset(bundle, bundle->receives);
     for (int i = 0; i < bundle->receives + bundle->sends; i++) {

@@ -25,13 +25,13 @@ typedef struct {
     int returned;
     lc_outcome_t outcome;
     bool is_reported; /* among threads: `outcome` has been logged, and so no longer changes */
-} job_t;
+} thread_ranks_t;
 
 typedef struct {
-    job_t *job;
+    thread_ranks_t *job;
     int rank;
     pthread_t thread;
-} worker_t;
+} rank_thread_t;
 
 static int exit_code(int code)
 {
@@ -65,7 +65,7 @@ static int report_error(const lc_settings_t *settings)
 /* The user's function may return while a receive into one of its local arrays is started, and another thread or a
  * network card may then write there before the receive can be withdrawn. So the function runs below a gap on the stack,
  * which keeps the frames of the clean-up clear of those arrays. */
-__attribute__((noinline)) static int call_beyond_gap(const job_t *job, comm_t *comm)
+__attribute__((noinline)) static int call_beyond_gap(const thread_ranks_t *job, comm_t *comm)
 {
     char gap[STACK_GAP_BYTES];
     int code = job->rank_main(comm, job->arg);
@@ -79,7 +79,7 @@ static comm_t *clone_at(const lc_list_t *node)
 }
 
 /* Runs the user's function and stops the progress threads, so that only this thread uses the rank's families after. */
-static void run_rank(const job_t *job, lc_run_rank_t *rank, comm_t *comm, lc_outcome_t *outcome)
+static void run_rank(const thread_ranks_t *job, lc_run_rank_t *rank, comm_t *comm, lc_outcome_t *outcome)
 {
     *rank = (lc_run_rank_t){.root = comm, .lock = PTHREAD_MUTEX_INITIALIZER};
     lc_list_init(&rank->clones);
@@ -203,7 +203,7 @@ static bool must_not_call_backend(const lc_run_rank_t *rank)
     return is_using_users_buffer(rank->root);
 }
 
-static int run_process(job_t *job)
+static int run_process(thread_ranks_t *job)
 {
     comm_t *comm = NULL;
     if (lc_family_open(&job->opening, &comm) != COMM_OK) {
@@ -245,7 +245,7 @@ static int run_process(job_t *job)
     return explain(outcome);
 }
 
-static void record(job_t *job, const lc_outcome_t *outcome, int ranks)
+static void record(thread_ranks_t *job, const lc_outcome_t *outcome, int ranks)
 {
     pthread_mutex_lock(&job->lock);
     if (!job->is_reported)
@@ -258,7 +258,7 @@ static void record(job_t *job, const lc_outcome_t *outcome, int ranks)
 
 /* Called by a thread rank that has failed. It logs the cause unless all ranks return soon, since another rank may stay
  * busy for hours. */
-static void report_unless_all_return(job_t *job)
+static void report_unless_all_return(thread_ranks_t *job)
 {
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
@@ -274,7 +274,7 @@ static void report_unless_all_return(job_t *job)
     pthread_mutex_unlock(&job->lock);
 }
 
-static int await_outcome(job_t *job)
+static int await_outcome(thread_ranks_t *job)
 {
     pthread_mutex_lock(&job->lock);
     while (job->returned < job->opening.how.size)
@@ -286,7 +286,7 @@ static int await_outcome(job_t *job)
 
 static void *run_thread(void *arg)
 {
-    const worker_t *worker = arg;
+    const rank_thread_t *worker = arg;
     lc_opening_t opening = worker->job->opening;
     opening.how.rank = worker->rank;
     comm_t *comm = NULL;
@@ -308,11 +308,11 @@ static void *run_thread(void *arg)
     return NULL;
 }
 
-static void run_workers(job_t *job, worker_t *workers, int ranks)
+static void run_workers(thread_ranks_t *job, rank_thread_t *workers, int ranks)
 {
-    workers[0] = (worker_t){.job = job};
+    workers[0] = (rank_thread_t){.job = job};
     for (int rank = 1; rank < ranks; rank++)
-        workers[rank] = (worker_t){.job = job, .rank = rank};
+        workers[rank] = (rank_thread_t){.job = job, .rank = rank};
     int started = 1, error = 0;
     while (started < ranks && !(error = pthread_create(&workers[started].thread, NULL, run_thread, &workers[started])))
         started++;
@@ -330,14 +330,14 @@ static void run_workers(job_t *job, worker_t *workers, int ranks)
         pthread_join(workers[rank].thread, NULL);
 }
 
-static int run_threads(job_t *job)
+static int run_threads(thread_ranks_t *job)
 {
     lc_opening_t *opening = &job->opening;
     int ranks = opening->how.size = opening->settings.ranks ? opening->settings.ranks : 1;
     if (opening->status != COMM_OK ||
         lc_registry_create("comm_run", opening->options.backend, ranks, &opening->registry) != COMM_OK)
         return report_error(&opening->settings);
-    worker_t *workers = malloc((size_t)ranks * sizeof *workers);
+    rank_thread_t *workers = malloc((size_t)ranks * sizeof *workers);
     if (workers)
         run_workers(job, workers, ranks);
     else
@@ -350,10 +350,10 @@ static int run_threads(job_t *job)
 int lc_run(const comm_backend_t *backend, int *argc, char ***argv, const comm_options_t *options, comm_main_t rank_main,
            void *arg)
 {
-    job_t job = {.rank_main = rank_main,
-                 .arg = arg,
-                 .lock = PTHREAD_MUTEX_INITIALIZER,
-                 .all_returned = PTHREAD_COND_INITIALIZER};
+    thread_ranks_t job = {.rank_main = rank_main,
+                          .arg = arg,
+                          .lock = PTHREAD_MUTEX_INITIALIZER,
+                          .all_returned = PTHREAD_COND_INITIALIZER};
     if (lc_opening_prepare(&job.opening, "comm_run", options, backend) != COMM_OK)
         return report_error(&job.opening.settings);
     if (!rank_main)

@@ -12,19 +12,20 @@ typedef struct {
     lc_key_t key;
     uint64_t turn;
     lc_checksum_t checksum;
-} record_t;
+} check_record_t;
 
 typedef struct lc_checksums {
     uint64_t sent, expected;
-    record_t latest[REMEMBERED_KEYS]; /* the last that was received with each key, by a hash of the key */
+    check_record_t latest[REMEMBERED_KEYS]; /* the last that was received with each key, by a hash of the key */
 } lc_checksums_t;
 
 static void check_receive(lc_message_t *message, uint32_t crc)
 {
     lc_checksum_t checksum = message->extra->checksum;
     lc_key_t key = message->key;
-    record_t *latest = &message->peer->checksums
-                            ->latest[lc_hash_value(lc_hash_value(key.address, key.tag), key.context) % REMEMBERED_KEYS];
+    check_record_t *latest =
+        &message->peer->checksums
+             ->latest[lc_hash_value(lc_hash_value(key.address, key.tag), key.context) % REMEMBERED_KEYS];
     bool known = latest->turn && latest->turn < message->extra->turn && lc_same_key(latest->key, key);
     if (known && checksum.sequence <= latest->checksum.sequence)
         lc_message_fail(message, COMM_ERR_CORRUPT,
@@ -40,7 +41,7 @@ static void check_receive(lc_message_t *message, uint32_t crc)
                         checksum.sequence, checksum.crc, crc);
     else
         lc_message_complete(message, COMM_OK);
-    *latest = (record_t){key, message->extra->turn, checksum};
+    *latest = (check_record_t){key, message->extra->turn, checksum};
 }
 
 static void await_parts(lc_message_t *message)

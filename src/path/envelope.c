@@ -24,7 +24,7 @@ enum { LOAD_BETWEEN_CREDITS = 512, MOST_LOAD_AHEAD = 2048, HEAVIEST_LOAD = 16 };
 typedef struct {
     lc_key_t key;
     uint64_t bytes; /* the message's size, ORed with the two flags above */
-} header_t;
+} envelope_header_t;
 
 /* One send of the backend's. Finished ones are kept, because declaring costs QMP several allocations. */
 typedef struct {
@@ -164,7 +164,7 @@ static int dispatch(lc_family_t *family, lc_connection_t *connection, lc_message
 
 /* Returns whether the message must wait for a credit that is due. It may also ask for the next credit, in the message's
  * header. */
-static bool pace(lc_connection_t *connection, header_t *header)
+static bool pace(lc_connection_t *connection, envelope_header_t *header)
 {
     if (header->key.context & LC_KEY_CHECKSUM) /* it is paced together with its payload */
         return false;
@@ -181,9 +181,9 @@ static bool pace(lc_connection_t *connection, header_t *header)
 static int send_credit(lc_family_t *family, lc_connection_t *connection)
 {
     COMM_TRY(provide_backend_sends(family, connection, 1));
-    memcpy(LC_CONTAINER(connection->spare.next, backend_send_t, link)->envelope, &(header_t){.bytes = IS_CREDIT},
-           sizeof(header_t));
-    return dispatch(family, connection, NULL, NULL, sizeof(header_t), true);
+    memcpy(LC_CONTAINER(connection->spare.next, backend_send_t, link)->envelope,
+           &(envelope_header_t){.bytes = IS_CREDIT}, sizeof(envelope_header_t));
+    return dispatch(family, connection, NULL, NULL, sizeof(envelope_header_t), true);
 }
 
 static void take_credit(lc_connection_t *connection)
@@ -195,7 +195,7 @@ static void take_credit(lc_connection_t *connection)
 
 static void send(lc_family_t *family, lc_connection_t *connection, lc_message_t *message)
 {
-    bool rides = sizeof(header_t) + message->bytes <= envelope_bytes(family);
+    bool rides = sizeof(envelope_header_t) + message->bytes <= envelope_bytes(family);
     char *data = message->buffer.base;
     if (!rides && !lc_is_dense(&message->buffer)) {
         data = lc_message_staging(message, message->bytes);
@@ -210,13 +210,13 @@ static void send(lc_family_t *family, lc_connection_t *connection, lc_message_t 
         return;
     }
     backend_send_t *first = LC_CONTAINER(connection->spare.next, backend_send_t, link);
-    header_t header = {message->key, message->bytes};
+    envelope_header_t header = {message->key, message->bytes};
     bool is_ahead = pace(connection, &header);
     memcpy(first->envelope, &header, sizeof header);
     size_t riding = rides ? message->bytes : 0;
-    lc_pack(first->envelope + sizeof(header_t), &message->buffer, 0, riding);
+    lc_pack(first->envelope + sizeof(envelope_header_t), &message->buffer, 0, riding);
     bool done_now = rides && !is_ahead && connection->sent_count < MOST_UNCONFIRMED;
-    status = dispatch(family, connection, done_now ? NULL : message, NULL, sizeof(header_t) + riding, rides);
+    status = dispatch(family, connection, done_now ? NULL : message, NULL, sizeof(envelope_header_t) + riding, rides);
     first->awaits_credit = is_ahead;
     for (size_t offset = riding; status == COMM_OK && offset < message->bytes;) {
         size_t bytes = next_chunk(family, message->bytes - offset);
@@ -276,7 +276,7 @@ static bool take(lc_family_t *family, lc_connection_t *connection)
         lc_reassembly_advance(family, connection->peer, &connection->reassembly, connection->chunk_bytes);
         return true;
     }
-    header_t header;
+    envelope_header_t header;
     memcpy(&header, connection->envelope, sizeof header);
     if (header.bytes == IS_CREDIT) {
         take_credit(connection);
@@ -290,7 +290,7 @@ static bool take(lc_family_t *family, lc_connection_t *connection)
 
 static int answer_envelope(lc_family_t *family, lc_connection_t *connection)
 {
-    header_t header;
+    envelope_header_t header;
     memcpy(&header, connection->envelope, sizeof header);
     if (!(header.bytes & WANTS_CREDIT))
         return COMM_OK;

@@ -97,9 +97,9 @@ typedef struct {
     uint32_t index;
     unsigned state;
     terms_t terms; /* valid only if the state is unchanged when the invitation is claimed */
-} found_t;
+} found_invitation_t;
 
-static bool find_invitation(const lc_message_t *send, uint32_t position, found_t *found)
+static bool find_invitation(const lc_message_t *send, uint32_t position, found_invitation_t *found)
 {
     for (found->index = 0; found->index < LC_INVITATIONS; found->index++) {
         lc_invitation_t *invitation = &send->peer->ring.out->invitations[found->index];
@@ -118,7 +118,7 @@ static bool find_invitation(const lc_message_t *send, uint32_t position, found_t
 }
 
 /* Copies a send into its receive's buffer. False if the receiver has revoked the invitation. */
-static bool fill(lc_family_t *family, lc_message_t *send, const found_t *found)
+static bool fill(lc_family_t *family, lc_message_t *send, const found_invitation_t *found)
 {
     lc_peer_t *peer = send->peer;
     atomic_uint *state = &peer->ring.out->invitations[found->index].state;
@@ -150,7 +150,7 @@ bool lc_rendezvous_send(lc_family_t *family, lc_message_t *send, lc_cell_t *cell
 {
     lc_ring_pair_t *ring = &send->peer->ring;
     lc_rendezvous_t *self = &send->peer->rendezvous;
-    found_t found;
+    found_invitation_t found;
     bool is_shared = lc_lies_in_own_slice(family, &send->buffer);
     lc_store_policy_t *policy = lc_store_policy_for(&self->policies, &family->caches, send->bytes);
     /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a started message has its peer */
@@ -198,7 +198,7 @@ static lc_message_t *complete_acknowledged(lc_family_t *family, lc_peer_t *peer)
 /* Copies an offered send into its receive's buffer, if an invitation has come since the offer was made. */
 static bool copy_for_receiver(lc_family_t *family, lc_message_t *send, lc_cell_t *cell)
 {
-    found_t found;
+    found_invitation_t found;
     if (!find_invitation(send, (uint32_t)send->moved, &found) || !change(&cell->offer.state, OFFERED, SENDER_COPIES))
         return false;
     bool filled = fill(family, send, &found);

@@ -1,7 +1,7 @@
 #include "redistribute/movement.h"
 
 #include "core/error.h"
-#include "redistribute/transfer.h"
+#include "redistribute/movement_request.h"
 
 #include <stdlib.h>
 
@@ -42,10 +42,10 @@ int lc_movement_declare(lc_movement_t *movement, int status)
     if (status == COMM_OK && movement->parts)
         qsort(movement->parts, (size_t)movement->part_count, sizeof *movement->parts, compare_parts);
     if (movement->forward)
-        COMM_TRY(lc_transfer_create(movement, LC_HELD, status, movement->forward));
+        COMM_TRY(lc_movement_request_create(movement, LC_HELD, status, movement->forward));
     if (!movement->back)
         return COMM_OK;
-    status = lc_transfer_create(movement, LC_WANTED, status, movement->back);
+    status = lc_movement_request_create(movement, LC_WANTED, status, movement->back);
     if (status != COMM_OK && movement->forward) {
         comm_request_free(*movement->forward);
         *movement->forward = NULL;

@@ -19,7 +19,7 @@ typedef struct {
     int first_array;      /* the movement's index for the first piece */
     lc_tiling_t all, own; /* `own` is this rank's part of `all` */
     lc_tile_tree_t *tree; /* of `own` */
-} side_t;
+} distribution_t;
 
 typedef struct {
     int least, greatest;
@@ -29,7 +29,7 @@ typedef struct {
     comm_t *comm;
     const char *call;
     comm_redistribution_options_t options;
-    side_t held, wanted;
+    distribution_t held, wanted;
     lc_movement_t movement;
     batch_range_t batches;  /* of all pieces */
     size_t *gathered_bytes; /* by rank */
@@ -137,7 +137,7 @@ static int check_count(const plan_t *plan, const char *verb, const comm_piece_t 
     return COMM_OK;
 }
 
-static int read_side(plan_t *plan, const comm_piece_t *given, side_t *side)
+static int read_side(plan_t *plan, const comm_piece_t *given, distribution_t *side)
 {
     side->pieces = calloc((size_t)side->piece_count + 1, sizeof *side->pieces);
     if (!side->pieces)
@@ -159,8 +159,9 @@ static int read_pieces(plan_t *plan)
     lc_movement_t *movement = &plan->movement;
     COMM_TRY(check_count(plan, "held", options->held, options->held_count));
     COMM_TRY(check_count(plan, "wanted", options->wanted, options->wanted_count));
-    plan->held = (side_t){.verb = "held", .piece_count = options->held_count};
-    plan->wanted = (side_t){.verb = "wanted", .piece_count = options->wanted_count, .first_array = options->held_count};
+    plan->held = (distribution_t){.verb = "held", .piece_count = options->held_count};
+    plan->wanted =
+        (distribution_t){.verb = "wanted", .piece_count = options->wanted_count, .first_array = options->held_count};
     movement->array_counts[LC_HELD] = options->held_count;
     movement->array_counts[LC_WANTED] = options->wanted_count;
     movement->arrays = calloc((size_t)options->held_count + (size_t)options->wanted_count + 1, sizeof(lc_array_t));
@@ -217,7 +218,7 @@ static int agree_on_batch(plan_t *plan)
     return COMM_OK;
 }
 
-static int gather_tiles(const plan_t *plan, side_t *side)
+static int gather_tiles(const plan_t *plan, distribution_t *side)
 {
     comm_t *comm = plan->comm;
     size_t own_bytes = 0, first = 0;
@@ -242,12 +243,12 @@ static int gather_tiles(const plan_t *plan, side_t *side)
 
 typedef struct {
     plan_t *plan;
-    const side_t *side;
-} search_t;
+    const distribution_t *side;
+} tile_search_t;
 
 static int refuse_overlap(const lc_tile_t *own, const lc_tile_t *other, void *arg)
 {
-    const search_t *search = arg;
+    const tile_search_t *search = arg;
     if (other->rank < own->rank || (other->rank == own->rank && other->piece <= own->piece))
         return COMM_OK; /* the tile has found itself, or the overlap is reported from its other tile */
     return lc_fail(search->plan->comm, COMM_ERR_ARGUMENT, search->plan->call,
@@ -256,7 +257,7 @@ static int refuse_overlap(const lc_tile_t *own, const lc_tile_t *other, void *ar
                    search->side->verb, own->piece, own->rank, other->piece, other->rank);
 }
 
-static int refuse_holes(const plan_t *plan, const side_t *side)
+static int refuse_holes(const plan_t *plan, const distribution_t *side)
 {
     comm_piece_t lattice = {0};
     memcpy(lattice.extent, plan->options.lattice, sizeof lattice.extent);
@@ -269,18 +270,18 @@ static int refuse_holes(const plan_t *plan, const side_t *side)
 }
 
 /* Collective. Each rank looks only for the overlaps of its own tiles. */
-static int check_side(plan_t *plan, side_t *side, bool needs_each_site_once)
+static int check_side(plan_t *plan, distribution_t *side, bool needs_each_site_once)
 {
     side->tree = lc_tile_tree_create(side->own);
     int status = side->tree ? COMM_OK : lc_out_of_memory(plan->comm, plan->call);
     if (status == COMM_OK && needs_each_site_once)
-        status = lc_tile_tree_search(side->tree, side->all, refuse_overlap, &(search_t){plan, side});
+        status = lc_tile_tree_search(side->tree, side->all, refuse_overlap, &(tile_search_t){plan, side});
     if (status == COMM_OK && needs_each_site_once)
         status = refuse_holes(plan, side);
     return lc_agree(plan->comm, plan->call, status);
 }
 
-static lc_end_t end_in(const plan_t *plan, const side_t *side, const lc_tile_t *tile, const int *origin)
+static lc_end_t end_in(const plan_t *plan, const distribution_t *side, const lc_tile_t *tile, const int *origin)
 {
     lc_end_t end = {tile->rank, side->first_array + tile->piece, .parity = plan->options.parity};
     for (int d = 0; tile->rank == plan->comm->rank && d < plan->options.ndim; d++)
@@ -292,7 +293,7 @@ static lc_end_t end_in(const plan_t *plan, const side_t *side, const lc_tile_t *
  * the other side's rank and piece. */
 static int add_intersection(const lc_tile_t *own, const lc_tile_t *common, void *arg)
 {
-    const search_t *search = arg;
+    const tile_search_t *search = arg;
     plan_t *plan = search->plan;
     bool holds = search->side == &plan->held;
     if (holds && common->rank == own->rank)
@@ -308,8 +309,10 @@ static int add_intersection(const lc_tile_t *own, const lc_tile_t *common, void 
 
 static int list_parts(plan_t *plan)
 {
-    COMM_TRY(lc_tile_tree_search(plan->held.tree, plan->wanted.all, add_intersection, &(search_t){plan, &plan->held}));
-    return lc_tile_tree_search(plan->wanted.tree, plan->held.all, add_intersection, &(search_t){plan, &plan->wanted});
+    COMM_TRY(
+        lc_tile_tree_search(plan->held.tree, plan->wanted.all, add_intersection, &(tile_search_t){plan, &plan->held}));
+    return lc_tile_tree_search(plan->wanted.tree, plan->held.all, add_intersection,
+                               &(tile_search_t){plan, &plan->wanted});
 }
 
 static int make_requests(plan_t *plan)
@@ -322,7 +325,7 @@ static int make_requests(plan_t *plan)
     return lc_movement_declare(&plan->movement, list_parts(plan));
 }
 
-static void free_side(side_t *side)
+static void free_side(distribution_t *side)
 {
     free(side->pieces);
     free(side->all.tiles);

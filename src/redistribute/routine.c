@@ -11,7 +11,7 @@ typedef struct {
     bool adds;
     const bool *on_device;
     lc_routine_t *routine;
-} builder_t;
+} routine_builder_t;
 
 /* A site of a list. One job takes all the sites of one group. */
 typedef struct {
@@ -47,7 +47,7 @@ static void group_by_repetition(listed_site_t *sites, int count)
 }
 
 /* Returns the offset of a listed site in its array, or in the message if `end` is NULL. */
-static int64_t listed_offset(const builder_t *builder, const lc_end_t *end, const lc_box_place_t *place, int i)
+static int64_t listed_offset(const routine_builder_t *builder, const lc_end_t *end, const lc_box_place_t *place, int i)
 {
     if (!end)
         return i * place->view.stride[0];
@@ -68,7 +68,7 @@ typedef struct {
     lc_job_list_t *jobs;
 } step_t;
 
-static void set_phase(const builder_t *builder, step_t *step, const double *phase)
+static void set_phase(const routine_builder_t *builder, step_t *step, const double *phase)
 {
     step->move.phase[0] = phase[0];
     step->move.phase[1] = builder->source == LC_HELD ? phase[1] : 0 - phase[1];
@@ -81,7 +81,7 @@ static void open_piece(lc_job_list_t *jobs, int first)
         jobs->jobs[first].opens_piece = jobs->jobs[first].adds;
 }
 
-static int add_groups(const builder_t *builder, step_t *step, listed_site_t *sites, lc_offsets_t *scratch)
+static int add_groups(const routine_builder_t *builder, step_t *step, listed_site_t *sites, lc_offsets_t *scratch)
 {
     int count = step->part->extent[0], sorted = 1;
     while (sorted < count && by_group(&sites[sorted - 1], &sites[sorted]) <= 0)
@@ -102,7 +102,7 @@ static int add_groups(const builder_t *builder, step_t *step, listed_site_t *sit
     return COMM_OK;
 }
 
-static int add_list(const builder_t *builder, step_t *step)
+static int add_list(const routine_builder_t *builder, step_t *step)
 {
     int count = step->part->extent[0];
     listed_site_t *sites = calloc((size_t)count, sizeof *sites);
@@ -129,7 +129,7 @@ static bool is_list(const lc_part_t *part)
     return part->ends[LC_HELD].sites != NULL;
 }
 
-static lc_box_place_t place_of(const builder_t *builder, const lc_end_t *end)
+static lc_box_place_t place_of(const routine_builder_t *builder, const lc_end_t *end)
 {
     const lc_array_t *array = &builder->movement->arrays[end->array];
     return (lc_box_place_t){.view = array->view, .buffer = end->array, .at = end->at, .layout = &array->field};
@@ -137,7 +137,7 @@ static lc_box_place_t place_of(const builder_t *builder, const lc_end_t *end)
 
 /* Phases are applied on the rank that wants the sites, which alone knows those of a list. So a job that adds never has
  * a phase. */
-static int add_step(const builder_t *builder, step_t step, const lc_box_place_t *in_message)
+static int add_step(const routine_builder_t *builder, step_t step, const lc_box_place_t *in_message)
 {
     const lc_end_t *own = step.from ? step.from : step.to, *wanted = &step.part->ends[LC_WANTED];
     step.move = (lc_move_t){.field = &builder->movement->arrays[own->array].field,
@@ -186,7 +186,7 @@ static comm_field_t whole_sites(const comm_field_t *field)
 }
 
 /* Returns the layout of a part in a message. Its sites have the parities that they have in the array of `end`. */
-static comm_view_t packed_view(const builder_t *builder, const lc_part_t *part, const lc_end_t *end)
+static comm_view_t packed_view(const routine_builder_t *builder, const lc_part_t *part, const lc_end_t *end)
 {
     const lc_array_t *array = &builder->movement->arrays[end->array];
     comm_field_t whole = whole_sites(&array->field);
@@ -199,7 +199,7 @@ static comm_view_t packed_view(const builder_t *builder, const lc_part_t *part, 
     return lc_dense_view(&whole, end->parity, &box, ndim);
 }
 
-static int add_to_message(const builder_t *builder, const lc_part_t *part, bool is_send)
+static int add_to_message(const routine_builder_t *builder, const lc_part_t *part, bool is_send)
 {
     static const int origin[COMM_MAX_DIMS];
     const lc_movement_t *movement = builder->movement;
@@ -227,7 +227,7 @@ static int add_to_message(const builder_t *builder, const lc_part_t *part, bool 
 
 /* Whether a part that stays on the rank is copied straight from array to array. Any other such part is a message to the
  * rank itself, so that additions keep their order among the messages. */
-static bool is_direct(const builder_t *builder, const lc_part_t *part)
+static bool is_direct(const routine_builder_t *builder, const lc_part_t *part)
 {
     const lc_end_t *held = &part->ends[LC_HELD], *wanted = &part->ends[LC_WANTED];
     if (held->rank != wanted->rank || part->loopback || builder->adds)
@@ -239,7 +239,7 @@ static bool is_direct(const builder_t *builder, const lc_part_t *part)
     return components_fit && builder->on_device[held->array] == builder->on_device[wanted->array];
 }
 
-static int add_messages(const builder_t *builder, bool is_send)
+static int add_messages(const routine_builder_t *builder, bool is_send)
 {
     const lc_movement_t *movement = builder->movement;
     for (int i = 0; i < movement->part_count; i++) {
@@ -253,7 +253,8 @@ static int add_messages(const builder_t *builder, bool is_send)
 
 int lc_routine_build(const lc_movement_t *movement, int source, const bool *on_device, lc_routine_t *routine)
 {
-    builder_t builder = {movement, source, 1 - source, source == LC_WANTED && movement->back_adds, on_device, routine};
+    routine_builder_t builder = {movement,  source, 1 - source, source == LC_WANTED && movement->back_adds,
+                                 on_device, routine};
     COMM_TRY(add_messages(&builder, true));
     routine->first_local_job = routine->on_host[LC_AT_START].count;
     for (int i = 0; i < movement->part_count; i++) {

@@ -1,4 +1,4 @@
 comm_sources(
-  array.c gather.c grid_field.c movement.c redistribute.c routine.c shift.c site_lists.c tiling.c transfer.c
+  array.c gather.c grid_field.c movement.c movement_request.c redistribute.c routine.c shift.c site_lists.c tiling.c
   DEVICE launch_cuda.c
   NO_DEVICE launch_no_cuda.c)

@@ -20,14 +20,14 @@ typedef struct {
     size_t bytes;           /* with this header, in whole pages */
     uint64_t next_released; /* links the stack at lc_member_t.released */
     lc_extent_t *extent;    /* a pointer that is valid only in the owner's process */
-} header_t;
+} block_header_t;
 
-static header_t *header_at(const lc_heap_t *heap, size_t offset)
+static block_header_t *header_at(const lc_heap_t *heap, size_t offset)
 {
-    return (header_t *)(void *)(heap->segment->base + offset);
+    return (block_header_t *)(void *)(heap->segment->base + offset);
 }
 
-static size_t offset_of(const lc_heap_t *heap, const header_t *header)
+static size_t offset_of(const lc_heap_t *heap, const block_header_t *header)
 {
     return (size_t)((const char *)header - heap->segment->base);
 }
@@ -156,14 +156,14 @@ static void *allocate(lc_heap_t *heap, size_t bytes, int holders, int (*reserve)
 {
     if (bytes > heap->segment->slice_bytes)
         return NULL;
-    lc_extent_t *extent = take_extent(heap, lc_whole_pages(bytes + sizeof(header_t)));
+    lc_extent_t *extent = take_extent(heap, lc_whole_pages(bytes + sizeof(block_header_t)));
     if (!extent)
         return NULL;
     if (reserve(heap->segment, extent->offset, extent->bytes) != 0) {
         free_extent(heap, extent);
         return NULL;
     }
-    header_t *header = header_at(heap, extent->offset);
+    block_header_t *header = header_at(heap, extent->offset);
     header->bytes = extent->bytes;
     header->extent = extent;
     atomic_store_explicit(&header->holders, holders, memory_order_relaxed);
@@ -179,7 +179,7 @@ void *lc_heap_allocate(lc_heap_t *heap, size_t bytes, int holders)
 void lc_heap_release(lc_heap_t *heap, void *block)
 {
     const lc_segment_t *segment = heap->segment;
-    header_t *header = (header_t *)block - 1;
+    block_header_t *header = (block_header_t *)block - 1;
     size_t offset = offset_of(heap, header), bytes = header->bytes;
     int holders = atomic_fetch_sub_explicit(&header->holders, 1, memory_order_acq_rel);
     int owner = (int)(offset / segment->slice_bytes);
@@ -221,7 +221,7 @@ void *lc_heap_allocate_field(lc_heap_t *heap, size_t bytes)
 
 void lc_heap_release_field(lc_heap_t *heap, void *field)
 {
-    const header_t *header = (header_t *)field - 1;
+    const block_header_t *header = (block_header_t *)field - 1;
     size_t offset = offset_of(heap, header), bytes = header->bytes;
     lc_pages_end_field(heap->segment, offset, bytes);
     lc_heap_release(heap, field);

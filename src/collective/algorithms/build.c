@@ -12,25 +12,25 @@ typedef struct {
     const lc_levels_t *levels;
     int rank, size;
     int top; /* the highest level */
-} builder_t;
+} schedule_builder_t;
 
-static void on_level(const builder_t *builder, int level, lc_operation_t operation)
+static void on_level(const schedule_builder_t *builder, int level, lc_operation_t operation)
 {
     lc_build_group(builder->schedule, &builder->levels->groups[level], &operation);
 }
 
-static bool leads(const builder_t *builder, int level)
+static bool leads(const schedule_builder_t *builder, int level)
 {
     return builder->levels->groups[level].me == 0;
 }
 
-static int rank_at(const builder_t *builder, int position)
+static int rank_at(const schedule_builder_t *builder, int position)
 {
     return builder->levels->rank_at ? builder->levels->rank_at[position] : position;
 }
 
 /* Broadcasts from the members of the top level to all the ranks that they lead. */
-static void spread_down(const builder_t *builder, char *data, size_t bytes)
+static void spread_down(const schedule_builder_t *builder, char *data, size_t bytes)
 {
     for (int level = builder->top - 1; level >= 0; level--)
         on_level(builder, level, lc_uniform(COMM_BROADCAST, data, data, bytes, 0));
@@ -38,7 +38,7 @@ static void spread_down(const builder_t *builder, char *data, size_t bytes)
 
 /* Collectives with a root are built as if it were rank 0, which leads every level. This moves the data between rank 0
  * and the real root. */
-static void hand_over(const builder_t *builder, int from, int to, char *data, size_t bytes)
+static void hand_over(const schedule_builder_t *builder, int from, int to, char *data, size_t bytes)
 {
     if (from == to || (builder->rank != from && builder->rank != to))
         return;
@@ -49,7 +49,7 @@ static void hand_over(const builder_t *builder, int from, int to, char *data, si
     lc_add_wait(builder->schedule);
 }
 
-static void build_barrier(const builder_t *builder)
+static void build_barrier(const schedule_builder_t *builder)
 {
     for (int level = 0; level <= builder->top; level++)
         on_level(builder, level, lc_uniform(COMM_BARRIER, NULL, NULL, 0, 0));
@@ -66,7 +66,7 @@ static int member_for(const lc_group_t *group, int position)
 }
 
 /* The data goes up through the groups of the root's host and rack, then down through all the others. */
-static void build_broadcast(const builder_t *builder, const lc_operation_t *operation)
+static void build_broadcast(const schedule_builder_t *builder, const lc_operation_t *operation)
 {
     int roots[LC_MAX_LEVELS] = {0};
     const int *position_of = builder->levels->position_of;
@@ -92,7 +92,7 @@ typedef struct {
     bool as_given; /* the user's buffer, `by_rank`, already has this layout */
 } row_t;
 
-static bool lay_out_row(const builder_t *builder, const lc_blocks_t *by_rank, row_t *row)
+static bool lay_out_row(const schedule_builder_t *builder, const lc_blocks_t *by_rank, row_t *row)
 {
     *row = (row_t){by_rank, lc_scratch(builder->schedule, (size_t)builder->size + 1, sizeof(size_t)), 0, true};
     if (!row->starts)
@@ -107,13 +107,13 @@ static bool lay_out_row(const builder_t *builder, const lc_blocks_t *by_rank, ro
 }
 
 /* Returns the user's buffer if this rank has one for all blocks and it is laid out as the row, else scratch memory. */
-static char *whole_row(const builder_t *builder, const row_t *row, bool has_buffer)
+static char *whole_row(const schedule_builder_t *builder, const row_t *row, bool has_buffer)
 {
     return has_buffer && row->as_given ? row->by_rank->base : lc_scratch(builder->schedule, 1, row->total);
 }
 
 /* Copies between the user's buffer and a row in scratch memory. */
-static void copy_row(const builder_t *builder, const row_t *row, char *data, bool into_row)
+static void copy_row(const schedule_builder_t *builder, const row_t *row, char *data, bool into_row)
 {
     for (int position = 0; data && !row->as_given && position < builder->size; position++) {
         char *block = lc_block_at(row->by_rank, rank_at(builder, position));
@@ -125,7 +125,8 @@ static void copy_row(const builder_t *builder, const row_t *row, char *data, boo
 
 /* Describes a gather, allgather or scatter within one level, where each member's block is the part of the row that
  * belongs to the ranks that it leads. The caller fills in the addresses of both sides. */
-static lc_operation_t on_row(const builder_t *builder, int level, const row_t *row, comm_collective_kind_t kind)
+static lc_operation_t on_row(const schedule_builder_t *builder, int level, const row_t *row,
+                             comm_collective_kind_t kind)
 {
     const lc_group_t *group = &builder->levels->groups[level];
     lc_operation_t operation = lc_uniform(kind, NULL, NULL, 0, 0);
@@ -146,13 +147,14 @@ static lc_operation_t on_row(const builder_t *builder, int level, const row_t *r
     return operation;
 }
 
-static char *part_of_row(const builder_t *builder, int level, const lc_blocks_t *blocks)
+static char *part_of_row(const schedule_builder_t *builder, int level, const lc_blocks_t *blocks)
 {
     return lc_scratch(builder->schedule, 1, lc_blocks_span(blocks, 0, builder->levels->groups[level].count));
 }
 
 /* Gathers the row level by level. The top level uses the kind `at_top`, and puts the row in `whole`. */
-static void collect(const builder_t *builder, const row_t *row, char *mine, char *whole, comm_collective_kind_t at_top)
+static void collect(const schedule_builder_t *builder, const row_t *row, char *mine, char *whole,
+                    comm_collective_kind_t at_top)
 {
     for (int level = 0; level <= builder->top; level++) {
         lc_operation_t gather = on_row(builder, level, row, level == builder->top ? at_top : COMM_GATHER);
@@ -165,7 +167,7 @@ static void collect(const builder_t *builder, const row_t *row, char *mine, char
     }
 }
 
-static void build_allgather(const builder_t *builder, const lc_operation_t *operation)
+static void build_allgather(const schedule_builder_t *builder, const lc_operation_t *operation)
 {
     row_t row;
     if (!lay_out_row(builder, &operation->recv, &row))
@@ -176,7 +178,7 @@ static void build_allgather(const builder_t *builder, const lc_operation_t *oper
     copy_row(builder, &row, whole, false);
 }
 
-static void build_gather(const builder_t *builder, const lc_operation_t *operation)
+static void build_gather(const schedule_builder_t *builder, const lc_operation_t *operation)
 {
     row_t row;
     if (!lay_out_row(builder, &operation->recv, &row))
@@ -189,7 +191,7 @@ static void build_gather(const builder_t *builder, const lc_operation_t *operati
         copy_row(builder, &row, whole, false);
 }
 
-static void build_scatter(const builder_t *builder, const lc_operation_t *operation)
+static void build_scatter(const schedule_builder_t *builder, const lc_operation_t *operation)
 {
     row_t row;
     if (!lay_out_row(builder, &operation->send, &row))
@@ -210,7 +212,7 @@ static void build_scatter(const builder_t *builder, const lc_operation_t *operat
     }
 }
 
-static bool merges(const builder_t *builder, size_t bytes)
+static bool merges(const schedule_builder_t *builder, size_t bytes)
 {
     size_t widest = (size_t)builder->levels->widest_host;
     return widest > 1 && bytes <= MERGED_BLOCK &&
@@ -220,7 +222,7 @@ static bool merges(const builder_t *builder, size_t bytes)
 /* A host's leader holds the send buffers of its ranks in `rows`. It sorts their blocks into one bundle for each host,
  * exchanges bundles with the other leaders, and sorts those back into its ranks' receive buffers. A bundle is indexed
  * by source, then destination, and is padded to the widest host so that all bundles have one size. */
-static void swap_rows(const builder_t *builder, char *rows, size_t bytes)
+static void swap_rows(const schedule_builder_t *builder, char *rows, size_t bytes)
 {
     const lc_levels_t *levels = builder->levels;
     const lc_group_t *leaders = levels->host_leaders.count ? &levels->host_leaders : &levels->groups[1];
@@ -247,7 +249,7 @@ static void swap_rows(const builder_t *builder, char *rows, size_t bytes)
                                 (ptrdiff_t)bytes, bytes, local);
 }
 
-static void build_merged_alltoall(const builder_t *builder, const lc_operation_t *operation)
+static void build_merged_alltoall(const schedule_builder_t *builder, const lc_operation_t *operation)
 {
     size_t row = (size_t)builder->size * operation->largest;
     char *rows =
@@ -259,7 +261,7 @@ static void build_merged_alltoall(const builder_t *builder, const lc_operation_t
 }
 
 /* If every host and rack has a single partial result, each level runs an ordinary reduction. */
-static void reduce_by_levels(const builder_t *builder, const lc_operation_t *operation)
+static void reduce_by_levels(const schedule_builder_t *builder, const lc_operation_t *operation)
 {
     char *result = operation->recv.base;
     for (int level = 0; level <= builder->top; level++)
@@ -269,7 +271,7 @@ static void reduce_by_levels(const builder_t *builder, const lc_operation_t *ope
 }
 
 /* Otherwise the levels pass on lists of partial results, one for each subtree. */
-static void reduce_by_subtrees(const builder_t *builder, const lc_operation_t *operation)
+static void reduce_by_subtrees(const schedule_builder_t *builder, const lc_operation_t *operation)
 {
     const lc_levels_t *levels = builder->levels;
     lc_partials_t partials =
@@ -284,7 +286,7 @@ static void reduce_by_subtrees(const builder_t *builder, const lc_operation_t *o
 }
 
 /* Treats all ranks as one group, whatever their hosts. */
-static void build_flat(const builder_t *builder, const lc_operation_t *operation)
+static void build_flat(const schedule_builder_t *builder, const lc_operation_t *operation)
 {
     lc_build_group(builder->schedule, builder->top ? &builder->levels->everyone : &builder->levels->groups[0],
                    operation);
@@ -292,7 +294,7 @@ static void build_flat(const builder_t *builder, const lc_operation_t *operation
 
 /* Chooses between a reduction by levels and a flat one. With long arrays, or ranks that are scattered over the hosts,
  * the lists of partial results would carry more bytes than a flat reduction does. */
-static void build_reduction(const builder_t *builder, const lc_operation_t *operation)
+static void build_reduction(const schedule_builder_t *builder, const lc_operation_t *operation)
 {
     size_t bytes = operation->largest;
     bool by_levels = operation->reducer->any_order || builder->levels->are_subtrees;
@@ -311,7 +313,7 @@ static void build_reduction(const builder_t *builder, const lc_operation_t *oper
 }
 
 /* In a reduce-scatter, small blocks go through one allreduce of them all, after which each rank keeps its own block. */
-static void build_reduce_scatter(const builder_t *builder, const lc_operation_t *operation)
+static void build_reduce_scatter(const schedule_builder_t *builder, const lc_operation_t *operation)
 {
     bool is_near = !builder->top && (builder->size <= LC_FEW_MEMBERS ||
                                      lc_suits_shm(builder->schedule, &builder->levels->groups[0], operation));
@@ -337,7 +339,7 @@ static void build_reduce_scatter(const builder_t *builder, const lc_operation_t 
     lc_add_copy(builder->schedule, operation->recv.base, mine, operation->recv.unit);
 }
 
-static void build_with_known_sizes(const builder_t *builder, const lc_operation_t *operation)
+static void build_with_known_sizes(const schedule_builder_t *builder, const lc_operation_t *operation)
 {
     comm_collective_kind_t kind = operation->kind;
     bool bundles = builder->top && operation->largest <= LC_SMALL_BLOCK;
@@ -363,7 +365,7 @@ static void build_with_known_sizes(const builder_t *builder, const lc_operation_
 
 /* Pads the small blocks of a gatherv, scatterv or alltoallv to the size of the largest, so that it can run as a plain
  * gather, scatter or all-to-all. */
-static void build_padded(const builder_t *builder, const lc_operation_t *operation)
+static void build_padded(const schedule_builder_t *builder, const lc_operation_t *operation)
 {
     comm_collective_kind_t kind = operation->kind == COMM_GATHERV ? COMM_GATHER : COMM_SCATTER;
     kind = operation->kind == COMM_ALLTOALLV ? COMM_ALLTOALL : kind;
@@ -397,7 +399,7 @@ static void build_sendrecv(lc_schedule_t *schedule, const lc_operation_t *operat
 
 void lc_build_collective(lc_schedule_t *schedule, const lc_levels_t *levels, const lc_operation_t *operation)
 {
-    builder_t builder = {schedule, levels, schedule->comm->rank, schedule->comm->size, levels->depth - 1};
+    schedule_builder_t builder = {schedule, levels, schedule->comm->rank, schedule->comm->size, levels->depth - 1};
     schedule->packed = operation->packed;
     if (operation->kind == COMM_SENDRECV)
         build_sendrecv(schedule, operation);

@@ -10,18 +10,18 @@ typedef struct {
     int leader; /* the host's lowest rank */
     int size;
     int first; /* the position of its first rank */
-} host_t;
+} host_ranks_t;
 
 typedef struct {
     const comm_t *comm;
-    host_t *hosts; /* in the order of positions once sorted, with one more entry that marks the end */
-    int *index_of; /* into `hosts`, by host number */
+    host_ranks_t *hosts; /* in the order of positions once sorted, with one more entry that marks the end */
+    int *index_of;       /* into `hosts`, by host number */
     int count;
 } machine_t;
 
 static int by_rack_and_leader(const void *one, const void *other)
 {
-    const host_t *a = one, *b = other;
+    const host_ranks_t *a = one, *b = other;
     return a->rack != b->rack ? (a->rack > b->rack) - (a->rack < b->rack) : a->leader - b->leader;
 }
 
@@ -38,9 +38,9 @@ static void sort_hosts(const machine_t *machine)
 static int list_hosts(const machine_t *machine, int (*rack_of)(const comm_t *, int))
 {
     const comm_t *comm = machine->comm;
-    host_t *hosts = machine->hosts;
+    host_ranks_t *hosts = machine->hosts;
     for (int rank = 0; rank < comm->size; rank++) {
-        host_t *host = &hosts[comm->hosts[rank]];
+        host_ranks_t *host = &hosts[comm->hosts[rank]];
         if (host->size++ == 0) {
             host->rack = rack_of(comm, rank);
             host->leader = rank;
@@ -110,7 +110,7 @@ static bool find_positions(const machine_t *machine, lc_levels_t *levels)
         return false;
     levels->position_of = levels->rank_at + size;
     for (int rank = size - 1; rank >= 0; rank--) {
-        host_t *host = &machine->hosts[index_of_rank(machine, rank)];
+        host_ranks_t *host = &machine->hosts[index_of_rank(machine, rank)];
         levels->position_of[rank] = host->first + --host->size;
         levels->rank_at[levels->position_of[rank]] = rank;
     }
@@ -132,7 +132,7 @@ static void add_member(const machine_t *machine, lc_group_t *group, int rank, in
     group->firsts[group->count] = end;
 }
 
-static bool find_host_group(const machine_t *machine, const host_t *host, lc_levels_t *levels)
+static bool find_host_group(const machine_t *machine, const host_ranks_t *host, lc_levels_t *levels)
 {
     if (!allocate_group(&levels->groups[0], host[1].first - host->first))
         return false;
@@ -191,7 +191,7 @@ bool lc_levels_find(const comm_t *comm, int (*rack_of)(const comm_t *, int), lc_
     if (comm->host_count == 1)
         return true;
     size_t count = (size_t)comm->host_count;
-    machine_t machine = {comm, calloc(count + 1, sizeof(host_t)), calloc(count, sizeof(int)), comm->host_count};
+    machine_t machine = {comm, calloc(count + 1, sizeof(host_ranks_t)), calloc(count, sizeof(int)), comm->host_count};
     bool found = machine.hosts && machine.index_of;
     if (found) {
         int racks = list_hosts(&machine, rack_of);

@@ -17,7 +17,7 @@ typedef struct {
     void *out;
     const void *left, *right;
     size_t count;
-} arrays_t;
+} operands_t;
 
 /* Defines a loop that stores `result`, an expression in the elements x and y. */
 #define LOOP(name, type, result)                                                                                       \
@@ -25,7 +25,7 @@ typedef struct {
     {                                                                                                                  \
         return (type)(result);                                                                                         \
     }                                                                                                                  \
-    INLINE void name(arrays_t arrays)                                                                                  \
+    INLINE void name(operands_t arrays)                                                                                \
     {                                                                                                                  \
         type *out = arrays.out;                                                                                        \
         const type *left = arrays.left;                                                                                \
@@ -46,7 +46,7 @@ typedef struct {
     LOOP(max##bits, uint##bits##_t, x > y ? x : y)                                                                     \
     LOOP(signed_min##bits, int##bits##_t, x < y ? x : y)                                                               \
     LOOP(signed_max##bits, int##bits##_t, x > y ? x : y)                                                               \
-    INLINE void combine_int##bits(comm_op_t op, bool is_signed, arrays_t arrays)                                       \
+    INLINE void combine_int##bits(comm_op_t op, bool is_signed, operands_t arrays)                                     \
     {                                                                                                                  \
         if (op == COMM_SUM)                                                                                            \
             sum##bits(arrays);                                                                                         \
@@ -81,7 +81,7 @@ typedef struct {
     LOOP(product_##real, real, same_nan_##real((x) * (y)))                                                             \
     LOOP(min_##real, real, merge_##real(x < y ? x : y, y < x ? y : x, true, isunordered(x, y)))                        \
     LOOP(max_##real, real, merge_##real(x > y ? x : y, y > x ? y : x, false, isunordered(x, y)))                       \
-    INLINE void combine_##real(comm_op_t op, arrays_t arrays)                                                          \
+    INLINE void combine_##real(comm_op_t op, operands_t arrays)                                                        \
     {                                                                                                                  \
         if (op == COMM_SUM)                                                                                            \
             sum_##real(arrays);                                                                                        \
@@ -116,23 +116,23 @@ INLINE void combine_plain(comm_type_t type, comm_op_t op, void *out, const void 
 {
     bool is_signed = type >= COMM_INT8 && type <= COMM_INT64;
     if (type == COMM_DOUBLE || type == COMM_COMPLEX_DOUBLE)
-        combine_double(op, (arrays_t){out, left, right, bytes / sizeof(double)});
+        combine_double(op, (operands_t){out, left, right, bytes / sizeof(double)});
     else if (type == COMM_FLOAT || type == COMM_COMPLEX_FLOAT)
-        combine_float(op, (arrays_t){out, left, right, bytes / sizeof(float)});
+        combine_float(op, (operands_t){out, left, right, bytes / sizeof(float)});
     else if (op == COMM_AND)
-        and_bytes((arrays_t){out, left, right, bytes});
+        and_bytes((operands_t){out, left, right, bytes});
     else if (op == COMM_OR)
-        or_bytes((arrays_t){out, left, right, bytes});
+        or_bytes((operands_t){out, left, right, bytes});
     else if (op == COMM_XOR)
-        xor_bytes((arrays_t){out, left, right, bytes});
+        xor_bytes((operands_t){out, left, right, bytes});
     else if (type == COMM_INT64 || type == COMM_UINT64)
-        combine_int64(op, is_signed, (arrays_t){out, left, right, bytes / sizeof(int64_t)});
+        combine_int64(op, is_signed, (operands_t){out, left, right, bytes / sizeof(int64_t)});
     else if (type == COMM_INT32 || type == COMM_UINT32)
-        combine_int32(op, is_signed, (arrays_t){out, left, right, bytes / sizeof(int32_t)});
+        combine_int32(op, is_signed, (operands_t){out, left, right, bytes / sizeof(int32_t)});
     else if (type == COMM_INT16 || type == COMM_UINT16)
-        combine_int16(op, is_signed, (arrays_t){out, left, right, bytes / sizeof(int16_t)});
+        combine_int16(op, is_signed, (operands_t){out, left, right, bytes / sizeof(int16_t)});
     else
-        combine_int8(op, is_signed, (arrays_t){out, left, right, bytes});
+        combine_int8(op, is_signed, (operands_t){out, left, right, bytes});
 }
 
 #ifdef __x86_64__

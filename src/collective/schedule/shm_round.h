@@ -26,7 +26,7 @@ enum {
 typedef struct {
     _Atomic uint64_t acknowledged;                   /* the member has finished reading all rounds up to this one */
     atomic_uint awaits_post, awaits_acknowledgement; /* futex words; see wake */
-} header_t;
+} member_header_t;
 
 typedef struct {
     _Atomic uint64_t stamp; /* round << LENGTH_BITS | length of the data */
@@ -65,7 +65,7 @@ static inline int rank_of(const lc_shm_collective_t *shm, int member)
     return shm->ranks ? shm->ranks[member] : member;
 }
 
-static inline header_t *header_of(const lc_shm_collective_t *shm, int member)
+static inline member_header_t *header_of(const lc_shm_collective_t *shm, int member)
 {
     return (void *)(shm->shared + (size_t)member * shm->member_stride);
 }

@@ -30,9 +30,9 @@ typedef struct {
         bool pending, on_backend;
         bool has_policy; /* some message may be long enough for streaming stores to matter */
     } lane[];
-} host_t;
+} host_driver_t;
 
-static void clear_backlog(host_t *host)
+static void clear_backlog(host_driver_t *host)
 {
     backlog_t *backlog = &host->backlog;
     lc_batch_run(&backlog->batch);
@@ -41,19 +41,19 @@ static void clear_backlog(host_t *host)
     backlog->unsent_count = 0;
 }
 
-static inline void catch_up(host_t *host)
+static inline void catch_up(host_driver_t *host)
 {
     if (host->is_sharing)
         clear_backlog(host);
 }
 
-static inline host_t *begin_sharing(host_t *host)
+static inline host_driver_t *begin_sharing(host_driver_t *host)
 {
     host->is_sharing = host->backlog.batch.threads->count != 0;
     return host;
 }
 
-static inline void end_sharing(host_t *const *host)
+static inline void end_sharing(host_driver_t *const *host)
 {
     if ((*host)->is_sharing) {
         clear_backlog(*host);
@@ -64,11 +64,11 @@ static inline void end_sharing(host_t *const *host)
 /* Declares the variable `host`, the driver's state, and lets the family's threads share its copying until the enclosing
  * function returns. */
 #define SHARING(host, driver)                                                                                          \
-    __attribute__((cleanup(end_sharing))) host_t *const host = begin_sharing((host_t *)(driver))
+    __attribute__((cleanup(end_sharing))) host_driver_t *const host = begin_sharing((host_driver_t *)(driver))
 
 /* Runs jobs, or adds them to the batch if threads share them. In that case they are done only after the next
  * catch_up. */
-static inline void run_jobs(host_t *host, lc_span_t jobs, const lc_peer_copy_t *copy)
+static inline void run_jobs(host_driver_t *host, lc_span_t jobs, const lc_peer_copy_t *copy)
 {
     if (!jobs.count)
         return;
@@ -81,7 +81,7 @@ static inline void run_jobs(host_t *host, lc_span_t jobs, const lc_peer_copy_t *
 
 /* Handles a failed message. Later stages are still sent, so that no rank hangs. But their receivers don't learn of the
  * failure, so a receive that failed is filled with NaN, or its old contents would be forwarded as if they were new. */
-static __attribute__((cold, noinline)) void note_failure(host_t *host, const lc_halo_message_t *message)
+static __attribute__((cold, noinline)) void note_failure(host_driver_t *host, const lc_halo_message_t *message)
 {
     if (host->failed_lane < 0)
         host->failed_lane = message->lane;
@@ -91,7 +91,7 @@ static __attribute__((cold, noinline)) void note_failure(host_t *host, const lc_
 
 /* Returns whether a message is done. When a receive is first found done, this enters the addresses of its sections in
  * the plan's table of buffers. */
-static inline bool is_done(host_t *host, const lc_halo_message_t *message, const char *call)
+static inline bool is_done(host_driver_t *host, const lc_halo_message_t *message, const char *call)
 {
     int lane = message->lane;
     if (!host->lane[lane].pending)
@@ -110,7 +110,7 @@ static inline bool is_done(host_t *host, const lc_halo_message_t *message, const
     return true;
 }
 
-static inline __attribute__((always_inline)) void send_message(host_t *host, const lc_halo_message_t *message)
+static inline __attribute__((always_inline)) void send_message(host_driver_t *host, const lc_halo_message_t *message)
 {
     const lc_program_t *program = host->driver.program;
     const lc_halo_plan_t *plan = host->driver.plan;
@@ -153,7 +153,7 @@ static inline __attribute__((always_inline)) void send_message(host_t *host, con
 }
 
 /* Sends the messages whose earlier stages have arrived, and returns whether none is left. */
-static bool send_what_is_ready(host_t *host)
+static bool send_what_is_ready(host_driver_t *host)
 {
     const lc_program_t *program = host->driver.program;
     for (; host->next_send < program->message_count; host->next_send++) {
@@ -174,7 +174,7 @@ static bool send_what_is_ready(host_t *host)
  * program's threads. */
 static void advance(lc_halo_driver_t *driver)
 {
-    host_t *host = (host_t *)driver;
+    host_driver_t *host = (host_driver_t *)driver;
     int before = host->next_send;
     bool was_sharing = host->is_sharing;
     host->is_sharing = was_sharing && !host->backlog.batch.threads->idling_waits;
@@ -186,7 +186,7 @@ static void advance(lc_halo_driver_t *driver)
     lc_lanes_flush(host->lanes);
 }
 
-static void copy_within_rank(host_t *host)
+static void copy_within_rank(host_driver_t *host)
 {
     const lc_program_t *program = host->driver.program;
     const lc_halo_plan_t *plan = host->driver.plan;
@@ -243,7 +243,7 @@ static int start(lc_halo_driver_t *driver, const char *call)
     return COMM_OK;
 }
 
-static inline int wait_for_message(host_t *host, const lc_halo_message_t *message, lc_waiter_t *waiter)
+static inline int wait_for_message(host_driver_t *host, const lc_halo_message_t *message, lc_waiter_t *waiter)
 {
     while (host->lane[message->lane].pending && !is_done(host, message, waiter->call)) {
         catch_up(host);
@@ -254,7 +254,7 @@ static inline int wait_for_message(host_t *host, const lc_halo_message_t *messag
 
 /* Callers finish regions in the order of their indices, which fixes the order of a reverse exchange's additions. Once a
  * message has failed, nothing more is unpacked. */
-static inline int finish_region(host_t *host, const lc_program_t *program, int r, lc_waiter_t *waiter)
+static inline int finish_region(host_driver_t *host, const lc_program_t *program, int r, lc_waiter_t *waiter)
 {
     const lc_region_t *region = &program->regions[r];
     for (int s = region->first_arrival; s >= 0; s = program->sections[s].next_arrival)
@@ -269,7 +269,7 @@ static inline int finish_region(host_t *host, const lc_program_t *program, int r
     return COMM_OK;
 }
 
-static int outcome(host_t *host, const char *call)
+static int outcome(host_driver_t *host, const char *call)
 {
     return host->failed_lane < 0 ? COMM_OK : lc_lane_result(host->lanes, host->failed_lane, call);
 }
@@ -293,13 +293,13 @@ static unsigned arrived_faces(lc_halo_driver_t *driver, unsigned faces, const ch
         if (r < 0 || !lc_region_is_due(driver, r, face))
             continue;
         for (int s = program->regions[r].first_arrival; s >= 0; s = program->sections[s].next_arrival)
-            if (!is_done((host_t *)driver, &program->messages[program->sections[s].message], call))
+            if (!is_done((host_driver_t *)driver, &program->messages[program->sections[s].message], call))
                 faces &= ~face;
     }
     return faces;
 }
 
-static bool all_are_done(host_t *host, const char *call)
+static bool all_are_done(host_driver_t *host, const char *call)
 {
     const lc_program_t *program = host->driver.program;
     lc_progress(host->driver.plan->comm);
@@ -347,17 +347,17 @@ static int copy(lc_halo_driver_t *driver, void *to, const void *from, size_t byt
 
 static char *outbox(const lc_halo_driver_t *driver, int lane)
 {
-    return lc_lane_outbox(((const host_t *)driver)->lanes, lane);
+    return lc_lane_outbox(((const host_driver_t *)driver)->lanes, lane);
 }
 
 static comm_route_t route(const lc_halo_driver_t *driver, int lane)
 {
-    return lc_lane_route(((const host_t *)driver)->lanes, lane);
+    return lc_lane_route(((const host_driver_t *)driver)->lanes, lane);
 }
 
 static void destroy(lc_halo_driver_t *driver)
 {
-    lc_lanes_destroy(((host_t *)driver)->lanes);
+    lc_lanes_destroy(((host_driver_t *)driver)->lanes);
     free(driver);
 }
 
@@ -374,7 +374,8 @@ static const lc_halo_ops_t ops = {.start = start,
 
 int lc_halo_host_open(lc_halo_plan_t *plan, const char *call, int status, lc_halo_driver_t **driver, lc_loans_t **loans)
 {
-    host_t *host = status == COMM_OK ? calloc(1, sizeof *host + (size_t)plan->lane_count * sizeof *host->lane) : NULL;
+    host_driver_t *host =
+        status == COMM_OK ? calloc(1, sizeof *host + (size_t)plan->lane_count * sizeof *host->lane) : NULL;
     if (!host)
         return lc_agree(plan->comm, call, status == COMM_OK ? lc_out_of_memory(plan->comm, call) : status);
     host->driver = (lc_halo_driver_t){.ops = &ops, .plan = plan, .program = &plan->forward};
@@ -397,7 +398,7 @@ int lc_halo_host_open(lc_halo_plan_t *plan, const char *call, int status, lc_hal
 }
 
 /* Sets each lane's store policy from the plan's ways. A message with several regions follows the way of its first. */
-static void pin_store_policies(host_t *host, const lc_program_t *program)
+static void pin_store_policies(host_driver_t *host, const lc_program_t *program)
 {
     for (int m = program->receive_count; m < program->message_count; m++) {
         const lc_halo_message_t *message = &program->messages[m];
@@ -409,11 +410,11 @@ static void pin_store_policies(host_t *host, const lc_program_t *program)
 
 void lc_halo_host_follow_ways(lc_halo_driver_t *driver)
 {
-    pin_store_policies((host_t *)driver, &driver->plan->reverse);
-    pin_store_policies((host_t *)driver, &driver->plan->forward);
+    pin_store_policies((host_driver_t *)driver, &driver->plan->reverse);
+    pin_store_policies((host_driver_t *)driver, &driver->plan->forward);
 }
 
 lc_lanes_t **lc_halo_host_lanes(lc_halo_driver_t *driver)
 {
-    return &((host_t *)driver)->lanes;
+    return &((host_driver_t *)driver)->lanes;
 }

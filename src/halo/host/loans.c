@@ -15,12 +15,12 @@
  * COMM_WAY_ANY lends in so many exchanges before it begins to adapt. */
 enum { EXCHANGES_BEFORE_ADAPTING = 8 };
 
-typedef enum { NOT_YET, LENT, NOT_SHARED, COPY_CHOSEN } verdict_t;
+typedef enum { NOT_YET, LENT, NOT_SHARED, COPY_CHOSEN } loan_decision_t;
 
 /* Where one field of a lent region lies. In a lane's descriptor, `offset` counts from the start of shared memory, and
  * only the first field's `verdict` is used. In `offered`, it counts from the field's address. */
 typedef struct {
-    verdict_t verdict;
+    loan_decision_t verdict;
     ptrdiff_t offset;
     comm_view_t view;
 } loan_t;
@@ -212,7 +212,8 @@ static bool prefers_lending(const lc_loans_t *loans, const lc_section_t *section
 
 /* Tells the receiver where a lent face lies. It writes only what has changed. That is usually nothing, and the
  * descriptor then stays in the receiver's cache. */
-static void write_descriptor(const lc_halo_plan_t *plan, loan_t *descriptor, const loan_t *offered, verdict_t verdict)
+static void write_descriptor(const lc_halo_plan_t *plan, loan_t *descriptor, const loan_t *offered,
+                             loan_decision_t verdict)
 {
     if (descriptor->verdict != verdict)
         descriptor->verdict = verdict;
@@ -240,7 +241,9 @@ size_t lc_loans_lend(lc_loans_t *loans, const lc_halo_message_t *message)
         const lc_section_t *section = &program->sections[s];
         if (!lc_is_selected(program, section->region))
             continue;
-        verdict_t verdict = !prefers_lending(loans, section, near) ? COPY_CHOSEN : loans->shared ? LENT : NOT_SHARED;
+        loan_decision_t verdict = !prefers_lending(loans, section, near) ? COPY_CHOSEN
+                                  : loans->shared                        ? LENT
+                                                                         : NOT_SHARED;
         write_descriptor(plan, &descriptors[index_of(plan, i, 0)], &loans->offered[index_of(plan, o, 0)], verdict);
         loans->lent[s] = verdict == LENT;
         copied -= verdict == LENT ? section->bytes : 0;

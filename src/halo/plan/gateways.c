@@ -24,7 +24,7 @@ typedef struct {
     crossing_t next; /* has the region and the side that are being visited */
     crossing_t *crossings;
     int count, capacity, visited;
-} survey_t;
+} crossings_t;
 
 static const int *near_end(const crossing_t *crossing)
 {
@@ -46,7 +46,7 @@ static uint64_t hash_coords(const int *coords)
 
 static int add_crossing(const lc_piece_t *piece, void *arg)
 {
-    survey_t *survey = arg;
+    crossings_t *survey = arg;
     if (++survey->visited > 2 * COMM_MAX_BOXES) /* those that the host's ranks own, and those that they receive */
         return COMM_ERR_ARGUMENT;
     crossing_t *next = &survey->next;
@@ -63,7 +63,7 @@ static int add_crossing(const lc_piece_t *piece, void *arg)
     return COMM_OK;
 }
 
-static int survey_host(survey_t *survey, const lc_program_t *program)
+static int survey_host(crossings_t *survey, const lc_program_t *program)
 {
     const lc_host_map_t *map = &survey->spec->hosts;
     lc_geometry_t member = survey->spec->geometry;
@@ -115,7 +115,7 @@ static int add_hops(const int *coords, const crossing_t *crossing, const crossin
  * host's ranks, and the gateways' own pieces need no hop within a host. */
 int lc_hops_through_gateways(const lc_halo_spec_t *spec, const lc_program_t *program, bool reverse, lc_hops_t *hops)
 {
-    survey_t survey = {spec, .host = spec->hosts.host_at(spec->hosts.job, spec->geometry.coords)};
+    crossings_t survey = {spec, .host = spec->hosts.host_at(spec->hosts.job, spec->geometry.coords)};
     int status = survey_host(&survey, program);
     if (status == COMM_OK && survey.count)
         qsort(survey.crossings, (size_t)survey.count, sizeof *survey.crossings, by_host_and_lot);

@@ -9,7 +9,7 @@ typedef struct {
     lc_program_t *program;
     lc_hops_t hops;
     bool reverse;
-} builder_t;
+} program_builder_t;
 
 static int list_regions(const lc_geometry_t *geometry, lc_program_t *program)
 {
@@ -51,7 +51,7 @@ static void open_message(lc_program_t *program, const lc_hop_t *hop)
 }
 
 /* Groups the hops into sections and messages. */
-static int lay_out_messages(builder_t *builder)
+static int lay_out_messages(program_builder_t *builder)
 {
     lc_program_t *program = builder->program;
     program->messages = calloc((size_t)builder->hops.count + 1, sizeof *program->messages);
@@ -97,7 +97,7 @@ static void widen_box(lc_box_t *box, const lc_box_t *other, int ndim)
     }
 }
 
-static void include_source(const builder_t *builder, const lc_hop_t *hop)
+static void include_source(const program_builder_t *builder, const lc_hop_t *hop)
 {
     const lc_halo_spec_t *spec = builder->spec;
     lc_box_t sites = hop->piece.ghosts;
@@ -149,7 +149,7 @@ static bool shifts_vectors(const lc_halo_spec_t *spec)
 
 /* Finds the ghosts and send buffers that need no memory of their own. One that is a single piece, with no wire format,
  * is laid out as that piece is in its message, so the user can read or write the message itself. */
-static void find_aliases(builder_t *builder)
+static void find_aliases(program_builder_t *builder)
 {
     const lc_halo_spec_t *spec = builder->spec;
     double owned_sites[LC_MAX_REGIONS] = {0};
@@ -200,7 +200,7 @@ static const char *obstacle_to_lending(const lc_halo_spec_t *spec, const lc_hop_
     return hop->one_hop && alone ? NULL : "the schedule passes these sites through other ranks";
 }
 
-static int find_loans(builder_t *builder)
+static int find_loans(program_builder_t *builder)
 {
     lc_program_t *program = builder->program;
     const lc_hop_t *hops = builder->hops.hops;
@@ -228,7 +228,7 @@ static int find_loans(builder_t *builder)
     return COMM_OK;
 }
 
-static lc_box_place_t place_of_ghosts(const builder_t *builder, const lc_hop_t *hop, int field)
+static lc_box_place_t place_of_ghosts(const program_builder_t *builder, const lc_hop_t *hop, int field)
 {
     const lc_halo_spec_t *spec = builder->spec;
     bool in_border = spec->ghosts == COMM_GHOSTS_BORDER;
@@ -238,7 +238,7 @@ static lc_box_place_t place_of_ghosts(const builder_t *builder, const lc_hop_t *
                             .at = hop->piece.ghosts.origin, .local = spec->local, .node = hop->piece.node};
 }
 
-static lc_box_place_t place_of_sites(const builder_t *builder, const lc_hop_t *hop, int field)
+static lc_box_place_t place_of_sites(const program_builder_t *builder, const lc_hop_t *hop, int field)
 {
     const lc_halo_spec_t *spec = builder->spec;
     if (!spec->send_buffers)
@@ -251,7 +251,7 @@ static lc_box_place_t place_of_sites(const builder_t *builder, const lc_hop_t *h
 }
 
 /* Adds the jobs that pack a piece where it starts, with its phase, or that unpack it where it ends. */
-static int add_moves(builder_t *builder, const lc_hop_t *hop)
+static int add_moves(program_builder_t *builder, const lc_hop_t *hop)
 {
     const lc_halo_spec_t *spec = builder->spec;
     bool starts = hop->kind != LC_HOP_RECEIVE, ends = hop->kind != LC_HOP_SEND;
@@ -287,7 +287,7 @@ static int add_moves(builder_t *builder, const lc_hop_t *hop)
 }
 
 /* Adds a hop's jobs to a span, which must be empty or lie at the end of the list of jobs. */
-static int add_jobs(builder_t *builder, const lc_hop_t *hop, lc_span_t *span)
+static int add_jobs(program_builder_t *builder, const lc_hop_t *hop, lc_span_t *span)
 {
     lc_program_t *program = builder->program;
     int first = program->list.count;
@@ -303,7 +303,7 @@ static int add_jobs(builder_t *builder, const lc_hop_t *hop, lc_span_t *span)
     return COMM_OK;
 }
 
-static int write_jobs(builder_t *builder)
+static int write_jobs(program_builder_t *builder)
 {
     lc_program_t *program = builder->program;
     for (int i = 0; i < builder->hops.count; i++) {
@@ -391,7 +391,7 @@ void lc_program_select(lc_program_t *program, unsigned faces)
     }
 }
 
-static int build(builder_t *builder)
+static int build(program_builder_t *builder)
 {
     lc_program_t *program = builder->program;
     COMM_TRY(list_regions(&builder->spec->geometry, program));
@@ -418,7 +418,7 @@ static int build(builder_t *builder)
 int lc_program_build(const lc_halo_spec_t *spec, bool reverse, lc_program_t *program)
 {
     *program = (lc_program_t){.field_count = spec->field_count};
-    builder_t builder = {.spec = spec, .program = program, .reverse = reverse};
+    program_builder_t builder = {.spec = spec, .program = program, .reverse = reverse};
     int status = build(&builder);
     lc_hops_free(&builder.hops);
     return status;
