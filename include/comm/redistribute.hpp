@@ -9,11 +9,11 @@
 namespace latcomm
 {
 
-/* Which of the two requests of a transfer to declare. All ranks choose alike. */
+/* Which of the two requests of a movement to declare. All ranks choose alike. */
 enum class directions { forward, back, both };
 
 /* `forward` moves the fields, and `back` moves them the other way. One that wasn't asked for is empty. */
-struct transfer {
+struct movement {
     request forward, back;
 };
 
@@ -32,10 +32,10 @@ inline void hold_fields(const request &of, const addresses &read, const addresse
 
 /* `sources` and `destinations` are those of the forward request. */
 template <class From, class Declare>
-transfer declare_transfer(const owner<From> &from, directions which, const addresses &sources,
+movement declare_movement(const owner<From> &from, directions which, const addresses &sources,
                           const addresses &destinations, Declare call)
 {
-    transfer made;
+    movement made;
     access::prepare(made.forward, access::node_of(from), release_request);
     access::prepare(made.back, access::node_of(from), release_request);
     comm_request_t *forward = nullptr, *back = nullptr;
@@ -93,12 +93,12 @@ inline std::size_t block_volume(const grid &on, const coordinates &lattice)
 
 /* Declares a shift or a gather by a list, whose source is this rank's block. The caller checks the length of `to`. */
 template <class Options, class From, class To, class Declare>
-transfer declare_from_block(const char *call, Declare in_c, const grid &on, Options given, From &&from, To &&to,
+movement declare_from_block(const char *call, Declare in_c, const grid &on, Options given, From &&from, To &&to,
                             directions which)
 {
     auto layout = stamp_array(given.layout), to_layout = stamp_array(given.to_layout);
     void *read = source(call, std::forward<From>(from), which), *written = address_of(std::forward<To>(to));
-    transfer made = declare_transfer(on, which, {read}, {written}, [&](auto forward, auto back) {
+    movement made = declare_movement(on, which, {read}, {written}, [&](auto forward, auto back) {
         return in_c(on.get(), stamp(given), read, written, forward, back);
     });
     require_sites(call, on, "from", from, given.layout ? 0 : local_volume(on, given.local), given.site_bytes);
@@ -109,12 +109,12 @@ transfer declare_from_block(const char *call, Declare in_c, const grid &on, Opti
 
 /* The forward request sets to(x) = from(x + displacement), and the request back undoes that. */
 template <class From, class To>
-transfer declare_shift(const grid &on, comm_shift_options_t given, From &&from, To &&to,
+movement declare_shift(const grid &on, comm_shift_options_t given, From &&from, To &&to,
                        directions which = directions::forward)
 {
     const char *call = "declare_shift";
     detail::deduce_site<From>(given);
-    transfer made = detail::declare_from_block(call, comm_declare_shift, on, given, std::forward<From>(from),
+    movement made = detail::declare_from_block(call, comm_declare_shift, on, given, std::forward<From>(from),
                                                std::forward<To>(to), which);
     if (!given.layout && !given.to_layout)
         detail::require_sites(call, on, "to", to, detail::local_volume(on, given.local), given.site_bytes);
@@ -124,7 +124,7 @@ transfer declare_shift(const grid &on, comm_shift_options_t given, From &&from, 
 /* The forward request sets to[i] to the site of `from` at the global coordinates sites[i], and the request back adds it
  * there. The options' own `sites` and `count` are ignored. */
 template <class From, class To>
-transfer declare_gather_sites(const grid &on, comm_gather_sites_options_t given, const std::vector<coordinates> &sites,
+movement declare_gather_sites(const grid &on, comm_gather_sites_options_t given, const std::vector<coordinates> &sites,
                               From &&from, To &&to, directions which = directions::forward)
 {
     const char *call = "declare_gather_sites";
@@ -134,7 +134,7 @@ transfer declare_gather_sites(const grid &on, comm_gather_sites_options_t given,
     given.sites = list.data();
     given.count = sites.size() <= INT32_MAX ? static_cast<int>(sites.size()) : -1;
     detail::deduce_site<From>(given);
-    transfer made = detail::declare_from_block(call, comm_declare_gather_sites, on, given, std::forward<From>(from),
+    movement made = detail::declare_from_block(call, comm_declare_gather_sites, on, given, std::forward<From>(from),
                                                std::forward<To>(to), which);
     if (!given.to_layout)
         detail::require_sites(call, on, "to", to, sites.size(), given.site_bytes);
@@ -143,7 +143,7 @@ transfer declare_gather_sites(const grid &on, comm_gather_sites_options_t given,
 
 /* The forward request copies the pieces that ranks hold into those that they want. The options' own lists and their
  * counts are ignored. */
-inline transfer declare_redistribution(const communicator &comm, comm_redistribution_options_t given,
+inline movement declare_redistribution(const communicator &comm, comm_redistribution_options_t given,
                                        std::vector<comm_piece_t> held, std::vector<comm_piece_t> wanted,
                                        directions which = directions::forward)
 {
@@ -159,7 +159,7 @@ inline transfer declare_redistribution(const communicator &comm, comm_redistribu
     given.held_count = static_cast<int>(held.size());
     given.wanted = wanted.data();
     given.wanted_count = static_cast<int>(wanted.size());
-    return detail::declare_transfer(comm, which, sources, destinations, [&](auto forward, auto back) {
+    return detail::declare_movement(comm, which, sources, destinations, [&](auto forward, auto back) {
         return comm_declare_redistribution(comm.get(), detail::stamp(given), forward, back);
     });
 }
@@ -168,7 +168,7 @@ inline transfer declare_redistribution(const communicator &comm, comm_redistribu
 
 /* The forward request spreads the whole of fields[i] over the ranks of sub-grid i, into their `sub_field`. */
 template <class Site, class SubField>
-transfer declare_split_fields(const grid &on, const grid &sub_grid, const std::vector<Site *> &fields,
+movement declare_split_fields(const grid &on, const grid &sub_grid, const std::vector<Site *> &fields,
                               SubField &&sub_field, directions which = directions::forward, coordinates lattice = {})
 {
     const char *call = "declare_split_fields";
@@ -182,7 +182,7 @@ transfer declare_split_fields(const grid &on, const grid &sub_grid, const std::v
         sources[i] = detail::source(call, fields[i], which);
     void *destination = detail::address_of(std::forward<SubField>(sub_field));
     lattice = lattice[0] ? lattice : on.lattice();
-    transfer made = detail::declare_transfer(on, which, sources, {destination}, [&](auto forward, auto back) {
+    movement made = detail::declare_movement(on, which, sources, {destination}, [&](auto forward, auto back) {
         return comm_declare_split_fields(on.get(), sub_grid.get(), lattice[0] ? lattice.data() : nullptr, sizeof(Site),
                                          sources.data(), destination, forward, back);
     });
@@ -192,7 +192,7 @@ transfer declare_split_fields(const grid &on, const grid &sub_grid, const std::v
 
 /* The forward request gathers every rank's `field` into the root's `whole`. Other ranks may pass nullptr for that. */
 template <class Field, class Whole>
-transfer declare_gather_field(const grid &on, Field &&field, int root, Whole &&whole,
+movement declare_gather_field(const grid &on, Field &&field, int root, Whole &&whole,
                               directions which = directions::forward, coordinates lattice = {})
 {
     const char *call = "declare_gather_field";
@@ -200,7 +200,7 @@ transfer declare_gather_field(const grid &on, Field &&field, int root, Whole &&w
     void *source = detail::source(call, std::forward<Field>(field), which);
     void *destination = detail::address_of(std::forward<Whole>(whole));
     lattice = lattice[0] ? lattice : on.lattice();
-    transfer made = detail::declare_transfer(on, which, {source}, {destination}, [&](auto forward, auto back) {
+    movement made = detail::declare_movement(on, which, {source}, {destination}, [&](auto forward, auto back) {
         return comm_declare_gather_field(on.get(), lattice[0] ? lattice.data() : nullptr, site_bytes, source, root,
                                          destination, forward, back);
     });

@@ -31,9 +31,9 @@ static int spread(const participants_t *among, void *record, void *scratch, size
                   void (*merge)(void *, const void *))
 {
     for (int64_t distance = 1; distance < among->count; distance *= 2) {
-        lc_setup_message_t transfers[] = {{LC_RECV, rank_at(among, distance), comm_contiguous(scratch, bytes)},
-                                          {LC_SEND, rank_at(among, -distance), comm_contiguous(record, bytes)}};
-        COMM_TRY(lc_setup_run(among->comm, among->call, among->space, transfers, 2));
+        lc_setup_message_t messages[] = {{LC_RECV, rank_at(among, distance), comm_contiguous(scratch, bytes)},
+                                         {LC_SEND, rank_at(among, -distance), comm_contiguous(record, bytes)}};
+        COMM_TRY(lc_setup_run(among->comm, among->call, among->space, messages, 2));
         merge(record, scratch);
     }
     return COMM_OK;

@@ -42,7 +42,7 @@ int lc_setup_wait(lc_message_t *message, const char *call)
     return note_outcome(message, status);
 }
 
-int lc_setup_run(comm_t *comm, const char *call, lc_space_t space, const lc_setup_message_t *transfers, int count)
+int lc_setup_run(comm_t *comm, const char *call, lc_space_t space, const lc_setup_message_t *messages, int count)
 {
     assert(count <= LC_MOST_SETUP_MESSAGES);
     if (comm->is_out_of_step && space != LC_SPACE_EXIT) {
@@ -51,20 +51,20 @@ int lc_setup_run(comm_t *comm, const char *call, lc_space_t space, const lc_setu
                        "an earlier creation on this communicator timed out or broke off, so its ranks may be out of "
                        "step, and nothing more can be created on it");
     }
-    lc_message_t messages[LC_MOST_SETUP_MESSAGES];
+    lc_message_t running[LC_MOST_SETUP_MESSAGES];
     for (int i = 0; i < count; i++) {
-        lc_message_init(&messages[i], comm, transfers[i].direction, transfers[i].rank, space, 0, call);
-        lc_setup_start(&messages[i], transfers[i].buffer);
+        lc_message_init(&running[i], comm, messages[i].direction, messages[i].rank, space, 0, call);
+        lc_setup_start(&running[i], messages[i].buffer);
     }
     /* A send that failed at its start must be reported first, or this rank would wait for an answer that can't come. */
     int status = COMM_OK;
     for (int i = count - 1; i >= 0 && status == COMM_OK; i--)
-        if (lc_message_done(&messages[i]))
-            status = note_outcome(&messages[i], lc_message_result(&messages[i], call));
+        if (lc_message_done(&running[i]))
+            status = note_outcome(&running[i], lc_message_result(&running[i], call));
     for (int i = 0; i < count && status == COMM_OK; i++)
-        status = lc_setup_wait(&messages[i], call);
+        status = lc_setup_wait(&running[i], call);
     for (int i = 0; i < count; i++)
-        lc_message_destroy(&messages[i]);
+        lc_message_destroy(&running[i]);
     return status;
 }
 

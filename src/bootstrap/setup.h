@@ -18,8 +18,8 @@ typedef struct {
 
 enum { LC_MOST_SETUP_MESSAGES = 4 };
 
-/* Starts all the transfers, and waits for them. */
-int lc_setup_run(comm_t *comm, const char *call, lc_space_t space, const lc_setup_message_t *transfers, int count);
+/* Starts all the messages, and waits for them. */
+int lc_setup_run(comm_t *comm, const char *call, lc_space_t space, const lc_setup_message_t *messages, int count);
 
 /* Runs one blocking send or receive, in the message space LC_SPACE_SETUP. */
 int lc_setup_move(comm_t *comm, const char *call, unsigned direction, int rank, void *data, size_t bytes);

@@ -1,8 +1,8 @@
 /* Cuts a move into nests of loops with constant strides.
  *
  * Along one dimension, an array's addresses are linear within a tract: a virtual node, a run, or else the whole
- * extent. They are also linear from one tract to the next. So each dimension falls into a few segments of two loops
- * each, and a nest takes one segment from every dimension. Loops that step through a table become a list. */
+ * extent. They are also linear from one tract to the next. So each dimension falls into a few stretches of two loops
+ * each, and a nest takes one stretch from every dimension. Loops that step through a table become a list. */
 #include "box/nest.h"
 
 #include <stdlib.h>
@@ -11,14 +11,14 @@
  * at a distance of `period`. */
 typedef struct {
     int first, sites, repeats, period;
-} segment_t;
+} stretch_t;
 
 typedef struct {
     lc_job_list_t *list;
     const lc_move_t *move;
     int ndim;
     int step; /* 2 where parity matters, since every second site has one parity and lies at a constant stride; else 1 */
-    segment_t segments[COMM_MAX_DIMS];
+    stretch_t stretches[COMM_MAX_DIMS];
 } cutter_t;
 
 /* A loop over the sites of a move. */
@@ -133,20 +133,20 @@ static int add_listed(const cutter_t *cutter, lc_nest_t *nest, int *x, const wal
     return status;
 }
 
-static int add_segments(const cutter_t *cutter)
+static int add_stretches(const cutter_t *cutter)
 {
     const lc_move_t *move = cutter->move;
     int x[COMM_MAX_DIMS] = {0}, listed_count = 0;
     for (int d = 0; d < cutter->ndim; d++)
-        x[d] = cutter->segments[d].first;
+        x[d] = cutter->stretches[d].first;
     bool moves = parity_moves(move, parity_at(&move->from, x));
     if (!moves && cutter->step == 2)
         return COMM_OK;
     lc_nest_t nest = {.first = offsets_at(move, x)};
     walk_t listed[2 * COMM_MAX_DIMS];
     for (int i = 0; i < 2 * cutter->ndim; i++) {
-        const segment_t *segment = &cutter->segments[i / 2];
-        walk_t walk = {i / 2, i % 2 ? segment->repeats : segment->sites, i % 2 ? segment->period : cutter->step};
+        const stretch_t *stretch = &cutter->stretches[i / 2];
+        walk_t walk = {i / 2, i % 2 ? stretch->repeats : stretch->sites, i % 2 ? stretch->period : cutter->step};
         if (walk.extent == 1)
             continue;
         if (steps_through_table(move, &move->to, x, walk) || steps_through_table(move, &move->from, x, walk)) {
@@ -192,7 +192,7 @@ static int tract_end(const lc_move_t *move, const lc_box_place_t *place, int d, 
 
 static int cut(cutter_t *cutter, int d);
 
-/* Cuts the sites from `first` to `limit` - 1 into segments, wherever a tract ends in the source or in the
+/* Cuts the sites from `first` to `limit` - 1 into stretches, wherever a tract ends in the source or in the
  * destination. */
 static int cut_range(cutter_t *cutter, int d, int first, int limit, int repeats, int period)
 {
@@ -200,7 +200,7 @@ static int cut_range(cutter_t *cutter, int d, int first, int limit, int repeats,
     for (int end, step = cutter->step; first < limit; first = end) {
         end = tract_end(move, &move->to, d, first, tract_end(move, &move->from, d, first, limit));
         for (int x = first; x < first + step && x < end; x++) {
-            cutter->segments[d] = (segment_t){x, (end - x + step - 1) / step, repeats, period};
+            cutter->stretches[d] = (stretch_t){x, (end - x + step - 1) / step, repeats, period};
             COMM_TRY(cut(cutter, d - 1));
         }
     }
@@ -210,7 +210,7 @@ static int cut_range(cutter_t *cutter, int d, int first, int limit, int repeats,
 static int cut(cutter_t *cutter, int d)
 {
     if (d < 0)
-        return add_segments(cutter);
+        return add_stretches(cutter);
     const lc_move_t *move = cutter->move;
     int to = tract_width(move, &move->to, d), from = tract_width(move, &move->from, d), period = to ? to : from;
     bool is_periodic = period && (!from || from == period) && period % cutter->step == 0;

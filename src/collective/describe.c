@@ -197,7 +197,7 @@ static int describe_even(const comm_t *comm, const char *call, const comm_collec
     operation->largest = bytes;
     operation->reducer = lc_is_reduction(kind) ? &described->reducer : NULL;
     operation->fits_int = operation->packed = false;
-    operation->segments = NULL;
+    operation->range_starts = NULL;
     described->send_extent = lc_sends_blocks(kind) ? all : bytes;
     described->recv_extent = lc_receives_blocks(kind) ? all : bytes;
     if (!lc_sends(operation, comm->rank) || kind == COMM_BROADCAST)

@@ -154,13 +154,13 @@ void lc_partials_reduce_host(lc_partials_t *partials, const lc_group_t *host)
         return;
     }
     *partials = list_of(partials, host, 0, host->count);
-    int *segments = lc_scratch(partials->schedule, (size_t)partials->count + 1, sizeof *segments);
+    int *range_starts = lc_scratch(partials->schedule, (size_t)partials->count + 1, sizeof *range_starts);
     if (partials->schedule->out_of_memory)
         return;
-    segments[0] = 0;
+    range_starts[0] = 0;
     for (int i = 0; i < partials->count; i++)
-        segments[i + 1] = segments[i] + partials->subtrees[i].end - partials->subtrees[i].first;
-    reduce.segments = segments;
+        range_starts[i + 1] = range_starts[i] + partials->subtrees[i].end - partials->subtrees[i].first;
+    reduce.range_starts = range_starts;
     reduce.recv.base = arrays_of(partials).base;
     lc_add_shm(partials->schedule, host->shm, &reduce);
 }

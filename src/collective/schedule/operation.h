@@ -26,9 +26,9 @@ typedef struct {
     bool fits_int; /* with private sizes: every member's sizes and offsets fit an int */
     bool packed;   /* the one block is packed data, as in combine.h, and `largest` is its capacity */
     int to, from;  /* the partners in a send-receive */
-    /* NULL, or divides a reduce with root 0 into separate ones: the result of members segments[i] to segments[i + 1] -
-     * 1 goes to block i of `recv`. The list ends with the number of members. */
-    const int *segments;
+    /* NULL, or divides a reduce with root 0 into separate ones. Range i is the members from entry i to just before
+     * entry i + 1, and its result goes to block i of `recv`. The last entry is the number of members. */
+    const int *range_starts;
 } lc_operation_t;
 
 /* Returns how many of a block's bytes have to travel, which is fewer than all only for packed data. */

@@ -178,12 +178,12 @@ static int climb_tree(lc_shm_collective_t *shm, const lc_operation_t *operation,
     return COMM_OK;
 }
 
-/* One round of a reduction into member 0. If the operation divides the members into ranges (its `segments`), member 0
- * gets one result for each range. */
+/* One round of a reduction into member 0. If the operation divides the members into ranges (its `range_starts`), member
+ * 0 gets one result for each range. */
 static int reduce_in_tree(lc_shm_collective_t *shm, const lc_operation_t *operation, chunk_t chunk)
 {
     const int whole[] = {0, shm->count};
-    const int *starts = operation->segments ? operation->segments : whole;
+    const int *starts = operation->range_starts ? operation->range_starts : whole;
     int own = 0;
     /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): no member is past the last start */
     while (starts[own + 1] <= shm->me)
@@ -192,10 +192,10 @@ static int reduce_in_tree(lc_shm_collective_t *shm, const lc_operation_t *operat
     acknowledge(shm);
     COMM_TRY(climb_tree(shm, operation, chunk, starts[own], starts[own + 1]));
     /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): the last start is the count */
-    for (int segment = 1; shm->me == 0 && starts[segment] < shm->count; segment++) {
+    for (int range = 1; shm->me == 0 && starts[range] < shm->count; range++) {
         lc_contribution_t posted;
-        COMM_TRY(read_slot(shm, starts[segment], &posted));
-        memcpy(lc_block_at(&operation->recv, segment) + chunk.offset, posted.data, posted.bytes);
+        COMM_TRY(read_slot(shm, starts[range], &posted));
+        memcpy(lc_block_at(&operation->recv, range) + chunk.offset, posted.data, posted.bytes);
     }
     return COMM_OK;
 }
@@ -245,7 +245,7 @@ int lc_shm_collective_run(lc_shm_collective_t *shm, const char *call, const lc_o
     shm->signature =
         signature_of(kind, reducer ? reducer->type : COMM_BYTE, reducer ? reducer->op : COMM_SUM, operation->largest);
     bool may_climb = kind == COMM_BARRIER || kind == COMM_ALLREDUCE || (kind == COMM_REDUCE && operation->root == 0);
-    bool as_tree = operation->segments || (shm->count > LC_SMALL_HOST && may_climb);
+    bool as_tree = operation->range_starts || (shm->count > LC_SMALL_HOST && may_climb);
     chunk_t chunk = {0, chunk_bytes(shm, operation)};
     do {
         COMM_TRY(as_tree ? run_tree_round(shm, operation, chunk) : run_round(shm, operation, chunk));

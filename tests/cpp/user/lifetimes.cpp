@@ -159,7 +159,7 @@ template <class Declare> void fields_outlive_their_owners(const communicator &co
     latcomm::memory<double> from(comm, 4), to(comm, 4), spare(comm, 4);
     double *const source = from.data(), *const destination = to.data(), *const other = spare.data();
     const auto is_freed = [&](double *field) { return comm_memory_free(comm.get(), field) == COMM_ERR_ARGUMENT; };
-    latcomm::transfer moved = declare(from, to);
+    latcomm::movement moved = declare(from, to);
     source[3] = 7;
     moved.forward.start();
     from.reset();
