@@ -51,7 +51,9 @@ typedef struct {
     bool cannot_send_to_self;
     bool device_pointers; /* `start` is known to take CUDA device memory */
     comm_backend_threads_t threads;
-    bool guards_receives; /* it guards against overruns, so a receive needs host memory or `trust_sizes` */
+    /* The backend guards each receive against an overlong message by a means that works only in host memory. So a
+     * receive into device memory needs `trust_sizes`. */
+    bool guards_receives;
     uint64_t reserved[3];
 } comm_backend_limits_t;
 

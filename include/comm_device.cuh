@@ -26,7 +26,8 @@
 #ifndef COMM_DEVICE_CUH
 #define COMM_DEVICE_CUH
 
-#ifndef LC_ON_DEVICE /* tests bring their own instructions, to run all of this on the host */
+/* To run this header on a CPU, latcomm's tests define LC_ON_DEVICE and replace the PTX wrappers with plain C. */
+#ifndef LC_ON_DEVICE
 #include "comm/device_ptx.cuh"
 #endif
 
@@ -89,8 +90,8 @@ static inline LC_ON_DEVICE bool lc_kernel_knows(const comm_device_window_t *wind
            slot < window->slots;
 }
 
-/* The clock is read before the counter, so a kernel that was off the GPU for the whole timeout still looks once more.
- */
+/* Waits until `counter` reaches `count`, and returns false if the deadline passes first. The clock is read before the
+ * counter, so a kernel that was preempted for the whole timeout still looks once more. */
 static inline LC_ON_DEVICE bool lc_kernel_await(const comm_word_t *counter, comm_word_t count, comm_word_t deadline)
 {
     for (bool late = false; lc_ptx_load_acquire(counter) < count; late = lc_ptx_nanoseconds() > deadline) {

@@ -207,7 +207,7 @@ class collectives : public owner<comm_t>
                             from));
     }
 
-    /* Any collective that C can describe. */
+    /* Runs any collective that a comm_collective_t can describe. */
     void collective(comm_collective_t what) const
     {
         check(comm_collective(get(), stamp(what)));
@@ -240,7 +240,8 @@ class collectives : public owner<comm_t>
     }
 
   private:
-    /* At least 1, so that an empty owner gets as far as the C call's refusal. */
+    /* Returns the number of ranks, or 1 if this communicator is empty, so that the C call is reached and reports that
+     * error. */
     std::size_t ranks() const noexcept
     {
         return static_cast<std::size_t>(std::max(comm_size(get()), 1));
@@ -323,7 +324,7 @@ class collectives : public owner<comm_t>
         return {value, element.location};
     }
 
-    /* C's copies may be less aligned than a T, so each element is copied out and back. */
+    /* The library may pass buffers that are less aligned than a T, so each element is copied out and back. */
     template <class T, class Combine>
     static void combine_arrays(void *left, const void *right, std::size_t count, void *held) noexcept
     {

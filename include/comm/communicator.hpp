@@ -15,13 +15,14 @@ namespace latcomm
 class communicator : public detail::collectives
 {
   public:
-    /* Takes over a family from C: from comm_init, comm_clone or an adoption. */
+    /* Takes ownership of a C communicator from comm_init, comm_clone or an adoption, such as comm_mpi_adopt. */
     static communicator own(comm_t *family)
     {
         return first_of_family(family, release_family, nullptr);
     }
 
-    /* Uses a communicator that C will free. Before C does, finalize() the result or destroy all made from it. */
+    /* Wraps a C communicator without owning it. Before the program frees that communicator, it must finalize() the
+     * result, or destroy the result and everything made from it. */
     static communicator borrow(comm_t *comm)
     {
         return first_of_family(comm, nullptr, nullptr);
@@ -245,8 +246,8 @@ class communicator : public detail::collectives
         return comm_finalize(static_cast<comm_t *>(of.handle));
     }
 
-    /* Ending MPI waits for all ranks, which may in turn be waiting for this one. So an exception leaves it running, and
-     * the launcher ends the job when this process exits. */
+    /* Ending MPI waits for all ranks, which may in turn be waiting for this one. So while an exception unwinds the
+     * stack, MPI is left running, and the launcher ends the job when this process exits. */
     static int release_job(detail::node &of)
     {
         if (std::uncaught_exceptions() == 0 || comm_size(static_cast<comm_t *>(of.handle)) == 1)

@@ -27,7 +27,8 @@ static inline LC_ON_DEVICE unsigned lc_ptx_block_threads(void)
     return x * y * z;
 }
 
-/* These two order the memory accesses of the threads that meet, and tell whether `holds` did in all of them. */
+/* These two are barriers, for the threads in the mask `lanes` and for a whole block. They order those threads' memory
+ * accesses, and return whether `holds` was true in all of them. */
 static inline LC_ON_DEVICE bool lc_ptx_warp_all(unsigned lanes, bool holds)
 {
     unsigned all;
@@ -39,7 +40,8 @@ static inline LC_ON_DEVICE bool lc_ptx_warp_all(unsigned lanes, bool holds)
     return all != 0;
 }
 
-/* Not bar.red, which needs each warp to arrive converged: one of its threads has just been spinning. */
+/* This uses barrier.red, since bar.red needs each warp to arrive converged. A warp may not, because one of its threads
+ * has just been spinning. */
 static inline LC_ON_DEVICE bool lc_ptx_block_all(bool holds)
 {
     unsigned all;

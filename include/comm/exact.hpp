@@ -10,7 +10,7 @@ namespace latcomm
 namespace detail
 {
 
-/* The same memory as floats or doubles. A complex number counts as two. */
+/* Returns a span that views `data` as floats or doubles. A complex number counts as two. */
 template <class Data> auto reals(const Data &data)
 {
     auto given = numbers(data);
@@ -22,7 +22,7 @@ template <class Data> auto reals(const Data &data)
                             given.size() * parts_in<decltype(*given.data()), real>);
 }
 
-/* The C function for the precision of the terms. */
+/* Returns the function `wide` if the terms are doubles, and `narrow` if they are floats. */
 template <class Real, class OfDouble, class OfFloat> auto for_precision(span<const Real>, OfDouble wide, OfFloat narrow)
 {
     if constexpr (std::is_same_v<Real, double>)

@@ -87,11 +87,13 @@ typedef struct {
     ptrdiff_t component_stride;      /* set it to leave padding */
     ptrdiff_t parity_stride;         /* from the even half to the odd */
     ptrdiff_t batch_stride;
-    /* Cuts a rank's sites into so many virtual nodes along each dimension, one for each lane, counted with x fastest.
-     * Each virtual node has ghosts of its own, so a ghost vector also holds those of this rank's sites that it needs.
-     */
+    /* Cuts a rank's sites into simd[d] blocks, called virtual nodes, along each dimension d. Each SIMD lane holds one
+     * of them, counted with x fastest. Each virtual node has ghosts of its own, so a ghost vector also holds those of
+     * this rank's sites that it needs. */
     int simd[COMM_MAX_DIMS];
-    int simd_run;    /* instead of simd[0]: so many x neighbours, of one parity if so stored, share a vector */
+    /* Instead of simd[0]: this many consecutive sites along x share a vector. In a field that is stored by parity, they
+     * are consecutive sites of one parity. */
+    int simd_run;
     int place_count; /* the array's length in places; default: the highest in `places`, plus 1 */
     /* A table that gives any order of sites. Site i of the array, counted with x fastest and with any border, lies at
      * places[i] * stride[0]. An entry that the plan doesn't need may be negative. With a table, `storage` applies only
@@ -164,8 +166,9 @@ typedef struct {
     bool tune;
     bool send_buffers; /* there is no field: the user fills the plan's send buffers, with a spin projection say */
     bool reversible;   /* allows comm_halo_start_reverse; the plan's own ghosts are then fixed */
-    /* Fields, ghosts and send buffers are on the GPU. A plan without this moves there for good at its first device
-     * pointer: its own ghosts are then new ones, and all its messages are staged. */
+    /* Set it if fields, ghosts and send buffers are on the GPU. Without it, a plan still becomes a GPU plan, for good,
+     * when it is first given a device pointer. The ghosts that it owns are then allocated anew on the GPU, and all its
+     * messages pass through pinned host memory (COMM_ROUTE_STAGED). */
     bool device;
     const char *name;   /* for reports */
     comm_switch_t nccl; /* with `device`: takes the place of the family's COMM_NCCL for this plan */
@@ -293,8 +296,8 @@ COMM_API int comm_halo_wait_faces(comm_halo_t *halo, unsigned faces);
  * exchange, all faces arrive at once, when the exchange is complete. comm_halo_wait must still follow. */
 COMM_API int comm_halo_test_faces(comm_halo_t *halo, unsigned faces, unsigned *arrived);
 
-/* The same, but it waits until at least one of `faces` has arrived, unless that is 0. Take *arrived out of `faces`
- * before the next call. */
+/* As comm_halo_test_faces, but waits until at least one of `faces` has arrived. It returns at once if `faces` is 0.
+ * Clear the bits of *arrived in `faces` before the next call. */
 COMM_API int comm_halo_wait_any(comm_halo_t *halo, unsigned faces, unsigned *arrived);
 
 /* Ends an exchange in place, after its wait. It gives this rank's ghosts back, and returns once the neighbours have

@@ -50,8 +50,9 @@ struct traffic {
     std::size_t bytes;
 };
 
-/* The destructor abandons a plan that is exchanging. A field that is declared after the plan is destroyed before it,
- * so use exchange(), or keep(), wherever something may throw between a start and its wait. */
+/* The destructor abandons a plan that is exchanging. But a field that is declared after the plan is destroyed first,
+ * while the exchange may still use it. So use exchange(), or keep(), wherever something may throw between a start and
+ * its wait. */
 class halo : public detail::operation<comm_halo_t>
 {
   public:

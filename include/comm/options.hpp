@@ -62,7 +62,8 @@ template <class Struct> const Struct *stamp(Struct &given) noexcept
     return &given;
 }
 
-/* Points a member at a copy of its array, with each element's size set. The result owns that copy. */
+/* Copies the `count` option structs at `member`, sets the `size` field of each copy, and points `member` at the copies.
+ * They live in the returned vector, which must outlive the C call. */
 template <class Struct> std::vector<Struct> stamp_array(const Struct *&member, int count = 1)
 {
     if (!member || count < 1)

@@ -53,7 +53,8 @@ struct family {
     }
 
     node *newest = nullptr;
-    std::map<std::uintptr_t, std::pair<std::uintptr_t, std::weak_ptr<node>>> memory_by_end; /* its start and node */
+    /* Maps the end address of each latcomm::memory to its start address and its node. */
+    std::map<std::uintptr_t, std::pair<std::uintptr_t, std::weak_ptr<node>>> memory_by_end;
     std::shared_ptr<relatives> related;
     std::vector<std::pair<comm_t *, void *>> unowned_memory;
     bool has_buffers_in_use = false; /* an abandon returned COMM_ERR_IN_USE */
@@ -114,8 +115,9 @@ struct node {
         return status;
     }
 
-    /* C would free a latcomm::memory under a started request. So a request shares the ownership of those that its
-     * buffers lie in, in place of the ones that it held for that side. Other addresses are passed over. */
+    /* Keeps alive each latcomm::memory that one of `addresses` lies in, since comm_memory_free would free it even while
+     * a request on it is started. These replace the ones kept before for the same side. An address in other memory is
+     * ignored. */
     template <class Addresses = std::initializer_list<const void *>> void hold(side of, const Addresses &addresses)
     {
         auto &held = memories[of];
@@ -152,7 +154,7 @@ struct node {
     }
 };
 
-/* The newest goes first, so that each is freed before what it was made from. */
+/* Frees all of a family's handles, newest first, so that each is freed before the one that it was made from. */
 inline void end_family(family &ending) noexcept
 {
     for (node *each = ending.newest; each; each = each->older) {
@@ -241,7 +243,8 @@ struct access {
         made.node_->owners_copy = &made.handle_;
     }
 
-    /* If `from` is empty the C call that follows fails, and says why. */
+    /* Gives `made` a node whose parent is `from`. If `from` is empty it does nothing, and the C call that follows
+     * reports the error. */
     template <class Handle>
     static void prepare(owner<Handle> &made, const std::shared_ptr<node> &from, node::release_t release)
     {

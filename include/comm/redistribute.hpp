@@ -9,7 +9,7 @@
 namespace latcomm
 {
 
-/* Which of the two requests of a movement to declare. All ranks choose alike. */
+/* Whether a call declares its `forward` request, its `back` request or both. All ranks choose alike. */
 enum class directions { forward, back, both };
 
 /* `forward` moves the fields, and `back` moves them the other way. One that wasn't asked for is empty. */
@@ -47,7 +47,8 @@ movement declare_movement(const owner<From> &from, directions which, const addre
     return made;
 }
 
-/* A source's address as the void * that C takes, because `back` writes there. A const source allows only `forward`. */
+/* Returns a source's address as a void *. The C calls take it without const because `back` writes there, so a const
+ * source allows only `forward`. */
 template <class Field> void *source(const char *call, Field &&field, directions which)
 {
     auto address = address_of(std::forward<Field>(field));
@@ -65,7 +66,8 @@ template <class Field, class Options> void deduce_site(Options &given)
             given = sites_of<site_t<Field>>(given);
 }
 
-/* Call it after the C declaration, so that the geometry is sound and a throw leaves no rank waiting there. */
+/* Throws if `field` is a container that is too short for `sites` sites. Call it after the collective C declaration,
+ * which checks the geometry, so that a throw leaves no other rank waiting in that call. */
 template <class Field>
 void require_sites(const char *call, const grid &on, const char *name, Field &field, std::size_t sites,
                    std::size_t site_bytes)

@@ -115,7 +115,7 @@ template <class Data> std::size_t bytes_of(Data &data)
 /* NOLINTNEXTLINE(bugprone-sizeof-expression): the two types may be the same */
 template <class Whole, class Part> inline constexpr std::size_t parts_in = sizeof(Whole) / sizeof(Part);
 
-/* The same memory as numbers that latcomm can compute with. */
+/* Returns a span that views `data` as numbers that latcomm can compute with. */
 template <class Data> auto numbers(Data &data)
 {
     using element = element_t<Data>;
@@ -129,7 +129,8 @@ template <class Data> auto numbers(Data &data)
 template <class T> inline constexpr bool is_span = false;
 template <class T> inline constexpr bool is_span<span<T>> = true;
 
-/* For a forwarded argument whose memory is written, or is used after the call. */
+/* Refuses at compile time a temporary, other than a span, as an argument whose memory is written or is used after the
+ * call. */
 template <class Data> constexpr void require_lasting()
 {
     static_assert(std::is_lvalue_reference_v<Data> || is_span<std::remove_cv_t<Data>>,
