@@ -5,7 +5,7 @@
 #include "grid/grid.h"
 #include "grid/placement.h"
 #include "redistribute/movement.h"
-#include "redistribute/tiling.h"
+#include "redistribute/patches.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -16,9 +16,9 @@ typedef struct {
     const char *verb;     /* "held" or "wanted" */
     comm_piece_t *pieces; /* a copy of this rank's */
     int piece_count;
-    int first_array;      /* the movement's index for the first piece */
-    lc_tiling_t all, own; /* `own` is this rank's part of `all` */
-    lc_tile_tree_t *tree; /* of `own` */
+    int first_array;          /* the movement's index for the first piece */
+    lc_patch_list_t all, own; /* `own` is this rank's part of `all` */
+    lc_patch_tree_t *tree;    /* of `own` */
 } distribution_t;
 
 typedef struct {
@@ -35,15 +35,15 @@ typedef struct {
     size_t *gathered_bytes; /* by rank */
 } plan_t;
 
-static lc_tile_t tile_of(const plan_t *plan, const comm_piece_t *piece, int index)
+static lc_patch_t patch_of(const plan_t *plan, const comm_piece_t *piece, int index)
 {
-    lc_tile_t tile = {
+    lc_patch_t patch = {
         .rank = plan->comm->rank, .piece = index, .origin[LC_FIELD_AXIS] = piece->field, .extent[LC_FIELD_AXIS] = 1};
     for (int d = 0; d < COMM_MAX_DIMS; d++) {
-        tile.origin[d] = d < plan->options.ndim ? piece->origin[d] : 0;
-        tile.extent[d] = d < plan->options.ndim ? piece->extent[d] : 1;
+        patch.origin[d] = d < plan->options.ndim ? piece->origin[d] : 0;
+        patch.extent[d] = d < plan->options.ndim ? piece->extent[d] : 1;
     }
-    return tile;
+    return patch;
 }
 
 /* Fills in the strides that were left 0. False if the piece's span overflows. */
@@ -218,39 +218,39 @@ static int agree_on_batch(plan_t *plan)
     return COMM_OK;
 }
 
-static int gather_tiles(const plan_t *plan, distribution_t *side)
+static int gather_patches(const plan_t *plan, distribution_t *side)
 {
     comm_t *comm = plan->comm;
     size_t own_bytes = 0, first = 0;
     for (int i = 0; i < side->piece_count; i++)
-        own_bytes += is_empty(plan, &side->pieces[i]) ? 0 : sizeof(lc_tile_t);
+        own_bytes += is_empty(plan, &side->pieces[i]) ? 0 : sizeof(lc_patch_t);
     COMM_TRY(lc_gather_all(comm, plan->call, &own_bytes, plan->gathered_bytes, sizeof own_bytes));
     for (int rank = 0; rank < comm->size; rank++) {
         if (rank == comm->rank)
             first = side->all.count;
-        side->all.count += plan->gathered_bytes[rank] / sizeof(lc_tile_t);
+        side->all.count += plan->gathered_bytes[rank] / sizeof(lc_patch_t);
     }
-    lc_tile_t *tiles = side->all.tiles = calloc(side->all.count + 1, sizeof *tiles);
-    if (!tiles)
+    lc_patch_t *patches = side->all.patches = calloc(side->all.count + 1, sizeof *patches);
+    if (!patches)
         return lc_agree(comm, plan->call, lc_out_of_memory(comm, plan->call));
     COMM_TRY(lc_agree(comm, plan->call, COMM_OK));
-    side->own.tiles = tiles + first;
+    side->own.patches = patches + first;
     for (int i = 0; i < side->piece_count; i++)
         if (!is_empty(plan, &side->pieces[i]))
-            side->own.tiles[side->own.count++] = tile_of(plan, &side->pieces[i], i);
-    return lc_gather_varied(comm, plan->call, tiles, plan->gathered_bytes);
+            side->own.patches[side->own.count++] = patch_of(plan, &side->pieces[i], i);
+    return lc_gather_varied(comm, plan->call, patches, plan->gathered_bytes);
 }
 
 typedef struct {
     plan_t *plan;
     const distribution_t *side;
-} tile_search_t;
+} patch_search_t;
 
-static int refuse_overlap(const lc_tile_t *own, const lc_tile_t *other, void *arg)
+static int refuse_overlap(const lc_patch_t *own, const lc_patch_t *other, void *arg)
 {
-    const tile_search_t *search = arg;
+    const patch_search_t *search = arg;
     if (other->rank < own->rank || (other->rank == own->rank && other->piece <= own->piece))
-        return COMM_OK; /* the tile has found itself, or the overlap is reported from its other tile */
+        return COMM_OK; /* the patch has found itself, or the overlap is reported from its other patch */
     return lc_fail(search->plan->comm, COMM_ERR_ARGUMENT, search->plan->call,
                    "overlap: site (%s) of field %d is %s by piece %d of rank %d and by piece %d of rank %d",
                    lc_tuple(other->origin, search->plan->options.ndim).text, other->origin[LC_FIELD_AXIS],
@@ -261,44 +261,44 @@ static int refuse_holes(const plan_t *plan, const distribution_t *side)
 {
     comm_piece_t lattice = {0};
     memcpy(lattice.extent, plan->options.lattice, sizeof lattice.extent);
-    lc_tile_t whole = tile_of(plan, &lattice, 0), hole;
+    lc_patch_t whole = patch_of(plan, &lattice, 0), hole;
     whole.extent[LC_FIELD_AXIS] = plan->options.field_count;
-    if (!lc_tiling_find_hole(side->all, &whole, &hole))
+    if (!lc_patches_find_hole(side->all, &whole, &hole))
         return COMM_OK;
     return lc_fail(plan->comm, COMM_ERR_ARGUMENT, plan->call, "hole: site (%s) of field %d is %s by no rank",
                    lc_tuple(hole.origin, plan->options.ndim).text, hole.origin[LC_FIELD_AXIS], side->verb);
 }
 
-/* Collective. Each rank looks only for the overlaps of its own tiles. */
+/* Collective. Each rank looks only for the overlaps of its own patches. */
 static int check_side(plan_t *plan, distribution_t *side, bool needs_each_site_once)
 {
-    side->tree = lc_tile_tree_create(side->own);
+    side->tree = lc_patch_tree_create(side->own);
     int status = side->tree ? COMM_OK : lc_out_of_memory(plan->comm, plan->call);
     if (status == COMM_OK && needs_each_site_once)
-        status = lc_tile_tree_search(side->tree, side->all, refuse_overlap, &(tile_search_t){plan, side});
+        status = lc_patch_tree_search(side->tree, side->all, refuse_overlap, &(patch_search_t){plan, side});
     if (status == COMM_OK && needs_each_site_once)
         status = refuse_holes(plan, side);
     return lc_agree(plan->comm, plan->call, status);
 }
 
-static lc_end_t end_in(const plan_t *plan, const distribution_t *side, const lc_tile_t *tile, const int *origin)
+static lc_end_t end_in(const plan_t *plan, const distribution_t *side, const lc_patch_t *patch, const int *origin)
 {
-    lc_end_t end = {tile->rank, side->first_array + tile->piece, .parity = plan->options.parity};
-    for (int d = 0; tile->rank == plan->comm->rank && d < plan->options.ndim; d++)
-        end.at[d] = origin[d] - side->pieces[tile->piece].origin[d];
+    lc_end_t end = {patch->rank, side->first_array + patch->piece, .parity = plan->options.parity};
+    for (int d = 0; patch->rank == plan->comm->rank && d < plan->options.ndim; d++)
+        end.at[d] = origin[d] - side->pieces[patch->piece].origin[d];
     return end;
 }
 
 /* Adds the part in which one of this rank's pieces meets one of the other side. `common` is their overlap, and names
  * the other side's rank and piece. */
-static int add_intersection(const lc_tile_t *own, const lc_tile_t *common, void *arg)
+static int add_intersection(const lc_patch_t *own, const lc_patch_t *common, void *arg)
 {
-    const tile_search_t *search = arg;
+    const patch_search_t *search = arg;
     plan_t *plan = search->plan;
     bool holds = search->side == &plan->held;
     if (holds && common->rank == own->rank)
         return COMM_OK; /* the search among the wanted pieces finds this overlap too */
-    const lc_tile_t *held = holds ? own : common, *wanted = holds ? common : own;
+    const lc_patch_t *held = holds ? own : common, *wanted = holds ? common : own;
     lc_part_t part = {
         .ends = {end_in(plan, &plan->held, held, common->origin), end_in(plan, &plan->wanted, wanted, common->origin)},
         .order = (int64_t)wanted->piece * INT_MAX + held->piece,
@@ -309,17 +309,17 @@ static int add_intersection(const lc_tile_t *own, const lc_tile_t *common, void 
 
 static int list_parts(plan_t *plan)
 {
-    COMM_TRY(
-        lc_tile_tree_search(plan->held.tree, plan->wanted.all, add_intersection, &(tile_search_t){plan, &plan->held}));
-    return lc_tile_tree_search(plan->wanted.tree, plan->held.all, add_intersection,
-                               &(tile_search_t){plan, &plan->wanted});
+    COMM_TRY(lc_patch_tree_search(plan->held.tree, plan->wanted.all, add_intersection,
+                                  &(patch_search_t){plan, &plan->held}));
+    return lc_patch_tree_search(plan->wanted.tree, plan->held.all, add_intersection,
+                                &(patch_search_t){plan, &plan->wanted});
 }
 
 static int make_requests(plan_t *plan)
 {
     COMM_TRY(agree_on_batch(plan));
-    COMM_TRY(gather_tiles(plan, &plan->held));
-    COMM_TRY(gather_tiles(plan, &plan->wanted));
+    COMM_TRY(gather_patches(plan, &plan->held));
+    COMM_TRY(gather_patches(plan, &plan->wanted));
     COMM_TRY(check_side(plan, &plan->held, true));
     COMM_TRY(check_side(plan, &plan->wanted, !plan->options.repeats));
     return lc_movement_declare(&plan->movement, list_parts(plan));
@@ -328,7 +328,7 @@ static int make_requests(plan_t *plan)
 static void free_side(distribution_t *side)
 {
     free(side->pieces);
-    free(side->all.tiles);
+    free(side->all.patches);
     free(side->tree);
 }
 

@@ -48,7 +48,7 @@ else()
 endif()
 
 # These objects take the place of the library's own.
-set(sources shm/heap.c grid/placement.c redistribute/redistribute.c redistribute/tiling.c redistribute/movement_request.c
+set(sources shm/heap.c grid/placement.c redistribute/redistribute.c redistribute/patches.c redistribute/movement_request.c
   redistribute/gather.c redistribute/movement.c redistribute/routine.c redistribute/site_lists.c
   box/geometry.c halo/create.c halo/tuning.c halo/host/allocation.c halo/host/loans.c halo/plan/gateways.c halo/plan/hops.c
   halo/plan/options.c halo/plan/plan.c halo/plan/program.c lane/lanes_create.c)

@@ -1,0 +1,159 @@
+#include "redistribute/patches.h"
+
+#include <assert.h>
+#include <stdlib.h>
+
+enum { LEAF_PATCHES = 4 };
+
+typedef struct {
+    lc_patch_t bounds;
+    lc_patch_list_t below;
+    size_t next; /* the node after all its descendants; for a leaf, that is the very next one */
+} node_t;
+
+struct lc_patch_tree {
+    size_t count;
+    node_t nodes[]; /* each node comes before its descendants */
+};
+
+static int smaller(int a, int b)
+{
+    return a < b ? a : b;
+}
+
+static int larger(int a, int b)
+{
+    return a > b ? a : b;
+}
+
+static int end_of(const lc_patch_t *patch, int axis)
+{
+    return patch->origin[axis] + patch->extent[axis];
+}
+
+static int64_t sites_of(const lc_patch_t *patch)
+{
+    int64_t sites = 1;
+    for (int axis = 0; axis < LC_PATCH_AXES; axis++)
+        sites *= patch->extent[axis];
+    return sites;
+}
+
+/* Whether two patches share sites. `common` is then `a`, cut down to them. */
+static bool intersect(const lc_patch_t *a, const lc_patch_t *b, lc_patch_t *common)
+{
+    *common = *a;
+    for (int axis = 0; axis < LC_PATCH_AXES; axis++) {
+        common->origin[axis] = larger(a->origin[axis], b->origin[axis]);
+        common->extent[axis] = smaller(end_of(a, axis), end_of(b, axis)) - common->origin[axis];
+        if (common->extent[axis] < 1)
+            return false;
+    }
+    return true;
+}
+
+typedef struct {
+    int axis; /* -1 if all the patches have one origin */
+    int last; /* the highest origin in the lower half */
+} cut_t;
+
+/* Sets a node's bounding box, and chooses where to split it: in the middle of the origins' range, on the axis where
+ * that range spans the most patches. */
+static cut_t measure(node_t *node)
+{
+    cut_t cut = {.axis = -1};
+    double most = 0;
+    for (int axis = 0; axis < LC_PATCH_AXES; axis++) {
+        int lowest = node->below.patches->origin[axis], highest = lowest, end = 0;
+        double extents = 0;
+        for (const lc_patch_t *patch = node->below.patches; patch < node->below.patches + node->below.count; patch++) {
+            lowest = smaller(lowest, patch->origin[axis]);
+            highest = larger(highest, patch->origin[axis]);
+            end = larger(end, end_of(patch, axis));
+            extents += patch->extent[axis];
+        }
+        node->bounds.origin[axis] = lowest;
+        node->bounds.extent[axis] = end - lowest;
+        if ((highest - lowest) / extents > most) {
+            most = (highest - lowest) / extents;
+            cut = (cut_t){axis, lowest + (highest - lowest) / 2};
+        }
+    }
+    return cut;
+}
+
+/* Each level halves a range of coordinates, so the depth is at most about the logarithm of the number of sites. */
+static void add_node(lc_patch_tree_t *tree, lc_patch_list_t list)
+{
+    node_t *node = &tree->nodes[tree->count++];
+    *node = (node_t){.below = list};
+    cut_t cut = measure(node);
+    if (list.count > LEAF_PATCHES && cut.axis >= 0) {
+        size_t lower = 0;
+        for (size_t i = 0; i < list.count; i++)
+            if (list.patches[i].origin[cut.axis] <= cut.last) {
+                lc_patch_t patch = list.patches[i];
+                list.patches[i] = list.patches[lower];
+                list.patches[lower++] = patch;
+            }
+        assert(lower > 0 && lower < list.count);
+        add_node(tree, (lc_patch_list_t){list.patches, lower});
+        add_node(tree, (lc_patch_list_t){list.patches + lower, list.count - lower});
+    }
+    node->next = tree->count;
+}
+
+lc_patch_tree_t *lc_patch_tree_create(lc_patch_list_t list)
+{
+    lc_patch_tree_t *tree = malloc(sizeof *tree + 2 * list.count * sizeof(node_t));
+    if (tree)
+        tree->count = 0;
+    if (tree && list.count)
+        add_node(tree, list);
+    return tree;
+}
+
+int lc_patch_tree_search(const lc_patch_tree_t *tree, lc_patch_list_t queries, lc_patch_visitor_t visit, void *arg)
+{
+    lc_patch_t common;
+    for (const lc_patch_t *query = queries.patches; query < queries.patches + queries.count; query++)
+        for (size_t at = 0; at < tree->count;) {
+            const node_t *node = &tree->nodes[at];
+            bool is_near = intersect(query, &node->bounds, &common), is_leaf = node->next == at + 1;
+            for (size_t i = 0; is_near && is_leaf && i < node->below.count; i++)
+                if (intersect(query, &node->below.patches[i], &common))
+                    COMM_TRY(visit(&node->below.patches[i], &common, arg));
+            at = is_near ? at + 1 : node->next;
+        }
+    return COMM_OK;
+}
+
+/* Whether the patches together have fewer sites within `region` than it has, which proves a hole even if some overlap.
+ */
+static bool falls_short(lc_patch_list_t list, const lc_patch_t *region)
+{
+    int64_t missing = sites_of(region);
+    lc_patch_t common;
+    for (size_t i = 0; i < list.count && missing > 0; i++)
+        if (intersect(&list.patches[i], region, &common))
+            missing -= sites_of(&common);
+    return missing > 0;
+}
+
+/* This bisects the lattice. If a box has fewer covered sites than sites, so has one of its halves. */
+bool lc_patches_find_hole(lc_patch_list_t list, const lc_patch_t *whole, lc_patch_t *hole)
+{
+    if (!falls_short(list, whole))
+        return false;
+    *hole = *whole;
+    for (int axis = LC_PATCH_AXES - 1; axis >= 0; axis--)
+        while (hole->extent[axis] > 1) {
+            int both = hole->extent[axis];
+            hole->extent[axis] = both / 2;
+            if (!falls_short(list, hole)) {
+                hole->origin[axis] += both / 2;
+                hole->extent[axis] = both - both / 2;
+            }
+        }
+    return true;
+}
