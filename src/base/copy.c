@@ -2,15 +2,16 @@
 
 #include <string.h>
 
-/* Copies from `size` to twice `size` bytes, as the first and the last `size` of them. That is a constant, so the
- * compiler turns both copies into plain moves. */
+/* Copies `bytes` bytes, which must be between `size` and twice `size`. It copies the first `size` bytes and the last
+ * `size` bytes, which may overlap. `size` is a constant, so the compiler turns both copies into plain moves. */
 static inline void copy_both_ends(char *to, const char *from, size_t bytes, size_t size)
 {
     memcpy(to, from, size);
     memcpy(to + bytes - size, from + bytes - size, size);
 }
 
-/* Copies a short block inline. For blocks as short as one site, calling memcpy would take longer than the copy. */
+/* Copies blocks of between `half` and twice `half` bytes, without calling memcpy. For blocks as short as one site, the
+ * call would take longer than the copy. */
 static inline __attribute__((always_inline)) void copy_short_blocks(char *to, ptrdiff_t to_stride, const char *from,
                                                                     ptrdiff_t from_stride, size_t block, size_t count,
                                                                     size_t half)

@@ -24,7 +24,7 @@ static bool lists(const char *list, const char *word)
     return false;
 }
 
-/* Reads up to two numbers from a file of one line. Those that it lacks, such as "max", are 0. */
+/* Reads up to two numbers from a file of one line. A number that is missing, or is a word such as "max", reads as 0. */
 static void read_numbers(const char *directory, const char *name, long long numbers[2])
 {
     char path[PATH_MAX], line[64] = "", *rest = NULL;
@@ -48,7 +48,8 @@ static int quota_of_one_cgroup(const char *directory, bool v2)
     return quota > 0 && period > 0 && quota / period < INT_MAX ? (int)((quota - 1) / period + 1) : INT_MAX;
 }
 
-/* The smallest quota from `cgroup` up to `root`, which is the part of the hierarchy that is mounted at `mount`. */
+/* Returns the smallest quota among `cgroup` and its ancestors up to `root`. `root` is the cgroup that is mounted at the
+ * directory `mount`. */
 static int quota_under_mount(const char *mount, const char *root, const char *cgroup, bool v2)
 {
     size_t hidden = strcmp(root, "/") == 0 ? 0 : strlen(root);
@@ -64,7 +65,8 @@ static int quota_under_mount(const char *mount, const char *root, const char *cg
     return quota;
 }
 
-/* A line of mountinfo is "ID PARENT DEVICE ROOT MOUNT ... - TYPE SOURCE OPTIONS". */
+/* Finds where the cgroup hierarchy that limits CPU time is mounted, and returns the quota of `cgroup` in it. A line of
+ * mountinfo is "ID PARENT DEVICE ROOT MOUNT ... - TYPE SOURCE OPTIONS". */
 static int quota_of_hierarchy(const char *mountinfo_file, const char *cgroup, bool v2)
 {
     FILE *file = fopen(mountinfo_file, "re");
@@ -84,7 +86,7 @@ static int quota_of_hierarchy(const char *mountinfo_file, const char *cgroup, bo
     return quota;
 }
 
-/* A line of the cgroup file is "ID:CONTROLLERS:PATH", and v2's has no controllers. */
+/* A line of the cgroup file is "ID:CONTROLLERS:PATH". In the line for cgroup v2, CONTROLLERS is empty. */
 int lc_cpu_quota_from(const char *cgroup_file, const char *mountinfo_file)
 {
     FILE *file = fopen(cgroup_file, "re");
@@ -111,7 +113,7 @@ int lc_cpu_quota(void)
 
 int lc_usable_cpus(void)
 {
-    cpu_set_t mask[8]; /* one set holds only 1,024 */
+    cpu_set_t mask[8]; /* a single cpu_set_t holds only 1,024 cores */
     long cores =
         sched_getaffinity(0, sizeof mask, mask) == 0 ? CPU_COUNT_S(sizeof mask, mask) : sysconf(_SC_NPROCESSORS_ONLN);
     return smaller(cores > 0 ? (int)cores : 1, lc_cpu_quota());

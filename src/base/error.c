@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
-/* The text of comm_error(). It belongs to the thread rather than to a communicator, because a failed creation leaves no
- * communicator. */
+/* The text of comm_error(). It belongs to the thread rather than to a communicator, because a call that fails to create
+ * a communicator leaves none to hold the text. */
 static _Thread_local char last_error[LC_ERROR_BYTES];
 
 const char *comm_error(void)
@@ -27,7 +27,8 @@ void lc_append(char *text, size_t capacity, const char *format, ...)
     va_end(arguments);
 }
 
-/* The sentence is built in a copy, because one of the arguments may be comm_error() itself. */
+/* The new error text is built in a separate buffer, because one of the arguments may be the old text from
+ * comm_error(). */
 int comm_fail(int status, const char *format, ...)
 {
     char text[LC_ERROR_BYTES] = "";

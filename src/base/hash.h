@@ -1,11 +1,11 @@
-/* Fingerprints, for telling whether ranks hold equal values. */
+/* Hashes, by which ranks can tell whether they hold equal values. */
 #ifndef LC_HASH_H
 #define LC_HASH_H
 
 #include <stddef.h>
 #include <stdint.h>
 
-/* Mixes `value` into `hash`, with the step of SplitMix64. */
+/* Returns `hash` with `value` mixed in, using the mixing function of the SplitMix64 generator. */
 static inline uint64_t lc_hash_value(uint64_t hash, uint64_t value)
 {
     hash = (hash ^ value) + 0x9e3779b97f4a7c15U;

@@ -1,4 +1,5 @@
-/* Memory that is never freed, because a backend that can't withdraw a transfer may yet use it. */
+/* Tells LeakSanitizer about memory that is left unfreed on purpose. That is necessary when a backend can't cancel a
+ * transfer, and so may still read or write the memory. */
 #ifndef LC_LEAK_H
 #define LC_LEAK_H
 

@@ -11,7 +11,7 @@ typedef struct lc_list {
 
 #define LC_CONTAINER(pointer, type, member) ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
 
-/* The body may remove `node`, but not the one after it. */
+/* Loops over the nodes of a list. The loop's body may remove `node`, but not the node after it. */
 #define LC_LIST_EACH(node, list)                                                                                       \
     for (lc_list_t * (node) = (list)->next, *node##_after = (node)->next; (node) != (list);                            \
          (node) = node##_after, node##_after = (node)->next)
@@ -21,7 +21,7 @@ static inline void lc_list_init(lc_list_t *list)
     list->next = list->previous = list;
 }
 
-/* Given a node instead of a list, this tells whether the node is in no list. */
+/* Returns whether the list is empty. Given a node instead of a list, it returns whether that node is in no list. */
 static inline bool lc_list_empty(const lc_list_t *list)
 {
     return list->next == list;

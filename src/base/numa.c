@@ -12,7 +12,7 @@
 
 #define NODE_DIRECTORY "/sys/devices/system/node/"
 
-/* Numbers of cores or of nodes. One cpu_set_t holds only 1,024. */
+/* A set of core numbers or of NUMA node numbers. It has several cpu_set_t, since each holds only 1,024 numbers. */
 typedef struct {
     cpu_set_t bits[8];
 } set_t;
@@ -35,7 +35,8 @@ static void read_set(const char *path, set_t *set)
     (void)fclose(file);
 }
 
-/* OpenMP may have bound the calling thread to one core, so all threads count. */
+/* Finds the cores on which any thread of this process may run. The calling thread's own mask would not do, because
+ * OpenMP may have bound that thread to one core. */
 static void read_cores_of_process(set_t *cores)
 {
     CPU_ZERO_S(sizeof *cores, cores->bits);

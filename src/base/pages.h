@@ -10,14 +10,14 @@ static inline size_t lc_page_bytes(void)
     return (size_t)getpagesize();
 }
 
-/* `bytes`, rounded up to whole pages. */
+/* Returns `bytes` rounded up to a multiple of the page size. */
 static inline size_t lc_whole_pages(size_t bytes)
 {
     return (bytes + lc_page_bytes() - 1) & ~(lc_page_bytes() - 1);
 }
 
-/* The size of a transparent huge page, or 0 if the kernel has none: 2 MiB on x86, but 512 MiB on ARM with 64 KiB pages.
- * Each call reads a file. */
+/* Returns the size of a transparent huge page, or 0 if the kernel has none. The size is 2 MiB on x86, but 512 MiB on
+ * ARM with 64 KiB pages. Each call reads a file. */
 size_t lc_huge_page_bytes(void);
 
 #endif

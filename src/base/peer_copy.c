@@ -11,7 +11,8 @@
 
 enum { SHORTEST_PERIOD = 64, LONGEST_PERIOD = 1024 };
 
-/* How many times faster streaming must be for the writer, to make up for the reader's trip to main memory. */
+/* Streaming stores win a trial only if they are this many times faster for the writer. The margin makes up for the
+ * reader's having to fetch the data from main memory. */
 #define STREAMING_HANDICAP 1.6F
 
 static bool streaming_wins(const lc_store_policy_t *policy)
@@ -40,8 +41,8 @@ void lc_peer_copy_choose(lc_peer_copy_t *copy, lc_store_policy_t *policy, size_t
         copy->kind = LC_STORE_CACHED;
         return;
     }
-    /* Streaming stores cost the same wherever the reader is. So while ordinary stores beat the last time measured for
-     * streaming, most trials don't time streaming again. */
+    /* Streaming stores cost the same wherever the reader is, so an old timing of them stays valid. As long as ordinary
+     * stores beat that timing, a trial skips its streaming half, unless trials are already at their longest period. */
     if (policy->turn == LC_TRIAL_COPIES && policy->period && policy->period < LONGEST_PERIOD && !policy->streams &&
         !streaming_wins(policy))
         policy->turn = 2 * LC_TRIAL_COPIES;
@@ -110,7 +111,8 @@ static void stream_blocks(char *to, const char *from, ptrdiff_t from_stride, siz
         lc_copy_blocks(to, (ptrdiff_t)block, from, from_stride, block, count);
 }
 
-/* This uses vector stores rather than memcpy, whose string instructions are slower on lines that another core holds. */
+/* Copies blocks with ordinary vector stores. memcpy would use string instructions, which are slower on cache lines that
+ * another core holds. */
 __attribute__((target("avx2"))) static void store_blocks(char *to, const char *from, ptrdiff_t from_stride,
                                                          size_t block, size_t count)
 {

@@ -1,34 +1,41 @@
-/* Copies into memory that another core has read, and will read next.
+/* Copies data into a buffer that a peer on another core reads. The buffer is reused, so its lines are usually still in
+ * the reader's cache.
  *
- * Ordinary stores must first take each line from that core. Streaming stores don't, but the reader then fetches from
- * main memory. Which is faster depends on whether the two cores share a cache, by a factor of two either way, so each
- * link keeps a store policy, which times COMM_WAY_STORE against COMM_WAY_STREAM on the link's own copies. Such a trial
- * comes every 64 to 1,024 copies. Only x86 has streaming stores here; elsewhere every copy is plain. */
+ * Ordinary stores must first take each line from the reader's core. Streaming stores don't, but the reader must then
+ * fetch the data from main memory. Either kind can be twice as fast as the other, depending on whether the two cores
+ * share a cache. So the writer keeps a store policy for each connection to a peer. Every 64 to 1,024 copies the policy
+ * runs a trial, which times ordinary stores (COMM_WAY_STORE) against streaming ones (COMM_WAY_STREAM) on the
+ * connection's real copies. Streaming stores are implemented only for x86; elsewhere every copy is LC_STORE_PLAIN. */
 #ifndef LC_PEER_COPY_H
 #define LC_PEER_COPY_H
 
 #include "base/caches.h"
 #include "comm.h"
 
-/* The first copies aren't timed. Fresh memory takes some passes to settle in the caches, and until then ordinary stores
- * look slower than they are. */
+/* A policy doesn't time its first copies. Fresh memory takes some passes to settle in the caches, and until then
+ * ordinary stores look slower than they are. */
 enum { LC_WARM_UP_COPIES = 6 };
 
-/* A trial makes four copies each way, and times the last two. A link alternates between two buffers, so the first two
- * still meet what the other way left in the caches. */
+/* A trial makes four copies with each kind of store, and times only the last two of the four. A lane alternates between
+ * two buffers, so the first two copies still find the caches as the previous kind of store left them. */
 enum { LC_TRIAL_COPIES = 4, LC_COPIES_TO_ADAPT = LC_WARM_UP_COPIES + 2 * LC_TRIAL_COPIES };
 
-/* The timings and the choice for copies of about one size to one peer. It starts as zeros. */
+/* A store policy: the timings, and the kind of store chosen, for copies of about one size to one peer. Initialise it to
+ * zeros. */
 typedef struct {
-    uint32_t turn, period; /* copies since the last trial began, and between trials */
-    float fastest[2];      /* nanoseconds a byte: [0] with ordinary stores, [1] with streaming ones */
-    bool streams;          /* the last trial's winner */
+    /* `turn` counts the copies since the last trial began. `period` is the number of copies from one trial to the
+     * next. */
+    uint32_t turn, period;
+    /* The best times measured, in nanoseconds per byte: [0] with ordinary stores, and [1] with streaming ones. */
+    float fastest[2];
+    bool streams; /* whether streaming stores won the last trial */
     uint8_t warm_ups;
-    comm_way_t pinned; /* COMM_WAY_STORE or COMM_WAY_STREAM fixes the choice; with any other way it adapts */
+    /* COMM_WAY_STORE or COMM_WAY_STREAM fixes the kind of store. With any other value, the trials choose it. */
+    comm_way_t pinned;
 } lc_store_policy_t;
 
 typedef enum {
-    LC_STORE_PLAIN,    /* as any local copy */
+    LC_STORE_PLAIN,    /* the same loops as for a copy within one rank */
     LC_STORE_CACHED,   /* ordinary vector stores */
     LC_STORE_STREAMING /* non-temporal stores */
 } lc_store_kind_t;
@@ -36,12 +43,12 @@ typedef enum {
 /* One copy in progress. */
 typedef struct {
     lc_store_kind_t kind;
-    lc_store_policy_t *timed; /* the policy that gets this copy's time, or NULL */
+    lc_store_policy_t *timed; /* the policy in which this copy's time is recorded, or NULL if it isn't timed */
     uint64_t began;
     size_t bytes;
 } lc_peer_copy_t;
 
-/* Whether a copy is long enough for streaming to repay the fence that it needs. */
+/* Returns whether a copy is long enough that streaming stores can save more time than their fence costs. */
 static inline bool lc_is_long_copy(const lc_caches_t *caches, size_t bytes)
 {
     return bytes >= caches->first / 16;
@@ -52,6 +59,7 @@ typedef struct {
     lc_store_policy_t by_size[3];
 } lc_store_policies_t;
 
+/* Returns the policy for a copy of this size, or NULL if the copy is too short for streaming stores. */
 static inline lc_store_policy_t *lc_store_policy_for(lc_store_policies_t *policies, const lc_caches_t *caches,
                                                      size_t bytes)
 {
@@ -61,8 +69,8 @@ static inline lc_store_policy_t *lc_store_policy_for(lc_store_policies_t *polici
 
 void lc_peer_copy_choose(lc_peer_copy_t *copy, lc_store_policy_t *policy, size_t bytes);
 
-/* Begins a copy, and chooses its kind of stores. `policy` is NULL where the copy is short, or the reader is this
- * rank. */
+/* Begins a copy, and chooses its kind of stores by `policy`. Pass NULL for `policy` if the copy is short or this rank
+ * is the reader; the copy is then LC_STORE_PLAIN. */
 static inline void lc_peer_copy_begin(lc_peer_copy_t *copy, lc_store_policy_t *policy, size_t bytes)
 {
     copy->kind = LC_STORE_PLAIN;
@@ -71,9 +79,10 @@ static inline void lc_peer_copy_begin(lc_peer_copy_t *copy, lc_store_policy_t *p
         lc_peer_copy_choose(copy, policy, bytes);
 }
 
-/* Whether a face should be lent, which is when ordinary stores won the last trial and no other is due. The reader then
- * shares a cache with this core, and does better to read the source in place. A true answer counts as one copy, so that
- * the next trial still comes. */
+/* Returns whether a face should be lent instead of copied. That is so if ordinary stores won the last trial and the
+ * next trial isn't due yet. Their win suggests that the reader shares a cache with this core, and so does better to
+ * read the face in place. A true answer counts as one copy, so that the next trial still becomes due. On CPUs other
+ * than x86 there are no trials, and the answer is always true. */
 bool lc_store_policy_allows_lending(lc_store_policy_t *policy);
 
 /* Copies `count` blocks into dense memory. */
@@ -82,7 +91,8 @@ void lc_peer_copy_blocks(const lc_peer_copy_t *copy, void *to, const void *from,
 
 void lc_peer_copy_stop_clock(const lc_peer_copy_t *copy);
 
-/* Returns whether lc_store_fence must come before the store that publishes the bytes. One fence serves many copies. */
+/* Ends a copy. Returns whether the caller must call lc_store_fence before it tells the reader that the bytes are there.
+ * One fence can serve many copies. */
 static inline bool lc_peer_copy_end(const lc_peer_copy_t *copy)
 {
     if (copy->timed)
@@ -97,7 +107,7 @@ static inline void lc_store_fence(void)
 #endif
 }
 
-/* Begins, makes and ends a copy of contiguous bytes, with the fence if it needs one. */
+/* Copies contiguous bytes to a peer in one call: it chooses the kind of stores, copies, and fences if necessary. */
 void lc_copy_to_peer(lc_store_policy_t *policy, void *to, const void *from, size_t bytes);
 
 #endif

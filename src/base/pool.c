@@ -2,7 +2,8 @@
 
 enum { ALIGNMENT = 4096 };
 
-/* Copies are slower into memory that starts just past a multiple of 4 KiB, as large blocks from malloc do. */
+/* Large blocks are aligned to 4 KiB. Those from malloc start just past a multiple of 4 KiB, and copies into such memory
+ * are slower. */
 void *lc_pool_allocate(size_t bytes)
 {
     return bytes < ALIGNMENT ? malloc(bytes)

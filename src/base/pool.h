@@ -1,5 +1,6 @@
-/* Private memory that is kept for reuse, so that steady traffic allocates nothing. Taking and giving are inline,
- * because a declaration's size is a constant, which leaves only a few instructions of them. */
+/* A pool of private memory that is kept for reuse, so that steady traffic calls no allocator. lc_pool_take and
+ * lc_pool_give are inline because callers often pass a constant size, as when a message is declared. The compiler then
+ * reduces them to a few instructions. */
 #ifndef LC_POOL_H
 #define LC_POOL_H
 
@@ -15,7 +16,8 @@ enum {
 #define __has_feature(feature) 0 /* NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 #endif
 
-/* Under AddressSanitizer nothing is kept, or a use after free would go unseen. */
+/* A pool keeps no more memory once it holds this many idle bytes. Under AddressSanitizer it keeps none, since a use
+ * after free would otherwise go unseen. */
 #if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
 enum { LC_POOL_MOST_IDLE = 0 };
 #else
@@ -41,10 +43,10 @@ static inline size_t lc_pool_class_bytes(int size_class)
     return (size_t)1 << (size_class + LC_POOL_SMALLEST_LOG);
 }
 
-/* New memory from the system, for lc_pool_take. */
+/* Allocates new memory. lc_pool_take calls this when the pool has no block to reuse. */
 void *lc_pool_allocate(size_t bytes);
 
-/* Returns NULL if out of memory. */
+/* Returns a block of at least `bytes` bytes, reusing an idle one if possible. Returns NULL if out of memory. */
 static inline void *lc_pool_take(lc_pool_t *pool, size_t bytes)
 {
     if (bytes > LC_POOL_LARGEST)
@@ -58,7 +60,8 @@ static inline void *lc_pool_take(lc_pool_t *pool, size_t bytes)
     return memory;
 }
 
-/* `bytes` is the size that was taken. `memory` may be NULL. */
+/* Gives a block back to the pool, or frees it. `bytes` must be the size that was passed to lc_pool_take. `memory` may
+ * be NULL. */
 static inline void lc_pool_give(lc_pool_t *pool, void *memory, size_t bytes)
 {
     if (!memory || bytes > LC_POOL_LARGEST || pool->idle_bytes + 1 > LC_POOL_MOST_IDLE) {

@@ -127,8 +127,9 @@ static int read_timeout(const char *call, double option, double *value)
     return COMM_OK;
 }
 
-/* Without a label, the rack is Slurm's address less its last part. That address runs from the top switch down to the
- * node, with dots between. */
+/* Returns a hash of the rack's name, which comes from the option or from COMM_RACK. If neither is set, the name is
+ * SLURM_TOPOLOGY_ADDR without its last part. That variable lists the switches from the top one down, and then the node,
+ * with dots between them. */
 static uint64_t read_rack(const char *option)
 {
     text_t label = option ? trimmed(option) : variable("COMM_RACK");
@@ -157,7 +158,7 @@ static int read_cores(const char *call, const char *option, lc_settings_t *setti
 {
     text_t text = option ? trimmed(option) : variable("COMM_PROGRESS_CORES");
     const char *at = text.start, *end = text.start + text.length;
-    /* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): where strtol was not called, the loop has returned */
+    /* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): `next` is NULL only when the loop returns early */
     while ((at += strspn(at, ", \t\r\n")) < end) {
         char *next = NULL;
         long first = isdigit((unsigned char)*at) ? strtol(at, &next, 10) : -1, last = first;

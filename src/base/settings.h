@@ -1,4 +1,5 @@
-/* A family's settings: the user's options, filled in from the COMM_* variables. */
+/* A family's settings. Each comes from the user's comm_options_t, or from its COMM_* environment variable if the option
+ * isn't set. */
 #ifndef LC_SETTINGS_H
 #define LC_SETTINGS_H
 
@@ -12,7 +13,7 @@ typedef struct {
     bool shm, loopback, verify, stats, progress;
     bool gpu, device_copy, cuda_ipc, gpu_aware, force_gpu_aware, gpu_on_demand, nccl;
     int ranks, ranks_per_host; /* 0 if not set */
-    uint64_t rack;             /* a hash of the label */
+    uint64_t rack;             /* a hash of the name of this rank's rack */
     double timeout;            /* 0 if not set */
     uint64_t shuffle;          /* 0 if not set */
     void (*log)(const char *line, void *arg);
@@ -23,8 +24,8 @@ typedef struct {
     char trace[LC_TRACE_PATH_BYTES]; /* "" if not set */
 } lc_settings_t;
 
-/* Reads the options and the variables. Even after a failure, `settings` is complete enough to open a family, so that
- * the other ranks can be told of the failure. */
+/* Fills in `settings` from the options and the environment variables. Even after a failure, `settings` is complete
+ * enough to open a family, so that the other ranks can be told of the failure. */
 int lc_settings_read(const char *call, const comm_options_t *options, lc_settings_t *settings);
 
 void lc_settings_log(const lc_settings_t *settings, const char *line);

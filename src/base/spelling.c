@@ -47,7 +47,8 @@ static int smaller(int a, int b)
     return a < b ? a : b;
 }
 
-/* The fewest insertions, deletions, replacements and swaps of neighbours that turn one name into the other. */
+/* Returns the edit distance between two names: the fewest insertions, deletions, replacements and swaps of adjacent
+ * letters that turn `a` into `b`. */
 static int edits_between(const letters_t *a, const letters_t *b)
 {
     int edits[LONGEST_NAME + 1][LONGEST_NAME + 1] = {{0}};
@@ -62,7 +63,8 @@ static int edits_between(const letters_t *a, const letters_t *b)
     return edits[a->length][b->length];
 }
 
-/* Whether the name has most of a setting's word in it, as COMM_TRACING, COMM_NUM_RANKS and COMM_TIMEOUT_SECS do. */
+/* Returns whether the typed name contains most of what follows "COMM_" in the setting's name. For example, COMM_TRACING
+ * matches COMM_TRACE, COMM_NUM_RANKS matches COMM_RANKS, and COMM_TIMEOUT_SECS matches COMM_TIMEOUT. */
 static bool has_stem_of(const letters_t *typed, const letters_t *setting)
 {
     int word = setting->length - PREFIX_LETTERS;
@@ -70,8 +72,8 @@ static bool has_stem_of(const letters_t *typed, const letters_t *setting)
                               (size_t)(word > 6 ? smaller(word - 2, LONGEST_STEM) : 4));
 }
 
-/* Returns the setting that a variable's name was probably meant to be, or NULL. Other programs use names that start
- * with COMM too, so a name must resemble a setting. */
+/* Returns the setting that a variable's name was probably meant to be, or NULL. The prefix COMM alone is not enough,
+ * because other programs use it too: the rest of the name must also resemble a setting. */
 static const char *likely_setting(const char *name)
 {
     if (strncasecmp(name, "LATCOMM", strlen("LATCOMM")) == 0)

@@ -1,4 +1,4 @@
-/* The names of the settings, and warnings about variables that look like them but have no effect. */
+/* Knows the names of the COMM_* environment variables, and warns of variables that resemble one but have no effect. */
 #ifndef LC_SPELLING_H
 #define LC_SPELLING_H
 

@@ -12,7 +12,8 @@ typedef struct {
 typedef struct {
     const lc_geometry_t *geometry;
     int split;
-    /* The dimensions, with those whose boundary has a shift first, since wrapping there moves the other coordinates. */
+    /* The order in which the dimensions are searched. Those whose boundary has a shift come first, since wrapping
+     * around such a boundary moves the other coordinates. */
     int order[COMM_MAX_DIMS];
     int64_t wraps[COMM_MAX_DIMS];
     lc_piece_t piece;
@@ -123,7 +124,8 @@ static interval_t receiving_blocks(const lc_geometry_t *geometry, int d, int sid
     return (interval_t){first + (side < 0), last + (side <= 0)};
 }
 
-/* The ghosts on `side` of one of a block's virtual nodes. With `node` -1, it is the whole block's. */
+/* Along dimension `d`, returns the range of the ghosts on `side` of virtual node `node` of a block. If `node` is -1, it
+ * returns the range of the whole block's ghosts. */
 static interval_t sites_of_node(const lc_geometry_t *geometry, int d, int64_t block, int side, int node)
 {
     interval_t ghosts = sites_at(geometry, d, block, side);
@@ -147,8 +149,8 @@ static void multiply(double *product, double re, double im)
     product[0] = next;
 }
 
-/* Returns the phase that a site gains from its wraps around the boundaries. A displacement may wrap a billion times, so
- * powers are computed by repeated squaring. */
+/* Sets `product` to the phase that a site gains from its wraps around the boundaries. A displacement may wrap a billion
+ * times, so high powers are computed by repeated squaring. */
 static void phase_of_wraps(const lc_geometry_t *geometry, const int64_t *wraps, double *product)
 {
     enum { LONG_PRODUCT = 64 };

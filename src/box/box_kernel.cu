@@ -1,4 +1,4 @@
-/* With fewer than 4 blocks on a multiprocessor, too few loads are in flight. */
+/* Ask for 4 blocks on a multiprocessor. With fewer, too few loads are in flight. */
 #define COMM_LAUNCH_BOUNDS LC_TILE_THREADS, 4
 #include "box/convert_kernel.h"
 
@@ -12,13 +12,14 @@ typedef struct {
 
 typedef struct {
     block_ticket_t block;
-    lc_tile_position_t to_encode; /* its job is NULL in a tile of any other kind */
+    lc_tile_position_t to_encode; /* the block's tile; its `job` is NULL unless the tile is to be encoded in 16 bits */
     lc_encoder_t encoder;
 } converting_block_t;
 
-/* Where tiles add to the same memory, some must wait for earlier ones. CUDA may start blocks in any order, so each
- * block takes the next tile when it starts, rather than the one of its index. The tiles that it waits for then belong
- * to running blocks, which are sure to finish. */
+/* Takes the next tile for this block, waits until the tiles that must precede it are done, and returns its index. This
+ * serves launches whose tiles add to the same memory. CUDA may start blocks in any order, so a block can't simply take
+ * the tile of its own index. By taking tiles in the order in which they start, blocks wait only for tiles of running
+ * blocks, which are sure to finish. */
 COMM_BODY uint32_t await_turn(const lc_step_args_t *args)
 {
     uint32_t ticket = comm_fetch_add(&args->signals.tally->tickets, 1);
@@ -125,7 +126,7 @@ COMM_BODY void converting_step(const lc_step_args_t *args, comm_thread_t self)
 }
 
 #undef COMM_LAUNCH_BOUNDS
-/* With registers for 4 blocks on a multiprocessor, the kernels below would spill. */
+/* The kernels below ask for only 3 blocks on a multiprocessor. With 4, they would have to spill registers. */
 #define COMM_LAUNCH_BOUNDS LC_TILE_THREADS, 3
 COMM_KERNEL(lc_converting_step_kernel, converting_step, lc_step_args_t, sizeof(converting_block_t), PHASES)
 

@@ -1,26 +1,27 @@
-/* The tiles of a halo kernel that do arithmetic: boundary phases, the sums of a reverse exchange, and wire formats.
- * This header is valid C11 and CUDA C++.
+/* The GPU code for tiles that do arithmetic: boundary phases, the sums of a reverse exchange, and wire formats. This
+ * header is valid C11 and CUDA C++.
  *
- * The arithmetic itself is the host's, from box/job.h. Wherever alignment allows, it is done on copies in registers, so
- * that global memory, which may be a peer's, is read and written 16 bytes at a time. A vector is such a piece of 16
- * bytes. */
+ * The arithmetic itself is the same code as on the CPU, from box/job.h. Wherever alignment allows, it is done on copies
+ * in registers, so that global memory, which may be a peer's, is read and written in chunks of 16 bytes. In this file's
+ * names, "vector" means such a chunk, and not a vector of SIMD lanes. */
 #ifndef LC_BOX_CONVERT_KERNEL_H
 #define LC_BOX_CONVERT_KERNEL_H
 
 #include "box/box_kernel.h"
 
-/* Where a block's tile lies. */
+/* The tile that a thread block runs: its job, the addresses of that job's destination and source, and its index. */
 typedef struct {
     const lc_device_job_t *job;
     char *to;
     const char *from;
-    uint64_t index; /* within the job */
+    uint64_t index; /* the tile's index among those of its job */
 } lc_tile_position_t;
 
-/* A block's shared memory while it encodes. */
+/* A thread block's shared memory while it encodes sites in the 16-bit format. */
 typedef struct {
-    lc_bytes16_t image[LC_ENCODED_BYTES / 16 + 1]; /* the encoded bytes, aligned as their destination is */
-    uint32_t scales[LC_TILE_THREADS];              /* for each thread, the largest magnitude in its share of a site */
+    /* The encoded sites. In a dense tile they start at the same offset modulo 16 as their destination does. */
+    lc_bytes16_t image[LC_ENCODED_BYTES / 16 + 1];
+    uint32_t scales[LC_TILE_THREADS]; /* for each thread, the largest magnitude in its share of a site */
 } lc_encoder_t;
 
 /* Turns a flat index into offsets, as lc_walk_locate does, for a job that may step through a list. */
@@ -77,7 +78,7 @@ COMM_BODY lc_job_t lc_short_job(const lc_job_t *job, int numbers)
     return cell;
 }
 
-/* Converts a cell that can't be read in aligned pieces of 16 bytes. If this were inlined, it would take registers from
+/* Converts a cell that can't be read in aligned chunks of 16 bytes. If this were inlined, it would take registers from
  * the common case. */
 COMM_RARE_BODY void lc_convert_numbers(const lc_job_t *job, char *to, const char *from)
 {
@@ -130,14 +131,16 @@ COMM_BODY void lc_convert_tile(lc_tile_position_t tile, unsigned thread)
     }
 }
 
-/* The site that a thread works on, in a tile of the 16-bit format. The threads of one site take its 16-byte pieces in
- * turn. */
+/* The site that a thread works on, in a tile of the 16-bit format. LC_SITE_THREADS threads share a site, and take its
+ * 16-byte chunks in turn. */
 typedef struct {
     char *to;
     const char *from;
-    unsigned number, share; /* the site's index in its tile, and the thread's among those of the site */
+    /* `number` is the site's index in its tile, and `share` is this thread's index among the site's threads. */
+    unsigned number, share;
     bool exists;
-    bool has_vectors; /* else the site's first thread does all of it, number by number */
+    /* Whether the site can be accessed in aligned 16-byte chunks. If not, its first thread converts all its numbers. */
+    bool has_vectors;
 } lc_site_t;
 
 COMM_BODY lc_site_t lc_site_of(lc_tile_position_t tile, unsigned thread)
@@ -156,13 +159,15 @@ COMM_BODY lc_site_t lc_site_of(lc_tile_position_t tile, unsigned thread)
     return site;
 }
 
-/* Returns the offset of 16-byte piece number `v` from the start of its site in the field. */
+/* Returns the offset of 16-byte chunk number `v` from the start of its site in the field. Each component has `vectors`
+ * chunks. */
 COMM_BODY int64_t lc_vector_offset(uint32_t vectors, int64_t component_stride, uint32_t v)
 {
     return v < vectors ? v * 16 : v / vectors * component_stride + v % vectors * 16;
 }
 
-/* Loads up to LC_IN_FLIGHT of a thread's 16-byte pieces, from number `first` on, before any is used. */
+/* Loads up to LC_IN_FLIGHT of this thread's 16-byte chunks of a site, from chunk `first` on. All are loaded before any
+ * is used, so that the loads overlap. */
 COMM_BODY void lc_load_share(const lc_device_job_t *job, const char *from, uint32_t first, uint32_t end,
                              lc_bytes16_t *values)
 {
@@ -231,7 +236,8 @@ COMM_BODY char *lc_image_of(lc_tile_position_t tile, lc_encoder_t *encoder)
            (job->is_dense ? ((uintptr_t)tile.to + tile.index * job->tile_sites * job->wire_bytes) % 16 : 0);
 }
 
-/* The second phase scales each site by its largest magnitude, and writes its 16-bit numbers to shared memory. */
+/* The second phase of encoding: scales each site by its largest magnitude, and writes its 16-bit numbers to shared
+ * memory. */
 COMM_BODY void lc_encode_tile(lc_tile_position_t tile, lc_encoder_t *encoder, unsigned thread)
 {
     const lc_device_job_t *job = tile.job;
@@ -258,8 +264,8 @@ COMM_BODY void lc_encode_tile(lc_tile_position_t tile, lc_encoder_t *encoder, un
         lc_encode_share(job, LC_FLOAT, site, scale, words + 1);
 }
 
-/* The last phase copies the encoded bytes from shared memory to their destination. In a dense tile, only the two ends
- * need stores of single words. */
+/* The last phase of encoding: copies the encoded bytes from shared memory to their destination. If the sites are
+ * contiguous there, it stores 16 bytes at a time, and single words only at the tile's unaligned ends. */
 COMM_BODY void lc_store_tile(lc_tile_position_t tile, lc_encoder_t *encoder, unsigned thread)
 {
     const lc_device_job_t *job = tile.job;

@@ -20,9 +20,9 @@ int lc_simd_lanes(const comm_field_t *field)
     return given ? lanes : 0;
 }
 
-/* Returns how many vectors interleave along x. In a field stored by parity, a run of `simd_run` takes every second
- * site, so two vectors cover the same range. Their coordinates are 2k and 2k + 1, which gives each the parity of its
- * sites. */
+/* Returns how many vectors interleave their sites along x. In a field stored by parity, the `simd_run` sites of a
+ * vector are every second site, so two vectors cover the same range of x. The two have the coordinates 2k and 2k + 1,
+ * so that the parity of a vector's coordinates is the parity of its sites. */
 static int interleaved_runs(const comm_field_t *field)
 {
     return field->storage == COMM_LEXICAL ? 1 : 2;
@@ -69,7 +69,8 @@ static int check_member(const lc_field_use_t *use, const char *name, int value, 
     return refuse(use, "%s of field[%d] is %d, and must be from 0 to %d", name, use->index, value, highest);
 }
 
-/* A complex number counts as two reals, and integers as raw bytes. */
+/* Returns the type in which a field's numbers are handled. A complex number counts as two reals, and integers as raw
+ * bytes. */
 static comm_type_t number_type(comm_type_t type)
 {
     if (type == COMM_FLOAT || type == COMM_COMPLEX_FLOAT)
@@ -219,11 +220,11 @@ typedef struct {
     const lc_box_t *vectors;
     bool (*needs)(const int *vector, const void *arg);
     const void *arg;
-    uint8_t *taken; /* a bit for each place */
+    uint8_t *taken; /* a bit for each place, which is set once an entry has named that place */
 } table_t;
 
-/* Checks one entry of a table of places. A field of one parity ignores the entries of the other parity, which often
- * repeat its own. */
+/* Checks entry `i` of a `places` table, which is for the vector at coordinates `vector`. If only one parity is
+ * transferred, the entries of the opposite parity are ignored, since they often repeat the same places. */
 static int check_entry(const table_t *table, int64_t i, const int *vector)
 {
     const lc_field_use_t *use = table->use;

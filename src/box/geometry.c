@@ -20,7 +20,7 @@ typedef struct {
 
 typedef struct {
     size_t count;
-    extent_range_t ranges[]; /* by dimension and coordinate */
+    extent_range_t ranges[]; /* one for each grid coordinate of dimension 0, then of dimension 1, and so on */
 } extents_t;
 
 static int read_local(const comm_grid_t *grid, const char *call, const int *local, int *own)
@@ -122,7 +122,8 @@ static void list_own_extents(const lc_geometry_t *geometry, int rank, const int 
                                                 : (extent_range_t){INT_MAX, 0, 0, 0};
 }
 
-/* Ties go to the lower rank, so the result doesn't depend on the order of merging. */
+/* Merges two lists of extent ranges. Ties go to the lower rank, so the result doesn't depend on the order of
+ * merging. */
 static void merge_extents(void *into, const void *from)
 {
     extents_t *extents = into;

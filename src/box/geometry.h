@@ -4,13 +4,14 @@
 
 #include "box/box.h"
 
-/* Local. Checks the options `local` and `boundary`, and fills in all of the geometry but its cuts, depths and corners.
- * `own` gets this rank's extents. */
+/* Checks the options `local` and `boundary`, without communicating. Fills in the geometry's dimensions, grid, loopback
+ * and boundaries, but not its cuts, depths or corners. Sets `own` to this rank's extents. */
 int lc_read_geometry(const comm_grid_t *grid, const char *call, const int *local, const comm_boundary_t *boundary,
                      lc_geometry_t *geometry, int *own);
 
-/* Collective. Compares the boundaries, and finds the cuts from the ranks' extents. The geometry then points into *cuts,
- * which the caller frees even after a failure. */
+/* Checks that all ranks have the same boundaries, and finds the cuts from each rank's extents, `own`. This is
+ * collective. It allocates *cuts, into which the geometry then points, and which the caller frees even after a
+ * failure. */
 int lc_agree_on_geometry(comm_t *comm, const char *call, const int *own, lc_geometry_t *geometry, int **cuts);
 
 /* Refuses a lattice on which going once around a boundary changes a site's parity. */

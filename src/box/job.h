@@ -1,5 +1,5 @@
-/* Copy jobs, which are plain data, and their arithmetic. This header is also valid CUDA C++, and gives the same bits
- * there: no product is fused with a sum. */
+/* Copy jobs, which are plain data, and the arithmetic that they do. This header is also valid CUDA C++. It gives the
+ * same bits on a GPU as on the CPU, because no product is fused with a sum. */
 #ifndef LC_BOX_JOB_H
 #define LC_BOX_JOB_H
 
@@ -32,12 +32,14 @@
 #endif
 
 enum {
-    LC_JOB_LOOPS = 8,      /* six dimensions, components and the batch; a deeper nest becomes several jobs */
-    LC_SCALE_BYTES = 4,    /* the scale before a site's 16-bit numbers is the upper half of a double */
-    LC_FIXED_LIMIT = 32767 /* the 16-bit number that stands for the scale itself */
+    /* Enough loops for six dimensions, the components and the batch. A copy that needs more becomes several jobs. */
+    LC_JOB_LOOPS = 8,
+    /* In the 16-bit format, a site's numbers follow its scale, which is stored as the upper 4 bytes of a double. */
+    LC_SCALE_BYTES = 4,
+    LC_FIXED_LIMIT = 32767 /* the 16-bit code of a number that equals its site's scale */
 };
 
-/* A scale from here up belongs to a site that has an infinity or a NaN. */
+/* A scale at or above this value means that the site has an infinity or a NaN. */
 #define LC_INFINITE_SCALE 0x7ff00000U
 
 typedef enum { LC_BYTES, LC_FLOAT, LC_DOUBLE, LC_FIXED16 } lc_format_t;
@@ -63,20 +65,25 @@ typedef struct {
     int64_t run, components;
     int64_t extent[LC_JOB_LOOPS];
     int32_t loops; /* at least 1 */
-    bool adds;     /* it adds to the destination; such a job has no phase */
-    /* It is the first job of a piece (box/box.h); the jobs of one piece never write the same memory. */
+    bool adds;     /* The job adds to the destination instead of overwriting it. Such a job has no phase. */
+    /* This is the first of the jobs that move one piece (box/box.h). The jobs of one piece never write the same memory,
+     * but jobs of different pieces may add to the same site. */
     bool opens_piece;
-    /* A kernel has copied the source and the destination to registers, so the code must not take their addresses. */
+    /* A kernel has copied the source and the destination to registers. Loads and stores then must not test the
+     * alignment of their addresses, since that would force the data back into memory. */
     bool in_registers;
-    bool is_sparse;   /* it has a list, or its runs are a few SIMD lanes: box/sparse.h has its copy loops */
-    bool merges_next; /* the next job fills the gaps between this one's runs, so the CPU may do both in one pass */
+    /* The job has a `list`, or each of its runs is only a few SIMD lanes long. box/sparse.h has the loops for such
+     * jobs. */
+    bool is_sparse;
+    /* The next job fills the gaps between this job's runs, so the CPU may do both jobs in one pass. */
+    bool merges_next;
     double phase[2];
-    /* The offsets of the steps of loop `listed_loop`, used instead of its strides, which are 0; or NULL. */
+    /* If not NULL, entry i gives the offsets of step i of loop number `listed_loop`. That loop's strides are then 0. */
     const lc_offsets_t *list;
     int32_t listed_loop;
 } lc_job_t;
 
-/* Adds to `offsets` the offsets of step `i` of a loop, in the source and in the destination. */
+/* Returns `offsets` plus the offsets of step `i` of a loop, in the source and in the destination. */
 LC_JOB_FUNCTION lc_offsets_t lc_job_step(const lc_job_t *job, int loop, int64_t i, lc_offsets_t offsets)
 {
     bool is_listed = job->list && loop == job->listed_loop;
@@ -120,8 +127,8 @@ LC_JOB_FUNCTION void lc_store_number(const lc_job_t *job, lc_format_t format, ch
     }
 }
 
-/* Loads numbers `index` and `index + 1` of a component as a complex number, and multiplies it by the phase. The second
- * may be the first number of the next component. */
+/* Loads numbers `index` and `index + 1` of a component as a complex number, and multiplies it by the job's phase. If
+ * `index` is the component's last number, the imaginary part is the first number of the next component. */
 LC_JOB_FUNCTION void lc_load_complex(const lc_job_t *job, lc_format_t format, const char *run, int64_t index,
                                      double *re, double *im)
 {
@@ -132,7 +139,8 @@ LC_JOB_FUNCTION void lc_load_complex(const lc_job_t *job, lc_format_t format, co
     *im = LC_PRODUCT(x, job->phase[1]) + LC_PRODUCT(y, job->phase[0]);
 }
 
-/* Compares magnitudes by their bits, which have the same order and put infinities and NaNs on top. */
+/* Returns the larger of `scale` and the upper 32 bits of the magnitude of `value`. As integers, those bits are ordered
+ * as the magnitudes are, with infinities and NaNs above all others. */
 LC_JOB_FUNCTION uint32_t lc_larger_scale(uint32_t scale, double value)
 {
     uint64_t bits;
@@ -141,11 +149,11 @@ LC_JOB_FUNCTION uint32_t lc_larger_scale(uint32_t scale, double value)
     return upper > scale ? upper : scale;
 }
 
-/* A site's scale is its largest magnitude, truncated to the upper half of a double. That loses so little that no number
- * is rounded past LC_FIXED_LIMIT. */
+/* Returns a site's scale for the 16-bit format: the largest magnitude among its numbers after the phase, truncated to
+ * the upper half of a double. Truncating loses so little that no number is rounded past LC_FIXED_LIMIT. */
 LC_JOB_FUNCTION uint32_t lc_cell_scale(const lc_job_t *job, lc_format_t format, const char *from)
 {
-    uint32_t scale = 0x01700000U; /* 2^-1000, so that dividing by it can't overflow */
+    uint32_t scale = 0x01700000U; /* The smallest scale is 2^-1000, so that dividing by the scale can't overflow. */
     for (int64_t c = 0; c < job->components; c++, from += job->from.component_stride) {
         if (job->phase[1] == 0) {
             for (int64_t i = 0; i < job->run; i++)
@@ -169,7 +177,8 @@ LC_JOB_FUNCTION double lc_scale_value(uint32_t scale)
     return value;
 }
 
-/* Converts one component under a complex phase. `gain` scales what is stored in 16 bits. */
+/* Converts one component, from its number `first` on, and multiplies it by a complex phase. Numbers that are stored in
+ * the 16-bit format are also multiplied by `gain`. */
 LC_JOB_FUNCTION void lc_rotate_run(const lc_job_t *job, lc_format_t to_format, char *to, lc_format_t from_format,
                                    const char *from, int64_t first, double gain)
 {
@@ -183,7 +192,8 @@ LC_JOB_FUNCTION void lc_rotate_run(const lc_job_t *job, lc_format_t to_format, c
     }
 }
 
-/* Converts component `c` of a cell. `factor` scales what is loaded, unless the phase is complex. */
+/* Converts component `c` of a cell. Each number that is loaded is multiplied by `factor`, or by the job's phase if that
+ * is complex. Numbers that are stored in the 16-bit format are also multiplied by `gain`. */
 LC_JOB_FUNCTION void lc_convert_run(const lc_job_t *job, lc_format_t to_format, char *to, lc_format_t from_format,
                                     const char *from, int64_t c, double factor, double gain)
 {
@@ -203,8 +213,8 @@ LC_JOB_FUNCTION void lc_convert_run(const lc_job_t *job, lc_format_t to_format, 
     }
 }
 
-/* Converts one cell of a job that isn't a plain copy; `to` may be `from`. The formats are the job's, passed apart so
- * that a caller can have this compiled for each pair. */
+/* Converts one cell of a job that isn't a plain copy; `to` may equal `from`. The two formats must be the job's own.
+ * They are separate arguments so that a caller can pass constants, and get code that is specialised for them. */
 LC_JOB_FUNCTION void lc_convert_cell(const lc_job_t *job, lc_format_t to_format, char *to, lc_format_t from_format,
                                      const char *from)
 {

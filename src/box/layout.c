@@ -6,8 +6,8 @@
 /* The size of an array while its axes are added from the innermost outwards. It is kept in doubles, which can't
  * overflow and are exact up to LC_MAX_ARRAY_BYTES. */
 typedef struct {
-    double next;  /* the stride that steps over everything so far */
-    double reach; /* from the lowest byte to the highest */
+    double next;  /* the default stride of the next axis, which steps over all the axes so far */
+    double reach; /* the bytes that the axes so far span, from the lowest to the highest */
 } growth_t;
 
 static ptrdiff_t add_axis(growth_t *growth, ptrdiff_t given, double extent)
@@ -89,8 +89,8 @@ comm_view_t lc_vector_view(const comm_field_t *field, comm_parity_t parity, cons
     return lc_array_view(&dense, vectors, ndim);
 }
 
-/* Returns the field without SIMD lanes. If it had any, each site becomes a vector of one lane, which keeps the site's
- * components together. */
+/* Returns a copy of the field that stores single sites. If the field had SIMD lanes, the copy has vectors of one lane,
+ * so that each site's components still lie together. */
 static comm_field_t without_lanes(const comm_field_t *field)
 {
     comm_field_t single = *field;
@@ -140,8 +140,8 @@ comm_view_t lc_vector_wire_view(const comm_field_t *field, comm_parity_t parity,
         return lc_vector_view(&wire, parity, &vectors, ndim);
     }
 
-    /* In 16 bits, a site travels as its scale and then all its numbers, padded so that the next site's scale is
-     * aligned. */
+    /* In the 16-bit format, a site travels as its scale and then all its numbers, padded so that the next site's scale
+     * is aligned. */
     wire.component_bytes = wire.site_bytes = LC_SCALE_BYTES + ((wire.site_bytes + 3) & ~(size_t)3);
     comm_view_t view = lc_dense_view(&wire, parity, box, ndim);
     view.component_stride = (ptrdiff_t)(field->component_bytes / shrink);

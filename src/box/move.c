@@ -1,14 +1,16 @@
-/* Cuts a move into nests of loops with constant strides.
+/* Cuts a move (lc_move_t) into nests of loops with constant strides.
  *
- * Along one dimension, an array's addresses are linear within a tract: a virtual node, a run, or else the whole
- * extent. They are also linear from one tract to the next. So each dimension falls into a few stretches of two loops
- * each, and a nest takes one stretch from every dimension. Loops that step through a table become a list. */
+ * A tract is a range of sites along one dimension within which an array's addresses have a constant stride. It is one
+ * virtual node, or the range that one vector of `simd_run` sites covers, or else the whole extent. The stride from one
+ * tract to the next is constant too. So each dimension can be cut into a few stretches, each made of two loops: one
+ * within a tract, and one over tracts. A nest combines one stretch from every dimension. Loops that step through a
+ * `places` table have no constant stride, and become a list of offsets. */
 #include "box/nest.h"
 
 #include <stdlib.h>
 
-/* A set of sites along one dimension: `sites` of them from `first` on, at the cutter's step, repeated `repeats` times
- * at a distance of `period`. */
+/* A stretch of sites along one dimension. It has `sites` sites from `first` on, which are cutter_t's `step` apart. That
+ * pattern occurs `repeats` times, `period` sites apart. */
 typedef struct {
     int first, sites, repeats, period;
 } stretch_t;
@@ -17,11 +19,13 @@ typedef struct {
     lc_job_list_t *list;
     const lc_move_t *move;
     int ndim;
-    int step; /* 2 where parity matters, since every second site has one parity and lies at a constant stride; else 1 */
+    /* The distance between the sites of a stretch. It is 2 where parity matters, since every second site has the same
+     * parity and lies at a constant stride. Otherwise it is 1. */
+    int step;
     stretch_t stretches[COMM_MAX_DIMS];
 } cutter_t;
 
-/* A loop over the sites of a move. */
+/* One loop over a move's sites: it takes `extent` steps of `step` sites along dimension `d`. */
 typedef struct {
     int d, extent, step;
 } walk_t;
@@ -74,7 +78,8 @@ int64_t lc_site_offset(const lc_box_place_t *place, const comm_field_t *field, c
     return comm_view_offset(&place->view, vector) + lane * place->view.simd_stride;
 }
 
-/* In this function and those below, `x` counts from the first site that moves. */
+/* Returns the offsets of the site at `x` in the destination and in the source. Here and in the functions below, `x` is
+ * relative to the first site of the move's box. */
 static lc_offsets_t offsets_at(const lc_move_t *move, const int *x)
 {
     int to[COMM_MAX_DIMS] = {0}, from[COMM_MAX_DIMS] = {0};
@@ -180,7 +185,7 @@ static int tract_width(const lc_move_t *move, const lc_box_place_t *place, int d
     return layout->simd_run * (has_interleaved_runs(move, place) ? 2 : 1);
 }
 
-/* The end of the tract that holds `x`, or `limit` if that comes first. */
+/* Returns the coordinate just past the tract that holds `x`, or `limit` if that is smaller. */
 static int tract_end(const lc_move_t *move, const lc_box_place_t *place, int d, int x, int limit)
 {
     int width = tract_width(move, place, d);
@@ -220,9 +225,9 @@ static int cut(cutter_t *cutter, int d)
     return cut_range(cutter, d, repeats * period, move->extent[d], 1, 0);
 }
 
-/* In an array stored by parity, sites 2k and 2k + 1 (counting with x fastest) form a pair, and have place k in opposite
- * halves. A row is the part of the box that spans dimensions 0 to `last`. Returns the place of the box's origin if
- * every row starts with a pair, and else -1. */
+/* In an array stored by parity, sites 2k and 2k + 1 (counting with x fastest) form a pair: each is element k of its
+ * parity's half. A row is the part of the box that spans dimensions 0 to `last`. If every row starts with the first
+ * site of a pair, this returns k for the box's origin. Otherwise it returns -1. */
 static int64_t first_pair(const lc_box_place_t *place, const int *extent, int last)
 {
     int64_t index = lc_index_in_array(&place->view, place->at), step = 1;
@@ -232,8 +237,9 @@ static int64_t first_pair(const lc_box_place_t *place, const int *extent, int la
     return index % 2 ? -1 : index / 2;
 }
 
-/* If both arrays are stored by parity and each row is made of whole pairs, a row is contiguous in each half. This adds
- * the jobs for that fast case, and leaves *done false for any other box. */
+/* Adds the jobs for a fast case of a move between two arrays that are stored by parity. If each row (see first_pair) is
+ * made of whole pairs, its sites are consecutive within each parity's half. Sets *done to whether the box is such a
+ * case; if it isn't, nothing is added. */
 static int add_pairs(lc_job_list_t *list, const lc_move_t *move, bool *done)
 {
     static const int first[COMM_MAX_DIMS];

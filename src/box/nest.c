@@ -25,7 +25,7 @@ void lc_free_jobs(lc_job_list_t *list)
     *list = (lc_job_list_t){0};
 }
 
-/* Inserts a loop into a nest. Loops are kept in the order of their strides in the destination, so that it is written
+/* Inserts a loop into a nest. Loops are sorted by their strides in the destination, so that the destination is written
  * from front to back. */
 static void insert_loop(lc_nest_t *nest, lc_nest_loop_t loop)
 {
@@ -53,8 +53,9 @@ static int64_t common_divisor(int64_t a, int64_t b)
     return b ? common_divisor(b, a % b) : a;
 }
 
-/* Listed sites that follow one another in both source and destination become a loop, which will usually merge into the
- * job's run. All runs of a job have one length, so that threads and GPUs can divide it by index. */
+/* If the sites come in groups that are consecutive in both source and destination, each group becomes an inner loop,
+ * which will usually merge into the job's run. The groups are cut to one common length, because all runs of a job must
+ * be equally long for threads and GPUs to divide the job by index. */
 void lc_nest_add_list(lc_nest_t *nest, const lc_move_t *move, lc_offsets_t *sites, int64_t count)
 {
     int64_t sorted = 1, together = count, to = move->to.view.stride[0], from = move->from.view.stride[0];
@@ -75,8 +76,8 @@ void lc_nest_add_list(lc_nest_t *nest, const lc_move_t *move, lc_offsets_t *site
     insert_loop(nest, (lc_nest_loop_t){count / together, sites[1].to - sites[0].to, 0, true});
 }
 
-/* Merges a loop into the one inside it, or into the innermost run of numbers, wherever memory is contiguous across
- * the two on both ends. */
+/* Simplifies a nest. A loop is merged into the loop inside it, or into the job's run of numbers, if it continues that
+ * one without a gap in both the source and the destination. */
 static void collapse(lc_nest_t *nest, lc_job_t *job, bool cell_is_site)
 {
     int64_t to_bytes = lc_format_bytes(job->to.format), from_bytes = lc_format_bytes(job->from.format);
@@ -161,8 +162,8 @@ static size_t component_bytes(const lc_move_t *move, const lc_box_place_t *place
     return (place->layout ? place->layout : move->field)->component_bytes;
 }
 
-/* Fills in the source or the destination of a job. `piece` is the smaller of the two ends' component_bytes. An end that
- * keeps its sites whole is read in pieces of that size. */
+/* Returns the source or the destination of a job. `piece` is the smaller component_bytes of the two, and is the size of
+ * the job's components. An array that keeps each site whole is treated as consecutive components of that size. */
 static lc_job_end_t describe_end(const lc_move_t *move, const lc_box_place_t *place, int64_t first, size_t piece)
 {
     lc_job_end_t end = {.buffer = place->buffer,

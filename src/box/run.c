@@ -6,7 +6,7 @@
 
 #include <fenv.h>
 
-/* A row is a job's innermost loop. */
+/* A function that processes one row of a job, that is, one pass of its innermost loop. */
 typedef void (*row_t)(const lc_job_t *job, char *to, const char *from);
 
 static void copy_row(const lc_job_t *job, char *to, const char *from)
@@ -98,8 +98,8 @@ LC_JOB_FUNCTION void run_rows(const lc_job_t *job, row_t row, char *to, const ch
         run_loop(job, job->loops - 1, row, to, from);
 }
 
-/* Runs a job in which one loop steps through a list. If that is loop 0, `row` gets its steps one at a time, as the job
- * `single`. */
+/* Runs loops `loop` down to 0 of a job in which one loop steps through a list. If the listed loop is loop 0, `row` is
+ * called once for each step, and is given `single`: a copy of the job whose rows have one cell. */
 static void run_listed_loop(const lc_job_t *job, const lc_job_t *single, int loop, row_t row, char *to,
                             const char *from)
 {
@@ -136,8 +136,9 @@ static void copy_sparse(const lc_job_t *job, int loop, char *to, const char *fro
     }
 }
 
-/* Arithmetic runs in IEEE 754's default modes, whatever the calling thread has set. Rounding towards zero or flushing
- * to zero would break the wire formats' bounds, and give other bits than a GPU or the progress thread does. */
+/* Runs a job that does arithmetic, in IEEE 754's default modes, whatever modes the calling thread has set. Rounding
+ * towards zero or flushing to zero would break the wire formats' error bounds, and would give different bits from a GPU
+ * or the progress thread. */
 static __attribute__((noinline)) void convert(const lc_job_t *job, char *to, const char *from)
 {
     femode_t callers;

@@ -1,9 +1,10 @@
 #include "box/share.h"
 
-/* A run is cut at multiples of this many numbers, which keeps complex numbers and cache lines whole. */
+/* Threads divide a job's run only at multiples of this many numbers, which keeps complex numbers and cache lines
+ * whole. */
 enum { GRAIN = 256 };
 
-/* A thread's slice of a job has at least the family's `min_bytes` divided by this. */
+/* A job is not cut into slices smaller than lc_threads_min_bytes() divided by this. */
 enum { SLICES_IN_MIN_BYTES = 32 };
 
 /* Returns the number of cells in the loops below `loop`. */
@@ -30,8 +31,8 @@ static void narrow_loop(lc_job_t *job, int loop, int64_t first, int64_t count)
         job->list += first;
 }
 
-/* Whether threads may divide one run of a job. They can't if a site shares one scale, as in the 16-bit format, or if a
- * complex number may straddle two components. */
+/* Returns whether threads may divide one run of a job among them. They can't if all numbers of a site share one scale,
+ * as in the 16-bit format, or if a complex number may straddle two components. */
 static bool can_cut_run(const lc_job_t *job)
 {
     return job->components == 1 && job->to.format != LC_FIXED16 && job->from.format != LC_FIXED16;
@@ -43,19 +44,20 @@ static void narrow_run(lc_job_t *job, int64_t first, int64_t count)
     job->to.offset += first * lc_format_bytes(job->to.format);
     job->from.offset += first * lc_format_bytes(job->from.format);
     job->run = count;
-    job->to.stride[0] = count * lc_format_bytes(job->to.format); /* only dense rows are streamed */
+    /* lc_run_jobs uses streaming stores only if the destination's stride equals the run's length. */
+    job->to.stride[0] = count * lc_format_bytes(job->to.format);
 }
 
-/* What a thread needs to run its slice of a job. Slices are measured in grains, which are cells or parts of their runs,
- * counted in the order of the job's loops. */
+/* What a thread needs to run its slice of a job. Slices are measured in grains, numbered in the order of the job's
+ * loops. A grain is up to GRAIN numbers of a cell's run, or a whole cell if the run can't be divided. */
 typedef struct {
     char *const *buffers;
     const lc_peer_copy_t *copy;
     int64_t cell_grains;
 } slicer_t;
 
-/* Runs the grains from `first` up to `end` of a job whose loops above `loop` have one iteration each. They are some
- * whole iterations of `loop`, with perhaps a part of one before and after. */
+/* Runs grains `first` to `end` - 1 of a job whose loops outside `loop` have one iteration each. That range consists of
+ * whole iterations of `loop`, with perhaps a partial iteration at either end. */
 static void run_grains(const slicer_t *slicer, const lc_job_t *job, int loop, int64_t first, int64_t end)
 {
     if (loop < 0) {
@@ -81,7 +83,7 @@ static void run_grains(const slicer_t *slicer, const lc_job_t *job, int loop, in
     }
 }
 
-/* Where slice number `index` begins. */
+/* Returns the first grain of slice number `index`, when `grains` grains are divided evenly into `slices` slices. */
 static int64_t cut_point(int64_t grains, int slices, int index)
 {
     return grains / slices * index + grains % slices * index / slices;
@@ -92,8 +94,8 @@ static void run_slice(const lc_batch_t *batch, const lc_job_t *job, const lc_pee
     int count = batch->threads->count;
     size_t most = job_bytes(job) / (lc_threads_min_bytes(batch->threads) / SLICES_IN_MIN_BYTES + 1);
     int slices = most >= (size_t)count ? count : most ? (int)most : 1;
-    /* Jobs that have fewer slices than there are threads start at different threads, by their place in the list, so
-     * that the work is spread. */
+    /* The thread that gets a job's first slice depends on the job's position in its list. That spreads the work of jobs
+     * that have fewer slices than there are threads. */
     int first_thread = (int)((uintptr_t)job / sizeof *job * (size_t)slices % (size_t)count);
     int index = (thread - first_thread + count) % count;
     if (index >= slices)

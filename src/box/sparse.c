@@ -7,16 +7,16 @@
 #ifdef __x86_64__
 #include <immintrin.h>
 
-/* With two virtual nodes along a dimension, a face is every second run of each vector. These loops take a cache line
- * at a time. Masks keep them off the runs in between, which another thread may be writing. They return how many runs
- * they have copied. */
+/* With two virtual nodes along a dimension, a face consists of every second run of each vector. extract, insert and
+ * permute copy such runs with AVX-512, a cache line at a time, and return how many runs they have copied. Masks keep
+ * them from touching the runs in between, which another thread may be writing. */
 #define AVX512 __attribute__((target("avx512f")))
 
-/* The source or the destination of such a copy. The 64-byte window that is loaded or stored starts one run early if
- * that aligns it. */
+/* A source or destination of which only every second run is copied. It is loaded or stored in windows of 64 bytes. The
+ * first window starts one run before the first copied run if that improves its alignment. */
 typedef struct {
     char *window;
-    int skew; /* in words of 4 bytes */
+    int skew; /* how far the first copied run lies into the window, in words of 4 bytes */
     __mmask16 mask;
 } alternate_t;
 
@@ -51,8 +51,8 @@ AVX512 static int64_t extract(char *to, const char *from, int run, int64_t count
     return lines * (64 >> __builtin_ctz((unsigned)run));
 }
 
-/* Runs of `run` bytes alternate between two sources in a cache line. For each 4-byte word of the line, this returns its
- * index among the words from its own source. */
+/* Suppose that a cache line is filled from two dense sources, which take turns to give a run of `run` bytes. For each
+ * 4-byte word of the line, this returns the word's index in the source that it comes from. */
 AVX512 static inline __m512i packed_words(int run)
 {
     __m512i words = word_numbers(), within = _mm512_set1_epi32(run / 4 - 1);
@@ -162,7 +162,8 @@ static int64_t copy_by_lines(const lc_job_t *job, char *to, const char *from, lc
 }
 #endif
 
-/* `run` is a constant, so each copy is one or two moves. */
+/* Copies the runs of loop 0 from number `first` on. `run` is a constant, so each copy is one or two move
+ * instructions. */
 LC_JOB_FUNCTION void copy_runs(const lc_job_t *job, char *to, const char *from, int64_t first, size_t run)
 {
     const int64_t to_stride = job->to.stride[0], from_stride = job->from.stride[0], count = job->extent[0];
@@ -188,8 +189,8 @@ void lc_copy_simd_lanes(const lc_job_t *job, char *to, const char *from, lc_stor
         lc_copy_blocks(to, job->to.stride[0], from, job->from.stride[0], (size_t)job->run, (size_t)job->extent[0]);
 }
 
-/* The sizes are passed as constants, so that the compiler can drop the loops within a cell. Those would take longer
- * than converting its few numbers. */
+/* Converts the cells of loop 0. The formats and `run` are passed as constants, so that the compiler can drop the loops
+ * within a cell. Those loops would take longer than converting the cell's few numbers. */
 LC_JOB_FUNCTION void convert_runs(const lc_job_t *job, lc_format_t to_format, char *to, lc_format_t from_format,
                                   const char *from, int64_t run)
 {
@@ -228,7 +229,7 @@ bool lc_convert_simd_lanes(const lc_job_t *job, char *to, const char *from)
     return true;
 }
 
-/* Prefetches a later entry of the list, which hardware prefetchers can't follow. */
+/* Prefetches the source of a later entry of the job's list, since hardware prefetchers can't follow a list. */
 static inline void fetch_ahead(const lc_job_t *job, const char *from, int64_t i)
 {
     enum { RUNS_AHEAD = 12 };
@@ -238,11 +239,11 @@ static inline void fetch_ahead(const lc_job_t *job, const char *from, int64_t i)
     __builtin_prefetch(from + job->list[i + RUNS_AHEAD].from + job->run - 1);
 }
 
-/* Copies runs of `unit` bytes or more in pieces of that constant size. The last piece may overlap the one before. A
- * run that `is_short` takes at most two. */
+/* Copies the listed runs of loop 0, each in chunks of `unit` bytes. `unit` is a constant, and no more than a run's
+ * length. A run's last chunk may overlap the one before. `is_short` promises that two chunks cover a run. */
 LC_JOB_FUNCTION void copy_listed_by(const lc_job_t *shared, char *to, const char *from, int64_t unit, bool is_short)
 {
-    const lc_job_t job = *shared; /* a local copy, which the compiler knows that the stores don't change */
+    const lc_job_t job = *shared; /* A local copy tells the compiler that the stores below don't change the job. */
     for (int64_t i = 0; i < job.extent[0]; i++) {
         char *target = to + job.list[i].to;
         const char *source = from + job.list[i].from;

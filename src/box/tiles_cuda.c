@@ -1,10 +1,11 @@
-/* Cutting a job into the tiles that a kernel's blocks run. */
+/* Cuts a copy job into tiles, each of which one GPU thread block runs. */
 #include "box/box_kernel.h"
 
 #include <string.h>
 
-/* Where each number is converted on its own, this cuts the job's runs into cells of up to 16 bytes in the narrower of
- * its two formats. A GPU thread then converts one cell. */
+/* Cuts the runs of a converting job into cells that take up to 16 bytes in the narrower of the job's two formats. A GPU
+ * thread then converts one cell. A job whose cells have several components is left as it is, since their numbers must
+ * be converted together. */
 static void split_run(lc_device_job_t *made)
 {
     lc_job_t *cell = &made->cell;
@@ -45,7 +46,7 @@ static void choose_16_bit_tiles(lc_device_job_t *made)
     made->is_dense = encodes && is_dense(job, wire_bytes);
 }
 
-/* Returns the number of tiles. */
+/* Fills in `made`, which is `job` as a kernel runs it, and returns the number of its tiles. */
 static uint64_t cut_into_tiles(lc_device_job_t *made, const lc_job_t *job, bool poisons)
 {
     *made = (lc_device_job_t){.to = {.offset = job->to.offset, .given = -1},

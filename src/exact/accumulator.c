@@ -9,7 +9,8 @@
 int comm_exact_clear(comm_exact_t *sum)
 {
     LC_REQUIRE(NULL, __func__, sum);
-    /* Compilers turn a memset of a known size into a string instruction, which is slow to start. */
+    /* The asm hides the size from the compiler, which would turn a memset of a known size into a string instruction.
+     * That instruction is slow to start. */
     size_t bytes = sizeof *sum;
     __asm__("" : "+r"(bytes));
     memset(sum, 0, bytes);
@@ -57,8 +58,8 @@ void lc_exact_carry(comm_exact_t *sum)
 
 static const comm_exact_t not_a_number = {.flags = LC_EXACT_NAN};
 
-/* Rounds the usual sum in few instructions: a finite one whose leading limb doesn't cancel, and that is
- * far from overflow and underflow. Returns 0 for any other. */
+/* Returns the bits of the sum rounded to a double, in few instructions. It handles only the usual case: a finite sum
+ * whose leading limb doesn't cancel, and that is far from overflow and underflow. It returns 0 for any other sum. */
 static inline uint64_t round_usual_sum(const comm_exact_t *sum)
 {
     enum { SPARE_BITS = 64 - DBL_MANT_DIG, HIGHEST_UNIT = 2044 };
@@ -68,8 +69,8 @@ static inline uint64_t round_usual_sum(const comm_exact_t *sum)
         top--;
     if (top < 2 || sum->flags & LC_EXACT_NAN)
         return 0;
-    /* The lower limbs matter only for their carry, and for whether any bit of them is set. That becomes the lowest bit
-     * here, as rounding's sticky bit. */
+    /* The limbs below the top three matter only for their carry, and for whether any of their bits is set. If one is,
+     * the lowest bit of `low` is set, which serves as the sticky bit in rounding. */
     int64_t carry = 0;
     uint32_t rest = 0;
     for (int64_t limb = lc_exact_begin(sum); limb < top - 2; limb++) {
@@ -95,7 +96,8 @@ static inline uint64_t round_usual_sum(const comm_exact_t *sum)
         return 0;
     int zeros = __builtin_clzll(high);
     uint64_t leading = high << zeros | low >> (64 - zeros) | (low << zeros != 0);
-    /* The position of the last bit that is kept; for a subnormal it wraps around, and fails the test below. */
+    /* `unit` becomes the position of the last bit that is kept. For a subnormal it wraps around, and so fails the
+     * comparison with HIGHEST_UNIT below. */
     unit -= (uint64_t)zeros;
     uint64_t dropped = leading & ((1U << SPARE_BITS) - 1), kept = leading >> SPARE_BITS;
     kept += dropped + (kept & 1) > 1U << (SPARE_BITS - 1);

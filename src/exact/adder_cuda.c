@@ -1,4 +1,5 @@
-/* Exact sums of device arrays. A kernel adds up the limbs, and the host takes them over when it collects. */
+/* Exact sums of device arrays. A kernel adds the terms to limbs in device memory. Collecting merges those limbs into an
+ * accumulator on the host. */
 #include "exact/adder_cuda.h"
 
 #include "core/progress_thread.h"
@@ -9,7 +10,8 @@
 
 #include <stdlib.h>
 
-/* About as many thread blocks as can run at once. Further ones would only add to the work of merging their sums. */
+/* A launch has about as many thread blocks as can run at once, which is this many for each multiprocessor. More blocks
+ * would only add to the work of merging their sums. */
 enum { BLOCKS_PER_PROCESSOR = 4 };
 
 static int launch(const comm_t *comm, const char *call, const lc_adder_args_t *args, int processors,
@@ -55,7 +57,8 @@ bool lc_exact_on_device(const lc_exact_source_t *source)
     return comm_cuda_is_device_memory(source->x) || (source->y != source->x && comm_cuda_is_device_memory(source->y));
 }
 
-/* In a dot product of a device array with a host array, this copies the host array to the GPU. */
+/* If only one of a dot product's two arrays is on the GPU, this copies the host array there too, and points `source` at
+ * the copy. The caller frees *copy. */
 static int upload(const char *call, lc_exact_source_t *source, void **copy)
 {
     const void **array = comm_cuda_is_device_memory(source->x) ? &source->y : &source->x;
@@ -68,7 +71,8 @@ static int upload(const char *call, lc_exact_source_t *source, void **copy)
     return COMM_OK;
 }
 
-/* Adds with a temporary adder, on the legacy default stream. The caller frees memory[0] and memory[1]. */
+/* Adds the terms of `source` to `sum` through a temporary adder, on the legacy default stream. It may allocate device
+ * memory in memory[0] and memory[1], which the caller frees. */
 static int add_once(const char *call, comm_exact_t *sum, lc_exact_source_t source, void **memory)
 {
     int device = 0, processors = 0;

@@ -1,4 +1,4 @@
-/* An adder's state, which device_reduce also needs in order to reduce it across ranks. */
+/* An adder's state. It is in a header because device_reduce/ also needs it, to sum adders across ranks. */
 #ifndef LC_ADDER_CUDA_H
 #define LC_ADDER_CUDA_H
 
@@ -11,14 +11,14 @@ struct comm_cuda_exact {
     cudaStream_t stream;
     cudaEvent_t last_use;
     lc_adder_state_t *state;
-    lc_adder_total_t *copy; /* of the total, in pinned memory */
-    bool holds_terms;       /* terms were added outside a graph since it was last emptied */
-    bool in_graph;          /* a graph may add to it or empty it, without the host's knowing */
-    bool spoiled;           /* a failure lost terms */
-    int requests;           /* the number of reductions that use it */
+    lc_adder_total_t *copy; /* a copy of `state->total` in pinned host memory, which the kernel writes */
+    bool holds_terms;       /* terms were added outside a CUDA graph since the adder was last emptied */
+    bool in_graph;          /* a CUDA graph may add to the adder or empty it, without the host's knowing */
+    bool spoiled;           /* a call failed while adding terms, so the total can't be trusted */
+    int requests;           /* the number of declared allreduces that use the adder */
 };
 
-/* Refuses NULL, and an adder that has lost terms. */
+/* Returns an error if `adder` is NULL, or has lost terms in an earlier failure. */
 int lc_adder_check(const comm_cuda_exact_t *adder, const char *call);
 
 #endif

@@ -1,10 +1,10 @@
 /* An exact sum is a long fixed-point number, whose digits of 32 bits are called limbs. Adding each term to the limbs
  * would be slow. So each thread keeps four doubles, called bins, that stand for four neighbouring limbs.
  *
- * A bin holds a large constant, its bias. Adding a term to it therefore keeps just the bits of that limb and above, and
- * what was rounded off goes on to the next bin. That is exact, and takes a dozen additions. The rare bits that no bin
- * holds are added to the limbs in shared memory as integers. Integer additions commute, so the order of the threads
- * can't change the sum. */
+ * A bin starts as a large constant, its bias. When a term is added to the bin, rounding therefore keeps only those bits
+ * of the term that belong to the bin's limb or lie above it. The part that was rounded off goes on to the next lower
+ * bin. That is exact, and takes a dozen additions for each term. The rare bits that no bin holds are added to the limbs
+ * in shared memory as integers. Integer additions commute, so the order of the threads can't change the sum. */
 #include "exact/adder_kernel.h"
 #include "exact/term.h"
 
@@ -13,8 +13,10 @@
 enum {
     BINS = 4,
     WARP = 32,
-    HIGHEST_TOP = 63,       /* the bias of any higher limb would overflow */
-    BATCHES_PER_FLUSH = 64, /* the top bin takes terms of 41 bits, and has room for 50 */
+    HIGHEST_TOP = 63, /* the highest limb that a bin can stand for, since a higher bias would overflow */
+    /* A thread empties its bins into the limbs after this many batches. The top bin takes terms of up to 41 bits, and
+     * has room for a total of 50 bits. */
+    BATCHES_PER_FLUSH = 64,
     BLOCK_BATCH = LC_ADDER_THREADS * LC_ADDER_BATCH
 };
 
@@ -26,10 +28,11 @@ typedef struct {
     double values[BINS]; /* bin k stands for limb `top` - k */
     int top, batches;
     int limit;         /* the highest exponent field of a term that fits the bins; -1 before the first term */
-    uint64_t ordinary; /* 0 while all terms have been -0 */
+    uint64_t ordinary; /* nonzero once there has been a term other than -0 */
 } bins_t;
 
-/* Each lane of a warp has limbs of its own, so that a warp's atomics never meet. */
+/* A thread block's shared memory. Each of a warp's 32 threads adds to a different entry of `lanes`, so that the atomic
+ * additions of one warp never collide. */
 typedef struct {
     lc_adder_total_t lanes[WARP], merged;
     bool is_last;
@@ -66,7 +69,8 @@ COMM_BODY int exponent_of(double value)
     return (int)(bits_of(value) >> 52) & 0x7ff;
 }
 
-/* Shared memory has an instruction for adding 32 bits, whereas 64 would take a loop of compare-and-swap. */
+/* Adds `value` to a limb in shared memory atomically, as two halves of 32 bits. Shared memory has an instruction for
+ * adding 32 bits, whereas 64 would take a loop of compare-and-swap. */
 COMM_BODY void add_to_limb(lc_adder_total_t *lane, int limb, int64_t value)
 {
     half_t *halves = (half_t *)&lane->limbs[limb];
@@ -84,8 +88,8 @@ COMM_RARE_BODY void add_as_integers(lc_adder_total_t *lane, double value)
     COMM_UNROLL for (int i = 0; i < LC_EXACT_TERM_LIMBS; i++) add_to_limb(lane, split.first + i, split.digits[i]);
 }
 
-/* Returns the encoding of a bin's bias. That is 1.5 times the power of two at which a double's last bit has the weight
- * of the limb's lowest bit. */
+/* Returns the bits of the bias of the bin that stands for `limb`. The bias is 1.5 * 2^52 times the value of the limb's
+ * lowest bit, so that the last bit of the double has that same value. */
 COMM_BODY uint64_t bias_of(int limb)
 {
     return (uint64_t)(LC_EXACT_DIGIT_BITS * limb + 1) << 52 | (uint64_t)1 << 51;
@@ -168,7 +172,8 @@ COMM_BODY double term_at(const lc_exact_source_t *source, lc_exact_form_t form, 
     return x;
 }
 
-/* The last three arguments are constants, so that each kind of term gets a loop of its own. */
+/* Loads a thread's next LC_ADDER_BATCH terms, from index `first` on. The last three arguments are constants, so that
+ * each kind of term is compiled into a loop of its own. */
 COMM_BODY void load_batch(const lc_exact_source_t *source, size_t first, double *terms, lc_exact_form_t form,
                           bool is_float, bool is_norm)
 {
@@ -216,7 +221,8 @@ COMM_BODY void add_share(const lc_exact_source_t *source, comm_thread_t self, lc
         ATOMIC_OR((half_t *)&lane->flags, bins.ordinary ? LC_EXACT_ORDINARY : LC_EXACT_MINUS_ZERO);
 }
 
-/* From here on a total is a row of words, the flags and then the limbs, and thread i looks after word i. */
+/* The code below treats an lc_adder_total_t as an array of words: the flags, and then the limbs. Thread i of a block
+ * handles word i. */
 typedef unsigned long long word_t;
 enum { WORDS = 1 + COMM_EXACT_LIMBS };
 
@@ -225,7 +231,9 @@ COMM_BODY word_t merge(word_t one, word_t other, unsigned word)
     return word ? one + other : one | other;
 }
 
-/* Does one step of carrying, which the threads take on all limbs at once. The top limb has nowhere to carry to. */
+/* Returns word number `word` after one step of carrying: a limb keeps its low 32 bits, as a signed number, and gains
+ * the carry from the limb below. The threads do this for all limbs at once. The top limb keeps all its bits, since it
+ * has nowhere to carry to. */
 COMM_BODY word_t carried(const word_t *words, unsigned word)
 {
     int64_t own = (int64_t)words[word], below = word > 1 ? (int64_t)words[word - 1] : 0;

@@ -7,18 +7,19 @@
 
 enum {
     LC_ADDER_THREADS = 256,
-    LC_ADDER_BATCH = 8,                 /* terms that a thread loads before it adds any */
-    LC_ADDER_MOST_BLOCK_TERMS = 1 << 28 /* more in one block could overflow its limbs */
+    LC_ADDER_BATCH = 8,                 /* the number of terms that a thread loads before it adds any */
+    LC_ADDER_MOST_BLOCK_TERMS = 1 << 28 /* more terms than this in one thread block could overflow the block's limbs */
 };
 
-/* Limbs as in comm_exact_t. They wrap as two's complement. */
+/* The flags and limbs of a sum, as in comm_exact_t. The limbs are signed values, kept in unsigned words as two's
+ * complement. */
 typedef struct {
     unsigned long long flags, limbs[COMM_EXACT_LIMBS];
 } lc_adder_total_t;
 
-/* An adder's device memory, which starts as zeros. Between launches, everything but `total` is zero, and no limb of
- * that exceeds 2^32 in magnitude. So the limbs never overflow, and the host needn't count terms, which it couldn't do
- * for the replays of a graph. */
+/* An adder's device memory, which starts as zeros. Between launches, every member but `total` is zero. Each launch also
+ * propagates the carries, so that no limb of `total` exceeds 2^32 in magnitude. The limbs therefore never overflow, and
+ * the host needn't count terms, which it couldn't do when a CUDA graph is replayed. */
 typedef struct {
     lc_adder_total_t total, this_launch;
     uint32_t blocks_done;

@@ -1,4 +1,4 @@
-/* Without CUDA every array is the host's, and no adder can be made. */
+/* Stubs for a build without CUDA, in which every array is in host memory and no adder can be created. */
 #include "comm_cuda_exact.h"
 #include "device/query.h"
 #include "exact/adder.h"

@@ -10,8 +10,9 @@ const lc_exact_isa_t *const lc_exact_isas[] = {
 #endif
     &lc_exact_portable, NULL};
 
-/* A program linked with -ffast-math flushes subnormals, and any may change the rounding or unmask traps. Writing the
- * control register is slow, so it is written only where it differs from the default. */
+/* Adding arrays needs the default floating-point mode. But a program linked with -ffast-math flushes subnormals, and
+ * any program may change the rounding or unmask traps. Writing the control register is slow, so it is written only if
+ * it differs from the default. */
 #if defined(__x86_64__) || defined(__aarch64__)
 #ifdef __x86_64__
 typedef uint32_t control_t;

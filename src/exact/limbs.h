@@ -1,9 +1,10 @@
-/* The members of comm_exact_t.
+/* What the private members of comm_exact_t mean, and the functions that maintain them.
  *
- * Only the limbs from lc_exact_begin to `end` - 1 can be nonzero, so merging, rounding and sending cost only as much as
- * the data's range needs. That window's start is stored as `depth`, its distance from the top, so that an accumulator
- * of all zero bytes has an empty window. `load` counts the terms since the last carry: no limb exceeds load * 2^32 in
- * magnitude. `flags` are those of term.h. */
+ * Only the limbs from lc_exact_begin() to `end` - 1 can be nonzero. They are called the window. Merging, rounding and
+ * sending touch only the window, so their cost follows the range of the data. The window's start is stored as `depth`,
+ * which is COMM_EXACT_LIMBS minus the start, so that an accumulator of all zero bytes has an empty window. `load`
+ * counts the terms since carries were last propagated: no limb exceeds load * 2^32 in magnitude. `flags` records the
+ * kinds of term seen, with the bits defined in term.h. */
 #ifndef LC_EXACT_LIMBS_H
 #define LC_EXACT_LIMBS_H
 
@@ -15,8 +16,8 @@
 /* Propagates the carries. Every limb then fits an int32_t, and the window has no zero limb at either end. */
 void lc_exact_carry(comm_exact_t *sum);
 
-/* A check that an accumulator was initialised. It is false for most that were never cleared, and for all whose range of
- * used limbs would lie outside the array. */
+/* Returns whether `sum` looks like an initialised accumulator. It is false for NULL, for most accumulators that were
+ * never cleared, and for all whose range of used limbs would lie outside the array. */
 static inline bool lc_exact_is_sound(const comm_exact_t *sum)
 {
     return sum && (uint64_t)sum->end <= COMM_EXACT_LIMBS && (uint64_t)sum->depth <= COMM_EXACT_LIMBS;
@@ -35,6 +36,7 @@ static inline int lc_exact_begin(const comm_exact_t *sum)
     return COMM_EXACT_LIMBS - (int)sum->depth;
 }
 
+/* Extends the sum's window of used limbs to include limbs `begin` to `end` - 1. */
 static inline void lc_exact_widen(comm_exact_t *sum, int64_t begin, int64_t end)
 {
     if (COMM_EXACT_LIMBS - begin > sum->depth)
@@ -43,6 +45,7 @@ static inline void lc_exact_widen(comm_exact_t *sum, int64_t begin, int64_t end)
         sum->end = end;
 }
 
+/* Counts `load` more terms, and propagates the carries before any limb can overflow. */
 static inline void lc_exact_add_load(comm_exact_t *sum, int64_t load)
 {
     sum->load += load;

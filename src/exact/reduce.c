@@ -1,5 +1,5 @@
-/* Exact sums across ranks. A sum travels packed: a head word, then only the 32-bit digits that it uses, which are
- * typically three to five of the 68. */
+/* Exact sums across ranks. A sum travels packed: one head word that describes it, and then only the 32-bit digits that
+ * it uses, which are typically three to five of the 68. */
 #include "collective/state.h"
 #include "core/progress_thread.h"
 #include "exact/limbs.h"
@@ -10,11 +10,12 @@
 
 enum {
     MAX_SUMS = INT32_MAX,
-    MOST_WORDS = 1 + COMM_EXACT_LIMBS, /* of one packed sum */
+    MOST_WORDS = 1 + COMM_EXACT_LIMBS, /* the most words that one packed sum can take */
     SLOT_WORDS = LC_SLOT_BYTES / sizeof(int32_t)
 };
 
-/* A head word holds the sum's flags, the limb of its first digit, and its number of digits. */
+/* From its lowest bit up, a head word holds the sum's flags, the index of the limb of its first digit, and its number
+ * of digits. FIELD is the mask for each of the last two. */
 enum { FIRST_SHIFT = LC_EXACT_FLAG_BITS, DIGITS_SHIFT = FIRST_SHIFT + 7, HEAD_BITS = DIGITS_SHIFT + 7, FIELD = 127 };
 
 static int check_sums(const comm_t *comm, const char *call, const comm_exact_t *sums, size_t count)
@@ -33,8 +34,8 @@ static inline int check_cleared(const comm_t *comm, const char *call, const comm
     return COMM_OK;
 }
 
-/* Packs one sum. It carries the limbs into digits as lc_exact_balance does, writes at most MOST_WORDS words, and
- * returns the end of them. */
+/* Packs one sum into at most MOST_WORDS words from `head` on, and returns a pointer just past them. It propagates the
+ * carries as lc_exact_balance does, so that each digit fits a word. */
 static inline int32_t *pack_sum(int32_t *head, const comm_exact_t *sum)
 {
     int32_t flags = (int32_t)sum->flags & ((1 << LC_EXACT_FLAG_BITS) - 1), *word = head + 1;
@@ -56,7 +57,7 @@ static inline int32_t *pack_sum(int32_t *head, const comm_exact_t *sum)
     return word;
 }
 
-/* Adds a packed sum to an accumulator, and returns the end of the packed words. */
+/* Adds the packed sum at `word` to an accumulator, and returns a pointer just past that packed sum. */
 static inline const int32_t *add_packed_sum(comm_exact_t *sum, const int32_t *word)
 {
     int64_t head = *word++, first = head >> FIRST_SHIFT & FIELD, digits = head >> DIGITS_SHIFT & FIELD;
@@ -78,10 +79,11 @@ static inline void empty(comm_exact_t *sum)
     sum->flags = sum->load = sum->end = sum->depth = 0;
 }
 
-/* All the sums of one reduction. */
+/* The packed form of all the sums of one reduction. */
 typedef struct {
-    uint64_t bytes; /* with this header */
-    int32_t count;  /* or UNEQUAL_COUNTS, and then there are no words */
+    uint64_t bytes; /* the total size, including this header */
+    /* The number of sums. It is UNEQUAL_COUNTS if ranks gave different counts, and `words` is then empty. */
+    int32_t count;
     int32_t words[];
 } packed_t;
 
@@ -144,7 +146,7 @@ static int unpack(const comm_t *comm, const char *call, const void *from, size_t
     return COMM_OK;
 }
 
-/* Both sizes are rounded up to 8 bytes, so that buffers which follow one another are aligned. */
+/* `header_bytes` and `most_bytes` are multiples of 8, so that buffers which follow one another are aligned. */
 static const lc_packing_t packing = {.name = NAME,
                                      .header_bytes = sizeof(packed_t),
                                      .most_bytes = (MOST_WORDS + MOST_WORDS % 2) * sizeof(int32_t),
@@ -152,9 +154,10 @@ static const lc_packing_t packing = {.name = NAME,
                                      .merge = merge,
                                      .unpack = unpack};
 
-/* Packs the sums for a small host, where each rank adds the others' digits straight from shared memory. To keep one sum
- * within a few words there is no header: the spare bits of the first word hold the count. Sums that don't fit in a slot
- * are posted as the negated count alone. Returns the number of words. `words` has room for a slot and one more sum. */
+/* Packs the sums for a communicator of a few ranks on one host (lc_is_small_host), where each rank adds the others'
+ * digits straight from shared memory. Returns the number of words used. To keep a single sum short there is no header:
+ * `count` goes in the spare high bits of the first head word. If the sums don't fit in a slot of shared memory, the
+ * result is the single word -count. `words` must have room for a slot and one more packed sum. */
 static inline size_t pack_for_host(int32_t *words, const comm_exact_t *sums, size_t count)
 {
     int32_t *word = words;
@@ -170,7 +173,8 @@ static inline size_t pack_for_host(int32_t *words, const comm_exact_t *sums, siz
     return count ? (size_t)(word - words) : 1;
 }
 
-/* The slow path, for when some rank's count differs, or its sums didn't fit in a slot. */
+/* The slow path on a small host. It fails if some rank's `count` differs from this rank's. Otherwise some rank's sums
+ * didn't fit in a slot of shared memory, and it reduces the sums with the general allreduce. */
 static __attribute__((noinline)) int reduce_after_all(comm_t *comm, const char *call, comm_exact_t *sums, size_t count,
                                                       const lc_contribution_t *all)
 {
@@ -215,8 +219,9 @@ static __attribute__((noinline)) int reduce(comm_t *comm, const char *call, comm
                                   : lc_allreduce_packed(comm, call, &packing, sums, count);
 }
 
-/* One sum between two ranks is the case that is most sensitive to latency. If it has at most this many digits, as most
- * have, it is packed as for any small host, but without loops and padded with zeros. */
+/* One sum between two ranks is the case that is most sensitive to latency. Most sums have at most SHORT_DIGITS digits.
+ * reduce_in_pair packs such a sum in the format of pack_for_host, but without loops, and padded with zeros to that many
+ * digits. */
 enum { SHORT_DIGITS = 5, SHORT_BYTES = (1 + SHORT_DIGITS) * sizeof(int32_t) };
 
 static __attribute__((noinline)) int add_other_format(comm_t *comm, const char *call, comm_exact_t *sum,
@@ -264,7 +269,8 @@ static inline int reduce_in_pair(comm_t *comm, const char *call, comm_exact_t *s
 #pragma GCC unroll 5
     for (int i = 0; i < SHORT_DIGITS; i++) {
         int64_t limb = sum->limbs[first + i] + words[1 + i];
-        /* Stops vectorising: a wide load would have to wait for the narrower stores before it. */
+        /* The asm keeps the compiler from vectorising this loop. A wide load of the limbs would have to wait for the
+         * narrower stores that recently wrote them. */
         __asm__("" : "+r"(limb));
         sum->limbs[first + i] = limb;
     }

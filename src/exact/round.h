@@ -1,5 +1,5 @@
-/* Carrying and rounding an exact sum. Integer arithmetic only, and valid as C and as CUDA, so both give the same bits.
- */
+/* Propagates the carries of an exact sum, and rounds it. This code uses only integer arithmetic, and compiles as C and
+ * as CUDA, so the CPU and the GPU give the same bits. */
 #ifndef LC_EXACT_ROUND_H
 #define LC_EXACT_ROUND_H
 
@@ -21,9 +21,10 @@ typedef struct {
     int origin; /* which bit of the accumulator stands for the format's least subnormal */
 } lc_exact_format_t;
 
-/* Writes the value of the limbs from `begin` up to `limit` as digits in the range of int32_t, so that a negative sum
- * needs no run of leading ones. `digits` may be the limbs themselves. Returns the end of the digits, the last of which
- * isn't 0. A carry out of the top limb, which takes far more than 2^64 terms, becomes an infinity in *flags. */
+/* Propagates the carries through limbs `begin` to `limit` - 1, and writes the result to `digits`, which may be `limbs`
+ * itself. Each digit is signed and fits an int32_t, so a negative sum needs no run of leading ones. Returns the index
+ * just past the highest nonzero digit. A carry out of the top limb, which takes far more than 2^64 terms, is recorded
+ * as an infinity in *flags. */
 LC_EXACT_INLINE int lc_exact_balance(const int64_t *limbs, int begin, int limit, int64_t *digits, int64_t *flags)
 {
     int end = begin;
@@ -42,8 +43,8 @@ LC_EXACT_INLINE int lc_exact_balance(const int64_t *limbs, int begin, int limit,
     return end;
 }
 
-/* Returns twice the value of the top three digits, plus the sign of all lower ones. That has 63 bits or more, so it
- * rounds as the whole sum does. */
+/* Returns twice the value of the top three digits, plus the sign (-1, 0 or 1) of what all lower digits add up to. The
+ * result has 63 bits or more, so it rounds to the same significand as the whole sum does. */
 LC_EXACT_INLINE lc_exact_wide_t lc_exact_leading_bits(const int64_t *digits, int begin, int end)
 {
     lc_exact_wide_t leading = 0;
@@ -55,7 +56,8 @@ LC_EXACT_INLINE lc_exact_wide_t lc_exact_leading_bits(const int64_t *digits, int
     return 2 * leading + ((rest > 0) - (rest < 0));
 }
 
-/* The IEEE encoding of magnitude * 2^(position - 1074), rounded to nearest. On overflow it is at least infinity's. */
+/* Returns the IEEE bits of magnitude * 2^(position - 1074), rounded to nearest in `format`. On overflow the result is,
+ * as an integer, at least the bits of infinity. */
 LC_EXACT_INLINE uint64_t lc_exact_encode(lc_exact_wide_t magnitude, int position, lc_exact_format_t format)
 {
     uint64_t high = (uint64_t)(magnitude >> 64);
@@ -73,7 +75,8 @@ LC_EXACT_INLINE uint64_t lc_exact_encode(lc_exact_wide_t magnitude, int position
     return ((uint64_t)(unit - format.origin) << format.fraction_bits) + significand;
 }
 
-/* The encoding of the correctly rounded sum. `digits` is as for lc_exact_balance. */
+/* Returns the IEEE bits of the sum, correctly rounded to `format`. `digits` is scratch space for COMM_EXACT_LIMBS
+ * digits, and may be `limbs` itself. */
 LC_EXACT_INLINE __attribute__((always_inline)) uint64_t
 lc_exact_round(const int64_t *limbs, int begin, int limit, int64_t flags, int64_t *digits, lc_exact_format_t format)
 {

@@ -1,7 +1,9 @@
-/* What one term adds to an exact accumulator. Integer arithmetic only, and valid as C and as CUDA, on host and device.
+/* Works out what one term adds to an exact accumulator. This code uses only integer arithmetic, and compiles as C and
+ * as CUDA, for host and device.
  *
- * A finite sum is an integer times 2^-1074, written in base 2^32 with one int64_t per digit. The spare bits of each
- * limb let terms be added in any order, by atomics too, with the carries left for later. */
+ * A finite sum is an integer times 2^-1074. The integer is written in base 2^32, and each digit is kept in an int64_t,
+ * called a limb. The spare bits of each limb let terms be added in any order, even by atomic additions, with the
+ * carries left for later. */
 #ifndef LC_EXACT_TERM_H
 #define LC_EXACT_TERM_H
 
@@ -16,12 +18,13 @@
 enum {
     LC_EXACT_DIGIT_BITS = 32,
     LC_EXACT_TERM_LIMBS = 3,
-    /* The most terms between carries; few enough that the limbs of two such sums can still be added. */
+    /* Carries are propagated after this many terms. That is few enough that the limbs of two sums with so many terms
+     * can still be added without overflow. */
     LC_EXACT_MAX_LOAD = 1 << 30,
-    LC_EXACT_FLOAT_ORIGIN = 925 /* the bit that stands for 2^-149, the least float */
+    LC_EXACT_FLOAT_ORIGIN = 925 /* the accumulator's bit that stands for 2^-149, the smallest positive float */
 };
 
-/* The kinds of term that a sum has seen. Sums merge them by OR. */
+/* Flags for the kinds of term that a sum has seen. When two sums are merged, their flags are ORed. */
 enum {
     LC_EXACT_PLUS_INFINITY = 1,
     LC_EXACT_MINUS_INFINITY = 2,
@@ -31,7 +34,8 @@ enum {
     LC_EXACT_FLAG_BITS = 4
 };
 
-/* Between GPUs a sum travels as plain integers that can be added: a count for each flag, and then all its limbs. */
+/* Between GPUs, a sum travels as this many integers, which can be added element by element: a count for each flag, and
+ * then all the limbs. */
 enum { LC_WORDS_PER_SUM = LC_EXACT_FLAG_BITS + COMM_EXACT_LIMBS };
 
 /* A term equals value * 2^(position - 1074). The value is 0 for zeros, infinities and NaN. */
@@ -41,7 +45,7 @@ typedef struct {
     int flags;
 } lc_exact_term_t;
 
-/* digits[i], which is below 2^32 in magnitude, is added to limb `first + i`. */
+/* A term, split into digits. digits[i] is below 2^32 in magnitude, and is added to limb `first + i`. */
 typedef struct {
     int64_t digits[LC_EXACT_TERM_LIMBS];
     int first;

@@ -10,15 +10,16 @@ typedef enum { LC_EXACT_ARRAY, LC_EXACT_STRIDED, LC_EXACT_DOT, LC_EXACT_DOT_IMAG
 typedef struct {
     lc_exact_form_t form;
     bool is_float;
-    const void *x, *y; /* y is x in the forms with one array */
+    const void *x, *y; /* `y` equals `x` if the terms come from a single array */
     size_t count;
-    ptrdiff_t stride; /* 1 unless LC_EXACT_STRIDED */
+    ptrdiff_t stride; /* in elements; it is 1 unless `form` is LC_EXACT_STRIDED */
 } lc_exact_source_t;
 
 typedef struct {
     const char *name;
     bool (*usable)(void);
-    void (*add)(comm_exact_t *sum, const lc_exact_source_t *source); /* needs the default floating-point mode */
+    /* Adds the terms of `source` to `sum`. The default floating-point mode must be in force. */
+    void (*add)(comm_exact_t *sum, const lc_exact_source_t *source);
 } lc_exact_isa_t;
 
 extern const lc_exact_isa_t lc_exact_avx512, lc_exact_avx2, lc_exact_portable;
@@ -26,7 +27,8 @@ extern const lc_exact_isa_t lc_exact_avx512, lc_exact_avx2, lc_exact_portable;
 /* The variants for this architecture, fastest first, ending with NULL. */
 extern const lc_exact_isa_t *const lc_exact_isas[];
 
-/* Runs a variant that this CPU can use. It switches to the default floating-point mode for that time, if need be. */
+/* Adds the terms of `source` to `sum` with the variant `isa`, which this CPU must support. If the thread isn't in the
+ * default floating-point mode, it is switched to that mode during the call. */
 void lc_exact_add_source(const lc_exact_isa_t *isa, comm_exact_t *sum, const lc_exact_source_t *source);
 
 #endif

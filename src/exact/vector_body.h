@@ -1,7 +1,8 @@
-/* The vector code for every instruction set. It defines add_terms(), in a file that first defines:
+/* Defines add_terms(), which adds an array to an exact accumulator with SIMD instructions. One file for each
+ * instruction set includes this header, after it has defined these macros:
  *
  *   LANES                        doubles per vector
- *   TARGET                       the attribute that enables its instructions
+ *   TARGET                       the function attribute that enables the instruction set
  *   IN_REGISTER                  the asm constraint for a vector that is read and written
  *   MAX_WORDS, MIN_WORDS (a, b)  optionally, instructions for the maximum and minimum of signed 32-bit lanes
  *
@@ -29,15 +30,16 @@ _Static_assert(FLT_EVAL_METHOD != 2, "exact sums need doubles to be computed as 
 #define OPAQUE(value) __asm__("" : IN_REGISTER(value))
 
 enum {
-    BLOCK = 512,               /* at most 2^11, or a bin's total could overflow */
-    GROUP = LANES > 2 ? 2 : 4, /* vectors per step, whose chains of dependent adds overlap */
+    BLOCK = 512, /* terms in a block; with more than 2^11, a bin's total could overflow */
+    /* Each step of a loop takes this many vectors, so that their chains of dependent additions overlap. */
+    GROUP = LANES > 2 ? 2 : 4,
     STEP = GROUP * LANES,
     LINE = 8, /* doubles per cache line */
     BIN_BITS = 52,
-    PASS_BINS = 4,        /* bins in one pass over a block: as many as fit in registers */
-    MAX_BINS = 16,        /* beyond this, term by term is faster */
-    MAX_POSITION = 2044,  /* above it, a bin's rounding could overflow */
-    MIN_VECTOR_TERMS = 16 /* no less than STEP */
+    PASS_BINS = 4,        /* the bins that one pass over a block sums, which is as many as fit in registers */
+    MAX_BINS = 16,        /* if a block needs more bins than this, adding it term by term is faster */
+    MAX_POSITION = 2044,  /* a bin at a higher bit position could overflow when it rounds a term */
+    MIN_VECTOR_TERMS = 16 /* fewer terms than this are added one by one; it must be at least STEP */
 };
 
 typedef double doubles_t __attribute__((vector_size(8 * LANES)));
@@ -51,20 +53,21 @@ typedef int32_t words_t __attribute__((vector_size(8 * LANES)));
 
 #define SIGN_BIT ((uint64_t)1 << 63)
 
-/* The largest and the smallest nonzero magnitude in each lane. Only the upper 32 bits, which hold the exponent, matter.
- * `least` holds magnitude - 1 with the sign bit flipped. As signed integers those sort as the magnitudes do, except
- * that zeros come last and are the only ones that aren't negative. */
+/* The largest and the smallest nonzero magnitude seen in each SIMD lane, as bit patterns. Only the upper 32 bits of
+ * each, which hold the exponent, matter. `least` holds the pattern minus 1, with the sign bit flipped. Compared as
+ * signed integers, such values sort as the magnitudes do, except that a zero sorts last and is the only one that isn't
+ * negative. */
 typedef struct {
     words_t most, least;
 } extremes_t;
 
 typedef struct {
     doubles_t terms[BLOCK / LANES];
-    size_t count; /* a multiple of STEP */
+    size_t count; /* the number of terms, which is a multiple of STEP */
     bool all_zero;
-    int top;              /* every magnitude is below 2^51 units of this position */
+    int top;              /* every term's magnitude is below 2^51 times the bit at this position */
     int bottom;           /* no term has a bit below this position */
-    const char *ahead[2]; /* the next block's inputs, fetched while this one is summed */
+    const char *ahead[2]; /* where the next block's x and y lie; they are prefetched while this block is summed */
     size_t ahead_step;
 } terms_block_t;
 
@@ -82,7 +85,9 @@ KERNEL uint64_t term_bits(const lc_exact_source_t *source, size_t index)
     return lc_double_bits(product) ^ (partner < at ? SIGN_BIT : 0);
 }
 
-/* This is written lane by lane. Compilers turn it into one load, conversion or shuffle where the CPU has one. */
+/* Loads one vector of elements from `index` on, as doubles. If `swap` is 1, each even element changes places with the
+ * next. The code goes lane by lane, and compilers turn it into one load, conversion or shuffle where the CPU has
+ * one. */
 KERNEL void load(doubles_t *vector, const void *array, size_t index, ptrdiff_t stride, int swap, bool is_float)
 {
     double lanes[LANES];
@@ -186,7 +191,7 @@ KERNEL int bin_position(const terms_block_t *block, int bin)
     return position > 0 ? position : 0;
 }
 
-/* The encoding of the double that is 1.5 * 2^52 times the bit at `position`. */
+/* Returns the bits of the double that is 1.5 * 2^52 times the accumulator's bit at `position`. */
 KERNEL uint64_t offset_bits(int position)
 {
     return (uint64_t)(position + 1) << 52 | (uint64_t)1 << 51;
@@ -213,8 +218,8 @@ KERNEL void add_bin(comm_exact_t *sum, const bits_t *total, int position, size_t
     lc_exact_add_term(sum, (lc_exact_term_t){(int64_t)units, position, LC_EXACT_ORDINARY});
 }
 
-/* Adds the block's top bins to the accumulator. With `keep`, the remainders replace the block's terms, for another
- * pass. */
+/* Sums the block's highest `bins` bins, and adds them to the accumulator. With `keep`, each term of the block is
+ * replaced by what those bins left over, for another pass. */
 KERNEL void add_bins(comm_exact_t *sum, terms_block_t *block, int bins, bool keep)
 {
     const size_t count = block->count, step = block->ahead_step;
@@ -266,7 +271,7 @@ KERNEL int bins_needed(const terms_block_t *block)
 
 KERNEL void add_block(comm_exact_t *sum, terms_block_t *block)
 {
-    if (block->all_zero) { /* only their signs can matter */
+    if (block->all_zero) { /* only the signs of the zeros can matter */
         for (size_t i = 0; i < block->count && !(sum->flags & LC_EXACT_ORDINARY); i++)
             add_staged_term(sum, block, i);
         return;

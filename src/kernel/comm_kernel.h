@@ -1,5 +1,6 @@
-/* Kernels whose bodies also run on the host. Those in this tree are written this way, so that they can be tested
- * without a GPU. It is no part of the API. A file that uses this header is valid both as CUDA C++ and as C11.
+/* Macros for writing GPU kernels whose bodies also run on the host. latcomm's kernels are written with them, so that
+ * they can be tested without a GPU. This header is no part of the API. A file that uses it is valid both as CUDA C++
+ * and as C11.
  *
  *     COMM_BODY void scale(const scale_args_t *args, comm_thread_t self) { ... }
  *     COMM_KERNEL(scale_kernel, scale, scale_args_t, 0, 1)
@@ -7,9 +8,11 @@
  *     COMM_DECLARE_KERNEL(scale_kernel);     // in any C or C++ file
  *     comm_kernel_launch(scale_kernel(), blocks, threads, &args, stream);
  *
- * Each thread calls the body once for each phase, and a block's threads meet at a barrier between phases. On the host,
- * blocks run one after another in any order, and so do the threads within a phase. A kernel with 0 phases is called
- * once and may use comm_block_sync; on the host each of its threads is a thread, which is slow. */
+ * The last two arguments of COMM_KERNEL are the bytes of shared memory for each block, and the number of phases. Each
+ * thread calls the body once for each phase, and a block's threads meet at a barrier between phases. On the host,
+ * blocks run one after another in any order, and so do the threads within a phase. If the number of phases is 0, each
+ * thread calls the body once, and may use comm_block_sync. On the host, such a kernel needs a real CPU thread for each
+ * thread of a block, which is slow. */
 #ifndef COMM_KERNEL_H
 #define COMM_KERNEL_H
 
@@ -21,10 +24,11 @@
 #include <time.h>
 
 typedef struct {
+    /* These stand for blockIdx.x, gridDim.x, threadIdx.x and blockDim.x. */
     unsigned block, blocks, thread, threads;
     int phase;
-    void *shared;  /* the block's memory, aligned to 16 bytes and not cleared */
-    void *barrier; /* on the host only */
+    void *shared;  /* the block's shared memory, which is aligned to 16 bytes and not cleared */
+    void *barrier; /* what comm_block_sync waits on when the kernel runs on the host; NULL on a GPU */
 } comm_thread_t;
 
 #ifdef __cplusplus
@@ -33,7 +37,7 @@ typedef struct {
 #define COMM_DECLARE_KERNEL(name) const void *name(void)
 #endif
 
-/* `args` is copied. */
+/* Launches a kernel on a stream. `*args` is copied, so it need not outlive the call. */
 static inline cudaError_t comm_kernel_launch(const void *kernel, unsigned blocks, unsigned threads, const void *args,
                                              cudaStream_t stream)
 {
@@ -49,7 +53,8 @@ static inline cudaError_t comm_kernel_launch(const void *kernel, unsigned blocks
 #define COMM_UNROLL _Pragma("unroll")
 #define COMM_NO_UNROLL _Pragma("unroll 1")
 
-/* A file may define this first, as the arguments of __launch_bounds__ for all its kernels. */
+/* A file may define COMM_LAUNCH_BOUNDS before it includes this header. Its value becomes the arguments of
+ * __launch_bounds__ for the file's kernels. */
 #ifdef COMM_LAUNCH_BOUNDS
 #define COMM_GLOBAL __global__ __launch_bounds__(COMM_LAUNCH_BOUNDS)
 #else
@@ -77,7 +82,7 @@ COMM_BODY void comm_block_sync(comm_thread_t)
     __syncthreads();
 }
 
-/* These two order memory at system scope, so for all GPUs and the host. */
+/* This load and the store below order memory at system scope, that is, for all GPUs and the host. */
 COMM_BODY uint32_t comm_load_acquire(const uint32_t *at)
 {
     uint32_t value;
@@ -90,7 +95,7 @@ COMM_BODY void comm_store_release(uint32_t *at, uint32_t value)
     asm volatile("st.release.sys.u32 [%0], %1;" : : "l"(at), "r"(value) : "memory");
 }
 
-/* Acquires and releases within this GPU. */
+/* Adds atomically, and returns the old value. It has acquire and release ordering, but only within this GPU. */
 COMM_BODY uint32_t comm_fetch_add(uint32_t *at, uint32_t value)
 {
     uint32_t before;
@@ -119,7 +124,8 @@ COMM_BODY void comm_pause(void)
 #define COMM_UNROLL
 #define COMM_NO_UNROLL
 
-/* In a build by a C compiler, a kernel's address points at this. The stand-in for CUDA runs it. */
+/* Describes a kernel that a C compiler has built for the host. The kernel's address then points at this struct, from
+ * which the stand-in for CUDA runs the kernel. */
 typedef struct {
     void (*run)(const void *args, comm_thread_t self);
     size_t args_bytes, block_bytes;
