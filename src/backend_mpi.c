@@ -86,8 +86,9 @@ static int open_mpi(const comm_backend_open_t *how, comm_channel_t **channel, co
     return wrap(comm, channel);
 }
 
-/* MPI gives a freed communicator's context to a later one, and with it any message that was never received. So a
- * communicator that may have such a message is left to MPI_Finalize. */
+/* Frees the channel's MPI communicator, unless a message on it may never have been received. MPI would reuse the freed
+ * communicator's context, and deliver that message on a later communicator. So such a communicator is left for
+ * MPI_Finalize to free. */
 static void free_communicator(lc_mpi_channel_t *channel)
 {
     int has_unmatched = 0;
@@ -98,8 +99,9 @@ static void free_communicator(lc_mpi_channel_t *channel)
         MPI_Comm_free(&channel->comm);
 }
 
-/* MPICH 4.0 over UCX's TCP hangs in MPI_Finalize if one rank is already there while another still polls: the first
- * gets its connections closed, and then stops answering. A pause lets all ranks get past their last poll. */
+/* Finalizes MPI. MPICH 4.0 over UCX's TCP hangs in MPI_Finalize if one rank is already in that call while another still
+ * polls: the first rank gets its connections closed, and then stops answering. So on MPICH before 4.1, a pause first
+ * lets all ranks get past their last poll. */
 static void end_mpi(void)
 {
 #if defined(MPICH_NUMVERSION) && MPICH_NUMVERSION < 40100000
@@ -162,7 +164,8 @@ static void abort_job(comm_channel_t *channel, int exit_code)
     MPI_Abort(MPI_COMM_WORLD, exit_code);
 }
 
-/* Within a host Open MPI packs straight into its shared buffers. MPICH's datatypes are slower than packing by hand. */
+/* Whether strided sends are handed to MPI as datatypes. That pays on Open MPI, which within a host packs them straight
+ * into its shared buffers. MPICH's datatypes are slower than packing by hand. */
 #ifdef OPEN_MPI
 enum { SENDS_STRIDES = true };
 #else

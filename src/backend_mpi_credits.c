@@ -1,6 +1,7 @@
-/* Flow control. MPI buffers short sends without bound. So a receiver sends an empty message, a credit, for every so
- * many that it gets, and a sender that is far ahead of its credits sends synchronously, which any correct program
- * allows. */
+/* Flow control for the MPI backend. MPI buffers short sends without bound, so a sender that runs ahead could use up the
+ * memory. A receiver therefore sends back an empty message, called a credit, for every MESSAGES_PER_CREDIT messages
+ * that it gets. A sender with over MOST_AHEAD uncredited messages switches to MPI_Issend, which no correct MPI program
+ * can deadlock on. */
 #include "backend_mpi.h"
 
 enum { MESSAGES_PER_CREDIT = 512, MOST_AHEAD = 2048 };
@@ -29,8 +30,9 @@ void lc_mpi_absorb_credits(lc_mpi_channel_t *channel)
     }
 }
 
-/* Probing for a credit costs time. So the sender looks only when it is half a batch of messages past the point at which
- * the credit was due, and by then the credit has usually come. */
+/* Probing for a credit costs time. So a sender probes only once in each batch of MESSAGES_PER_CREDIT sends: half a
+ * batch after a credit was due, by when it has usually come. A sender that is over MOST_AHEAD messages ahead probes at
+ * every send. */
 bool lc_mpi_count_send(lc_mpi_channel_t *channel, int peer)
 {
     lc_mpi_credits_t *credits = &channel->credits[peer];

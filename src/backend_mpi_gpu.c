@@ -1,4 +1,5 @@
-/* Asking an MPI whether it takes device pointers. Each has its own way, and not every answer can be trusted. */
+/* Finds out whether the running MPI accepts device pointers. Each implementation must be asked in its own way, and not
+ * every answer can be trusted. */
 #include "backend_mpi.h"
 
 #include <stdlib.h>

@@ -4,11 +4,11 @@
 #include <dlfcn.h>
 #include <string.h>
 
-/* MPICH and Open MPI represent every handle differently, so with the wrong one the first call that passed a handle
- * would crash. */
+/* MPICH and Open MPI represent handles differently. If latcomm was built with one and runs with the other, the first
+ * MPI call that takes a handle would crash. */
 int lc_mpi_check_library(void)
 {
-    char version[16384] = ""; /* more than either family's MPI_MAX_LIBRARY_VERSION_STRING */
+    char version[16384] = ""; /* longer than MPI_MAX_LIBRARY_VERSION_STRING in both MPICH and Open MPI */
     int length = 0;
     MPI_Get_library_version(version, &length);
 #ifdef OPEN_MPI
@@ -27,7 +27,7 @@ int lc_mpi_check_library(void)
 }
 
 #ifdef OPEN_MPI
-/* The start of mca_base_component_t, which is the same in Open MPI 2 to 5. */
+/* Mirrors the first members of Open MPI's internal mca_base_component_t, which are the same in versions 2 to 5. */
 typedef struct {
     int mca_version[3];
     char project[16];
@@ -37,9 +37,10 @@ typedef struct {
     char name[64];
 } component_t;
 
-/* Open MPI's ob1 layer writes past a receive that is too short, over shared memory and over TCP. Its UCX layer doesn't,
- * and a guard would stop UCX from receiving without a copy. No public call tells which layer was selected, so any that
- * isn't recognised as UCX is guarded. */
+/* Open MPI's point-to-point layer ob1 writes past a receive that is too short, over shared memory and over TCP. Its UCX
+ * layer doesn't, and guarding the receives there (see lc_mpi_guard_t) would stop UCX from receiving without a copy. No
+ * public call tells which layer was selected. So this reads an internal symbol, and assumes that any layer that it
+ * doesn't recognise as UCX may overrun. */
 bool lc_mpi_may_overrun(void)
 {
     const component_t *selected = dlsym(RTLD_DEFAULT, "mca_pml_base_selected_component");

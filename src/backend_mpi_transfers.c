@@ -1,5 +1,6 @@
 /* The MPI backend's transfers. latcomm tests every started transfer in each round of progress, and each MPI test polls
- * the network. So the first test of a round asks MPI about all of the channel's transfers, and the others only look. */
+ * the network. So the first test of a round asks MPI about all of the channel's transfers in one MPI_Testsome, and the
+ * later tests of that round only read the stored results. */
 #include "backend_mpi.h"
 #include "base/leak.h"
 
@@ -9,33 +10,39 @@
 
 #define SECONDS_FOR_A_MATCHED_RECEIVE 1.0
 
-/* MPICH hands a truncated receive to MPI_COMM_WORLD's error handler, which is the application's and normally fatal.
- * From 4.1 on MPI_Test uses the handler of the request's own communicator instead, though MPI_Testsome doesn't. */
+/* MPICH reports a truncated receive to MPI_COMM_WORLD's error handler, which belongs to the application and is normally
+ * fatal. Before MPICH 4.1, that handler is therefore replaced for the duration of each test (SWAPS_HANDLER). From 4.1
+ * on, MPI_Test uses the handler of the request's own communicator, though MPI_Testsome doesn't. So there each transfer
+ * that may be truncated gets its own MPI_Test (TESTS_RECEIVES_ALONE). */
 #ifdef MPICH_NUMVERSION
 enum { SWAPS_HANDLER = MPICH_NUMVERSION < 40100000, TESTS_RECEIVES_ALONE = !SWAPS_HANDLER };
 #else
 enum { SWAPS_HANDLER = false, TESTS_RECEIVES_ALONE = false };
 #endif
 
-/* Open MPI's status has the whole length of a message that was truncated. */
+/* Whether the MPI_Status of a truncated receive gives the whole length of the message, as it does on Open MPI. */
 #ifdef OPEN_MPI
 enum { TELLS_WHOLE_LENGTH = true };
 #else
 enum { TELLS_WHOLE_LENGTH = false };
 #endif
 
-/* The index of a transfer that is tested with an MPI_Test of its own. */
+/* The `index` of a transfer that isn't in the channel's list of started transfers, because it is tested with an
+ * MPI_Test of its own. */
 enum { ALONE = -1 };
 
 struct lc_mpi_transfer {
     lc_mpi_channel_t *channel;
     enum { RECEIVE, SEND, COLLECTIVE } kind;
     int peer, tag;
+    /* `is_paced` means that flow control counts this transfer's messages. `may_overflow` means that it could get a
+     * message longer than its buffer. */
     bool is_paced, may_overflow;
     bool is_canceling, was_canceled;
-    int index;           /* in the channel's started transfers, or ALONE */
-    MPI_Request request; /* if it is ALONE */
-    /* The channel's `round` at this transfer's last test; if that is still current, the next test asks MPI again. */
+    int index;           /* its position in the channel's list of started transfers, or ALONE */
+    MPI_Request request; /* tested only if `index` is ALONE; otherwise the list's copy is tested */
+    /* The channel's `round` when this transfer was last started or tested. If the two are still equal, the stored
+     * result has already been seen, so the next test asks MPI again. */
     unsigned round;
     int error; /* MPI's error code, once the transfer is done */
     comm_backend_result_t result;
@@ -81,7 +88,7 @@ int lc_mpi_declare(comm_channel_t *channel, bool is_send, int peer, int tag, com
         return comm_fail(COMM_ERR_MEMORY, "out of memory");
     on->started.declared++;
     /* Messages to the rank itself get no flow control. They need none, and credits sent to oneself make MPICH 4.0
-     * abort. */
+     * abort. Tag 0 carries envelopes, which latcomm paces itself, and which are never too long for their receives. */
     *made = (lc_mpi_transfer_t){.channel = on,
                                 .kind = is_send ? SEND : RECEIVE,
                                 .peer = peer,
@@ -97,7 +104,8 @@ void lc_mpi_trust_sizes(comm_transfer_t *transfer)
     ((lc_mpi_transfer_t *)transfer)->may_overflow = false;
 }
 
-/* Adds the transfer's MPI request to the channel's list of started ones, if starting it succeeded. */
+/* Marks a transfer as under way, and adds its MPI request to the channel's list unless it must be tested alone.
+ * `status` is the result of the MPI call that started it; a failure is only passed on. */
 static int add_started(lc_mpi_transfer_t *self, int status)
 {
     if (status != COMM_OK)
@@ -281,7 +289,9 @@ bool lc_mpi_cancel(comm_transfer_t *transfer)
     return self->was_canceled;
 }
 
-/* A receive that a message has already matched can't be canceled, but it will finish soon if its sender lives. */
+/* Frees a transfer in any state, and returns false if MPI may still use its buffer. An unfinished receive is canceled.
+ * Canceling fails if a message has already matched it, but the receive then finishes soon if its sender lives, so this
+ * waits for up to SECONDS_FOR_A_MATCHED_RECEIVE. */
 bool lc_mpi_release(comm_transfer_t *transfer)
 {
     lc_mpi_transfer_t *self = transfer;
@@ -303,12 +313,12 @@ bool lc_mpi_release(comm_transfer_t *transfer)
         while (!self->result.done && self->is_canceling && MPI_Wtime() < deadline);
     }
     bool done = self->result.done;
-    if (!done && self->kind != COLLECTIVE) /* MPI forbids it for a collective */
+    if (!done && self->kind != COLLECTIVE) /* MPI forbids freeing the request of a collective */
         MPI_Request_free(request_of(self));
     if (!done)
         remove_started(self);
     self->channel->started.declared--;
-    bool may_spill = !done && self->guard.is_made; /* MPI may yet write to the guard's own bytes */
+    bool may_spill = !done && self->guard.is_made; /* MPI may yet write to `guard.spill`, which lies in `self` */
     lc_mpi_guard_free(&self->guard);
     lc_mpi_vector_free(&self->vector);
     if (may_spill)

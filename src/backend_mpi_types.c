@@ -1,4 +1,5 @@
-/* Datatypes for messages that a count of bytes can't describe. */
+/* MPI datatypes for messages that an int count of MPI_BYTE can't describe: very long ones, strided ones and guarded
+ * receives. */
 #include "backend_mpi.h"
 
 enum { PIECE_BYTES = 1 << 30 };

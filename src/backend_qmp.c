@@ -7,9 +7,9 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-/* QMP has no call that only makes progress, but testing a receive does. So `poke` sends an echo: an empty message from
- * the rank to itself, on a communicator that carries nothing else. All channels that descend from one `open` share
- * it. */
+/* QMP has no call that only makes progress, but testing a receive makes some. So `poke` sends an echo: an empty message
+ * from the rank to itself, on a communicator that carries nothing else. This struct holds the echo's handles. A channel
+ * from `open` shares them with all channels that are split from it. */
 typedef struct {
     atomic_int holders;
     atomic_flag busy;
@@ -49,8 +49,8 @@ static int checked(QMP_status_t status, const char *function)
 
 #define CHECKED(function, ...) checked(function(__VA_ARGS__), #function)
 
-/* Finalizing QMP also finalizes MPI, which the application may have started and still be using. So it waits for exit.
- */
+/* Finalizes QMP when the process exits, if all channels are closed. It can't be done earlier, because finalizing QMP
+ * also finalizes MPI, which the application may have started and still be using. */
 static void end_qmp(void)
 {
     if (open_channels == 0 && QMP_is_initialized())
@@ -170,8 +170,8 @@ static int open_qmp(const comm_backend_open_t *how, comm_channel_t **channel, co
                                       .largest_message = 1 << 30,
                                       .tags = 1,
                                       .threads = threads_allowed};
-    /* A QMP that was built for a single node moves no data, and can't be told from an MPI build that runs on one
-     * rank. */
+    /* A QMP that was built for a single node moves no data, not even from a rank to itself. It can't be told from a QMP
+     * over MPI that runs on one rank, so no job of one rank sends to itself through QMP. */
     limits->cannot_send_to_self = QMP_comm_get_number_of_nodes(QMP_comm_get_allocated()) == 1;
     channel_t adopted = {given, NULL};
     if (!limits->cannot_send_to_self)

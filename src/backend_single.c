@@ -1,5 +1,5 @@
-/* The backend whose ranks are threads of one process. Each has a mailbox, and whichever end of a message comes second
- * copies it. */
+/* The backend whose ranks are threads of one process. Each rank has a mailbox, which queues its unmatched receives and
+ * the unmatched sends to it. Whichever of a send and its receive starts second copies the message. */
 #include "base/hash.h"
 #include "base/list.h"
 #include "comm_backend.h"
@@ -12,7 +12,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Short sends are buffered until their receive starts, like MPI's eager sends, up to a bound for each mailbox. */
+/* A send of up to LONGEST_KEPT bytes is buffered until its receive starts, like an eager send in MPI. Buffering stops
+ * while a mailbox holds MOST_KEPT_BYTES or more. */
 enum { LONGEST_KEPT = 16 << 10, MOST_KEPT_BYTES = 4 << 20 };
 
 typedef struct {
@@ -30,12 +31,12 @@ typedef struct {
     world_t *world;
     uint64_t id;
     int rank;
-    int threads[]; /* each rank's index in the world's mailboxes */
+    int threads[]; /* for each rank of the channel, the index of its mailbox in `world` */
 } channel_t;
 
 typedef struct {
     lc_list_t link;
-    mailbox_t *mailbox; /* the receiver's */
+    mailbox_t *mailbox; /* the mailbox of the rank that receives the message */
     uint64_t channel;
     int source, tag;
     bool is_send, is_kept;
@@ -70,7 +71,7 @@ static void dispose(void *shared)
     world_t *world = shared;
     for (mailbox_t *mailbox = world->mailboxes; mailbox < world->mailboxes + world->ranks; mailbox++) {
         LC_LIST_EACH (node, &mailbox->sends)
-            free(LC_CONTAINER(node, transfer_t, link)); /* only buffered sends outlive their rank */
+            free(LC_CONTAINER(node, transfer_t, link)); /* only buffered copies of sends can still be queued */
         pthread_mutex_destroy(&mailbox->lock);
     }
     free(world);
@@ -138,7 +139,8 @@ static transfer_t *take_match(lc_list_t *list, const transfer_t *transfer)
     return NULL;
 }
 
-/* Queues a copy of a short send, which is then done, or else the send itself. */
+/* Queues a send that has no receive yet. A short send is copied if the mailbox has room, and is then done. Any other is
+ * queued itself, and stays busy until its receive starts. */
 static void queue_send(transfer_t *send)
 {
     mailbox_t *mailbox = send->mailbox;
@@ -239,7 +241,8 @@ static bool probe(comm_channel_t *channel, int peer, int *tag, size_t *bytes)
     return found;
 }
 
-/* exit would run the atexit handlers while the other ranks' threads are still at work. */
+/* Ends the process with _Exit, because exit would run the atexit handlers while the other ranks' threads are still at
+ * work. */
 static void abort_job(comm_channel_t *channel, int exit_code)
 {
     (void)channel;

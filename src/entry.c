@@ -1,4 +1,4 @@
-/* The two calls that know which backend this build has by default. */
+/* comm_init and comm_run, the only calls that depend on which backend is this build's default. */
 #include "lifecycle/opening.h"
 
 const comm_backend_t *LC_DEFAULT_BACKEND(void);

@@ -1,4 +1,5 @@
-/* What a build for another backend says to a caller that has an MPI communicator. */
+/* The calls that take or return a Fortran MPI communicator, for a build without the MPI backend. They fail with an
+ * error that says how to rebuild. */
 #include "comm.h"
 #include "core/error.h"
 

@@ -5,11 +5,12 @@
 
 #include <inttypes.h>
 
-/* The ranks that take part, and the space that keeps their messages apart from others. */
+/* The ranks that take part in an agreement. This rank is number `index` of `count`. `space` is the part of a message's
+ * key that keeps the agreement's messages from matching any others. */
 typedef struct {
     comm_t *comm;
     const char *call;
-    const int *members; /* NULL for all of comm */
+    const int *members; /* their ranks in `comm`, or NULL if all its ranks take part */
     int count, index;
     lc_space_t space;
 } participants_t;
@@ -39,8 +40,9 @@ static int spread(const participants_t *among, void *record, void *scratch, size
     return COMM_OK;
 }
 
-/* The record that the ranks exchange first. It is small enough for one cell of a ring. Error messages and the values
- * themselves are exchanged only if it shows a failure or a difference. */
+/* A vote is the record that the ranks exchange first in an agreement. Once merged, it shows whether any rank failed,
+ * and whether the hashes of the ranks' values differ. It is small enough for one cell of a ring. Error messages and the
+ * values themselves are exchanged only if it shows a failure or a difference. */
 typedef struct {
     uint64_t least_hash, greatest_hash;
     uint32_t highest, failed;
@@ -82,8 +84,8 @@ void lc_outcome_set(lc_outcome_t *outcome, int rank, int code)
         lc_append(outcome->error, sizeof outcome->error, "%s", comm_error());
 }
 
-/* Exchanges the ranks' votes. `outcome` is this rank's own at the call, and that of the rank that failed first on
- * return. */
+/* Merges all ranks' votes into `vote`. The caller passes this rank's own outcome. If any rank failed, `outcome` is
+ * replaced by the failure that is likeliest to be the first cause: see lc_outcome_merge. */
 static int poll_ranks(const participants_t *among, vote_t *vote, lc_outcome_t *outcome)
 {
     vote_t other_vote;

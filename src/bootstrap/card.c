@@ -1,4 +1,4 @@
-/* What a rank can find out about its machine. */
+/* Fills in a rank's card: what the rank can find out by itself about its machine, its process and its cores. */
 #include "base/cpus.h"
 #include "base/hash.h"
 #include "bootstrap/hosts.h"

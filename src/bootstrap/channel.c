@@ -33,9 +33,9 @@ int lc_channel_split(comm_t *comm, const char *call, const comm_backend_split_t 
                      family->backend.slots.name);
         return COMM_OK;
     }
-    /* A backend's split among processes blocks, with no timeout. So the ranks first make sure that none has given up. A
-     * rank that timed out in lc_context_agree may still have sent its part of that agreement, but it sends nothing
-     * here. */
+    /* Among processes, the backend's split blocks with no timeout. So the ranks first agree once more, to make sure
+     * that none has given up. The success of lc_context_agree here doesn't prove that, since another rank may have sent
+     * its part and then timed out. Such a rank sends nothing in this second agreement. */
     if (!lc_has_thread_ranks(comm))
         COMM_TRY(agree_among(comm, call, how, whole, COMM_OK));
     int status = COMM_OK;

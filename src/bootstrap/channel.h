@@ -5,13 +5,15 @@
 
 #include "core/communicator.h"
 
-/* Chooses a context that none of the ranks has used. It is collective over `members` of `comm`, or over all of `comm`
- * if that is NULL, and fails on all if `status` is a failure on any. */
+/* Chooses a context that none of the participating ranks has used. It is collective over the `count` ranks in
+ * `members`, among which this rank is at `index`, or over all of `comm` if `members` is NULL. It fails on all of them
+ * if `status` is a failure on any. */
 int lc_context_agree(comm_t *comm, const char *call, const int *members, int count, int index, int status,
                      uint32_t *context);
 
-/* Splits comm's channel, right after lc_context_agree among the same ranks (`whole` if they were all). *channel is NULL
- * on all of them if any couldn't have one, and comm_error() then says why. */
+/* Makes a new channel by splitting that of `comm`. Call it right after lc_context_agree, on the same ranks, and set
+ * `whole` if those are all ranks of `comm`. If any rank can't get a channel, the call still returns COMM_OK, but
+ * *channel is NULL on all of them and comm_error() says why. */
 int lc_channel_split(comm_t *comm, const char *call, const comm_backend_split_t *how, bool whole,
                      comm_channel_t **channel);
 

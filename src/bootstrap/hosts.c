@@ -1,8 +1,9 @@
-/* Discovering hosts, at a cost for each host that is one table of the job:
+/* Finds out which ranks share a host. Each host receives the resulting table of all ranks only once. The steps are:
  *  1. Each rank opens a file in /dev/shm under a name that is new to the job. Ranks that get the same file are a host.
- *  2. Rank 0 gathers each rank's description (its card), works out the table of hosts, and tells each rank its place.
- *  3. The table goes down a tree of each host's lowest rank (its leader), while all ranks map their host's file.
- *  4. Each leader checks that it sees what its host's ranks wrote there, adds the table, and tells them. */
+ *  2. Rank 0 gathers each rank's description (its card), works out the table of hosts, and sends each rank a reply.
+ *  3. The table passes down a tree of the hosts' lowest ranks (their leaders), while all ranks map their host's file.
+ *  4. Each leader checks that it sees what its host's ranks wrote into the file. It then copies the table into the
+ *     file, and tells them where it is. */
 #include "bootstrap/hosts.h"
 
 #include "base/hash.h"
@@ -14,15 +15,18 @@
 #include <string.h>
 #include <sys/random.h>
 
-/* Values of the whole job: rank 0's random name for it, and the COMM_SHUFFLE of the lowest rank that has one. */
+/* Values that all ranks must have in common. `nonce` is a random number from rank 0, after which the job's files in
+ * /dev/shm are named. */
 typedef struct {
     uint64_t nonce[2];
-    uint64_t shuffle; /* the seed changes how plans are laid out, so all ranks must use one */
+    /* The COMM_SHUFFLE seed of the lowest rank that has one. Ranks without a seed take this one, because shuffling
+     * changes how plans are laid out, and so must be on for all ranks or for none. */
+    uint64_t shuffle;
 } job_values_t;
 
 /* What a leader tells its host's ranks: where the table of hosts is, and whether shared memory works. */
 typedef struct {
-    uint64_t table; /* the table's offset in shared memory, or 0 if it follows in a message */
+    uint64_t table; /* the table's offset in shared memory, or 0 if the table follows in a message of its own */
     int failed_rank, error;
 } leader_reply_t;
 
@@ -30,10 +34,12 @@ typedef struct {
     comm_t *root;
     const char *call;
     job_values_t job;
-    lc_card_t *cards;             /* of the ranks that this one gathers from, its own first */
-    lc_assignment_t *assignments; /* for the same ranks as `cards` */
-    void *scratch;                /* on rank 0 */
-    void *table;                  /* a private copy */
+    /* The cards of the ranks in this rank's subtree (see lc_subtree_size), starting with its own. */
+    lc_card_t *cards;
+    /* Rank 0's replies to those cards, in the same order. */
+    lc_assignment_t *assignments;
+    void *scratch; /* working memory for lc_survey_hosts, on rank 0 only */
+    void *table;   /* this rank's private copy of the table of hosts */
     size_t table_bytes;
 } discovery_t;
 
@@ -78,7 +84,8 @@ static int get_assignment(discovery_t *self)
         lc_survey_hosts(self->cards, root->size, self->scratch, self->table, self->assignments);
     if (status == COMM_OK)
         status = lc_tree_scatter(root, self->call, self->assignments, sizeof *self->assignments);
-    lc_segment_remove_name(&family->shared.segment); /* all ranks have opened it by now, or never will */
+    /* By now every rank has opened the file, or never will. */
+    lc_segment_remove_name(&family->shared.segment);
     return status;
 }
 
@@ -87,7 +94,8 @@ static uint64_t proof_of(const discovery_t *self, int rank)
     return lc_hash_value(self->job.nonce[1], (uint64_t)rank);
 }
 
-/* Returns 0 or an errno value. */
+/* Maps the host's segment, sets up this rank's slice of it, and writes the value there that the leader will check.
+ * Returns 0 or an errno value. */
 static int map_slice(const discovery_t *self)
 {
     lc_family_t *family = self->root->family;
@@ -129,8 +137,9 @@ static int next_member(const discovery_t *self, int rank)
     return rank;
 }
 
-/* A leader collects its host's outcomes in `verdict`, which starts as its own. Having opened the same file doesn't
- * prove that ranks share memory, so the leader also looks for the value that each member wrote into its slice. */
+/* Called on a host's leader. Receives from each other rank of the host whether it could map the segment, and leaves the
+ * first failure in `verdict`, which starts as the leader's own result. Having opened the same file doesn't prove that
+ * ranks share memory, so the leader also looks for the value that each rank wrote into its slice. */
 static int hear_members(const discovery_t *self, leader_reply_t *verdict)
 {
     comm_t *root = self->root;
@@ -178,7 +187,8 @@ static int follow(const discovery_t *self, bool shares, leader_reply_t *verdict)
     return verdict->table ? COMM_OK : lc_setup_move(root, self->call, LC_RECV, leader, self->table, self->table_bytes);
 }
 
-/* Returns whether the host has shared memory. If not, it records the reason that routes will give. */
+/* Returns whether the host has shared memory. If not, it writes the reason to `no_shm_reason`, which users see when
+ * they ask about a route. */
 static bool judge(const discovery_t *self, const leader_reply_t *verdict)
 {
     lc_shared_t *shared = &self->root->family->shared;
@@ -224,7 +234,7 @@ static int discover(discovery_t *self)
     const lc_assignment_t *own = self->assignments;
     lc_progress_set_crowd(&root->family->progress, own->crowd);
     self->table_bytes = lc_host_table_bytes(root->size, own->name_count);
-    if (!self->table) /* this private copy's pages stay untouched if the table comes through shared memory */
+    if (!self->table) /* if the table comes through shared memory, this copy's pages are never touched */
         self->table = malloc(self->table_bytes);
     COMM_TRY(lc_agree(root, self->call, self->table ? COMM_OK : lc_out_of_memory(root, self->call)));
     if (!self->table)
@@ -269,7 +279,8 @@ void lc_hosts_leave(lc_family_t *family)
 bool lc_hosts_number(comm_t *comm)
 {
     const lc_family_t *family = comm->family;
-    int *number_after = calloc((size_t)family->hosts.count, sizeof(int)); /* 0 until the host is met */
+    /* For each of the family's hosts, its number in `comm` plus 1, or 0 until one of its ranks has been seen. */
+    int *number_after = calloc((size_t)family->hosts.count, sizeof(int));
     int *hosts = malloc((size_t)comm->size * sizeof(int));
     comm->hosts = hosts;
     bool allocated = number_after && hosts;

@@ -9,8 +9,8 @@ enum { RETRIES = 4, NANOSECONDS_BETWEEN_RETRIES = 500000 };
 
 static bool should_retry(const lc_message_t *message, int *retries)
 {
-    /* A start is not tried again once part of the message may have gone, as in checking mode, where it has two
-     * parts. */
+    /* Only a message that failed for lack of memory is tried again, and only if none of it can have been sent. In
+     * checking mode a message has two parts, its data and its checksum, and one of them may have gone. */
     if (message->active || message->status != COMM_ERR_MEMORY || lc_verifying(message->comm) || ++*retries > RETRIES)
         return false;
     nanosleep(&(struct timespec){.tv_nsec = NANOSECONDS_BETWEEN_RETRIES}, NULL);
@@ -56,7 +56,8 @@ int lc_setup_run(comm_t *comm, const char *call, lc_space_t space, const lc_setu
         lc_message_init(&running[i], comm, messages[i].direction, messages[i].rank, space, 0, call);
         lc_setup_start(&running[i], messages[i].buffer);
     }
-    /* A send that failed at its start must be reported first, or this rank would wait for an answer that can't come. */
+    /* Messages that have already failed are reported before any wait. After a send that failed at its start, this rank
+     * would otherwise wait for an answer that can't come. */
     int status = COMM_OK;
     for (int i = count - 1; i >= 0 && status == COMM_OK; i--)
         if (lc_message_done(&running[i]))

@@ -13,9 +13,9 @@ typedef struct {
 typedef struct {
     lc_card_t *cards;
     int ranks;
-    keyed_t *keyed; /* by rank until number_keys, which sorts it */
-    int *numbers;   /* by rank: the result of number_keys */
-    int *by_number; /* scratch, indexed by those numbers */
+    keyed_t *keyed; /* one key for each rank, filled in by rank and then sorted by number_keys */
+    int *numbers;   /* for each rank, the number that number_keys gave to its key */
+    int *by_number; /* working space with one entry for each of those numbers */
     int *host_of;
     lc_location_t *places;
     lc_assignment_t *assignments;
@@ -45,7 +45,8 @@ static int compare_keyed(const void *left, const void *right)
     return a->key != b->key ? (a->key > b->key) - (a->key < b->key) : a->rank - b->rank;
 }
 
-/* Numbers the distinct keys from 0, in the order of their lowest ranks, and returns how many there are. */
+/* Numbers the distinct keys in `keyed` from 0, in the order of the lowest rank that has each. It stores each rank's
+ * number in `numbers`, and returns how many distinct keys there are. */
 static int number_keys(const survey_t *survey)
 {
     int count = 0, *numbers = survey->numbers;
@@ -62,7 +63,7 @@ static int number_keys(const survey_t *survey)
     return count;
 }
 
-/* As number_keys, for the hash at this offset in the cards. */
+/* As number_keys, where each rank's key is the 64-bit member at `offset` in its card. */
 static int number_cards(const survey_t *survey, size_t offset)
 {
     for (int rank = 0; rank < survey->ranks; rank++)
@@ -70,8 +71,8 @@ static int number_cards(const survey_t *survey, size_t offset)
     return number_keys(survey);
 }
 
-/* A rank that couldn't open the file in /dev/shm is put on the host of the ranks that have the same kernel, host name
- * and /dev/shm. All of them can then give its error as the reason why they share no memory. */
+/* Puts each rank that couldn't open the file in /dev/shm on the host of the ranks that have the same kernel, host name
+ * and /dev/shm. All ranks of that host can then give that rank's error as the reason why they share no memory. */
 static void join_lookalikes(const survey_t *survey)
 {
     int count = number_cards(survey, offsetof(lc_card_t, likely_host)), *first_with_file = survey->by_number;
@@ -87,8 +88,8 @@ static void join_lookalikes(const survey_t *survey)
     }
 }
 
-/* Fills in each rank's assignment. What holds for a whole host is first collected in its leader's, and then copied to
- * the host's other ranks. */
+/* Groups the ranks into hosts, and fills in each rank's assignment. What holds for a whole host is first collected in
+ * the assignment of its leader, and then copied to the host's other ranks. */
 static void assign_hosts(const survey_t *survey)
 {
     int hosts = number_cards(survey, offsetof(lc_card_t, host)), *leaders = survey->by_number;
@@ -118,7 +119,7 @@ static void assign_hosts(const survey_t *survey)
     }
 }
 
-/* A host takes the rack label of its leader. */
+/* Gives each rank the number of its rack. All ranks of a host take the rack label of their leader. */
 static void number_racks(const survey_t *survey)
 {
     for (int rank = 0; rank < survey->ranks; rank++)
@@ -147,7 +148,8 @@ static void raise_crowd(lc_assignment_t *assignment, int ranks, int cores)
     assignment->crowd = crowd > assignment->crowd ? crowd : assignment->crowd;
 }
 
-/* Ranks in one PID namespace are taken to be in one container, and so to share its CPU quota. */
+/* Records each rank's PID and PID namespace, and sets its `crowd` to at least the number of ranks for each core of its
+ * CPU quota. Ranks in one PID namespace are taken to be in one container, and so to share that quota. */
 static void record_processes(const survey_t *survey)
 {
     int count = number_cards(survey, offsetof(lc_card_t, pid_namespace)), *sharers = survey->by_number;
@@ -156,16 +158,17 @@ static void record_processes(const survey_t *survey)
         sharers[survey->numbers[rank]]++;
     for (int rank = 0; rank < survey->ranks; rank++) {
         const lc_card_t *card = &survey->cards[rank];
-        bool is_known = card->pid_namespace || !card->pid; /* threads have neither, and are all in one process */
+        /* Thread ranks have no PID or namespace on their cards, but they are known to be in one process. */
+        bool is_known = card->pid_namespace || !card->pid;
         survey->places[rank].pid = card->pid;
         survey->places[rank].pid_namespace = card->pid_namespace ? survey->numbers[rank] : -1;
         raise_crowd(&survey->assignments[rank], is_known ? sharers[survey->numbers[rank]] : 1, card->cpu_quota);
     }
 }
 
-/* Estimates how many cores a machine's `count` ranks may use between them. `ranks` is sorted by affinity mask.
- * Different masks are assumed not to overlap, but the result is at most the range from the lowest core to the highest.
- */
+/* Estimates how many cores a machine's `count` ranks may use between them. `ranks` is sorted by affinity mask. The
+ * cores of the distinct masks are added up as if no two overlapped, but the result is capped at the number of cores
+ * from the lowest in any mask to the highest. */
 static int count_cores(const survey_t *survey, const keyed_t *ranks, int count)
 {
     int cores = 0, first = UINT16_MAX, last = 0;

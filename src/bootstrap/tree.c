@@ -59,8 +59,8 @@ static int binomial_parent(const comm_t *comm)
     return comm->rank & (comm->rank - 1);
 }
 
-/* The records of this rank and of higher ranks, one after another from `own`. Each has sizes[rank] bytes or, if that
- * array is NULL, `bytes`. */
+/* Describes an array of records, one for each rank. `own` points to this rank's record, and those of higher ranks
+ * follow it with no gaps. A record has sizes[rank] bytes or, if `sizes` is NULL, `bytes` bytes. */
 typedef struct {
     char *own;
     const size_t *sizes;
@@ -75,7 +75,8 @@ static size_t bytes_between(const records_t *row, int first_rank, int end_rank)
     return bytes;
 }
 
-/* Moves the records of the subtree of `top`, which is this rank or one of its children. */
+/* Sends or receives the records of the subtree whose root is rank `top`. If `top` is this rank, the other end is its
+ * parent. Otherwise `top` is one of its children, and is the other end. */
 static int move_subtree(comm_t *comm, const char *call, const records_t *row, unsigned direction, int top)
 {
     return lc_setup_move(comm, call, direction, top == comm->rank ? binomial_parent(comm) : top,

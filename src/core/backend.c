@@ -31,8 +31,8 @@ void lc_backend_check_thread(const comm_t *comm)
            backend->slots.name);
 }
 
-/* Polls a transfer that can't be canceled, for up to GRACE. Once one has failed to finish in that time, those that are
- * released right after it aren't waited for, since there may be thousands. */
+/* Gives a transfer that can't be canceled up to GRACE to finish, by polling it. It doesn't wait if another transfer was
+ * given up on within the last GRACE, since thousands may be released in a row. */
 static void let_finish(lc_backend_t *backend, comm_transfer_t *transfer)
 {
     uint64_t began = lc_now();
@@ -46,8 +46,8 @@ static void let_finish(lc_backend_t *backend, comm_transfer_t *transfer)
 bool lc_backend_release(lc_family_t *family, comm_transfer_t *transfer, lc_buffer_owner_t owner)
 {
     lc_backend_t *backend = &family->backend;
-    /* A backend for thread ranks that can cancel receives can withdraw sends too, so with one there is nothing to wait
-     * for. */
+    /* Only a backend whose ranks are threads has `prepare`. If such a backend can cancel receives, it can withdraw
+     * sends too, so there is no need to wait for the transfer. */
     if (owner == LC_USERS_AWAITED && !(backend->slots.prepare && backend->slots.cancel))
         let_finish(backend, transfer);
     if (backend->slots.release(transfer))

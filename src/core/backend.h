@@ -7,18 +7,24 @@
 #include <pthread.h>
 
 typedef struct {
-    comm_backend_t slots;        /* a copy, with NULL for the slots that the given vtable is too old to have */
-    const comm_backend_t *given; /* the user's vtable, whose address tells backends apart */
+    /* A copy of the backend's vtable. Slots that the given vtable is too old to have are NULL. */
+    comm_backend_t slots;
+    /* The vtable as it was given. Its address identifies the backend. */
+    const comm_backend_t *given;
     comm_backend_limits_t limits;
-    bool matches; /* it has enough tags, and reports lengths, so receives can be posted to it directly */
+    /* Whether the backend can match messages itself, so that receives can be posted to it without envelopes. That takes
+     * enough tags, no limit on a message's size, and `cancel`. Such a backend also reports received lengths. */
+    bool matches;
 
-    bool checks_thread; /* only `opener` may call it, and no warning has been given yet */
+    /* Set if only the thread `opener` may call the backend. It is cleared once another thread has caused a warning. */
+    bool checks_thread;
     pthread_t opener;
 
-    /* Counts the released transfers whose buffers, the user's or latcomm's, the backend may still use. */
+    /* Counts the transfers that were released unfinished and that the backend couldn't withdraw. It may still use their
+     * buffers, which may be the user's or latcomm's. */
     uint64_t transfers_kept;
-    uint64_t buffers_kept; /* counts only those of them whose buffers are the user's */
-    uint64_t gave_up_at;   /* when `buffers_kept` last rose */
+    uint64_t buffers_kept; /* how many of those transfers have a buffer of the user's */
+    uint64_t gave_up_at;   /* the time at which `buffers_kept` last rose */
 } lc_backend_t;
 
 void lc_backend_init(lc_backend_t *backend, const comm_backend_t *given, const comm_backend_limits_t *limits);
@@ -28,9 +34,13 @@ void lc_backend_check_thread(const comm_t *comm);
 
 /* Whose memory a transfer reads or writes, which decides how it is released while still in flight. */
 typedef enum {
-    LC_OWN_MEMORY,     /* the library's, which the caller leaks if the backend keeps it */
-    LC_USERS_CANCELED, /* the user's, in a receive that the backend can cancel */
-    LC_USERS_AWAITED   /* the user's, in a transfer that can't be canceled, and is given a moment to finish */
+    /* The memory is the library's. If the backend can't withdraw the transfer, the caller must never free it. */
+    LC_OWN_MEMORY,
+    /* The memory is the user's, and the transfer is released without waiting. This is for a receive that the backend
+     * can cancel, and for a collective that has failed. */
+    LC_USERS_CANCELED,
+    /* The memory is the user's, and the transfer can't be canceled. So it is given a moment to finish first. */
+    LC_USERS_AWAITED
 } lc_buffer_owner_t;
 
 /* Releases a transfer in any state. Returns false if the backend may still use the buffer. */

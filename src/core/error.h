@@ -8,7 +8,8 @@
 __attribute__((format(printf, 3, 4), cold)) void lc_set_error(const comm_t *comm, const char *call, const char *format,
                                                               ...);
 
-/* A macro, so that compilers and analysers see the status that is returned. */
+/* Sets comm_error() as lc_set_error does, and evaluates to `status`. It is a macro so that compilers and analysers can
+ * see which status is returned. */
 #define lc_fail(comm, status, call, ...) (lc_set_error(comm, call, __VA_ARGS__), (status))
 
 #define lc_out_of_memory(comm, call) lc_fail(comm, COMM_ERR_MEMORY, call, "out of memory")
@@ -20,11 +21,13 @@ __attribute__((format(printf, 3, 4), cold)) void lc_set_error(const comm_t *comm
             return lc_fail(comm, COMM_ERR_ARGUMENT, call, "%s is NULL", #pointer);                                     \
     } while (0)
 
-/* Copies a user's struct that starts with its size into `options`. The struct may be NULL, or come from an older or
- * newer header. */
+/* Copies the user's struct `given`, whose first member states its size, into `options`, which has `size` bytes. `given`
+ * may be NULL or come from an older header, and the members that it lacks become zero. A struct from a newer header is
+ * refused only if it sets a member that this library doesn't know. */
 int lc_read_options(const comm_t *comm, const char *call, const void *given, void *options, size_t size);
 
-/* The same for one element of the user's array `name`, whose stride is the size that its first element states. */
+/* As lc_read_options, for element `index` of a user's array of such structs. The array's stride is the size that its
+ * first element states. `name` is what errors call the array. */
 int lc_read_element(const comm_t *comm, const char *call, const char *name, const void *array, int index, void *element,
                     size_t size);
 

@@ -1,5 +1,6 @@
-/* A family is a communicator from comm_init, comm_run or comm_clone, with all its splits and teams. This is what they
- * share on one rank. Each part belongs to the module that defines its type, and other code uses that module's calls. */
+/* A family is a communicator from comm_init, comm_run, comm_clone or an adoption, with all its splits and teams. The
+ * struct below holds what those communicators share on one rank. Each member is managed by the module that defines its
+ * type, and other code goes through that module's functions. */
 #ifndef LC_FAMILY_H
 #define LC_FAMILY_H
 
@@ -16,7 +17,7 @@
 
 struct lc_family {
     lc_progress_t progress;
-    struct lc_messages *messages; /* belongs to src/message */
+    struct lc_messages *messages; /* the state of all point-to-point messages, which src/message manages */
     lc_pool_t pool;
     lc_caches_t caches;
     lc_settings_t settings;
@@ -29,20 +30,22 @@ struct lc_family {
     comm_t *root; /* the first communicator, whose ranks are the global ranks */
     lc_list_t handles;
 
-    struct {                   /* belongs to src/bootstrap */
-        uint32_t next_context; /* the lowest context that no communicator of this rank has had */
-        bool all_know;         /* all ranks have learnt of the latest failure in a collective creation */
+    /* The state of collective creations, which src/bootstrap manages. */
+    struct {
+        uint32_t next_context; /* higher than the context of every communicator that this rank has had */
+        bool all_know;         /* whether the latest creation failed in a way that all its ranks know of */
     } setup;
-    struct lc_run_rank *run; /* belongs to src/lifecycle; NULL outside comm_run */
-    lc_list_t run_link;      /* in the list of that rank's clones */
-    struct {                 /* belongs to src/halo */
-        void *tree;          /* of comm_memory_allocate's records, for tsearch */
+    struct lc_run_rank *run; /* what comm_run keeps for this rank (see src/lifecycle); NULL outside comm_run */
+    lc_list_t run_link;      /* if this family is a clone, links it into `run->clones` */
+    /* The memory from comm_memory_allocate, which src/halo keeps track of. */
+    struct {
+        void *tree; /* a tsearch tree with one record for each allocation */
         struct lc_allocation *last_found;
         lc_list_t plans; /* the live halo plans, which may be using such memory */
     } fields;
-    comm_kept_ghosts_t *kept; /* belongs to core/kept.c */
-    struct lc_gpu *gpu;       /* belongs to src/device; NULL if no rank has a GPU */
-    int messages_on_streams;  /* started messages that still wait for a CUDA stream */
+    comm_kept_ghosts_t *kept; /* NULL except between lc_kept_begin and lc_kept_end: see core/kept.h */
+    struct lc_gpu *gpu;       /* the state that src/device keeps; NULL if no rank has a GPU */
+    int messages_on_streams;  /* how many started messages are still waiting for a CUDA stream */
     lc_threads_t threads;
 };
 
@@ -50,7 +53,8 @@ struct lc_family {
  * memory. On success it takes over `channel`. */
 comm_t *lc_family_create(const comm_backend_t *backend, comm_channel_t *channel, const comm_backend_limits_t *limits);
 
-/* Call it once the layers above have detached. It closes the root's channel, unless that was set to NULL. */
+/* Frees the family and its first communicator, and closes that communicator's channel unless it was set to NULL. The
+ * higher layers must have freed their parts of the family before. */
 void lc_family_destroy(lc_family_t *family);
 
 static inline comm_t *lc_root(const comm_t *comm)
@@ -88,7 +92,7 @@ static inline bool lc_has_thread_ranks(const comm_t *comm)
     return comm->family->thread.registry;
 }
 
-/* Its `base` is NULL if this rank has no shared memory. */
+/* Returns the shared memory of this rank's host. The segment's `base` is NULL if this rank has no shared memory. */
 static inline const lc_segment_t *lc_segment(const comm_t *comm)
 {
     return &comm->family->shared.segment;
@@ -112,7 +116,7 @@ static inline bool lc_is_on_this_host(const lc_family_t *family, int global_rank
     return host_of ? host_of[global_rank] == host_of[family->root->rank] : global_rank == family->root->rank;
 }
 
-/* A rank's index among those that share this host's memory, or -1 if it shares none with this rank. */
+/* Returns a rank's index among the members of this host's segment, or -1 if it shares no memory with this rank. */
 static inline int lc_member_index(const lc_family_t *family, int global_rank)
 {
     return family->shared.is_usable && lc_is_on_this_host(family, global_rank)
@@ -126,13 +130,14 @@ static inline void lc_note_activity(const comm_t *comm)
     comm->family->progress.activity++;
 }
 
-/* How often a wait polls before it first yields; 0 where ranks share cores. */
+/* Returns how many times a wait polls before it first yields the core. That is 0 where ranks outnumber cores. */
 static inline unsigned lc_spins(const comm_t *comm)
 {
     return comm->family->progress.spins;
 }
 
-/* Under COMM_SHUFFLE, sleeps a random short time now and then. Call it before anything is delivered. */
+/* Under COMM_SHUFFLE, sleeps for a short random time now and then, to vary the order of events between ranks. Call it
+ * before a message is started, and before lanes are flushed. */
 static inline void lc_shuffle(lc_family_t *family)
 {
     if (family->settings.shuffle)

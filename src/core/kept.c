@@ -12,7 +12,7 @@ typedef struct kept_memory {
 
 struct comm_kept_ghosts {
     kept_memory_t *blocks;
-    lc_segment_t segment; /* keeps shared memory mapped, only if one of the blocks lies in it */
+    lc_segment_t segment; /* keeps the host's shared memory mapped; unset unless one of the blocks lies in it */
 };
 
 comm_kept_ghosts_t *lc_kept_begin(comm_t *comm)
@@ -25,7 +25,8 @@ void lc_kept_end(comm_t *comm)
     comm->family->kept = NULL;
 }
 
-/* Adds a block to those that are kept. If there is no memory to list it, it is never freed, which is safe. */
+/* Adds `memory` to the list of kept blocks. If the list entry can't be allocated, `memory` is never freed, which is
+ * safe. */
 static void keep(comm_kept_ghosts_t *kept, void *memory, bool is_shared)
 {
     kept_memory_t *block = malloc(sizeof *block);
@@ -59,8 +60,8 @@ void comm_kept_ghosts_free(comm_kept_ghosts_t *kept)
 {
     if (!kept)
         return;
-    /* This copy of the segment only keeps the mapping alive, and owns no slice. So it releases blocks as another rank
-     * would, without touching their owner's heap. */
+    /* `kept->segment` only keeps the mapping alive, and owns no slice. So the blocks are released as if by another rank
+     * of the host, which doesn't touch the heap of the rank that allocated them. That heap may be gone by now. */
     lc_heap_t heap = {.segment = &kept->segment};
     while (kept->blocks) {
         kept_memory_t *block = kept->blocks;

@@ -6,7 +6,8 @@
 #include <signal.h>
 #include <stdlib.h>
 
-/* Kernel headers before 5.3 lack the number, which is the same on all architectures that latcomm runs on. */
+/* Kernel headers before 5.3 lack this system call's number, which is the same on all architectures that latcomm runs
+ * on. */
 #ifndef SYS_pidfd_open
 #define SYS_pidfd_open 434
 #endif
@@ -18,7 +19,9 @@ typedef struct {
     int rank;
     const char *how;
     uint64_t first_seen;
-    uint64_t still_since, activity; /* the family's `activity` counter has had this value since this time */
+    /* `activity` is the value that the family's counter of that name had when it was last read, and `still_since` is
+     * the time at which that value was first seen. */
+    uint64_t still_since, activity;
 } ended_peer_t;
 
 void lc_watchdog_init(lc_watchdog_t *watchdog)
@@ -33,9 +36,9 @@ void lc_watchdog_destroy(lc_watchdog_t *watchdog)
         free(LC_CONTAINER(node, ended_peer_t, link));
 }
 
-/* Returns false only if the rank is a process that this one can see, and that is gone. It uses a pidfd, which also sees
- * the end of a process that its parent hasn't yet waited for. Kernels before 5.3 have only kill(pid, 0), which
- * doesn't. */
+/* Returns whether a rank's process may still be running. It is false only if the process is in this one's PID namespace
+ * and has exited. A pidfd shows the exit even before the parent has waited for the process. Kernels before 5.3 have
+ * only kill(pid, 0), to which such a process still looks alive. */
 static bool process_lives(const lc_family_t *family, int global_rank)
 {
     const lc_location_t *places = family->hosts.places;
@@ -43,7 +46,9 @@ static bool process_lives(const lc_family_t *family, int global_rank)
         places[global_rank].pid_namespace != places[family->root->rank].pid_namespace)
         return true;
     int pid = places[global_rank].pid;
-    static atomic_bool is_missing; /* pidfd_open is missing, as under valgrind 3.19, which warns at each attempt */
+    /* Remembers that pidfd_open is missing, so that it isn't tried again. Valgrind 3.19 lacks it, and warns at each
+     * attempt. */
+    static atomic_bool is_missing;
     errno = ENOSYS;
     struct pollfd process = {.fd = is_missing ? -1 : (int)syscall(SYS_pidfd_open, pid, 0), .events = POLLIN};
     is_missing = process.fd < 0 && errno == ENOSYS;
@@ -63,9 +68,9 @@ static const char *look_for_end(const lc_family_t *family, int global_rank)
     int member = lc_member_index(family, global_rank);
     if (member < 0)
         return process_lives(family, global_rank) ? NULL : died;
-    /* Each rank holds a lock on the shared file, which the kernel drops when it dies. A rank that ends well sets
-     * `ended` before it unlocks, so that flag is read last. The process is looked for too, because a child that the
-     * rank forked may still hold the lock. */
+    /* Each rank holds a lock on the shared file, which the kernel drops when the rank dies. A rank that ends normally
+     * sets its `ended` flag before it unlocks. So the flag is read after the lock, or a normal end could be taken for a
+     * death. The process is checked too, because a child that the rank forked may still hold the lock. */
     bool lives = lc_segment_member_lives(segment, member) && process_lives(family, global_rank);
     if (atomic_load(&lc_segment_member(segment, member)->ended))
         return family->watchdog.is_exiting ? NULL : ended;
@@ -94,8 +99,9 @@ const char *lc_peer_known_end(const lc_family_t *family, int global_rank)
     return peer ? peer->how : NULL;
 }
 
-/* What the peer sent last may still be on its way, so its end counts only once nothing has moved for a while. Traffic
- * with other ranks may never allow that, and a peer that died is given a second at most. */
+/* Returns whether nothing more is expected from a peer that has ended or died. Its last messages may still be on their
+ * way, so this is true only once nothing has moved on this rank for a while. Traffic with other ranks may prevent such
+ * a lull, so for a peer that died it is also true after one second. */
 static bool has_fallen_silent(const lc_family_t *family, ended_peer_t *peer, uint64_t now)
 {
     if (peer->activity != family->progress.activity) {

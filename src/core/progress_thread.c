@@ -18,10 +18,11 @@ struct lc_progress_thread {
     pthread_cond_t has_work;
     lc_progress_t *progress;
     pthread_t thread;
-    void (*prepare)(int); /* NULL once it has been called */
+    void (*prepare)(int); /* set by lc_progress_thread_prepare, and NULL again once it has been called */
     int prepare_value;
     int depth; /* how deeply the application's LC_ENTERs are nested */
-    /* The application wants the lock; a thread on a spare core would otherwise retake it at once. */
+    /* Set while the application is waiting for the lock. A progress thread on a core of its own then holds back, since
+     * it would otherwise retake the lock at once. */
     atomic_bool is_asked;
     bool is_pinned, is_asleep, is_stopped;
 };
@@ -34,8 +35,9 @@ static bool has_work(const lc_progress_t *progress)
     return false;
 }
 
-/* Advances each background task once. The first task moves all point-to-point messages. It runs in every round, even if
- * no message is long, because a plan or a collective may be waiting for a short one. */
+/* Advances each background task once. It also advances the family's first task, which moves all point-to-point
+ * messages. That task is a background task only while a long message is under way, but a plan or a collective may be
+ * waiting for a short one. */
 static void run_round(lc_progress_t *progress)
 {
     LC_LIST_EACH (node, &progress->tasks) {
@@ -118,7 +120,8 @@ void lc_progress_thread_step_in(lc_progress_thread_t *thread, int depth)
     }
 }
 
-/* The ranks of a host take the listed cores in turn. Returns -1 if none is listed. */
+/* Returns the core for this rank's progress thread, or -1 if COMM_PROGRESS_CORES lists none. The ranks of a host take
+ * the listed cores in turn. */
 static int choose_core(const comm_t *root)
 {
     const cpu_set_t *cores = &lc_settings(root)->progress_cores;
@@ -129,7 +132,8 @@ static int choose_core(const comm_t *root)
     return -1;
 }
 
-/* The thread blocks all signals, so that the application's handlers run on the application's threads. */
+/* Creates the progress thread, pinned to `core` unless that is negative, and returns 0 or an errno value. The thread
+ * blocks all signals, so that the application's handlers run on the application's threads. */
 static int spawn(lc_progress_thread_t *self, int core)
 {
     pthread_attr_t attributes;

@@ -9,24 +9,29 @@
 
 typedef struct lc_progress_thread lc_progress_thread_t;
 
-/* Starts the thread if the settings ask for it. No split or team exists yet. */
+/* Starts the progress thread if the settings ask for one. Call it before the family has any split or team, since those
+ * copy the pointer to the thread. */
 int lc_progress_thread_start(comm_t *root, const char *call);
 
-/* Does nothing if there is no thread. Call it outside LC_ENTER. Tasks advance only in waits and tests afterwards. */
+/* Stops the progress thread, if there is one, and joins it. Tasks then advance only in waits and tests. Don't call it
+ * while holding the lock through LC_ENTER. */
 void lc_progress_thread_stop(comm_t *root);
 
-/* Frees what is left of the thread, once no communicator of the family will be entered again. */
+/* Stops the progress thread if it still runs, and frees its state and the lock. No communicator of the family may be in
+ * LC_ENTER during this call or pass through it afterwards. */
 void lc_progress_thread_free(comm_t *root);
 
 /* Has the thread call `prepare(value)` once, before its next round. Does nothing if there is no thread. */
 void lc_progress_thread_prepare(const comm_t *comm, void (*prepare)(int), int value);
 
-/* Take and release the lock, for LC_ENTER. The release wakes the thread if there is work for it. */
+/* LC_ENTER uses these to take and release the family's lock, and they may nest. The outermost release wakes the
+ * progress thread if there is work for it. */
 void lc_progress_thread_exclude(lc_progress_thread_t *thread);
 void lc_progress_thread_admit(lc_progress_thread_t *thread);
 
-/* Release the lock fully before the user's idle hook, in which other threads may use the family, and retake it after.
- * `thread` may be NULL. */
+/* These go before and after the user's idle hook, during which other threads may use the family. The first releases the
+ * lock however deeply it is nested, and returns that depth. The second takes the lock again at that depth. `thread` may
+ * be NULL. */
 int lc_progress_thread_step_out(lc_progress_thread_t *thread);
 void lc_progress_thread_step_in(lc_progress_thread_t *thread, int depth);
 
@@ -44,8 +49,9 @@ static inline void lc_leave(lc_progress_thread_t *const *thread)
         lc_progress_thread_admit(*thread);
 }
 
-/* Keeps the thread out until the enclosing function returns. Every public call that touches messages, tasks, the pool,
- * shared memory, the backend or the counters begins with it. Calls may nest, and `comm` may be NULL. */
+/* Holds the family's lock, and so keeps the progress thread from running, until the enclosing function returns. Every
+ * public call that touches messages, tasks, the pool, shared memory, the backend or the counters begins with it. Uses
+ * may nest, and `comm` may be NULL. */
 #define LC_ENTER(comm)                                                                                                 \
     __attribute__((cleanup(lc_leave), unused)) lc_progress_thread_t *const lc_entered = lc_enter(comm)
 

@@ -12,7 +12,7 @@
 enum { STILL_CALLS = 8, LINE_BYTES = 320 };
 
 typedef struct {
-    pthread_mutex_t wake_lock; /* keeps `wake_word` valid while a peer wakes this rank */
+    pthread_mutex_t wake_lock; /* held while a peer wakes this rank, so that `wake_word` stays valid meanwhile */
     atomic_uint *_Atomic wake_word;
     atomic_bool ended;
     bool deadlocked;
@@ -34,7 +34,8 @@ struct lc_registry {
     void *backend_state;
     int holders, clones;
     mapping_t *mappings;
-    uint64_t generation; /* rises whenever a rank reports movement */
+    /* Rises whenever a rank reports movement or ends, which restarts every rank's count of reports without movement. */
+    uint64_t generation;
     int ranks, running, still;
     char verdict[LC_ERROR_BYTES];
     seat_t seats[];

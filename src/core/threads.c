@@ -9,8 +9,8 @@
 
 enum { MEETING_SHIFT = 16, SUM_SHIFT = 32, LOW_BITS = 0xffff };
 
-/* One thread's wait for other threads of its rank. It can't be an lc_waiter_t, because helping threads may not touch
- * the family, and because waiting for threads that are still computing must not count as a deadlock. */
+/* The state of one thread's wait for other threads of its rank. lc_waiter_t won't do here, because helping threads may
+ * not touch the family, and because waiting for threads that are still computing must not count as a deadlock. */
 typedef struct {
     atomic_uint *asleep;
     int spins;
@@ -18,8 +18,9 @@ typedef struct {
     bool has_announced_sleep;
 } patience_t;
 
-/* Spins, then yields, then sleeps, and returns the nanoseconds waited. The futex word is set one call before the sleep,
- * so that the caller looks for news once more in between. */
+/* Pauses once between two checks of the caller's condition, and returns how many nanoseconds the wait has lasted. Early
+ * calls spin, later ones yield, and after a millisecond they sleep. One call sets the futex word and the next sleeps on
+ * it, so that the caller checks its condition in between and misses no wake-up. */
 static uint64_t pause_thread(patience_t *patience)
 {
     if (patience->spins < LC_MOST_SPINS / 4) {
@@ -90,7 +91,8 @@ static void set_count(lc_threads_t *threads, int count)
     threads->count = count > 1 ? count : 0;
 }
 
-/* Returns the hash that one of `count` threads adds to `arrivals`. The sum of all shows whether a thread number is
+/* Returns what thread number `thread` of `count` adds to a shared sum such as `arrivals`: a hash of both numbers in the
+ * upper 32 bits, and 1 in the lower bits to count the thread. The sum over all threads shows whether a thread number is
  * missing or came twice. */
 static uint64_t signature(int thread, int count)
 {
@@ -143,13 +145,16 @@ int comm_set_threads(comm_t *comm, const comm_threads_t *threads)
     return COMM_OK;
 }
 
-/* Waits for `count` - 1 helpers, or for the timeout, and then admits no more: a thread that comes later belongs to the
- * next meeting. Returns `arrivals` without the meeting's number. */
+/* Waits until `count` - 1 helpers have called comm_threads_help, or until the timeout. It then closes the meeting (see
+ * lc_threads_t), so that a thread that comes later joins the next one. Returns the value that `arrivals` had, less the
+ * meeting's number. */
 static uint64_t admit_helpers(const comm_t *comm, int count)
 {
     lc_threads_t *threads = &comm->family->threads;
     double timeout = lc_settings(comm)->timeout * (double)LC_SECOND;
-    await_helpers(threads); /* those of the last meeting must have left, and may not all come to this one */
+    /* The previous meeting's helpers must first have seen their dismissal. That takes a wait of its own, since they may
+     * not all come to this meeting. */
+    await_helpers(threads);
     patience_t patience = {.asleep = &threads->leader_asleep};
     while ((int)(atomic_load(&threads->arrivals) & LOW_BITS) < count - 1)
         if ((double)pause_thread(&patience) > timeout && timeout > 0)
@@ -164,7 +169,8 @@ int comm_threads_lead(comm_t *comm, int count)
     LC_REQUIRE(NULL, __func__, comm);
     COMM_TRY(refuse_leader(comm, __func__));
     int status = check_count(comm, count, __func__);
-    uint64_t arrivals = admit_helpers(comm, status == COMM_OK ? count : 1); /* the progress thread goes on meanwhile */
+    /* This wait comes before LC_ENTER, so that the progress thread keeps running during it. */
+    uint64_t arrivals = admit_helpers(comm, status == COMM_OK ? count : 1);
     LC_ENTER(comm);
     lc_threads_t *threads = &comm->family->threads;
     threads->is_leading = true;

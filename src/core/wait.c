@@ -14,7 +14,8 @@
 #define POLLING_WITH_OWN_CORE (20 * LC_MILLISECOND) /* how long a rank with a core to itself polls before it naps */
 #define BETWEEN_POLLS (20 * LC_MICROSECOND)         /* the least time between two rounds of comm_progress */
 
-/* After a yield that lost the core for long, the rank doesn't yield for this many times that long. */
+/* If a yield loses the core for longer than COSTLY_YIELD, the rank avoids yielding for YIELDLESS_SPELLS times as long
+ * as it lost. */
 enum { YIELDLESS_SPELLS = 32 };
 enum { STEPS_BETWEEN_CLOCKS = 4096, IDLE_TESTS_BETWEEN_CLOCKS = 32, IDLE_TESTS_BETWEEN_POKES = 1024, FEWEST_SPINS = 8 };
 
@@ -35,8 +36,8 @@ static uint64_t clamp(uint64_t value, uint64_t least, uint64_t most)
     return value < least ? least : value > most ? most : value;
 }
 
-/* Returns the longest sleep of a wait. It grows where many ranks share a core, since thousands that each woke every 10
- * ms would leave no time for work. */
+/* Returns the longest time that a wait sleeps at once. It grows where many ranks share a core, since thousands of ranks
+ * that each woke every 10 ms would leave no time for work. */
 static uint64_t longest_nap(const lc_progress_t *progress)
 {
     return clamp(progress->crowd * (100 * LC_MICROSECOND), 10 * LC_MILLISECOND, 200 * LC_MILLISECOND);
@@ -48,8 +49,8 @@ static uint64_t check_interval(const lc_progress_t *progress)
     return 2 * longest_nap(progress);
 }
 
-/* Returns the factor by which a wait's times for yielding and napping grow where many ranks share a core, and each runs
- * seldom. */
+/* Returns a factor that stretches how long a wait yields and naps. It is 1 for up to four ranks a core, and grows
+ * beyond that, since each rank then runs seldom. */
 static uint64_t slowdown(const lc_progress_t *progress)
 {
     return (progress->crowd + 3) / 4;
@@ -73,7 +74,7 @@ static bool polls_backend(const lc_progress_t *progress)
     return false;
 }
 
-/* Returns whether anything moved. */
+/* Advances every task once, and returns whether anything moved. */
 static inline bool run_tasks(lc_progress_t *progress)
 {
     uint64_t before = progress->activity;
@@ -82,8 +83,8 @@ static inline bool run_tasks(lc_progress_t *progress)
     return progress->activity != before;
 }
 
-/* A receiver normally stops reading from a peer once it holds many of its unexpected messages. But the awaited message
- * may be queued behind more of them, so this runs a round of progress with no such limit. */
+/* As run_tasks, but with no limit on unexpected messages. A rank normally stops reading from a peer once it holds many
+ * messages from that peer that no receive has matched. But the awaited message may be queued behind more of them. */
 static bool run_tasks_unbounded(lc_progress_t *progress)
 {
     progress->is_stalled = true;
@@ -92,7 +93,8 @@ static bool run_tasks_unbounded(lc_progress_t *progress)
     return moved;
 }
 
-/* The application's own MPI messages may need this rank to call MPI while it waits on shared memory. */
+/* Lets the backend make progress, unless a task is polling it anyway. The application's own MPI messages may need this
+ * rank to call MPI while it waits on shared memory. */
 static void poke_backend(lc_family_t *family)
 {
     if (family->backend.checks_thread)
@@ -101,8 +103,8 @@ static void poke_backend(lc_family_t *family)
         family->backend.slots.poke(family->root->channel);
 }
 
-/* A rank that only tests never runs a wait's checks. So now and then a test, too, lets MPI advance the application's
- * own messages, and fails the operations whose peers have ended. */
+/* Does for a rank that only tests what a long wait would do. Now and then it lets MPI advance the application's own
+ * messages, and fails the operations whose peers have ended. */
 static void look_around(lc_family_t *family)
 {
     uint64_t now = lc_now();
@@ -147,9 +149,10 @@ static void adapt_spins(lc_progress_t *progress, bool shares_core)
         (unsigned)clamp(shares_core ? progress->spins / 4 : progress->spins * 4, FEWEST_SPINS, LC_MOST_SPINS);
 }
 
-/* If a wait's first yield hands the core to another thread, this rank shares its core, perhaps with its peer, and
- * should spin less. A yield that takes long means that another program kept the core for a whole time slice. The rank
- * then sleeps instead for a while, because a thread that is woken gets the core back at once. */
+/* Yields the core, and adapts later waits to what happens. If a wait's first yield hands the core to another thread,
+ * this rank shares its core, perhaps with its peer, and should spin less. A yield that takes long means that another
+ * program kept the core for a whole time slice. The rank then sleeps instead of yielding for a while, because a thread
+ * that is woken gets the core back at once. */
 static void yield(lc_progress_t *progress, uint64_t now, bool is_first)
 {
     bool adapts = progress->spins && is_first;
@@ -162,8 +165,9 @@ static void yield(lc_progress_t *progress, uint64_t now, bool is_first)
         progress->no_yields_until = after + YIELDLESS_SPELLS * clamp(after - now, 0, LONGEST_SLICE);
 }
 
-/* A rank that polls without yielding learns that it shares its core only when it finds a gap in its polls, and the
- * kernel confirms that it was preempted. */
+/* Adapts the length of the spin for a rank that polls without yielding. `gap` is the time since its previous poll.
+ * After a long gap, this asks the kernel whether the thread was preempted. If it was, the rank shares its core and
+ * should spin less. */
 static void notice_preemption(lc_progress_t *progress, uint64_t gap)
 {
     if (gap < COSTLY_YIELD / 2)
@@ -205,8 +209,9 @@ static void rest(lc_family_t *family, const lc_waiter_t *waiter, uint64_t now, u
         notice_preemption(progress, gap);
         return;
     }
-    /* Linux yields only to processes of the same session (setsid), and MPICH's launcher gives each rank its own. So
-     * processes that outnumber the cores must sleep instead. */
+    /* `yielding` is how long the wait yields before it starts to sleep. Linux yields only to processes of the same
+     * session (setsid), and MPICH's launcher gives each rank its own session. So processes that outnumber the cores
+     * must sleep almost at once. */
     uint64_t yielding = !progress->spins && !threads ? 10 * LC_MICROSECOND
                         : drives || has_core         ? POLLING_WITH_OWN_CORE
                                                      : clamp(slowdown(progress), 1, 16) * LC_MILLISECOND;
@@ -229,8 +234,8 @@ int comm_set_idle_hook(comm_t *comm, comm_idle_hook_t hook, void *arg)
     return COMM_OK;
 }
 
-/* Calls the user's idle hook, and returns whether it has paused this thread. Other threads may have used the family
- * meanwhile. */
+/* Calls the user's idle hook, if there is one. Returns whether the hook paused this thread, so that the wait needn't.
+ * Other threads may have used the family meanwhile. */
 static bool rest_in_hook(const lc_waiter_t *waiter, uint64_t now)
 {
     const comm_t *comm = waiter->comm;

@@ -7,7 +7,8 @@
 
 enum { MOST_LISTED = 12 };
 
-/* The newest goes first, so that a plan's lanes are listed before the family's plain messages. */
+/* The new entry goes at the front of the list, so that reports name a plan's lanes before the family's plain
+ * messages. */
 void lc_watchdog_add(comm_t *comm, lc_watched_t *watched)
 {
     lc_list_append(comm->family->watchdog.watched.next, &watched->link);
@@ -76,7 +77,8 @@ static int check_deadlock(lc_waiter_t *waiter)
     bool moved = !waiter->stall.watched || waiter->stall.activity != family->progress.activity;
     waiter->stall.watched = true;
     waiter->stall.activity = family->progress.activity;
-    /* A short timeout will end this wait soon, and the rank may then go on. So the wait doesn't count as a deadlock. */
+    /* A timeout of a second or less will end this wait soon, and the rank may then go on. So the wait is reported as
+     * moving, and doesn't count as a deadlock. */
     if (family->settings.timeout > 0 && family->settings.timeout <= 1)
         moved = true;
     lc_pending_t pending;

@@ -1,5 +1,7 @@
-/* Process grids. Coordinates follow by arithmetic (numbering.c) from a number that is called a place here. Usually a
- * rank's place is its own number. With a user's map, or with hosts whose ranks interleave, two tables translate. */
+/* Process grids. The grid's positions are numbered, and numbering.c converts between those numbers and coordinates.
+ * This file calls such a number a place, which has nothing to do with the places of sites. Usually a rank's place is
+ * its own rank number. With a user's `rank_of` map, or under COMM_BY_HOST with hosts whose ranks aren't consecutive,
+ * two tables translate between places and ranks. */
 #include "grid/grid.h"
 
 #include "bootstrap/agree.h"
@@ -15,13 +17,15 @@ struct comm_grid {
     comm_t *comm;
     comm_placement_t placement;
     comm_order_t order;
-    int *rank_at, *place_of; /* by place and by rank, in one allocation; NULL if places are ranks */
+    /* The rank at each place, and the place of each rank. Both lie in one allocation, and are NULL if every rank's
+     * place is its own number. */
+    int *rank_at, *place_of;
     int coords[COMM_MAX_DIMS];
-    int lattice[COMM_MAX_DIMS]; /* all 0 if none was given */
+    int lattice[COMM_MAX_DIMS]; /* the lattice's extents, or all 0 if none were given */
     bool open[COMM_MAX_DIMS];
-    bool loopback[COMM_MAX_DIMS]; /* as asked for, though it has an effect only at extent 1 */
-    int holders;                  /* the live plans that were made from it */
-    int siblings, index;          /* see lc_grid_siblings */
+    bool loopback[COMM_MAX_DIMS]; /* where loopback was asked for; it acts only in dimensions of extent 1 */
+    int holders;                  /* how many live plans were made from the grid */
+    int siblings, index;          /* 0 unless this is a sub-grid: see lc_grid_siblings */
     char fallback[128];
 };
 
@@ -72,8 +76,9 @@ static bool hosts_are_runs(const comm_t *comm)
     return true;
 }
 
-/* Numbers the grid for COMM_BY_HOST, by giving each host a range of places. If hosts differ in size, it numbers with x
- * fastest instead and keeps the reason. */
+/* Numbers the grid for COMM_BY_HOST, by giving each host a consecutive range of places, and sets *per_host to the
+ * number of ranks on a host. If hosts differ in size, the grid falls back to COMM_X_FASTEST, and the reason is kept for
+ * comm_grid_fallback_reason. */
 static int number_by_host(comm_grid_t *grid, const char *call, int *per_host)
 {
     const comm_t *comm = grid->comm;
@@ -205,7 +210,8 @@ int comm_grid_create(comm_t *comm, const comm_grid_options_t *options, comm_grid
     return status;
 }
 
-/* Fills in everything of this rank's sub-grid but its communicator. */
+/* Works out the sub-grid that this rank belongs to when each dimension d of `grid` is cut into parts[d] equal parts. It
+ * fills in all of `sub_grid` but its communicator. */
 static int cut(const comm_grid_t *grid, const char *call, const int *parts, comm_grid_t *sub_grid)
 {
     LC_REQUIRE(grid->comm, call, parts);
@@ -340,7 +346,8 @@ bool comm_grid_is_partitioned(const comm_grid_t *grid, int dim)
     return has_dim(grid, dim) && (grid->placement.dims[dim] > 1 || grid->loopback[dim]);
 }
 
-/* The rank at `from` plus `offset`. */
+/* Returns the rank at the coordinates `from` plus `offset`. Periodic dimensions wrap around, and beyond an open
+ * boundary the result is COMM_NO_RANK. */
 static int rank_displaced(const comm_grid_t *grid, const int *from, const int *offset)
 {
     int coords[COMM_MAX_DIMS];

@@ -1,4 +1,5 @@
-/* Ranks to coordinates and back, and the checks that all calls on grids and lattices share. */
+/* Converts between ranks and grid coordinates, and has the checks of arguments that all calls on grids and lattices
+ * share. */
 #include "grid/placement.h"
 
 #include "core/error.h"
@@ -57,8 +58,9 @@ int lc_check_lattice(const comm_t *comm, const char *call, const int *lattice, i
     return COMM_OK;
 }
 
-/* Every numbering of ranks counts those within a block of the grid fastest, and then the blocks. Under COMM_BY_HOST a
- * block is a host's ranks, and under the other two orders it is one rank. */
+/* Returns how many ranks a block of the grid has along `dim`. Every order numbers the ranks within one block first, and
+ * then goes on to the next block. Under COMM_BY_HOST a block is a host's ranks, and under the other two orders it is a
+ * single rank. */
 static int block_extent(const comm_placement_t *placement, comm_order_t order, int dim)
 {
     return order == COMM_BY_HOST ? placement->host_block[dim] : 1;

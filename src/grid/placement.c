@@ -1,5 +1,6 @@
-/* Sorts a lattice's grids from best to worst. A plane that cuts dimension d carries one cross-section of the lattice
- * each way, however unevenly the other dimensions are divided, so a grid's traffic follows from its numbers of cuts. */
+/* Lists the process grids that fit a lattice, and sorts them from best to worst by their halo traffic. Each cut through
+ * dimension d is crossed by one whole cross-section of the lattice in each direction, however unevenly the other
+ * dimensions are divided. So a grid's traffic depends only on how many cuts it makes in each dimension. */
 #include "grid/placement.h"
 
 #include "core/error.h"
@@ -7,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_DIVISORS = 1600 }; /* no int has more */
+enum { MOST_DIVISORS = 1600 }; /* no int has more divisors than this */
 
 typedef struct {
     int count;
@@ -15,25 +16,29 @@ typedef struct {
 } divisors_t;
 
 typedef struct {
-    comm_placement_options_t options;  /* with defaults filled in, and `lattice` all 0 if unknown */
-    uint64_t cut_bytes[COMM_MAX_DIMS]; /* what crosses one plane that cuts this dimension, in both directions */
+    /* The caller's options, with the defaults filled in. `lattice` is all 0 if it is unknown. */
+    comm_placement_options_t options;
+    /* For each dimension, the bytes that cross one cut through it, in both directions together. */
+    uint64_t cut_bytes[COMM_MAX_DIMS];
     bool equal_hosts;
-    uint64_t fewest_off_host; /* no grid sends fewer bytes between hosts */
+    uint64_t fewest_off_host; /* a lower bound on the bytes that any grid sends between hosts */
     divisors_t of_ranks, of_host;
 } placement_problem_t;
 
 typedef struct {
     comm_placement_t grid;
-    /* The surface of all ranks' blocks, in unsplit dimensions too; least where blocks are closest to hypercubes. */
+    /* The total surface of all ranks' blocks, in bytes, including the faces in dimensions that aren't cut. It is least
+     * where the blocks are closest to hypercubes. */
     uint64_t surface;
 } candidate_t;
 
-/* A walk over the ways to write a number as `ndim` factors. */
+/* The state of a search through all ways to write a number as a product of `ndim` factors, one for each dimension.
+ * `visit` is called for each way, which it finds in `factors`. */
 typedef struct factoring {
     const placement_problem_t *job;
     const divisors_t *divisors;
-    /* If set, each factor must divide the entry for its dimension; else it must suit the options' `dims` and
-     * `lattice`. */
+    /* If this is set, the factor of dimension d must divide within[d]. If it is NULL, the factors must suit the
+     * options' `dims`, `lattice`, `even` and `multiple`. */
     const int *within;
     void (*visit)(const struct factoring *walk);
     void *result;
@@ -51,7 +56,8 @@ static void list_divisors(int number, divisors_t *divisors)
             divisors->values[divisors->count++] = number / divisors->values[i];
 }
 
-/* Whether `ranks` along a dimension give the blocks that `even` and `multiple` ask for. */
+/* Returns whether dividing dimension `dim` among `ranks` ranks gives blocks of sites that satisfy the options `even`
+ * and `multiple`. */
 static bool cuts_as_asked(const comm_placement_options_t *options, int dim, int ranks)
 {
     int multiple = options->multiple[dim];
@@ -121,7 +127,9 @@ static candidate_t assess_without_hosts(const placement_problem_t *job, const in
     return candidate;
 }
 
-/* Gives each host the block of ranks that keeps the most traffic within it. */
+/* Chooses `host_block`, the shape of the block of ranks that each host gets, so that the most traffic stays within
+ * hosts. It then divides the grid's bytes into those within and between hosts. It does nothing if hosts differ in
+ * size. */
 static void place_hosts(const placement_problem_t *job, comm_placement_t *grid)
 {
     if (!job->equal_hosts)
@@ -262,8 +270,8 @@ static void keep_fewest_bytes(const factoring_t *walk)
     *fewest = bytes < *fewest ? bytes : *fewest;
 }
 
-/* Returns a lower bound on any grid's bytes between hosts. The hosts form a grid themselves, which alone decides that
- * traffic, so the bound is that of the best grid of hosts. */
+/* Returns a lower bound on the bytes that any grid sends between hosts. The hosts' blocks of ranks form a coarser grid,
+ * and that grid alone decides the traffic between hosts. So the bound is the traffic of the best grid of hosts. */
 static uint64_t fewest_bytes_off_host(const placement_problem_t *job)
 {
     placement_problem_t hosts = *job;
@@ -274,8 +282,9 @@ static uint64_t fewest_bytes_off_host(const placement_problem_t *job)
     return fewest;
 }
 
-/* Every rank runs this search, so it must be quick. It places hosts only on a grid that would beat the best so far if
- * it reached the lower bound on bytes between hosts. */
+/* Called for each possible grid, and keeps the best so far in the walk's result. Every rank runs this search, so it
+ * must be quick. It therefore skips place_hosts for a grid that couldn't win even if its bytes between hosts were at
+ * the lower bound. */
 static void keep_best_grid(const factoring_t *walk)
 {
     const placement_problem_t *job = walk->job;
@@ -301,8 +310,8 @@ int lc_place_best(const comm_t *comm, const char *call, const comm_placement_opt
     return COMM_OK;
 }
 
-/* Returns the bytes exchanged between the rank at `coords` and the `later` ranks that follow it on its host, if ranks
- * are numbered with x fastest. */
+/* Returns the bytes that the rank at `coords` exchanges, in both directions, with the next `later` ranks, if ranks are
+ * numbered with x fastest. The caller sets `later` to the number of higher ranks on that rank's host. */
 static uint64_t bytes_to_later_ranks(const placement_problem_t *job, const comm_placement_t *grid, const int *coords,
                                      int later)
 {
@@ -319,7 +328,9 @@ static uint64_t bytes_to_later_ranks(const placement_problem_t *job, const comm_
     return bytes;
 }
 
-/* Works out the traffic with x fastest. A host's ranks need not form a block then, so this visits every rank. */
+/* Sets the grid's `plain_off_host_bytes`: the traffic between hosts if ranks are numbered with x fastest. A host's
+ * ranks need not form a block then, so this visits every rank. A grid that can't be numbered by host takes its other
+ * byte counts from this numbering too. */
 static void add_plain_numbering(const placement_problem_t *job, comm_placement_t *grid)
 {
     int per_host = job->options.ranks_per_host, coords[COMM_MAX_DIMS] = {0};
@@ -336,7 +347,8 @@ static void add_plain_numbering(const placement_problem_t *job, comm_placement_t
     }
 }
 
-/* This is called in two walks over the grids. The first only counts them, and the second stores them. */
+/* Called for each possible grid. It counts the grid, and also stores it if the list has memory. comm_placement_list
+ * runs one search to count the grids, and a second to store them. */
 static void keep_every_grid(const factoring_t *walk)
 {
     candidate_list_t *found = walk->result;

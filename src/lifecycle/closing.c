@@ -1,4 +1,4 @@
-/* The end of a family. */
+/* Ending a family: comm_finalize, the steps that it shares with comm_run, and comm_abort. */
 #include "bootstrap/hosts.h"
 #include "collective/attach.h"
 #include "core/progress_thread.h"
@@ -43,7 +43,7 @@ static void flush_envelopes(comm_t *root)
 void lc_family_drop_handles(comm_t *root)
 {
     lc_progress_thread_stop(root);
-    /* The newest goes first, so that each is freed before what it was made from. */
+    /* The newest handle is freed first, so that each goes before the handles that it was made from. */
     while (!lc_list_empty(&root->family->handles)) {
         lc_handle_t *handle = LC_CONTAINER(root->family->handles.previous, lc_handle_t, link);
         handle->destroy(handle);

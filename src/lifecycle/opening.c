@@ -25,8 +25,9 @@ static int check_backend(const char *call, const comm_backend_t *backend)
     return COMM_OK;
 }
 
-/* Under mpiexec, a program of the single build runs as several independent jobs, and so does an MPI program under
- * another MPI's launcher. Without this warning that would pass for one parallel job. */
+/* Warns if a launcher started several processes, but each of them is running as a job of its own. That happens to a
+ * program of the single backend under mpiexec, and to an MPI program under another MPI's launcher. Without the warning,
+ * the user would take them for one parallel job. */
 static void warn_of_launcher(const lc_opening_t *opening)
 {
     const char *size = getenv("OMPI_COMM_WORLD_SIZE");
@@ -87,8 +88,8 @@ int lc_family_open(lc_opening_t *opening, comm_t **comm)
     lc_append(settings_error, sizeof settings_error, "%s", comm_error());
     opening->failure_is_shared = false;
     opening->how.shared = opening->registry ? lc_registry_backend_state(opening->registry) : NULL;
-    /* The device is read before the backend opens, since some MPIs make a context on device 0 as they start, which
-     * would look like the user's choice. */
+    /* The thread's current GPU is read before the backend opens. Some MPIs create a CUDA context on device 0 as they
+     * start, which would look as if the user had chosen that device. */
     opening->chosen_device = lc_gpu_chosen(&opening->settings);
     comm_channel_t *channel = NULL;
     comm_backend_limits_t limits = {0};
@@ -112,7 +113,8 @@ int lc_family_open(lc_opening_t *opening, comm_t **comm)
     return lc_family_start(opening, channel, &limits, comm);
 }
 
-/* Checks the thread level where the backend's `open` couldn't: in a clone, and on a QMP that was already running. */
+/* Checks that the backend's thread level is enough for the option `multithreaded` or for COMM_PROGRESS. The backend's
+ * `open` normally checks that, but it isn't called for a clone, and it can't ask a QMP that was already running. */
 static int check_threads(const lc_opening_t *opening, const comm_t *root)
 {
     comm_backend_threads_t threads = lc_backend_limits(root)->threads;
@@ -164,7 +166,8 @@ static int join_others(const lc_opening_t *opening, comm_t *root)
     return start_progress_thread(root, opening->call);
 }
 
-/* Among threads, records which thread each rank of the family is. False if out of memory. */
+/* For thread ranks, records which seat of the thread registry each rank of the family has. Returns false if out of
+ * memory. */
 static bool take_seats(const lc_opening_t *opening, comm_t *root)
 {
     const comm_t *parent = opening->parent;
@@ -203,13 +206,14 @@ static void configure(const lc_opening_t *opening, comm_t *root)
 int lc_family_start(lc_opening_t *opening, comm_channel_t *channel, const comm_backend_limits_t *limits, comm_t **comm)
 {
     const comm_backend_t *backend = opening->options.backend;
-    /* Closing a channel is collective among processes, and would hang if the other ranks don't know of the failure. */
+    /* Among processes, closing a channel is collective. So after a failure that the other ranks don't know of, closing
+     * it would hang, and it is left open. */
     bool may_close_alone = opening->registry || limits->size == 1;
     opening->rank = limits->rank;
     comm_t *root = lc_family_create(backend, channel, limits);
     bool is_made = root && lc_paths_attach(root) && take_seats(opening, root);
     int status = is_made ? COMM_OK : lc_out_of_memory(opening->parent, opening->call);
-    if (opening->parent) /* a rank that couldn't make the clone can report that only through the parent */
+    if (opening->parent) /* without a clone, a rank can report its failure only through the parent */
         status = lc_agree(opening->parent, opening->call, status);
     if (!is_made || status != COMM_OK) {
         if (root) {

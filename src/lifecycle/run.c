@@ -24,7 +24,7 @@ typedef struct {
     pthread_cond_t all_returned;
     int returned;
     lc_outcome_t outcome;
-    bool is_reported; /* among threads: `outcome` has been logged, and so no longer changes */
+    bool is_reported; /* for thread ranks: `outcome` has already been logged, and so must no longer change */
 } thread_ranks_t;
 
 typedef struct {
@@ -38,7 +38,7 @@ static int exit_code(int code)
     return code < 0 || (code && code % 256 == 0) ? 1 : code;
 }
 
-/* Leaves the job's failure, if any, in comm_error(). */
+/* Puts the text of the job's failure, if there was one, in comm_error(). Returns the exit code for the process. */
 static int explain(const lc_outcome_t *outcome)
 {
     if (outcome->code < 0 && *outcome->error)
@@ -62,9 +62,9 @@ static int report_error(const lc_settings_t *settings)
     return 1;
 }
 
-/* The user's function may return while a receive into one of its local arrays is started, and another thread or a
- * network card may then write there before the receive can be withdrawn. So the function runs below a gap on the stack,
- * which keeps the frames of the clean-up clear of those arrays. */
+/* Calls the user's function, with an unused gap on the stack before its frame. The function may return while a receive
+ * into one of its local arrays is still active, and another thread or a network card may write there before the receive
+ * can be withdrawn. The clean-up that follows has its stack frames in the gap, where such a write can't hit them. */
 __attribute__((noinline)) static int call_beyond_gap(const thread_ranks_t *job, comm_t *comm)
 {
     char gap[STACK_GAP_BYTES];
@@ -78,13 +78,16 @@ static comm_t *clone_at(const lc_list_t *node)
     return LC_CONTAINER(node, lc_family_t, run_link)->root;
 }
 
-/* Runs the user's function and stops the progress threads, so that only this thread uses the rank's families after. */
+/* Runs the user's function, and records in `outcome` how it ended. It then stops the progress threads, so that from
+ * then on only this thread uses the rank's family and its clones. */
 static void run_rank(const thread_ranks_t *job, lc_run_rank_t *rank, comm_t *comm, lc_outcome_t *outcome)
 {
     *rank = (lc_run_rank_t){.root = comm, .lock = PTHREAD_MUTEX_INITIALIZER};
     lc_list_init(&rank->clones);
     comm->family->run = rank;
-    comm_fail(COMM_OK, "%s", ""); /* an earlier job's sentence must not explain this one's failure */
+    /* Clear comm_error(), so that text from an earlier comm_run isn't reported as the cause of a failure in this
+     * one. */
+    comm_fail(COMM_OK, "%s", "");
     int code = call_beyond_gap(job, comm);
     lc_progress_thread_stop(comm);
     lc_outcome_set(outcome, comm->rank, code);
@@ -95,8 +98,9 @@ static void run_rank(const thread_ranks_t *job, lc_run_rank_t *rank, comm_t *com
     }
 }
 
-/* The handles of all families are freed before any family finishes its queued sends. That step calls the backend, which
- * could otherwise deliver another family's message into a buffer that no longer exists. */
+/* Calls lc_family_retire on the rank's family and on its clones, after the user's function has returned `code`. The
+ * handles of all these families are freed before any of them finishes its queued sends. Finishing calls the backend,
+ * which could otherwise deliver another family's message into a buffer that no longer exists. */
 static void retire_rank(const lc_run_rank_t *rank, int code)
 {
     comm_t *comm = rank->root;
@@ -127,12 +131,14 @@ static void close_rank(const lc_run_rank_t *rank)
     lc_family_close(rank->root);
 }
 
-/* Prints the statistics and ends the recording, once all ranks have returned. `code` is the job's. */
+/* Prints the statistics and ends the recording, once all ranks have returned. `code` is the result of the whole job,
+ * not of this rank. */
 static void conclude(comm_t *comm, int code)
 {
     lc_family_t *family = comm->family;
     lc_registry_t *registry = family->thread.registry;
-    /* The registry lists all ranks as ended by now, which would make the waits below fail. */
+    /* The thread registry lists all ranks as ended by now, which would make the waits in lc_observer_conclude fail. So
+     * it is hidden from them. */
     family->thread.registry = NULL;
     family->watchdog.is_exiting = true;
     family->settings.timeout = code ? SECONDS_BEFORE_ABORT : 0;
@@ -141,9 +147,9 @@ static void conclude(comm_t *comm, int code)
     family->thread.registry = registry;
 }
 
-/* The error message of this process, if it failed. When all ranks fail alike, only one line should be logged. So rank 0
- * logs at once, and another rank only if the ranks haven't agreed on who reports within the time
- * BEFORE_OWN_SENTENCE. */
+/* The error message of this process, and the task that logs it at the time `due`. When all ranks fail alike, only one
+ * line should be logged. So rank 0 logs its message at once. Any other rank logs its own only if the ranks choose it to
+ * report, or if they haven't chosen within the time BEFORE_OWN_SENTENCE. */
 typedef struct {
     lc_task_t task;
     const lc_settings_t *settings;
@@ -178,8 +184,9 @@ static void pause_for(uint64_t nanoseconds)
         ;
 }
 
-/* Aborts the job. The rank that failed first may be about to log the cause, so a rank that doesn't know the cause
- * pauses first. The last pause is for the launcher, which on an abort drops the output that it hasn't yet forwarded. */
+/* Logs this rank's error, if it has one, and aborts the job. The rank that failed first may be about to log the cause,
+ * so a rank that doesn't know the cause pauses first. A second pause lets the launcher forward the output, since on an
+ * abort it drops what it hasn't yet forwarded. */
 __attribute__((noreturn)) static void log_and_abort(const comm_t *comm, sentence_t *sentence)
 {
     if (!explains_job(&sentence->outcome))
@@ -194,7 +201,8 @@ static bool is_using_users_buffer(const comm_t *root)
     return root->family->backend.buffers_kept || lc_backend_has_users_buffer(root->family);
 }
 
-/* Whether any further call of the backend could read or write a buffer that died with the user's function. */
+/* Returns whether a further call of the backend could read or write one of the user's buffers, which may no longer
+ * exist now that the user's function has returned. */
 static bool must_not_call_backend(const lc_run_rank_t *rank)
 {
     LC_LIST_EACH (node, &rank->clones)

@@ -47,7 +47,9 @@ static comm_t *allocate(comm_t *parent, const comm_backend_split_t *how)
     return NULL;
 }
 
-/* Collective over all of `parent` if `whole`, else over the members. */
+/* Makes a split or a team: a communicator of the ranks of `parent` that `how` lists. It is collective over all of
+ * `parent` if `whole` is set, and otherwise over the listed ranks. It fails on all of them if `status` is a failure on
+ * any. A rank whose `how->count` is 0 gets no communicator. */
 static int derive(comm_t *parent, const char *call, comm_backend_split_t *how, bool whole, int status, comm_t **result)
 {
     comm_t *comm = how->count ? allocate(parent, how) : NULL;
@@ -66,13 +68,15 @@ static int derive(comm_t *parent, const char *call, comm_backend_split_t *how, b
         comm->channel = channel;
         status = lc_collectives_attach(comm, call);
     }
-    if (whole) /* so that one part's failure is every part's */
+    /* If one of the new communicators of a split failed, all must fail. */
+    if (whole)
         status = lc_agree(parent, call, status);
     if (status != COMM_OK || !comm || !result) {
         destroy(comm);
         return status;
     }
-    /* The new communicator is listed under the family's first one, since it doesn't need its parent any more. */
+    /* The new communicator counts as a handle of the family's first communicator rather than of its parent, so that the
+     * parent may be freed before it. */
     lc_handle_add(parent->family->root, &comm->handle, "communicator", destroy_handle);
     *result = comm;
     return COMM_OK;
