@@ -1,4 +1,4 @@
-/* Exchanging on lanes. */
+/* Sending, receiving and waiting on lanes. */
 #include "base/copy.h"
 #include "lane/lanes_private.h"
 
@@ -102,8 +102,9 @@ static bool peer_has_caught_up(const lc_lane_t *lane)
     return (int32_t)(atomic_load_explicit(lane->heard, memory_order_acquire) - lane->count) >= 0;
 }
 
-/* Prefetches all cache lines of a short message at once: those that have arrived in an inbox, or those of an outbox
- * that the peer has just finished reading. For a long message the hardware prefetches by itself. */
+/* Prefetches all the cache lines of a short message at once. A receive lane prefetches the message that has arrived. A
+ * send lane prefetches its next outbox for writing, since the peer has just finished reading that slot. For a long
+ * message the hardware prefetches by itself. */
 static inline void look_ahead(const lc_lane_t *lane)
 {
     for (size_t at = 0; at < lane->bytes; at += LC_LINE_BYTES) {

@@ -1,6 +1,6 @@
-/* Pairs the two ends of each lane, and gives it memory. All lanes between two ranks form a bundle. Each rank of the
- * pair allocates a block of shared memory for what it receives, and tells the other in one handshake. If either has no
- * block, the bundle's lanes take the backend. */
+/* Pairs the two ends of each lane, and gives the lane memory. All lanes between two ranks form a bundle. Each of the
+ * two ranks allocates a block of shared memory for what it receives, and tells the other rank where it is in one
+ * handshake. If either has no block, the backend carries the bundle's lanes. */
 #include "base/hash.h"
 #include "base/leak.h"
 #include "base/pages.h"
@@ -16,7 +16,7 @@
 
 /* What the two ends of a bundle tell each other. */
 typedef struct {
-    uint64_t block; /* the offset of its block in shared memory, or 0 if it has none */
+    uint64_t block; /* the offset of this end's block in shared memory, or 0 if it has none */
     uint64_t receives_hash, sends_hash;
     lc_tag_run_t tags;
 } lane_terms_t;
@@ -31,8 +31,8 @@ static size_t padded(size_t bytes)
     return (bytes + LC_LINE_PAIR_BYTES - 1) / LC_LINE_PAIR_BYTES * LC_LINE_PAIR_BYTES;
 }
 
-/* Returns the alignment of a lane's slots. Long ones start a page, since copies, including those that the kernel makes
- * for MPI, are slower if their destination starts a little way into one. */
+/* Returns the alignment of a lane's slots. Long slots start on a page boundary, since copies are slower if their
+ * destination starts a little way into a page. That includes the copies that the operating system makes for MPI. */
 static size_t alignment_of(const lc_lane_spec_t *spec)
 {
     if (spec->whole_pages)
@@ -271,7 +271,7 @@ int lc_lanes_create(comm_t *comm, const char *call, const char *label, const lc_
     status = lc_agree(comm, call, status);
     if (status == COMM_OK)
         status = connect_ends(made, call, handshakes);
-    else /* no peer has heard of these blocks */
+    else /* no peer has heard of these blocks, so this rank releases the peers' references for them */
         for (int i = 0; i < made->bundle_count; i++)
             if (made->bundles[i].lanes[0]->spec.rank != comm->rank)
                 lc_shared_release(comm, made->bundles[i].mine);
@@ -283,8 +283,9 @@ int lc_lanes_create(comm_t *comm, const char *call, const char *label, const lc_
     return status;
 }
 
-/* A backend that can't withdraw a message may yet use the lane's buffer, so that is leaked. For a message in an
- * envelope or in checking mode there is no telling whether it was withdrawn, so its buffer is leaked too. */
+/* Destroys one lane's message, and frees its buffer. If the message was under way and the backend couldn't withdraw it,
+ * the backend may yet use the buffer, which is therefore leaked. For a message in an envelope or in checking mode there
+ * is no telling whether it was withdrawn, so its buffer is leaked too. */
 static void destroy_lane(comm_t *comm, lc_lane_t *lane)
 {
     bool was_active = lane->message.active;

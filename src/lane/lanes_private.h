@@ -1,4 +1,4 @@
-/* Shared by the making of lanes and their use. */
+/* The types that lanes_create.c, which makes lanes, shares with lanes.c, which exchanges on them. */
 #ifndef LC_LANES_PRIVATE_H
 #define LC_LANES_PRIVATE_H
 
@@ -8,15 +8,19 @@
 #include "path/paths.h"
 
 typedef struct {
-    /* Each end counts its exchanges, and stores that count in the other end's memory. */
+    /* How many exchanges this end has posted. If `direct` is set, each end also stores its count in the other end's
+     * memory. */
     uint32_t count;
     bool pending;
-    bool direct; /* the sender writes the receiver's slots; else `message` carries slots[0] */
+    /* The sender writes straight into the receiver's slots. Otherwise the lane has only one slot, which `message` sends
+     * or receives through the backend. */
+    bool direct;
     int status;
-    /* Where the peer stores its count for this end, and where this end stores its own for the peer. */
+    /* `heard` is where the peer stores its `count` for this end to read. `told` is where this end stores its own
+     * `count` for the peer. */
     atomic_uint *heard, *told;
     char *slots[2], *descriptors[2];
-    lc_member_t *member;      /* the peer, for waking it; NULL if it is this rank */
+    lc_member_t *member;      /* the peer, for waking it; NULL if it is this rank or the lane isn't direct */
     lc_checksum_t *checksums; /* one per slot */
     lc_store_policy_t policy;
     size_t bytes;
@@ -28,30 +32,33 @@ typedef struct {
     lc_track_t track;
 } lc_lane_t;
 
-/* The lanes between this rank and one peer. */
+/* A bundle: all the lanes between this rank and one peer. */
 typedef struct {
-    lc_lane_t **lanes; /* receives by id, then sends by id */
+    lc_lane_t **lanes; /* the receive lanes in order of id, and then the send lanes in order of id */
     int receives, sends;
-    char *mine, *theirs; /* the two ends' blocks, with the counters, checksums and inboxes of each */
-    bool is_private;     /* `mine` is from malloc */
-    lc_tag_run_t tags;   /* of the receives, if they take the backend */
+    /* This rank's block of memory and the peer's. Each holds the counters, checksums and inboxes that its owner
+     * reads. */
+    char *mine, *theirs;
+    bool is_private;   /* `mine` is from malloc */
+    lc_tag_run_t tags; /* the tags of the receive lanes, if the backend carries them */
 } lc_bundle_t;
 
 struct lc_lanes {
     comm_t *comm;
     lc_watched_t watched;
-    lc_lane_t **untold; /* lanes whose new counts the next flush stores */
+    lc_lane_t **untold; /* the direct lanes whose new `count` the next flush must store for their peers */
     int untold_count;
     bool needs_fence;
     lc_lane_t **sorted;
     lc_bundle_t *bundles;
     int bundle_count, count;
-    uint32_t serial; /* counts the communicator's sets of lanes, and is the same on all its ranks */
+    uint32_t serial; /* this set's number among the communicator's sets of lanes; the same on all its ranks */
     lc_sender_t sender;
     lc_lane_t lanes[];
 };
 
-/* The watchdog's callbacks for lanes in shared memory. Other lanes are messages, which it watches anyway. */
+/* The watchdog's callbacks for lanes that have `direct` set. Every other lane is carried by a message, which the
+ * watchdog watches anyway. */
 void lc_lanes_fail_orphans(lc_watched_t *watched, uint64_t now);
 void lc_lanes_list_pending(lc_watched_t *watched, lc_pending_t *pending);
 

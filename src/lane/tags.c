@@ -6,8 +6,8 @@
 
 enum { MOST_TAGS = 1 << 18 };
 
-/* The tags that this rank's lanes hold. A search for free ones goes on from where the last ended, so it takes constant
- * time while tags are plentiful. */
+/* The tags that this rank's lanes hold. A search for free tags goes on from where the last search ended, so it takes
+ * constant time while tags are plentiful. */
 struct lc_lane_tags {
     uint32_t limit, next, next_fallback;
     bool has_wrapped, has_abandoned;

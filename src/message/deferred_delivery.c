@@ -10,8 +10,8 @@ comm_buffer_t lc_defer_delivery(const lc_message_t *message, comm_buffer_t buffe
     size_t bytes = buffer.block * buffer.count;
     if (message->flags & LC_SEND || !bytes)
         return buffer;
-    /* The user's buffer is filled with NaN, unless the receive allows short messages, which must leave the rest of it
-     * alone. */
+    /* The user's buffer is filled with NaN, unless the receive allows a shorter message. Such a receive must leave the
+     * bytes beyond the message unchanged. */
     for (size_t i = 0; i < buffer.count && !(message->flags & LC_ALLOW_SHORT); i++)
         memset((char *)buffer.base + (ptrdiff_t)i * buffer.stride, 0xff, buffer.block);
     if (!*held)

@@ -1,11 +1,13 @@
-/* What the layers that know nothing of CUDA need in order to take device pointers. src/device fills it in. */
+/* A table of functions through which the layers that know nothing of CUDA handle device pointers. src/device_attach
+ * fills it in. */
 #ifndef LC_GPU_MEMORY_H
 #define LC_GPU_MEMORY_H
 
 #include "comm_cuda.h"
 #include "core/communicator.h"
 
-/* Runs of `run` bytes within nested loops, of which 0 is the innermost. */
+/* Describes a strided copy as `loops` nested loops, of which loop 0 is the innermost. Each step copies `run` contiguous
+ * bytes. */
 typedef struct {
     size_t run;
     int loops;
@@ -16,15 +18,16 @@ typedef struct {
 struct lc_user_message;
 
 typedef struct lc_gpu_memory {
-    /* Whether it is device or managed memory. */
+    /* Returns whether `pointer` points to device or managed memory. */
     bool (*holds)(const void *pointer);
-    /* Pinned memory that kernels can reach, from a pool. */
+    /* These two take pinned host memory, which kernels can reach, from a pool, and give it back. */
     int (*take_pinned)(comm_t *comm, const char *call, size_t bytes, void **memory);
     void (*give_pinned)(comm_t *comm, void *memory, size_t bytes);
-    /* Between device or pinned memory. It follows the legacy default stream, and returns when the copy is done. */
+    /* Runs the copy that `nest` describes, with each end in device or pinned memory. The copy is ordered after the work
+     * on the legacy default stream, and is done when the call returns. */
     int (*copy)(comm_t *comm, const char *call, void *to, const void *from, const lc_device_copy_t *nest);
 
-    /* These do the GPU's part for a user's message: see src/device_message/message.c. */
+    /* These handle a user's message that involves device memory or a CUDA stream: see src/device_message/message.c. */
     int (*start_message)(struct lc_user_message *message);
     int (*finish_message)(struct lc_user_message *message, const char *call);
     void (*release_message)(struct lc_user_message *message, bool was_active);

@@ -186,7 +186,7 @@ void lc_reassembly_advance(lc_family_t *family, lc_peer_t *peer, lc_reassembly_t
     else if (ended.message)
         lc_message_complete(ended.message, COMM_OK);
     else if (ended.unexpected && lc_list_empty(&ended.unexpected->link))
-        lc_unexpected_free(family, peer, ended.unexpected); /* its receive was abandoned */
+        lc_unexpected_free(family, peer, ended.unexpected); /* the receive that matched it has been abandoned */
     else if (ended.unexpected)
         ended.unexpected->reassembly = NULL;
 }

@@ -39,7 +39,7 @@ void lc_message_init(lc_message_t *message, comm_t *comm, unsigned flags, int ra
 void lc_message_displace(lc_message_t *message, const int *displacement, int ndim)
 {
     message->key.address |= lc_displacement_digits(displacement, ndim);
-    /* Only for these two paths does the choice depend on the key. */
+    /* The key decides only between these two paths, so a message on any other path keeps it. */
     if (message->path == LC_PATH_TAGGED || message->path == LC_PATH_ENVELOPE)
         choose_path(message);
 }

@@ -5,30 +5,40 @@
 #include "base/peer_copy.h"
 #include "message/carrying.h"
 
-/* A message that is coming in in pieces. */
+/* The state of a message that is arriving in fragments. */
 typedef struct {
     bool open;
     lc_message_t *message; /* the receive that matched, if any */
-    /* Where the bytes go if they don't go straight to `message`. With neither, they are dropped. */
+    /* The entry that collects the bytes if they don't go straight into the buffer of `message`. If both pointers are
+     * NULL, the bytes are dropped. */
     struct lc_unexpected *unexpected;
     size_t offset, total;
 } lc_reassembly_t;
 
-/* The messages between a rank and one peer that are copied only once. It belongs to src/path/rendezvous.c. */
+/* The state of the offers and invitations between this rank and one peer, by which a message is copied only once.
+ * src/path/rendezvous.c manages it. */
 typedef struct {
-    lc_list_t offered;             /* sends, oldest first */
-    uint64_t idle_since, activity; /* the family's `activity` counter has had this value since this time */
-    lc_store_policies_t policies;  /* for copies into the peer's receives */
-    bool leaves_copying; /* the peer shares a cache with this rank, so copying is left to it, as the faster end */
-    unsigned used;       /* a bit for each of `invitations` */
+    lc_list_t offered; /* the sends that are on offer, oldest first */
+    /* The family's activity counter has stood at `activity` since the time `idle_since`. This tells how long an offer
+     * has waited with nothing happening. */
+    uint64_t idle_since, activity;
+    lc_store_policies_t policies; /* for copies into the buffers of the peer's receives */
+    /* The peer shares a cache with this rank, which makes the receiver the faster end to copy. So this rank's sends
+     * make an offer even if they are invited. */
+    bool leaves_copying;
+    unsigned used; /* bit i is set while invitations[i] is in use */
     struct {
-        lc_message_t *receive; /* NULL if the sender filled its buffer, and it was then withdrawn */
-        char *saved;           /* in that case the buffer's contents, or NULL if memory ran out */
+        /* The receive that made the invitation. It is NULL if the invitation was revoked after the sender had claimed
+         * it. */
+        lc_message_t *receive;
+        /* If `receive` is NULL, a copy of what the sender wrote into the receive's buffer. It is NULL if memory ran
+         * out, or the sender never finished. */
+        char *saved;
     } invitations[LC_INVITATIONS];
 } lc_rendezvous_t;
 
 typedef struct lc_peer {
-    int rank;                     /* global */
+    int rank;                     /* the peer's global rank */
     int listeners[LC_PATH_COUNT]; /* for each path, how many of the receives in `posted` expect their message on it */
     lc_list_t posted;             /* receives that nothing has matched */
     lc_list_t unexpected;         /* messages that no receive has matched */
@@ -37,27 +47,28 @@ typedef struct lc_peer {
 
     lc_ring_pair_t ring;
     lc_store_policies_t policies;
-    lc_reassembly_t reassembly; /* from the ring */
+    lc_reassembly_t reassembly; /* the message that is arriving through the ring in fragments, if any */
     lc_list_t busy_link, link;
     lc_rendezvous_t rendezvous;
 
-    struct lc_connection *connection; /* of envelopes */
-    struct lc_checksums *checksums;   /* of checking mode */
+    struct lc_connection *connection; /* the stream of envelopes to and from the peer; NULL until it is needed */
+    struct lc_checksums *checksums;   /* checking mode's records of the peer's messages; NULL until they are needed */
 } lc_peer_t;
 
 lc_peer_t *lc_peer_create(lc_family_t *family, int global_rank);
 
-/* A peer is made when first needed, so that memory grows with a rank's neighbours. NULL if out of memory. */
+/* Returns the peer with this global rank, or NULL if out of memory. A peer is made when first needed, so that memory
+ * grows only with the number of a rank's neighbours. */
 static inline lc_peer_t *lc_peer(lc_family_t *family, int global_rank)
 {
     lc_peer_t *peer = family->messages->peers[global_rank];
     return peer ? peer : lc_peer_create(family, global_rank);
 }
 
-/* Its connection must be gone. */
+/* Frees a peer. Its `connection` must have been destroyed first. */
 void lc_peer_destroy(lc_family_t *family, lc_peer_t *peer);
 
-/* Gives their rings to the peers that were made before shared memory became usable. */
+/* Sets up the rings of the peers that were made before shared memory became usable. */
 void lc_peers_open_rings(lc_family_t *family);
 
 #endif

@@ -1,4 +1,4 @@
-/* The states of a request, for every kind. */
+/* Starting, waiting for, testing and freeing a request of any kind. */
 #include "message/request.h"
 
 #include "core/progress_thread.h"

@@ -1,4 +1,4 @@
-/* One request that stands for several. */
+/* A group: one request that starts and waits for several others, its members. */
 #include "core/family.h"
 #include "core/progress_thread.h"
 #include "message/request.h"
@@ -6,7 +6,7 @@
 typedef struct {
     comm_request_t request;
     int count;
-    int finished; /* members before this one are known to be done */
+    int finished; /* the members below this index have been seen to be done */
     comm_request_t *members[];
 } group_t;
 
@@ -26,7 +26,7 @@ static int start_group(comm_request_t *request)
     for (int i = 0; i < group->count; i++) {
         int status = comm_start(group->members[i]);
         if (status != COMM_OK) {
-            request->started = i > 0; /* so that the members that did start can be waited for */
+            request->started = i > 0; /* so that a wait for the group finishes the members that did start */
             return status;
         }
     }
@@ -42,14 +42,16 @@ static bool group_done(comm_request_t *request)
             return false;
         group->finished = i;
     }
-    /* Since a member was seen to be done, the user may have waited for it alone and started it again. */
+    /* The earlier members are checked again. After one was seen to be done, the user may have waited for it alone and
+     * started it again. */
     for (int i = 0; i < group->finished; i++)
         if (group->members[i]->started && !group->members[i]->class->done(group->members[i]))
             return false;
     return true;
 }
 
-/* The members are finished from last to first, so that comm_error() is left with the first one's failure. */
+/* Finishes the started members, and returns the failure of the first one that failed, if any. It goes from last to
+ * first, so that comm_error() is left with the text of that same failure. */
 static int finish_group(comm_request_t *request, const char *call)
 {
     group_t *group = (group_t *)request;
@@ -107,7 +109,8 @@ bool lc_group_has_started_member(const comm_request_t *request)
     return false;
 }
 
-/* Calls `visit` on every request under `request`; stops at one for which it returns false. */
+/* Calls `visit` on `request` and on all its members, at any depth of nested groups. It stops and returns false as soon
+ * as `visit` returns false. */
 static bool all_within(comm_request_t *request, bool (*visit)(comm_request_t *))
 {
     if (!visit(request))

@@ -45,7 +45,7 @@ static int finish_message(comm_request_t *request, const char *call)
     COMM_TRY(lc_message_result(&self->message, call));
     if (!self->defers_delivery || self->on_device || self->message.reference)
         return COMM_OK;
-    if (self->held) { /* Many handles may share one buffer, so a copy is kept only while its message is in flight. */
+    if (self->held) { /* The hidden buffer is freed now, since many requests may share one user buffer. */
         lc_deliver_deferred(&self->message, &self->buffer, self->held);
         free(self->held);
         self->held = NULL;
@@ -187,7 +187,7 @@ int comm_request_skip_buffer_check(comm_request_t *request)
     COMM_TRY(require_message(request, __func__, 0));
     if (request->class != &send_class)
         return lc_fail(request->handle.comm, COMM_ERR_ARGUMENT, __func__, "the request is a receive, not a send");
-    /* For a send, this flag only turns on the check of its buffer. */
+    /* A send has no delivery to defer. For it, this flag only turns on the check that its buffer stayed unchanged. */
     ((lc_user_message_t *)request)->defers_delivery = false;
     return COMM_OK;
 }

@@ -43,8 +43,8 @@ static comm_route_t route(const lc_message_t *message, const comm_buffer_t *buff
                                                                        : family->shared.no_shm_reason};
 }
 
-/* A message in checking mode is on no path itself, so there is nothing to withdraw. Only its two parts, the payload and
- * the checksum, are. */
+/* A message in checking mode has nothing of its own to withdraw. Only its two parts, the payload and the checksum,
+ * travel, and lc_message_abandon withdraws those. */
 static void withdraw_nothing(lc_message_t *message)
 {
     (void)message;

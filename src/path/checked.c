@@ -1,5 +1,5 @@
-/* Checking mode. Beside each message goes a checksum, with the payload's size and CRC and the
- * sender's count of its messages to that peer. */
+/* The path of checking mode. A second message, the checksum, goes beside each message. It holds the payload's size and
+ * CRC, and a sequence number that counts the sender's messages to that peer. */
 #include "base/hash.h"
 #include "path/paths.h"
 
@@ -16,7 +16,9 @@ typedef struct {
 
 typedef struct lc_checksums {
     uint64_t sent, expected;
-    check_record_t latest[REMEMBERED_KEYS]; /* the last that was received with each key, by a hash of the key */
+    /* The last message received with each key, indexed by a hash of the key. Keys with the same index overwrite each
+     * other. */
+    check_record_t latest[REMEMBERED_KEYS];
 } lc_checksums_t;
 
 static void check_receive(lc_message_t *message, uint32_t crc)

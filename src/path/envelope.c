@@ -1,9 +1,11 @@
-/* Messages on a backend that can't tell them apart. Each peer has one ordered connection, in which an envelope gives
- * the key and the size. A short message rides in its envelope; a long one follows it in chunks.
+/* The path for messages that the backend can't match by a tag. This rank has one ordered connection to each peer, on
+ * which every message begins with an envelope that gives its key and size. A short message travels inside its envelope,
+ * and a long one follows it in chunks.
  *
- * A backend may buffer any number of short sends. So now and then an envelope asks for a credit, and a sender that
- * gets far ahead of it waits. That can't block a message whose receive is started: its receiver reads the connection up
- * to it, and so past the request. */
+ * A backend may buffer any number of short sends, and so use up the memory. So now and then an envelope asks the
+ * receiver for a credit, and a sender that gets far ahead before the credit comes has to wait. That can't block a
+ * message whose receive is started: the receiver reads the connection up to that message, and so meets and answers the
+ * request for a credit on the way. */
 #include "base/copy.h"
 #include "base/leak.h"
 #include "path/paths.h"
@@ -14,8 +16,8 @@
 
 enum { LARGEST_ENVELOPE = 4096, MOST_UNCONFIRMED = 256, ENVELOPES_PER_ROUND = 64 };
 
-/* The load that a sender puts on its receiver is counted in full envelopes. A long message counts only for as much of
- * it as a backend is likely to buffer. */
+/* A sender's load estimates how much of its data may lie buffered at the receiver, in units of LARGEST_ENVELOPE bytes.
+ * One message counts as at most HEAVIEST_LOAD, since a backend is unlikely to buffer more of it. */
 enum { LOAD_BETWEEN_CREDITS = 512, MOST_LOAD_AHEAD = 2048, HEAVIEST_LOAD = 16 };
 
 #define WANTS_CREDIT ((uint64_t)1 << 63)
@@ -26,23 +28,24 @@ typedef struct {
     uint64_t bytes; /* the message's size, ORed with the two flags above */
 } envelope_header_t;
 
-/* One send of the backend's. Finished ones are kept, because declaring costs QMP several allocations. */
+/* One send of the backend's, which carries an envelope or a chunk. Finished ones are kept for reuse, because declaring
+ * a transfer costs QMP several allocations. */
 typedef struct {
     lc_list_t link;
     comm_transfer_t *transfer;
     lc_message_t *message; /* NULL, or the message that must wait for this send */
     bool is_chunk, is_last;
     bool awaits_credit;
-    char *envelope; /* LARGEST_ENVELOPE bytes, once it has been used for one */
+    char *envelope; /* a buffer of LARGEST_ENVELOPE bytes, allocated when it is first needed */
 } backend_send_t;
 
 typedef struct lc_connection {
-    lc_list_t link; /* in the family's connections while there is something to do */
+    lc_list_t link; /* in the family's list of connections while this one has something to do */
     lc_peer_t *peer;
-    int status; /* once bytes are lost, the connection stays broken */
+    int status; /* COMM_OK, or the failure that broke the connection; it stays broken, since bytes were lost */
     lc_list_t sent, spare;
     int sent_count, spare_count;
-    uint64_t load; /* sent since a credit was last asked for */
+    uint64_t load; /* the load sent since a credit was last asked for */
     bool credit_due;
 
     comm_transfer_t *inbound;
@@ -95,7 +98,7 @@ static bool is_users_and_dense(const lc_message_t *message)
     return !(message->flags & LC_LIBRARY_BUFFER) && lc_is_dense(&message->buffer);
 }
 
-/* The message whose buffer the backend is receiving into, or NULL. */
+/* Returns the receive whose own buffer the arriving chunks go into, or NULL. */
 static lc_message_t *direct_receive(const lc_connection_t *connection)
 {
     return connection->reassembly.unexpected ? NULL : connection->reassembly.message;
@@ -123,8 +126,8 @@ static void free_backend_send(lc_family_t *family, backend_send_t *backend_send)
     free(backend_send);
 }
 
-/* Allocates all the backend's sends that a message needs before the first is started, so that it can't fail half
- * way. */
+/* Makes sure that the connection has `count` spare backend sends, and that the first has an envelope buffer. A message
+ * gets all that it needs before any is started, so that it can't run out of memory half way. */
 static int provide_backend_sends(lc_family_t *family, lc_connection_t *connection, size_t count)
 {
     while ((size_t)connection->spare_count < count) {
@@ -162,11 +165,11 @@ static int dispatch(lc_family_t *family, lc_connection_t *connection, lc_message
     return start_transfer(family, connection, backend_send->transfer, chunk ? chunk : backend_send->envelope, bytes);
 }
 
-/* Returns whether the message must wait for a credit that is due. It may also ask for the next credit, in the message's
- * header. */
+/* Adds a message to the connection's load, and sets WANTS_CREDIT in its header if it is time to ask for a credit.
+ * Returns whether the sender is so far ahead that the message must not complete until the credit has come. */
 static bool pace(lc_connection_t *connection, envelope_header_t *header)
 {
-    if (header->key.context & LC_KEY_CHECKSUM) /* it is paced together with its payload */
+    if (header->key.context & LC_KEY_CHECKSUM) /* a checksum adds no load, since its payload is paced */
         return false;
     uint64_t load = 1 + header->bytes / LARGEST_ENVELOPE;
     if (!connection->credit_due && connection->load >= LOAD_BETWEEN_CREDITS) {
@@ -244,8 +247,8 @@ static int confirm_sends(lc_family_t *family, lc_connection_t *connection)
         connection->sent_count--;
         if (connection->spare_count < MOST_UNCONFIRMED) {
             lc_list_remove(node);
-            /* A finished send goes to the front of the spare ones, since it is the likeliest to fit the next message
-             * without a new declaration. */
+            /* A finished send goes to the front of the spare ones. The next message is likely to resemble the last, and
+             * the backend may then reuse the transfer without declaring it anew. */
             lc_list_append(connection->spare.next, node);
             connection->spare_count++;
         } else {
@@ -255,7 +258,8 @@ static int confirm_sends(lc_family_t *family, lc_connection_t *connection)
     return COMM_OK;
 }
 
-/* Posts the backend's next receive, but only while something is sure to come, since QMP can't cancel one. */
+/* Posts the backend's receive for the next envelope or chunk. It does so only while one is sure to come, since QMP
+ * can't cancel a receive. */
 static int listen_for_more(lc_family_t *family, lc_connection_t *connection)
 {
     bool expects = connection->peer->listeners[LC_PATH_ENVELOPE] || connection->credit_due;
@@ -337,8 +341,8 @@ void lc_envelope_start(lc_message_t *message)
         lc_match_post(message);
         status = listen_for_more(family, connection);
     } else {
-        /* A message that is complete at its start is never waited for. So the backend's sends are tested here, or they
-         * could pile up. */
+        /* A send that completes at its start needs no wait, so no round of progress may come to test the backend's
+         * sends. They are tested here, or they could pile up. */
         if (connection->sent_count >= MOST_UNCONFIRMED / 2)
             status = confirm_sends(family, connection);
         if (status == COMM_OK)
@@ -371,7 +375,7 @@ bool lc_envelopes_unsent(const lc_family_t *family)
          node = node->next) {
         const lc_connection_t *connection = LC_CONTAINER(node, lc_connection_t, link);
         if (connection->sent_count ||
-            connection->credit_due) /* a credit left in MPI could reach a later communicator */
+            connection->credit_due) /* a credit that is never received could reach a later communicator */
             return true;
     }
     return false;
@@ -408,7 +412,7 @@ void lc_connection_break(lc_family_t *family, lc_peer_t *peer, int status)
         connection->state == RECEIVING && direct_receive(connection) && is_users_and_dense(direct_receive(connection));
     if (connection->inbound &&
         !lc_backend_release(family, connection->inbound, writes_user ? LC_USERS_AWAITED : LC_OWN_MEMORY)) {
-        /* The backend may yet write to the message that was arriving, so that memory is never freed. */
+        /* The backend may yet write to the buffers that it was receiving into, so they are leaked rather than freed. */
         if (connection->reassembly.unexpected)
             lc_list_remove(&connection->reassembly.unexpected->link);
         lc_leak(connection->reassembly.unexpected);
@@ -444,8 +448,8 @@ bool lc_envelope_has_users_buffer(const lc_message_t *message)
     return is_users_and_dense(message) && backend_has_buffer(message);
 }
 
-/* The chunks of a message can't be taken out of the connection's stream, so withdrawing one that is under way breaks
- * the connection. */
+/* Withdraws a message from its connection. Chunks can't be taken out of the connection's stream, so withdrawing a
+ * message whose chunks are under way breaks the connection. */
 void lc_envelope_withdraw(lc_message_t *message)
 {
     lc_connection_t *connection = message->peer->connection;

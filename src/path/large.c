@@ -1,5 +1,6 @@
-/* A large message within a host. Its size goes through the ring, which keeps it in order with small messages of the
- * same key, and its body through the backend, which can finish it while one end is outside latcomm. */
+/* Large messages within a host. A message's size goes through the ring, which keeps it in order with small messages of
+ * the same key. Its bytes, the body, go through the backend, which can finish the transfer while one end is outside
+ * latcomm. */
 #include "base/copy.h"
 #include "path/rendezvous.h"
 
@@ -26,8 +27,10 @@ static bool begins_message(const lc_cell_t *cell, lc_key_t key)
     return cell->kind != LC_CELL_MORE && !memcmp(cell->key, &key, sizeof key) && !lc_offer_is_retracted(cell);
 }
 
-/* A receiver sets `posts_early` for good before it first posts a body's receive early, and then looks at the ring. Both
- * ends write the word, so a sender that finds it clear knows that the receiver will see all its cells so far. */
+/* A receiver may post the backend's receive for a body early, before the message's size has come through the ring.
+ * Before it first does so, it sets the ring's `posts_early` flag, which is never cleared, and only then looks at the
+ * ring. Both ends access the flag by an atomic read-modify-write. So a sender that finds it clear knows that the
+ * receiver will see all the cells sent so far before it posts early. */
 bool lc_large_must_take_ring(const lc_message_t *send)
 {
     lc_ring_pair_t *ring = &send->peer->ring;
@@ -41,7 +44,9 @@ bool lc_large_must_take_ring(const lc_message_t *send)
     return false;
 }
 
-/* False if the receive's message is in the ring already, and is known to have no body. */
+/* Sets the ring's `posts_early` flag, and returns whether the backend's receive for a body may be posted now. It may
+ * not if the ring shows that the message has no separate body, because it comes in fragments or its sender has already
+ * copied it. */
 static bool may_post_early(const lc_message_t *receive)
 {
     lc_ring_pair_t ahead = receive->peer->ring;
@@ -52,8 +57,10 @@ static bool may_post_early(const lc_message_t *receive)
     return true;
 }
 
-/* A send that was offered goes from a copy. Its user, who was told that it takes shared memory, has made none. The copy
- * is the body's own staging buffer, which its path leaks if the backend won't let go of it. */
+/* Starts sending the body of a large message through the backend. If the send's offer was retracted, the body goes from
+ * a copy. That is because a user who copies the sends that take the backend was told that this one takes shared memory,
+ * and has made no copy of it. The copy is the body's own staging buffer, which the body's path leaks if the backend may
+ * still use it after a withdrawal. */
 void lc_large_send_body(lc_message_t *send)
 {
     if (!lc_message_extra(send))
@@ -81,8 +88,9 @@ bool lc_large_goes_from_copy(const lc_message_t *send)
     return send->active && send->flags & LC_RETRACTED && send->extra && !lc_list_empty(&send->extra->compound_link);
 }
 
-/* Posts the receive for the body before the size has come through the ring, so that the backend can finish it alone.
- * That is safe only if no earlier receive can claim the body. A receive's `moved` is 1 once this has been done. */
+/* Posts the backend's receive for a large message's body before the size has come through the ring, so that the backend
+ * can finish the transfer without latcomm. That is safe only if no earlier receive can claim the body, so otherwise it
+ * does nothing. It sets the receive's `moved` to 1 if it has posted. */
 void lc_large_expect_body(lc_message_t *receive)
 {
     if (receive->flags & LC_ALLOW_SHORT || lc_find_message(&receive->peer->posted, receive->key) ||
@@ -105,8 +113,8 @@ void lc_large_body_follows(lc_message_t *receive, size_t bytes)
     lc_compound_watch(receive, await_body);
 }
 
-/* Called when a small message has matched a large receive. The backend's receive that was posted early for a body may
- * have caught the body of the next message. */
+/* Called when a receive is matched with a message that has no separate body. If a backend receive was posted early for
+ * a body, it is canceled. If it has already caught the body of a later message, that body is queued as unexpected. */
 void lc_large_no_body_follows(lc_message_t *receive)
 {
     if (receive->path != LC_PATH_SHM || !receive->moved)

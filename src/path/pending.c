@@ -20,7 +20,8 @@ void lc_messages_fail_orphans(lc_watched_t *watched, uint64_t now)
         }
         lc_message_abandon(message, COMM_ERR_PEER);
         lc_message_fail(message, COMM_ERR_PEER, "that rank %s", fate);
-        /* Or this failure would count as traffic, and put off noticing that the next peer is gone. */
+        /* The activity counter is put back. Otherwise this failure would count as traffic, and delay noticing that the
+         * next peer is gone. */
         family->progress.activity = activity;
         node = messages->started.previous;
     }

@@ -8,23 +8,26 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The states of an offer. An end claims it by a compare-and-swap from OFFERED, so only one of them copies. */
+/* The states of an offer. The sender or the receiver claims an offer by a compare-and-swap from OFFERED, so only one of
+ * them copies. */
 enum { OFFERED, RECEIVER_COPIES, SENDER_COPIES, SENDER_COPIED, RETRACTED };
 
-/* The low bits of an invitation's state. The higher bits count how often its entry has been used, so that a sender
- * can't claim a later invitation by mistake. */
+/* The phases of an invitation, which are kept in the low bits of its `state`. The higher bits count how often its entry
+ * in the ring has been used, so that a sender can't claim a later invitation in the same entry by mistake. */
 enum { FREE, OPEN, FILLING, FILLED, PHASES };
 
 enum {
-    /* The most cells that a sender looks back over to match an invitation; every ring has more. */
+    /* The most cells that a sender looks back over to find which message an invitation is for. Every ring has more
+     * cells than this. */
     LONGEST_LOOK_BACK = 32,
+    /* The assumed speed of a copy, which sets how long an offer may stay unclaimed. */
     BYTES_PER_NANOSECOND = 8
 };
 
 #define SHORTEST_PATIENCE (5 * LC_MICROSECOND)
 
-/* The contents of an invitation. It is meant for the message with its key that has `earlier` such messages before it in
- * the ring, counted from `first_cell`. */
+/* The contents of an invitation. They name the message that it is for: of the messages with `key` that begin at the
+ * ring's cell `first_cell` or later, skip `earlier` and take the next. */
 typedef union {
     struct {
         lc_key_t key;
@@ -96,7 +99,7 @@ static bool is_for(const terms_t *terms, const lc_message_t *send, uint32_t posi
 typedef struct {
     uint32_t index;
     unsigned state;
-    terms_t terms; /* valid only if the state is unchanged when the invitation is claimed */
+    terms_t terms; /* may be half rewritten, so it is trusted only if claiming the invitation finds `state` unchanged */
 } found_invitation_t;
 
 static bool find_invitation(const lc_message_t *send, uint32_t position, found_invitation_t *found)
@@ -104,7 +107,8 @@ static bool find_invitation(const lc_message_t *send, uint32_t position, found_i
     for (found->index = 0; found->index < LC_INVITATIONS; found->index++) {
         lc_invitation_t *invitation = &send->peer->ring.out->invitations[found->index];
         found->state = atomic_load_explicit(&invitation->state, memory_order_acquire);
-        /* A receiver always uses its lowest free invitation, so none of the later ones was ever used. */
+        /* This invitation has never been used. A receiver always takes its lowest free one, so none of the later ones
+         * has been used either. */
         if (!found->state)
             return false;
         if (found->state % PHASES != OPEN)
@@ -117,7 +121,8 @@ static bool find_invitation(const lc_message_t *send, uint32_t position, found_i
     return false;
 }
 
-/* Copies a send into its receive's buffer. False if the receiver has revoked the invitation. */
+/* Claims the invitation `found`, and copies the send into the buffer that it names. Returns false if the receiver has
+ * revoked the invitation. */
 static bool fill(lc_family_t *family, lc_message_t *send, const found_invitation_t *found)
 {
     lc_peer_t *peer = send->peer;
@@ -180,8 +185,8 @@ bool lc_rendezvous_send(lc_family_t *family, lc_message_t *send, lc_cell_t *cell
     return true;
 }
 
-/* Completes the offered sends that the peer has acknowledged. Returns the oldest other one, whose cell can't have been
- * reused, or NULL. */
+/* Completes the offered sends whose cells the peer has acknowledged. Returns the oldest send that is still on offer, or
+ * NULL. That send's cell is unacknowledged, so it can't have been reused. */
 static lc_message_t *complete_acknowledged(lc_family_t *family, lc_peer_t *peer)
 {
     lc_ring_pair_t *ring = &peer->ring;
@@ -234,10 +239,10 @@ bool lc_offers_retract(lc_family_t *family, lc_peer_t *peer)
 {
     lc_list_t *offered = &peer->rendezvous.offered, *before = &peer->unsent;
     if (!lc_list_empty(before) && LC_CONTAINER(before->next, lc_message_t, link)->moved)
-        before = before->next; /* the pieces of a message must follow one another */
+        before = before->next; /* a partly sent message stays first, since its fragments must be consecutive */
     bool any = false;
-    /* The receiver claims offers in order. So once one turns out to be claimed, all older ones are the receiver's to
-     * copy too. */
+    /* Offers are retracted from the newest to the oldest. The receiver claims them in order, so once one turns out to
+     * be claimed, all older ones are the receiver's to copy too. */
     for (complete_acknowledged(family, peer); !lc_list_empty(offered); any = true) {
         lc_message_t *send = LC_CONTAINER(offered->previous, lc_message_t, link);
         if (!change(&sent_cell(&peer->ring, send->moved)->offer.state, OFFERED, RETRACTED))
@@ -250,8 +255,9 @@ bool lc_offers_retract(lc_family_t *family, lc_peer_t *peer)
     return any;
 }
 
-/* One step of a short wait for a peer that is copying. It returns false if the peer has died, or has taken so long that
- * its process must be suspended. In that case it may still use the buffer when it resumes. */
+/* Yields once, as one step of a short wait for a peer that is copying. Returns false if the wait should end: the peer
+ * has died, or has taken so long that its process must be suspended. A suspended peer may still use the buffer when it
+ * resumes. */
 static bool wait_for_copy(lc_family_t *family, const lc_peer_t *peer, uint64_t began)
 {
     sched_yield();
@@ -342,7 +348,8 @@ void lc_invitations_sweep(lc_family_t *family, lc_peer_t *peer)
         if (receive && lc_list_empty(&receive->link))
             free_invitation(peer, index);
     }
-    /* Cells are numbered in 32 bits, so an invitation that stayed open through 2^32 of them would seem recent again. */
+    /* Cells are numbered in 32 bits, so an invitation that stayed open through 2^32 of them would seem recent again.
+     * All invitations are therefore revoked every 2^31 cells. */
     if (peer->ring.received % (1U << 31) == (1U << 31) - 1)
         lc_invitations_revoke(family, peer);
 }
@@ -360,8 +367,8 @@ void lc_invitations_revoke(lc_family_t *family, lc_peer_t *peer)
             free_invitation(peer, index);
             continue;
         }
-        /* The sender has claimed this invitation and is filling the buffer. The cell that announces that may now match
-         * another receive, so the bytes are saved until the cell comes. */
+        /* The sender has claimed this invitation, and is filling the buffer or has filled it. The cell in which the
+         * sender says so may now match another receive, so the bytes are saved until that cell is read. */
         for (uint64_t began = lc_now(); atomic_load(state) == use + FILLING && wait_for_copy(family, peer, began);)
             ;
         char *saved = atomic_load(state) == use + FILLED ? malloc(receive->bytes) : NULL;

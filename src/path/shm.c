@@ -1,5 +1,5 @@
-/* Messages through the rings of shared memory: the sender copies in, the receiver copies out, and neither needs the
- * other to be in latcomm meanwhile. */
+/* Messages through the rings of shared memory. The sender copies the bytes in, and the receiver copies them out.
+ * Neither needs the other to be inside a latcomm call meanwhile. */
 #include "base/copy.h"
 #include "path/rendezvous.h"
 
@@ -20,18 +20,19 @@ void lc_shm_watch(lc_family_t *family, lc_peer_t *peer)
         lc_list_append(&family->messages->busy_peers, &peer->busy_link);
 }
 
-/* Fills a cell of the ring with the next fragment of a message. Returns false if it must wait for a bounce block. */
+/* Fills a cell of the ring with the next fragment of a send, and sets *more if further fragments remain. Returns false
+ * if the send must wait for a bounce block. */
 static inline __attribute__((always_inline)) bool fill(lc_family_t *family, lc_message_t *send, lc_cell_t *cell,
                                                        bool *more)
 {
     lc_ring_pair_t *ring = &send->peer->ring;
-    /* `moved` is the bytes sent plus one, so that 0 means not begun. */
+    /* On this path `moved` is the number of bytes sent plus one, so that 0 means that the send hasn't begun. */
     size_t offset = send->moved ? send->moved - 1 : 0;
     size_t bytes = smaller(send->bytes - offset, LC_LARGEST_BLOCK);
     char *block = NULL;
     if (bytes > LC_CELL_BYTES) {
-        /* A collective's messages need the receiver to be in latcomm anyway. So they keep no more in flight than the
-         * two cores' caches hold. */
+        /* The library's own messages, such as a collective's, can wait for the receiver, which has to be inside latcomm
+         * for them anyway. So they keep no more bytes in flight than the two cores' second-level caches hold. */
         size_t window = 2 * family->caches.second;
         if (ring->bytes_in_flight >= window && LC_KEY_SPACE(send->key) != LC_SPACE_USER) {
             lc_ring_pair_refresh(ring, &family->shared.bounce_pool);
@@ -64,8 +65,9 @@ static inline __attribute__((always_inline)) bool fill(lc_family_t *family, lc_m
     return true;
 }
 
-/* Whether it has left the queue of unsent messages, or others have been put before it there. With `fills_ring`, a large
- * send that was retracted takes the ring even if it leaves little room for others. */
+/* Puts as much of a queued send into the ring as there is room for. Returns true if the caller should go on with the
+ * peer's `unsent` queue: the send has left the queue, or retracted offers have been put ahead of it. With `fills_ring`,
+ * a large send whose offer was retracted goes through the ring even if that leaves little room for others. */
 static __attribute__((noinline)) bool push(lc_family_t *family, lc_message_t *send, bool fills_ring)
 {
     lc_peer_t *peer = send->peer;
@@ -79,8 +81,8 @@ static __attribute__((noinline)) bool push(lc_family_t *family, lc_message_t *se
         bool is_retracted = send->flags & LC_RETRACTED;
         if (!is_retracted && lc_suits_rendezvous(send) && lc_rendezvous_send(family, send, cell))
             return true;
-        /* Once this message is in the ring, an earlier offer with its key could no longer be retracted without changing
-         * their order. So that is done first. */
+        /* A retracted offer is sent again, so it would arrive after this message if it were retracted later. To keep
+         * their order, an earlier offer with the same key is retracted first. */
         if (lc_find_message(&peer->rendezvous.offered, send->key) && lc_offers_retract(family, peer))
             return true;
         announces =
@@ -112,8 +114,8 @@ static __attribute__((noinline)) bool push(lc_family_t *family, lc_message_t *se
     return true;
 }
 
-/* The fast path for the commonest send, which fits in one cell of the ring and has no other queued before it. Returns
- * whether the send is done. */
+/* The fast path for the commonest send: a short one, which needs only one cell of the ring, with no other send queued
+ * or on offer before it. Returns whether the send is done. */
 static inline bool push_short(lc_family_t *family, lc_message_t *send)
 {
     lc_peer_t *peer = send->peer;
@@ -144,7 +146,7 @@ static bool take(lc_family_t *family, lc_peer_t *peer, const lc_cell_t *cell)
     lc_key_t key;
     memcpy(&key, cell->key, sizeof key);
     if (cell->kind != LC_CELL_MORE && peer->reassembly.open)
-        lc_reassembly_fail(family, peer, &peer->reassembly, COMM_ERR_PEER); /* its sender gave up half way */
+        lc_reassembly_fail(family, peer, &peer->reassembly, COMM_ERR_PEER); /* that message's sender gave up half way */
     if (cell->kind == LC_CELL_OFFER)
         return lc_offer_take(family, peer, key, cell);
     if (cell->kind == LC_CELL_ANNOUNCEMENT)
@@ -158,8 +160,8 @@ static bool take(lc_family_t *family, lc_peer_t *peer, const lc_cell_t *cell)
     return true;
 }
 
-/* Reads from a peer's ring, but only while a posted receive expects something. So a message that is ahead of its
- * receive stays in the ring, and isn't copied an extra time. */
+/* Reads cells from a peer's ring, but only while a receive is posted for the ring or a message is partly read. So a
+ * message that comes before its receive is started normally stays in the ring, and isn't copied an extra time. */
 static void pull(lc_family_t *family, lc_peer_t *peer)
 {
     for (int i = 0; i < CELLS_PER_ROUND && (peer->listeners[LC_PATH_SHM] || peer->reassembly.open); i++) {
@@ -236,9 +238,10 @@ bool lc_shm_next_unread(const lc_peer_t *peer, uint32_t *cursor, lc_key_t *key, 
     return false;
 }
 
-/* A program may free a send that it never waited for, so an offered send's bytes are put in the ring, as any other
- * send's are. Only the retracted sends are pushed, because the buffers of others may lie in the stack frame of a
- * function that has returned. */
+/* Retracts the offers to a peer, sends their bytes through the ring if they fit, and waits for the copies that the peer
+ * has begun. The bytes are still sent because a program may free a send that it never waited for, and any other send's
+ * bytes would be in the ring by then. Other queued sends aren't pushed, because their buffers may lie in the stack
+ * frame of a function that has returned. */
 static void retract_offers(lc_family_t *family, lc_peer_t *peer)
 {
     lc_offers_retract(family, peer);
@@ -269,7 +272,8 @@ void lc_shm_withdraw(lc_message_t *message)
         message->flags &= ~LC_OFFERED;
         lc_list_remove(&message->link);
     } else {
-        /* Each invitation counts the receives before its own, and that count is about to change. */
+        /* An invitation says how many earlier posted receives have its key. Withdrawing this receive can change that
+         * number, so all invitations to the peer are revoked. */
         lc_invitations_revoke(message->comm->family, peer);
         lc_match_unpost(message);
     }

@@ -1,12 +1,13 @@
-/* Messages that the backend matches by tag. A receive is posted at its start, so the backend can finish it alone. */
+/* Messages that the backend matches by tag. A receive is posted to the backend at its start, so the backend can finish
+ * it without another call of latcomm. */
 #include "base/copy.h"
 #include "path/paths.h"
 
 #include <limits.h>
 
-/* Whether a receive is posted with a larger buffer than it needs. Not every backend tells the length of a message that
- * was too long for its receive. So a user's short receive gets LC_SHORT_BYTES of staging memory, and the error can name
- * the length in the commonest cases. */
+/* Returns whether a receive is posted with a larger buffer than it needs. Not every backend tells the length of a
+ * message that was too long for its receive. So a user's short receive goes into a staging buffer of LC_SHORT_BYTES,
+ * where most messages that are too long still fit, and the error can then name their length. */
 static bool is_padded(const lc_message_t *message)
 {
     return !(message->flags & LC_SEND) && !lc_is_long(message) && LC_KEY_SPACE(message->key) == LC_SPACE_USER &&

@@ -1,17 +1,19 @@
-/* The backend's tags. Their range is cut into sixteenths: the first is for envelopes, the backend itself, set-up and
- * collectives, the second for lanes, the next two for users' plain tags, and the rest for their displaced messages. */
+/* Maps keys to the backend's tags. The range of tags is cut into sixteenths. The first is for envelopes, the backend's
+ * own use, set-up and collectives. The second is for lanes. The next two are for users' messages with no displacement,
+ * and the other twelve for users' messages with one. */
 #include "path/paths.h"
 
 #include <stdlib.h>
 
 enum {
-    NEAR_4D = 9 * 9 * 9 * 9,         /* displacements within 4, in four dimensions */
-    NEAR_6D = 3 * 3 * 3 * 3 * 3 * 3, /* within 1, in six */
+    NEAR_4D = 9 * 9 * 9 * 9,         /* how many displacements lie within 4 steps in each of four dimensions */
+    NEAR_6D = 3 * 3 * 3 * 3 * 3 * 3, /* how many lie within 1 step in each of six dimensions */
     SETUP_TAGS = 16,
     BLOCKING_TAGS = 256
 };
 
-/* Numbers the displacements that reach no further than `reach`; -1 for any other. */
+/* Returns the index of a displacement among all those that go at most `reach` steps in each of the first `ndim`
+ * dimensions, and none in the rest. Returns -1 if it isn't one of them. */
 static int near_code(const int *displacement, int ndim, int reach)
 {
     int code = 0;

@@ -17,8 +17,8 @@ typedef struct lc_extent {
 /* The header at the start of each block in shared memory. */
 typedef struct {
     _Alignas(LC_LINE_PAIR_BYTES) atomic_int holders;
-    size_t bytes;           /* with this header, in whole pages */
-    uint64_t next_released; /* links the stack at lc_member_t.released */
+    size_t bytes;           /* the block's size, including this header; a multiple of the page size */
+    uint64_t next_released; /* the offset of the next block in the stack at lc_member_t.released */
     lc_extent_t *extent;    /* a pointer that is valid only in the owner's process */
 } block_header_t;
 
@@ -110,8 +110,8 @@ static void collect_released(lc_heap_t *heap)
     }
 }
 
-/* Finds a gap for a block. A gap in the block's own size class may be too small, so only the newest few are tried,
- * unless the top of the heap has no room either. Any gap of a higher class fits. */
+/* Returns a gap of at least `bytes`, or NULL. A gap in the size class of `bytes` may be too small, so only the newest
+ * few of that class are tried, unless the top of the heap has no room either. Any gap of a higher class fits. */
 static lc_extent_t *find_gap(lc_heap_t *heap, size_t bytes)
 {
     enum { FEW = 8 };

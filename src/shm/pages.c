@@ -22,14 +22,16 @@
 enum {
     /* The accessible part of a slice changes in steps of this size, so that most allocations need no mprotect. */
     OPEN_STEP = 256 << 10,
-    /* madvise on a field splits the mapping, and a process may have only 65,530 mappings. So smaller fields get no
-     * advice. */
+    /* A field of at least this size counts as large. Smaller ones aren't given their own madvise settings, because each
+     * such call splits the mapping, and a process may have only 65,530 mappings. */
     LARGE_FIELD = 1 << 20,
-    /* What one NUMA node gets in turn, of a field that is too small to give each node a huge page. */
+    /* A field is spread over NUMA nodes in stripes. They have this size if the field is too small to give each node a
+     * huge page. */
     SMALL_STRIPE = 64 << 10
 };
 
-/* Moves the end of a slice's accessible part. Both ends count from the start of the slice. */
+/* Moves the end of a slice's accessible part from `from` to `to`, which both count from the start of the slice. Returns
+ * false if mprotect fails. */
 static bool move_end(char *slice, size_t from, size_t to)
 {
     if (to > from)
@@ -159,11 +161,13 @@ static int populate(const lc_segment_t *segment, size_t offset, size_t bytes)
 {
     if (madvise(segment->base + offset, bytes, MADV_POPULATE_WRITE) == 0)
         return 0;
-    return lc_segment_reserve(segment, offset, bytes); /* an older kernel, or a lack of room that this call names */
+    /* The kernel may be too old for MADV_POPULATE_WRITE, or /dev/shm may be full. fallocate works in the first case,
+     * and returns the right error in the second. */
+    return lc_segment_reserve(segment, offset, bytes);
 }
 
-/* Pages can't be left to their first touch, which could raise SIGBUS if /dev/shm is full. So they are allocated now, on
- * the NUMA nodes in turn, a stripe on each. */
+/* Allocates a range's pages now, in stripes of `stripe` bytes that go to the NUMA nodes in turn. Pages can't be left
+ * for their first touch to place, because that touch would raise SIGBUS if /dev/shm were full. */
 static int populate_stripes(const lc_segment_t *segment, size_t offset, size_t bytes, const lc_nodes_t *nodes,
                             size_t stripe)
 {
@@ -185,8 +189,8 @@ static void advise_huge_pages(char *memory, size_t bytes, size_t huge, int advic
         madvise(memory + head, (bytes - head) / huge * huge, advice);
 }
 
-/* Places a large field on NUMA nodes, and gives it huge pages, which help because a strided face touches many small
- * ones. */
+/* Places a large field on NUMA nodes, and gives it huge pages. Those help because a strided face would otherwise touch
+ * many small pages. */
 static int place_large_field(const lc_segment_t *segment, size_t offset, size_t bytes)
 {
     size_t huge = lc_huge_page_bytes();

@@ -18,8 +18,8 @@ _Static_assert(sizeof(lc_cell_t) == 64, "a cell never straddles two cache lines"
 typedef struct lc_bounce_block {
     struct lc_bounce_block *next;
     char *data;
-    uint32_t cell;  /* how many cells were sent before the one that names it */
-    uint32_t bytes; /* of that cell's message */
+    uint32_t cell;  /* the position in the ring's stream of the cell that names this block, from 0 */
+    uint32_t bytes; /* how many bytes of the block are in use */
     int size_class;
 } lc_bounce_block_t;
 

@@ -3,8 +3,9 @@
  * only after the receiver has acknowledged them.
  *
  * Every member has a ring from every member of its host, reserved at start-up whether or not the two ever talk, so that
- * a send never finds /dev/shm full. Rings get shorter as hosts get larger, which keeps a member's rings near 1 MiB up
- * to 256 members; beyond that they take under 5 KiB each. Among threads only the pages that are touched take memory. */
+ * a send never finds /dev/shm full. Rings get shorter as hosts get larger, so that all the rings into one member take
+ * at most about 1 MiB, for up to 256 members. Beyond that each ring takes under 5 KiB. With thread ranks, only the
+ * pages that are touched take memory. */
 #ifndef LC_SHM_RING_H
 #define LC_SHM_RING_H
 
@@ -17,19 +18,20 @@ enum {
     LC_LARGEST_BLOCK = LC_SMALLEST_BLOCK << (LC_BLOCK_SIZE_CLASSES - 1)
 };
 
-enum { LC_INVITATIONS = 8, LC_BOUNCE_BUDGET = 64 << 20 /* bytes of unacknowledged blocks from one member */ };
+enum { LC_INVITATIONS = 8, LC_BOUNCE_BUDGET = 64 << 20 /* the most bytes of unacknowledged blocks from one member */ };
 
 /* A comm_buffer_t as other members can read it. */
 typedef struct {
-    uint64_t offset; /* of its first block, in the segment */
+    uint64_t offset; /* where the buffer's `base` lies, counted from the start of the segment */
     int64_t stride;
     uint32_t block, count;
 } lc_shared_buffer_t;
 
-/* The ring gives no meaning to `kind`, `key`, `total` and `offer`; src/path does. */
+/* One entry of a ring. The ring's own code never looks at `kind`, `key`, `total` and `offer`: src/path defines them. */
 typedef struct {
     _Alignas(64) atomic_uint number; /* counts the ring's cells from 1; storing it publishes the cell */
-    /* How many cells the sender has received on the opposite ring, which saves the peer a cache miss to find out. */
+    /* How many cells this cell's sender has received on the ring in the opposite direction. The peer so gets that
+     * acknowledgement without the cache miss of reading that ring's own counter. */
     uint32_t acknowledged;
     uint32_t bytes;
     uint8_t kind;
@@ -39,7 +41,7 @@ typedef struct {
         char data[LC_CELL_BYTES];
         struct {
             uint64_t total;
-            uint64_t block; /* an offset in the segment */
+            uint64_t block; /* the offset of the bounce block in the segment, if `in_block` */
         };
         struct {
             lc_shared_buffer_t buffer;
@@ -49,7 +51,8 @@ typedef struct {
     };
 } lc_cell_t;
 
-/* A receive's buffer, published so that the sender can copy into it. src/path/rendezvous.c gives the words meaning. */
+/* An invitation: a receive's buffer, published so that the sender can copy into it. src/path/rendezvous.c defines what
+ * `state` and `words` hold. */
 typedef struct {
     _Alignas(64) atomic_uint state;
     _Atomic uint64_t words[7];
@@ -57,21 +60,22 @@ typedef struct {
 
 typedef struct {
     _Alignas(LC_LINE_PAIR_BYTES) atomic_uint acknowledged;
-    atomic_uint posts_early; /* src/path/large.c gives it meaning */
+    /* Set once the receiver may post backend receives for large messages early: see src/path/large.c. */
+    atomic_uint posts_early;
     _Alignas(LC_LINE_PAIR_BYTES) lc_invitation_t invitations[LC_INVITATIONS];
     lc_cell_t cells[];
 } lc_ring_t;
 
-/* The bounce blocks of all the rings that a member sends on. They are cut from slabs, which the heap never gets back.
- */
+/* The bounce blocks of all the rings that a member sends on. They are cut from slabs, which are larger allocations from
+ * the member's heap and are never released. */
 typedef struct {
     lc_heap_t *heap;
     struct lc_bounce_block *idle[LC_BLOCK_SIZE_CLASSES];
     struct lc_slab *slabs;
     char *fresh; /* the part of the newest slab that hasn't been cut yet */
     size_t fresh_bytes, bytes_in_flight;
-    unsigned retry_in;          /* how many requests to refuse before a full heap is asked again */
-    struct lc_ring_pair *pairs; /* those that have ever used a block */
+    unsigned retry_in;          /* after the heap was full, how many requests for a slab to refuse before retrying */
+    struct lc_ring_pair *pairs; /* the list of ring pairs that have ever used a block */
 } lc_bounce_pool_t;
 
 /* Both rings between this member and one other. */
@@ -80,8 +84,10 @@ typedef struct lc_ring_pair {
     lc_member_t *member;
     char *base;
     const lc_segment_t *segment;
-    uint64_t highest_block; /* the highest offset of a block received so far; all up to its slab's end is accessible */
-    uint32_t mask;          /* the cells of a ring, less one */
+    /* The highest offset of a bounce block received so far. The peer's slice is known to be accessible in this process
+     * up to the end of that block's slab. */
+    uint64_t highest_block;
+    uint32_t mask; /* the number of cells in a ring, less one */
     uint32_t sent, acknowledged, received;
     struct lc_bounce_block *oldest, *newest; /* the blocks that aren't acknowledged yet */
     size_t bytes_in_flight;
@@ -89,23 +95,24 @@ typedef struct lc_ring_pair {
     struct lc_ring_pair *next;
 } lc_ring_pair_t;
 
-/* What a slice needs for its lc_member_t and the rings that end in it. */
+/* Returns the bytes that a slice needs for its lc_member_t and for the rings on which its member receives. */
 size_t lc_rings_bytes(int members);
 
 void lc_ring_pair_init(lc_ring_pair_t *pair, const lc_segment_t *segment, int other);
 
-/* False if the heap has no room for the first blocks. */
+/* Initialises a pool, and allocates its first slab. Returns false if there is no room for that. */
 bool lc_bounce_pool_init(lc_bounce_pool_t *pool, lc_heap_t *heap);
 void lc_bounce_pool_destroy(lc_bounce_pool_t *pool);
 
-/* Reads the receiver's acknowledgement, and takes back the blocks that it frees. */
+/* Reads how many cells the peer has acknowledged, and returns the bounce blocks of those cells to the pool. */
 void lc_ring_pair_refresh(lc_ring_pair_t *pair, lc_bounce_pool_t *pool);
 
-/* Takes back the bounce blocks whose acknowledgements came with the peer's own cells. It also prefetches the short ones
- * from the peer's cache, so that the next send doesn't have to wait for that. */
+/* Returns bounce blocks to the pool, using only the acknowledgements already known, such as those in the peer's own
+ * cells. Blocks that held short messages are also prefetched for writing, so that the next send doesn't wait for their
+ * lines to leave the peer's cache. */
 void lc_ring_pair_fetch_ahead(lc_ring_pair_t *pair, lc_bounce_pool_t *pool);
 
-/* The next cell to fill, or NULL while the ring is full. */
+/* Returns the next cell to fill, or NULL while the ring is full. */
 static inline lc_cell_t *lc_ring_pair_vacant(lc_ring_pair_t *pair, lc_bounce_pool_t *pool)
 {
     if (pair->sent - pair->acknowledged > pair->mask) {
@@ -116,10 +123,10 @@ static inline lc_cell_t *lc_ring_pair_vacant(lc_ring_pair_t *pair, lc_bounce_poo
     return &pair->out->cells[pair->sent & pair->mask];
 }
 
-/* Whether the ring has the cells, and the pool the budget, for a message of this size. */
+/* Returns whether a message of this size fits both in the ring's free cells and within LC_BOUNCE_BUDGET. */
 bool lc_ring_pair_has_room(lc_ring_pair_t *pair, lc_bounce_pool_t *pool, size_t bytes);
 
-/* Whether three quarters of the ring's cells, and of the pool's budget, would stay free after a message of this
+/* Returns whether three quarters of the ring's cells, and of LC_BOUNCE_BUDGET, would stay free after a message of this
  * size. */
 bool lc_ring_pair_is_roomy(lc_ring_pair_t *pair, lc_bounce_pool_t *pool, size_t bytes);
 
@@ -151,7 +158,8 @@ static inline const char *lc_ring_pair_data(lc_ring_pair_t *pair, const lc_cell_
 
 static inline void lc_ring_pair_consume(lc_ring_pair_t *pair, const lc_cell_t *cell)
 {
-    /* The counters wrap around, so a value counts as newer only if it lies among the cells in flight. */
+    /* The cell carries an acknowledgement, which may be older than one already read. The counters wrap around, so it
+     * counts as newer only if it lies among the cells in flight. */
     if (cell->acknowledged - pair->acknowledged <= pair->sent - pair->acknowledged)
         pair->acknowledged = cell->acknowledged;
     atomic_store_explicit(&pair->in->acknowledged, ++pair->received, memory_order_release);

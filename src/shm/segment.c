@@ -18,8 +18,9 @@
 #define LARGEST_SLICE ((size_t)16 << 30)
 #define SMALLEST_GRAIN ((size_t)64 << 10)
 
-/* Locks on byte ranges of the file need no memory, and vanish with their process. The leader holds one from offset 0,
- * whose length is its rank plus one. From this offset on, each member locks one byte for as long as it lives. */
+/* Ranks tell each other two things through locks on byte ranges of the file, which take no room in /dev/shm and vanish
+ * with their process. The first rank to join holds a lock from offset 0, whose length is its rank plus one. And each
+ * member locks the byte at LIFE_LOCKS plus its index for as long as it lives. */
 #define LIFE_LOCKS ((off_t)1 << 40)
 
 static struct flock write_lock(off_t start, off_t length)
@@ -82,7 +83,8 @@ static size_t span_of(const lc_segment_t *segment)
     return segment->slice_bytes * (size_t)segment->members;
 }
 
-/* Maps the segment with no access. A huge page needs an address that is aligned as its offset in the file is. */
+/* Maps the segment with no access, at an address that is aligned for huge pages. A huge page can be used only where the
+ * address and the offset in the file are both aligned to it. */
 static int map_aligned(lc_segment_t *segment)
 {
     size_t span = span_of(segment), alignment = lc_huge_page_bytes();
@@ -100,7 +102,7 @@ static int map_aligned(lc_segment_t *segment)
     if (segment->file >= 0 &&
         mmap(base, span, PROT_NONE, MAP_SHARED | MAP_NORESERVE | MAP_FIXED, segment->file, 0) == MAP_FAILED)
         return errno;
-    /* The segment is left out of core dumps, which would allocate every unused page of it. Among threads it gets no
+    /* The segment is left out of core dumps, which would allocate every unused page of it. With thread ranks it gets no
      * huge pages, since one for each slice would waste megabytes. */
     madvise(base, span, MADV_DONTDUMP);
     if (segment->file < 0)
@@ -145,7 +147,8 @@ lc_segment_t lc_segment_hold(const lc_segment_t *segment)
 
 void lc_segment_close(lc_segment_t *segment)
 {
-    if (segment->file >= 0 && segment->index >= 0) /* a mapping keeps the file's locks as a descriptor does */
+    /* The locks are dropped explicitly. Closing the file wouldn't drop them while a mapping of it remains. */
+    if (segment->file >= 0 && segment->index >= 0)
         fcntl(segment->file, F_OFD_SETLK, &(struct flock){.l_type = F_UNLCK, .l_whence = SEEK_SET});
     /* If the mapping must stay, this holder's reference is never dropped, so that no copy from lc_segment_hold unmaps
      * it later. */
