@@ -1,4 +1,4 @@
-/* What ranks find out about one another's arguments before a collective runs. */
+/* Compares the ranks' arguments before a collective runs, and finds the largest block where sizes differ by rank. */
 #include "base/hash.h"
 #include "bootstrap/agree.h"
 #include "collective/state.h"
@@ -7,7 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The arguments that must be equal on all ranks. One that doesn't apply to a kind is -1. */
+/* A signature holds the arguments that must be equal on all ranks, and these are the indices of its fields. A field
+ * that doesn't apply to the kind of collective is -1. */
 enum { DECLARES, KIND, ROOT, COUNT, TYPE, OP, ELEMENT_BYTES, COUNTS, FIELDS };
 
 typedef struct {
@@ -58,7 +59,8 @@ static void append_signature(char *text, size_t capacity, int rank, const signat
         lc_append(text, capacity, " with root %lld", (long long)fields[ROOT]);
 }
 
-/* Collective. lc_agree_on names a mismatch by numbers; this rewrites it to name both calls, if there is memory. */
+/* Collective. Replaces the error text of lc_agree_on, which gives only the numbers that differ, with one that describes
+ * two ranks' differing calls in words. If memory runs out, the text is not replaced. */
 static void name_mismatch(comm_t *comm, const char *call, const signature_t *mine)
 {
     signature_t *all = calloc((size_t)comm->size, sizeof *all);
@@ -96,8 +98,9 @@ int lc_agree_on_collective(comm_t *comm, const char *call, int status, const com
 
 typedef struct {
     uint64_t largest, extent;
-    uint64_t
-        balance; /* hashes of the blocks sent, less those of the blocks expected: over all ranks, 0 if they agree */
+    /* The sum of the hashes of the blocks sent, less those of the blocks expected. Summed over all ranks, it is 0 if
+     * every sender and its receiver agree on their block's size. */
+    uint64_t balance;
 } sizes_t;
 
 static void merge_sizes(void *left, const void *right, size_t count, void *arg)
@@ -159,8 +162,8 @@ int lc_agree_on_sizes(comm_t *comm, const char *call, lc_described_t *described,
 {
     if (!lc_sizes_are_private(described->operation.kind) || comm->host_count == 1)
         return COMM_OK;
-    /* A short allreduce would be faster here, but building its schedule can run out of memory on one rank alone, and a
-     * declaration must fail on all. */
+    /* A declaration uses lc_fold_all, although the short allreduce of reduce_sizes is faster. Building that allreduce's
+     * schedule can run out of memory on one rank alone, and a declaration must fail on all ranks or none. */
     sizes_t sizes = summarize_own_blocks(comm, described), other;
     int status =
         declares ? lc_fold_all(comm, call, &sizes, &other, sizeof sizes, fold_sizes) : reduce_sizes(comm, call, &sizes);

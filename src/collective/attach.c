@@ -33,8 +33,9 @@ static int rank_if_member(const lc_group_t *group, int member)
     return member < group->count ? lc_member_rank(group, member) : COMM_NO_RANK;
 }
 
-/* The host's leader allocates the shared block, and its offset goes down a tree of the host's ranks. If there is no
- * room, the offset is 0 and the host uses messages. */
+/* Gives the host's ranks the block of shared memory for their collectives. The host's leader allocates it, and passes
+ * its offset down a tree of those ranks. If there is no room, the offset is 0 and the host's collectives use
+ * messages. */
 static int share_block(comm_t *comm, const char *call, lc_group_t *host)
 {
     lc_tree_node_t node = {.parent = host->me ? rank_if_member(host, (host->me - 1) / 4) : COMM_NO_RANK};
@@ -53,8 +54,9 @@ static int share_block(comm_t *comm, const char *call, lc_group_t *host)
     return status;
 }
 
-/* Gives the top level a channel for the backend's collectives. `all_ranks` has room for a list of all ranks, in case
- * they all belong to that level. */
+/* Opens a channel for the backend's collectives among the members of the top level (see algorithms/levels.h). If that
+ * level consists of all ranks, it has no list of them, so the caller passes room for one in `all_ranks`. Otherwise
+ * `all_ranks` is NULL. */
 static int open_channel(comm_t *comm, const char *call, int *all_ranks)
 {
     lc_levels_t *levels = &comm->collectives->levels;

@@ -1,13 +1,15 @@
-/* Gives a communicator what its collectives need, and takes it away again. */
+/* Creates and frees the state that a communicator keeps for its collectives. */
 #ifndef LC_COLLECTIVE_ATTACH_H
 #define LC_COLLECTIVE_ATTACH_H
 
 #include "core/communicator.h"
 
-/* Collective, as the last step of making any communicator; fails on all ranks or none. Sets comm->collectives. */
+/* Creates comm->collectives. All ranks call this as the last step of making any communicator, and it fails on all of
+ * them or on none. */
 int lc_collectives_attach(comm_t *comm, const char *call);
 
-/* Local. It is safe after an attach that failed or never ran. */
+/* Frees comm->collectives, without involving other ranks. It may be called even if lc_collectives_attach failed or
+ * never ran. */
 void lc_collectives_detach(comm_t *comm);
 
 #endif

@@ -1,4 +1,4 @@
-/* The blocking calls: check the arguments, then run in shared memory or through a cached schedule. */
+/* The blocking collectives. Each checks its arguments, and then runs in shared memory or through a cached schedule. */
 #include "collective/staging.h"
 #include "collective/state.h"
 #include "core/progress_thread.h"
@@ -8,7 +8,8 @@
 
 enum {
     KEPT_PACKED_BYTES = 64 << 20, /* a larger buffer for packed data is freed after each call */
-    /* Packed data differ in length between ranks, so statistics and recordings count this size. */
+    /* Packed data differs in length between ranks, so statistics and recordings count this many bytes instead: for each
+     * object in lc_allreduce_packed, and once for a call of lc_exchange_on_host. */
     USUAL_PACKED_BYTES = 48
 };
 
@@ -25,7 +26,8 @@ void lc_build_described(lc_schedule_t *schedule, const lc_described_t *described
     lc_build_collective(schedule, levels, &operation);
 }
 
-/* Returns `status`. A failure puts the communicator out of step, since the other ranks don't learn of it. */
+/* Returns `status`. If it is a failure, later collectives on `comm` are refused. The other ranks don't learn of the
+ * failure, so this rank is no longer in step with them. */
 static inline int in_step_unless_failed(comm_t *comm, int status)
 {
     return status == COMM_OK ? COMM_OK : lc_fall_out_of_step(comm, status);
@@ -38,8 +40,9 @@ static int run_schedule(comm_t *comm, const char *call, const lc_described_t *de
     int status = lc_schedule_run(&cached->schedule, call);
     if (status == COMM_OK && cached->schedule.holds_much)
         lc_cache_evict(cached);
-    /* A wrong length leaves the ranks in step only in these kinds. The others choose their algorithm by size, so a rank
-     * with the wrong size may have left messages behind. */
+    /* After a message of the wrong length, later collectives can still run only if this was a gatherv, scatterv,
+     * alltoallv or send-receive. The other kinds choose their algorithm by size, so a rank with the wrong size may have
+     * sent messages that nobody received. */
     bool stays_in_step = status == COMM_ERR_LENGTH && (lc_sizes_are_private(kind) || kind == COMM_SENDRECV);
     return stays_in_step ? status : in_step_unless_failed(comm, status);
 }
@@ -214,8 +217,8 @@ int comm_collective(comm_t *comm, const comm_collective_t *what)
     return run_collective(comm, __func__, &resized);
 }
 
-/* The description starts as a copy of a constant. Compilers copy that with a few vector moves, where they would clear
- * it with a slow `rep stos`. */
+/* Runs a named call such as comm_reduce, by putting its arguments in a comm_collective_t. That struct starts as a copy
+ * of a constant, because compilers copy it with a few vector moves but would clear it with a slow `rep stos`. */
 static int run_named(comm_t *comm, const char *call, comm_collective_kind_t kind, const void *send, void *recv,
                      size_t count, comm_type_t type, comm_op_t op, int root)
 {
@@ -281,8 +284,8 @@ static __attribute__((noinline)) int allreduce(comm_t *comm, void *data, size_t 
                   : run_named(comm, call, COMM_ALLREDUCE, data, data, count, type, op, 0);
 }
 
-/* The fast paths here and above only skip checks and look-ups. They communicate exactly as run_named does, so ranks may
- * take either. */
+/* The fast paths in this function and in allreduce() only skip checks and look-ups. They communicate exactly as
+ * run_named does, so one rank may take a fast path while another doesn't. */
 int comm_allreduce(comm_t *comm, void *data, size_t count, comm_type_t type, comm_op_t op)
 {
     if (comm && data && !comm->progress_thread && is_sum_of_one_double(count, type, op) && lc_is_small_host(comm) &&

@@ -8,7 +8,8 @@ enum { LARGE_BUFFER = 64 << 10 };
 static void init_entry(lc_cached_t *cached, comm_t *comm, uint32_t tag)
 {
     cached->schedule = (lc_schedule_t){.comm = comm, .space = LC_SPACE_BLOCKING, .tag = tag};
-    /* Checking mode must check every byte, so it uses only messages. */
+    /* Checking mode must check every byte, so it uses only messages. This rules out the steps that block: collectives
+     * in shared memory and those of the backend. */
     cached->schedule.may_block = !lc_verifying(comm);
 }
 
@@ -55,7 +56,7 @@ static bool same_reducer(const lc_reducer_t *a, const lc_reducer_t *b)
            a->user.combine == b->user.combine && a->user.arg == b->user.arg;
 }
 
-/* Compares two operations, neither of which has a count for each rank. */
+/* Returns whether two operations can use the same schedule. Neither may have a count for each rank. */
 static bool same_operation(const lc_operation_t *a, const lc_operation_t *b)
 {
     return a->kind == b->kind && a->send.unit == b->send.unit && a->send.base == b->send.base &&
@@ -77,8 +78,8 @@ static void build(lc_schedule_cache_t *cache, lc_cached_t *cached, const lc_desc
 lc_cached_t *lc_cache_find(lc_schedule_cache_t *cache, const lc_described_t *described)
 {
     const lc_operation_t *operation = &described->operation;
-    /* An operation with a count for each rank is never reused. The user's counts are read only during the call, so
-     * there is nothing to compare the next call's with. */
+    /* The schedule of an operation with a count for each rank is never reused. The user's counts may be read only
+     * during the call, so the next call's counts can't be compared with them. */
     if (lc_sizes_are_private(operation->kind) || operation->send.counts || operation->recv.counts) {
         build(cache, &cache->large, described);
         cache->large.described.operation.kind = 0;

@@ -8,13 +8,13 @@
 
 typedef struct {
     comm_request_t request;
-    lc_request_class_t class; /* each request has a copy, with the name of its kind */
+    lc_request_class_t class; /* the request's functions; each request has its own copy, which names its kind */
     lc_described_t described;
     lc_collective_staging_t staging;
     lc_schedule_t schedule;
     lc_task_t task;
-    bool running; /* `task` is registered */
-    bool holds_tag;
+    bool running;   /* `task` is in the family's list of tasks */
+    bool holds_tag; /* the schedule's tag is one of the reusable ones */
     uint32_t starts;
 
     const lc_packing_t *packing; /* NULL except in an allreduce of packed objects */
@@ -26,12 +26,12 @@ typedef struct {
     uint64_t words[LC_REUSABLE_TAGS / 64];
 } tag_set_t;
 
-/* The tags of declared collectives. A backend matches only so many tags, and others need slower envelopes. So the tags
- * of freed requests are reused. */
+/* Records which tags a communicator's declared collectives use. A backend matches only a limited range of tags, and
+ * messages with higher tags need the slower envelopes. So the tags of freed requests are reused. */
 struct lc_declared_tags {
     tag_set_t taken;
     uint32_t starts[LC_REUSABLE_TAGS]; /* for each tag, how often the request that last had it was started */
-    uint32_t others_made;
+    uint32_t others_made;              /* how many single-use tags have been given out */
 };
 
 static declared_t *declared_of(comm_request_t *request)
@@ -142,8 +142,8 @@ static int take_tag(comm_t *comm, const char *call, int status, declared_t *decl
     bool reuses = tag < LC_REUSABLE_TAGS;
     tag += reuses ? (uint32_t)__builtin_ctzll(~taken.words[tag / 64]) : 0;
 
-    /* If ranks started the tag's last request unequally often, messages with that tag are left over. The tag is then
-     * never used again. */
+    /* If the request that last had this tag was started more often on some ranks than on others, messages with the tag
+     * are left over. The tag is then marked as taken for good, and the new request gets a single-use tag. */
     status = lc_agree_on(comm, call, status, &(lc_agreed_value_t){"starts", -1, reuses ? tags->starts[tag] : 0}, 1);
     if (status != COMM_OK && status != COMM_ERR_MISMATCH)
         return status;
@@ -154,8 +154,8 @@ static int take_tag(comm_t *comm, const char *call, int status, declared_t *decl
     return COMM_OK;
 }
 
-/* The collective part of a declaration. Unless all ranks succeed, it destroys `declared`, which may be NULL if `status`
- * is a failure. */
+/* Does the part of a declaration that involves all ranks: compares their arguments, builds the schedule and chooses a
+ * tag. Unless all ranks succeed, it destroys `declared`. `declared` may be NULL if `status` is a failure. */
 static int declare(comm_t *comm, const char *call, int status, const comm_collective_t *what, declared_t *declared)
 {
     status = comm->collectives->out_of_step ? lc_refuse_out_of_step(comm, call)

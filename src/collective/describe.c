@@ -119,7 +119,7 @@ static int check_own_count(const comm_t *comm, const char *call, buffer_side_t s
     return REFUSE("%s_counts[%d] is %zu, but %s is %zu", side.name, comm->rank, side.counts[comm->rank], other, count);
 }
 
-/* Completes the result of describe_even, for the sides that have a count for each rank. */
+/* Describes the buffers that have a count for each rank. It is called after describe_even, whose result it corrects. */
 static int describe_varied(lc_schedule_t *schedule, const char *call, const comm_collective_t *what,
                            lc_described_t *described)
 {
@@ -173,7 +173,8 @@ static int describe_sendrecv(const comm_t *comm, const char *call, const comm_co
     return COMM_OK;
 }
 
-/* Describes the operation as if all blocks had `count` elements. */
+/* Fills in `described` as if all blocks had what->count elements. If `is_varied`, blocks differ in size, and
+ * describe_varied must follow. */
 static int describe_even(const comm_t *comm, const char *call, const comm_collective_t *what, bool is_varied,
                          lc_described_t *described)
 {

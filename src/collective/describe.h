@@ -4,28 +4,32 @@
 
 #include "collective/schedule/schedule.h"
 
-/* `operation.reducer` points at `reducer`, so whoever copies this must mend that pointer. */
+/* A user's collective after it has been checked and converted to bytes. In a reduction, `operation.reducer` points at
+ * this struct's own `reducer`, so a copy of the struct must be pointed at its own. */
 typedef struct {
     lc_operation_t operation;
     lc_reducer_t reducer;
-    size_t send_extent, recv_extent; /* bytes up to the end of each buffer's last block; 0 if unused on this rank */
-    bool overlaps;                   /* the buffers overlap in such a way that `send` must be copied first */
+    /* For each buffer, the bytes from its start to the end of its last block, or 0 if this rank doesn't use it. */
+    size_t send_extent, recv_extent;
+    /* Set if the buffers overlap in such a way that the send buffer must be copied before the operation runs. */
+    bool overlaps;
 } lc_described_t;
 
-/* Local. Checks `what`, and fills in `described`. Offsets that it works out are kept in the schedule's scratch
- * memory. */
+/* Checks `what` and fills in `described`, without involving other ranks. If the user gave counts but no offsets, the
+ * offsets are computed and kept in the scratch memory of `schedule`. */
 int lc_describe(lc_schedule_t *schedule, const char *call, const comm_collective_t *what, lc_described_t *described);
 
-/* The same for an allreduce of one element of packed data at `buffer`, which has `capacity`. */
+/* Fills in `described` for an allreduce, in place, of the packed data (see schedule/combine.h) in `buffer`. The buffer
+ * has room for `capacity` bytes, and `merge` is the operator. */
 void lc_describe_packed(void (*merge)(void *, const void *, size_t, void *), void *buffer, size_t capacity,
                         lc_described_t *described);
 
-/* Names for error messages, such as "allreduce", "double" and "sum". */
+/* These return names for error messages, such as "allreduce", "double" and "sum". */
 const char *lc_kind_name(comm_collective_kind_t kind);
 const char *lc_type_name(comm_type_t type);
 const char *lc_op_name(comm_op_t op);
 
-/* `type` must be valid. */
+/* Returns the size of one element of `type`, which must be a valid type. */
 size_t lc_type_bytes(comm_type_t type);
 
 #endif

@@ -13,7 +13,8 @@ static int stage(comm_t *comm, const char *call, lc_blocks_t *blocks, size_t byt
     return COMM_OK;
 }
 
-/* If there are gaps between the blocks, each block is copied back by itself, so that the gaps keep the user's bytes. */
+/* Lists the receive buffer's blocks in staging->ranges, if there are gaps between them. Each block is then copied back
+ * to the device by itself, so that the user's bytes in the gaps are not overwritten. */
 static int find_ranges(const comm_t *comm, const char *call, const lc_blocks_t *recv, lc_collective_staging_t *staging)
 {
     size_t filled = 0;

@@ -8,8 +8,8 @@
 
 enum { ROUNDS_BETWEEN_CLOCKS = 32 };
 
-/* A task of the progress loop, which flushes the recording. If a job hangs in a wait and is killed, all that led up to
- * it is then on disk. */
+/* Flushes the recording from time to time, as a task of the progress loop. So if a job hangs in a wait and is killed,
+ * everything that led up to the hang is already on disk. */
 static void flush_while_waiting(lc_task_t *task)
 {
     lc_observer_t *observer = LC_CONTAINER(task, lc_observer_t, flusher);
@@ -17,8 +17,9 @@ static void flush_while_waiting(lc_task_t *task)
         lc_recording_flush_if_due(observer, lc_observer_now(observer));
 }
 
-/* Each family prints a table of its own, so the heading says which call made it. Clones are numbered. The parts of a
- * split each number their own, so their clones also name their first rank. */
+/* Sets observer->name, which heads the family's table of statistics. Each family prints its own table, so the name says
+ * which call made the family. Clones are numbered. The parts of a split number their clones independently, so the name
+ * of such a clone also gives its first rank. */
 static void name_communicator(lc_observer_t *observer, const char *call, const comm_t *parent)
 {
     lc_observer_t *elder = parent ? parent->observer : NULL;

@@ -5,12 +5,14 @@
 enum { ROUND_TRIPS = 8 };
 
 typedef struct {
-    int64_t clock;  /* CLOCK_MONOTONIC */
-    int64_t offset; /* adding it to that clock gives the time since rank 0's origin */
+    int64_t clock;  /* the parent's reading of CLOCK_MONOTONIC */
+    int64_t offset; /* adding this to `clock` gives the time since the `origin` of rank 0's observer */
 } reading_t;
 
-/* The parent reads its clock within each round trip, which bounds the difference of the two clocks from both sides. If
- * the bounds allow a difference of 0, the two are taken to be one clock, as they are on one host. */
+/* Sets *offset to what must be added to this rank's clock to get the time since rank 0's `origin`. It makes several
+ * round trips to `parent`, which reads its own clock during each. That gives a lower and an upper bound on the
+ * difference between the two clocks, and the midpoint is used. If the bounds allow a difference of 0, the two are taken
+ * to be the same clock, as they are on one host. */
 static int ask_parent(comm_t *root, const char *call, int parent, int64_t *offset)
 {
     int64_t least = INT64_MIN, most = INT64_MAX;

@@ -1,7 +1,10 @@
-/* Counts and records blocking collectives. One on the family's first communicator is recorded as SimGrid's action of
- * that name. SimGrid's format has no other communicator, so one on a split or a team is recorded as messages: those of
- * a tree for reductions, barriers and broadcasts, and otherwise one for each block. That pattern is the same whichever
- * algorithm really ran, since shared memory and MPI's own collectives show no messages. */
+/* Counts and records blocking collectives.
+ *
+ * A collective on the family's first communicator is recorded as SimGrid's action of the same name. SimGrid's format
+ * has no other communicator, so a collective on a split or a team is recorded as messages, and so is any send-receive.
+ * A reduce, allreduce, barrier or broadcast becomes the messages of a binomial tree, and the other kinds become one
+ * message for each block. These patterns don't depend on the algorithm that really ran, since shared memory and MPI's
+ * own collectives have no messages that could be recorded. */
 #include "core/shared.h"
 #include "trace/observer.h"
 #include "trace/ranges.h"
@@ -65,8 +68,9 @@ static void put_each(lc_lines_t *lines, const collective_t *self, size_t (*bytes
         lc_lines_put_number(lines, bytes ? (int64_t)bytes(self, rank) : 0);
 }
 
-/* Each letter stands for arguments of the action: b the bytes of a block, 0 a count of no flops, r the root, t and f
- * the bytes to and from each rank, and T and F their sums. */
+/* SimGrid's action for each kind of collective. Each letter of `arguments` stands for something to write: b is the
+ * bytes of a block, 0 is a flop count of zero, and r is the root. t and f are lists of the bytes sent to and received
+ * from each rank, and T and F are the sums of those lists. */
 static const struct {
     const char *name, *arguments;
 } actions[] = {[COMM_BARRIER] = {"barrier", ""},

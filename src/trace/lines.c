@@ -20,7 +20,8 @@ int lc_lines_open(lc_lines_t *lines, const char *path, size_t longest)
     return lines->error = lines->file < 0 ? errno : 0;
 }
 
-/* Stops short of the process's limit on file sizes, since a write beyond it raises a fatal signal. */
+/* Writes the buffer's first `bytes` to the file, and returns how many were written. It stops with an error at the
+ * process's limit on file sizes, since a write beyond that raises a fatal signal. */
 static size_t write_out(lc_lines_t *lines, size_t bytes)
 {
     size_t done = 0, room = lines->limit - lines->written;

@@ -30,8 +30,9 @@ void lc_call_begins(lc_observer_t *observer, lc_verb_t verb)
     observer->has_arrows = false;
 }
 
-/* The timeline draws a message's arrow one nanosecond after the latest reading of the clock, and the arrow must lie
- * within its call. So readings are kept at least two nanoseconds apart, and a call ends two after the last. */
+/* The timeline puts the end of a message's arrow one nanosecond after the latest reading of the clock, and that time
+ * must lie within the call that sent or received the message. So readings are kept at least two nanoseconds apart, and
+ * lc_call_ends ends a call two nanoseconds after its last reading. */
 uint64_t lc_call_time(lc_observer_t *observer)
 {
     return observer->latest = later(lc_observer_now(observer), observer->latest + 2);
@@ -74,8 +75,9 @@ lc_watch_t *lc_observe_enter(lc_observer_t *observer, lc_watch_t *watch, const c
     return outer;
 }
 
-/* Counts a message that has completed. It is charged the waiting since the one before it completed, so that the rows of
- * directions, and those of routes, count no time twice. */
+/* Adds a completed message to the counters of its direction and its route. Its waiting time is only the part of the
+ * current call since the previous message completed. That way no time is counted twice among the directions, or among
+ * the routes. */
 static void count_message(lc_observer_t *observer, lc_post_t *post)
 {
     uint64_t now = observer->latest, waiting = 0;
@@ -123,7 +125,8 @@ void lc_observe_leave(lc_observer_t *observer, lc_watch_t *outer, lc_verb_t verb
 {
     lc_watch_t *watch = observer->current;
     lc_call_time(observer);
-    if (verb == LC_START && under_way && !watch->is_started) { /* else the start was refused */
+    /* A start that was refused fails this test: the operation is not under way, or had been started already. */
+    if (verb == LC_START && under_way && !watch->is_started) {
         watch->is_started = true;
         watch->outside_before = observer->outside;
     } else if (verb != LC_START && !under_way && watch->is_started) {
@@ -148,8 +151,8 @@ bool lc_observe_idle_hook(lc_observer_t *observer, comm_idle_hook_t hook, double
     observer->current = NULL;
     observer->left = lc_call_time(observer);
     bool paused = hook(idle_seconds, arg);
-    /* A rank's timeline holds one call at a time. So if another thread made a call meanwhile, this one is shown as
-     * beginning anew. */
+    /* A rank's timeline can show only one call at a time. So if another thread made a call while the hook ran, the
+     * waiting call is shown as if it began now. */
     if (observer->entered != entered)
         observer->entered = observer->charged = lc_call_time(observer);
     observer->depth = depth;
@@ -186,7 +189,9 @@ static lc_post_t *add_post(lc_watch_t *watch, const lc_message_t *message, int t
     bool is_send = message->flags & LC_SEND;
     if (observer->depth && observer->verb != LC_START)
         lc_call_time(observer);
-    bool has_buffer = bytes && message->bytes == bytes; /* a lane's message, for one, may never be started */
+    /* The route can depend on the message's buffer, which is known only if the message itself was started. A lane's
+     * message, for example, may never be. */
+    bool has_buffer = bytes && message->bytes == bytes;
     comm_route_kind_t route =
         (has_buffer ? lc_buffer_route(message, &message->buffer) : lc_message_route(message, bytes)).kind;
     *post = (lc_post_t){.end = {is_send, lc_global_rank(message->comm, message->rank), tag, bytes},
@@ -199,7 +204,8 @@ static lc_post_t *add_post(lc_watch_t *watch, const lc_message_t *message, int t
     return watch->last_post = post;
 }
 
-/* The counter of a displaced message is named by where its peer lies, as in "send (0,0,0,1)". */
+/* Returns the counter for a message that is addressed by a displacement on the grid. The counter's name says where the
+ * peer lies, as in "send (0,0,0,1)". */
 static lc_counter_t *direction_of(const lc_message_t *message)
 {
     int displacement[COMM_MAX_DIMS], shown = COMM_MAX_DIMS;
@@ -263,8 +269,9 @@ void lc_observe_lane(lc_sender_t *sender, lc_track_t *track, const lc_message_t 
     }
 }
 
-/* A lane may complete during any call, but that is recorded only within its own plan's wait or test. A `wait` action
- * anywhere else could come before a send that the peer needs first, and the replay would deadlock. */
+/* A lane's message may complete during any call, but its completion is recorded only within a wait or test of its own
+ * plan. A `wait` action anywhere else could come before a send that the peer needs first, and a replay of the recording
+ * would then deadlock. */
 void lc_observe_lane_done(lc_observer_t *observer, const lc_sender_t *sender, lc_track_t *track)
 {
     lc_post_t *post = track->post;

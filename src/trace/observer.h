@@ -1,5 +1,9 @@
-/* The observer: what a family keeps on one rank while it counts (COMM_STATS), records (COMM_TRACE) or runs under an
- * NVTX profiler. Times are nanoseconds since its `origin`. */
+/* The observer is the state that a family keeps on one rank while it gathers statistics (COMM_STATS), writes a
+ * recording (COMM_TRACE) or runs under an NVTX profiler. Times are in nanoseconds since the observer's `origin`.
+ *
+ * A recording has two files for each rank. One holds actions, which SimGrid and `latcomm replay` can replay. The other
+ * holds events, from which `latcomm timeline` draws calls, and arrows for messages. docs/profiling.md gives both
+ * formats. */
 #ifndef LC_OBSERVER_H
 #define LC_OBSERVER_H
 
@@ -12,35 +16,37 @@
 
 #include <limits.h>
 
-/* The totals of a counter, as comm_counter_t describes them. */
+/* The indices of a counter's `totals`. comm_counter_t says what each total means. */
 enum { LC_CALLS, LC_BYTES_MOVED, LC_STARTING, LC_WAITING, LC_OVERLAPPED, LC_MEASURES };
 
 typedef struct lc_counter {
     uint64_t totals[LC_MEASURES];
-    uint64_t hash; /* of the kind and the name */
+    uint64_t hash; /* a hash of `kind` and `name`, for lc_counter_of */
     int index;
     comm_counter_kind_t kind;
-    bool has_left_rank; /* for a direction's counter: some message went to another rank */
+    /* Set once a direction's counter has counted a message to or from another rank. Other kinds don't use it. */
+    bool has_left_rank;
     char name[COMM_MAX_NAME_BYTES + 1];
 } lc_counter_t;
 
 /* A send or a receive, as a recording describes it. */
 typedef struct {
     bool is_send;
-    int peer; /* its rank in the family's first communicator */
+    int peer; /* the peer's rank in the family's first communicator */
     int tag;
     size_t bytes;
 } lc_record_end_t;
 
-/* A send or a receive that has been posted. It is listed in the watch of its request or plan until that completes. */
+/* A send or a receive that has been started. It stays in the list of its request's or plan's lc_watch_t until that
+ * request or plan completes. */
 struct lc_post {
     lc_post_t *next;
     lc_record_end_t end;
-    const lc_message_t *message; /* set for a user's message, which may arrive shorter than its buffer */
-    lc_track_t *track;           /* set for a message on a lane */
-    lc_counter_t *direction, *route;
-    uint64_t since;          /* when it was posted */
-    uint64_t outside_before; /* the observer's `outside` at that time */
+    const lc_message_t *message;     /* set for a user's message, which may arrive shorter than its buffer */
+    lc_track_t *track;               /* set for a message on a lane */
+    lc_counter_t *direction, *route; /* the counters that it is added to; `direction` may be NULL */
+    uint64_t since;                  /* when it was posted */
+    uint64_t outside_before;         /* the observer's `outside` at that time */
     bool is_self_copy;
     bool is_counted;       /* it is complete, and has been added to its counters */
     bool is_wait_recorded; /* the recording has its `wait` action */
@@ -56,7 +62,7 @@ typedef struct lc_post_block {
 typedef struct {
     lc_counter_t *counter;
     uint64_t since;
-    uint64_t starting_before, waiting_before; /* the observer's totals when it began */
+    uint64_t starting_before, waiting_before; /* the observer's `starting` and `waiting` when the region began */
 } lc_open_region_t;
 
 enum { LC_ROUTE_SEND, LC_ROUTE_RECEIVE, LC_ROUTE_COLLECTIVE, LC_ROUTE_USES, LC_MOST_ROUTES = 16 };
@@ -65,22 +71,27 @@ struct lc_observer {
     lc_observer_hooks_t hooks;
     comm_t *root;
     uint64_t origin;
-    char name[78]; /* of the communicator, for the table's heading */
-    int clones;    /* made from this family so far, to number them */
+    char name[78]; /* describes the communicator in the heading of the table of statistics */
+    int clones;    /* how many clones have been made from this family; used to number them */
 
-    /* The call that is under way, or else the last one. Calls nest, as when a group starts its members. */
+    /* The next fields describe the library call that is under way, or else the last one. Calls can nest, as when
+     * starting a group of requests starts each of its members. `depth` is the number of calls now open. */
     int depth;
-    lc_watch_t *current;    /* of the innermost call */
-    lc_verb_t verb;         /* of the outermost call */
+    lc_watch_t *current;    /* follows the request or plan of the innermost call */
+    lc_verb_t verb;         /* whether the outermost call is a start, a wait, a test or a blocking call */
     uint64_t entered, left; /* when the outermost call began and ended */
     uint64_t latest;        /* the last reading of the clock */
-    uint64_t charged;       /* the waiting up to this time has been charged to some message */
+    uint64_t charged;       /* waiting before this time has already been added to some message's counters */
     bool has_arrows;        /* a message left or arrived in this call, so the timeline must show it */
 
-    /* Every nanosecond up to `left` is in exactly one of these three. */
+    /* The total time in starts; in waits, tests and blocking collectives; and outside all those calls. Every nanosecond
+     * up to `left` is in exactly one of the three. */
     uint64_t starting, waiting, outside;
-    uint64_t reset_at, outside_at_reset; /* by comm_counters_reset; the table covers the time since then */
-    uint64_t unnamed;                    /* the time since then in calls that were charged to `others` */
+    /* When the counters were last reset, and the value of `outside` at that moment. The table of statistics covers the
+     * time since then. */
+    uint64_t reset_at, outside_at_reset;
+    /* The time since `reset_at` that was spent in calls with no counter of their own, which count under `others`. */
+    uint64_t unnamed;
 
     lc_post_t *spare_posts;
     lc_post_block_t *post_blocks;
@@ -89,9 +100,9 @@ struct lc_observer {
     lc_lines_t actions, events;
     uint64_t outside_recorded; /* how much of `outside` has been written as `compute` actions */
     uint64_t flushed;          /* when the files were last brought up to date */
-    lc_task_t flusher;
-    unsigned rounds;
-    char prefix[16]; /* of each action: the rank, and a blank */
+    lc_task_t flusher;         /* flushes the files during long waits */
+    unsigned rounds;           /* how often the progress loop has run `flusher` */
+    char prefix[16];           /* the text that begins each action's line: this rank's number and a blank */
     char directory[PATH_MAX];
 
     int region_depth;
@@ -99,7 +110,7 @@ struct lc_observer {
     lc_counter_t *routes[LC_MOST_ROUTES][LC_ROUTE_USES];
     int counter_count;
     lc_counter_t *counters[COMM_MAX_COUNTERS];
-    lc_counter_t others; /* shared by the names that find no room */
+    lc_counter_t others; /* the one counter for all names that couldn't get their own */
 };
 
 static inline uint64_t lc_observer_now(const lc_observer_t *observer)
@@ -107,7 +118,9 @@ static inline uint64_t lc_observer_now(const lc_observer_t *observer)
     return lc_now() - observer->origin;
 }
 
-/* counters.c. A counter is made at its first use. Without room or memory for it, `others` is returned. */
+/* These two, in counters.c, return the counter of a kind and name, and that of a route. `use` is LC_ROUTE_SEND,
+ * LC_ROUTE_RECEIVE or LC_ROUTE_COLLECTIVE. A counter is created at its first use. If there are too many, or memory runs
+ * out, the observer's `others` is returned instead. */
 lc_counter_t *lc_counter_of(lc_observer_t *observer, comm_counter_kind_t kind, const char *name);
 lc_counter_t *lc_route_counter(lc_observer_t *observer, comm_route_kind_t route, int use);
 
@@ -120,25 +133,29 @@ static inline void lc_count(lc_counter_t *counter, uint64_t bytes, uint64_t wait
     counter->totals[LC_OVERLAPPED] += overlapped;
 }
 
-/* observe.c. These three time a call that isn't nested in another. lc_call_time reads the clock within it, and
- * lc_call_ends ends it at the last such reading and charges all its time to `counter`. The timeline gets the call if it
- * `is_shown`, or if a message left or arrived in it. */
+/* These three, in observe.c, time a call that isn't nested in another. lc_call_begins marks its beginning. lc_call_time
+ * reads the clock during the call, and returns the time. lc_call_ends ends the call at the last such reading, and adds
+ * its whole duration to `counter`. The call appears in the timeline if `is_shown` is set, or if a message left or
+ * arrived during it. */
 void lc_call_begins(lc_observer_t *observer, lc_verb_t verb);
 uint64_t lc_call_time(lc_observer_t *observer);
 void lc_call_ends(lc_observer_t *observer, lc_counter_t *counter, bool is_shown);
 
-/* SimGrid's format matches messages by ranks and tag alone. This hashes the rest of a message's key into a tag above
- * those of users. */
+/* Returns the tag under which a message is recorded, if the user's tag doesn't identify it. SimGrid's format matches
+ * messages by ranks and tag alone. So the communicator's context and the values `path` and `pairing`, which must be the
+ * same at both ends, are hashed into a tag of 2^30 or more, a range that users' tags are unlikely to reach. */
 int lc_derived_tag(const comm_t *comm, uint64_t path, uint64_t pairing);
 
-/* recording.c. Opening is collective. The other calls are local, and do nothing unless `recording` is set. */
+/* These are in recording.c. lc_recording_open is collective, and creates the directory and the files. The others are
+ * local. lc_recording_stop ends the recording early, with a warning if `error` is a nonzero errno value. It and
+ * lc_recording_flush do nothing unless `recording` is set. */
 int lc_recording_open(lc_observer_t *observer, const char *call, const char *directory);
 void lc_recording_flush(lc_observer_t *observer);
 void lc_recording_close(lc_observer_t *observer);
 void lc_recording_stop(lc_observer_t *observer, int error);
 
-/* Flushes the files if that was last done a tenth of a second ago, or if a write has failed, so that the failure is
- * reported. No line may be half written. */
+/* Flushes the recording's files if the last flush was over a tenth of a second ago. It also flushes if a write has
+ * failed, so that the failure is reported. Don't call it while a line is half written. */
 static inline void lc_recording_flush_if_due(lc_observer_t *observer, uint64_t now)
 {
     if (observer->recording &&
@@ -146,9 +163,12 @@ static inline void lc_recording_flush_if_due(lc_observer_t *observer, uint64_t n
         lc_recording_flush(observer);
 }
 
-/* Begins the line of an action, after a `compute` line for the application's time before it. The caller adds the
- * arguments and ends the line. Call it only while `recording` is set. */
+/* Begins the line of the action `name`, and returns the actions file. The caller adds the arguments and ends the line.
+ * Any time that the application has spent outside the library since the last action is first written as a `compute`
+ * action. Call it only while `recording` is set. */
 lc_lines_t *lc_record_action(lc_observer_t *observer, const char *name);
+
+/* These record that a send or a receive was started, that it was waited for, and that a receive's message arrived. */
 void lc_record_post(lc_observer_t *observer, const lc_record_end_t *end, uint64_t time);
 void lc_record_wait(lc_observer_t *observer, const lc_record_end_t *end);
 void lc_record_arrival(lc_observer_t *observer, const lc_record_end_t *end, uint64_t time);
@@ -160,7 +180,7 @@ void lc_record_event(lc_observer_t *observer, const char *letter, const int64_t 
     lc_record_event(observer, letter, (const int64_t[]){__VA_ARGS__},                                                  \
                     sizeof((const int64_t[]){__VA_ARGS__}) / sizeof(int64_t), name)
 
-/* This rank's parent and children in the binomial tree that broadcasts use. */
+/* Returns this rank's parent and children in the binomial tree that a broadcast from `root` uses. */
 static inline lc_tree_t lc_rank_tree(const comm_t *comm, int root)
 {
     lc_tree_t tree;
@@ -168,8 +188,9 @@ static inline lc_tree_t lc_rank_tree(const comm_t *comm, int root)
     return tree;
 }
 
-/* A blocking send (LC_SEND) or receive (LC_RECV) of the observer's own, which is neither counted nor recorded. It uses
- * the message space of a job's end, where no message can be left over from a creation that some rank never joined. */
+/* Sends (LC_SEND) or receives (LC_RECV) one of the observer's own messages, and waits for it. The message is neither
+ * counted nor recorded. It uses LC_SPACE_EXIT rather than the message space of creations, which may hold messages left
+ * over from a creation that some rank never joined. */
 static inline int lc_observer_transfer(comm_t *root, const char *call, unsigned direction, int peer, void *data,
                                        size_t bytes)
 {
@@ -182,10 +203,10 @@ static inline int lc_observer_transfer(comm_t *root, const char *call, unsigned 
     return status;
 }
 
-/* clocks.c. Collective. Records how far this rank's clock is from that of rank 0. */
+/* Collective. Measures how far this rank's clock is from that of rank 0, and writes the offset to the recording. */
 int lc_align_clocks(lc_observer_t *observer, const char *call);
 
-/* The hooks, which core/observe.h describes. */
+/* The functions of lc_observer_hooks_t. core/observe.h describes them. */
 bool lc_observe_idle_hook(lc_observer_t *observer, comm_idle_hook_t hook, double idle_seconds, void *arg);
 lc_watch_t *lc_observe_enter(lc_observer_t *observer, lc_watch_t *watch, const char *name, lc_verb_t verb);
 void lc_observe_leave(lc_observer_t *observer, lc_watch_t *outer, lc_verb_t verb, bool under_way);

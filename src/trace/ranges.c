@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* NVTX finds its profiler by this variable. */
+/* A profiler sets this environment variable, which tells NVTX what library to load. */
 bool lc_profiler_is_attached(void)
 {
     return getenv("NVTX_INJECTION64_PATH") != NULL;

@@ -27,7 +27,9 @@ static int make_directories(char *path)
     }
 }
 
-/* The first recording goes into `given` itself, and later ones into its run-2, run-3 and so on. */
+/* Creates the directory for the recording with this `number`, and stores its absolute path in observer->directory.
+ * Number 1 uses the directory `given` itself, and later ones use its subdirectories run-2, run-3 and so on. Returns 0
+ * or an errno value. */
 static int enter_directory(lc_observer_t *observer, const char *given, uint32_t number)
 {
     char path[PATH_MAX + 16] = "";
@@ -43,8 +45,9 @@ static int open_file(const lc_observer_t *observer, lc_lines_t *lines, const cha
     return lc_lines_open(lines, path, longest);
 }
 
-/* Writes trace.txt. Its paths are absolute, since SimGrid resolves relative ones from where it is started. Creating
- * this file claims the directory: of two jobs that try at once, one gets EEXIST. */
+/* Writes trace.txt, the list of all ranks' action files. The paths are absolute, since SimGrid resolves relative ones
+ * from the directory where it is started. Creating this file also claims the directory for this recording: of two jobs
+ * that try at once, one gets EEXIST. */
 static int write_list(const lc_observer_t *observer)
 {
     char first[PATH_MAX + 32] = "";

@@ -1,4 +1,5 @@
-/* Merges the ranks' counters into one table. Each rank adds its children's rows to its own, and sends them up. */
+/* Merges the ranks' counters into one table, along a binomial tree. Each rank adds its children's rows to its own, and
+ * sends the result to its parent. */
 #include "trace/table.h"
 
 #include <stdlib.h>
@@ -6,7 +7,7 @@
 
 enum { ROWS_PER_MESSAGE = 8 };
 
-/* A table is sent in batches. The first that isn't full is the last. */
+/* A table is sent as a series of these batches. A batch with fewer than ROWS_PER_MESSAGE rows ends the series. */
 typedef struct {
     int32_t count, incomplete;
     lc_table_row_t rows[ROWS_PER_MESSAGE];
@@ -94,7 +95,8 @@ static void add_own_rows(lc_table_t *table, const lc_observer_t *observer)
         memcpy(row.name, counter->name, sizeof row.name);
         uint64_t time =
             totals[LC_STARTING] + totals[LC_WAITING] + (kind == COMM_COUNTER_REGION ? totals[LC_OVERLAPPED] : 0);
-        /* Copies within a rank are shown only in the rows of routes. */
+        /* A direction whose messages all stayed within this rank gets no row. Those copies still count in the rows of
+         * routes. */
         bool is_self_copy = kind == COMM_COUNTER_DIRECTION && !counter->has_left_rank;
         if ((totals[LC_CALLS] || time) && !is_self_copy)
             add_own_row(table, observer, &row, time);

@@ -5,7 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
-/* The default log puts "latcomm: " in front, which makes 120 columns. Names are indented under their heading. */
+/* The default log puts "latcomm: " before each line, so that LINE_WIDTH makes 120 columns in all. Rows' names are
+ * indented by INDENT under their heading. */
 enum { LINE_WIDTH = 111, INDENT = 2, NAME_WIDTH = 32 };
 
 enum { CALLS, BYTES, TOTAL, MIN, MAX, SLOWEST, STARTING, WAITING, OVERLAPPED, COLUMNS };
@@ -33,7 +34,8 @@ static void log_line(const comm_t *root, line_t *line)
     *line->text = '\0';
 }
 
-/* A number that is too wide loses its decimals one by one, and is then written with an exponent. */
+/* Appends `value` to the line, in a column of `width`. A number that is too wide loses its decimals one by one, and if
+ * it still doesn't fit, it is written with an exponent. */
 static void put_number(line_t *line, int width, int decimals, double value)
 {
     while (decimals >= 0 && snprintf(NULL, 0, "%.*f", decimals, value) > width)
@@ -44,7 +46,8 @@ static void put_number(line_t *line, int width, int decimals, double value)
         lc_append(line->text, sizeof line->text, " %*.*e", width, width - (int)strlen("1.e+00"), value);
 }
 
-/* Returns the width that the name takes on its last line. */
+/* Appends an indented name to the line. If the name is too long for one line, each full line is logged and the name
+ * continues on the next. Returns the number of columns that the name takes on its last line. */
 static int put_name(const comm_t *root, line_t *line, const char *name)
 {
     int used = 0;
@@ -70,8 +73,9 @@ static bool has_column(const lc_table_row_t *row, int column)
     return row->part == LC_CALL_ROWS || column != (row->part == LC_REGION_ROWS ? BYTES : STARTING);
 }
 
-/* A plan's directions are named as in "halo plan, send +x". They are listed under the plan's name, which is printed
- * once. Returns the length of that name, or 0 for other rows. */
+/* Returns the length of the plan's name that begins a row's name, such as "halo plan" in "halo plan, send +x". Returns
+ * 0 unless the row is one of a plan's directions. Those rows are listed under the plan's name, which is printed only
+ * once. */
 static size_t plan_name_length(const lc_table_row_t *row)
 {
     size_t length = 0;

@@ -1,17 +1,21 @@
-/* Builds a collective among all ranks from operations on the group of each level. */
+/* Builds a collective among all ranks out of operations within groups: hosts, racks and their leaders (see
+ * levels.h). */
 #include "collective/algorithms/levels.h"
 #include "collective/algorithms/subtrees.h"
 
 enum {
-    MERGED_BLOCK = 1 << 10, /* all-to-all blocks up to this size travel in one message from host to host, */
-    MERGED_TOTAL = 32 << 20 /* unless a host's leader would then have to hold more than this */
+    /* All-to-all blocks up to this size are merged into one message from each host to each other. A gatherv, scatterv
+     * or alltoallv whose blocks are no larger is padded; see build_padded. */
+    MERGED_BLOCK = 1 << 10,
+    /* Blocks are not merged if the outgoing messages of a host's leader would come to more bytes than this. */
+    MERGED_TOTAL = 32 << 20
 };
 
 typedef struct {
     lc_schedule_t *schedule;
     const lc_levels_t *levels;
     int rank, size;
-    int top; /* the highest level */
+    int top; /* the index of the highest level */
 } schedule_builder_t;
 
 static void on_level(const schedule_builder_t *builder, int level, lc_operation_t operation)
@@ -36,8 +40,9 @@ static void spread_down(const schedule_builder_t *builder, char *data, size_t by
         on_level(builder, level, lc_uniform(COMM_BROADCAST, data, data, bytes, 0));
 }
 
-/* Collectives with a root are built as if it were rank 0, which leads every level. This moves the data between rank 0
- * and the real root. */
+/* Adds a message from rank `from` to rank `to`, if they differ and this rank is one of them. Gathers, scatters and
+ * reductions are built as if their root were rank 0, which leads every level. This message moves the data between rank
+ * 0 and the real root. */
 static void hand_over(const schedule_builder_t *builder, int from, int to, char *data, size_t bytes)
 {
     if (from == to || (builder->rank != from && builder->rank != to))
@@ -65,7 +70,8 @@ static int member_for(const lc_group_t *group, int position)
     return member < group->count ? member : -1;
 }
 
-/* The data goes up through the groups of the root's host and rack, then down through all the others. */
+/* Builds a broadcast over several levels. The data goes up through the groups of the root's host and rack, and then
+ * down through all the other groups. */
 static void build_broadcast(const schedule_builder_t *builder, const lc_operation_t *operation)
 {
     int roots[LC_MAX_LEVELS] = {0};
@@ -87,7 +93,7 @@ static void build_broadcast(const schedule_builder_t *builder, const lc_operatio
  * a rack are contiguous in it, and travel as one. */
 typedef struct {
     const lc_blocks_t *by_rank;
-    size_t *starts; /* each block's offset, by position, and then the total */
+    size_t *starts; /* each block's offset in the row, indexed by position; one more entry holds the total */
     size_t total;
     bool as_given; /* the user's buffer, `by_rank`, already has this layout */
 } row_t;
@@ -123,8 +129,8 @@ static void copy_row(const schedule_builder_t *builder, const row_t *row, char *
     }
 }
 
-/* Describes a gather, allgather or scatter within one level, where each member's block is the part of the row that
- * belongs to the ranks that it leads. The caller fills in the addresses of both sides. */
+/* Returns a gather, allgather or scatter within this rank's group at `level`. Each member's block is the part of the
+ * row that belongs to the ranks that this member leads. The caller fills in the addresses of both buffers. */
 static lc_operation_t on_row(const schedule_builder_t *builder, int level, const row_t *row,
                              comm_collective_kind_t kind)
 {
@@ -152,7 +158,8 @@ static char *part_of_row(const schedule_builder_t *builder, int level, const lc_
     return lc_scratch(builder->schedule, 1, lc_blocks_span(blocks, 0, builder->levels->groups[level].count));
 }
 
-/* Gathers the row level by level. The top level uses the kind `at_top`, and puts the row in `whole`. */
+/* Gathers all ranks' blocks into a row, level by level, starting from this rank's block `mine`. At the top level the
+ * operation is `at_top`, a gather or an allgather, and it puts the row in `whole`. */
 static void collect(const schedule_builder_t *builder, const row_t *row, char *mine, char *whole,
                     comm_collective_kind_t at_top)
 {
@@ -219,9 +226,11 @@ static bool merges(const schedule_builder_t *builder, size_t bytes)
            bytes * widest * widest <= MERGED_TOTAL / (size_t)builder->schedule->comm->host_count;
 }
 
-/* A host's leader holds the send buffers of its ranks in `rows`. It sorts their blocks into one bundle for each host,
- * exchanges bundles with the other leaders, and sorts those back into its ranks' receive buffers. A bundle is indexed
- * by source, then destination, and is padded to the widest host so that all bundles have one size. */
+/* Adds a host leader's part of a merged all-to-all with blocks of `bytes`. At first `rows` holds the send buffers of
+ * the host's ranks, one after another, and at the end it holds their receive buffers. The leader sorts the blocks into
+ * one bundle for each host, exchanges bundles with the other leaders, and sorts the received blocks back into `rows`.
+ * Within a bundle, blocks are ordered by source rank and then by destination. Bundles are padded as if every host had
+ * as many ranks as the largest, so that all have one size. */
 static void swap_rows(const schedule_builder_t *builder, char *rows, size_t bytes)
 {
     const lc_levels_t *levels = builder->levels;
@@ -260,7 +269,8 @@ static void build_merged_alltoall(const schedule_builder_t *builder, const lc_op
     on_level(builder, 0, lc_uniform(COMM_SCATTER, rows, operation->recv.base, row, 0));
 }
 
-/* If every host and rack has a single partial result, each level runs an ordinary reduction. */
+/* Builds a reduction as one ordinary reduction at each level. This needs every host and rack to have a single partial
+ * result, because its ranks form one subtree or because the order of combining doesn't matter. */
 static void reduce_by_levels(const schedule_builder_t *builder, const lc_operation_t *operation)
 {
     char *result = operation->recv.base;
@@ -270,7 +280,8 @@ static void reduce_by_levels(const schedule_builder_t *builder, const lc_operati
                               level ? result : operation->send.base, result, operation->largest));
 }
 
-/* Otherwise the levels pass on lists of partial results, one for each subtree. */
+/* Builds a reduction in which each level passes on a list of partial results, one for each subtree (see subtrees.h). It
+ * is used where a host or a rack may have several. */
 static void reduce_by_subtrees(const schedule_builder_t *builder, const lc_operation_t *operation)
 {
     const lc_levels_t *levels = builder->levels;
@@ -292,8 +303,9 @@ static void build_flat(const schedule_builder_t *builder, const lc_operation_t *
                    operation);
 }
 
-/* Chooses between a reduction by levels and a flat one. With long arrays, or ranks that are scattered over the hosts,
- * the lists of partial results would carry more bytes than a flat reduction does. */
+/* Builds a reduce or an allreduce, either level by level or flat, with all ranks as one group. It is flat if the levels
+ * would have to pass on lists of partial results, and the array is long or the ranks are scattered over the hosts. The
+ * lists would then carry more bytes than a flat reduction does. */
 static void build_reduction(const schedule_builder_t *builder, const lc_operation_t *operation)
 {
     size_t bytes = operation->largest;
@@ -312,7 +324,9 @@ static void build_reduction(const schedule_builder_t *builder, const lc_operatio
         hand_over(builder, 0, operation->root, reduction.recv.base, bytes);
 }
 
-/* In a reduce-scatter, small blocks go through one allreduce of them all, after which each rank keeps its own block. */
+/* Builds a reduce-scatter. Small blocks go through one allreduce of them all, after which each rank keeps its own
+ * block. Blocks go straight to their ranks if they are large, or if there is one level and it has few ranks or can use
+ * shared memory. */
 static void build_reduce_scatter(const schedule_builder_t *builder, const lc_operation_t *operation)
 {
     bool is_near = !builder->top && (builder->size <= LC_FEW_MEMBERS ||

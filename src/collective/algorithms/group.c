@@ -1,7 +1,7 @@
 #include "collective/algorithms/group.h"
 
 enum {
-    WINDOW = 32,          /* a direct exchange has messages in flight with this many partners at a time */
+    WINDOW = 32,          /* lc_build_direct has messages in flight to and from this many members at a time */
     EAGER_BYTES = 1 << 10 /* any transport sends this much without waiting for the receive */
 };
 
@@ -67,9 +67,9 @@ void lc_add_exchange(lc_schedule_t *schedule, int to, lc_blocks_t send, int from
     lc_add_wait(schedule);
 }
 
-/* Adds one batch of a direct exchange: the receives from the members that are `first` to `end` - 1 places before this
- * one, then the sends to those as far after it. Empty blocks travel too, so that two ends which disagree about a size
- * find out. */
+/* Adds one batch of lc_build_direct's messages. For each distance d from `first` to `end` - 1, this member receives
+ * from member me - d and sends to member me + d, modulo the group's size. All the receives come first. Empty blocks are
+ * sent too, so that a sender and a receiver that disagree about a size find out. */
 static void add_window(lc_schedule_t *schedule, const lc_group_t *group, const lc_operation_t *operation, int first,
                        int end)
 {

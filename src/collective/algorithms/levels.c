@@ -1,12 +1,12 @@
-/* Finds the levels of levels.h. Every rank does this for every communicator, so it must be cheap. It therefore sorts
- * hosts rather than ranks, and a rank that leads no group keeps only the list of its own host, unless a host's ranks
- * aren't consecutive. */
+/* Works out the groups that levels.h describes. Every rank does this for every communicator, so it must be cheap. It
+ * therefore sorts hosts rather than ranks. A rank that leads no group keeps only the list of its own host's ranks,
+ * unless positions differ from rank numbers, which takes tables over all ranks. */
 #include "collective/algorithms/levels.h"
 
 #include <stdlib.h>
 
 typedef struct {
-    int rack;   /* the rack's label at first, then its lowest rank */
+    int rack;   /* at first the value from rack_of; list_hosts replaces it by the rack's lowest rank */
     int leader; /* the host's lowest rank */
     int size;
     int first; /* the position of its first rank */
@@ -14,8 +14,9 @@ typedef struct {
 
 typedef struct {
     const comm_t *comm;
-    host_ranks_t *hosts; /* in the order of positions once sorted, with one more entry that marks the end */
-    int *index_of;       /* into `hosts`, by host number */
+    /* The hosts, which list_hosts sorts by position. One more entry follows, whose `first` is the number of ranks. */
+    host_ranks_t *hosts;
+    int *index_of; /* for each host number in comm->hosts, that host's index in `hosts` */
     int count;
 } machine_t;
 
@@ -34,7 +35,8 @@ static void sort_hosts(const machine_t *machine)
         qsort(machine->hosts, (size_t)machine->count, sizeof *machine->hosts, by_rack_and_leader);
 }
 
-/* Returns the number of racks. They are ordered by their lowest ranks, so that rank 0 leads every level. */
+/* Fills in machine->hosts and machine->index_of, and returns the number of racks. Racks are ordered by their lowest
+ * ranks, and so are the hosts within each, so that rank 0 leads a group at every level. */
 static int list_hosts(const machine_t *machine, int (*rack_of)(const comm_t *, int))
 {
     const comm_t *comm = machine->comm;
@@ -74,7 +76,8 @@ static bool begins_rack(const machine_t *machine, int index)
     return index == machine->count || machine->hosts[index].rack == machine->hosts[index].leader;
 }
 
-/* Whether all hosts, or all racks, have the same power of two of ranks, but for a smaller last one. */
+/* Returns whether all hosts have the same number of ranks and that is a power of two. The last host may have fewer. If
+ * `racks` is set, it checks the racks instead. */
 static bool have_subtree_sizes(const machine_t *machine, bool racks)
 {
     int size = 0;
@@ -90,9 +93,12 @@ static bool have_subtree_sizes(const machine_t *machine, bool racks)
     return (size & (size - 1)) == 0;
 }
 
-/* Gives the ranks their positions, and estimates `most_runs`. A range of hosts gains one more run of consecutive ranks
- * wherever the next rank lies on a host that isn't adjacent. A step to an adjacent host can add a run only at the
- * range's ends. */
+/* Fills in `rank_at`, `position_of` and `most_runs`, unless every rank's position is its number. Returns false if
+ * memory ran out.
+ *
+ * The estimate of `most_runs` counts jumps, where two consecutive ranks lie on hosts that are not adjacent in the
+ * sorted order. Each jump can begin a new run of ranks within a range of hosts. A step between adjacent hosts can begin
+ * one only at the ends of the range, and `widest_host` is added to allow for those. */
 static bool find_positions(const machine_t *machine, lc_levels_t *levels)
 {
     int size = machine->comm->size, jumps = 0;
@@ -142,7 +148,8 @@ static bool find_host_group(const machine_t *machine, const host_ranks_t *host, 
     return true;
 }
 
-/* The leaders of hosts `first` to `end` - 1, or only those among them that lead racks. */
+/* Makes `group` the leaders of hosts `first` to `end` - 1 or, if `of_racks`, only those of them that lead a rack.
+ * Returns false if memory ran out. */
 static bool find_leaders(const machine_t *machine, int first, int end, bool of_racks, lc_group_t *group)
 {
     if (!allocate_group(group, end - first))

@@ -1,7 +1,9 @@
 /* Collectives that only move data, as messages within a group. */
 #include "collective/algorithms/group.h"
 
-enum { RELAYED_BLOCK = 512 }; /* an all-to-all of larger blocks loses more by relaying than it saves in messages */
+/* An all-to-all uses Bruck's algorithm only for blocks up to this many bytes. Relaying larger blocks costs more than is
+ * saved by sending fewer messages. */
+enum { RELAYED_BLOCK = 512 };
 
 static int rank_at(const lc_group_t *group, int distance)
 {
@@ -29,7 +31,8 @@ static void build_broadcast(lc_schedule_t *schedule, const lc_group_t *group, co
     lc_add_wait(schedule);
 }
 
-/* A gather or scatter along the tree. Each member relays the blocks of its whole branch in one message. */
+/* Builds a gather or a scatter along the binomial tree. Each member relays the blocks of its whole branch in one
+ * message. */
 static void build_bundled(lc_schedule_t *schedule, const lc_group_t *group, const lc_operation_t *operation)
 {
     bool gathers = operation->kind == COMM_GATHER;
@@ -68,8 +71,8 @@ static void build_bundled(lc_schedule_t *schedule, const lc_group_t *group, cons
     }
 }
 
-/* Sends or receives `count` blocks from block `first` on. That takes two messages if they wrap around past the last
- * block. */
+/* Adds a send to `rank`, or a receive from it, of `count` consecutive blocks from block `first` on. If they wrap around
+ * past the last block, that takes two messages. */
 static void add_run(lc_schedule_t *schedule, const lc_group_t *group, const lc_blocks_t *blocks, int first, int count,
                     int rank, bool sends)
 {
@@ -83,7 +86,8 @@ static void add_run(lc_schedule_t *schedule, const lc_group_t *group, const lc_b
     }
 }
 
-/* Bruck's allgather: a member holds its own block and those that follow it, and each round doubles their number. */
+/* Builds Bruck's allgather. At any time a member holds its own block and those of the members that follow it, and each
+ * round doubles the number that it holds. */
 static void build_doubling_allgather(lc_schedule_t *schedule, const lc_group_t *group, const lc_operation_t *operation)
 {
     lc_add_copy(schedule, lc_block_at(&operation->recv, group->me), operation->send.base, operation->send.unit);
@@ -113,8 +117,9 @@ static void build_allgather(lc_schedule_t *schedule, const lc_group_t *group, co
     }
 }
 
-/* For Bruck's all-to-all: packs the blocks whose index has the bit `run` set into one message, or unpacks them. Returns
- * the message's size. */
+/* Adds the copies for one round of Bruck's all-to-all, and returns the size of that round's message. The round moves
+ * those of the `count` blocks whose index has the bit `run` set, where `run` is a power of two. If `packs`, they are
+ * copied into the message `bundle`, and otherwise out of it. */
 static size_t add_bundling(lc_schedule_t *schedule, char *blocks, size_t count, size_t bytes, size_t run, char *bundle,
                            bool packs)
 {
@@ -134,7 +139,7 @@ static size_t add_bundling(lc_schedule_t *schedule, char *blocks, size_t count, 
     return (whole * run + rest) * bytes;
 }
 
-/* Bruck's all-to-all: a block for the member d further on makes one hop for each bit that is set in d. */
+/* Builds Bruck's all-to-all. A block for the member at distance d is forwarded once for each bit that is set in d. */
 static void build_relayed_alltoall(lc_schedule_t *schedule, const lc_group_t *group, const lc_operation_t *operation)
 {
     size_t bytes = operation->largest;

@@ -1,13 +1,17 @@
-/* Hands an operation to the backend's own collective, where the result can't vary and the sizes fit an int. */
+/* Hands an operation to the backend's own collective, such as MPI's. That is done only if the result can't depend on
+ * the backend's algorithm, and the sizes fit in an int. */
 #include "collective/algorithms/group.h"
 #include "core/family.h"
 
 #include <limits.h>
 
-enum { SHORT_BLOCK = 64 << 10 }; /* costs little to copy, beside its time on a network */
+/* Buffers up to this many bytes are always copied (see build_on_copies), which costs little beside their time on a
+ * network. */
+enum { SHORT_BLOCK = 64 << 10 };
 
-/* Translates a reduction for the backend, and returns false if the backend can't be trusted with it. That includes two
- * kinds on integers: some MPIs saturate sums of 8 and 16 bits, and some compare unsigned values as signed. */
+/* Fills in the operator and the integer type of `what`, or returns false if the backend can't be trusted with the
+ * reduction. Only built-in operators on integers are trusted, and not all of those: some MPIs saturate sums of 8 and 16
+ * bits, and some compare unsigned values as signed. */
 static bool describe_reduction(const lc_reducer_t *reducer, comm_backend_collective_t *what)
 {
     static const comm_backend_op_t ops[] = {
@@ -40,7 +44,8 @@ static void describe_blocks(lc_schedule_t *schedule, const lc_blocks_t *blocks, 
     *offsets = values + count;
 }
 
-/* The backend works in place only in an allreduce or an allgather, so the other kinds get a scratch buffer. */
+/* Adapts `what` if this member's own block has the same address in the send and the receive buffer. The backend can
+ * work in place only in an allreduce or an allgather. In the other kinds, a scratch buffer replaces one of the two. */
 static void separate_sides(lc_schedule_t *schedule, const lc_operation_t *operation, int me,
                            comm_backend_collective_t *what)
 {
@@ -82,7 +87,7 @@ static void build_on_buffers(lc_schedule_t *schedule, const lc_group_t *group, c
     lc_add_native(schedule, group->channel, &what);
 }
 
-/* Returns the send or receive side of an operation with the same counts and offsets, but in scratch memory. */
+/* Returns a buffer in scratch memory whose `count` blocks have the same sizes and offsets as those of `side`. */
 static lc_blocks_t stand_in(lc_schedule_t *schedule, lc_blocks_t side, int count)
 {
     size_t extent = 0;
@@ -100,8 +105,10 @@ static void copy_side(lc_schedule_t *schedule, const lc_blocks_t *to, const lc_b
             lc_add_copy(schedule, lc_block_at(to, i), lc_block_at(from, i), lc_block_bytes(from, i));
 }
 
-/* The backend's collective can't be cancelled, so if its wait fails it goes on using its buffers after the call has
- * returned. It therefore gets copies of short buffers, which are often on the stack, and of all if a timeout is set. */
+/* Adds the backend's collective on copies of the operation's buffers, and the steps that copy to and from them. That
+ * collective can't be cancelled, so if the wait for it fails, it goes on using its buffers after the call has returned.
+ * Copies are therefore used for short buffers, which are often on the stack, and for all buffers if a timeout is
+ * set. */
 static void build_on_copies(lc_schedule_t *schedule, const lc_group_t *group, const lc_operation_t *operation,
                             comm_backend_collective_t what)
 {

@@ -1,7 +1,9 @@
 /* Reductions as messages within a group. All of them combine in the order of the balanced tree over its members. */
 #include "collective/algorithms/subtrees.h"
 
-enum { LONG_SHARE = 4 << 10 }; /* a member's share of this size is worth a message from each of the others */
+/* build_in_shares is used only if each member's part of the array has at least this many bytes. A shorter part is not
+ * worth a message from each of the other members. */
+enum { LONG_SHARE = 4 << 10 };
 
 static void add_pair(lc_schedule_t *schedule, const lc_reducer_t *reducer, char *out, const char *mine,
                      const char *theirs, bool mine_is_left, size_t bytes)
@@ -31,7 +33,8 @@ static void build_tree_reduce(lc_schedule_t *schedule, const lc_group_t *group, 
     }
 }
 
-/* An allreduce by recursive doubling. The tree's leaves are the group's members here, whichever ranks they lead. */
+/* Builds an allreduce by recursive doubling. The leaves of the reduction tree are the group's members here, rather than
+ * the ranks that those members lead. */
 static void build_doubling(lc_schedule_t *schedule, const lc_group_t *group, const lc_operation_t *operation)
 {
     lc_group_t leaves = {.count = group->count, .me = group->me, .ranks = group->ranks};
@@ -39,8 +42,9 @@ static void build_doubling(lc_schedule_t *schedule, const lc_group_t *group, con
     lc_partials_allreduce(&partials, &leaves);
 }
 
-/* Rabenseifner's allreduce, for a power of two of members. At each step partners split the part of the array that they
- * still reduce. The finished parts are then swapped back in the reverse order. */
+/* Builds Rabenseifner's allreduce, for a group whose size is a power of two. At each step, two partners halve the part
+ * of the array that they are both still reducing, and each takes one half. The finished parts are then exchanged in the
+ * reverse order, until every member has them all. */
 static void build_halving(lc_schedule_t *schedule, const lc_group_t *group, const lc_operation_t *operation)
 {
     size_t element = operation->reducer->element_bytes;
@@ -71,7 +75,8 @@ static void build_halving(lc_schedule_t *schedule, const lc_group_t *group, cons
     }
 }
 
-/* Each member fetches its block from all the others, and combines them alone. */
+/* Builds a reduce-scatter in which each member receives every other member's contribution to its block, and combines
+ * them all itself. */
 static void build_reduce_scatter(lc_schedule_t *schedule, const lc_group_t *group, const lc_operation_t *operation)
 {
     size_t bytes = operation->recv.unit;
@@ -88,7 +93,8 @@ static void build_reduce_scatter(lc_schedule_t *schedule, const lc_group_t *grou
     lc_add_combine(schedule, operation->reducer, operation->recv.base, parts, group->count, bytes);
 }
 
-/* Cuts a long array into one share for each member, reduces the shares by a reduce-scatter, and gathers them. */
+/* Builds a reduce or an allreduce of a long array. The array is cut into one part for each member, a reduce-scatter
+ * reduces the parts, and a gather or an allgather collects them. */
 static void build_in_shares(lc_schedule_t *schedule, const lc_group_t *group, const lc_operation_t *operation)
 {
     size_t members = (size_t)group->count;

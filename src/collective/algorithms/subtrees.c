@@ -23,8 +23,8 @@ static int subtree_end(const lc_partials_t *partials, int first, int64_t span)
     return first + span < partials->leaves ? (int)(first + span) : partials->leaves;
 }
 
-/* Appends the largest subtrees within a run of consecutive ranks to `list`, which may be NULL, and returns the new
- * count. */
+/* Cuts the consecutive leaves `first` to `end` - 1 into the largest possible subtrees, and appends those to `list`,
+ * which has `count` entries so far. Returns the new count. If `list` is NULL, they are only counted. */
 static int cut_run(const lc_partials_t *partials, int first, int end, lc_subtree_t *list, int count)
 {
     for (; first < end; count++) {
@@ -39,7 +39,8 @@ static int cut_run(const lc_partials_t *partials, int first, int end, lc_subtree
     return count;
 }
 
-/* The same for the leaves at positions `from` to `to` - 1, which may be many runs. */
+/* Cuts the leaves at positions `from` to `to` - 1 into the largest possible subtrees, and returns how many there are.
+ * The leaves' numbers need not be consecutive. The subtrees are stored in `list`, unless that is NULL. */
 static int cut_positions(const lc_partials_t *partials, int from, int to, lc_subtree_t *list)
 {
     if (!partials->position_of)
@@ -83,8 +84,8 @@ static bool are_siblings(const lc_partials_t *partials, lc_subtree_t left, lc_su
                                             right.end == subtree_end(partials, left.first, 2 * span));
 }
 
-/* Merges two lists of partial results. It pushes the subtrees of both on a stack in ascending order, and combines the
- * top two while they are siblings. */
+/* Adds the steps that merge the partial results of `other` into those of `own`. The subtrees of both lists are pushed
+ * on a stack in ascending order, and the top two are combined for as long as they are siblings. */
 static void merge(lc_partials_t *own, const lc_partials_t *other)
 {
     lc_schedule_t *schedule = own->schedule;
@@ -122,7 +123,8 @@ static void send_list(const lc_partials_t *own, int rank)
     lc_add_wait(own->schedule);
 }
 
-/* Receives the partial results of members `first` to `end` - 1 from the first of them. */
+/* Adds the steps that receive the partial results of members `first` to `end` - 1 from member `first`, and merge them
+ * into `own`. */
 static void receive_list(lc_partials_t *own, const lc_group_t *group, int first, int end)
 {
     lc_partials_t theirs = list_of(own, group, first, end);
@@ -165,15 +167,16 @@ void lc_partials_reduce_host(lc_partials_t *partials, const lc_group_t *host)
     lc_add_shm(partials->schedule, host->shm, &reduce);
 }
 
-/* Returns the first member of a unit of recursive doubling. The first `pairs` units are two members each, and the rest
- * one. */
+/* Returns the first member of a unit. A unit is one party to the recursive doubling in lc_partials_allreduce: each of
+ * the first `pairs` units is two members, and each of the rest is one. */
 static int member_of_unit(int unit, int pairs)
 {
     return unit + (unit < pairs ? unit : pairs);
 }
 
-/* Recursive doubling needs a power of two of partners. So the first members pair up until that many units are left, and
- * the second of each pair only hands in its list and gets the result. */
+/* This uses recursive doubling, which needs the number of parties, or units, to be a power of two. So the first members
+ * form pairs, each of which counts as one unit, until that is so. The second member of a pair only sends its list to
+ * the first, and gets the final result back. */
 void lc_partials_allreduce(lc_partials_t *partials, const lc_group_t *group)
 {
     int me = group->me;

@@ -1,9 +1,11 @@
-/* Reductions that keep the bits of the balanced binary tree over rank numbers, however the ranks are grouped.
+/* Reductions that always combine in the order of the balanced binary tree over rank numbers, so that the result has the
+ * same bits however the ranks are grouped into hosts.
  *
- * A subtree of that tree is 2^k consecutive ranks from a multiple of 2^k, cut short only by the last rank. A host
- * reduces each of the largest subtrees among its ranks, and passes on that list of partial results: ranks 48 to 95 give
- * one for 48 to 63 and one for 64 to 95. Whoever holds two lists merges them, and combines subtrees that are siblings.
- * A run of n consecutive ranks has at most 2 log2(n) such subtrees, so the lists stay short. */
+ * A subtree of that tree is 2^k consecutive ranks from a multiple of 2^k, or fewer if it reaches the last rank. A host
+ * reduces each of the largest subtrees among its ranks, and passes on the list of these partial results. For example,
+ * ranks 48 to 95 give one result for 48 to 63 and one for 64 to 95. A rank that receives a list merges it with its own,
+ * and combines subtrees that are siblings. A run of n consecutive ranks has at most 2 log2(n) such subtrees, so the
+ * lists stay short. */
 #ifndef LC_COLLECTIVE_SUBTREES_H
 #define LC_COLLECTIVE_SUBTREES_H
 
@@ -13,34 +15,41 @@ typedef struct {
     int first, end; /* its leaves are `first` to `end` - 1 */
 } lc_subtree_t;
 
-/* A reduction while its schedule is built, with the partial results that this rank holds after the steps so far. */
+/* The state of a reduction while its schedule is being built. It lists the partial results that this rank will hold
+ * once the steps added so far have run. */
 typedef struct {
     lc_schedule_t *schedule;
     const lc_reducer_t *reducer;
-    size_t bytes;           /* of one array */
-    int leaves;             /* of the tree: ranks, or the members of a group that has no `firsts` */
-    const int *position_of; /* by leaf, as in levels.h */
-    char *result;           /* one array, which gets the final result and may hold partial ones before */
+    size_t bytes; /* the size of one rank's array, and so of each partial result */
+    /* The number of the tree's leaves. They are the communicator's ranks or, in a reduction within a group that has no
+     * `firsts`, that group's members. */
+    int leaves;
+    const int *position_of; /* each leaf's position (see levels.h), or NULL if leaf i is at position i */
+    char *result;           /* the array that gets the final result; it may hold partial results before that */
 
-    int count;
-    const lc_subtree_t *subtrees; /* in ascending order */
-    const char *arrays;           /* one for each subtree */
+    int count;                    /* the number of partial results */
+    const lc_subtree_t *subtrees; /* the subtree that each partial result covers, in ascending order */
+    const char *arrays;           /* the partial results themselves, one after another */
 } lc_partials_t;
 
-/* Begins a reduction, with the `send` array of `leaf` as the only partial result. The operation's `recv` must be
- * writable on every rank that will combine. */
+/* Returns the starting state of a reduction in which this rank is leaf number `leaf` of `leaves`. Its only partial
+ * result is the operation's send buffer. The receive buffer must be writable on every rank that will combine
+ * results. */
 lc_partials_t lc_partials_of(lc_schedule_t *schedule, const lc_operation_t *operation, int leaf, int leaves,
                              const int *position_of);
 
-/* Each of these adds nothing on a rank that is not a member of the group. */
+/* The three functions below add steps to the schedule. They add nothing on a rank that is not a member of the group. */
 
-/* Members hold one leaf each, in ascending order. Member 0 ends with the partial results of all. */
+/* Reduces within a host, whose members must each hold one leaf, in ascending order. Afterwards member 0 holds the
+ * partial results of the whole host. */
 void lc_partials_reduce_host(lc_partials_t *partials, const lc_group_t *host);
 
-/* Each member holds the partial results of the ranks that it leads. Member 0 ends with those of all. */
+/* Reduces within a group whose members each hold the partial results of the ranks that they lead. Afterwards member 0
+ * holds the partial results of all those ranks. */
 void lc_partials_reduce(lc_partials_t *partials, const lc_group_t *group);
 
-/* The same for a group that leads all the leaves. Every member ends with the final result. */
+/* Finishes the reduction in a group whose members together hold partial results for all the leaves. Afterwards every
+ * member holds the final result. */
 void lc_partials_allreduce(lc_partials_t *partials, const lc_group_t *group);
 
 #endif

@@ -4,14 +4,17 @@
 
 #define INLINE static inline __attribute__((always_inline))
 
-/* `out` is either one of the inputs or overlaps neither, so no iteration depends on another. */
+/* Tells gcc that no iteration of the next loop depends on another. That holds because the output array either is one of
+ * the two inputs or overlaps neither. */
 #ifdef __clang__
 #define INDEPENDENT
 #else
 #define INDEPENDENT _Pragma("GCC ivdep")
 #endif
 
-enum { RUN = 32 }; /* elements in the inner loop: at -O2, gcc vectorises only loops of a known length */
+/* The number of elements in LOOP's inner loop. It is fixed because at -O2 gcc vectorises only loops of a known
+ * length. */
+enum { RUN = 32 };
 
 typedef struct {
     void *out;
@@ -19,7 +22,8 @@ typedef struct {
     size_t count;
 } operands_t;
 
-/* Defines a loop that stores `result`, an expression in the elements x and y. */
+/* Defines the function `name`, which combines two arrays element by element. `result` is the expression for one output
+ * element, in terms of the left element x and the right element y. */
 #define LOOP(name, type, result)                                                                                       \
     INLINE type name##_one(type x, type y)                                                                             \
     {                                                                                                                  \
@@ -38,7 +42,8 @@ typedef struct {
             out[done] = name##_one(left[done], right[done]);                                                           \
     }
 
-/* Sums and products of signed integers are done unsigned, which has the same bits and no overflow. */
+/* Defines the operators on integers of one width. Signed sums and products are computed as unsigned, which gives the
+ * same bits without undefined overflow. */
 #define INTEGERS(bits)                                                                                                 \
     LOOP(sum##bits, uint##bits##_t, x + y)                                                                             \
     LOOP(product##bits, uint##bits##_t, 1U * x * y)                                                                    \
@@ -58,9 +63,12 @@ typedef struct {
             is_signed ? signed_max##bits(arrays) : max##bits(arrays);                                                  \
     }
 
-/* A minimum or maximum compares its operands both ways round. The two results differ only for zeros of opposite signs,
- * where the OR of their bits is the lesser and the AND the greater. The four products in a complex product are
- * volatile, so that no compiler fuses them with the additions. */
+/* Defines the operators on the floating-point type `real`; `word` is the unsigned integer of the same size.
+ *
+ * A minimum or maximum compares its operands in both orders, and merges the bits of the two results. Apart from NaNs,
+ * those results differ only for -0 and +0, where the OR of their bits gives the lesser and the AND the greater.
+ *
+ * The four products in a complex product are volatile, so that no compiler fuses them with the additions. */
 #define REALS(real, word)                                                                                              \
     INLINE real same_nan_##real(real value)                                                                            \
     {                                                                                                                  \
@@ -111,7 +119,8 @@ LOOP(and_bytes, uint8_t, (x) & (y))
 LOOP(or_bytes, uint8_t, x | y)
 LOOP(xor_bytes, uint8_t, x ^ y)
 
-/* The operators that vectorise. Complex sums are sums of twice as many reals. */
+/* Combines two arrays with one of the operators that the compiler can vectorise. A complex sum is done as a sum of
+ * twice as many reals. */
 INLINE void combine_plain(comm_type_t type, comm_op_t op, void *out, const void *left, const void *right, size_t bytes)
 {
     bool is_signed = type >= COMM_INT8 && type <= COMM_INT64;
@@ -189,7 +198,7 @@ static uint64_t integer_sort_key(comm_type_t type, const comm_located_t *element
     }
 }
 
-/* In a minimum or maximum with location, the element with the lower key wins. */
+/* Returns an integer by which elements are compared in a minimum or maximum with location. The lower key wins. */
 static uint64_t sort_key(const lc_reducer_t *reducer, const comm_located_t *element)
 {
     bool least_first = reducer->op == COMM_MIN_LOCATION;
@@ -216,7 +225,8 @@ static void copy_array(const lc_reducer_t *reducer, void *to, const void *from, 
         memcpy(to, from, reducer->packed ? lc_packed_bytes(from) : bytes);
 }
 
-/* `out` may be `left`, and for a built-in operator `right`. */
+/* Sets `out` to `left` op `right`, element by element. `out` may be the same array as `left`. With a built-in operator
+ * it may also be the same as `right`. */
 static void combine(const lc_reducer_t *reducer, void *out, const void *left, const void *right, size_t bytes)
 {
     if (reducer->op == COMM_USER_OP) {
@@ -242,8 +252,8 @@ int lc_combine_scratch(const lc_reducer_t *reducer, int count)
     return 32 - __builtin_clz((unsigned)count - 1);
 }
 
-/* Combines some of the arrays in tree order, and returns where the result lies: in `out`, unless there is only one
- * array. */
+/* Combines `count` arrays in the order of lc_combine_tree, and returns the address of the result. That is `out`, except
+ * that a single array is returned where it lies. */
 static const char *combine_subtree(const lc_reducer_t *reducer, char *out, const char *const *parts, int count,
                                    size_t bytes, char *scratch)
 {

@@ -16,8 +16,9 @@ typedef struct {
     size_t bytes;
 } buffer_t;
 
-/* A message of a schedule. Each is allocated by itself, since its address must not change. It is initialised at its
- * first start, and keeps the backend's transfer for as long as its peer and direction stay the same. */
+/* A message that a schedule keeps between runs and between builds. Each is allocated by itself, since its address must
+ * not change. It is initialised when first started, and keeps the backend's transfer for as long as its peer and
+ * direction stay the same. */
 typedef struct {
     lc_message_t message;
     bool ready;
@@ -70,8 +71,8 @@ bool lc_schedule_release(lc_schedule_t *schedule)
     withdraw_messages(schedule);
     for (size_t i = 0; i < schedule->messages.count; i++)
         free(message_at(schedule, i));
-    /* Among thread ranks every transfer can be withdrawn. MPI and QMP may go on using the buffer of one that was given
-     * up. */
+    /* With thread ranks, every transfer can be withdrawn. But MPI and QMP may go on using the buffer of a transfer that
+     * was given up, so the buffers must then not be freed. */
     bool is_in_use = schedule->broke_off && !lc_has_thread_ranks(schedule->comm);
     for (size_t i = 0; i < schedule->buffers.count; i++) {
         void *data = ((buffer_t *)schedule->buffers.items)[i].data;
@@ -247,8 +248,9 @@ void lc_schedule_rewind(lc_schedule_t *schedule)
     schedule->under_way = true;
 }
 
-/* Whether all started messages are done. A failure ends the run, unless it is a wrong length and the data that did come
- * is safe to go on with. Packed data isn't, since it states its own length. */
+/* Returns whether the messages started so far are all done, or one has failed and so ends the run. A message of the
+ * wrong length doesn't end the run, because it is safe to go on with the data that did arrive. The exception is packed
+ * data, whose stated length could then not be trusted. */
 static bool messages_are_done(lc_schedule_t *schedule)
 {
     for (; schedule->finished < schedule->started; schedule->finished++) {
@@ -282,9 +284,10 @@ static lc_message_t *prepared_message(const lc_schedule_t *schedule, size_t inde
     return &kept->message;
 }
 
-/* Tells the recording of a step. It shows all of a run's receives as posted at the run's start. Otherwise a replay
- * could hang: its sends may wait for their receives, where the real ones were buffered. Packed data is shown at its
- * capacity, which both ends know. */
+/* Reports a started message to the statistics and the recording. All of a run's receives are reported together with its
+ * first message, as if they were posted then. Otherwise a replay of the recording could hang, because its sends may
+ * wait for their receives where the real sends were buffered. A message of packed data is reported at its largest
+ * possible size, which both ends know. */
 static void observe_step(lc_schedule_t *schedule, const lc_message_t *message, const lc_step_t *step)
 {
     const lc_step_t *steps = schedule->steps.items;

@@ -5,11 +5,12 @@
 
 enum {
     FEW_MEMBERS = 4,       /* up to this many members get larger slots, which long arrays pass through in chunks */
-    LARGE_SLOT = 16 << 10, /* less than 1 << LENGTH_BITS */
-    /* Rounds keep the members in lockstep, so among more than two, an operation that needs more rounds goes as
-     * messages, unless it is a broadcast. */
+    LARGE_SLOT = 16 << 10, /* the bytes of such a slot; it must be less than 1 << LENGTH_BITS */
+    /* Among more than two members, an operation that needs more rounds than this uses messages instead, because rounds
+     * keep the members in lockstep. Broadcasts are exempt. */
     MOST_ROUNDS = 4,
-    /* Children of each member in the tree of a large host; a power of two, which keeps the order of combining. */
+    /* In the reduction tree of a large host, a member combines up to this many arrays at each level, its own included.
+     * It is a power of two, so that the order of combining stays that of lc_combine_tree. */
     FAN_IN = 8
 };
 
@@ -80,8 +81,9 @@ static inline lc_blocks_t cut(lc_blocks_t block, chunk_t chunk)
     return (lc_blocks_t){.base = block.base + offset, .unit = least(chunk.bytes, block.unit - offset)};
 }
 
-/* In a scatter, an all-to-all or the like, a slot holds one chunk for every member but its writer. This returns the
- * offset of the reader's. */
+/* Returns the offset of the chunk for `reader` within the slot of `writer`. It applies where a member sends each of the
+ * others a different block, as in a scatter or an all-to-all. The slot then holds one chunk for every member but its
+ * writer. */
 static inline size_t offset_in_slot(int reader, int writer, chunk_t chunk)
 {
     return (size_t)(reader - (reader > writer)) * chunk.bytes;
@@ -105,7 +107,8 @@ static inline int post_chunk(lc_shm_collective_t *shm, const lc_operation_t *ope
     return COMM_OK;
 }
 
-/* Copies the chunk of data that `member` has posted for this one or, in a reduction, notes where it lies. */
+/* Waits for the chunk that `member` posts for this member, and copies it to the receive buffer. In a reduction it only
+ * notes the chunk's address in shm->parts. This member's own chunk is taken straight from its send buffer. */
 static inline int take_chunk(lc_shm_collective_t *shm, const lc_operation_t *operation, chunk_t chunk, int member)
 {
     const char *from = NULL;
@@ -147,9 +150,10 @@ static inline int run_round(lc_shm_collective_t *shm, const lc_operation_t *oper
     return COMM_OK;
 }
 
-/* Reduces the arrays of members `first` to `end` - 1 within one round: each member combines its children's arrays with
- * its own, and posts the result for its parent. If `first` is member 0, it keeps the final result in `out`, and
- * otherwise it posts that for member 0. */
+/* Reduces one chunk of the arrays of members `first` to `end` - 1, along a tree and within one round. Each member
+ * combines its children's arrays with its own, and posts the result for its parent. Member `first` ends with the result
+ * of the whole range. If it is member 0, it stores that in its receive buffer, and otherwise it posts it for member
+ * 0. */
 static int climb_tree(lc_shm_collective_t *shm, const lc_operation_t *operation, chunk_t chunk, int first, int end)
 {
     lc_blocks_t partial = cut(operation->send, chunk);
@@ -185,13 +189,13 @@ static int reduce_in_tree(lc_shm_collective_t *shm, const lc_operation_t *operat
     const int whole[] = {0, shm->count};
     const int *starts = operation->range_starts ? operation->range_starts : whole;
     int own = 0;
-    /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): no member is past the last start */
+    /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): `starts` ends with shm->count, above `me` */
     while (starts[own + 1] <= shm->me)
         own++;
     shm->round++;
     acknowledge(shm);
     COMM_TRY(climb_tree(shm, operation, chunk, starts[own], starts[own + 1]));
-    /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): the last start is the count */
+    /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): `starts` ends with shm->count */
     for (int range = 1; shm->me == 0 && starts[range] < shm->count; range++) {
         lc_contribution_t posted;
         COMM_TRY(read_slot(shm, starts[range], &posted));
@@ -229,8 +233,8 @@ bool lc_shm_collective_suits(const lc_shm_collective_t *shm, const lc_operation_
     if (shm->count > LC_SMALL_HOST && (kind == COMM_ALLGATHER || kind == COMM_ALLTOALL || kind == COMM_REDUCE_SCATTER))
         return false;
     size_t chunk = chunk_bytes(shm, operation);
-    /* Blocks at user-given offsets may overlap. In place, one round's result could then overwrite what the next round
-     * sends, so they must fit in one round. */
+    /* Blocks at offsets that the user gave may overlap. If the operation is also in place, one round's result could
+     * overwrite what the next round sends. So such blocks must fit in one round. */
     if (kind == COMM_REDUCE_SCATTER && operation->send.counts)
         return operation->largest <= chunk;
     bool streams = shm->count == 2 || kind == COMM_BROADCAST;

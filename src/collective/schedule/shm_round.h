@@ -15,22 +15,25 @@
 
 enum {
     SLOTS = 8,
-    APART = LC_LINE_PAIR_BYTES, /* the distance between things that different cores write */
-    INLINE_BYTES = 48,          /* this much data shares the cache line of its slot's stamp */
-    CELL_BYTES = 24,            /* see shm_short.c */
-    LENGTH_BITS = 16,
-    EVERYONE = -1
+    APART = LC_LINE_PAIR_BYTES, /* data that different cores write is kept this many bytes apart */
+    INLINE_BYTES = 48,          /* data up to this size is stored in the same cache line as its slot's stamp */
+    CELL_BYTES = 24,            /* the most data that a cell_t holds */
+    LENGTH_BITS = 16,           /* this many low bits of a stamp hold the length of the data */
+    EVERYONE = -1               /* as the reader of a slot, this stands for all other members */
 };
 
-/* What each member's part of the shared block begins with. Its slots follow. */
+/* The header at the start of each member's part of the shared block. The member's slots follow it. */
 typedef struct {
-    _Atomic uint64_t acknowledged;                   /* the member has finished reading all rounds up to this one */
-    atomic_uint awaits_post, awaits_acknowledgement; /* futex words; see wake */
+    _Atomic uint64_t acknowledged; /* the member has finished reading all rounds up to this one */
+    /* The futex words on which others sleep while they wait for this member to post, or to acknowledge. They are used
+     * only on a large host; see shares_futexes. */
+    atomic_uint awaits_post, awaits_acknowledgement;
 } member_header_t;
 
 typedef struct {
-    _Atomic uint64_t stamp; /* round << LENGTH_BITS | length of the data */
-    uint64_t signature;     /* a hash of the operation, so that members that are in different calls find out */
+    /* Announces the data, and so is written last. Its value is round << LENGTH_BITS | length of the data. */
+    _Atomic uint64_t stamp;
+    uint64_t signature; /* a hash of the operation, so that members that are in different calls find out */
     char inline_data[INLINE_BYTES];
 } slot_t;
 
@@ -38,26 +41,30 @@ struct lc_shm_collective {
     comm_t *comm;
     const int *ranks;
     int count, me;
-    char *shared; /* a header and slots for each member, then one cache line for a pair of members */
+    /* The shared block: a header and slots for each member, and then the two cells (see cell_t). */
+    char *shared;
     size_t capacity, slot_stride, member_stride;
 
     uint64_t round;
     uint64_t signature;
     const char *call;
-    int first_read, last_read; /* the range of members that were read since the last acknowledgement */
+    /* The lowest and the highest member whose slot this one has read since it last acknowledged. */
+    int first_read, last_read;
     struct {
         uint64_t round;
         int reader;
-    } posted[SLOTS]; /* what each of this member's slots was last used for */
+    } posted[SLOTS]; /* for each of this member's slots, the round of its last post and who was to read it */
     lc_store_policies_t policies;
     const char **parts;
     char *scratch;
 
-    lc_member_t *partner; /* this and the next two lines are used only if there are two members */
+    /* The other member. This field, the two cells and `from_cell` are used only if there are exactly two members. */
+    lc_member_t *partner;
     struct cell *own_cell, *partners_cell;
+    /* A private copy of the data last read from the partner's cell. */
     uint64_t from_cell[CELL_BYTES / sizeof(uint64_t)];
 
-    uint64_t finished[]; /* by member: a round that it is known to have finished reading */
+    uint64_t finished[]; /* for each member, the latest round that it is known to have finished reading */
 };
 
 static inline int rank_of(const lc_shm_collective_t *shm, int member)
@@ -80,15 +87,16 @@ static inline char *data_in(slot_t *slot, size_t bytes)
     return bytes <= INLINE_BYTES ? slot->inline_data : (char *)slot + APART;
 }
 
-/* Whether waiting members share futex words. On a large host, all who wait for the same member sleep on one of that
- * member's words, so that one system call wakes them. On a small host each sleeps on its own, where an arriving message
- * wakes it too. */
+/* Returns whether waiting members share futex words. On a large host, all who wait for the same member sleep on one of
+ * that member's words, so that one system call wakes them all. On a small host each member sleeps on its own word, so
+ * that an arriving message wakes it too. */
 static inline bool shares_futexes(const lc_shm_collective_t *shm)
 {
     return shm->count > LC_SMALL_HOST;
 }
 
-/* Wakes members `first` to `last`, if they sleep waiting for the news that this member's `word` stands for. */
+/* Wakes members `first` to `last`, in case they sleep waiting for this member's post or acknowledgement. `word` is this
+ * member's futex word for that event. On a large host, everyone who sleeps on `word` is woken instead. */
 static inline void wake(const lc_shm_collective_t *shm, atomic_uint *word, int first, int last)
 {
     if (shares_futexes(shm)) {
@@ -101,7 +109,8 @@ static inline void wake(const lc_shm_collective_t *shm, atomic_uint *word, int f
             lc_shared_wake(shm->comm, rank_of(shm, member));
 }
 
-/* Waits until one of the member's counters reaches `at_least`. `word` is its futex word for that counter. */
+/* Waits until `counter`, which `member` writes, reaches `at_least`, and stores the last reading in *value. `word` is
+ * that member's futex word for the counter. */
 static inline int await(lc_shm_collective_t *shm, int member, _Atomic uint64_t *counter, atomic_uint *word,
                         uint64_t at_least, uint64_t *value)
 {
@@ -113,8 +122,9 @@ static inline int await(lc_shm_collective_t *shm, int member, _Atomic uint64_t *
     return COMM_OK;
 }
 
-/* Waits until the last readers of this round's slot are done with it. Having read a member's later post also proves
- * that it is done, so where all members read one another, no acknowledgement ever has to be fetched. */
+/* Waits until this member may overwrite its slot for this round, which is once the readers of the slot's previous data
+ * are done with it. A reader shows that by acknowledging, or by posting in a later round. So if all members read one
+ * another's posts, no acknowledgement ever has to be fetched from another core. */
 static inline int claim(lc_shm_collective_t *shm)
 {
     uint64_t round = shm->posted[shm->round % SLOTS].round;
@@ -154,8 +164,8 @@ static inline int post(lc_shm_collective_t *shm, const void *data, size_t bytes,
     return COMM_OK;
 }
 
-/* Lets the other members reuse the slots that this one read in earlier rounds. It comes after a round's post where it
- * can, since the post is what they are waiting for. */
+/* Lets the other members reuse the slots that this member read in earlier rounds. Where possible, call it after posting
+ * in the current round, since the others are waiting for the post. */
 static inline void acknowledge(lc_shm_collective_t *shm)
 {
     atomic_store_explicit(&header_of(shm, shm->me)->acknowledged, shm->round - 1, memory_order_release);
@@ -189,9 +199,9 @@ static inline uint64_t signature_of(comm_collective_kind_t kind, comm_type_t typ
     return (uint64_t)largest << 12 | (uint64_t)type << 8 | (uint64_t)op << 4 | (uint64_t)kind;
 }
 
-/* Half of the cache line through which two members swap short data: see shm_short.c. */
+/* A cell is one half of the cache line through which two members swap short data; see shm_short.c. */
 typedef struct cell {
-    _Atomic uint64_t stamp; /* round << LENGTH_BITS | a code for the kind and length of the data */
+    _Atomic uint64_t stamp; /* round << LENGTH_BITS | code; the code is the data's length, or SUM_CODE for a sum */
     char data[CELL_BYTES];
 } cell_t;
 

@@ -1,13 +1,14 @@
 /* The shortest collectives in shared memory: the sum of one double, and an allgather of a few words.
  *
- * Their time goes into moving cache lines between cores. So two members swap short data through a single line of two
- * cells. Each writes into the cell that it read last, so one trip of the line both brings the partner's data and lets
- * this member write its next. */
+ * Most of their time goes into moving cache lines between cores. So if there are only two members, they swap short data
+ * through a single cache line, whose halves are called cells. Each member writes into the cell that it last read from.
+ * One trip of the line to a member's core then both brings the partner's data and lets the member write its own data
+ * for the next round. */
 #include "collective/schedule/shm_round.h"
 
 #define INLINE static inline __attribute__((always_inline))
 
-/* Marks a sum in the stamp of the pair's cache line; an allgather's mark is its length. */
+/* The code in a cell's stamp that marks the data as a term of a sum. In an allgather, the code is the data's length. */
 enum { SUM_CODE = CELL_BYTES + 1 };
 
 INLINE int exchange_in_slots(lc_shm_collective_t *shm, const void *mine, size_t bytes, lc_contribution_t *all)
@@ -22,8 +23,8 @@ INLINE int exchange_in_slots(lc_shm_collective_t *shm, const void *mine, size_t 
     return COMM_OK;
 }
 
-/* If the partner's half of the shared cache line holds data of this round and this kind, this takes it. The two members
- * then trade halves. */
+/* Returns whether the partner's cell holds data for this round, of the kind that `is_sum` asks for. If so, `theirs` is
+ * set to a private copy of the data, and the two cells change owners for the next round. */
 INLINE bool read_cell(lc_shm_collective_t *shm, bool is_sum, lc_contribution_t *theirs)
 {
     cell_t *cell = shm->partners_cell;
@@ -43,10 +44,10 @@ INLINE bool has_posted(const lc_shm_collective_t *shm, int member)
     return atomic_load_explicit(&slot_of(shm, member)->stamp, memory_order_acquire) >> LENGTH_BITS >= shm->round;
 }
 
-/* The slow path of a swap between two members. The partner may have too much data for half a cache line, or be in a
- * call that uses only slots. So after spinning for a while, this member posts in its slot as well, and takes the
- * partner's data from wherever it appears. A partner that uses both writes the cache line first, so the two always
- * agree on whether to trade its halves. */
+/* Finishes a swap between two members when the partner's data has not appeared in its cell. The partner may be late,
+ * have too much data for a cell, or be in a call that uses only slots. So this member posts its data in its slot as
+ * well, and takes the partner's from the cell or the slot, wherever it appears. A member that uses both always writes
+ * its cell first, so the two members agree on whether the cells change owners. */
 static __attribute__((noinline)) int await_partner(lc_shm_collective_t *shm, bool is_sum, const void *mine,
                                                    size_t bytes, lc_contribution_t *theirs)
 {
@@ -68,8 +69,9 @@ INLINE int swap_in_cells(lc_shm_collective_t *shm, bool is_sum, const void *mine
                          lc_contribution_t *theirs)
 {
     cell_t *cell = shm->own_cell;
-    /* The data is copied word by word. A load that is wider than the stores that wrote the data must wait until those
-     * retire, and they are queued behind the last round's store to the shared line. */
+    /* The data is copied word by word, and the empty asm keeps the compiler from merging the loads. A load that is
+     * wider than the stores that wrote `mine` would have to wait until those stores complete, and they are queued
+     * behind the last round's slow store to the shared line. */
     for (size_t at = 0; at < (is_sum ? sizeof(double) : CELL_BYTES); at += sizeof(uint64_t)) {
         uint64_t word;
         memcpy(&word, (const char *)mine + at, sizeof word);
@@ -84,7 +86,8 @@ INLINE int swap_in_cells(lc_shm_collective_t *shm, bool is_sum, const void *mine
         if (polls == 0 || (!is_sum && has_posted(shm, !shm->me)))
             return await_partner(shm, is_sum, mine, bytes, theirs);
         lc_relax();
-        lc_claim_line((const char *)cell); /* the line then arrives ready for this member's next write */
+        /* Fetches the cache line for writing, so that it arrives ready for this member's next write. */
+        lc_claim_line((const char *)cell);
     }
     return COMM_OK;
 }
