@@ -101,10 +101,11 @@ int comm_halo_abandon(comm_halo_t *halo)
         return COMM_OK;
     comm_t *comm = halo->plan.comm;
     LC_ENTER(comm);
-    if (halo->exchange.state == LC_HALO_HOLDING) /* give the ghosts back, so that the neighbours' releases can end */
+    /* Release the ghosts that this rank has borrowed, so that its neighbours' releases can end. */
+    if (halo->exchange.state == LC_HALO_HOLDING)
         lc_loans_start_release(halo->loans);
     bool is_lent = halo->loans && lc_loans_are_out(halo->loans, halo->exchange.state != LC_HALO_EXCHANGING);
-    char label[sizeof halo->plan.spec.label]; /* for error messages, once the plan is gone */
+    char label[sizeof halo->plan.spec.label]; /* a copy for error messages, which are written after the plan is freed */
     halo->handle.kind = memcpy(label, halo->plan.spec.label, sizeof label);
     COMM_TRY(lc_handle_abandon(&halo->handle, __func__));
     if (is_lent)

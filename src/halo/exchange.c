@@ -24,7 +24,8 @@ int lc_halo_require_idle(const comm_halo_t *halo, const char *call)
                    halo->plan.spec.label, is_exchanging(halo) ? "comm_halo_wait" : "comm_halo_release");
 }
 
-/* Checks a pointer of the user's. The first device pointer moves a host plan to the GPU. */
+/* Checks that the driver can reach a field or a ghost buffer that the user gave. If a plan on the host is given a
+ * device pointer, this moves the plan to the GPU. */
 static int admit(comm_halo_t *halo, const void *pointer, const char *call)
 {
     if (halo->driver->ops->admit)
@@ -61,15 +62,18 @@ static int take_fields(comm_halo_t *halo, void *const *fields, const char *call)
             continue;
         if (plan->comm->gpu_memory)
             COMM_TRY(admit(halo, field, call));
-        if (halo->driver->ops != ops) /* the plan has just moved to the GPU, which must accept the earlier fields too */
+        /* If the plan has just moved to the GPU, start again, since the new driver must check the earlier fields
+         * too. */
+        if (halo->driver->ops != ops)
             return take_fields(halo, fields, call);
         plan->buffers[f] = field;
     }
     return COMM_OK;
 }
 
-/* For checking mode: moves the selected regions' ghosts, or their send buffers, to their other address if they
- * alternate, and fills both addresses with NaN. A program that keeps an old address then reads or sends NaN. */
+/* Used under COMM_VERIFY or COMM_SHUFFLE, for the selected regions' ghosts, or for their send buffers if `send_buffers`
+ * is set. Each buffer that alternates between two addresses is switched to the other one, and both are filled with NaN.
+ * A user's program that keeps an old address then reads or sends NaN. */
 static __attribute__((cold)) int alternate(comm_halo_t *halo, bool send_buffers, const char *call)
 {
     lc_halo_plan_t *plan = &halo->plan;
@@ -112,7 +116,7 @@ static int start(comm_halo_t *halo, const lc_program_t *program, void *const *fi
         COMM_TRY(alternate(halo, false, call));
     lc_halo_driver_t *driver = halo->driver;
     driver->program = program;
-    /* A plan of faces only: a constant size lets the compiler inline this. */
+    /* A plan without edges or corners has few regions, and a constant size lets the compiler inline the memset. */
     if (program->region_count <= 2 * COMM_MAX_DIMS)
         memset(driver->finished, 0, 2 * COMM_MAX_DIMS);
     else
@@ -155,7 +159,8 @@ int comm_halo_start_reverse(comm_halo_t *halo, void *const *fields)
     return OBSERVE(halo, LC_START, start(halo, &halo->plan.reverse, fields, __func__));
 }
 
-/* A wait on a stream returns before the GPU has run the exchange, so a later call may be the first to see it fail. */
+/* Returns the failure of an earlier exchange, if one has been found since its wait. A wait on a stream returns before
+ * the GPU has run the exchange, so a later call may be the first to see the exchange fail. */
 static int late_failure(comm_halo_t *halo, const char *call)
 {
     return halo->driver->ops->late_failure ? halo->driver->ops->late_failure(halo->driver, false, call) : COMM_OK;
@@ -211,8 +216,8 @@ int comm_halo_wait_faces(comm_halo_t *halo, unsigned faces)
     return OBSERVE(halo, LC_WAIT, halo->driver->ops->wait_faces(halo->driver, faces, __func__));
 }
 
-/* Unpacks the faces that have arrived one by one, since waiting for several at once would also wait for the edges
- * between them. */
+/* Sets *arrived to those of `faces` that have arrived, and unpacks them. If `waits` is set, it waits for at least one.
+ * The faces are unpacked one by one, since a wait for several at once would also wait for the edges between them. */
 static int take_arrivals(comm_halo_t *halo, unsigned faces, bool waits, unsigned *arrived, const char *call)
 {
     lc_halo_driver_t *driver = halo->driver;
@@ -300,8 +305,8 @@ int comm_halo_release(comm_halo_t *halo)
     return OBSERVE_RELEASE(halo, LC_WAIT, finish_release(halo, __func__));
 }
 
-/* Ghosts of a region that is no longer selected must keep their contents. If they lie in the buffer of a message that
- * will still travel, it would overwrite them, so they are copied to the plan's own memory. */
+/* Keeps the contents of the ghosts of region `r`, which is no longer selected. If they lie in the buffer of a message
+ * that will still travel, that message would overwrite them, so they are copied to the plan's own memory. */
 static int preserve_ghosts(comm_halo_t *halo, int r, const char *call)
 {
     lc_halo_plan_t *plan = &halo->plan;

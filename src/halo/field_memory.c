@@ -76,7 +76,8 @@ int comm_memory_free(comm_t *comm, void *memory)
     LC_ENTER(comm);
     lc_allocation_t *allocation = NULL;
     COMM_TRY(find_unused(comm, __func__, memory, &allocation));
-    lc_shm_retract_offers(comm->family); /* otherwise a peer could still be reading a send that was never waited for */
+    /* A peer could still be reading this memory for a send that was never waited for, so retract such sends' offers. */
+    lc_shm_retract_offers(comm->family);
     release(allocation);
     return COMM_OK;
 }

@@ -1,4 +1,4 @@
-/* Moves a plan to the GPU, and holds the calls of comm_cuda.h on plans. */
+/* Moving a plan to the GPU, and the functions of comm_cuda.h that take a plan. */
 #include "core/progress_thread.h"
 #include "halo/cuda/driver.h"
 #include "halo/halo.h"

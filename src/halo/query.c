@@ -1,4 +1,4 @@
-/* Where a plan's ghosts and send buffers are, and how they travel. */
+/* The calls that tell the user where a plan's ghosts and send buffers are, and how they travel. */
 #include "core/progress_thread.h"
 #include "halo/halo.h"
 
@@ -141,7 +141,9 @@ void *comm_halo_site(const comm_halo_t *halo, int field, const int *x)
                             : "is beyond an open edge, or its ghosts have no buffer yet");
 }
 
-/* Sites that travel towards `region` become their receiver's ghosts in the opposite region, whose index is returned. */
+/* Sets *base to a field's send buffer for the direction `region`, or to NULL if nothing is sent there. Sites that
+ * travel towards `region` become their receiver's ghosts in the opposite region, so *index is set to the index of the
+ * opposite region. */
 static int find_send_buffer(const comm_halo_t *halo, int field, unsigned region, const char *call, int *index,
                             void **base)
 {

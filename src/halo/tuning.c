@@ -1,6 +1,6 @@
-/* Tuning times trial plans on fields of their own. Lending moves the cost of a copy into the user's code, so each
- * exchange is timed with what surrounds it in a solver: a write to every cache line of the faces before it, and a read
- * of the ghosts after it. */
+/* Chooses a plan's schedule and ways by timing trial plans on scratch fields. Lending saves a copy, but makes the
+ * user's own reads and writes slower. So each exchange is timed with what surrounds it in a solver: a write to every
+ * cache line of the faces before it, and a read of the ghosts after it. */
 #include "base/clock.h"
 #include "bootstrap/agree.h"
 #include "box/run.h"
@@ -13,31 +13,33 @@
 
 enum { MOST_CHOICES = 4, ROUNDS = 5, WARM_UPS = 2, FEWEST_EXCHANGES = 2, MOST_EXCHANGES = 64 };
 
-/* A fixed way must be this much faster than adapting, because adapting also follows ranks that the system moves. */
+/* A fixed way is chosen only if it is this many times as fast as COMM_WAY_ADAPT, which has the advantage that it
+ * chooses anew when the system moves a rank to another core. */
 #define WAY_MARGIN 1.2
 
-/* Another schedule must be this much faster than the first, so that noise alone seldom changes the choice. */
+/* The default or requested schedule is replaced only by one that is this many times as fast, so that noise alone seldom
+ * changes the choice. */
 #define SCHEDULE_MARGIN 1.02
 
 typedef struct {
     comm_grid_t *grid;
     comm_t *comm;
     const char *call;
-    lc_halo_spec_t spec; /* of the trial plans */
-    void *memory;        /* holds all the fields */
+    lc_halo_spec_t spec; /* the spec from which the trial plans are built */
+    void *memory;        /* one allocation that holds all the scratch fields */
     bool is_in_use;      /* an exchange failed, and the backend may yet read `memory` */
     void **fields;
-    lc_job_list_t reads; /* the jobs that read one ghost */
+    lc_job_list_t reads; /* the jobs with which read_ghost reads one field's ghosts in one region */
     int status;          /* a failure on this rank alone, kept until the ranks next agree */
 } trial_t;
 
 typedef struct {
-    double bytes;   /* of the largest message that is timed */
-    double differs; /* 1 if the choices make different messages, else 0 */
+    double bytes;   /* the size of the largest message that is timed */
+    double differs; /* 1 if the schedules being compared send different messages, else 0 */
     double rounds[MOST_CHOICES][ROUNDS];
 } timings_t;
 
-/* Returns the size of all the fields, and sets their addresses once there is memory for them. */
+/* Returns the total size of the scratch fields. If trial->memory has been allocated, it also sets their addresses. */
 static double place_fields(trial_t *trial)
 {
     double used = 0;
@@ -73,9 +75,9 @@ static void write_faces(const trial_t *trial, const lc_program_t *program)
     }
 }
 
-/* Reads a ghost as a solver would, with the loops that the planner would use to copy it, which are also the fastest for
- * reading. A vector counts as one wide site. A border with a table is left out: it may have holes, and this rank has
- * only just written it. */
+/* Reads one field's ghosts in a region, as a solver would. It uses the loops that the planner would use to copy them,
+ * which are also the fastest for reading, and treats each vector as one wide site. Ghosts in a border with a table of
+ * places are skipped: the table may leave sites out, and this rank has only just written them. */
 static void read_ghost(trial_t *trial, const comm_halo_t *halo, int field, unsigned region)
 {
     comm_view_t view;
@@ -127,7 +129,8 @@ static void keep_larger(void *into, const void *from)
             kept->rounds[c][round] = fmax(kept->rounds[c][round], other->rounds[c][round]);
 }
 
-/* Replaces each number by its maximum over the ranks, so that all come to the same choice. */
+/* Collective. Replaces each number in `timings` by its maximum over the ranks, so that all ranks make the same
+ * choice. */
 static int take_maxima(const trial_t *trial, timings_t *timings)
 {
     timings_t scratch;
@@ -194,7 +197,9 @@ static int choose_way(trial_t *trial, comm_halo_t *halo, int d, comm_way_t *best
 static int choose_ways(trial_t *trial, comm_way_t *ways)
 {
     lc_halo_spec_t spec = trial->spec;
-    spec.within_hosts = true; /* ways don't affect the network, whose times would drown theirs */
+    /* Leave out the messages between hosts. Ways don't affect them, and their times would hide the ways'
+     * differences. */
+    spec.within_hosts = true;
     comm_halo_t halo = {0};
     int status = lc_halo_open(&halo, trial->grid, &spec, trial->call);
     for (int d = 0; d < spec.geometry.ndim && status == COMM_OK; d++)
@@ -213,7 +218,7 @@ static int time_schedules(trial_t *trial, comm_halo_t *halos, int count, comm_sc
     COMM_TRY(take_maxima(trial, &timings));
     if (timings.differs == 0 || timings.bytes == 0)
         return COMM_OK;
-    /* A network's times scatter more than shared memory's, so its rounds are longer. */
+    /* Times on a network vary more than in shared memory, so a round here has more exchanges than one in choose_way. */
     int exchanges = (int)fmin(MOST_EXCHANGES, FEWEST_EXCHANGES + 0x1p22 / timings.bytes);
     for (int round = 0; round < ROUNDS; round++)
         for (int c = 0; c < count; c++)
@@ -223,8 +228,8 @@ static int time_schedules(trial_t *trial, comm_halo_t *halos, int count, comm_sc
     return COMM_OK;
 }
 
-/* COMM_HOST_MERGED needs more of the program than the others do (see "Progress" in comm/halo.h), so it competes only if
- * the user asked for it. */
+/* Times the schedules, and sets *schedule to the fastest. COMM_HOST_MERGED is among them only if the user asked for it,
+ * because a rank's wait then depends on other ranks calling latcomm (see "Progress" in comm/halo.h). */
 static int choose_schedule(trial_t *trial, comm_schedule_t *schedule)
 {
     comm_schedule_t choices[] = {lc_halo_schedule_of(&trial->spec), COMM_MERGED, COMM_DIRECT};

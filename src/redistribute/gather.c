@@ -1,5 +1,6 @@
-/* Plans a gather by a list. A rank sorts its list by owner, and tells each owner which sites it wants. Each such list
- * is then a part, whose sites travel in the order in which the user listed them. */
+/* Plans a gather of the sites that each rank lists. A rank splits its list by owner, and tells each owner which sites
+ * it wants. The sites wanted from one owner form one part of the movement, and travel in the order in which the user
+ * listed them. */
 #include "core/progress_thread.h"
 #include "grid/placement.h"
 #include "redistribute/grid_field.h"
@@ -9,7 +10,7 @@
 
 typedef struct {
     int owner, position; /* the site's owner, and its index in the user's list */
-    int64_t site;        /* in the owner's block */
+    int64_t site;        /* the site's index in its owner's block, counted with x fastest */
     double phase[2];
 } entry_t;
 
@@ -18,9 +19,9 @@ typedef struct {
     const int *sites;
     int count;
     lc_site_lists_t asking, asked;
-    /* These two are in the order of asking.sites. */
+    /* For each site in asking.sites, its index in the user's list and its boundary phase. */
     int64_t *positions;
-    double *phases; /* NULL if all are 1 */
+    double *phases; /* two numbers for each site, or NULL if every phase is 1 */
 } gather_t;
 
 #define refuse(gather, ...)                                                                                            \
@@ -88,7 +89,8 @@ static int compare_entries(const void *left, const void *right)
     return a->owner != b->owner ? a->owner - b->owner : a->position - b->position;
 }
 
-/* Returns false if out of memory. */
+/* Sorts the entries by owner, and from them fills in the gather's `asking`, `positions` and `phases`. Returns false if
+ * out of memory. */
 static bool split_by_owner(gather_t *gather, entry_t *entries, int count)
 {
     qsort(entries, (size_t)count, sizeof *entries, compare_entries);

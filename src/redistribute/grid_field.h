@@ -22,17 +22,19 @@ typedef struct {
     int local[COMM_MAX_DIMS];
     int *cuts;
     comm_parity_t parity;
-    lc_array_t arrays[2]; /* by LC_HELD and LC_WANTED */
+    lc_array_t arrays[2]; /* the source at index LC_HELD, and the destination at LC_WANTED */
 } lc_grid_field_t;
 
-/* Local. Checks all the options that don't depend on other ranks' extents. `grid` and the movement's first members must
- * be set. The destination is a block like the source if `is_shift`, and else a list. */
+/* Local. Reads the options into `self`, and checks all that don't depend on other ranks' extents. The caller has set
+ * self->grid, and the members of self->movement that come before `arrays`. If `is_shift` is set, the destination is a
+ * block of sites like the source. Otherwise it is a gather's list of sites. */
 int lc_grid_field_read(lc_grid_field_t *self, const lc_grid_field_options_t *options, bool is_shift);
 
 /* Collective. Compares the options between ranks, and finds the cuts. `status` is this rank's outcome so far. */
 int lc_grid_field_agree(lc_grid_field_t *self, int status);
 
-/* Local. Lays out one of the two arrays as the rank's block, of which the sites of `parity` move. */
+/* Local. Lays out the array `side`, LC_HELD or LC_WANTED, so that it holds the rank's block. `parity` says which of its
+ * sites move. */
 int lc_grid_field_place(lc_grid_field_t *self, int side, comm_parity_t parity);
 
 int lc_grid_field_rank(const lc_grid_field_t *self, const int *coords);

@@ -9,7 +9,7 @@
 struct lc_launch {
     comm_t *comm;
     const void *kernel;
-    void *block; /* in device memory: all that `args` points to */
+    void *block; /* one block of device memory that holds everything that `args` points to */
     int buffer_count;
     lc_step_args_t args;
 };

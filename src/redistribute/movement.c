@@ -26,8 +26,8 @@ int lc_movement_add(lc_movement_t *movement, const lc_part_t *part)
     return COMM_OK;
 }
 
-/* This order puts the parts of one message together. It also sorts the parts that `back` adds on one rank by their
- * senders. */
+/* Orders parts by the rank that holds them, then by the rank that wants them, and then by `order`. That puts the parts
+ * of one message together. It also means that `back` does a rank's additions in the order of their senders' ranks. */
 static int compare_parts(const void *left, const void *right)
 {
     const lc_part_t *a = left, *b = right;

@@ -1,5 +1,6 @@
-/* What a shift, a gather or a redistribution moves, as one rank sees it. Each of the three lists its parts here, and
- * both of its requests are made from that one list: `back` runs the parts the other way. */
+/* A movement is what a shift, a gather or a redistribution moves, as one rank sees it. Each of the three lists its
+ * parts in an lc_movement_t, and both of its requests are made from that one list. The request `forward` copies each
+ * part from where it is held to where it is wanted, and `back` moves it the other way. */
 #ifndef LC_MOVEMENT_H
 #define LC_MOVEMENT_H
 
@@ -7,45 +8,51 @@
 
 enum { LC_HELD, LC_WANTED };
 
-/* Where a part's sites are held, or where they are wanted. Of another rank's end, only `rank` is known. */
+/* One end of a part: where its sites are held, or where they are wanted. If the end is on another rank, only `rank` is
+ * meaningful. */
 typedef struct {
     int rank;
-    int array;             /* an index into the movement's arrays */
-    comm_parity_t parity;  /* of the box's sites that move; a shift may give them the other parity at its other end */
+    int array; /* an index into the movement's arrays */
+    /* Which parity of the box's sites moves. The two ends of a shift differ in this if its displacement is odd. */
+    comm_parity_t parity;
     int at[COMM_MAX_DIMS]; /* the box's first site, in the array's coordinates */
-    const int64_t *sites;  /* instead of a box: the index of each site in the array, counted with x fastest */
+    /* If the part is a list and not a box: the index of each of its sites in the array, counted with x fastest. */
+    const int64_t *sites;
 } lc_end_t;
 
 /* A box, or a list of extent[0] sites, that goes from one array to another. One or both ends are this rank's. */
 typedef struct {
-    lc_end_t ends[2]; /* by LC_HELD and LC_WANTED */
+    lc_end_t ends[2]; /* indexed by LC_HELD and LC_WANTED */
     int extent[COMM_MAX_DIMS];
-    int64_t order;        /* sorts the parts of one pair of ranks, and is the same on both */
-    const double *phases; /* of a list: two numbers for each site, or NULL for none. Only the wanted end has them. */
-    double phase[2];      /* of a box */
-    bool loopback;        /* though it stays on the rank, it goes by the route to a neighbour */
+    /* A sort key for the parts between one pair of ranks. Both ranks compute the same key for a part. */
+    int64_t order;
+    /* If the part is a list: each site's boundary phase, as a real and an imaginary part, or NULL for no phases. Only
+     * the rank that wants the sites has them. */
+    const double *phases;
+    double phase[2]; /* the boundary phase, if the part is a box */
+    bool loopback;   /* the part stays on this rank, but takes the route that a neighbour would need */
 } lc_part_t;
 
 typedef struct {
     comm_t *comm;
     const char *call;
-    const char *kind; /* of its requests, for reports */
+    const char *kind; /* what reports call the movement's requests, such as "shift" */
     comm_request_t **forward, **back;
     bool back_adds;
     bool needs_two_arrays; /* the source can't be the destination */
-    lc_array_t *arrays;    /* the held ones, and then the wanted ones */
+    lc_array_t *arrays;    /* the arrays that hold sites, followed by those that want them */
     int array_counts[2];
     lc_part_t *parts;
     int part_count, part_capacity;
 } lc_movement_t;
 
-/* Clears the user's request pointers, and refuses if there is none. */
+/* Sets the user's *forward and *back to NULL. Fails if the user asked for neither request. */
 int lc_movement_begin(const lc_movement_t *movement);
 
 int lc_movement_add(lc_movement_t *movement, const lc_part_t *part);
 
-/* Collective. Makes the requests. `status` is the outcome of planning on this rank, and a failure on any rank is
- * returned on all. */
+/* Collective. Makes whichever of the requests `forward` and `back` the user asked for. `status` is the outcome of
+ * planning on this rank, and a failure on any rank is returned on all. */
 int lc_movement_declare(lc_movement_t *movement, int status);
 
 #endif

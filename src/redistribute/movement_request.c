@@ -18,12 +18,13 @@ typedef struct {
 
 typedef struct {
     comm_request_t request;
-    lc_request_class_t class; /* each request has a copy, since `kind` varies */
+    /* Each request has a class of its own, because the class's `kind` says which sort of movement this is. */
+    lc_request_class_t class;
     comm_t *comm;
     lc_routine_t routine;
     char **buffers;  /* the table of addresses that the jobs run with: the arrays, and then the messages */
-    char **messages; /* points into `buffers` */
-    bool *on_device; /* by array */
+    char **messages; /* the messages' addresses, which are the last entries of `buffers` */
+    bool *on_device; /* for each array, whether it is in device memory */
     array_range_t sources, destinations;
     bool needs_two_arrays;
     lc_lanes_t *lanes; /* message i uses lane i */
@@ -33,7 +34,9 @@ typedef struct {
     bool uses_gpu;
     char *pinned;
     size_t pinned_bytes;
-    lc_launch_t *launches[2]; /* by LC_AT_START and LC_AT_WAIT; NULL where there are no jobs */
+    /* The kernel launches at the start and at the wait, indexed by LC_AT_START and LC_AT_WAIT. One without jobs is
+     * NULL. */
+    lc_launch_t *launches[2];
 } movement_request_t;
 
 static void run_on_host(const movement_request_t *mover, int when, int first, int count, const lc_peer_copy_t *copy)
@@ -48,7 +51,8 @@ static int run_all(const movement_request_t *mover, int when, const char *call)
     return mover->launches[when] ? lc_launch_run(mover->launches[when], call, mover->buffers) : COMM_OK;
 }
 
-/* Within a host, the outbox is the peer's inbox. */
+/* Fills a lane's outbox, and sends it. Within a host the outbox is the peer's inbox, so the copy follows the lane's
+ * store policy. */
 static void pack_and_send(movement_request_t *mover, int lane)
 {
     const lc_routine_message_t *message = &mover->routine.messages[lane];
@@ -65,8 +69,9 @@ static void pack_and_send(movement_request_t *mover, int lane)
     lc_lane_send(mover->lanes, lane, message->bytes);
 }
 
-/* Copies on the GPU can fail, so they come before anything is posted. Otherwise the copies within the rank come last,
- * and overlap the messages. */
+/* Starts the request. If any array is on the GPU, all of the start's copy jobs run before any message is posted,
+ * because copies on the GPU can fail. Otherwise the copies within the rank come last, so that they run while the
+ * messages travel. */
 static int start_moving(comm_request_t *request)
 {
     movement_request_t *mover = (movement_request_t *)request;
@@ -109,7 +114,8 @@ static int finish_moving(comm_request_t *request, const char *call)
     return run_all(mover, LC_AT_WAIT, call);
 }
 
-/* Messages in flight use only the lanes' buffers, so the user's arrays are safe whenever this is called. */
+/* Frees the request, even if it is under way. Messages in flight use only the lanes' buffers, so they can't touch the
+ * user's arrays afterwards. */
 static void destroy_request(comm_request_t *request)
 {
     movement_request_t *mover = (movement_request_t *)request;
@@ -135,7 +141,8 @@ static int prepare_gpu(movement_request_t *mover, const char *call, int array_co
         mover->pinned_bytes += lc_align_line(routine->messages[i].bytes);
     void *pinned = NULL;
     COMM_TRY(comm->gpu_memory->take_pinned(comm, call, mover->pinned_bytes, &pinned));
-    mover->pinned = memset(pinned, 0, mover->pinned_bytes); /* a box of one parity may leave a gap */
+    /* Zero the buffers, since packing a box of one parity may leave some of a message's bytes unwritten. */
+    mover->pinned = memset(pinned, 0, mover->pinned_bytes);
     for (size_t i = 0, offset = 0; i < (size_t)routine->message_count; i++) {
         mover->messages[i] = mover->pinned + offset;
         offset += lc_align_line(routine->messages[i].bytes);
@@ -210,7 +217,8 @@ int lc_movement_request_create(const lc_movement_t *movement, int source, int st
     return COMM_OK;
 }
 
-/* Checks the pointers of a rebinding. An array without sites has no address, and gets none. */
+/* Checks the new source or destination pointers that comm_request_rebind_fields was given. An array without sites has
+ * no address, so its new pointer is ignored. */
 static int check_arrays(const movement_request_t *mover, const char *call, const char *name, array_range_t arrays,
                         void *const *given, int count)
 {

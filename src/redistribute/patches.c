@@ -8,7 +8,8 @@ enum { LEAF_PATCHES = 4 };
 typedef struct {
     lc_patch_t bounds;
     lc_patch_list_t below;
-    size_t next; /* the node after all its descendants; for a leaf, that is the very next one */
+    /* The index of the first node after this node's descendants. For a leaf, that is its own index plus 1. */
+    size_t next;
 } node_t;
 
 struct lc_patch_tree {
@@ -39,7 +40,7 @@ static int64_t sites_of(const lc_patch_t *patch)
     return sites;
 }
 
-/* Whether two patches share sites. `common` is then `a`, cut down to them. */
+/* Returns whether two patches overlap. If so, `common` is set to `a`, cut down to the overlap. */
 static bool intersect(const lc_patch_t *a, const lc_patch_t *b, lc_patch_t *common)
 {
     *common = *a;
@@ -53,12 +54,12 @@ static bool intersect(const lc_patch_t *a, const lc_patch_t *b, lc_patch_t *comm
 }
 
 typedef struct {
-    int axis; /* -1 if all the patches have one origin */
-    int last; /* the highest origin in the lower half */
+    int axis; /* the axis along which a node is split, or -1 if all its patches have the same origin */
+    int last; /* patches whose origin on that axis is at most this go to the node's first child */
 } cut_t;
 
-/* Sets a node's bounding box, and chooses where to split it: in the middle of the origins' range, on the axis where
- * that range spans the most patches. */
+/* Sets a node's bounding box, and returns where to split the node. It picks the axis on which the patches' origins are
+ * spread widest, relative to the patches' extents, and splits in the middle of that spread. */
 static cut_t measure(node_t *node)
 {
     cut_t cut = {.axis = -1};
@@ -82,7 +83,8 @@ static cut_t measure(node_t *node)
     return cut;
 }
 
-/* Each level halves a range of coordinates, so the depth is at most about the logarithm of the number of sites. */
+/* Appends a node for the patches of `list` to the tree, followed by its descendants. Each level halves a range of
+ * coordinates, so the recursion is at most about as deep as the logarithm of the number of sites. */
 static void add_node(lc_patch_tree_t *tree, lc_patch_list_t list)
 {
     node_t *node = &tree->nodes[tree->count++];
@@ -128,8 +130,8 @@ int lc_patch_tree_search(const lc_patch_tree_t *tree, lc_patch_list_t queries, l
     return COMM_OK;
 }
 
-/* Whether the patches together have fewer sites within `region` than it has, which proves a hole even if some overlap.
- */
+/* Returns whether the patches' overlaps with `region` add up to fewer sites than `region` has. That proves that some
+ * site of it is uncovered, even if patches overlap each other. */
 static bool falls_short(lc_patch_list_t list, const lc_patch_t *region)
 {
     int64_t missing = sites_of(region);
@@ -140,7 +142,8 @@ static bool falls_short(lc_patch_list_t list, const lc_patch_t *region)
     return missing > 0;
 }
 
-/* This bisects the lattice. If a box has fewer covered sites than sites, so has one of its halves. */
+/* This finds the hole by bisection. If the patches hold too few sites to cover a box, the same is true of one of its
+ * halves. */
 bool lc_patches_find_hole(lc_patch_list_t list, const lc_patch_t *whole, lc_patch_t *hole)
 {
     if (!falls_short(list, whole))

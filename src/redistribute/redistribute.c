@@ -1,5 +1,6 @@
-/* Plans a redistribution. Ranks tell each other their pieces, and check that those cover the lattice. The parts are the
- * boxes in which a rank's own pieces intersect those of the other side. */
+/* Plans a redistribution. Ranks tell each other which pieces they hold and want, and check that those cover the
+ * lattice. Each box in which a held piece overlaps a wanted piece becomes a part of the movement, on both pieces'
+ * ranks. */
 #include "bootstrap/agree.h"
 #include "core/progress_thread.h"
 #include "grid/grid.h"
@@ -11,14 +12,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* What ranks hold, or what they want. */
+/* One side of a redistribution: the pieces that the ranks hold, or those that they want. */
 typedef struct {
     const char *verb;     /* "held" or "wanted" */
-    comm_piece_t *pieces; /* a copy of this rank's */
+    comm_piece_t *pieces; /* a copy of this rank's pieces */
     int piece_count;
-    int first_array;          /* the movement's index for the first piece */
-    lc_patch_list_t all, own; /* `own` is this rank's part of `all` */
-    lc_patch_tree_t *tree;    /* of `own` */
+    int first_array;          /* the index of the first piece among the movement's arrays */
+    lc_patch_list_t all, own; /* the patches of all ranks, and the stretch of that list that is this rank's */
+    lc_patch_tree_t *tree;    /* a search tree over the patches in `own` */
 } distribution_t;
 
 typedef struct {
@@ -31,8 +32,8 @@ typedef struct {
     comm_redistribution_options_t options;
     distribution_t held, wanted;
     lc_movement_t movement;
-    batch_range_t batches;  /* of all pieces */
-    size_t *gathered_bytes; /* by rank */
+    batch_range_t batches;  /* the least and the greatest `batch` of any piece */
+    size_t *gathered_bytes; /* for each rank, the size in bytes of the patches that it contributes to a side */
 } plan_t;
 
 static lc_patch_t patch_of(const plan_t *plan, const comm_piece_t *piece, int index)
@@ -46,7 +47,7 @@ static lc_patch_t patch_of(const plan_t *plan, const comm_piece_t *piece, int in
     return patch;
 }
 
-/* Fills in the strides that were left 0. False if the piece's span overflows. */
+/* Fills in the strides that the user left 0. Returns false if the number of bytes that the piece spans overflows. */
 static bool resolve_strides(const plan_t *plan, comm_piece_t *piece)
 {
     ptrdiff_t dense = (ptrdiff_t)plan->options.site_bytes;
@@ -206,8 +207,8 @@ static int agree_on_plan(const plan_t *plan, int status)
     return lc_agree_on(plan->comm, plan->call, status, terms, COMMON + COMM_MAX_DIMS);
 }
 
-/* Checks that all pieces have the same `batch`. A rank without pieces has no value for it, so lc_agree_on can't compare
- * it with the other options. */
+/* Collective. Checks that all pieces have the same `batch`. A rank without pieces has no such value, so `batch` can't
+ * be among the options that lc_agree_on compares between ranks. */
 static int agree_on_batch(plan_t *plan)
 {
     batch_range_t *batches = &plan->batches, scratch;
@@ -250,7 +251,8 @@ static int refuse_overlap(const lc_patch_t *own, const lc_patch_t *other, void *
 {
     const patch_search_t *search = arg;
     if (other->rank < own->rank || (other->rank == own->rank && other->piece <= own->piece))
-        return COMM_OK; /* the patch has found itself, or the overlap is reported from its other patch */
+        /* Skip a patch's overlap with itself. Any other overlap is found from both patches, and only one reports it. */
+        return COMM_OK;
     return lc_fail(search->plan->comm, COMM_ERR_ARGUMENT, search->plan->call,
                    "overlap: site (%s) of field %d is %s by piece %d of rank %d and by piece %d of rank %d",
                    lc_tuple(other->origin, search->plan->options.ndim).text, other->origin[LC_FIELD_AXIS],
@@ -269,7 +271,8 @@ static int refuse_holes(const plan_t *plan, const distribution_t *side)
                    lc_tuple(hole.origin, plan->options.ndim).text, hole.origin[LC_FIELD_AXIS], side->verb);
 }
 
-/* Collective. Each rank looks only for the overlaps of its own patches. */
+/* Collective. Builds the tree of this rank's patches of one side. If `needs_each_site_once` is set, it also refuses
+ * overlaps and holes among all ranks' patches. Each rank looks only for the overlaps that involve its own patches. */
 static int check_side(plan_t *plan, distribution_t *side, bool needs_each_site_once)
 {
     side->tree = lc_patch_tree_create(side->own);
@@ -289,8 +292,8 @@ static lc_end_t end_in(const plan_t *plan, const distribution_t *side, const lc_
     return end;
 }
 
-/* Adds the part in which one of this rank's pieces meets one of the other side. `common` is their overlap, and names
- * the other side's rank and piece. */
+/* Adds a part to the movement, for an overlap between this rank's patch `own` and a patch of the other side, held or
+ * wanted. `common` is the overlap, and has the rank and the piece number of that other patch. */
 static int add_intersection(const lc_patch_t *own, const lc_patch_t *common, void *arg)
 {
     const patch_search_t *search = arg;
@@ -332,7 +335,8 @@ static void free_side(distribution_t *side)
     free(side->tree);
 }
 
-/* Collective. `status` is the outcome of the caller's own checks, and a failure on one rank is returned on all. */
+/* Collective. Checks the options in `plan`, makes the requests, and frees the memory used for planning. `status` is the
+ * outcome of the caller's own checks, and a failure on one rank is returned on all. */
 static int declare(plan_t *plan, int status, comm_request_t **forward, comm_request_t **back)
 {
     LC_ENTER(plan->comm);
@@ -367,7 +371,8 @@ static int block_piece(const plan_t *plan, const comm_grid_t *grid, const int *l
     return lc_grid_block(grid, plan->call, lattice, comm_rank(comm_grid_comm(grid)), piece->origin, piece->extent);
 }
 
-/* Sets a redistribution's lattice, and makes this rank's block of each field the pieces that it holds. */
+/* Sets the options for the lattice and for the held pieces. This rank holds its block of each of the `count` fields,
+ * and those blocks are described in `pieces`. */
 static int hold_blocks(plan_t *plan, const comm_grid_t *grid, const int *lattice, void *const *fields, int count,
                        comm_piece_t *pieces)
 {

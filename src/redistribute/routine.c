@@ -7,15 +7,17 @@
 
 typedef struct {
     const lc_movement_t *movement;
-    int source, target; /* LC_HELD and LC_WANTED, in either order */
+    int source, target; /* the sides that are read and written: LC_HELD and LC_WANTED, in either order */
     bool adds;
     const bool *on_device;
     lc_routine_t *routine;
 } routine_builder_t;
 
-/* A site of a list. One job takes all the sites of one group. */
+/* One site of a part that is a list. The sites are sorted into groups, and each group is moved by one job. */
 typedef struct {
-    uint64_t group[2]; /* the bits of its phase, or how many earlier sites of the list have its destination */
+    /* The key of the site's group. If phases are applied, it is the bits of the site's phase. If sites are added, it is
+     * the number of earlier sites in the list that have the same destination. */
+    uint64_t group[2];
     lc_offsets_t offsets;
 } listed_site_t;
 
@@ -36,8 +38,9 @@ static int by_destination_and_source(const void *left, const void *right)
     return a->to != b->to ? compare((uint64_t)a->to, (uint64_t)b->to) : compare((uint64_t)a->from, (uint64_t)b->from);
 }
 
-/* No job may add to a site twice. So the first addition to every site forms one group, the second the next, and so on.
- * The sources are in a message, where they have the order of the list. */
+/* Groups sites that are to be added, so that no job adds to a destination twice. The first addition to every
+ * destination forms one group, the second the next, and so on. The sources lie in a message in the order of the list,
+ * so sorting by source keeps each destination's additions in that order. */
 static void group_by_repetition(listed_site_t *sites, int count)
 {
     qsort(sites, (size_t)count, sizeof *sites, by_destination_and_source);
@@ -46,7 +49,8 @@ static void group_by_repetition(listed_site_t *sites, int count)
             sites[i].group[0] = sites[i - 1].group[0] + 1;
 }
 
-/* Returns the offset of a listed site in its array, or in the message if `end` is NULL. */
+/* Returns the offset in bytes of a list's site `i` within the array of `end`, or within the packed list if `end` is
+ * NULL. */
 static int64_t listed_offset(const routine_builder_t *builder, const lc_end_t *end, const lc_box_place_t *place, int i)
 {
     if (!end)
@@ -59,10 +63,10 @@ static int64_t listed_offset(const routine_builder_t *builder, const lc_end_t *e
     return lc_site_offset(place, &array->field, x);
 }
 
-/* One step of a part: from an array or a message, to an array or a message. */
+/* One copy of a part's sites: from an array into a message, from a message into an array, or between two arrays. */
 typedef struct {
     const lc_part_t *part;
-    const lc_end_t *from, *to; /* NULL for the message */
+    const lc_end_t *from, *to; /* an end is NULL if it is the message */
     lc_move_t move;
     bool has_phases; /* the part's boundary phases are applied in this step */
     lc_job_list_t *jobs;
@@ -74,7 +78,8 @@ static void set_phase(const routine_builder_t *builder, step_t *step, const doub
     step->move.phase[1] = builder->source == LC_HELD ? phase[1] : 0 - phase[1];
 }
 
-/* Marks the first job of a part that adds, so that its additions wait for all earlier ones (see box/share.h). */
+/* Marks job `first` as the beginning of a new set of additions, if it exists and adds. It then starts only when all
+ * earlier jobs are done, which keeps each site's additions in order (see box/share.h). */
 static void open_piece(lc_job_list_t *jobs, int first)
 {
     if (first < jobs->count)
@@ -135,8 +140,9 @@ static lc_box_place_t place_of(const routine_builder_t *builder, const lc_end_t 
     return (lc_box_place_t){.view = array->view, .buffer = end->array, .at = end->at, .layout = &array->field};
 }
 
-/* Phases are applied on the rank that wants the sites, which alone knows those of a list. So a job that adds never has
- * a phase. */
+/* Adds the jobs of one step to the routine. `in_message` says where the part lies in its message, if the step uses one.
+ * Boundary phases are applied on the rank that wants the sites, because only that rank knows the phases of a list.
+ * Additions happen on the rank that holds the sites, so a job that adds never has a phase. */
 static int add_step(const routine_builder_t *builder, step_t step, const lc_box_place_t *in_message)
 {
     const lc_end_t *own = step.from ? step.from : step.to, *wanted = &step.part->ends[LC_WANTED];
@@ -160,7 +166,8 @@ static int add_step(const routine_builder_t *builder, step_t step, const lc_box_
     return COMM_OK;
 }
 
-/* Returns the last message of the list if it is the one for this peer, and else a new one. NULL if out of memory. */
+/* Returns the routine's last message if it has this peer and direction, and otherwise appends a new one and returns
+ * that. Returns NULL if out of memory. */
 static lc_routine_message_t *message_for(lc_routine_t *routine, int peer, bool is_send)
 {
     int count = routine->message_count;
@@ -225,8 +232,9 @@ static int add_to_message(const routine_builder_t *builder, const lc_part_t *par
     return COMM_OK;
 }
 
-/* Whether a part that stays on the rank is copied straight from array to array. Any other such part is a message to the
- * rank itself, so that additions keep their order among the messages. */
+/* Returns whether a part stays on this rank and can be copied straight from array to array. A part that stays but can't
+ * be copied so becomes a message from the rank to itself. That includes every part that is added, so that it takes its
+ * turn among the additions from other ranks. */
 static bool is_direct(const routine_builder_t *builder, const lc_part_t *part)
 {
     const lc_end_t *held = &part->ends[LC_HELD], *wanted = &part->ends[LC_WANTED];

@@ -1,5 +1,5 @@
-/* Plans a shift. Its parts are the pieces (box/box.h) of a rank's own block once that is displaced, so they follow from
- * the cuts alone, and no rank hears of another's. */
+/* Plans a shift. A rank's block is displaced, and cut into pieces (box/box.h) that each have one owner. Those pieces
+ * are the movement's parts. They follow from the cuts alone, so ranks needn't tell each other their parts. */
 #include "core/progress_thread.h"
 #include "redistribute/grid_field.h"
 

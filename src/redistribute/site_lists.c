@@ -1,5 +1,6 @@
-/* First each list's length travels to its owner in a logarithmic number of steps, one for each bit of the distance
- * between the two ranks. The owners then know whom to expect, and the lists themselves go straight to them. */
+/* The lists are delivered in two phases. First a notice with each list's asker and length is relayed to the list's
+ * owner. That takes a logarithmic number of steps, one for each bit of the distance between the two ranks. The owners
+ * then know which lists to expect, and the lists themselves go straight to them. */
 #include "redistribute/site_lists.h"
 
 #include "bootstrap/agree.h"
@@ -39,7 +40,8 @@ static int send_and_receive(comm_t *comm, const char *call, int64_t step, comm_b
     return lc_setup_run(comm, call, LC_SPACE_SETUP, messages, 2);
 }
 
-/* Moves the notices that stay on this rank in this step to the front of the array, and returns how many they are. */
+/* Moves to the front of the array the notices that stay on this rank in this step, and returns their number. A notice
+ * stays if the bit `step` is clear in the distance from this rank to its owner. */
 static size_t keep_in_front(const comm_t *comm, int64_t step, const notices_t *held)
 {
     size_t staying = 0;
@@ -98,8 +100,8 @@ static int send_lists(comm_t *comm, const char *call, const lc_site_lists_t *ask
                         LC_SPACE_SETUP, 0, call);
         lc_setup_start(&messages[count++], comm_contiguous(list->sites, (size_t)list->count * sizeof *list->sites));
     }
-    /* A send that failed at its start must be reported first, or this rank could wait for a receive that never
-     * comes. */
+    /* Wait in reverse order, so that the sends come first. If a send failed at its start, this rank might otherwise
+     * wait for a receive that never completes, and not report the failure. */
     while (count-- > 0) {
         if (status == COMM_OK)
             status = lc_setup_wait(&messages[count], call);

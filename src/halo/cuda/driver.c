@@ -77,7 +77,8 @@ static int equip(lc_halo_plan_t *plan, const char *call, lc_halo_device_t **made
     COMM_TRY(lc_gpu_open_stream(comm, call, &device->own));
     device->stream = device->own;
 
-    /* The GPU's launch table can hold only addresses that never change. */
+    /* A launch table can hold only addresses that never change, so the others are passed to the kernel at each start.
+     * Those are the fields' addresses, and the ghosts' and send buffers' too if they can change. */
     const lc_halo_spec_t *spec = &plan->spec;
     bool ghosts_move =
         spec->ghosts == COMM_GHOSTS_USER || (spec->defers_ghosts && spec->ghosts == COMM_GHOSTS_ALTERNATING);

@@ -5,11 +5,12 @@
 #include "comm_cuda.h"
 #include "halo/plan/driver.h"
 
-/* Collective. The caller destroys *driver even after a failure. */
+/* Collective. Makes the CUDA driver and its links. The caller destroys *driver even after a failure. */
 int lc_halo_device_open(lc_halo_plan_t *plan, const char *call, lc_halo_driver_t **driver);
 
-/* Local, for a plan that was made for the host: every message is staged through its lanes. On success it takes the
- * lanes over, leaves NULL in *lanes, and sets *driver. A failure changes nothing. */
+/* Local. Makes a CUDA driver for a plan that was made for the host. Every message is then staged through the plan's
+ * existing lanes. On success it takes those lanes over, sets *lanes to NULL, and sets *driver. A failure changes
+ * nothing. */
 int lc_halo_device_adopt(lc_halo_plan_t *plan, lc_lanes_t **lanes, const char *call, lc_halo_driver_t **driver);
 
 bool lc_halo_is_on_device(const lc_halo_driver_t *driver);

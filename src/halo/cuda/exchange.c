@@ -10,7 +10,8 @@ static lc_device_link_t *link_of(const lc_halo_device_t *device, const lc_halo_m
     return &device->links->links[message->lane];
 }
 
-/* Records a failure that is about to be returned to the user, and returns it. Afterwards the plan can only be freed. */
+/* Returns `status`, which is on its way to the user. If it is a failure, this also records it, and afterwards the plan
+ * can only be freed. */
 static int break_plan(lc_halo_device_t *device, int status)
 {
     if (status != COMM_OK)
@@ -177,7 +178,7 @@ int lc_halo_device_start(lc_halo_driver_t *driver, const char *call)
     return COMM_OK;
 }
 
-/* Whether the CPU has done its part in moving these faces, so that the GPU can do the rest alone. */
+/* Returns whether the CPU has done its part in moving these faces, so that the GPU can do the rest alone. */
 static bool is_delivered(const lc_halo_device_t *device, unsigned faces)
 {
     const lc_program_t *program = device->driver.program;
@@ -211,8 +212,8 @@ static void place_ghosts(lc_halo_device_t *device, int r)
     lc_halo_point_buffers(device->driver.plan, r, link->slots[link->exchanges & 1] + section->offset + alias->offset);
 }
 
-/* Unpacks the regions that a wait asks for, with one launch for each run of consecutive ones. If all faces are wanted,
- * the first launch waits for every link, the sends included. */
+/* Queues the unpacking of the regions within `faces` that are still unfinished. Consecutive regions share one launch.
+ * If all faces are wanted, the first launch waits for every direct link, the sends included. */
 static int unpack(lc_halo_device_t *device, unsigned faces, const char *call)
 {
     const lc_program_t *program = device->driver.program;
@@ -249,7 +250,8 @@ int lc_halo_device_wait_faces(lc_halo_driver_t *driver, unsigned faces, const ch
     return device->on_user_stream ? COMM_OK : break_plan(device, await_stream(device, call));
 }
 
-/* Ends an exchange on the GPU. In a test, it clears *ended if the GPU is still at work. */
+/* Queues an exchange's last launches, unless an earlier call has. On the plan's own stream, it then waits for the GPU
+ * if `waits` is set, and otherwise clears *ended if the GPU is still at work. */
 static int close_exchange(lc_halo_device_t *device, bool waits, bool *ended, const char *call)
 {
     if (!device->closing) {

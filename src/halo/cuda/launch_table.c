@@ -6,15 +6,15 @@
 
 enum { POISON_BYTES = 256 };
 
-/* A start that sends this much packs on a stream of its own. Forking a stream and joining it again takes a few
- * microseconds, and so does sending this much over NVLink or PCIe. */
+/* A start that sends at least this many bytes packs on a stream of its own. Forking a stream and joining it again takes
+ * a few microseconds, and so does sending this much over NVLink or PCIe. */
 #define LARGE_START ((size_t)512 << 10)
 
 typedef struct {
     const lc_halo_device_t *device;
     const lc_program_t *program;
     lc_job_writer_t work;
-    lc_flag_t *flags; /* NULL in a first pass, which only counts */
+    lc_flag_t *flags; /* NULL in the first pass, which only counts the jobs, tiles and flags */
     char *poison;
     uint64_t flag_count;
 } writer_t;
@@ -69,8 +69,8 @@ static lc_span_t span_since(uint64_t first, uint64_t end)
     return (lc_span_t){(int)first, (int)(end - first)};
 }
 
-/* Fills in a launch whose stage and kinds of link are set, and returns whether it is needed. The launch for the direct
- * links of stage 0 also does the copies within the rank. */
+/* Fills in the tiles and flags of a launch that packs messages, and returns whether the launch is needed. The caller
+ * has set its `stage` and `kinds`. The launch for the direct links of stage 0 also does the copies within the rank. */
 static bool write_sends(writer_t *writer, lc_kernel_step_t *step)
 {
     const lc_program_t *program = writer->program;
@@ -109,8 +109,8 @@ static void add_sends(writer_t *writer, lc_launch_table_t *table, int stage, uns
         table->sends[table->send_count++] = step;
 }
 
-/* Whether a start sends enough for a stream of its own. Copies within the rank don't count: they are limited by the
- * GPU's own memory, so running them beside another kernel would gain nothing. */
+/* Returns whether a start sends enough for a stream of its own. Copies within the rank don't count: they are limited by
+ * the GPU's own memory, so running them beside another kernel would gain nothing. */
 static bool has_large_start(const lc_halo_device_t *device, const lc_program_t *program)
 {
     size_t bytes = 0;

@@ -23,7 +23,7 @@ uint32_t lc_halo_source_crc(const lc_halo_driver_t *driver)
         const lc_section_t *section = &program->sections[p];
         for (int j = 0; j < section->jobs.count && lc_is_selected(program, section->region); j++) {
             const lc_job_t *job = &program->list.jobs[section->jobs.first + j];
-            /* Other jobs read a received message, to forward it. */
+            /* Skip the jobs that forward a received message, since those don't read the user's memory. */
             if (job->from.buffer < lc_section_buffer(program, 0))
                 crc = add_source(crc, job, job->loops, driver->plan->buffers[job->from.buffer] + job->from.offset);
         }

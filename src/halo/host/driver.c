@@ -11,7 +11,7 @@
 /* The copies and sends that one call has put off, so that the family's threads are woken once for all of them. */
 typedef struct {
     lc_batch_t batch;
-    const lc_halo_message_t *unsent[LC_BATCH_SPANS]; /* they leave when the batch has packed them */
+    const lc_halo_message_t *unsent[LC_BATCH_SPANS]; /* messages to be sent once the batch has packed them */
     int unsent_count;
 } backlog_t;
 
@@ -19,16 +19,19 @@ typedef struct {
     lc_halo_driver_t driver;
     backlog_t backlog;
     lc_lanes_t *lanes;
-    lc_loans_t *loans;   /* NULL unless the plan is in place */
+    lc_loans_t *loans;   /* NULL unless the plan has ghosts in place */
     int next_send;       /* the first message that this exchange has yet to send */
-    int arrived;         /* the receives before this one are known to be done */
-    int failed_lane;     /* the first that failed in this exchange, or -1 */
-    uint32_t source_crc; /* taken at the start, in checking mode */
-    bool is_sharing;     /* the family has threads, and is in one of this plan's own calls */
-    bool mixes_routes;   /* some lanes take the backend, and some don't */
+    int arrived;         /* the receives with a lower index than this are known to be done */
+    int failed_lane;     /* the first lane that failed in this exchange, or -1 */
+    uint32_t source_crc; /* in checking mode, the CRC of the data to be sent, taken at the start */
+    /* Whether copying is shared among the family's threads. It is set only during this plan's own starts, waits and
+     * tests, and only if the family has threads. */
+    bool is_sharing;
+    bool mixes_routes; /* some lanes take the backend, and some don't */
     struct {
         bool pending, on_backend;
-        bool has_policy; /* some message may be long enough for streaming stores to matter */
+        /* The lane has a store policy, since its messages may be long enough for streaming stores to matter. */
+        bool has_policy;
     } lane[];
 } host_driver_t;
 
@@ -61,13 +64,13 @@ static inline void end_sharing(host_driver_t *const *host)
     }
 }
 
-/* Declares the variable `host`, the driver's state, and lets the family's threads share its copying until the enclosing
- * function returns. */
+/* Declares the variable `host`, which points to the driver's state. From here until the enclosing function returns, the
+ * driver's copying is shared among the family's threads, if it has any. */
 #define SHARING(host, driver)                                                                                          \
     __attribute__((cleanup(end_sharing))) host_driver_t *const host = begin_sharing((host_driver_t *)(driver))
 
-/* Runs jobs, or adds them to the batch if threads share them. In that case they are done only after the next
- * catch_up. */
+/* Runs jobs at once, unless copying is shared among threads. In that case it adds them to the backlog's batch, and they
+ * are certain to be done only after the next catch_up. */
 static inline void run_jobs(host_driver_t *host, lc_span_t jobs, const lc_peer_copy_t *copy)
 {
     if (!jobs.count)
@@ -79,8 +82,9 @@ static inline void run_jobs(host_driver_t *host, lc_span_t jobs, const lc_peer_c
         lc_run_jobs(first, jobs.count, host->driver.plan->buffers, copy);
 }
 
-/* Handles a failed message. Later stages are still sent, so that no rank hangs. But their receivers don't learn of the
- * failure, so a receive that failed is filled with NaN, or its old contents would be forwarded as if they were new. */
+/* Records that a message has failed. Later stages are still sent, so that no rank hangs, but their receivers don't
+ * learn of the failure. So the inbox of a failed receive is filled with NaN. Otherwise its old contents would be
+ * forwarded as if they were new. */
 static __attribute__((cold, noinline)) void note_failure(host_driver_t *host, const lc_halo_message_t *message)
 {
     if (host->failed_lane < 0)
@@ -128,7 +132,8 @@ static inline __attribute__((always_inline)) void send_message(host_driver_t *ho
     lc_store_policy_t *policy = host->lane[lane].has_policy ? lc_lane_store_policy(host->lanes, lane, copied) : NULL;
     lc_peer_copy_t copy;
     lc_peer_copy_begin(&copy, policy, copied);
-    if (copy.timed && host->is_sharing) { /* the store policy is timing this message, so it must be packed alone */
+    /* If the store policy is timing this message's packing, run the backlog first, so that it isn't timed too. */
+    if (copy.timed && host->is_sharing) {
         clear_backlog(host);
         copy.began = lc_now();
     }
@@ -152,7 +157,7 @@ static inline __attribute__((always_inline)) void send_message(host_driver_t *ho
         clear_backlog(host);
 }
 
-/* Sends the messages whose earlier stages have arrived, and returns whether none is left. */
+/* Sends each message whose earlier stages have arrived, and returns whether all messages have now been sent. */
 static bool send_what_is_ready(host_driver_t *host)
 {
     const lc_program_t *program = host->driver.program;
@@ -170,8 +175,8 @@ static bool send_what_is_ready(host_driver_t *host)
     return true;
 }
 
-/* While this plan's wait is in the idle hook, this is called by another thread, which must not share copying with the
- * program's threads. */
+/* Sends the later stages that have become ready. Another thread may call this while the plan's own wait is in the
+ * user's idle hook. That thread must copy alone, so sharing is turned off while any wait is in the hook. */
 static void advance(lc_halo_driver_t *driver)
 {
     host_driver_t *host = (host_driver_t *)driver;
@@ -208,8 +213,9 @@ static bool is_checking(const lc_halo_plan_t *plan)
     return plan->spec.defers_ghosts && lc_verifying(plan->comm);
 }
 
-/* Receives are posted before anything is packed, so that no message arrives unexpected. Then come the sends that have
- * farthest to go, and last the copies that no other rank waits for. */
+/* Starts an exchange. Receives are posted before anything is packed, so that no message arrives unexpected. Then come
+ * the sends, with those through the backend first because they take longest. The copies within the rank come last,
+ * since no other rank waits for them. */
 static int start(lc_halo_driver_t *driver, const char *call)
 {
     SHARING(host, driver);
@@ -235,7 +241,8 @@ static int start(lc_halo_driver_t *driver, const char *call)
     driver->has_work = !send_what_is_ready(host);
     catch_up(host);
     lc_lanes_flush(host->lanes);
-    if (driver->has_work) /* the flush has delivered the rank's messages to itself, which may let a later stage go */
+    /* The flush has delivered the rank's messages to itself, so a later stage may now be ready to send. */
+    if (driver->has_work)
         advance(driver);
     if (is_checking(driver->plan))
         host->source_crc = lc_halo_source_crc(driver);
@@ -252,8 +259,8 @@ static inline int wait_for_message(host_driver_t *host, const lc_halo_message_t 
     return COMM_OK;
 }
 
-/* Callers finish regions in the order of their indices, which fixes the order of a reverse exchange's additions. Once a
- * message has failed, nothing more is unpacked. */
+/* Waits for the messages of region `r`, and unpacks them unless some message of this exchange has failed. Callers
+ * finish regions in the order of their indices, which fixes the order of a reverse exchange's additions. */
 static inline int finish_region(host_driver_t *host, const lc_program_t *program, int r, lc_waiter_t *waiter)
 {
     const lc_region_t *region = &program->regions[r];
@@ -397,7 +404,8 @@ int lc_halo_host_open(lc_halo_plan_t *plan, const char *call, int status, lc_hal
     return COMM_OK;
 }
 
-/* Sets each lane's store policy from the plan's ways. A message with several regions follows the way of its first. */
+/* Sets each lane's store policy from the plan's ways. A message with several regions takes the way of its first
+ * region. */
 static void pin_store_policies(host_driver_t *host, const lc_program_t *program)
 {
     for (int m = program->receive_count; m < program->message_count; m++) {

@@ -4,15 +4,17 @@
 
 #include "halo/host/loans.h"
 
-/* Collective, and fails on all ranks if `status` is a failure on any. The caller destroys *driver, and the *loans of a
- * plan in place, even after a failure. */
+/* Collective. Makes the host driver and its lanes, and also *loans if the plan has ghosts in place. It fails on all
+ * ranks if `status`, the caller's outcome so far, is a failure on any. The caller destroys *driver and *loans even
+ * after a failure. */
 int lc_halo_host_open(lc_halo_plan_t *plan, const char *call, int status, lc_halo_driver_t **driver,
                       lc_loans_t **loans);
 
-/* Call it after the plan's ways have changed. */
+/* Sets the lanes' store policies from the plan's ways. Call it whenever those ways have changed. */
 void lc_halo_host_follow_ways(lc_halo_driver_t *driver);
 
-/* Where the driver keeps its lanes. Another driver takes them over by leaving NULL there. */
+/* Returns the address of the driver's pointer to its lanes. Another driver that takes the lanes over sets that pointer
+ * to NULL, so that this driver doesn't destroy them. */
 lc_lanes_t **lc_halo_host_lanes(lc_halo_driver_t *driver);
 
 #endif

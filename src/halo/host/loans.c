@@ -11,14 +11,15 @@
 #include <stdlib.h>
 #include <zlib.h>
 
-/* Finding the fastest way takes a number of copies, which a plan that is used only a few times would never win back. So
- * COMM_WAY_ANY lends in so many exchanges before it begins to adapt. */
+/* Finding the fastest way takes several timed copies, whose cost a plan that is used only a few times would never win
+ * back. So COMM_WAY_ANY lends in this many exchanges before it begins to adapt. */
 enum { EXCHANGES_BEFORE_ADAPTING = 8 };
 
 typedef enum { NOT_YET, LENT, NOT_SHARED, COPY_CHOSEN } loan_decision_t;
 
-/* Where one field of a lent region lies. In a lane's descriptor, `offset` counts from the start of shared memory, and
- * only the first field's `verdict` is used. In `offered`, it counts from the field's address. */
+/* Where one field's sites of a lent region lie. In a lane's descriptor, `offset` counts from the start of shared
+ * memory, and the first field's `verdict` holds for all fields. In the array `offered` of struct lc_loans, `offset`
+ * counts from the field's address. */
 typedef struct {
     loan_decision_t verdict;
     ptrdiff_t offset;
@@ -27,12 +28,12 @@ typedef struct {
 
 /* The acknowledgement that ends the loans of one message. */
 typedef struct {
-    int lane;        /* among `ack_lanes`; -1 if the message can lend nothing */
-    int first_offer; /* for a send: the index of its first lc_lendable_t */
-    bool due;        /* the coming release must send it or wait for it */
+    int lane;        /* its index among the `ack_lanes`, or -1 if the message can lend nothing */
+    int first_offer; /* if the message is a send: the index of its first offer in the program's `offers` */
+    bool due;        /* the coming release must send this acknowledgement, or wait for it */
 } ack_t;
 
-/* How many bytes of a field's array lie on either side of its address. */
+/* How many bytes of a field's array lie below its address, as with negative strides, and how many from it upward. */
 typedef struct {
     size_t below, above;
 } reach_t;
@@ -40,22 +41,25 @@ typedef struct {
 struct lc_loans {
     const lc_halo_driver_t *driver;
     const lc_halo_plan_t *plan;
-    lc_lanes_t *lanes, *ack_lanes; /* the first belong to the driver */
-    bool shared;                   /* all fields of this exchange are in shared memory */
-    reach_t *reaches;              /* by field */
-    loan_t *offered;               /* by offer and field */
-    int *own_offer;                /* by region: the index of the lc_lendable_t that this rank makes to itself, or -1 */
-    bool *lent;                    /* by section that is sent */
-    ack_t *acks;                   /* by message */
+    /* `lanes` carry the plan's messages, and belong to the driver. `ack_lanes` carry the acknowledgements. */
+    lc_lanes_t *lanes, *ack_lanes;
+    bool shared;      /* all fields of this exchange are in shared memory */
+    reach_t *reaches; /* for each field, how far its array reaches from its address */
+    loan_t *offered;  /* for each offer and field, where the offered sites lie; see index_of */
+    /* For each region, the index of the offer that this rank makes to itself, or -1 if it makes none. */
+    int *own_offer;
+    bool *lent;  /* for each section that is sent, whether it was lent in this exchange */
+    ack_t *acks; /* for each message, the acknowledgement of its loans */
     uint64_t exchanges;
     bool any_due;
-    int failed_ack; /* the first lane that failed in this release, or -1 */
+    int failed_ack; /* the first of the `ack_lanes` that failed in this release, or -1 */
     uint32_t source_crc, ghost_crc;
     bool ghosts_changed;
     char label[128];
 };
 
-/* Indexes the arrays above that have an element for each field. */
+/* Returns an index into an array of loan_t that has one element for each item and field. The items are offers in
+ * `offered`, and a message's lendable sections in a lane's descriptor. */
 static size_t index_of(const lc_halo_plan_t *plan, int item, int field)
 {
     return (size_t)item * (size_t)plan->spec.field_count + (size_t)field;
@@ -186,14 +190,16 @@ int lc_loans_admit(lc_loans_t *loans, const char *call)
     return COMM_OK;
 }
 
-/* Whether a face is large enough to lend. A loan costs a second trip between the cores, for its acknowledgement.
- * Copying takes less time than that if the face fills only a little of the first-level cache. */
+/* Returns whether a face is large enough to lend. A loan costs a second trip between the cores, for its
+ * acknowledgement. Copying takes less time than that if the face fills only a little of the first-level cache. */
 static bool is_large(const lc_loans_t *loans, size_t bytes)
 {
     return bytes >= lc_caches_of(loans->plan->comm)->first / 8;
 }
 
-/* Where ordinary stores beat streaming ones, the two cores share a cache, and lending then beats both. */
+/* Returns whether this rank's core seems to share a cache with that of the message's receiver, in which case lending is
+ * faster than any copy. The sign of a shared cache is that the lane's store policy found ordinary stores faster than
+ * streaming ones. A message without a store policy counts as sharing a cache. */
 static bool shares_a_cache(lc_loans_t *loans, const lc_halo_message_t *message)
 {
     lc_store_policy_t *policy = lc_lane_store_policy(loans->lanes, message->lane, message->bytes);
@@ -210,8 +216,8 @@ static bool prefers_lending(const lc_loans_t *loans, const lc_section_t *section
            is_large(loans, section->bytes);
 }
 
-/* Tells the receiver where a lent face lies. It writes only what has changed. That is usually nothing, and the
- * descriptor then stays in the receiver's cache. */
+/* Writes a section's descriptor, which tells the receiver whether the section is lent and where its sites lie. Only
+ * values that have changed are written. Usually none has, and the descriptor then stays in the receiver's cache. */
 static void write_descriptor(const lc_halo_plan_t *plan, loan_t *descriptor, const loan_t *offered,
                              loan_decision_t verdict)
 {
@@ -329,8 +335,9 @@ static void poison_ghosts(lc_loans_t *loans)
             lc_poison_jobs(&program->list.jobs[region->finish.first], region->finish.count, loans->plan->buffers);
 }
 
-/* Whether a message's release needs an acknowledgement. Checking mode lends nothing, but acknowledges as if it did.
- * Otherwise a program whose ranks release in different orders would stop hanging as soon as it was checked. */
+/* Returns whether the release must send or await an acknowledgement for this message. Under COMM_VERIFY or COMM_SHUFFLE
+ * nothing is lent, but whatever could have been lent is still acknowledged. Otherwise a user's program that hangs,
+ * because its ranks release in different orders, would stop hanging as soon as it was checked. */
 static bool needs_ack(const lc_loans_t *loans, const lc_halo_message_t *message)
 {
     const lc_program_t *program = &loans->plan->forward;

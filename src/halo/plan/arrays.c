@@ -67,7 +67,8 @@ int lc_visit_field_pieces(const lc_halo_spec_t *spec, const int *coords, unsigne
 comm_field_t lc_field_in_message(const lc_halo_spec_t *spec, int field, const lc_piece_t *piece)
 {
     comm_field_t travelling = spec->fields[field];
-    if (!piece->outside) /* a rank's own sites aren't rounded, even where they fill another virtual node's ghosts */
+    /* A piece inside the block fills a virtual node's ghosts with the rank's own sites, which are never rounded. */
+    if (!piece->outside)
         travelling.wire = COMM_WIRE_EXACT;
     for (int d = 0; d < spec->geometry.ndim; d++) {
         const int *cut = &spec->geometry.cuts[d][piece->receiver[d]];

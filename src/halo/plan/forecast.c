@@ -21,7 +21,7 @@ static void describe_geometry(const comm_placement_options_t *job, const comm_pl
     }
 }
 
-/* The hosts of a job in which each run of `per_host` ranks is one. */
+/* The hosts of a job in which every `per_host` consecutive ranks share a host. */
 typedef struct {
     const comm_placement_t *placement;
     comm_order_t order;
@@ -54,7 +54,8 @@ static int check_job(const char *call, const comm_placement_options_t *job, cons
     return lc_check_sites(NULL, call, placement->dims, job->lattice, job->ndim);
 }
 
-/* Free the program even after a failure. */
+/* Builds the forward program of rank hosts.rank, for one field with faces of depth 1, and sets `local` to that rank's
+ * extents. Free the program even after a failure. */
 static int plan_rank(const char *call, const comm_placement_options_t *options, hosts_t hosts, comm_schedule_t schedule,
                      lc_program_t *program, int *local)
 {

@@ -1,27 +1,31 @@
-/* The hops of COMM_HOST_MERGED between hosts.
+/* Finds the hops of the pieces that travel between hosts under COMM_HOST_MERGED.
  *
- * For each pair of hosts that exchange pieces, one rank on either host is the gateway. A piece goes from its rank to
- * the gateway, in one message with all the others to the gateway of the other host, and from there to its destination.
- * Every rank works out all pieces that leave or enter its host from the geometry, so choosing gateways needs no
- * communication. */
+ * For each pair of hosts that exchange pieces, one rank on each host is the gateway. A piece first goes to its own
+ * host's gateway. That gateway sends all pieces for the other host in one message, and the other host's gateway passes
+ * each on to its destination. Every rank works out from the geometry all pieces that leave or enter its host, so
+ * choosing gateways needs no communication. */
 #include "base/hash.h"
 #include "halo/plan/hops.h"
 
 #include <stdlib.h>
 
-/* A piece with one end on this rank's host, the near end, and one on another. */
+/* A piece that crosses between hosts. Of its owner and its receiver, the one on this rank's host is its near end, and
+ * the one on the other host is its far end. */
 typedef struct {
     lc_piece_t piece;
     int region;
     bool owner_is_near;
     int far_host;
-    uint64_t lot; /* a hash of the two ranks, which the other host computes alike; the lowest picks the gateways */
+    /* A hash of the piece's owner and receiver, which both hosts compute alike. Among the pieces between two hosts, the
+     * one with the lowest hash has the gateways as its ends. */
+    uint64_t lot;
 } crossing_t;
 
 typedef struct {
     const lc_halo_spec_t *spec;
     int host;
-    crossing_t next; /* has the region and the side that are being visited */
+    /* The next entry for `crossings`. Its `region` and `owner_is_near` are set before the pieces are visited. */
+    crossing_t next;
     crossing_t *crossings;
     int count, capacity, visited;
 } crossings_t;
@@ -47,7 +51,9 @@ static uint64_t hash_coords(const int *coords)
 static int add_crossing(const lc_piece_t *piece, void *arg)
 {
     crossings_t *survey = arg;
-    if (++survey->visited > 2 * COMM_MAX_BOXES) /* those that the host's ranks own, and those that they receive */
+    /* The limit is doubled because this visits both the pieces that the host's ranks own and those that they
+     * receive. */
+    if (++survey->visited > 2 * COMM_MAX_BOXES)
         return COMM_ERR_ARGUMENT;
     crossing_t *next = &survey->next;
     next->piece = *piece;
@@ -96,7 +102,8 @@ static int add_hop(lc_hops_t *hops, const crossing_t *crossing, bool is_send, in
     return lc_hops_add(hops, &hop);
 }
 
-/* Adds this rank's hops for one piece that crosses between hosts. The two ends of `link` are the gateways. */
+/* Adds this rank's hops for `crossing`, a piece that crosses between hosts. `link` is the piece whose two ends were
+ * chosen as those hosts' gateways. */
 static int add_hops(const int *coords, const crossing_t *crossing, const crossing_t *link, bool reverse,
                     lc_hops_t *hops)
 {

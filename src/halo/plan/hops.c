@@ -2,7 +2,8 @@
 
 #include <stdlib.h>
 
-/* The search for the hops of one stage, which moves pieces across the dimensions from `low` to `high` - 1. */
+/* The state of the search for one stage's hops. The stage moves pieces along the dimensions from `low` to `high` -
+ * 1. */
 typedef struct {
     const lc_halo_spec_t *spec;
     lc_hops_t *hops;
@@ -20,7 +21,7 @@ static bool crosses(const lc_geometry_t *geometry, const lc_piece_t *piece, int 
     return false;
 }
 
-/* Whether a piece that stays on its rank can go from the field to the ghost in one step, at the start. */
+/* Returns whether a piece that stays on its rank can go from the field to the ghost in one step, at the start. */
 static bool needs_no_message(const finder_t *finder, const lc_piece_t *piece)
 {
     const lc_halo_spec_t *spec = finder->spec;
@@ -118,8 +119,8 @@ static int by_message(const void *a, const void *b)
     return order ? order : compare_pieces(a, b);
 }
 
-/* Sends sort before receives of the same stage, because a piece that a rank sends to itself leaves before it arrives.
- */
+/* Orders hops by piece, and a piece's hops in the order of travel. Within a stage a send comes before a receive,
+ * because a piece that a rank sends to itself leaves before it arrives. */
 static int by_piece(const void *left, const void *right)
 {
     const lc_hop_t *a = *(lc_hop_t *const *)left, *b = *(lc_hop_t *const *)right;

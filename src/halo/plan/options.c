@@ -19,7 +19,8 @@ typedef struct {
 
 #define refuse(reader, ...) lc_fail((reader)->comm, COMM_ERR_ARGUMENT, call, __VA_ARGS__)
 
-/* `index` is printed after the name, unless it is negative. */
+/* Refuses an option whose value is not from `low` to `high`. The error calls the option name[index], or only `name` if
+ * `index` is negative. */
 static int check_range(const reader_t *reader, const char *name, int index, int64_t value, int64_t low, int64_t high)
 {
     if (value >= low && value <= high)
@@ -51,7 +52,8 @@ static int read_extents(reader_t *reader, const comm_halo_options_t *options)
         }
     }
     COMM_TRY(check_range(reader, "corners", -1, options->corners, 0, COMM_ALL_CORNERS));
-    if (options->corners == 1 && geometry->ndim > 1) /* as `.corners = true` would be */
+    /* The value 1 is refused because `.corners = true` gives it, and it would mean faces only. */
+    if (options->corners == 1 && geometry->ndim > 1)
         return refuse(reader, "corners is 1: leave it 0 for faces only, or give 2 or more, or COMM_ALL_CORNERS");
     geometry->corners = options->corners > geometry->ndim ? geometry->ndim : options->corners ? options->corners : 1;
     return COMM_OK;
@@ -220,8 +222,8 @@ typedef struct {
     const comm_field_t *field;
 } border_t;
 
-/* Whether the plan needs this entry of a table of places. A table may leave out the corners of a border that the plan
- * doesn't fill, and what lies beyond an open edge. */
+/* Returns whether the plan needs the entry for `vector` in a field's table of places. A table may leave out the corners
+ * of a border that the plan doesn't fill, and sites beyond an open edge. */
 static bool is_used(const int *vector, const void *arg)
 {
     const border_t *border = arg;

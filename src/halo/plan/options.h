@@ -4,12 +4,14 @@
 
 #include "halo/plan/arrays.h"
 
-/* Collective. Fails on all ranks if the options are wrong on any, or if `status` is a failure on any. A schedule that
- * the user left open stays COMM_ANY_SCHEDULE. Free the spec even after a failure. */
+/* Collective. Checks the user's options, `given`, and fills in `spec` from them. It fails on all ranks if the options
+ * are wrong on any, or if `status`, the caller's outcome so far, is a failure on any. A schedule that the user left
+ * open stays COMM_ANY_SCHEDULE. Free the spec even after a failure. */
 int lc_halo_read_options(comm_grid_t *grid, const comm_halo_options_t *given, int status, lc_halo_spec_t *spec);
 void lc_halo_spec_free(lc_halo_spec_t *spec);
 
-/* The schedule that the spec asks for, or the default for its kind of plan. */
+/* Returns the schedule that the spec asks for. If it asks for none, this returns the default for its corners and
+ * fields. */
 comm_schedule_t lc_halo_schedule_of(const lc_halo_spec_t *spec);
 
 #endif

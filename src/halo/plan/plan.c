@@ -129,7 +129,8 @@ static int by_lane(const void *left, const void *right)
     return a->rank != b->rank ? a->rank - b->rank : (int)a->id - (int)b->id;
 }
 
-/* Reports name a lane by the directions in which its peer lies, such as "-t +t". */
+/* Writes the name that reports give to a message's lane. That is normally the directions in which the peer lies, such
+ * as "-t +t". A schedule that forwards pieces names the lane by its stage instead. */
 static void name_lane(const lc_halo_plan_t *plan, const lc_program_t *program, const lc_halo_message_t *message,
                       lc_lane_spec_t *lane)
 {

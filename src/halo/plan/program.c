@@ -113,7 +113,8 @@ static void include_source(const program_builder_t *builder, const lc_hop_t *hop
     builder->program->regions[hop->region].sends = true;
 }
 
-/* These two functions count a site once for each field and virtual node that has it as a ghost. */
+/* count_sites returns how many ghosts a hop's piece fills, and count_ghosts how many a whole region has. Both count a
+ * site once for each field and virtual node that has it as a ghost. */
 static double count_sites(const lc_halo_spec_t *spec, const lc_hop_t *hop)
 {
     double sites = 0;
@@ -136,7 +137,7 @@ static double count_ghosts(const lc_halo_spec_t *spec, const lc_box_t *box, unsi
     return total;
 }
 
-/* Whether a boundary's shift may put sites into other SIMD lanes than those that they came from. */
+/* Returns whether a boundary's shift may put sites into other SIMD lanes than those that they came from. */
 static bool shifts_vectors(const lc_halo_spec_t *spec)
 {
     bool shifts = false, has_vectors = false;
@@ -147,8 +148,9 @@ static bool shifts_vectors(const lc_halo_spec_t *spec)
     return shifts && has_vectors;
 }
 
-/* Finds the ghosts and send buffers that need no memory of their own. One that is a single piece, with no wire format,
- * is laid out as that piece is in its message, so the user can read or write the message itself. */
+/* Finds the regions whose ghosts or send buffers need no memory of their own. If they are a single piece with no wire
+ * format, they have the same layout as that piece in its message. The user can then read or write the message's buffer
+ * directly. */
 static void find_aliases(program_builder_t *builder)
 {
     const lc_halo_spec_t *spec = builder->spec;
@@ -180,7 +182,8 @@ static void find_aliases(program_builder_t *builder)
     }
 }
 
-/* Returns why a hop's piece can't be read in place, or NULL. Both ends of the hop get the same answer. */
+/* Returns why a hop's piece can't be lent, or NULL if it can. `alone` says that no other piece shares its section. Both
+ * ends of the hop get the same answer. */
 static const char *obstacle_to_lending(const lc_halo_spec_t *spec, const lc_hop_t *hop, bool alone)
 {
     const lc_piece_t *piece = &hop->piece;
@@ -250,7 +253,8 @@ static lc_box_place_t place_of_sites(const program_builder_t *builder, const lc_
                             .local = spec->local};
 }
 
-/* Adds the jobs that pack a piece where it starts, with its phase, or that unpack it where it ends. */
+/* Adds the jobs that pack a piece on the rank where it starts, or that unpack it on the rank where it ends. Packing
+ * also multiplies the piece by its boundary phase. */
 static int add_moves(program_builder_t *builder, const lc_hop_t *hop)
 {
     const lc_halo_spec_t *spec = builder->spec;
@@ -286,7 +290,8 @@ static int add_moves(program_builder_t *builder, const lc_hop_t *hop)
     return COMM_OK;
 }
 
-/* Adds a hop's jobs to a span, which must be empty or lie at the end of the list of jobs. */
+/* Appends a hop's jobs to the program's list, and extends `span` over them. The span must be empty, or end where the
+ * list ends. */
 static int add_jobs(program_builder_t *builder, const lc_hop_t *hop, lc_span_t *span)
 {
     lc_program_t *program = builder->program;
@@ -331,9 +336,10 @@ static int write_jobs(program_builder_t *builder)
     return COMM_OK;
 }
 
-/* A ghost vector takes some SIMD lanes from this rank and the rest from a message. Copying the rank's own lanes at the
- * start hides that copy behind the latency. But ghosts that outgrow the first-level cache are better written only once,
- * so this moves that copy to the unpacking. */
+/* Moves a region's copies within the rank from the start of the exchange to the unpacking, if its ghosts are large. A
+ * ghost vector takes some SIMD lanes from this rank and the rest from a message. Copying the rank's own SIMD lanes at
+ * the start hides that copy behind the message's latency. But for ghosts that outgrow the first-level cache, it is
+ * faster to write all SIMD lanes in one pass. */
 static int merge_at_finish(lc_job_list_t *list, lc_region_t *region)
 {
     enum { LARGE_MESSAGE = 8 << 10 };
@@ -359,8 +365,8 @@ static int merge_at_finish(lc_job_list_t *list, lc_region_t *region)
     return COMM_OK;
 }
 
-/* Returns the section's only job if that is a plain copy of blocks at one stride, which the backend could read itself.
- */
+/* Returns the job that packs a section, if there is only one and it is a plain copy of evenly spaced blocks. The
+ * backend could then read those blocks itself. Otherwise returns NULL. */
 static const lc_job_t *whole_row(const lc_program_t *program, const lc_section_t *section)
 {
     if (section->jobs.count != 1)
