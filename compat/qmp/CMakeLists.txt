@@ -18,7 +18,7 @@ target_link_options(qmp_shared PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:-Bsymbolic-functions)
 target_link_libraries(qmp_shared PRIVATE latcomm::latcomm)
 
-# Makefiles written for QMP link only -lqmp, so the archive contains zlib too if there is a static one.
+# Makefiles written for QMP link only -lqmp, so libqmp.a contains zlib too if a static zlib is found.
 set(system_libraries m pthread rt)
 find_library(COMM_STATIC_ZLIB libz.a DOC "The zlib that libqmp.a takes in")
 set(archives $<TARGET_FILE:latcomm>)
@@ -55,7 +55,8 @@ configure_file(QMPConfig.cmake.in QMPConfig.cmake @ONLY)
 include(CMakePackageConfigHelpers)
 write_basic_package_version_file(QMPConfigVersion.cmake VERSION ${qmp_version} COMPATIBILITY AnyNewerVersion)
 
-# A plain install leaves these out, so that they never shadow a real QMP. The codes' builds look in lib, not lib64.
+# A plain install leaves these files out, so that they never shadow a real QMP. The libraries go into lib even on
+# systems that use lib64, since the builds of QMP programs look only there.
 set(on_request COMPONENT qmp EXCLUDE_FROM_ALL)
 install(TARGETS qmp_static qmp_shared DESTINATION lib ${on_request})
 install(FILES qmp.h DESTINATION include ${on_request})

@@ -1,11 +1,12 @@
 /* QMP_allocate_memory, on top of comm_memory_allocate.
  *
  * Programs allocate and free a buffer for nearly every message, and each of latcomm's allocations costs system calls
- * and zeroed pages. So sizes are rounded up to size classes, and blocks are cut from slabs: allocations that hold many
- * small blocks of one class, or one large one. Slabs with no live block are kept for reuse, up to a limit.
+ * and zeroed pages. So sizes are rounded up to size classes, and blocks are cut from slabs. A slab is one allocation of
+ * latcomm's, which holds many small blocks of one class or one large block. A slab with no block in use is "idle", and
+ * is kept for reuse, up to a limit on the total.
  *
- * The real QMP calls malloc, which any thread may do at any thread level. The slabs therefore have a lock of their own,
- * and a thread that may not call latcomm just now gets its block from malloc if no slab has one. */
+ * The real QMP calls malloc, which any thread may do at any thread level. The slabs therefore have a lock of their own.
+ * If a new slab is needed but the thread may not call latcomm just now, its block comes from malloc. */
 #include "allocator.h"
 
 #include <stdlib.h>
@@ -26,22 +27,24 @@ typedef struct {
 } link_t;
 
 struct lc_qmp_slab {
-    link_t link; /* in its class's list while it has a free block, and else in `full` */
+    /* The slab is in the list with_room[size_class] while it has a free block, and otherwise in the list `full`. */
+    link_t link;
     QMP_mem_t *free;
     int live, size_class;
     char *memory;
     size_t bytes, block_bytes;
-    uint64_t idle_since; /* on `idle_clock` */
+    uint64_t idle_since; /* the value of `idle_clock` when the slab last became idle */
     QMP_mem_t blocks[];
 };
 
-static lc_qmp_mutex_t slab_lock = {.mutex = PTHREAD_MUTEX_INITIALIZER}; /* guards all of these */
+/* This lock guards the slabs and the variables below. */
+static lc_qmp_mutex_t slab_lock = {.mutex = PTHREAD_MUTEX_INITIALIZER};
 static slab_t *with_room[SIZE_CLASSES], *full;
 static size_t idle_bytes, idle_limit = MOST_IDLE_BYTES;
 static uint64_t idle_clock;
 static bool is_open;
 
-/* Rounds *bytes up to its class's size. */
+/* Returns the size class for a block of *bytes, and rounds *bytes up to the size of that class's blocks. */
 static inline int size_class_of(size_t *bytes)
 {
     size_t units = *bytes ? (*bytes - 1) / UNIT : 0;
@@ -65,8 +68,9 @@ static void link_slab(slab_t **list, slab_t *slab)
     *list = slab;
 }
 
-/* Whether this thread may call latcomm, and must then call leave_latcomm. It never waits for the lock, whose holder may
- * be waiting for another node, or be this very thread in a reduction's function. */
+/* Returns whether this thread may call latcomm now. If so, it must call leave_latcomm afterwards. `has_lock` says that
+ * the thread already holds QMP's lock. The function never waits for that lock: its holder may be waiting for another
+ * node, or may be this very thread, if the program allocates inside its function for QMP_binary_reduction. */
 static bool enter_latcomm(bool has_lock)
 {
     if (!is_open || has_lock)
@@ -119,14 +123,15 @@ static int by_age(const void *left, const void *right)
     return (a->idle_since > b->idle_since) - (a->idle_since < b->idle_since);
 }
 
-/* Gives the slabs that have been idle for longest back to the system. It goes well below the limit on idle memory, so
- * that this search is rare. */
+/* Frees the slabs that have been idle for longest. It goes on until the idle memory is well below its limit, so that
+ * this search is rarely needed. */
 static __attribute__((noinline)) void trim(bool has_lock)
 {
     if (!enter_latcomm(has_lock))
         return;
     size_t count = 0;
-    slab_t **idle = malloc(idle_bytes / (SLAB_BYTES / 2) * sizeof(slab_t *)); /* no slab is under half the usual size */
+    /* No slab is smaller than SLAB_BYTES / 2, which bounds the number of idle slabs. */
+    slab_t **idle = malloc(idle_bytes / (SLAB_BYTES / 2) * sizeof(slab_t *));
     for (int size_class = 0; idle && size_class < SIZE_CLASSES; size_class++)
         for (slab_t *slab = with_room[size_class]; slab; slab = slab->link.next)
             if (!slab->live)
@@ -139,7 +144,8 @@ static __attribute__((noinline)) void trim(bool has_lock)
     leave_latcomm(has_lock);
 }
 
-/* Returns NULL if there is no slab, and none can be made. */
+/* Returns a free block of at least `bytes`, from a new slab if need be. Returns NULL if no slab has room and none can
+ * be made. */
 static inline QMP_mem_t *take_from_slab(size_t bytes, bool has_lock)
 {
     int size_class = size_class_of(&bytes);
@@ -191,8 +197,8 @@ static inline QMP_mem_t *take(const char *call, size_t bytes, size_t alignment, 
     if (__builtin_add_overflow(bytes, alignment, &padded) || __builtin_add_overflow(padded, UNIT, &total) ||
         total > PTRDIFF_MAX)
         return lc_qmp_allocate(call, SIZE_MAX);
-    /* A larger block comes from malloc: it may be a field that the program hardly touches, and a message of that size
-     * can't be sent with one copy anyway. */
+    /* A block of over COMM_ONE_COPY_LIMIT bytes for the program comes from malloc. It may be a field that the program
+     * hardly touches, and shared memory wouldn't save a copy for a message of that size anyway. */
     bool is_shared = has_lock || bytes <= COMM_ONE_COPY_LIMIT;
     QMP_mem_t *block = is_shared ? take_from_slab(is_aligned ? bytes : padded, has_lock) : NULL;
     if (block && is_aligned)
@@ -270,9 +276,10 @@ static void close_in_child(void)
     unlock_slabs();
 }
 
-/* The real QMP's buffers lie in malloc's heap, where they keep it from shrinking. Without them, glibc may give a
- * solver's temporary fields back to the system in every iteration. Freeing one large block makes it keep twice that
- * size, unless the program has chosen its own thresholds. The block's pages are never touched. */
+/* Stops glibc from giving a solver's temporary fields back to the system in every iteration. With the real QMP that
+ * doesn't happen, because its buffers lie in malloc's heap and keep the heap from shrinking. After one large block is
+ * freed, glibc keeps up to twice that size of free memory, unless the program has set its own thresholds. The block's
+ * pages are never touched. */
 static void keep_heap_from_shrinking(void)
 {
     void *volatile block = malloc(16 << 20);
@@ -290,7 +297,8 @@ void lc_qmp_allocator_start(void)
     lc_qmp_mutex_bias(&slab_lock);
 }
 
-/* Static objects free their blocks after QMP has ended, and may use them until then. */
+/* Frees the idle slabs in `list` when QMP ends. A slab with a block in use is kept until the process ends, since a
+ * program's static objects may use and free their blocks after QMP has ended. */
 static void end_slabs(slab_t **list)
 {
     for (slab_t *slab = *list, *next = NULL; slab; slab = next) {

@@ -22,8 +22,8 @@ QMP_comm_t lc_qmp_comm_wrap(const char *call, comm_t *inner, int color, int key,
     return newest = comm;
 }
 
-/* Frees the program's side of a communicator. MPI_Comm_free is collective, so it is called at once. The rest is freed
- * when the communicator's last message or split has gone. */
+/* Marks a communicator as freed by the program, and frees the MPI_Comm of QMP_get_mpi_comm. That can't be put off,
+ * since MPI_Comm_free is collective. The rest of the communicator is freed when its last message or split has gone. */
 static void close_to_program(QMP_comm_t comm)
 {
     if (comm->is_closed)

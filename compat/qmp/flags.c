@@ -1,4 +1,5 @@
-/* The -qmp-* flags. getopt can't parse them: they stand among the program's own, and take any number of words. */
+/* Parsing the -qmp-* flags. getopt can't do it, since they are mixed with the program's own arguments and take any
+ * number of words. */
 #include "layer.h"
 
 #include <ctype.h>
@@ -19,7 +20,8 @@ static void append(lc_qmp_list_t *list, int value)
     list->values = values;
 }
 
-/* A word such as 4, 1x1x2x2 or 1,1,2,2. Anything else, a file named 8888.in for one, is the program's. */
+/* Returns whether a command-line word is a number or a list of numbers, such as 4, 1x1x2x2 or 1,1,2,2. Any other word,
+ * such as the file name 8888.in, is left to the program. */
 static bool is_numbers(const char *word)
 {
     return isdigit((unsigned char)*word) && !word[strspn(word, "0123456789" SEPARATORS)];

@@ -4,7 +4,7 @@
 #include "spares.h"
 
 struct QMP_msghandle_struct {
-    QMP_msghandle_t first; /* a multiple's first part; in any other handle, the handle itself */
+    QMP_msghandle_t first; /* in a multiple, its first part; in any other handle, the handle itself */
     QMP_msghandle_t next;  /* the next part of the same multiple */
     bool is_multiple, is_part;
     lc_qmp_message_t message;
@@ -19,7 +19,8 @@ static QMP_msghandle_t given(const char *call, QMP_msghandle_t handle)
     return handle;
 }
 
-/* Loops over the parts of a multiple. For any other handle, a part included, it visits only that handle. */
+/* Loops over the parts of a multiple. Given any other handle, even one that is part of a multiple, it visits only that
+ * handle. */
 #define EACH_PART(part, handle)                                                                                        \
     for (QMP_msghandle_t part = given(__func__, handle)->first; part; part = (handle)->is_multiple ? part->next : NULL)
 
@@ -200,7 +201,8 @@ QMP_bool_t QMP_is_complete(QMP_msghandle_t handle)
     bool complete = true;
     EACH_PART (part, handle)
         complete = complete && lc_qmp_message_test(__func__, &part->message);
-    if (!complete && lc_qmp.threaded) /* a thread that tests in a loop would otherwise hardly ever lose the lock */
+    /* Let other threads take the lock, which a thread that tests in a loop would otherwise hardly ever lose. */
+    if (!complete && lc_qmp.threaded)
         lc_qmp_let_others_in(0);
     lc_qmp_leave(began);
     return complete;

@@ -8,9 +8,12 @@
 
 lc_qmp_state_t lc_qmp = {.lock.mutex = PTHREAD_MUTEX_INITIALIZER};
 
-/* Returns latcomm's options. The GPU is taken on demand, since a program chooses its own only after QMP has started.
- * COMM_QMP_PLAIN is for a program that uses latcomm's qmp backend on top of this library: the COMM_* variables are then
- * meant for that upper copy of latcomm. */
+/* Returns the options with which libqmp starts latcomm. The GPU is taken on demand, since a program chooses its device
+ * only after QMP has started.
+ *
+ * COMM_QMP_PLAIN=1 turns off shared memory, checking, loopback, statistics and recording here. It is for a program that
+ * runs its own copy of latcomm, with the qmp backend, on top of this library. The COMM_* variables for those features
+ * are then meant for that copy alone. */
 static comm_options_t options_for_layer(bool threaded)
 {
     comm_options_t options = COMM_OPTIONS(.multithreaded = threaded, .gpu_on_demand = COMM_ON);
@@ -44,7 +47,8 @@ static void declare_from_flags(QMP_comm_t comm, const int *dims, int ndim, lc_qm
         lc_qmp_die(CALL, "-qmp-geom and -qmp-alloc-map don't describe %d nodes", comm->nodes);
 }
 
-/* -qmp-job cuts the grid of -qmp-geom into equal boxes, numbered x fastest. Without a grid, the nodes form one row. */
+/* Makes the communicator of this node's job. -qmp-job cuts the grid of -qmp-geom into equal boxes, one for each job,
+ * which are numbered with x running fastest. Without -qmp-geom, the nodes count as one row. */
 static void open_job(const lc_qmp_flags_t *flags)
 {
     const lc_qmp_topology_t row = {.ndim = 1, .dims = &lc_qmp.nodes, .coords = &lc_qmp.node};
@@ -73,7 +77,8 @@ QMP_status_t QMP_init_msg_passing(int *argc, char ***argv, QMP_thread_level_t re
         lc_qmp_die(CALL, "%d is not a thread level", (int)required);
     lc_qmp_main_thread = lc_qmp_this_thread();
     QMP_thread_level_t level = lc_qmp_native_start(argc, argv, required);
-    if (level == QMP_THREAD_MULTIPLE && required != level) /* a program that didn't ask needn't pay for locks */
+    /* A program that didn't ask for QMP_THREAD_MULTIPLE needn't pay for the locking. */
+    if (level == QMP_THREAD_MULTIPLE && required != level)
         level = QMP_THREAD_SERIALIZED;
     if (provided)
         *provided = level;

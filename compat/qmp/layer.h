@@ -14,18 +14,23 @@ typedef struct {
 } lc_qmp_list_t;
 
 typedef struct {
-    int ndim;           /* 0 if no topology is declared */
-    int *dims, *coords; /* these and `steps` are one allocation, which starts at `dims` */
-    int *steps;         /* for each axis, the difference between the numbers of neighbouring nodes */
+    int ndim; /* 0 if no topology is declared */
+    /* The grid's extents, and this node's coordinates. These and `steps` share one allocation, which starts at
+     * `dims`. */
+    int *dims, *coords;
+    int *steps; /* for each axis, the difference between the numbers of neighbouring nodes */
 } lc_qmp_topology_t;
 
 struct QMP_comm_struct {
+    /* The latcomm communicator that carries the messages and collectives. */
     comm_t *inner;
     void *native;   /* what QMP_get_mpi_comm returns */
-    bool is_closed; /* the program has freed it, though messages or splits may still use it */
+    bool is_closed; /* the program has freed this communicator, but messages or splits may still use it */
     int node, nodes;
     int color, key, colors;
-    int users; /* one for the program until it frees this, and one for each message and split */
+    /* A reference count: one for the program until QMP_comm_free, one for each message on this communicator, and one
+     * for each communicator that was split from it. */
+    int users;
     QMP_comm_t parent;
     lc_qmp_topology_t topology;
     QMP_comm_t older; /* the next in the list of all communicators */
@@ -35,7 +40,7 @@ struct QMP_comm_struct {
 typedef struct {
     QMP_comm_t by_default, job, allocated;
     bool threaded;      /* several threads may call QMP at once, so calls take `lock` */
-    bool interruptible; /* the thread that holds `lock` is in a wait that may release it */
+    bool interruptible; /* the holder of `lock` is in a wait, during which it may release the lock */
     atomic_int profile_level;
     _Atomic int64_t nanoseconds; /* for QMP_get_total_qmp_time */
     _Atomic QMP_status_t last_error;
@@ -53,14 +58,14 @@ extern __attribute__((visibility("hidden"))) lc_qmp_state_t lc_qmp;
 /* Prints the cause and aborts the job. */
 __attribute__((format(printf, 2, 3), noreturn, cold)) void lc_qmp_die(const char *call, const char *format, ...);
 
-/* Prints the cause, records the status and returns it. */
+/* Prints the cause of a failure, records `status` for QMP_get_error_number, and returns `status`. */
 __attribute__((format(printf, 3, 4), cold)) QMP_status_t lc_qmp_refuse(QMP_status_t status, const char *call,
                                                                        const char *format, ...);
 
 /* As malloc, but a failure is printed and recorded as QMP_NOMEM_ERR. */
 void *lc_qmp_allocate(const char *call, size_t bytes);
 
-/* Nanoseconds on the monotonic clock. */
+/* Returns the time on the monotonic clock, in nanoseconds. */
 int64_t lc_qmp_now(void);
 
 static inline void lc_qmp_check(const char *call, int status)
@@ -98,8 +103,8 @@ static inline void lc_qmp_unlock(void)
         lc_qmp_mutex_release(&lc_qmp.lock);
 }
 
-/* These two enclose a start, wait, test or collective. They take and release the lock, and time the call if
- * QMP_profcontrol asks for that. */
+/* Every start, wait, test and collective begins with lc_qmp_enter, and passes its result to lc_qmp_leave at the end.
+ * The two take and release the lock, and time the call if QMP_profcontrol asks for that. */
 static inline int64_t lc_qmp_enter(void)
 {
     int64_t began = atomic_load_explicit(&lc_qmp.profile_level, memory_order_relaxed) > 0 ? lc_qmp_now() : 0;
@@ -116,7 +121,7 @@ static inline QMP_status_t lc_qmp_leave(int64_t began)
 }
 
 /* Makes a latcomm call that waits for other nodes, and aborts the job if it fails. The caller holds the lock, but other
- * threads may take it during the wait, so any state that it guards may have changed afterwards. */
+ * threads may take the lock during the wait. Any state that the lock guards may therefore have changed afterwards. */
 #define LC_QMP_WAIT(call, waiting_call)                                                                                \
     do {                                                                                                               \
         lc_qmp.interruptible = true;                                                                                   \
@@ -124,15 +129,16 @@ static inline QMP_status_t lc_qmp_leave(int64_t began)
         lc_qmp.interruptible = false;                                                                                  \
     } while (0)
 
-/* Releases the lock for a moment if other threads want it, and returns whether it did. `idle_seconds` is how long the
- * caller has waited in vain. */
+/* Releases the lock for a moment if other threads want it or have wanted it recently, and returns whether it did.
+ * `idle_seconds` is how long the caller has waited without progress. */
 bool lc_qmp_let_others_in(double idle_seconds);
 
-/* Turns the lock on. */
+/* Makes all later QMP calls take the lock, as QMP_THREAD_MULTIPLE requires. */
 void lc_qmp_threads_start(void);
 
-/* Collective. Takes the lock at a moment when every node of `comm` takes it for the same call. The caller can then keep
- * it through collective calls on `comm`, since those wait for no other thread on any node. */
+/* Collective. Takes the lock, and returns only when on every node of `comm` the lock is held by the thread that is
+ * making this same call. The caller can then keep the lock through collectives on `comm` without deadlock, since no
+ * node's part of them has to wait for the lock. */
 void lc_qmp_lock_together(const char *call, QMP_comm_t comm);
 
 /* native_mpi.c or native_single.c */
@@ -140,7 +146,8 @@ void lc_qmp_lock_together(const char *call, QMP_comm_t comm);
 /* Starts MPI, if the build has it, and returns the thread level that is provided. */
 QMP_thread_level_t lc_qmp_native_start(int *argc, char ***argv, QMP_thread_level_t required);
 
-/* Opens latcomm on the first `limit` ranks, or on all if that is 0. The other ranks get NULL. */
+/* Returns a latcomm communicator of the first `limit` MPI ranks, or of all ranks if `limit` is 0. The other ranks get
+ * NULL. */
 comm_t *lc_qmp_native_open(comm_options_t options, int limit);
 void lc_qmp_native_end(void);
 
@@ -149,7 +156,7 @@ void *lc_qmp_native_export(const char *call, comm_t *comm);
 void lc_qmp_native_free(void *native);
 __attribute__((noreturn)) void lc_qmp_native_abort(int exit_code);
 
-/* communicator.c. The caller holds the lock. */
+/* communicator.c. Callers of these functions must hold the lock. */
 
 QMP_comm_t lc_qmp_comm_wrap(const char *call, comm_t *inner, int color, int key, int colors);
 void lc_qmp_comm_release(QMP_comm_t comm);

@@ -1,4 +1,5 @@
-/* Descriptions of message memory, and packing those that no single stride describes. */
+/* QMP's descriptions of a message's memory (QMP_msgmem_t), and the packing of memory that no single stride
+ * describes. */
 #include "memory.h"
 
 #include "spares.h"
@@ -24,8 +25,9 @@ static inline QMP_msgmem_t create(const char *call, const void *base, int most_r
     return memory;
 }
 
-/* Merges the run of blocks `next` into `last`, if it adjoins that run's one block or continues its stride. Returns
- * whether it did. */
+/* Tries to merge the run of blocks `next` into the run `last`, and returns whether it could. That works if both are
+ * single blocks and `next` starts where `last` ends, or if `next` continues `last` with the same block size and
+ * stride. */
 static bool extend(lc_qmp_run_t *last, lc_qmp_run_t next)
 {
     ptrdiff_t distance = next.offset - last->offset;

@@ -1,10 +1,11 @@
-/* The description of a message's memory, and packing by it. */
+/* The description of a message's memory, and the functions that pack and unpack such memory. */
 #ifndef LC_QMP_MEMORY_H
 #define LC_QMP_MEMORY_H
 
 #include "layer.h"
 
-/* `count` blocks of `block` bytes each, `stride` bytes apart. The first is `offset` bytes after the base. */
+/* A run of blocks: `count` blocks of `block` bytes each, whose starts are `stride` bytes apart. The first block is
+ * `offset` bytes after the message's base address. */
 typedef struct {
     ptrdiff_t offset, stride;
     size_t block, count;
@@ -13,15 +14,16 @@ typedef struct {
 struct QMP_msgmem_struct {
     char *base;
     size_t bytes;
-    atomic_int users; /* one for the program, and one for each message that packs by it */
-    bool is_list;     /* it has room for several runs */
+    atomic_int users; /* a reference count: one for the program, and one for each message that keeps this */
+    bool is_list;     /* allocated with room for several runs, so it can't go into the cache of spares.h */
     size_t run_count; /* at least 1 */
     lc_qmp_run_t runs[];
 };
 
 void lc_qmp_gather(char *dense, const char *base, const lc_qmp_run_t *runs, size_t run_count);
 
-/* Stops after `bytes`, since a message may be shorter than its receive. */
+/* Unpacks contiguous data from `dense` into the runs. It stops after `bytes`, since a message may be shorter than its
+ * receive. */
 void lc_qmp_scatter(char *base, const lc_qmp_run_t *runs, const char *dense, size_t bytes);
 
 #endif

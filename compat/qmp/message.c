@@ -1,10 +1,15 @@
-/* A QMP message is one latcomm request. Its queue is the tag, and latcomm matches each tag in the order of the starts.
+/* A QMP message is one latcomm request. Its QMP queue (see message.h) becomes the tag, and latcomm matches the messages
+ * of each tag in the order of their starts.
  *
- * A message is detached when it goes on without its handle. That happens if the program frees a started handle, and for
- * some large sends. A QMP receive may be longer than its send, and within a host latcomm can't accept such a message of
- * over COMM_SHM_MESSAGE_LIMIT bytes while the receiver sits in one of the program's own MPI calls, unless shared memory
- * can hold it. So such a send goes from a copy, which latcomm makes if the buffer is shared, and this file otherwise.
- * If it is still incomplete after a short wait, it is detached and the program's wait returns. */
+ * A message is "detached" when it stays in flight without belonging to a handle. That happens if the program frees a
+ * started handle.
+ *
+ * It also happens to some large sends within a host, whose wait must return even while the receiver is blocked in one
+ * of the program's own MPI calls. A QMP receive may be longer than its send. For such a receive, latcomm can't complete
+ * a send of over COMM_SHM_MESSAGE_LIMIT bytes without the receiver's help, unless shared memory can hold the message.
+ * So such a send goes from a copy of its buffer. latcomm makes the copy if the buffer is in shared memory, and this
+ * file makes it otherwise. If the send is still incomplete after a short wait, it is detached and the program's wait
+ * returns. */
 #include "message.h"
 
 #include <stdlib.h>
@@ -54,8 +59,9 @@ static bool goes_through_shared_memory(const lc_qmp_message_t *message)
     return comm_request_route(message->request, &route) == COMM_OK && route.kind == COMM_ROUTE_SHM;
 }
 
-/* A message has no address yet if it travels through a copy, or if the program declared it at NULL to give it one
- * later. latcomm refuses NULL, so it gets a placeholder, which is replaced before any start. */
+/* Returns the buffer address to give latcomm for this message. There is none yet if the message travels through a copy,
+ * or if the program declared it at NULL in order to set the address later. latcomm refuses NULL, so it then gets a
+ * placeholder, which is replaced before any start. */
 static void *address_of(lc_qmp_message_t *message)
 {
     return message->base && !message->is_staged ? message->base + message->offset : (char *)message;
@@ -128,7 +134,7 @@ static inline void release(lc_qmp_message_t *message)
     lc_qmp_comm_release(message->comm);
 }
 
-/* Whether a large send needs a copy depends on its address, so it is declared again. */
+/* A large message is declared anew at its new address, since the address decides whether a send needs a copy. */
 void lc_qmp_message_rebind(const char *call, lc_qmp_message_t *message, void *base)
 {
     if (message->started)
@@ -144,7 +150,8 @@ void lc_qmp_message_rebind(const char *call, lc_qmp_message_t *message, void *ba
     }
 }
 
-/* Only latcomm can touch device memory, so each run is copied as a message from this node to itself. */
+/* Packs or unpacks `bytes` of a message whose buffer is device memory. libqmp makes no CUDA calls of its own, so it has
+ * latcomm copy each run of blocks, as a message from this node to itself. */
 static void copy_on_device(const char *call, const lc_qmp_message_t *message, size_t bytes)
 {
     comm_t *comm = message->comm->inner;
@@ -241,8 +248,8 @@ static void forget_buffer(const char *call, const lc_qmp_message_t *message)
         lc_qmp_check(call, comm_request_skip_buffer_check(message->request));
 }
 
-/* Whether a send has waited for too long. The clock starts at its first test, since time spent computing after the
- * start says nothing about the receiver. */
+/* Returns whether a send has been waited for so long that it should be detached. The time counts from the first test
+ * that found it incomplete, since time spent computing after the start says nothing about the receiver. */
 static bool is_stalled(lc_qmp_message_t *message)
 {
     int64_t now = lc_qmp_now();
@@ -256,9 +263,9 @@ static bool lends_buffer(const lc_qmp_message_t *message)
     return message->is_send && !message->is_staged && goes_through_shared_memory(message);
 }
 
-/* The program is freeing a started send, whose receiver may be reading the program's buffer, and it is likely to free
- * that buffer next. So this waits. Such a send completes or is copied within moments even without its receiver, unless
- * shared memory is full. */
+/* Frees a message that is still started, and detaches it if it is incomplete. If it is a send whose receiver may be
+ * reading the program's buffer directly, this first waits a short time, since the program is likely to free that buffer
+ * next. Such a send completes or is copied within moments even without its receiver, unless shared memory is full. */
 static __attribute__((noinline)) void free_started(const char *call, lc_qmp_message_t *message)
 {
     forget_buffer(call, message);
@@ -316,8 +323,8 @@ bool lc_qmp_message_test(const char *call, lc_qmp_message_t *message)
     return true;
 }
 
-/* Whether a send has waited so long that shared memory must have no room even for its header. Such a send is left to
- * comm_wait, which sleeps and reports a hang. */
+/* Returns whether a send still depends on the program's buffer after so long that shared memory must be too full even
+ * for its header. Such a send can't be detached, and is left to comm_wait, which sleeps and reports a hang. */
 static bool is_stuck(const lc_qmp_message_t *message)
 {
     return message->awaited_since && lc_qmp_now() - message->awaited_since >= STUCK_AFTER && lends_buffer(message);

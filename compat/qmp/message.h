@@ -1,11 +1,13 @@
-/* One send or receive. The caller of these functions holds the lock. */
+/* One QMP send or receive. Callers of these functions must hold QMP's lock. */
 #ifndef LC_QMP_MESSAGE_H
 #define LC_QMP_MESSAGE_H
 
 #include "allocator.h"
 #include "memory.h"
 
-/* QMP matches messages in three queues, which become latcomm's tags. A fourth tag serves copies within a node. */
+/* latcomm's tags for QMP's messages. QMP matches messages in three separate queues: those addressed by node number,
+ * those sent forward along an axis, and those sent backward. LOCAL_COPY is for the messages to itself by which a node
+ * copies device memory. */
 enum { BY_NODE, FORWARD, BACKWARD, LOCAL_COPY };
 
 typedef struct lc_qmp_message {
@@ -13,19 +15,23 @@ typedef struct lc_qmp_message {
     bool is_send;
     bool is_empty;
     bool started;
-    bool is_staged;        /* it passes through a contiguous copy */
-    bool may_detach;       /* a large send whose wait may end before it has arrived; see message.c */
-    int64_t awaited_since; /* the time of the first test since the start that found it incomplete, or 0 */
+    bool is_staged;  /* the message travels through a contiguous copy, `staging` */
+    bool may_detach; /* a large send whose wait may end before it has arrived; see message.c */
+    /* When a test first found the message incomplete since its start, in nanoseconds, or 0 if none has yet. */
+    int64_t awaited_since;
     int peer, queue;
     QMP_comm_t comm;
     char *base;
-    ptrdiff_t offset;    /* from `base` to the request's buffer, if the message isn't staged */
-    QMP_msgmem_t memory; /* NULL unless the message is staged, or may be at another address */
-    QMP_mem_t *staging;  /* the copy, while the message is started */
+    /* If the message isn't staged, its data starts this many bytes after `base`. */
+    ptrdiff_t offset;
+    /* The description of the message's memory. It is kept only if the message is staged, or might become staged after a
+     * change of address, and is NULL otherwise. */
+    QMP_msgmem_t memory;
+    QMP_mem_t *staging; /* the contiguous copy of a staged message; it exists only while the message is started */
     struct lc_qmp_message *next, **previous;
 } lc_qmp_message_t;
 
-/* The caller has set is_send, peer, queue and comm. */
+/* Declares the message's latcomm request for `memory`. The caller must have set is_send, peer, queue and comm. */
 void lc_qmp_message_declare(const char *call, lc_qmp_message_t *message, QMP_msgmem_t memory);
 void lc_qmp_message_rebind(const char *call, lc_qmp_message_t *message, void *base);
 void lc_qmp_message_free(const char *call, lc_qmp_message_t *message);

@@ -6,7 +6,7 @@
 #include <time.h>
 #include <unistd.h>
 
-/* membarrier's commands, which the headers of kernels before 4.14 lack. */
+/* The commands of the membarrier system call. They are defined here because Linux's headers before 4.14 lack them. */
 enum { QUERY = 0, FENCE_ALL_THREADS = 1 << 3, REGISTER = 1 << 4 };
 
 atomic_uintptr_t lc_qmp_main_thread;

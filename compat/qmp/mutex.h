@@ -1,8 +1,9 @@
 /* A mutex that costs the main thread no atomic instruction until another thread first takes it.
  *
- * QDP++ asks for QMP_THREAD_MULTIPLE and then calls QMP from one thread. So that thread only sets a flag, and then
- * checks that the mutex is still biased towards it. The first other thread ends the bias for good, and has the kernel
- * run the fence that the main thread left out between those two steps. */
+ * QDP++ asks for QMP_THREAD_MULTIPLE and then calls QMP from one thread. So the mutex starts "biased" towards that
+ * thread, which locks it by setting `main_is_inside` and then checking that `is_biased` is still set. The first other
+ * thread to take the mutex clears `is_biased` for good. It then calls Linux's membarrier, which supplies the memory
+ * fence that the main thread leaves out between its two steps. */
 #ifndef LC_QMP_MUTEX_H
 #define LC_QMP_MUTEX_H
 
@@ -13,7 +14,7 @@
 
 typedef struct {
     atomic_bool is_biased;
-    atomic_bool main_is_inside; /* the main thread holds the lock by its bias, without `mutex` */
+    atomic_bool main_is_inside; /* the main thread holds the lock through this flag alone, without `mutex` */
     pthread_mutex_t mutex;
 } lc_qmp_mutex_t;
 
@@ -34,10 +35,11 @@ static inline bool lc_qmp_is_main_thread(void)
     return lc_qmp_this_thread() == atomic_load_explicit(&lc_qmp_main_thread, memory_order_relaxed);
 }
 
-/* Biases the mutex towards the calling thread. It does nothing on a kernel that lacks membarrier. */
+/* Biases the mutex towards the main thread, which must be the caller. Does nothing if Linux lacks membarrier. */
 void lc_qmp_mutex_bias(lc_qmp_mutex_t *mutex);
 
-/* Unless `waits` is set, it fails if the mutex is held, by this thread too. */
+/* Takes the underlying pthread mutex, and ends any bias. Returns whether it got the lock. Unless `waits` is set, it
+ * returns false at once if any thread holds the lock, even the calling one. */
 bool lc_qmp_mutex_take_slowly(lc_qmp_mutex_t *mutex, bool waits);
 
 static inline bool lc_qmp_mutex_take(lc_qmp_mutex_t *mutex, bool waits)

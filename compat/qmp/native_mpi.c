@@ -75,7 +75,7 @@ void lc_qmp_native_free(void *native)
 void lc_qmp_native_abort(int exit_code)
 {
     if (is_running()) {
-        /* MPICH's launcher drops output that it hasn't passed on when the abort reaches it. */
+        /* Pause first, since MPICH's launcher drops any output that it hasn't printed when the abort reaches it. */
         nanosleep(&(struct timespec){.tv_nsec = 100000000}, NULL);
         MPI_Abort(MPI_COMM_WORLD, exit_code);
     }

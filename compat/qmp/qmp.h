@@ -17,7 +17,7 @@ typedef int QMP_bool_t;
 #define QMP_FALSE ((QMP_bool_t)0)
 #define QMP_TRUE ((QMP_bool_t)1)
 
-/* QMP_error_string describes each. */
+/* The statuses that calls return. QMP_error_string gives a description of each. */
 typedef enum QMP_status {
     QMP_SUCCESS = 0,
     QMP_ERROR = 0x1001,
@@ -77,7 +77,8 @@ typedef struct QMP_mem_struct QMP_mem_t;
 typedef struct QMP_msgmem_struct *QMP_msgmem_t;
 typedef struct QMP_msghandle_struct *QMP_msghandle_t;
 
-/* Folds `other` into `result`. Each is a whole buffer, and `result` comes from the lower nodes. */
+/* The program's function for QMP_binary_reduction. It combines `other` into `result`. Each argument is a whole buffer,
+ * and `result` holds the data of the lower-numbered nodes. */
 typedef void (*QMP_binary_func)(void *result, void *other);
 
 #ifdef __cplusplus
@@ -87,19 +88,21 @@ extern "C" {
 
 /* Starting and ending */
 
-/* Collective. Starts MPI unless the program has, and takes the -qmp-* flags out of the arguments. */
+/* Collective. Starts QMP, and MPI too unless the program has started it. Removes the -qmp-* flags from the
+ * arguments. */
 QMP_status_t QMP_init_msg_passing(int *argc, char ***argv, QMP_thread_level_t required, QMP_thread_level_t *provided);
 QMP_bool_t QMP_is_initialized(void);
 
-/* Collective. Ends MPI too, whoever started it. */
+/* Collective. Ends QMP, and finalizes MPI even if the program started MPI itself. */
 void QMP_finalize_msg_passing(void);
 
 /* These end the whole job. */
 void QMP_abort(int exit_code);
 void QMP_abort_string(int exit_code, char *message);
 
-/* Communicators. "Allocated" has every node, "job" this node's share under -qmp-job, and "default" starts as a copy of
- * the job's. */
+/* Communicators. A program starts with three. The "allocated" one has every node. The flag -qmp-job divides the nodes
+ * into independent jobs, and the "job" communicator has the nodes of this node's job. The "default" one starts as a
+ * copy of the job's. */
 
 QMP_comm_t QMP_comm_get_allocated(void);
 QMP_comm_t QMP_comm_get_job(void);
@@ -108,13 +111,15 @@ QMP_status_t QMP_comm_set_allocated(QMP_comm_t comm);
 QMP_status_t QMP_comm_set_job(QMP_comm_t comm);
 QMP_status_t QMP_comm_set_default(QMP_comm_t comm);
 
-/* Collective. Nodes of one colour form a part, ordered by key and then by node. A negative colour gets NULL. */
+/* Collective. Sets *part to a new communicator of the nodes that pass the same colour, ordered by key and then by node
+ * number. A node that passes a negative colour gets NULL. */
 QMP_status_t QMP_comm_split(QMP_comm_t comm, int color, int key, QMP_comm_t *part);
 
-/* Collective. Message handles that were declared on the communicator stay usable. */
+/* Collective. Frees the communicator. Message handles that were declared on it stay usable. */
 QMP_status_t QMP_comm_free(QMP_comm_t comm);
 
-/* These describe the split that made the communicator. */
+/* These return the colour and the key that this node passed to the split that made `comm`, and the number of
+ * communicators that the split made. */
 int QMP_comm_get_color(QMP_comm_t comm);
 int QMP_comm_get_key(QMP_comm_t comm);
 int QMP_comm_get_number_of_colors(QMP_comm_t comm);
@@ -133,25 +138,29 @@ int QMP_comm_get_node_number(QMP_comm_t comm);
 int QMP_comm_get_number_of_nodes(QMP_comm_t comm);
 QMP_bool_t QMP_comm_is_primary_node(QMP_comm_t comm);
 
-/* Every node does its own I/O, and node 0 leads. */
+/* Every node does its own I/O, so QMP_io_node returns `node`. The master I/O node is node 0. */
 int QMP_io_node(int node);
 int QMP_master_io_node(void);
 
-/* With -qmp-geom, these return QMP_MESH and that grid. Without it, they return QMP_SWITCH, 0 and NULL. */
+/* These describe the grid of all nodes that the flag -qmp-geom gives. With that flag, they return QMP_MESH, the grid's
+ * number of dimensions, its extents, and this node's coordinates. Without it, they return QMP_SWITCH, 0, NULL and
+ * NULL. */
 QMP_ictype_t QMP_get_msg_passing_type(void);
 int QMP_get_allocated_number_of_dimensions(void);
 const int *QMP_get_allocated_dimensions(void);
 const int *QMP_get_allocated_coordinates(void);
 
-/* The geometry is one job's grid of nodes. Unless both -qmp-geom and -qmp-job are given, it is 0 and NULL. */
+/* These describe the jobs into which the flag -qmp-job divides the nodes. The geometry is the extents of one job's grid
+ * of nodes. Unless both -qmp-geom and -qmp-job are given, it has 0 dimensions and is NULL. */
 int QMP_get_job_number(void);
 int QMP_get_number_of_jobs(void);
 int QMP_get_number_of_job_geometry_dimensions(void);
 const int *QMP_get_job_geometry(void);
 
-/* Logical topologies: periodic grids of nodes, one per communicator at most. `map` lists the axes from the one that
- * runs fastest in node numbers. Without a map that is axis 0, except that QMP_declare_logical_topology follows
- * -qmp-logic-map. Every node declares the same. */
+/* Logical topologies. A topology is a periodic grid of nodes. A communicator has at most one, and all its nodes must
+ * declare the same one. `map` lists the axes, starting with the one that runs fastest in node numbers. Without a map,
+ * axis 0 runs fastest, except that QMP_declare_logical_topology uses the map of the flag -qmp-logic-map if that is
+ * given. */
 
 QMP_status_t QMP_declare_logical_topology(const int dims[], int ndim);
 QMP_status_t QMP_declare_logical_topology_map(const int dims[], int ndim, const int map[], int map_length);
@@ -174,13 +183,15 @@ int *QMP_comm_get_logical_coordinates_from(QMP_comm_t comm, int node);
 void QMP_comm_get_logical_coordinates_from2(QMP_comm_t comm, int coords[], int node);
 int QMP_comm_get_node_number_from(QMP_comm_t comm, const int coords[]);
 
-/* Divides a lattice evenly over the default communicator's topology. If that has none yet, this call declares one: the
- * job's geometry if there is one, or else a grid that it chooses. */
+/* QMP_layout_grid divides a lattice evenly over the default communicator's topology. If there is no topology yet, it
+ * declares one: the job's geometry if there is one, or else a grid that it chooses. The other two functions return the
+ * extents and the number of sites of one node's part. */
 QMP_status_t QMP_layout_grid(const int lattice[], int ndim);
 const int *QMP_get_subgrid_dimensions(void);
 int QMP_get_number_of_subgrid_sites(void);
 
-/* Memory. Messages may use any host memory. These return NULL if there is no room. */
+/* Memory. A message's buffer may be any host memory, and needn't come from these functions. The two that allocate
+ * return NULL if there is no room. */
 
 QMP_mem_t *QMP_allocate_memory(size_t bytes);
 QMP_mem_t *QMP_allocate_aligned_memory(size_t bytes, size_t alignment, int flags);
@@ -192,19 +203,20 @@ void QMP_free_memory(QMP_mem_t *memory);
 
 QMP_msgmem_t QMP_declare_msgmem(const void *base, size_t bytes);
 
-/* `count` blocks of `block` bytes, whose starts are `stride` bytes apart. The array form is `length` such
- * sets, sent one after another. */
+/* The first describes `count` blocks of `block` bytes, whose starts are `stride` bytes apart. The second describes
+ * `length` such sets of blocks, which are sent one after another. */
 QMP_msgmem_t QMP_declare_strided_msgmem(void *base, size_t block, int count, ptrdiff_t stride);
 QMP_msgmem_t QMP_declare_strided_array_msgmem(void *bases[], size_t blocks[], int counts[], ptrdiff_t strides[],
                                               int length);
 
-/* `count` runs, of lengths[i] elements from element starts[i]. */
+/* Describes `count` pieces of the array at `base`. Piece i has lengths[i] elements, and starts at element starts[i]. */
 QMP_msgmem_t QMP_declare_indexed_msgmem(void *base, int lengths[], int starts[], int element_bytes, int count);
 void QMP_free_msgmem(QMP_msgmem_t memory);
 
-/* Messages. From one node to another there are three queues: by node number, forward (sent with a positive sign,
- * received with a negative one) and backward. Within a queue, sends meet receives in the order of their starts,
- * whatever the axis. A send may be shorter than its receive. The priority is ignored. */
+/* Messages. Between two nodes, messages are matched in three separate queues. One has the messages that are declared by
+ * node number. One has the relative messages that go forward, which are sent with a positive `sign` and received with a
+ * negative one. One has those that go backward. Within a queue, sends match receives in the order of their starts,
+ * whatever the axis. A send may be shorter than its receive. `priority` is ignored. */
 
 QMP_msghandle_t QMP_declare_send_to(QMP_msgmem_t memory, int node, int priority);
 QMP_msghandle_t QMP_declare_receive_from(QMP_msgmem_t memory, int node, int priority);
@@ -217,23 +229,25 @@ QMP_msghandle_t QMP_comm_declare_send_relative(QMP_comm_t comm, QMP_msgmem_t mem
 QMP_msghandle_t QMP_comm_declare_receive_relative(QMP_comm_t comm, QMP_msgmem_t memory, int axis, int sign,
                                                   int priority);
 
-/* Both combine handles into a "multiple", which starts them in the order given. It owns its parts, so free only the
- * multiple. If a part is itself a multiple, its parts are taken over and its own handle becomes invalid. */
+/* Both combine handles into one handle, a "multiple", whose start starts them in the order given. A multiple owns its
+ * parts, so free only the multiple. If a part is itself a multiple, the new multiple takes over its parts, and its own
+ * handle becomes invalid. */
 QMP_msghandle_t QMP_declare_multiple(QMP_msghandle_t parts[], int count);
 QMP_msghandle_t QMP_declare_send_recv_pairs(QMP_msghandle_t parts[], int count);
 
-/* Move the base of a message that isn't started, or of each message of a multiple. */
+/* These change the base address of a message's buffer, or of each message of a multiple. The handle must not be
+ * started. */
 QMP_status_t QMP_change_address(QMP_msghandle_t handle, void *base);
 QMP_status_t QMP_change_address_multiple(QMP_msghandle_t handle, void *bases[], int count);
 
-/* A message that is started still completes after its handle is freed. */
+/* Frees the handle. A message that has been started still completes afterwards. */
 void QMP_free_msghandle(QMP_msghandle_t handle);
 
-/* This is a hint, and is ignored. */
+/* Does nothing. In QMP's interface this call is only a hint. */
 QMP_status_t QMP_clear_to_send(QMP_msghandle_t handle, QMP_clear_to_send_t state);
 
-/* From the start until a wait, or until QMP_is_complete says yes, leave the buffers alone. A handle that isn't started
- * is complete. */
+/* After QMP_start, leave the buffers alone until a wait has returned or QMP_is_complete has returned true. A handle
+ * that isn't started counts as complete. */
 QMP_status_t QMP_start(QMP_msghandle_t handle);
 QMP_status_t QMP_wait(QMP_msghandle_t handle);
 QMP_status_t QMP_wait_all(QMP_msghandle_t handles[], int count);
@@ -248,10 +262,10 @@ QMP_status_t QMP_comm_broadcast(QMP_comm_t comm, void *data, size_t bytes);
 QMP_status_t QMP_binary_reduction(void *data, size_t bytes, QMP_binary_func combine);
 QMP_status_t QMP_comm_binary_reduction(QMP_comm_t comm, void *data, size_t bytes, QMP_binary_func combine);
 
-/* `bytes` go to each node. */
+/* Sends block i of `send` to node i, and receives block i of `recv` from node i. Each block has `bytes` bytes. */
 QMP_status_t QMP_comm_alltoall(QMP_comm_t comm, char *recv, char *send, int bytes);
 
-/* A single float is summed in double, and an "extended" double in long double. */
+/* Reductions over all nodes. QMP_sum_float adds in double precision, and QMP_sum_double_extended in long double. */
 QMP_status_t QMP_sum_int(int *value);
 QMP_status_t QMP_sum_uint64_t(uint64_t *value);
 QMP_status_t QMP_sum_float(float *value);
@@ -286,8 +300,8 @@ QMP_status_t QMP_comm_xor_ulong(QMP_comm_t comm, unsigned long *value);
 
 const char *QMP_error_string(QMP_status_t status);
 
-/* With NULL, these give the latest failure of any call on this node. With a handle they give QMP_SUCCESS, since a
- * failed message ends the job. */
+/* Given NULL, these return the latest failure of any call on this node, as a status and as text. Given a handle, they
+ * report QMP_SUCCESS, since a failed message ends the job. */
 QMP_status_t QMP_get_error_number(QMP_msghandle_t handle);
 const char *QMP_get_error_string(QMP_msghandle_t handle);
 
@@ -298,17 +312,18 @@ int QMP_fprintf(FILE *stream, const char *format, ...);
 int QMP_info(const char *format, ...);
 int QMP_error(const char *format, ...);
 
-/* Both set a level and return the previous one. */
+/* Each sets a level and returns the previous one. The level of QMP_verbose has no effect. A positive level of
+ * QMP_profcontrol turns on the timing for QMP_get_total_qmp_time. */
 int QMP_verbose(int level);
 int QMP_profcontrol(int level);
 
-/* QMP_time gives the seconds since 1970. The total is the seconds spent on messages and collectives while the level of
- * QMP_profcontrol was positive. */
+/* QMP_time returns the seconds since 1970. QMP_get_total_qmp_time returns the seconds spent in starts, waits, tests and
+ * collectives while the level of QMP_profcontrol was positive. */
 double QMP_time(void);
 double QMP_get_total_qmp_time(void);
 void QMP_reset_total_qmp_time(void);
 
-/* The version of QMP whose interface this is: "2.5.3" and 2005003. */
+/* These return the version of QMP whose interface this library implements: "2.5.3" and 2005003. */
 const char *QMP_version_str(void);
 int QMP_version_int(void);
 

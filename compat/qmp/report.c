@@ -6,8 +6,8 @@
 #include <time.h>
 #include <unistd.h>
 
-/* One call prints the whole line, so that different nodes' lines don't mix. The prefix is the real QMP's, which users'
- * scripts look for. */
+/* Prints the whole line with a single fprintf, so that different nodes' lines don't mix. The line has the same prefix
+ * as in the real QMP, since users' scripts look for it. */
 static int print_line(FILE *stream, const char *kind, const char *format, va_list arguments)
 {
     char host[256] = "", *text = NULL;

@@ -1,4 +1,5 @@
-/* Freed records of one size, which the main thread keeps for its next declarations. Other threads use malloc. */
+/* A cache of freed records of one size, which saves the main thread a malloc when it next declares a handle or a
+ * message's memory. Other threads use malloc and free. */
 #ifndef LC_QMP_SPARES_H
 #define LC_QMP_SPARES_H
 
@@ -11,7 +12,7 @@ typedef struct {
     void *records[256];
 } lc_qmp_spares_t;
 
-/* As lc_qmp_allocate. */
+/* Returns a record from the cache if it can, and otherwise allocates one with lc_qmp_allocate. */
 static inline void *lc_qmp_spare_take(const char *call, lc_qmp_spares_t *spares, size_t bytes)
 {
     return lc_qmp_is_main_thread() && spares->count ? spares->records[--spares->count] : lc_qmp_allocate(call, bytes);

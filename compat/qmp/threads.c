@@ -1,16 +1,16 @@
-/* QMP_THREAD_MULTIPLE.
+/* Support for QMP_THREAD_MULTIPLE.
  *
- * Only one thread at a time may be in latcomm, so every call takes one lock. A thread must not keep it while it waits
- * for another node, which may itself be waiting for a message from another thread here. So waits release the lock
- * through latcomm's idle hook. They do that only if another thread wants it, and are otherwise the same as at the other
- * thread levels. */
+ * Only one thread at a time may be in latcomm, so every call takes one lock. A thread must not keep the lock while it
+ * waits for another node, which may itself be waiting for a message from another thread of this node. So waits release
+ * the lock, through the hook of comm_set_idle_hook. They do that only if another thread wants the lock, and otherwise
+ * wait just as at the other thread levels. */
 #include "layer.h"
 
 #include <sched.h>
 #include <time.h>
 
-/* For this long after threads last competed for the lock, waits release it while they pause. Later they sleep with it
- * held, and a thread that arrives then waits for up to one of latcomm's naps. */
+/* For this long after threads last competed for the lock, a wait releases the lock whenever it pauses. After that, a
+ * wait sleeps with the lock held, so a thread that then calls QMP is held up until that sleep ends. */
 #define CONTENTION_LASTS (100 * LC_QMP_MILLISECOND)
 #define SECONDS_BEFORE_NAPS 100e-6
 #define FIRST_BACKOFF (LC_QMP_MILLISECOND / 10)
@@ -70,14 +70,17 @@ void lc_qmp_threads_start(void)
     lc_qmp_check("QMP_init_msg_passing", comm_set_idle_hook(lc_qmp.root, idle_hook, NULL));
 }
 
-/* One node's vote in lc_qmp_lock_together. The votes are combined by a bitwise AND. */
+/* One node's vote in lc_qmp_lock_together. `offers` is 1 if the node can keep its lock for this call. The votes are
+ * combined by a bitwise AND. */
 typedef struct {
     uint32_t offers;
-    uint32_t random; /* from node 0, so that all nodes pause equally long before they vote again */
+    /* A random number that node 0 supplies, so that all nodes pause equally long before they vote again. */
+    uint32_t random;
 } ballot_t;
 
-/* A node offers its lock to one communicator at a time, and a call goes ahead once all its nodes offer theirs in the
- * same vote. Two calls that each hold some of the offers both withdraw, and try again after different delays. */
+/* The nodes vote on whether to keep their locks for this call. A node offers its lock to only one call at a time, and a
+ * call goes ahead once all its nodes offer theirs in the same vote. If two calls on different communicators each get
+ * only some of the offers, both give them up, and vote again after random delays. */
 void lc_qmp_lock_together(const char *call, QMP_comm_t comm)
 {
     lc_qmp_lock();

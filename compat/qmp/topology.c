@@ -21,7 +21,8 @@ static QMP_status_t check_dims(const char *call, const int *dims, int ndim, doub
     return QMP_SUCCESS;
 }
 
-/* Returns false unless the map names each axis once. */
+/* Computes `topology->steps` from `map`, which lists the axes from the one that runs fastest in node numbers. A NULL
+ * map means 0, 1, 2 and so on. Returns false unless the map names each axis once. */
 static bool set_steps(lc_qmp_topology_t *topology, const int *map)
 {
     memset(topology->steps, 0, (size_t)topology->ndim * sizeof(int));
@@ -38,7 +39,8 @@ static bool set_steps(lc_qmp_topology_t *topology, const int *map)
 static QMP_status_t declare(const char *call, QMP_comm_t comm, const int *dims, int ndim, const int *map, int length)
 {
     lc_qmp_given(call, comm);
-    if (ndim == 0) /* programs pass on QMP's allocated or job geometry, which may have no dimensions */
+    /* No dimensions is not an error, since programs pass in QMP's allocated or job geometry, which may have none. */
+    if (ndim == 0)
         return QMP_SUCCESS;
     double nodes = 0;
     if (check_dims(call, dims, ndim, &nodes) != QMP_SUCCESS)
@@ -145,7 +147,8 @@ int QMP_comm_get_node_number_from(QMP_comm_t comm, const int coords[])
     int node = 0;
     for (int axis = 0; axis < topology->ndim; axis++) {
         int at = coords[axis], extent = topology->dims[axis];
-        if (at < 0 || at >= extent) /* MILC asks for every site, so the usual case divides nothing */
+        /* MILC calls this for every site, so a coordinate that is already in range skips the divisions. */
+        if (at < 0 || at >= extent)
             at = (at % extent + extent) % extent;
         node += at * topology->steps[axis];
     }
@@ -197,9 +200,10 @@ static int largest_prime_factor(int number)
     return number;
 }
 
-/* Chooses the grid as QMP does, not as latcomm would, because files that are written in one part per node depend on it.
- * Each prime factor of the node count, largest first, cuts the longest side that it divides. Among equal sides it takes
- * the first that is already cut, or else the last. */
+/* Chooses a grid of nodes for the lattice, and declares it as the logical topology. It follows the real QMP's rule
+ * rather than latcomm's, because files that are written in one part per node depend on the grid. Each prime factor of
+ * the node count, largest first, divides the longest side of the local lattice that is a multiple of it. Among equal
+ * sides it takes the first whose axis is already divided among nodes, or else the last. */
 static QMP_status_t choose_topology(const char *call, const int *lattice, int ndim, int *grid)
 {
     for (int axis = 0; axis < ndim; axis++)

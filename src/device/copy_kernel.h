@@ -10,18 +10,21 @@ typedef struct {
     lc_walk_t walk;
 } lc_copy_args_t;
 
-/* Takes one block of LC_TILE_THREADS threads for each LC_TILE_BYTES of the walk. */
+/* Copies the bytes that `walk` describes. Launch it with one block of LC_TILE_THREADS threads for each LC_TILE_BYTES
+ * bytes of the copy. */
 COMM_DECLARE_KERNEL(lc_copy_kernel);
 
 typedef struct {
     uint32_t *to;
-    const uint32_t *from; /* NULL to store `value` instead */
+    const uint32_t *from; /* the word to copy to `to`; if this is NULL, `value` is stored instead */
     uint32_t value;
-    bool adds_time; /* ORs the GPU's clock into the value, so that each replay of a graph stores another */
+    /* If this is set, the GPU's clock is ORed into the stored word, so that each replay of a CUDA graph stores a
+     * different value. */
+    bool adds_time;
 } lc_word_args_t;
 
-/* Takes one thread. It copies one word with an acquire load and a release store, as a plan's kernels do with their
- * counters. */
+/* Copies one word with an acquire load and a release store, the same operations that a plan's kernels use to signal
+ * their peers. Launch it with one thread. */
 COMM_DECLARE_KERNEL(lc_word_kernel);
 
 #endif

@@ -5,7 +5,8 @@
 #include <stdint.h>
 #include <string.h>
 
-/* CU_POINTER_ATTRIBUTE_MEMORY_TYPE, and CU_MEMORYTYPE_DEVICE, which managed memory has too. */
+/* The values of CUDA's CU_POINTER_ATTRIBUTE_MEMORY_TYPE and CU_MEMORYTYPE_DEVICE. The driver reports the latter for
+ * managed memory too. */
 enum { MEMORY_TYPE = 2, DEVICE_MEMORY = 2 };
 
 int cuPointerGetAttribute(void *value, int attribute, unsigned long long pointer) __attribute__((weak));

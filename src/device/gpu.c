@@ -52,8 +52,9 @@ int lc_gpu_open(const comm_t *comm, const char *call, int ordinal)
     return COMM_OK;
 }
 
-/* A GPU-aware backend calls CUDA on whichever thread polls it. So the progress thread needs the rank's device, and
- * its calls must not spoil a capture that the application has begun. */
+/* Runs on the progress thread, since a GPU-aware backend calls CUDA on whichever thread polls it. Makes the rank's
+ * device current there, and keeps that thread's CUDA calls from invalidating a stream capture that the application has
+ * begun. */
 static void prepare_progress_thread(int ordinal)
 {
     enum cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
@@ -99,7 +100,8 @@ int lc_gpu_require(const comm_t *comm, const char *call)
     return gpu->is_ready ? COMM_OK : get_ready(comm, call, gpu);
 }
 
-/* A thread that is new to CUDA keeps the rank's device. Going back to device 0 would create a context there. */
+/* If the calling thread had never used CUDA, the rank's device stays current after lc_gpu_leave. Restoring the default,
+ * device 0, would create a context on that device. */
 lc_gpu_scope_t lc_gpu_enter(const comm_t *comm)
 {
     const lc_gpu_t *gpu = lc_gpu(comm);

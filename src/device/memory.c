@@ -57,7 +57,7 @@ int lc_gpu_take_pinned(comm_t *comm, const char *call, size_t bytes, void **memo
     return COMM_OK;
 }
 
-/* cudaFreeHost waits for the whole GPU, so memory goes back to the pool unless it is over 128 MiB. */
+/* cudaFreeHost waits for all work on the GPU. So a block is kept in the pool for reuse, unless it is over 128 MiB. */
 void lc_gpu_give_pinned(comm_t *comm, void *memory, size_t bytes)
 {
     lc_gpu_t *gpu = lc_gpu(comm);

@@ -13,19 +13,26 @@ enum { SWAP_TAG = 0x6770, LAST_CHANCE_MILLISECONDS = 2000, PROBE_TOKEN = 0x70726
 
 struct lc_peer_buffer {
     char *base;
-    uint32_t *probes;  /* after the caller's bytes: a word for each peer, to test that its writes arrive */
-    atomic_int *users; /* counts the mappings, in shared host memory; NULL until the first offer */
+    /* One word for each peer, at the end of the allocation. A peer makes a trial write to its word, to test that its
+     * GPU's stores arrive here. */
+    uint32_t *probes;
+    /* The number of peers that have this buffer mapped or have been invited to map it. The counter is in shared host
+     * memory, and is allocated when the first peer is invited. */
+    atomic_int *users;
     lc_list_t link;
 };
 
+/* What a rank sends a peer so that the peer can map its buffer. */
 typedef struct {
     lc_export_t export;
-    uint64_t users; /* the offset of that count in shared memory; 0 if the buffer can't be exported */
-    size_t probe;   /* the offset of the word that this peer may write */
+    /* The offset in shared host memory of the buffer's `users` counter, or 0 if the buffer can't be exported. */
+    uint64_t users;
+    size_t probe; /* the offset in the buffer of the word for this peer's trial write */
 } buffer_offer_t;
 
-/* How the mapping of a peer's buffer went, from good to bad. Both ends take the worse of their two verdicts. UNPROVEN
- * means that it is mapped, but that a trial write must show whether stores arrive. */
+/* The outcome of mapping a peer's buffer, ordered from best to worst. Two ranks that map each other's buffers both take
+ * the worse of their two outcomes. UNPROVEN means that the buffer is mapped, but that a trial write has yet to show
+ * that stores to it arrive. */
 typedef enum { OPENED, UNPROVEN, NOT_OFFERED, NO_PEER_ACCESS, NO_IPC, FAILED_PROBE } mapping_outcome_t;
 
 static const char *const reasons[] = {
@@ -213,8 +220,9 @@ static mapping_outcome_t read_probe(comm_t *comm, const char *call, const uint32
     return arrived ? OPENED : FAILED_PROBE;
 }
 
-/* The peers whose buffers are worth trying to map. `offers` and `verdicts` hold this rank's `count` entries, and then
- * the peers'. */
+/* The `count` peers whose buffers this rank will try to map. `offers` (how to map a buffer) and `verdicts` (how the
+ * mapping went) have 2 * count entries each: first what this rank sends to each peer, then what it receives from
+ * each. */
 typedef struct {
     int count;
     int *ranks;
@@ -232,7 +240,8 @@ static int agree_on_verdicts(comm_t *comm, const char *call, const candidates_t 
     return COMM_OK;
 }
 
-/* Tries out the UNPROVEN mappings: each end's kernel writes a word to the other, whose kernel then looks for it. */
+/* Tests each mapping whose outcome is UNPROVEN. On both ranks, a kernel writes a word into the other rank's buffer, and
+ * a second kernel then checks that the other rank's word has arrived. */
 static int probe(comm_t *comm, const char *call, const lc_peer_buffer_t *buffer, const candidates_t *peers)
 {
     for (int i = 0; i < peers->count; i++) {

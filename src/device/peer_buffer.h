@@ -13,42 +13,46 @@ typedef struct lc_peer_buffer lc_peer_buffer_t;
 
 /* Another rank's buffer, as this rank's kernels see it. */
 typedef struct {
-    int rank;           /* set by the caller; may be this rank */
-    char *base;         /* NULL on both ends if either can't reach the other */
-    comm_route_t route; /* the same kind on both ends */
+    int rank; /* the buffer's owner, which may be this rank; the caller sets it */
+    /* The address at which the buffer is mapped. It is NULL on both ranks if either can't map the other's buffer. */
+    char *base;
+    comm_route_t route; /* the route to the owner; both ranks get the same kind */
     atomic_int *users;  /* the owner's count of mappings, in shared host memory */
 } lc_mapping_t;
 
-/* How another rank can map an allocation. */
+/* What another rank needs in order to map one of this rank's allocations. */
 typedef struct {
-    cudaIpcMemHandle_t handle; /* for another process */
-    char *base;                /* for a thread of the same one */
+    cudaIpcMemHandle_t handle; /* used by a rank in another process */
+    char *base;                /* used by a rank that is a thread of the owner's process */
 } lc_export_t;
 
-/* An IPC handle exposes the whole page of this size around a smaller allocation, other allocations included. */
+/* CUDA IPC shares memory in pages of this size, so the handle of a smaller allocation also exposes any other
+ * allocations in its page. */
 #define LC_IPC_GRANULE ((size_t)2 << 20)
 
-/* Maps the memory of `owner` by COMM_ROUTE_DEVICE or COMM_ROUTE_IPC. Returns NULL if that fails. */
+/* Maps an allocation that the rank `owner` has exported, and returns its address, or NULL on failure. `route` is
+ * COMM_ROUTE_DEVICE or COMM_ROUTE_IPC. */
 char *lc_map_export(const comm_t *comm, const lc_gpu_owner_t *owner, comm_route_kind_t route,
                     const lc_export_t *export);
 void lc_unmap_export(comm_route_kind_t route, char *base);
 
-/* The memory is zeroed, and aligned to 256 bytes. */
+/* Allocates a peer buffer. Its memory is zeroed, and aligned to 256 bytes. */
 int lc_peer_buffer_create(comm_t *comm, const char *call, size_t bytes, lc_peer_buffer_t **buffer);
 char *lc_peer_buffer_base(const lc_peer_buffer_t *buffer);
 
-/* Local. The memory is freed once all peers have closed their mappings of it. NULL does nothing. */
+/* Destroys the buffer without waiting for other ranks. Its memory is freed later if some peer has yet to close its
+ * mapping. Does nothing for NULL. */
 void lc_peer_buffer_destroy(comm_t *comm, lc_peer_buffer_t *buffer);
 
 /* Makes lc_peer_buffer_destroy leave the device memory allocated until the process ends. */
 void lc_peer_buffer_leak(lc_peer_buffer_t *buffer);
 
-/* Offers `buffer` to the ranks in `mappings`, and maps theirs. Each of those ranks makes the same call and lists this
- * rank, and no rank is listed twice. A buffer that can't be mapped is no error: its `base` stays NULL, and its route
- * says why. The caller closes the mappings even if this call fails. */
+/* Lets the ranks named in `mappings` map `buffer`, and maps their buffers in return. Each of those ranks must make the
+ * same call and name this rank, and no rank may be named twice. It is no error if a peer's buffer can't be mapped: that
+ * mapping's `base` stays NULL, and its `route` says why. The caller must close the mappings even if this call fails. */
 int lc_mappings_open(comm_t *comm, const char *call, lc_peer_buffer_t *buffer, lc_mapping_t *mappings, int count);
 
-/* No kernel may still be using the mappings. */
+/* Unmaps the peers' buffers. No kernel may still be using them. */
 void lc_mappings_close(lc_mapping_t *mappings, int count);
 
 /* Sends item i of `mine` to ranks[i], and receives item i of `theirs` from it. If a rank is listed several times, its
@@ -56,8 +60,8 @@ void lc_mappings_close(lc_mapping_t *mappings, int count);
 int lc_swap_with_peers(comm_t *comm, const char *call, const int *ranks, int count, const void *mine, void *theirs,
                        size_t item_bytes);
 
-/* Frees the destroyed buffers that no peer has mapped any more. With `is_last_chance`, at the end of a family, it waits
- * up to two seconds for the peers. */
+/* Frees those of this rank's destroyed buffers that no peer has mapped any more. `is_last_chance` is set when the
+ * family ends, and makes the call wait up to two seconds for peers to close their mappings. */
 void lc_peer_buffers_reap(comm_t *comm, bool is_last_chance);
 
 #endif

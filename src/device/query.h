@@ -1,4 +1,5 @@
-/* Shared by the builds with and without CUDA. It is the only header in this folder that needs none of CUDA's. */
+/* Error checks that the builds with and without CUDA share. This is the only header in this folder that includes none
+ * of CUDA's headers. */
 #ifndef LC_DEVICE_QUERY_H
 #define LC_DEVICE_QUERY_H
 

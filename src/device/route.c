@@ -100,7 +100,8 @@ int comm_cuda_route(const comm_t *comm, int peer, comm_route_t *route)
     return COMM_OK;
 }
 
-/* An ordinal means nothing outside its process, so the peer's GPU is looked for by its UUID. */
+/* Finds out whether this rank's GPU has peer access to the GPU of `rank`. That GPU is looked up by its UUID, since a
+ * device number means nothing outside its own process. */
 static int find_peer_access(const comm_t *comm, const char *call, int rank, comm_peer_access_t *access)
 {
     const lc_gpu_owner_t *me = owner_of(comm, comm->rank), *peer = owner_of(comm, rank);

@@ -1,40 +1,49 @@
-/* How the kernels at the two ends of a direct link signal each other and wait. This header is valid C11 and CUDA C++.
+/* How the kernels at the two ends of a direct link signal each other and wait. A link is direct if the sender's kernel
+ * writes straight into the receiver's device memory. This header is valid C11 and CUDA C++.
  *
- * Both ends count their exchanges. The sender's count says that the data has arrived, and the receiver's says that the
- * slot of the exchange before may be written again. Each counter has one writer, so no atomic operation crosses between
+ * Each end counts its exchanges, and writes its count into the other end's memory. A new count from the sender tells
+ * the receiver that the data has arrived. A new count from the receiver tells the sender that the slot of the previous
+ * exchange may be overwritten. Each counter has only one writer, so no atomic read-modify-write crosses between
  * GPUs. */
 #ifndef LC_DEVICE_SIGNALS_H
 #define LC_DEVICE_SIGNALS_H
 
 #include "comm_kernel.h"
 
-/* One end's counters, in device memory. For each exchange this end adds 1 to `count`, and stores the result in
- * `remote`, which is the other end's `peer_count`. `link` is the link's index in its set. */
+/* The counters of one end of a direct link, in device memory. For each exchange this end adds 1 to `count`, and stores
+ * the result in `remote`, which is the other end's `peer_count`. `link` is the link's index among the links of its plan
+ * or sum. */
 typedef struct {
     uint32_t *count, *peer_count, *remote;
     uint32_t link;
 } lc_flag_t;
 
-/* Counters that the blocks of a launch share, in device memory. `tickets` counts the blocks that have started and
- * `done` those that have finished, and both are 0 between launches. `broken` is set for good once a wait has failed. */
+/* Counters that the thread blocks of a kernel launch share, in device memory. `tickets` counts the blocks that have
+ * started and `done` those that have finished, and both are 0 between launches. `broken` is set, and never cleared,
+ * once a kernel has given up waiting for a peer. */
 typedef struct {
     uint32_t tickets, done, broken;
 } lc_tally_t;
 
 /* Words in pinned memory, through which the host and running kernels tell each other of failures. */
 typedef struct {
-    uint32_t failed_link; /* 1 plus the index of the link on which a kernel has given up waiting */
-    uint32_t in_nccl;     /* differs for each NCCL operation while it runs, and is 0 between them */
-    uint32_t give_up[];   /* by link: set by the host once the peer will never signal */
+    /* 0, or 1 plus the index of the link on which a kernel has given up waiting */
+    uint32_t failed_link;
+    /* This is 0 while none of the links' NCCL operations is running. Each operation sets it to a new nonzero value, so
+     * that the host can tell how long one has run. */
+    uint32_t in_nccl;
+    /* One flag for each link. The host sets it to make a kernel stop waiting for a peer that will never signal. */
+    uint32_t give_up[];
 } lc_alarms_t;
 
 typedef struct {
     lc_tally_t *tally;
     lc_alarms_t *alarms;
-    uint64_t timeout; /* of one wait, in nanoseconds */
+    uint64_t timeout; /* how long a kernel may wait for one signal, in nanoseconds */
 } lc_signals_t;
 
-/* Once a wait has failed, no later kernel of these links moves data or signals. */
+/* Returns whether a kernel has given up waiting for a peer. After that, no kernel of the same plan or sum moves data or
+ * signals a peer. */
 COMM_BODY bool lc_is_broken(const lc_signals_t *signals)
 {
     return *(const volatile uint32_t *)&signals->tally->broken;
@@ -67,7 +76,8 @@ COMM_BODY void lc_await_peer(const lc_signals_t *signals, const lc_flag_t *flag)
     }
 }
 
-/* Waits in a kernel for the peers of `count` links to signal. The block's threads take one link each. */
+/* Waits in a kernel until the peer of each of the `count` links has signalled. The links are divided among the threads
+ * of the block. */
 COMM_BODY void lc_await_peers(const lc_signals_t *signals, const lc_flag_t *flags, uint32_t count, comm_thread_t self)
 {
     for (uint32_t i = self.thread; i < count; i += self.threads)
@@ -80,8 +90,8 @@ COMM_BODY bool lc_is_last_block(const lc_signals_t *signals, comm_thread_t self)
     return self.blocks == 1 || comm_fetch_add(&signals->tally->done, 1) == self.blocks - 1;
 }
 
-/* Counts the exchange on each link, and tells the peers. All threads of the last block call it, when no other block
- * reads the counts any more. */
+/* Adds 1 to this end's count of exchanges on each of the `count` links, and writes the new value to the link's peer.
+ * All threads of the last block to finish call this, since by then no other block reads the counts. */
 COMM_BODY void lc_signal_peers(const lc_signals_t *signals, const lc_flag_t *flags, uint32_t count, comm_thread_t self)
 {
     for (uint32_t i = self.thread; i < count; i += self.threads) {

@@ -1,5 +1,6 @@
-/* A walk describes a strided copy as nested loops with one flat index, so that neighbouring threads touch neighbouring
- * bytes. A tile is the part of a walk that one thread block does. This header is valid C11 and CUDA C++. */
+/* A walk describes a strided copy as nested loops. One flat index runs over all their iterations, so that threads with
+ * consecutive indices touch neighbouring bytes. A tile is the part of a walk that one thread block copies. This header
+ * is valid C11 and CUDA C++. */
 #ifndef LC_DEVICE_WALK_H
 #define LC_DEVICE_WALK_H
 
@@ -10,21 +11,23 @@
 enum {
     LC_WALK_LOOPS = 10,
     LC_TILE_THREADS = 256,
-    LC_IN_FLIGHT = 4, /* loads of one thread before its first store */
+    LC_IN_FLIGHT = 4, /* how many loads a thread issues before it stores any of their values */
     LC_TILE_BYTES = LC_TILE_THREADS * LC_IN_FLIGHT * 16
 };
 
-/* Division by a loop's extent. A GPU has no divide instruction, so index / extent is computed as (the high half of
- * index * magic, plus index) >> shift. */
+/* One loop of a walk. A GPU has no divide instruction, so `magic` and `shift` are precomputed for dividing by `extent`:
+ * index / extent is ((the high 64 bits of index * magic) + index) >> shift. */
 typedef struct {
     uint64_t extent, magic, shift;
     int64_t to_stride, from_stride;
 } lc_loop_t;
 
 typedef struct {
-    uint64_t count;    /* the product of the extents */
-    uint32_t loops;    /* innermost first */
-    uint32_t low_bits; /* a copy's run length and strides, ORed; they limit the width of its accesses */
+    uint64_t count; /* the total number of iterations, which is the product of the loops' extents */
+    uint32_t loops; /* the number of entries in `loop`, whose first is the innermost */
+    /* The bitwise OR of the innermost extent and all the outer strides. In a copy of bytes, its lowest set bit limits
+     * how wide an aligned load or store can be. */
+    uint32_t low_bits;
     lc_loop_t loop[LC_WALK_LOOPS];
 } lc_walk_t;
 
@@ -34,7 +37,7 @@ typedef struct __attribute__((aligned(16), may_alias)) {
 
 __extension__ typedef unsigned __int128 lc_wide_t;
 
-/* Adds an outer loop to a walk that started zeroed. */
+/* Adds a loop around those that the walk already has. The walk must be zeroed before the first call. */
 static inline void lc_walk_add(lc_walk_t *walk, int64_t extent, int64_t to_stride, int64_t from_stride)
 {
     if (walk->loops && extent == 1)
@@ -61,8 +64,9 @@ COMM_BODY void lc_walk_step(const lc_loop_t *loop, uint64_t *index, int64_t *to,
     *index = outer;
 }
 
-/* Turns `count` flat indices into offsets, and reads each loop only once to do so. `count` must be a constant. The
- * indices are overwritten. */
+/* Turns `count` flat indices into offsets in the destination (`to`) and the source (`from`). Doing several at once
+ * means that each loop's description is read only once. `count` must be a compile-time constant. The indices are
+ * overwritten. */
 COMM_BODY void lc_walk_locate_all(const lc_walk_t *walk, int count, uint64_t *indices, int64_t *to, int64_t *from)
 {
     const lc_loop_t *last = walk->loop + walk->loops - 1;
@@ -83,8 +87,9 @@ COMM_BODY void lc_walk_locate(const lc_walk_t *walk, uint64_t index, int64_t *to
     lc_walk_locate_all(walk, 1, &index, to, from);
 }
 
-/* The accesses have the type unit_t, so that each is one instruction on a GPU, and so that the sanitizer checks its
- * alignment on the host. */
+/* Defines a function that copies one thread's part of the tile that starts at the flat index `first`. It loads and
+ * stores whole values of the type unit_t, so that each access is one instruction on a GPU, and so that the sanitizer
+ * checks its alignment when the code runs on the CPU. */
 #define LC_DEFINE_TILE_COPY(name, unit_t)                                                                              \
     COMM_BODY void name(const lc_walk_t *walk, char *to, const char *from, uint64_t first, unsigned thread)            \
     {                                                                                                                  \
@@ -114,8 +119,8 @@ LC_DEFINE_TILE_COPY(lc_copy_tile_by_8, uint64_t)
 LC_DEFINE_TILE_COPY(lc_copy_tile_by_4, uint32_t)
 LC_DEFINE_TILE_COPY(lc_copy_tile_by_1, uint8_t)
 
-/* Copies one thread's share of a tile, with the widest accesses that are aligned. The walk's innermost loop is over
- * bytes. */
+/* Copies one thread's part of a tile, with the widest loads and stores that the addresses and strides keep aligned. The
+ * walk's innermost loop must be over bytes. */
 COMM_BODY void lc_copy_tile(const lc_walk_t *walk, char *to, const char *from, uint64_t tile, unsigned thread)
 {
     uint32_t low_bits = walk->low_bits | (uint32_t)((uintptr_t)to | (uintptr_t)from);

@@ -17,8 +17,9 @@
 #include <sys/auxv.h>
 #include <unistd.h>
 
-/* Copies after the work on the legacy default stream, and waits. It also reports a failed wait on the GPU, since the
- * data may have been computed from ghosts that never came. */
+/* Makes a strided copy once the work on the legacy default stream has finished, and waits for the copy. It also fails
+ * if a kernel has given up waiting for a peer, since the data may then have been computed from ghosts that never
+ * arrived. */
 static int copy(comm_t *comm, const char *call, void *to, const void *from, const lc_device_copy_t *nest)
 {
     COMM_TRY(lc_gpu_require(comm, call));
@@ -80,7 +81,8 @@ static void close_device(comm_t *root)
     gpu->self.ordinal = -1;
 }
 
-/* Collective. Opens the device, and tells all ranks about it. `ordinal` is -1 for no GPU. */
+/* Collective. Makes the device `ordinal` this rank's GPU, and gathers every rank's choice on all ranks. `ordinal` is -1
+ * for no GPU. `is_current` says that the device is already the thread's current one. */
 static int take_device(comm_t *root, const char *call, int ordinal, bool is_current)
 {
     lc_gpu_t *gpu = root->family->gpu;
@@ -102,8 +104,10 @@ static int take_device(comm_t *root, const char *call, int ordinal, bool is_curr
 
 /* The devices that a rank can choose from. */
 typedef struct {
-    uint64_t devices; /* a hash of their PCI addresses, in order; 0 if the rank has chosen already */
-    uint64_t near;    /* a bit for each device that is near the rank's cores */
+    /* A hash of the devices' PCI addresses, in the order of their numbers. It is 0 if the rank has no choice to make,
+     * for example because the program has chosen its device. */
+    uint64_t devices;
+    uint64_t near; /* bit d is set if device d is near the rank's cores */
 } view_t;
 
 static view_t look_at_devices(int count)
@@ -118,9 +122,9 @@ static view_t look_at_devices(int count)
     return view;
 }
 
-/* Collective. Chooses this rank's GPU among the `count` visible ones, if there are any. A GPU near the rank's cores is
- * preferred only if no rank of the host has chosen one itself, and all see the same GPUs. Otherwise ranks take the GPUs
- * in turn. */
+/* Collective. Sets *ordinal to this rank's GPU among the `count` visible ones, unless `count` is 0. A GPU near the
+ * rank's cores is preferred only if all ranks of the host see the same GPUs, and none has chosen one itself. Otherwise
+ * the host's ranks get the GPUs round-robin. */
 static int spread_ranks(comm_t *root, const char *call, int count, view_t *all, uint64_t *near, int *ordinal)
 {
     view_t mine = look_at_devices(count);
@@ -165,8 +169,9 @@ static bool make_state(comm_t *root)
     return gpu->owners;
 }
 
-/* A driver that is too old for latcomm's CUDA runtime may still serve the application's own, older runtime. The
- * application's device pointers must then be refused, and not read as host memory. */
+/* Returns whether a CUDA driver is installed, but is too old for latcomm's CUDA runtime. Such a driver may still serve
+ * the application's own, older runtime. latcomm must then recognise and refuse the application's device pointers,
+ * rather than read them as host memory. */
 static bool has_unusable_driver(const comm_t *root, bool warns)
 {
     int count = 0;
@@ -187,9 +192,8 @@ int lc_gpu_attach(comm_t *root, const char *call, int chosen, bool is_clone)
         settings->gpu && count == 0 &&
         (settings->gpu_on_demand ? lc_gpu_driver_version() > 0 : has_unusable_driver(root, !is_clone));
     enum { NOTHING, POINTER_CHECKS, DEVICES };
-    uint32_t need = count              ? DEVICES
-                    : watches_pointers ? POINTER_CHECKS
-                                       : NOTHING; /* the agreement below makes this the most that any rank needs */
+    /* This is what this rank needs. lc_agree_among replaces it by the most that any rank needs. */
+    uint32_t need = count ? DEVICES : watches_pointers ? POINTER_CHECKS : NOTHING;
     COMM_TRY(lc_agree_among(root, call, NULL, root->size, root->rank, COMM_OK, &need));
     if (need == NOTHING)
         return COMM_OK;

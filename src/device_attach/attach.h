@@ -9,14 +9,16 @@
  * some MPIs select device 0 in MPI_Init. */
 int lc_gpu_chosen(const lc_settings_t *settings);
 
-/* Collective, once the hosts are known. `chosen` is from lc_gpu_chosen. A clone logs no warnings, since its parent
- * has. */
+/* Collective. Gives each rank of the family its GPU, if there is one. Call it once the ranks know their hosts. `chosen`
+ * is the result of lc_gpu_chosen. With `is_clone` no warnings are logged, since the cloned communicator has logged them
+ * already. */
 int lc_gpu_attach(comm_t *root, const char *call, int chosen, bool is_clone);
 
-/* Releases what the communicator has on the GPU, before a split or a team is freed. */
+/* Destroys the NCCL communicator of a split or a team, if it has one. Call it before freeing that split or team. */
 void lc_gpu_forget(comm_t *comm);
 
-/* Releases the rank's GPU. It needs the host's shared memory, so it comes before that is unmapped. */
+/* Releases everything that the family has on the rank's GPU. Call it before the host's shared memory is unmapped, since
+ * it uses that memory. */
 void lc_gpu_detach(comm_t *root);
 
 #endif

@@ -5,7 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
-/* Returns the allowed device with the fewest ranks, if that has fewer than `limit`, and else -1. */
+/* Returns the device with the fewest ranks among those whose bit is set in `allowed`. loads[d] is the number of ranks
+ * on device d. Returns -1 if every such device has `limit` ranks or more. */
 static int emptiest(const int *loads, int devices, uint64_t allowed, int limit)
 {
     int best = -1;
@@ -26,7 +27,8 @@ int lc_choose_device(const uint64_t *near, int ranks, int rank, int devices)
             loads[nearest]++;
         far_before += nearest < 0 && r < rank;
     }
-    /* The ranks whose nearby GPUs were all full take the emptiest others, in the order of their ranks. */
+    /* The ranks that found no room on a nearby GPU choose last, in rank order. Each takes the GPU with the fewest
+     * ranks. */
     for (int i = 0; i <= far_before; i++)
         loads[device = emptiest(loads, devices, UINT64_MAX, ranks)]++;
     return device;

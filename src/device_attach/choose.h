@@ -12,10 +12,12 @@ enum { LC_MOST_DEVICES = 64 };
  * one. */
 int lc_choose_device(const uint64_t *near, int ranks, int rank, int devices);
 
-/* Whether this thread may run on any core of `mask`, which is hexadecimal with commas, as Linux prints one. */
+/* Returns whether the calling thread's affinity includes any core of `mask`. The mask is text in the form that Linux
+ * prints: hexadecimal digits, grouped by commas. */
 bool lc_runs_on_any_of(const char *mask);
 
-/* Whether it may run on a core next to the PCI device at this address. False if Linux doesn't say. */
+/* Returns whether the calling thread may run on a core that Linux lists as local to the PCI device at this address.
+ * Returns false if Linux has no such list. */
 bool lc_runs_near(const char *pci_address);
 
 #endif

@@ -13,8 +13,8 @@
  * few hundred KiB. */
 #define SMALLEST_CHUNK ((size_t)1 << 20)
 
-/* A link's memory starts with its two counters, and then its slots. Different GPUs write the counters, so each has a
- * cache line. */
+/* A link's part of `inboxes` has its two counters first, followed by its slots if it receives. Different GPUs write the
+ * two counters, so each has a cache line of its own. */
 enum { LINE = 128, COUNTER_BYTES = 2 * LINE, TALLY_BYTES = 2 * LINE };
 
 #define NAP (100 * LC_MICROSECOND)
@@ -75,8 +75,8 @@ static int make_basics(lc_links_t *links, const char *call, size_t inbox_bytes)
     return lc_gpu_open_event(comm, call, &links->last_use);
 }
 
-/* Lays out the inboxes, and lists the peers to map. offsets[i] becomes the place of link i in the inboxes, and ranks[i]
- * its peer. */
+/* Lays out and allocates `links->inboxes`, and lists in `links->mappings` the peers whose memory is to be mapped. Sets
+ * offsets[i] to the offset of link i within `inboxes`, and ranks[i] to that link's peer. */
 static int make_inboxes(lc_links_t *links, const char *call, int *ranks, size_t *offsets)
 {
     size_t bytes = TALLY_BYTES;
@@ -91,9 +91,10 @@ static int make_inboxes(lc_links_t *links, const char *call, int *ranks, size_t 
     return make_basics(links, call, bytes);
 }
 
-/* Returns the index, among the offsets that the peers sent, of the one for the other end of link `index`.
- * lc_swap_with_peers pairs items in the order of the links, receives first, whereas the peer's nth receive belongs to
- * this rank's nth send. */
+/* Each rank sends its peers the offset of each of its links, with lc_swap_with_peers. Returns the index, in the array
+ * of received offsets, of the one for the other end of link `index`. The two indices differ because both ranks list
+ * their receives before their sends, whereas this rank's nth send to a peer pairs with that peer's nth receive, and
+ * vice versa. */
 static int swapped_place(const lc_links_t *links, int index)
 {
     const lc_lane_spec_t *spec = &links->links[index].spec;
@@ -128,10 +129,15 @@ static void wire(lc_links_t *links, lc_device_link_t *link, size_t my_offset, si
         links->shares_gpu = lc_gpu_sharers(links->comm, links->comm->rank) > 1;
 }
 
-/* Decides which links need handshakes (see links.h). There are two cases. Where threads share a GPU, a waiting kernel
- * can hold up another thread's launch, and so, through a chain of neighbours, the kernel that it waits for. And with
- * stages, a later stage that waits can hold up the first stage of another plan, which the peer may have started first.
- * NCCL rules out both: each rank has a GPU of its own, and all start their plans in one order. */
+/* Decides which direct links need `handshakes` (see links.h), to avoid two kinds of deadlock.
+ *
+ * Where thread ranks share a GPU, a waiting kernel can hold up another thread's launch. Through a chain of neighbours,
+ * that can hold up the very kernel that it waits for.
+ *
+ * In a plan whose sends depend on earlier receives (`in_stages`), a kernel that waits in a later stage can hold up the
+ * first stage of another plan. The peer may have started that other plan first, and be waiting for it.
+ *
+ * Neither can happen with NCCL, where each rank has a GPU of its own and all ranks start their plans in one order. */
 static void choose_handshakes(lc_links_t *links, bool in_stages)
 {
     bool threads_share = links->mapping_count && lc_gpu_threads_share(links->comm);
@@ -196,8 +202,9 @@ static void describe_lanes(const lc_device_link_t *link, lc_lane_spec_t *specs)
     }
 }
 
-/* Pins the lanes' own slots, so that the GPU copies straight into the neighbour's shared memory. If CUDA refuses, the
- * copies still work, but more slowly. */
+/* Pins the buffers of a staged link's lanes, so that the GPU can copy straight into the neighbour's shared memory. If
+ * CUDA refuses, the copies still work, but more slowly. A GPU-aware link whose lane couldn't take device memory is
+ * turned into a staged one first. */
 static void pin_lanes(lc_links_t *links, lc_device_link_t *link)
 {
     if (link->route.kind == COMM_ROUTE_GPU_AWARE) {
@@ -205,8 +212,8 @@ static void pin_lanes(lc_links_t *links, lc_device_link_t *link)
             return;
         link->route = (comm_route_t){COMM_ROUTE_STAGED, "the backend has no tag or channel for it"};
     }
-    /* Between threads of one process both ends would pin the same pages. So only the receiver does, whose copy is the
-     * last to use them. */
+    /* If both ends are threads of one process, they would pin the same pages twice. So only the receiver pins them,
+     * since its copy to the GPU is the last to use them. */
     if (link->spec.is_send && lc_gpu_is_in_process(links->comm, link->spec.rank) &&
         lc_shares_memory(links->comm, link->spec.rank))
         return;
@@ -262,7 +269,8 @@ int lc_links_open_nccl(lc_links_t *links, const char *call, const char **reason)
     return lc_agree(comm, call, status == COMM_OK ? lc_monitor_add(links, call) : status);
 }
 
-/* Collective. If any rank has a link that isn't direct, NCCL takes all such links. */
+/* Collective. If any rank has a link that isn't direct, tries to start NCCL and to give all such links the NCCL route.
+ * In checking mode it only sets up the check of the order of starts. */
 static int try_nccl(lc_links_t *links, const char *call, int status)
 {
     comm_t *comm = links->comm;
@@ -282,8 +290,8 @@ static int try_nccl(lc_links_t *links, const char *call, int status)
     return COMM_OK;
 }
 
-/* NCCL connects two ranks at their first message, and blocks until both are there. So each link sends its outbox once
- * at creation, while that holds zeros. */
+/* Makes NCCL connect to all peers now, by sending each NCCL link's outbox once while it still holds zeros. Otherwise
+ * NCCL would connect two ranks at their first real message, and block until both had reached it. */
 static int connect_nccl(lc_links_t *links, const char *call)
 {
     int count = 0;
@@ -368,7 +376,7 @@ void lc_links_quiesce(lc_links_t *links)
 {
     if (!links)
         return;
-    /* An exchange that is only being captured runs nothing. */
+    /* An exchange that was started during a stream capture has run no kernel, so it leaves none waiting. */
     bool is_cut_short = links->is_under_way && !links->captured;
     if (!is_cut_short && ends_soon(links))
         return;

@@ -64,14 +64,15 @@ int lc_link_begin(lc_links_t *links, const char *call, lc_device_link_t *link, s
         post(links, link, link->issued++, 0);
         return COMM_OK;
     }
-    /* A later stage records `links->event` again, so this link records an event of its own at the same point. */
+    /* A GPU-aware link must wait for the point in the stream that `links->event` marks now. A later stage of the
+     * exchange will record that event again, so the link records an event of its own at the same point. */
     LC_CUDA(links->comm, call, cudaStreamWaitEvent(links->outward, links->event, 0));
     LC_CUDA(links->comm, call, cudaEventRecord(link->events[0], links->outward));
     return COMM_OK;
 }
 
-/* The host can't tell when a stream or a graph reaches an NCCL operation. So a small kernel before it and one after it
- * tell the monitor thread, through pinned memory. */
+/* Queues a one-word kernel that tells the monitor thread (monitor.h), through pinned memory, that an NCCL operation is
+ * about to run or has ended. The host has no other way to learn when a stream or a graph reaches the operation. */
 static int tell_monitor(const lc_links_t *links, const char *call, bool in_nccl)
 {
     lc_word_args_t args = {.to = &links->signals.alarms->in_nccl, .value = in_nccl, .adds_time = in_nccl};
@@ -99,7 +100,8 @@ int lc_links_run_nccl(lc_links_t *links, const char *call, const lc_nccl_op_t *o
     return lc_links_check(links, call);
 }
 
-/* NCCL has no tags, and matches two ranks' messages in their order. The order of links is the same at both ends. */
+/* NCCL has no tags, and matches two ranks' messages in the order in which they are queued. Queueing them in the order
+ * of the links is safe, since both ranks sort their links alike. */
 int lc_links_queue_nccl(lc_links_t *links, const char *call)
 {
     int count = 0;
@@ -120,8 +122,8 @@ int lc_links_join(lc_links_t *links, const char *call, cudaStream_t stream)
     return COMM_OK;
 }
 
-/* Under capture the event is recorded with cudaEventRecordExternal. That makes it a node of the graph, so that each
- * replay records it anew. */
+/* During a stream capture, `last_use` is recorded with cudaEventRecordExternal. That makes the recording a node of the
+ * graph, so that each replay records the event anew. */
 int lc_links_end(lc_links_t *links, const char *call, cudaStream_t stream)
 {
     bool captured = false;
@@ -174,8 +176,8 @@ static int advance_staged_receive(round_t *round, lc_device_link_t *link)
     return poll_event(round, link->events[0]);
 }
 
-/* Advances a link that isn't a staged receive: a send, a GPU-aware receive or a handshake. It starts each chunk's lane
- * once the GPU is done with the chunk, and returns LC_NOT_YET until all the lanes are done. */
+/* Advances a link that isn't a staged receive: a send, a GPU-aware receive, or a direct link with `handshakes`. It
+ * starts each chunk's lane once the GPU is done with the chunk, and returns LC_NOT_YET until all the lanes are done. */
 static int advance_other(round_t *round, lc_device_link_t *link)
 {
     for (; link->issued < link->chunks; link->issued++) {

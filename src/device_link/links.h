@@ -4,7 +4,7 @@
  * On a direct link, the sender's kernel writes one of two slots on the receiver's GPU, and the kernels of both ends
  * synchronise through the counters of device/signals.h. The host only queues those kernels.
  *
- * On NCCL, the sender packs into an outbox, and ncclSend and ncclRecv move that to the receiver's inbox.
+ * On an NCCL link, the sender packs into an outbox, and ncclSend and ncclRecv move that to the receiver's inbox.
  *
  * Any other link needs the host, which passes the outbox to lanes once the GPU has packed it. A GPU-aware backend takes
  * the device memory as it is. Otherwise it is staged: copied through pinned memory, in chunks that each have a lane. */
@@ -21,24 +21,32 @@ enum { LC_MOST_CHUNKS = 4 };
 typedef struct {
     lc_lane_spec_t spec;
     comm_route_t route;
+    /* Whether the sender's kernel writes straight into the receiver's device memory. */
     bool direct;
-    /* If this is set, the two ranks also exchange an empty message on a lane, and queue a kernel that waits only once
-     * the peer has queued its sending kernel. That is needed wherever a waiting kernel could hold up work that the peer
-     * depends on. */
+    /* If this is set, the two ends of a direct link also pass an empty message on a lane in each exchange. A rank then
+     * queues its waiting kernel only once the peer has queued its sending kernel. That is needed wherever a waiting
+     * kernel could hold up GPU work that the peer depends on. */
     bool handshakes;
-    char *slots[2];     /* exchange n uses slots[n % 2]; the two are equal unless it is direct */
-    lc_flag_t flag;     /* if it is direct */
-    uint32_t exchanges; /* the host's count of exchanges, which misses the replays of graphs */
+    /* The message's buffers in device memory. Exchange n uses slots[n % 2]. Only a direct link has two different
+     * buffers. */
+    char *slots[2];
+    lc_flag_t flag;     /* the counters through which the kernels signal; used only by a direct link */
+    uint32_t exchanges; /* how many exchanges the host has begun; replays of CUDA graphs aren't counted */
 
     int first_lane, lane_count;
     size_t chunk_bytes;
-    /* A send has one after each chunk's copy; a receive has one, after the last chunk's. */
+    /* Events that tell the host when the GPU is done with a buffer. A staged send records one after copying each chunk
+     * to the host. A staged receive records only the first, after copying its last chunk to the GPU. */
     cudaEvent_t events[LC_MOST_CHUNKS];
-    void *registered[LC_MOST_CHUNKS][2]; /* the lanes' slots that this end has pinned */
+    /* For each chunk, the buffers of its lane that this rank has pinned with cudaHostRegister, or NULL. */
+    void *registered[LC_MOST_CHUNKS][2];
 
-    bool pending;       /* the host still has work on this exchange */
-    size_t bytes;       /* of this exchange; for NCCL, only until it has been queued */
-    int chunks, issued; /* of this exchange, and how many the host has passed on */
+    bool pending; /* the host still has work on this exchange */
+    /* The size of the current exchange's message. On an NCCL link it is reset to 0 once the message has been queued. */
+    size_t bytes;
+    /* The number of chunks in the current exchange, and how many of them the host has passed on, to a lane or to the
+     * GPU. */
+    int chunks, issued;
 } lc_device_link_t;
 
 /* The links of one plan or sum. */
@@ -46,35 +54,43 @@ typedef struct lc_links {
     comm_t *comm;
     const char *label;
     lc_lanes_t *lanes;
-    lc_peer_buffer_t *inboxes; /* the tally, the links' counters and the receives' slots */
-    void *outboxes;            /* the slots of sends that are not direct */
-    lc_mapping_t *mappings;    /* of the peers' inboxes */
+    /* The device memory that peers may map. It holds the lc_tally_t, each link's counters, and each receiving link's
+     * slots. */
+    lc_peer_buffer_t *inboxes;
+    void *outboxes;         /* device memory for the slots of the sending links that aren't direct */
+    lc_mapping_t *mappings; /* this rank's mappings of its peers' `inboxes` */
     int mapping_count;
-    cudaStream_t outward, inward; /* for staged copies; there are two so that both directions run at once */
-    cudaEvent_t event;            /* for ordering one stream after another */
-    cudaEvent_t last_use;         /* recorded after the last kernel of each exchange */
-    bool needs_host;              /* some link does */
-    bool shares_gpu;              /* some link to another rank is direct, and other ranks use this GPU too */
+    /* The streams for staged copies to the host and to the GPU. There are two so that both directions run at once. */
+    cudaStream_t outward, inward;
+    cudaEvent_t event;    /* for ordering one stream after another */
+    cudaEvent_t last_use; /* recorded after the last kernel of each exchange */
+    bool needs_host;      /* whether lc_link_needs_host is true for any link */
+    /* Whether other ranks use this rank's GPU too. It is set only if there is a direct link to another rank. */
+    bool shares_gpu;
     lc_signals_t signals;
 
-    lc_nccl_t *nccl;               /* NULL unless the links use NCCL; all ranks agree on that */
-    lc_nccl_op_t *nccl_ops;        /* room for one for each link */
-    cudaEvent_t nccl_done;         /* recorded after the links' latest operations on NCCL */
-    _Atomic uint64_t nccl_timeout; /* in nanoseconds; longer while NCCL connects */
-    bool awaits_nccl;              /* no stream has waited for `nccl_done` yet */
-    lc_order_check_t *order;       /* in checking mode, if NCCL was asked for */
+    lc_nccl_t *nccl;        /* NULL unless the links use NCCL; all ranks agree on that */
+    lc_nccl_op_t *nccl_ops; /* scratch space for one NCCL operation per link */
+    cudaEvent_t nccl_done;  /* recorded after the links' latest operations on NCCL */
+    /* How long an NCCL operation may run before it is aborted, in nanoseconds. It is raised while NCCL connects. */
+    _Atomic uint64_t nccl_timeout;
+    bool awaits_nccl; /* no stream has waited for `nccl_done` yet */
+    /* Checks that all ranks start their plans and sums in the same order. It exists only in checking mode, and only if
+     * NCCL was asked for. */
+    lc_order_check_t *order;
 
     bool captured;     /* this exchange is being captured in a graph */
-    bool is_under_way; /* from lc_links_start to lc_links_end */
-    int pending;       /* the number of pending links, plus 1 while `order` is being checked */
+    bool is_under_way; /* true from lc_links_start until lc_links_end */
+    /* The number of links whose `pending` is set, plus 1 while the check in `order` awaits its result. */
+    int pending;
 
     int status;    /* the first failure, after which the links can only be destroyed */
-    bool reported; /* some call has returned it to the user */
+    bool reported; /* whether some call has returned that failure to the user */
     char error[LC_ERROR_BYTES];
     struct { /* belongs to device_link/monitor.c */
         lc_list_t link;
         uint32_t in_nccl; /* the value of `alarms->in_nccl` at the last check */
-        uint64_t waited;  /* nanoseconds for which it has had that value */
+        uint64_t waited;  /* for how many nanoseconds `alarms->in_nccl` has had that value */
     } watch;
 
     int count;
@@ -82,9 +98,9 @@ typedef struct lc_links {
 } lc_links_t;
 
 typedef struct {
-    const char *label; /* must outlive the links */
+    const char *label; /* names the plan or sum in error messages; it must outlive the links */
     bool in_stages;    /* some sends depend on earlier receives */
-    bool wants_nccl;   /* the same on all ranks */
+    bool wants_nccl;   /* use NCCL for the links that aren't direct; all ranks must pass the same value */
 } lc_links_options_t;
 
 /* Collective. Makes a link for each spec, as lc_lanes_create makes lanes. The specs of each direction are sorted by
@@ -92,33 +108,36 @@ typedef struct {
 int lc_links_create(comm_t *comm, const char *call, const lc_links_options_t *options, const lc_lane_spec_t *specs,
                     int count, int status, lc_links_t **links);
 
-/* Collective, for an empty set of links that will carry NCCL's collectives. If NCCL can't be used, links->nccl stays
- * NULL and *reason says why. */
+/* Collective. Gives `links` an NCCL communicator. A sum calls this on a set with no links, through which it then runs
+ * NCCL's collectives. If NCCL can't be used, links->nccl stays NULL and *reason says why. */
 int lc_links_open_nccl(lc_links_t *links, const char *call, const char **reason);
 
-/* Local, for a plan that was made for host memory and then gets a device pointer. Makes links that stage their data
- * through the plan's lanes, and takes those lanes over if it succeeds. */
+/* Makes links that stage their data through the existing lanes of a plan, without involving other ranks. This serves a
+ * plan that was made for host memory and is then given a device pointer. On success the links own `lanes`. */
 int lc_links_adopt(comm_t *comm, const char *call, const char *label, lc_lanes_t *lanes, const lc_lane_spec_t *specs,
                    int count, lc_links_t **links);
 
-/* For a user's free. Waits for the latest exchange, and keeps the rank's messages moving, since a peer may need one
- * before it can do its part. Returns the links' failure if no call has returned it yet. */
+/* Waits for the latest exchange to end on the GPU, when the user frees the plan or sum. Meanwhile it advances the
+ * rank's messages, since a peer may need one of them before it can do its part. Returns the links' failure, unless an
+ * earlier call has returned it to the user. */
 int lc_links_finish(lc_links_t *links, const char *call);
 
-/* Waits until no kernel uses the links, which comes before freeing anything else that those kernels use. If the latest
- * exchange was cut short, or takes over a second more, it tells waiting kernels to give up and aborts NCCL. */
+/* Waits until no kernel uses the links. Call it before freeing anything else that those kernels use. If the latest
+ * exchange was started but never waited for, or doesn't end within a second, it tells waiting kernels to give up and
+ * aborts NCCL. */
 void lc_links_quiesce(lc_links_t *links);
 
-/* Comes after lc_links_quiesce. Both do nothing for NULL. */
+/* Frees the links. Call lc_links_quiesce first. Both functions do nothing for NULL. */
 void lc_links_destroy(lc_links_t *links);
 
-/* An exchange has these steps:
- *  - lc_links_start, once `captured` is set;
- *  - for each link that takes part, lc_link_begin, after the kernel that fills its outbox or frees its inbox has been
- *    queued on some stream and lc_links_mark has been called for that stream; then lc_links_queue_nccl;
- *  - lc_links_advance, which never blocks, until `pending` is 0;
- *  - lc_links_join, before a kernel that reads inboxes;
- *  - lc_links_end, after the last kernel. */
+/* These run one exchange. Call them in this order:
+ *  - Set `captured`, and call lc_links_start.
+ *  - Queue the kernel that fills the outboxes or makes the inboxes free for reuse. Then call lc_links_mark with its
+ *    stream, so that the links' copies and messages wait for that kernel.
+ *  - Call lc_link_begin for each link that takes part, and then lc_links_queue_nccl.
+ *  - Call lc_links_advance, which does the host's part and never blocks, until `pending` is 0.
+ *  - Before queueing a kernel that reads inboxes, call lc_links_join, which makes its stream wait for NCCL.
+ *  - After queueing the last kernel, call lc_links_end. */
 void lc_links_start(lc_links_t *links);
 int lc_links_mark(lc_links_t *links, const char *call, cudaStream_t stream);
 int lc_link_begin(lc_links_t *links, const char *call, lc_device_link_t *link, size_t bytes);
@@ -127,18 +146,19 @@ int lc_links_advance(lc_links_t *links, const char *call);
 int lc_links_join(lc_links_t *links, const char *call, cudaStream_t stream);
 int lc_links_end(lc_links_t *links, const char *call, cudaStream_t stream);
 
-/* Queues these NCCL operations as one group. With `connects` it is the first use of them: then it is collective, and
- * waits until they have run. */
+/* Queues `ops` on the rank's NCCL stream as one group. Set `connects` the first time that these operations are used,
+ * when NCCL has to connect the ranks. The call is then collective, and waits until the operations have run. */
 int lc_links_run_nccl(lc_links_t *links, const char *call, const lc_nccl_op_t *ops, int count, bool connects);
 
-/* Returns `status`. After a failure the two ends' counters may disagree, so the links keep it, and are not used
- * again. */
+/* Records `status` as the links' failure if it is their first, and returns it. Links that have failed are never used
+ * again, since the counters at their two ends may disagree. */
 int lc_links_fail(lc_links_t *links, int status);
 
-/* The same for a status that the caller returns to the user, so that the free doesn't return it again. */
+/* Works as lc_links_fail, for a status that the caller is about to return to the user. Freeing the plan or sum then
+ * doesn't return the failure a second time. */
 int lc_links_report(lc_links_t *links, int status);
 
-/* Returns the links' failure, whether the host or a kernel found it. */
+/* Returns the links' first failure, whether the host or a kernel found it, or COMM_OK if there was none. */
 int lc_links_check(lc_links_t *links, const char *call);
 
 static inline bool lc_link_needs_host(const lc_device_link_t *link)

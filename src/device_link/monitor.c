@@ -16,10 +16,12 @@ typedef struct lc_monitor {
     pthread_t thread;
     bool runs, stops;
     lc_list_t links;
+    /* Whether each rank of the host has ended, and when the thread last checked, indexed by member of the segment. This
+     * saves checking a peer again for each of its links. */
     struct {
         uint64_t looked_at;
         bool is_gone;
-    } peers[]; /* by place in the host's shared memory, so that each peer is checked once a round */
+    } peers[];
 } lc_monitor_t;
 
 static bool has_remote_end(const lc_links_t *links, const lc_device_link_t *link)
@@ -42,8 +44,8 @@ static void look_for_ends(lc_monitor_t *monitor, const lc_links_t *links, uint64
     }
 }
 
-/* Aborts NCCL if one operation has run for too long. The time is measured by counting the monitor's checks rather than
- * by the clock, which leaves out any time for which the process was stopped. */
+/* Aborts NCCL if it reports an error, or if one operation has run for too long. The time is measured by counting the
+ * monitor's checks rather than by the clock, so that any time for which the process was suspended doesn't count. */
 static void look_at_nccl(lc_links_t *links)
 {
     uint32_t in_nccl = comm_load_acquire(&links->signals.alarms->in_nccl);
@@ -53,8 +55,8 @@ static void look_at_nccl(lc_links_t *links)
         return;
     lc_nccl_look_for_errors(links->nccl, links->label);
     uint64_t timeout = atomic_load(&links->nccl_timeout);
-    /* `in_nccl` is read again, since the operation that connects may just have ended, and its longer timeout with
-     * it. */
+    /* The operation that connects NCCL has a longer timeout than later ones. If it has just ended, `timeout` may
+     * already be the shorter one. So `in_nccl` is read again, to make sure that the operation is still running. */
     if (links->watch.waited > timeout && comm_load_acquire(&links->signals.alarms->in_nccl) == in_nccl)
         lc_nccl_abort(links->nccl, COMM_ERR_TIMEOUT,
                       "%s, route nccl: timed out after %g s; a rank has stopped, or starts its plans and sums in "

@@ -1,10 +1,12 @@
-/* A user's message whose buffer is device memory, or that is ordered by a stream.
+/* A user's message whose buffer is device memory, or that must wait for earlier work on a CUDA stream.
  *
- * Declaring a message has no handshake, so the peer may hold either kind of memory, and messages are matched as the
- * host's are. Within a host, the bytes go through the sender's pool (send_pool.h). A GPU-aware backend takes the buffer
- * as it is. In all other cases the bytes go through pinned memory.
+ * Declaring a message doesn't involve the peer, whose buffer may be in host or device memory. So these messages are
+ * matched in the same way as those in host memory. Within a host, the bytes go through the sender's pool of device
+ * memory (send_pool.h). A GPU-aware backend is given the user's buffer itself. In all other cases the bytes go through
+ * pinned host memory.
  *
- * A message that has to wait for its stream is deferred: its start returns, and a later wait or test posts it. */
+ * A message that has to wait for its stream is "deferred": comm_start returns at once, and a later wait or test really
+ * starts the message. */
 #include "device_message/message.h"
 
 #include "base/copy.h"
@@ -20,13 +22,17 @@ typedef struct lc_device_message {
     lc_user_message_t *owner;
     cudaStream_t stream; /* NULL unless the user gave one */
     void *pinned;
-    uint64_t reference;  /* names a send's slot in the send pool, until the message is posted */
-    struct marker *wait; /* the event that a deferred message waits for; NULL if it waits only for earlier messages */
+    /* The slot of the send pool into which a send has been packed, or 0. It is cleared once the message has been handed
+     * to its path. */
+    uint64_t reference;
+    /* The event on the stream that a deferred message waits for. It is NULL if the message waits only for earlier
+     * deferred messages. */
+    struct marker *wait;
     lc_list_t link;
 } lc_device_message_t;
 
-/* A marker is an event on a stream, with the pinned memory or the sender's slot that is released once the event has
- * happened. */
+/* A marker is a CUDA event together with memory that a queued copy still uses: a block of pinned memory, or a slot in
+ * the send pool of the rank `sender`. That memory is released once the event has happened. */
 typedef struct marker {
     lc_list_t link;
     cudaEvent_t event;
@@ -38,10 +44,12 @@ typedef struct marker {
 
 typedef struct lc_device_messages {
     comm_t *root;
-    lc_send_pool_t *pool;     /* NULL without shared memory */
-    lc_list_t deferred;       /* messages, in the order of their starts */
-    lc_list_t pending, spare; /* markers that follow a receive's copy, and unused ones */
-    lc_task_t task;           /* registered while a message is deferred or a marker is pending */
+    lc_send_pool_t *pool; /* this rank's send pool, or NULL without shared memory */
+    lc_list_t deferred;   /* the deferred messages, in the order of their starts */
+    /* Lists of markers. Those in `pending` hold memory until a queued copy has finished, and those in `spare` are free
+     * for reuse. */
+    lc_list_t pending, spare;
+    lc_task_t task; /* registered while a message is deferred or a marker is pending */
 } messages_t;
 
 static comm_t *comm_of(const lc_user_message_t *self)
@@ -105,8 +113,8 @@ static void post(lc_user_message_t *self)
     device->reference = 0;
 }
 
-/* Whether a message that was deferred before `end` in the list would match the same receive or send as this one, and so
- * must go first. */
+/* Returns whether `self` must wait for an earlier deferred message with the same peer, key and direction. Such messages
+ * have to start in order, or they would be matched wrongly. The list of deferred messages is searched up to `end`. */
 static bool has_predecessor(const messages_t *messages, const lc_user_message_t *self, const lc_list_t *end)
 {
     for (const lc_list_t *node = messages->deferred.next; node != end; node = node->next) {
@@ -167,7 +175,8 @@ static void keep_advancing(messages_t *messages)
         lc_task_add(messages->root, &messages->task);
 }
 
-/* Records a marker (an event) after the work that is now queued on the stream. The caller puts it in a list. */
+/* Records an event after the work that is now queued on `stream`, and sets *marked to the marker that holds the event.
+ * That marker is in no list until the caller adds it to one. */
 static int mark(messages_t *messages, const char *call, cudaStream_t stream, marker_t **marked)
 {
     if (lc_list_empty(&messages->spare)) {
@@ -258,8 +267,9 @@ static int refuse_capture(const lc_user_message_t *self, const char *call)
     return COMM_OK;
 }
 
-/* Packs a send, or gets pinned memory for a receive. Without a stream of the user's, it waits until the buffer is
- * ready. With one, it instead records an event for the message to wait for. */
+/* Gets a message ready to start. A receive that needs a copy only takes its pinned memory. Any other message must wait
+ * for the GPU work that is queued so far, including the copy that this call queues to pack a send. If the user gave a
+ * stream, this call records an event for the message to wait for. Otherwise it blocks until that work is done. */
 static int prepare(lc_user_message_t *self, const char *call)
 {
     comm_t *comm = comm_of(self);
@@ -287,7 +297,8 @@ int lc_device_message_start(lc_user_message_t *self)
     COMM_TRY(equip(self, call));
     messages_t *messages = messages_of(self);
     if (!lc_list_empty(&messages->pending))
-        advance(&messages->task); /* frees finished markers' memory, so that it is reused rather than more allocated */
+        /* Release the memory of copies that have finished, so that this message can reuse it. */
+        advance(&messages->task);
     if (self->on_device || self->device->stream)
         COMM_TRY(prepare(self, call));
     if (!self->device->wait && !has_predecessor(messages, self, &messages->deferred)) {
@@ -303,7 +314,8 @@ int lc_device_message_start(lc_user_message_t *self)
     return COMM_OK;
 }
 
-/* Spreads the bytes that arrived, which may end within a block, over a buffer in device memory. */
+/* Queues the copy of a received message from `packed` into the user's strided buffer in device memory. A message that
+ * is shorter than the buffer may end in the middle of a block. */
 static int unpack(const lc_user_message_t *self, const char *call, const char *packed, cudaStream_t stream)
 {
     const comm_buffer_t *buffer = &self->buffer;
@@ -324,8 +336,9 @@ static int fetch_to_host(const lc_user_message_t *self, const char *call, const 
     return COMM_OK;
 }
 
-/* Copies a message that has arrived into the user's buffer. On the user's stream the copy is only queued, and *later
- * gets an event that follows it. */
+/* Copies a message that has arrived into the user's buffer. If that buffer is device memory and the user gave a stream,
+ * the copy is only queued, and *later is set to a marker whose event follows the copy. Otherwise the call waits for the
+ * copy. */
 static int deliver(lc_user_message_t *self, const char *call, marker_t **later)
 {
     comm_t *comm = comm_of(self);
@@ -371,8 +384,8 @@ int lc_device_message_finish(lc_user_message_t *self, const char *call)
     return status;
 }
 
-/* The copy that packs a deferred send may still be queued when the send is freed. So the memory that it writes passes
- * to its marker, which releases it later. */
+/* Hands the slot or pinned memory of a deferred send over to its marker, which releases it once its event has happened.
+ * This is needed when the send is freed, since the copy that packs it may still be queued. */
 static void leave_to_marker(lc_user_message_t *self)
 {
     lc_device_message_t *device = self->device;

@@ -14,8 +14,8 @@
 enum { MOST_SLABS = 16, MOST_SLOTS = 4096, SMALLEST_SLOT = 256, LAST_CHANCE_MILLISECONDS = 2000 };
 
 /* A send pool is a few allocations of device memory, called slabs, which are cut into slots. A message names its slot
- * by a 64-bit reference. From the lowest bit up, that holds the slot's number plus one, its slab's number, and its
- * offset in the slab. */
+ * by a 64-bit reference. The lowest SLOT_BITS bits hold the slot's number plus one, the next SLAB_BITS bits hold the
+ * slab's number, and the rest hold the slot's offset in the slab. */
 enum { SLOT_BITS = 16, SLAB_BITS = 8 };
 
 enum { REFUSED = -1 };
@@ -25,23 +25,26 @@ enum { REFUSED = -1 };
 typedef struct {
     lc_gpu_owner_t owner;
     atomic_bool closed;
-    atomic_int users; /* peers that have mapped slabs */
+    atomic_int users; /* the number of peers that have mapped slabs */
     atomic_int slab_count;
     lc_export_t slabs[MOST_SLABS];
     atomic_bool busy[MOST_SLOTS];
-    atomic_int mapped[]; /* by rank of the host: how many slabs it has mapped, or REFUSED */
+    /* For each rank of the host, how many of the slabs that rank has mapped. It is REFUSED if the rank can't map them,
+     * or has unmapped them for good. */
+    atomic_int mapped[];
 } shared_pool_t;
 
 typedef struct {
-    shared_pool_t *record; /* NULL until this rank counts among its users */
+    /* The shared part of the peer's pool. It is NULL until this rank has added itself to that pool's `users`. */
+    shared_pool_t *record;
     comm_route_kind_t route;
     char *bases[MOST_SLABS];
 } peer_pool_t;
 
 struct lc_send_pool {
     comm_t *root;
-    shared_pool_t *record; /* NULL until the first send */
-    bool is_full;          /* an allocation failed, and isn't tried again */
+    shared_pool_t *record; /* the shared part of this pool; NULL until the first send */
+    bool is_full;          /* cudaMalloc has failed once, so the pool doesn't try to grow again */
     size_t total_bytes, last_bytes, last_used;
     int slot_count;
     struct {
@@ -49,7 +52,8 @@ struct lc_send_pool {
         size_t bytes;
         int peer;
     } slots[MOST_SLOTS];
-    peer_pool_t mappings[]; /* by member */
+    /* This rank's mappings of the pools of the host's ranks, indexed by member of the segment. */
+    peer_pool_t mappings[];
 };
 
 static int member_of(const comm_t *root, int rank)
@@ -88,8 +92,8 @@ static bool publish(lc_send_pool_t *pool)
     return true;
 }
 
-/* Adds an allocation to the send pool. Each is at least as large as all earlier ones together, so that a few serve any
- * pattern of messages. */
+/* Adds a slab with room for a slot of `slot_bytes`, and returns whether it could. Each slab is at least as large as all
+ * earlier ones together, so that a few slabs serve any pattern of messages. */
 static bool add_slab(lc_send_pool_t *pool, size_t slot_bytes)
 {
     shared_pool_t *record = pool->record;
@@ -166,8 +170,9 @@ void lc_send_pool_map(lc_send_pool_t *pool, int peer)
         mapping->route = lc_gpu_route_on_host(&lc_gpu(root)->self, &record->owner).kind;
         atomic_fetch_add(&record->users, 1);
     }
-    /* The owner sets `closed` and then reads `users`, and this rank does the reverse. So either the owner has seen this
-     * user, or this rank sees that the pool is closed. */
+    /* The pool's owner may be freeing the slabs just now. It sets `closed` and then reads `users`, whereas this rank
+     * has raised `users` and now reads `closed`. So either the owner sees this user and keeps the slabs, or this rank
+     * sees that the pool is closed. */
     bool works = mapping->route != COMM_ROUTE_STAGED && !atomic_load(&record->closed);
     for (; works && mapped < listed; mapped++)
         works = (mapping->bases[mapped] = lc_map_export(root, &record->owner, mapping->route, &record->slabs[mapped]));
@@ -211,7 +216,8 @@ int lc_send_pool_pending_receiver(const lc_send_pool_t *pool)
     return COMM_NO_RANK;
 }
 
-/* A send completes before the receiver has copied its bytes, so the sender must not free its pool before that. */
+/* Waits until the receivers have copied all messages out of this pool, or no longer can. A send completes before its
+ * receiver has made that copy, so the pool may still be in use when all sends are done. */
 static void await_receivers(const lc_send_pool_t *pool)
 {
     lc_waiter_t waiter = lc_waiter(pool->root, "comm_finalize");
@@ -230,7 +236,7 @@ static void free_slabs(const lc_send_pool_t *pool)
     atomic_store(&lc_shared_member(pool->root, pool->root->rank)->device_pool, 0);
     for (int naps = LAST_CHANCE_MILLISECONDS; naps > 0 && atomic_load(&record->users); naps--)
         nanosleep(&(struct timespec){.tv_nsec = LC_MILLISECOND}, NULL);
-    /* Memory that a peer still has mapped is left to the end of the process. */
+    /* If a peer still has the slabs mapped, they stay allocated until the process ends. */
     for (int slab = 0; slab < atomic_load(&record->slab_count) && !atomic_load(&record->users); slab++)
         lc_gpu_free(record->slabs[slab].base);
 }

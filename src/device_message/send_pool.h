@@ -1,10 +1,13 @@
 /* A send pool is device memory into which a rank packs its messages, so that a peer on the same host can copy them from
  * GPU to GPU. The message that the peer receives holds only a reference to a slot of the pool.
  *
- * Declaring a message has no handshake, so the two ends agree through shared host memory as they go. The sender lists
- * the pool's allocations there. A receiver maps them when it finishes a receive into device memory, and notes there how
- * many it has mapped. Messages are staged until then, and for good if mapping fails. Each slot has a busy flag there
- * too, which the receiver clears once it has copied the message. */
+ * Declaring a message doesn't involve the peer, so the two ranks coordinate as they go, through a record in shared host
+ * memory. The sender lists the pool's allocations in the record. A receiver maps them when it finishes a receive into
+ * device memory, and writes into the record how many it has mapped. Messages to it are staged until then, and for good
+ * if mapping fails. The record also has a busy flag for each slot, which the receiver clears once it has copied the
+ * message out.
+ *
+ * All ranks in this file are global ranks. */
 #ifndef LC_DEVICE_SEND_POOL_H
 #define LC_DEVICE_SEND_POOL_H
 
@@ -12,19 +15,23 @@
 
 typedef struct lc_send_pool lc_send_pool_t;
 
-/* For a rank that has a GPU and shares memory with its host. Returns NULL if there is no memory. */
+/* Makes an empty pool. The rank must have a GPU, and its host must have shared memory. Returns NULL if out of
+ * memory. */
 lc_send_pool_t *lc_send_pool_create(comm_t *root);
 
-/* Waits for receivers that have yet to fetch a message. NULL does nothing. */
+/* Frees the pool, after waiting for receivers that have yet to copy a message out of it. Does nothing for NULL. */
 void lc_send_pool_destroy(lc_send_pool_t *pool);
 
-/* Returns a reference to a slot that `peer` can read, or 0 if there is none now. All ranks here are global ranks. */
+/* Reserves a slot for a message of `bytes` bytes to `peer`, and returns its reference. Returns 0 if there is no free
+ * slot that `peer` has mapped. */
 uint64_t lc_send_pool_take(lc_send_pool_t *pool, int peer, size_t bytes);
 
 /* Maps the allocations that `peer` has added to its pool since the last call. */
 void lc_send_pool_map(lc_send_pool_t *pool, int peer);
 
-/* `owner` is the rank that sent the reference, or this rank for one that it has just taken. */
+/* The first function returns the address at which this rank sees a slot, and the second marks the slot as free. `owner`
+ * is the rank whose pool has the slot: the sender of a received reference, or this rank for a slot that it took
+ * itself. */
 char *lc_send_pool_address(const lc_send_pool_t *pool, int owner, uint64_t reference);
 void lc_send_pool_release(const lc_send_pool_t *pool, int owner, uint64_t reference);
 

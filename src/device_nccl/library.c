@@ -21,7 +21,7 @@
     X(ncclAllGather)                                                                                                   \
     X(ncclAllReduce)
 
-/* If the program links NCCL itself, that copy is the one to use. */
+/* NCCL's functions are declared weak, so that latcomm uses the program's own copy of NCCL if the program links one. */
 #define MAKE_WEAK(name) extern __typeof__(name) name __attribute__((weak));
 EACH_FUNCTION(MAKE_WEAK) // NOLINT(readability-redundant-declaration)
 

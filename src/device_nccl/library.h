@@ -9,7 +9,7 @@ typedef struct {
     enum { LC_NCCL_SEND, LC_NCCL_RECEIVE, LC_NCCL_ALLGATHER, LC_NCCL_SUM_INT64 } kind;
     const void *send;
     void *receive;
-    size_t bytes; /* that one rank contributes */
+    size_t bytes; /* the size of a message, or of one rank's contribution to a collective */
     int peer;
 } lc_nccl_op_t;
 
@@ -19,13 +19,14 @@ typedef struct {
 
 typedef struct lc_nccl_library lc_nccl_library_t;
 
-/* The text of an error lasts only until the next dlopen or dlsym. The caller frees *library with free(), even after
- * one. */
+/* Loads NCCL, and sets *library to a table of its functions. The caller frees *library with free(), even after an
+ * error. The text of an error is valid only until the next dlopen or dlsym. */
 const char *lc_nccl_load(lc_nccl_library_t **library);
 
 const char *lc_nccl_draw_id(const lc_nccl_library_t *library, lc_nccl_id_t *id);
 
-/* Blocks until all ranks have called it. `library` then holds the communicator that the calls below use. */
+/* Creates an NCCL communicator, and blocks until all ranks have made this call. The communicator is stored in
+ * `library`, where the functions below find it. */
 const char *lc_nccl_init(lc_nccl_library_t *library, const lc_nccl_id_t *id, int rank, int size);
 
 const char *lc_nccl_group(const lc_nccl_library_t *library, const lc_nccl_op_t *ops, int count, cudaStream_t stream);

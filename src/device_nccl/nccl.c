@@ -1,8 +1,8 @@
 /* Starting, using and ending an NCCL communicator.
  *
- * NCCL's nonblocking mode starts a thread for every group, which would cost more than a small exchange. So the
- * communicator is a blocking one. The few calls that wait for other ranks run on a worker thread, which the rank can
- * leave behind after a timeout. */
+ * NCCL's nonblocking mode starts a thread for every group of operations, which would cost more than a small exchange.
+ * So the communicator is a blocking one. The few NCCL calls that wait for other ranks run on a worker thread, so that
+ * the rank can time out and abandon a call that never returns. */
 #include "device_nccl/nccl.h"
 
 #include "base/clock.h"
@@ -23,17 +23,20 @@
 enum { TEXT_BYTES = 320, NAP_NANOSECONDS = 200000 };
 
 struct lc_nccl {
-    atomic_int holders;   /* a reference count: the latcomm communicator, and each running worker */
-    pthread_mutex_t lock; /* NCCL allows one thread at a time in a communicator */
+    /* A reference count: one for the latcomm communicator, and one for each running worker thread. */
+    atomic_int holders;
+    pthread_mutex_t lock; /* held during NCCL calls, since only one thread at a time may use a communicator */
     lc_nccl_library_t *library;
     int device, rank, size;
     cudaStream_t stream; /* the rank's `nccl_stream` */
     lc_nccl_id_t id;
     bool is_open;
-    char reason[TEXT_BYTES]; /* why it isn't open, if opening has failed */
+    char reason[TEXT_BYTES]; /* why NCCL can't be used, if opening the communicator has failed */
 
-    atomic_flag has_ended; /* set by whoever aborts or destroys it */
-    atomic_int status;     /* stored after `failure` */
+    atomic_flag has_ended; /* set by the first thread that aborts or destroys the communicator */
+    /* COMM_OK, or the error for which the communicator was aborted. The text in `failure` is written first, so a thread
+     * that sees an error here can read that text. */
+    atomic_int status;
     char failure[TEXT_BYTES];
 };
 
@@ -42,7 +45,7 @@ typedef struct nccl_worker {
     const char *(*work)(struct nccl_worker *worker);
     const char *error;
     atomic_bool done;
-    atomic_int holders; /* a reference count: the thread, and whoever waits for it */
+    atomic_int holders; /* a reference count: one for the worker thread, and one for its starter */
     int count;
     lc_nccl_op_t ops[];
 } nccl_worker_t;
@@ -75,7 +78,7 @@ static void *run_worker(void *arg)
     return NULL;
 }
 
-/* Runs `work` on a new thread. Returns NULL if there is no memory or no thread for it. */
+/* Runs `work` on a new thread. Returns NULL if memory runs out or the thread can't be started. */
 static nccl_worker_t *start_worker(lc_nccl_t *nccl, const char *(*work)(nccl_worker_t *), const lc_nccl_op_t *ops,
                                    int count)
 {
@@ -117,7 +120,8 @@ static int await_worker(comm_t *comm, const char *call, nccl_worker_t *worker, c
         lc_progress(comm);
         lc_gpu_stay_awake(comm);
         nap();
-        uint64_t step = lc_now() - began; /* a step of over a second means that the process was stopped */
+        /* A pass of over a second means that the process was suspended, so it counts as only one second. */
+        uint64_t step = lc_now() - began;
         waited += step < LC_SECOND ? step : LC_SECOND;
     }
     int status =
@@ -172,7 +176,8 @@ static int load(const comm_t *comm, const char *call, lc_nccl_t *nccl)
     return error ? comm_fail(COMM_ERR_UNSUPPORTED, "rank %d can't load NCCL: %s", comm->rank, error) : COMM_OK;
 }
 
-/* Only rank 0 has made an ncclUniqueId, and the others hold zeros, so an OR over all ranks broadcasts it. */
+/* ORs one ncclUniqueId into another. Only rank 0 has made an id, and the other ranks hold zeros, so an OR over all
+ * ranks broadcasts it. */
 static void merge_ids(void *into, const void *from)
 {
     for (size_t i = 0; i < sizeof(lc_nccl_id_t); i++)
@@ -267,7 +272,8 @@ int lc_nccl_check(const comm_t *comm, const char *call)
     return status == COMM_OK ? COMM_OK : lc_fail(comm, status, call, "%s", comm->nccl->failure);
 }
 
-/* A call that still holds the lock after a second is stuck in NCCL, and only the abort can release it. */
+/* Aborts the NCCL communicator, on a worker thread. It first waits up to a second for any NCCL call in progress to
+ * release the lock. A call that takes longer is stuck in NCCL, and only the abort can make it return. */
 static const char *abort_communicator(nccl_worker_t *worker)
 {
     lc_nccl_t *nccl = worker->nccl;
@@ -275,7 +281,8 @@ static const char *abort_communicator(nccl_worker_t *worker)
     for (uint64_t began = lc_now();
          !(locked = pthread_mutex_trylock(&nccl->lock) == 0) && lc_now() - began < LC_SECOND;)
         nap();
-    if (locked) /* later calls see the status, and don't enter NCCL */
+    /* The lock needn't be kept, since later calls see the failure in `status` and don't enter NCCL. */
+    if (locked)
         pthread_mutex_unlock(&nccl->lock);
     lc_nccl_end(nccl->library, true);
     return NULL;

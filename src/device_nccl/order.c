@@ -1,4 +1,4 @@
-/* Checking mode's test of the order in which ranks start what NCCL would carry. */
+/* Checking mode's test that all ranks start the plans and sums that ask for NCCL in the same order. */
 #include "bootstrap/agree.h"
 #include "core/family.h"
 #include "device_nccl/nccl.h"
@@ -6,7 +6,9 @@
 
 #include <stdlib.h>
 
-enum { ORDER_TAG = 200 }; /* a tag in the space of blocking collectives, which use only the first few themselves */
+/* The tag of the check's messages. They share LC_SPACE_BLOCKING with the blocking collectives, which use only the first
+ * few tags. */
+enum { ORDER_TAG = 200 };
 
 typedef struct {
     uint32_t serial;
@@ -19,8 +21,9 @@ struct lc_order_check {
     bool is_under_way;
 };
 
-/* Whether a communicator has all ranks of its family. NCCL's order matters across communicators too, so all such
- * communicators send their checks on the family's first one, where they are compared with one another. */
+/* Returns whether a communicator has all ranks of its family. NCCL needs one order of starts across communicators too.
+ * So all such communicators send their checks' messages on the family's first communicator, where starts on different
+ * communicators are compared with one another. */
 static bool spans_all_ranks(const comm_t *comm)
 {
     return comm->size == lc_root(comm)->size;

@@ -94,7 +94,8 @@ static int choose_route(comm_t *comm, const char *call, lc_reduction_t *self, co
     return COMM_OK;
 }
 
-/* The tables that the kernels read lie at the start of the reduction's device memory. */
+/* Copies the tables that the kernels read to the start of the reduction's device memory, and points the kernels'
+ * arguments at them. The tables list the links' slots, the links' counters and the adders. */
 static int upload_tables(comm_t *comm, const char *call, lc_reduction_t *self, size_t table_bytes)
 {
     const lc_links_t *links = self->links;
@@ -164,8 +165,9 @@ static int connect_ranks(comm_t *comm, const char *call, lc_reduction_t *self, c
     return self->pinned ? lc_declare_collective(comm, call, COMM_OK, &what, &self->on_host) : COMM_OK;
 }
 
-/* Collective. `what` describes the arrays that the ranks exchange. This frees `self` on failure. `self` may be NULL if
- * `status` is a failure. */
+/* Collective. Completes the declaration of the reduction `self`: checks that the ranks' arguments agree, sets up the
+ * route, and stores the request in *request. `what` describes the arrays that the ranks exchange. `status` is this
+ * rank's outcome so far, and `self` may be NULL if that is a failure. On any failure `self` is freed. */
 static int declare(comm_t *comm, const char *call, int status, lc_reduction_t *self, const comm_collective_t *what,
                    comm_request_t **request)
 {

@@ -93,7 +93,8 @@ static int start(comm_request_t *request)
     lc_links_t *links = self->links;
     COMM_TRY(lc_links_check(links, call));
     COMM_TRY(lc_gpu_require(links->comm, call));
-    /* Fail if a kernel's wait for a peer has failed, since the terms may then have been computed from stale ghosts. */
+    /* Fail if a kernel of any plan or sum has given up waiting for a peer, since this reduction's input may then have
+     * been computed from stale ghosts. */
     COMM_TRY(lc_monitor_check(links->comm, call));
     for (int i = 0; i < self->adder_count; i++)
         COMM_TRY(lc_adder_check(self->adders[i], call));

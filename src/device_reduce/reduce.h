@@ -1,10 +1,11 @@
-/* An allreduce, or exact sums, from device memory into device memory in the order of a stream.
+/* An allreduce, or a set of exact sums, whose input and result are in device memory, and which is ordered by a stream.
  *
- * The start queues a kernel that posts this rank's array, and the wait queues one that combines arrays. The same two
- * kernels serve three routes. On direct links, every rank posts to every other, and each combines all arrays. With
- * NCCL, a rank posts to a buffer of its own, which NCCL gathers from all ranks, or for exact sums adds up. On the
- * staged route it posts to pinned memory, an allreduce on the host combines that, and the second kernel only copies or
- * rounds. */
+ * comm_start queues the "post" kernel, which copies this rank's array to where it is needed. comm_wait queues the
+ * "combine" kernel, which computes the result. The same two kernels serve three routes. On direct links, each rank
+ * writes its array to every rank's GPU, and then combines all the arrays. With NCCL, a rank writes to a buffer of its
+ * own, and NCCL gathers those buffers from all ranks, or for exact sums adds them up. On the staged route, a rank
+ * writes to pinned memory, an allreduce on the CPU combines the arrays, and the second kernel only copies the result or
+ * rounds exact sums. */
 #ifndef LC_DEVICE_REDUCE_H
 #define LC_DEVICE_REDUCE_H
 
@@ -17,15 +18,18 @@ typedef struct {
     comm_request_t request;
     comm_route_t route;
     cudaStream_t stream;
-    lc_links_t *links; /* empty unless the route is direct */
+    /* Links to and from every rank, if the kernels reach all ranks directly. On other routes the set has no links, but
+     * still holds the state of NCCL and any failure. */
+    lc_links_t *links;
     void *memory;
-    size_t bytes; /* of one rank's array */
+    size_t bytes; /* the size of one rank's array */
     lc_reduce_args_t post, combine;
     comm_cuda_exact_t **adders;
     int adder_count;
     lc_nccl_op_t nccl_op;
 
-    /* The staged route: */
+    /* These serve only the staged route. `on_host` is the CPU's allreduce of the array in `pinned`, and starts once the
+     * event `posted` shows that the GPU has written that array. */
     char *pinned;
     comm_request_t *on_host;
     cudaEvent_t posted;

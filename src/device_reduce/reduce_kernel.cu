@@ -3,7 +3,8 @@
 
 #include <math.h>
 
-/* The most levels within a group of sources, which has at most the square root of 2^31 ranks. */
+/* The most levels that a tree in combine_word can have. Arrays are combined in groups, so that one tree has only about
+ * the square root of the number of ranks, which is below 2^31. */
 enum { DEEPEST_TREE = 17 };
 
 typedef struct {
@@ -18,8 +19,8 @@ COMM_BODY span_t words_of_block(const lc_reduce_args_t *args, comm_thread_t self
 }
 
 /* Returns the address of array `index`, which is a destination if `posts` is set and else a source. A direct link
- * alternates between two slots by the parity of its count of exchanges. That count rises only after this rank has
- * written its array, so a destination is the slot of the next count. */
+ * alternates between two slots, by the parity of its count of exchanges. That count rises only after this rank has
+ * written its array, so a destination is the slot for the count plus one. */
 COMM_BODY char *array_at(const lc_reduce_args_t *args, uint32_t index, bool posts)
 {
     if (!args->slots)
@@ -45,8 +46,8 @@ COMM_BODY void store_word(const lc_reduce_args_t *args, void *array, size_t word
         ((uint8_t *)array)[word] = (uint8_t)value;
 }
 
-/* Returns one word of this rank's array. An exact sum's array is a word for each of its flags, so that flags can be
- * combined by adding, and then its limbs. */
+/* Returns one word of this rank's array. For exact sums the array is read from the adders. Each sum starts with one
+ * word for each of its flag bits, so that the ranks' flags can be combined by addition, and its limbs follow. */
 COMM_BODY uint64_t own_word(const lc_reduce_args_t *args, size_t word)
 {
     if (!args->adders)
@@ -56,8 +57,8 @@ COMM_BODY uint64_t own_word(const lc_reduce_args_t *args, size_t word)
     return word < LC_EXACT_FLAG_BITS ? total->flags >> word & 1 : total->limbs[word - LC_EXACT_FLAG_BITS];
 }
 
-/* The body of the kernel that a start queues. Its phases copy this rank's array to all destinations, empty the adders,
- * and signal the peers. */
+/* The body of the kernel that comm_start queues. Its three phases copy this rank's array to all destinations, reset the
+ * adders to zero, and signal the peers. */
 COMM_BODY void post(const lc_reduce_args_t *args, comm_thread_t self)
 {
     bool *is_last = (bool *)self.shared;
@@ -119,7 +120,8 @@ COMM_BODY uint64_t apply(const lc_reduce_args_t *args, uint64_t left, uint64_t r
                                 : left ^ right;
 }
 
-/* Combines one word of the sources from `first` up to `end`, `step` apart, in the balanced tree ((0 1) (2 3)) 4. */
+/* Combines word number `word` of the source arrays first, first + step, first + 2 * step and so on, below `end`. They
+ * are paired in a balanced tree: five arrays are combined as ((0 1) (2 3)) 4. */
 COMM_BODY uint64_t combine_word(const lc_reduce_args_t *args, size_t word, uint32_t first, uint32_t end, uint32_t step)
 {
     uint64_t subtrees[DEEPEST_TREE], value = 0;
@@ -156,8 +158,9 @@ COMM_BODY void round_sum(const lc_reduce_args_t *args, int64_t *words, size_t in
         ((uint64_t *)args->user)[index] = lc_exact_round_to_double(limbs, 0, COMM_EXACT_LIMBS, flags, limbs);
 }
 
-/* The body of the kernel that a wait queues. Its phases wait for the peers, combine groups of sources, combine the
- * groups, and round exact sums. After a failed wait the user's result is left alone. */
+/* The body of the kernel that comm_wait queues. Its four phases wait for the peers, combine the source arrays within
+ * each group, combine the groups' results, and round exact sums. If waiting for a peer has failed, the user's result is
+ * left unchanged. */
 COMM_BODY void combine(const lc_reduce_args_t *args, comm_thread_t self)
 {
     int64_t *sums = (int64_t *)self.shared;

@@ -1,5 +1,6 @@
-/* The two kernels of an allreduce on the GPU. The first posts this rank's array to some destinations. The second waits
- * for the other ranks, and combines some sources in the tree that the host uses. */
+/* The two kernels of an allreduce on the GPU. lc_post_kernel copies this rank's array to one or more destination
+ * arrays. lc_combine_kernel waits for the other ranks, and combines one or more source arrays into the result. It pairs
+ * them in the same tree as the CPU's allreduce, so that both give the same bits. */
 #ifndef LC_REDUCE_KERNEL_H
 #define LC_REDUCE_KERNEL_H
 
@@ -9,26 +10,31 @@
 
 enum { LC_REDUCE_THREADS = 128, LC_SUMS_PER_BLOCK = 16, LC_WORDS_PER_BLOCK = LC_SUMS_PER_BLOCK * LC_WORDS_PER_SUM };
 
-/* One rank's array on a direct link. */
+/* Where one rank's array lies on a direct link, which alternates between two buffers. `count` points at the link's
+ * count of exchanges. */
 typedef struct {
     char *slots[2]; /* the array is at slots[*count % 2] */
     const uint32_t *count;
 } lc_reduce_slot_t;
 
 typedef struct {
-    /* The destinations or the sources: `slots` if that is set, and else arrays in a row from `base`. */
+    /* The arrays that the post kernel writes, or that the combine kernel reads. There are `arrays` of them. `slots`
+     * locates each one, or if `slots` is NULL they lie one after another from `base`. */
     const lc_reduce_slot_t *slots;
     char *base;
     uint32_t arrays;
-    /* A power of two; the sources are first combined in groups of this many, each into its first source. */
+    /* The combine kernel first combines the source arrays in groups of this many, which is a power of two. Each group's
+     * result overwrites the group's first array. */
     uint32_t group;
 
-    size_t words;        /* in an array */
-    uint32_t word_bytes; /* 4 or 8; 1 for an array that the host combines */
-    comm_type_t type;    /* of a word */
+    size_t words;        /* the number of words in one array */
+    uint32_t word_bytes; /* the size of a word: 4 or 8, or 1 for smaller types, which only the CPU combines */
+    comm_type_t type;    /* the type of one word, which is half of a complex number */
     comm_op_t op;
-    void *user;                      /* the user's `send`, or `recv` */
-    lc_adder_state_t *const *adders; /* for exact sums, in the place of `send` */
+    /* The user's `send` buffer for the post kernel, and the user's buffer for the result for the combine kernel. */
+    void *user;
+    /* The adders of exact sums, which the post kernel reads instead of `user`. It is NULL for an ordinary allreduce. */
+    lc_adder_state_t *const *adders;
     bool rounds_to_float;
 
     const lc_flag_t *flags;
@@ -36,7 +42,8 @@ typedef struct {
     lc_signals_t signals;
 } lc_reduce_args_t;
 
-/* Both take a block for each LC_WORDS_PER_BLOCK words, but at least one. */
+/* Launch either kernel with one block of LC_REDUCE_THREADS threads for each LC_WORDS_PER_BLOCK words, and with at least
+ * one block. */
 COMM_DECLARE_KERNEL(lc_post_kernel);
 COMM_DECLARE_KERNEL(lc_combine_kernel);
 

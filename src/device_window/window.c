@@ -1,4 +1,5 @@
-/* The host's side of windows. Each rank has one peer buffer, which all ranks of the team map. */
+/* The CPU's side of windows (comm_window.h). Each rank keeps its part of a window in one peer buffer
+ * (device/peer_buffer.h), which all ranks of the team map. */
 #include "comm_window.h"
 
 #include "bootstrap/agree.h"
@@ -15,20 +16,21 @@ enum { ALIGNMENT = 256 };
 _Static_assert(COMM_DEVICE_BAD_ARGUMENT == (int)COMM_ERR_ARGUMENT && COMM_DEVICE_TIMEOUT == (int)COMM_ERR_TIMEOUT,
                "a kernel's statuses are the host's");
 
-/* Offsets in that buffer, which are the same on all ranks. It starts with the struct that comm_window_handle points at.
- * `rows` has the counters that the peers write, a row for each, and `counts` has this rank's own counts of signals sent
- * and taken. */
+/* The offsets of the parts of a window's device memory, which are the same on all ranks. The memory starts with the
+ * comm_device_window_t that comm_window_handle points at. `rows` has one row for each rank, with the signal counters
+ * that this other rank writes. `counts` also has one row for each rank, in which the owner counts the signals that it
+ * has sent to that rank and consumed from it. */
 typedef struct {
     size_t peers, fault, barriers_passed, counts, rows, ghosts;
-    size_t row_bytes; /* whole cache lines, so that no two peers write to one */
+    size_t row_bytes; /* the size of a row: whole cache lines, so that no two peers write to one line */
 } layout_t;
 
 struct comm_window {
     lc_handle_t handle;
     layout_t layout;
     lc_peer_buffer_t *buffer;
-    lc_mapping_t *mappings; /* of the other ranks, in order */
-    uint64_t *ghost_bytes;  /* by rank */
+    lc_mapping_t *mappings; /* the mappings of the other ranks' buffers, in rank order */
+    uint64_t *ghost_bytes;  /* the size of each rank's ghosts, indexed by rank */
     comm_device_window_t device;
 };
 
