@@ -9,7 +9,8 @@ enum { SITES = 101, MAX_RANKS = 4 };
 
 static const double mass2 = 0.25;
 
-/* Thread ranks share this, and each writes only its own part. */
+/* The input and the results of one solve. The ranks are threads that share this struct, and each writes only its own
+ * part. */
 typedef struct {
     int limit;
     int iterations[MAX_RANKS];

@@ -6,7 +6,7 @@
 
 enum { NX = 37, NY = 23, STEPS = 200, HOT = 100 };
 
-/* Where site (x, y), which may be a ghost, lies in an array that is laid out as `view` says. */
+/* Returns the index of site (x, y), which may be a ghost, in an array that is laid out as `view` says. */
 static ptrdiff_t at(const comm_view_t *view, int x, int y)
 {
     return comm_view_offset(view, (int[]){x, y}) / (ptrdiff_t)sizeof(double);

@@ -1,6 +1,6 @@
 /* The free staggered operator with Naik's three-link term, antiperiodic in time. Its ghosts are three sites deep, which
- * may be more than a neighbour holds, and the plan gives them their sign. They are taken in place: where it can, a rank
- * reads them in its neighbour's field. The program checks the operator. */
+ * may be more than a neighbour holds, and the plan negates those that cross the boundary in time. The ghosts are in
+ * place: where it can, a rank reads them in its neighbour's field. The program checks the operator. */
 #include <comm.h>
 #include <complex.h>
 #include <math.h>
@@ -25,7 +25,8 @@ static void coordinates(const block_t *block, int site, int *x)
     }
 }
 
-/* The field at `steps` sites above x, less that at `steps` below, be they the rank's own sites or ghosts. */
+/* Returns the field at `steps` sites above x along d, minus the field at `steps` sites below. Either site may be a
+ * ghost. */
 static double complex difference(const comm_halo_t *halo, const int *x, int d, int steps)
 {
     int y[NDIM] = {x[0], x[1], x[2], x[3]};
@@ -68,7 +69,8 @@ static int dot(const block_t *block, const double complex *a, const double compl
 
 static int check(const block_t *block, double complex *fields)
 {
-    const double pi = acos(-1), k = 2 * pi / NS, p[NDIM] = {k, k, -k, 3 * pi / NT}; /* odd, to be antiperiodic */
+    /* An odd multiple of pi / NT in time makes the plane wave antiperiodic. */
+    const double pi = acos(-1), k = 2 * pi / NS, p[NDIM] = {k, k, -k, 3 * pi / NT};
     double complex *wave = fields, *d_wave = wave + block->volume, *dd_wave = d_wave + block->volume;
     double complex *noise = dd_wave + block->volume, *d_noise = noise + block->volume;
     for (int site = 0; site < block->volume; site++) {

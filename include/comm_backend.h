@@ -11,8 +11,8 @@
 
 #include "comm.h"
 
-/* Both are the backend's own types. A channel is a set of ranks whose traffic no other channel sees. A transfer is one
- * end of a message or of a collective. */
+/* Each backend defines these two types for itself, and latcomm only passes pointers to them. A channel is a set of
+ * ranks whose traffic no other channel sees. A transfer is one end of a message or of a collective. */
 typedef void comm_channel_t;
 typedef void comm_transfer_t;
 
@@ -21,15 +21,15 @@ typedef struct {
     char ***argv;
     const void *native; /* a communicator of the program's to adopt, or NULL for all ranks */
     bool multithreaded;
-    void *shared;   /* where ranks are threads: what `prepare` made */
+    void *shared;   /* where ranks are threads: the state that the slot `prepare` made for them to share */
     int rank, size; /* where ranks are threads: this thread's rank, and their number */
     uint64_t reserved[4];
 } comm_backend_open_t;
 
-/* Tags. Tag 0 carries envelopes, which are the messages that latcomm matches itself. Its receives are never shorter
- * than their messages, and latcomm itself keeps a sender from running far ahead. Tags 1 to COMM_BACKEND_LAST_OWN_TAG
- * are never used by latcomm, so a backend may use them for messages of its own. A backend with fewer than
- * COMM_BACKEND_FEWEST_TAGS is used with tag 0 alone. */
+/* Tags. Tag 0 carries envelopes, which are the messages that latcomm matches itself. A receive with tag 0 is never
+ * shorter than its message, and latcomm itself keeps a sender from running far ahead. Tags 1 to
+ * COMM_BACKEND_LAST_OWN_TAG are never used by latcomm, so a backend may use them for messages of its own. A backend
+ * with fewer than COMM_BACKEND_FEWEST_TAGS tags is used with tag 0 alone. */
 enum { COMM_BACKEND_LAST_OWN_TAG = 3, COMM_BACKEND_FEWEST_TAGS = 32768 };
 
 /* Which threads may call a backend. */
@@ -37,12 +37,12 @@ typedef enum {
     COMM_BACKEND_ANY_THREADS,    /* several at once, each on channels of its own */
     COMM_BACKEND_ONE_THREAD,     /* any, but one at a time in the whole process */
     COMM_BACKEND_MAIN_THREAD,    /* only the one that opened it */
-    COMM_BACKEND_UNKNOWN_THREADS /* the application started it, and it can't be asked */
+    COMM_BACKEND_UNKNOWN_THREADS /* the application started the underlying library, which can't tell its thread level */
 } comm_backend_threads_t;
 
 typedef struct {
     int rank, size;
-    size_t largest_message; /* at least 256; SIZE_MAX if there is no limit */
+    size_t largest_message; /* the most bytes in one transfer: at least 256, or SIZE_MAX if there is no limit */
     /* The backend tells tags 0 to tags - 1 apart. With 32,768 or more and no largest message, latcomm leaves matching
      * to it. Then `test` must report lengths, and `cancel` must exist. Any other backend is used with tag 0 alone, and
      * is never given a receive shorter than its message. */
@@ -51,35 +51,40 @@ typedef struct {
     bool cannot_send_to_self;
     bool device_pointers; /* `start` is known to take CUDA device memory */
     comm_backend_threads_t threads;
-    /* The backend guards each receive against an overlong message by a means that works only in host memory. So a
-     * receive into device memory needs `trust_sizes`. */
+    /* Set if the backend protects each receive's buffer from a message that is too long, by a means that works only in
+     * host memory. latcomm then receives into device memory only after calling the slot `trust_sizes`. */
     bool guards_receives;
     uint64_t reserved[3];
 } comm_backend_limits_t;
 
 typedef struct {
-    int color; /* 0, 1, 2, ... with no gap; ranks that join no part share one number, and have count 0 */
+    /* The number of the new channel that this rank joins. The numbers in use are 0, 1, 2, ... with no gap. Ranks that
+     * join no channel share one of these numbers, and have a `count` of 0. */
+    int color;
     const int *members;
     int count;
-    int index;       /* of this rank in `members` */
-    uint32_t serial; /* the same on all members, and new to each of them since `open` or comm_clone */
+    int index; /* this rank's position in `members` */
+    /* A number that identifies the new channel. It is the same on all members, and none of them has been given it
+     * before since `open` or comm_clone. */
+    uint32_t serial;
     uint64_t reserved[4];
 } comm_backend_split_t;
 
 typedef struct {
     bool done;
     bool truncated; /* the message was longer than the receive */
-    size_t bytes;   /* received; if truncated, the message's whole length, or 0 if that is unknown */
+    /* The bytes received. If `truncated`, it is the message's whole length instead, or 0 if that is unknown. */
+    size_t bytes;
 } comm_backend_result_t;
 
 typedef enum {
     COMM_BACKEND_BARRIER,
-    COMM_BACKEND_BROADCAST, /* `bytes` of `recv`, from root */
-    COMM_BACKEND_GATHER,    /* these three as MPI's v forms */
+    COMM_BACKEND_BROADCAST, /* copies `bytes` of the root's `recv` to everyone's */
+    COMM_BACKEND_GATHER,    /* gather, scatter and allgather are as MPI_Gatherv, MPI_Scatterv and MPI_Allgatherv */
     COMM_BACKEND_SCATTER,
     COMM_BACKEND_ALLGATHER,
     COMM_BACKEND_ALLTOALL,
-    COMM_BACKEND_REDUCE, /* of integers */
+    COMM_BACKEND_REDUCE, /* reduce and allreduce are only of integers */
     COMM_BACKEND_ALLREDUCE
 } comm_backend_collective_kind_t;
 
@@ -100,12 +105,14 @@ typedef struct {
     comm_backend_collective_kind_t kind;
     const void *send;
     void *recv;
-    int bytes;                            /* this rank's, where the arrays don't give it */
-    const int *send_bytes, *send_offsets; /* per rank: scatter at the root, all-to-all */
-    const int *recv_bytes, *recv_offsets; /* per rank: gather at the root, allgather, all-to-all */
+    int bytes; /* the size of this rank's block, where the arrays below don't give it */
+    /* One entry for each rank. They are set for the root of a scatter, and for an all-to-all. */
+    const int *send_bytes, *send_offsets;
+    /* One entry for each rank. They are set for the root of a gather, for an allgather and for an all-to-all. */
+    const int *recv_bytes, *recv_offsets;
     int root;
     comm_backend_op_t op;
-    int integer_bytes; /* 1, 2, 4 or 8 */
+    int integer_bytes; /* the size of each integer in a reduction: 1, 2, 4 or 8 */
     bool integer_signed;
     uint64_t reserved[4];
 } comm_backend_collective_t;
@@ -114,23 +121,27 @@ struct comm_backend {
     size_t size; /* sizeof(comm_backend_t); set it anew in a copy of another backend's vtable */
     const char *name;
 
-    /* Only where ranks are threads: makes what `ranks` threads share, before they start, and frees it after them. */
+    /* Only for a backend whose ranks are threads. `prepare` makes the state that `ranks` threads share, before they
+     * start, and `dispose` frees it after they have ended. */
     int (*prepare)(int ranks, void **shared);
     void (*dispose)(void *shared);
 
     int (*open)(const comm_backend_open_t *how, comm_channel_t **channel, comm_backend_limits_t *limits);
     void (*close)(comm_channel_t *channel);
 
-    /* Collective over `channel`, or over the members if splits_alone. *part is NULL where count is 0. */
+    /* Makes *part, a new channel of the ranks in how->members, or sets it to NULL if how->count is 0. The call is
+     * collective over `channel`, or only over the members if the backend's limits have `splits_alone`. */
     int (*split)(comm_channel_t *channel, const comm_backend_split_t *how, comm_channel_t **part);
 
-    /* Messages with one source, destination and tag match in the order of their starts. A receive may be longer than
-     * its message. `peer` may be this rank. */
+    /* `declare` makes a transfer for a send or a receive, `start` begins it on a buffer, and `test` tells whether it is
+     * done. Messages with one source, destination and tag match in the order of their starts. A receive may be longer
+     * than its message. `peer` may be this rank. */
     int (*declare)(comm_channel_t *channel, bool is_send, int peer, int tag, comm_transfer_t **transfer);
     int (*start)(comm_transfer_t *transfer, void *data, size_t bytes);
     int (*test)(comm_transfer_t *transfer, comm_backend_result_t *result);
 
-    /* After a failure a started transfer may be released. Returns false if it may then still use its buffer. */
+    /* Frees a transfer. After a failure, the transfer may still be started. Returns false if it may then go on using
+     * its buffer. */
     bool (*release)(comm_transfer_t *transfer);
 
     void (*abort)(comm_channel_t *channel, int exit_code);
@@ -140,8 +151,8 @@ struct comm_backend {
     /* Withdraws a started receive. False if a message had already matched it, which `test` then reports at once. */
     bool (*cancel)(comm_transfer_t *transfer);
 
-    /* Promises that no message is ever longer than this receive, so the backend needn't guard its buffer against an
-     * overrun. */
+    /* With this call latcomm promises that no message is ever longer than this receive, so the backend needn't guard
+     * the buffer against an overrun. */
     void (*trust_sizes)(comm_transfer_t *transfer);
 
     /* Lets the application's own traffic advance while latcomm waits on another route. */
@@ -155,10 +166,10 @@ struct comm_backend {
      * there is none. */
     bool (*probe)(comm_channel_t *channel, int peer, int *tag, size_t *bytes);
 
-    /* As `start`, for a send that would otherwise be packed first. It is used only within a host: between hosts a
-     * packed message can travel while the rank computes. The buffer is host memory, its stride exceeds its block, and
-     * its block and count are from 1 to INT_MAX. `buffer` itself is valid only during the call. A wrapper that copies a
-     * vtable and replaces `start` must replace this too, or set it to NULL. */
+    /* Starts a send from a strided buffer, which latcomm would otherwise pack and pass to `start`. It is used only
+     * within a host: between hosts a packed message can travel while the rank computes. The buffer is host memory, its
+     * stride exceeds its block, and its block and count are from 1 to INT_MAX. `buffer` itself is valid only during the
+     * call. A wrapper that copies a vtable and replaces `start` must replace this too, or set it to NULL. */
     int (*start_strided)(comm_transfer_t *transfer, const comm_buffer_t *buffer);
 };
 
@@ -167,7 +178,7 @@ struct comm_backend {
 COMM_API int comm_backend_adopt(const comm_backend_t *backend, const void *native, const comm_options_t *options,
                                 comm_t **comm);
 
-/* Collective. A new channel of the ranks of `comm`, which must run on `backend`. It is the caller's to close. */
+/* Collective. Makes a new channel of the ranks of `comm`, which must run on `backend`. The caller must close it. */
 COMM_API int comm_backend_export(comm_t *comm, const comm_backend_t *backend, comm_channel_t **channel);
 
 #endif

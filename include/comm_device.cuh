@@ -8,9 +8,9 @@
  *             use(comm_device_ghosts(&window, window.rank));
  *     }
  *
- * The scope is a comm_scope_t: a thread, a warp or a block makes each call together, with equal arguments, and its
- * threads meet in it. Peers are ranks of the window's team, this one included. With COMM_NO_RANK (-1) a call does
- * nothing, and succeeds.
+ * The `scope` of a call is a comm_scope_t, and names the group that makes it: one thread, a warp or a block. All
+ * threads of the group make the call with equal arguments, and synchronise in it. Peers are ranks of the window's team,
+ * this one included. With COMM_NO_RANK (-1) a call does nothing, and succeeds.
  *
  * Each peer has its own slots. A slot counts signals, and each wait takes one, so a kernel or a graph may run any
  * number of times. One group at a time may signal on a slot, and one may wait on it.
@@ -59,7 +59,8 @@ static inline LC_ON_DEVICE bool lc_kernel_meet(lc_kernel_group_t group, bool hol
         return lc_ptx_block_all(holds);
     if (group.scope == COMM_SCOPE_WARP)
         return lc_ptx_warp_all(0xffffffffU >> (32 - group.members), holds);
-    lc_ptx_compiler_fence(); /* a put copies data of any type as words */
+    /* A put copies data of any type as words, so the compiler must not move other accesses across it. */
+    lc_ptx_compiler_fence();
     return holds;
 }
 
@@ -106,7 +107,8 @@ static inline LC_ON_DEVICE bool lc_kernel_await(const comm_word_t *counter, comm
     for (comm_word_t i = (group).member; i < (bytes) / sizeof(type); i += (group).members)                             \
     ((type *)(to))[i] = ((const type *)(from))[i]
 
-/* Neighbouring threads take neighbouring pieces, of the widest size at which both addresses can be aligned. */
+/* Copies `bytes` with all threads of the group. Neighbouring threads take neighbouring words, so that accesses
+ * coalesce. The words have the widest size, up to 16 bytes, at which both addresses can be aligned. */
 static inline LC_ON_DEVICE void lc_kernel_copy(lc_kernel_group_t group, char *to, const char *from, comm_word_t bytes)
 {
     comm_word_t skew = ((comm_word_t)to ^ (comm_word_t)from) | 16, width = skew & (0 - skew);
@@ -127,9 +129,10 @@ static inline LC_ON_DEVICE void lc_kernel_copy(lc_kernel_group_t group, char *to
 
 #undef LC_KERNEL_COPY
 
-/* The struct form. Pass the struct that comm_window_device fills to the kernel by value. */
+/* The comm_device_* calls take the struct that comm_window_device fills. Pass it to the kernel by value. */
 
-/* A rank's ghosts, for plain loads and stores; NULL if the team has no such rank. */
+/* Returns the address of the window's memory on rank `peer`, called its ghosts, for plain loads and stores. It is NULL
+ * if the team has no such rank. */
 static inline LC_ON_DEVICE void *comm_device_ghosts(const comm_device_window_t *window, int peer)
 {
     return peer >= 0 && peer < window->size ? window->peers[peer].ghosts : (char *)0;
@@ -156,7 +159,7 @@ static inline LC_ON_DEVICE int comm_device_put(const comm_device_window_t *windo
     return COMM_DEVICE_OK;
 }
 
-/* Adds one signal to this rank's slot at the peer. It never waits for the peer. */
+/* Sends the peer one signal on `slot`, for its comm_device_wait to take. It never waits for the peer. */
 static inline LC_ON_DEVICE int comm_device_signal(const comm_device_window_t *window, int scope, int peer, int slot)
 {
     if (!lc_kernel_knows(window, scope, peer, slot))
@@ -171,7 +174,7 @@ static inline LC_ON_DEVICE int comm_device_signal(const comm_device_window_t *wi
     return COMM_DEVICE_OK;
 }
 
-/* Takes one signal from the peer's slot here, waiting for it no longer than the window's timeout. */
+/* Takes one signal that the peer sent to this rank on `slot`, waiting for it no longer than the window's timeout. */
 static inline LC_ON_DEVICE int comm_device_wait(const comm_device_window_t *window, int scope, int peer, int slot)
 {
     if (!lc_kernel_knows(window, scope, peer, slot))
@@ -216,8 +219,8 @@ static inline LC_ON_DEVICE int comm_device_barrier(const comm_device_window_t *w
     return COMM_DEVICE_OK;
 }
 
-/* The scalar form, for code generators: the same calls on the pointer from comm_window_handle.
- * latcomm_device.bc holds them as LLVM bitcode. */
+/* The comm_scalar_* calls are for code generators, and take only scalars and pointers. They do what the comm_device_*
+ * calls do, on the pointer from comm_window_handle. latcomm_device.bc holds them as LLVM bitcode. */
 
 #ifndef LC_SCALAR_API
 #define LC_SCALAR_API static inline LC_ON_DEVICE

@@ -5,7 +5,7 @@
  * reports a message that is too long for its receive to the handler of MPI_COMM_WORLD, which is normally fatal. So
  * while such a receive or a collective of MPI's is pending, latcomm sets that handler to MPI_ERRORS_RETURN just around
  * each of its calls that test MPI requests, and then restores it. Another thread's MPI error in that moment is returned
- * instead of handled, and a handler that it sets in that moment is lost. Halo plans never cause this. */
+ * instead of handled, and a handler that another thread sets in that moment is lost. Halo plans never cause this. */
 #ifndef COMM_MPI_H
 #define COMM_MPI_H
 
@@ -13,14 +13,15 @@
 
 #include <mpi.h>
 
-/* Collective over `native`, and over no other ranks. latcomm works on a duplicate, so its messages never meet the
- * program's own. End it with comm_finalize, which leaves MPI running. */
+/* Makes a latcomm communicator of the ranks of `native`. The call is collective over those ranks, and no others.
+ * latcomm works on a duplicate of `native`, so its messages never meet the program's own. End the result with
+ * comm_finalize, which leaves MPI running. */
 COMM_API int comm_mpi_adopt(MPI_Comm native, const comm_options_t *options, comm_t **comm);
 
-/* Collective. A new MPI communicator with the ranks of `comm` in their order. The caller frees it. */
+/* Collective. Makes a new MPI communicator with the ranks of `comm` in their order. The caller frees it. */
 COMM_API int comm_mpi_export(comm_t *comm, MPI_Comm *native);
 
-/* The vtable, for wrapping in a backend of one's own. */
+/* Returns the MPI backend's vtable (see comm_backend.h), for wrapping in a backend of one's own. */
 COMM_API const comm_backend_t *comm_backend_mpi(void);
 
 #endif

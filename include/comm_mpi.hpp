@@ -16,7 +16,8 @@
 namespace latcomm
 {
 
-/* Collective over `native`. The result works on a duplicate, and leaves MPI running when it ends. */
+/* Collective over `native`. Returns a communicator of the same ranks, as comm_mpi_adopt does. It works on a duplicate
+ * of `native`, and leaves MPI running when it ends. */
 inline communicator mpi_adopt(MPI_Comm native, comm_options_t given = {})
 {
     comm_t *made = nullptr;
@@ -24,7 +25,7 @@ inline communicator mpi_adopt(MPI_Comm native, comm_options_t given = {})
     return communicator::own(made);
 }
 
-/* Collective. The caller frees the result. */
+/* Collective. Returns a new MPI communicator with the ranks of `comm`. The caller frees it. */
 inline MPI_Comm mpi_export(const communicator &comm)
 {
     MPI_Comm native = MPI_COMM_NULL;

@@ -12,7 +12,7 @@
 #define LC_OPENMP(expression, without) (without)
 #endif
 
-/* A comm_parallel_for_t. */
+/* Runs the shares of some copying in an OpenMP parallel loop. It serves as the `run` of a comm_threads_t. */
 static inline void comm_openmp_for(comm_share_t share, void *work, int count, void *arg)
 {
     (void)arg;
@@ -23,16 +23,17 @@ static inline void comm_openmp_for(comm_share_t share, void *work, int count, vo
         share(work, i);
 }
 
-/* For calls outside parallel regions: they open one of their own, with as many threads as omp_get_max_threads gives
- * at this moment. */
+/* Lets the family's calls that are made outside parallel regions share their copying among OpenMP threads. Such a call
+ * opens a parallel region of its own, with as many threads as omp_get_max_threads gives when comm_use_openmp is
+ * called. */
 static inline int comm_use_openmp(comm_t *comm)
 {
     comm_threads_t threads = {sizeof threads, comm_openmp_for, NULL, LC_OPENMP(omp_get_max_threads(), 1), 0, 0};
     return comm_set_threads(comm, &threads);
 }
 
-/* For a call inside a parallel region. Every thread of the region must reach it, as with a barrier, and gets the
- * call's status. The master makes the call, and the others share its copying. */
+/* Makes a latcomm call from inside a parallel region. Every thread of the region must reach the macro, as with a
+ * barrier, and gets the call's status. The master makes the call, and the others share its copying. */
 #define COMM_OPENMP_TOGETHER(comm, call)                                                                               \
     COMM_TOGETHER(comm, LC_OPENMP(omp_get_thread_num(), 0), LC_OPENMP(omp_get_num_threads(), 1), call)
 

@@ -12,19 +12,25 @@ typedef struct comm_window comm_window_t;
 
 typedef struct {
     size_t size;
-    size_t ghost_bytes; /* this rank's memory that peers may write, zero at first; ranks may differ */
-    int slots;          /* signal slots for each peer, and barrier slots; the same on all ranks; default 1 */
-    double timeout;     /* seconds that a wait or barrier in a kernel lasts at most, up to 1e9; default 10 */
+    /* The size of this rank's ghosts: the device memory that peers may write. It may differ between ranks. The memory
+     * is zero at first. */
+    size_t ghost_bytes;
+    /* How many signal slots there are for each peer, and also how many barrier slots. A slot is one counter. The number
+     * must be the same on all ranks, and the default is 1. */
+    int slots;
+    double timeout; /* seconds that a wait or barrier in a kernel lasts at most, up to 1e9; default 10 */
 } comm_window_options_t;
 
 #define COMM_WINDOW(...) ((comm_window_options_t){.size = sizeof(comm_window_options_t), __VA_ARGS__})
 LC_ADDRESS_OF_LITERAL(comm_window_options_t)
 
-/* Collective. `team` is any communicator: see comm_team and comm_split. If a kernel on one of its ranks can't reach
- * the memory of another, all get COMM_ERR_UNSUPPORTED, with the two ranks and the reason. */
+/* Collective. Makes a window for the ranks of `team`, which is any communicator: see comm_team and comm_split. If a
+ * kernel on one of its ranks can't reach the memory of another, all get COMM_ERR_UNSUPPORTED, with the two ranks and
+ * the reason. */
 COMM_API int comm_window_create(comm_t *team, const comm_window_options_t *options, comm_window_t **window);
 
-/* This rank's kernels that use the window must have ended. Its memory stays until the peers have freed theirs. */
+/* Frees a window. This rank's kernels that use it must have ended. The rank's device memory stays allocated until the
+ * peers have freed the window too. */
 COMM_API int comm_window_free(comm_window_t *window);
 
 /* Gives the struct to pass by value to a kernel that uses the comm_device_* calls. */
@@ -33,11 +39,12 @@ COMM_API int comm_window_device(const comm_window_t *window, comm_device_window_
 /* Returns the device pointer to pass to a kernel that uses the comm_scalar_* calls. */
 COMM_API const void *comm_window_handle(const comm_window_t *window);
 
-/* This rank's ghosts, in device memory and aligned to 256 bytes. */
+/* Returns this rank's ghosts, which are the device memory that peers may write. They are aligned to 256 bytes. */
 COMM_API void *comm_window_ghosts(const comm_window_t *window);
 
-/* Once this rank's kernels have ended: the first call that failed in them since the last check, as COMM_ERR_TIMEOUT or
- * COMM_ERR_ARGUMENT, with its peer and slot in comm_error(). */
+/* Reports the first call on the window that failed in this rank's kernels since the last check. Call it once those
+ * kernels have ended. It returns COMM_OK if none failed, and otherwise COMM_ERR_TIMEOUT or COMM_ERR_ARGUMENT, with the
+ * call's peer and slot in comm_error(). */
 COMM_API int comm_window_check(comm_window_t *window);
 
 #endif

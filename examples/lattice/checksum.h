@@ -6,10 +6,10 @@
 
 #include <comm.h>
 
-/* Adds one site, as the file stores it, to two sums that start at 0. */
+/* Adds one site's bytes, as the file stores them, to the checksum in sums[0] and sums[1]. Both must start at 0. */
 void checksum_add_site(const gauge_header_t *header, uint64_t global_site, const unsigned char *bytes, uint32_t *sums);
 
-/* Collective. */
+/* Collective. Combines the ranks' `sums` into the checksum of the whole lattice, on every rank. */
 int checksum_combine(comm_t *comm, const gauge_header_t *header, uint32_t *sums);
 
 #endif

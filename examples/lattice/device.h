@@ -14,13 +14,15 @@ typedef struct device {
     cudaStream_t stream;
     comm_cuda_exact_t *adder;
     bool norm_queued;
-    comm_exact_t norm; /* of the field that `combine` last wrote; valid unless `norm_queued` */
+    /* This rank's part of the squared norm of the field that `combine` last wrote. It is out of date while
+     * `norm_queued` is set, since the terms are then still in `adder`. */
+    comm_exact_t norm;
     stencil_t stencil;
     site_list_t face[NDIM][SIDES], interior, boundary;
     int32_t largest_face;
     spinor_t *x, *b;
     /* With --graph: */
-    scalars_t *scalars, *seen; /* on the device, and a pinned copy */
+    scalars_t *scalars, *seen; /* `scalars` is on the GPU, and `seen` is the host's pinned copy of it */
     comm_cuda_exact_t *graph_adder;
     comm_request_t *sum_r2, *sum_p2;
     cudaGraphExec_t iterations;
@@ -47,11 +49,12 @@ static inline int launch(const device_t *device, const void *kernel, unsigned bl
     return cuda_status("launching a kernel", comm_kernel_launch(kernel, blocks, THREADS, args, device->stream));
 }
 
-/* Collective over the job. Captures the iterations of a solver that has its fields. */
+/* Collective over the job. Captures the solver's iterations in a CUDA graph. The solver's fields must already be
+ * allocated. */
 int graph_create(job_t *job, solver_t *solver);
 void graph_free(device_t *device);
 
-/* With --graph, this is processor_t's `iterate`. */
+/* Replays the graph until the iterations end. With --graph, it serves as `iterate` in processor_t. */
 int graph_iterate(solver_t *solver, spinor_t *x, double goal, int *iterations);
 
 #endif

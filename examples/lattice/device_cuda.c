@@ -37,11 +37,13 @@ static int add_norms(solver_t *solver, comm_exact_t *sum)
     return comm_exact_merge(sum, &solver->device->norm);
 }
 
-/* The sum is queued at once, so that the host can have it while the next operator still runs. */
+/* Queues out = x + a y. The exact sum of its sites' norms is queued right behind it, so that the host can collect that
+ * sum while the next operator still runs. */
 static int combine(solver_t *solver, spinor_t *out, const spinor_t *x, double a, const spinor_t *y)
 {
     device_t *device = solver->device;
-    COMM_TRY(collect_norm(device)); /* a sum that the iteration limit left unread */
+    /* Empties the adder, in case a solve hit its iteration limit and left a sum unread. */
+    COMM_TRY(collect_norm(device));
     COMM_TRY(queue_combine(solver, (combine_args_t){.out = out, .x = x, .y = y, .a = a, .norms = solver->site_norms}));
     device->norm_queued = true;
     return comm_cuda_exact_add(device->adder, COMM_TERMS_ARRAY, COMM_DOUBLE, solver->site_norms, NULL,
@@ -104,7 +106,8 @@ static void release(solver_t *solver)
         cudaStreamDestroy(device->stream);
 }
 
-/* A copy of `host`, unless that is NULL. As with job_allocate, a failure gives NULL and a problem. */
+/* Allocates an array on the GPU, and copies `host` into it unless that is NULL. A failure is noted in job->problem, and
+ * a failed allocation returns NULL. */
 static void *device_array(job_t *job, device_t *device, const void *host, size_t bytes)
 {
     void *array = NULL;
@@ -147,8 +150,8 @@ static void upload(job_t *job, solver_t *solver)
     device->scalars = device_array(job, device, NULL, sizeof *device->scalars);
 }
 
-/* Kernels are loaded now. Loading one at its first launch waits for the whole GPU, where a rank that shares it may
- * already be waiting for this one. */
+/* Loads the kernels, and creates the stream and the adder. Loading a kernel at its first launch could deadlock: it
+ * waits for the whole GPU, where a kernel of another rank may already be waiting for this rank. */
 static int open_stream(solver_t *solver)
 {
     device_t *device = solver->device;

@@ -1,5 +1,6 @@
 /* Whole iterations as a CUDA graph. Their sums and scalars stay on the GPU, and the host looks at them only between
- * replays. Once the goal is reached the rest of a replay changes nothing, so the result has the host's bits. */
+ * replays. Once the goal is reached the rest of a replay changes nothing, so the result has the same bits as a solve on
+ * the host. */
 #include "device.h"
 
 enum { ITERATIONS_PER_REPLAY = 8 };

@@ -1,5 +1,6 @@
 /* The arithmetic is all in wilson_site.h, which the host's loops call too. */
-#define LATTICE_SCALAR /* for the stand-in runtime, where a C compiler builds this */
+#define LATTICE_SCALAR /* plain loops in vec4.h, also when a C compiler builds this for the tests' stand-in for CUDA   \
+                        */
 #include "device_kernels.h"
 
 #include <math.h>
@@ -35,7 +36,7 @@ COMM_BODY void combine_sites(const combine_args_t *args, comm_thread_t self)
         combine_site(site, args->out, args->x, args->a, args->y, args->norms);
 }
 
-/* The conditions on which the loop in solver.c ends. */
+/* Returns whether the iterations are over, by the same conditions that end the loop in solver.c. */
 COMM_BODY bool stops(const scalars_t *scalars)
 {
     return scalars->is_over || scalars->iterations >= scalars->most_iterations || scalars->r2 <= scalars->goal ||

@@ -8,7 +8,8 @@
 
 enum { FACES = NDIM * SIDES };
 
-/* Block b works on face b % FACES. */
+/* The arguments of project_kernel, which writes each face's half spinors into its send buffer. Thread block b works on
+ * face b % FACES. */
 typedef struct {
     stencil_t stencil;
     int sign;
@@ -31,7 +32,8 @@ typedef struct {
     bool is_over; /* further iterations then change nothing */
 } scalars_t;
 
-/* out = x + a y, with the norms of its sites unless `norms` is NULL. */
+/* The arguments of combine_kernel, which sets out = x + a y. Unless `norms` is NULL, it gets the squared norm of each
+ * site of `out`. */
 typedef struct {
     spinor_t *out;
     const spinor_t *x, *y;

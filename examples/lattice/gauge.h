@@ -8,15 +8,16 @@
 typedef struct {
     geometry_t geometry;
     site_links_t *links;
-    gauge_header_t header; /* of its file, if it has one */
+    gauge_header_t header; /* the header of the file that the field was read from, if any */
 } gauge_t;
 
 typedef struct {
     double plaquette, link_trace;
 } observables_t;
 
-/* All calls here are collective. After one of these three, the caller frees gauge->geometry.grid, even if it failed. */
-int gauge_create(job_t *job, const options_t *options, const int *lattice, gauge_t *gauge); /* links not yet set */
+/* All calls here are collective. The first three make a gauge field: with its links not yet set, with random links, or
+ * from a file. After any of them the caller frees gauge->geometry.grid, even if the call failed. */
+int gauge_create(job_t *job, const options_t *options, const int *lattice, gauge_t *gauge);
 int gauge_randomize(job_t *job, const options_t *options, gauge_t *gauge);
 int gauge_read(job_t *job, const options_t *options, gauge_t *gauge);
 

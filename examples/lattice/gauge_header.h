@@ -13,17 +13,18 @@ typedef enum { CHECKSUM_ABSENT, CHECKSUM_MILC, CHECKSUM_NERSC, CHECKSUM_SCIDAC }
 typedef struct {
     int dims[NDIM];
     int real_bytes; /* 4 or 8 */
-    int rows;       /* stored per matrix: 2 or 3 */
+    int rows;       /* how many rows of each matrix the file stores: 2 or 3 */
     bool big_endian;
-    bool is_byte_order_guessed; /* the header leaves it open */
+    bool is_byte_order_guessed; /* the header doesn't state the byte order */
     uint64_t data_offset;
     checksum_kind_t checksum_kind;
     uint32_t checksum[2]; /* NERSC has only the first */
     double plaquette;     /* NaN unless the file states it */
 } gauge_header_t;
 
-/* `file` is the whole file, of which only the headers and the first link are read. On success all the links lie inside
- * it. `given_dims` is from --dims, or NULL: a file that states its extents must agree with it. */
+/* Recognises a gauge file's format, and fills in `header`. `file` is the whole file, of which only the headers and the
+ * first link are read. On success the file is known to be long enough for all the links. `given_dims` is from --dims,
+ * or NULL: a file that states its extents must agree with it. */
 bool gauge_header_parse(text_t file, const int *given_dims, gauge_header_t *header, problem_t *problem);
 
 static inline size_t gauge_header_site_bytes(const gauge_header_t *header)
@@ -49,7 +50,7 @@ static inline uint64_t load_unsigned(const void *bytes, int count, bool big_endi
     return value;
 }
 
-/* A float or a double, in the file's byte order. */
+/* Reads a float or a double, in the file's precision and byte order. */
 static inline double load_real(const gauge_header_t *header, const void *bytes)
 {
     if (header->real_bytes == 4) {

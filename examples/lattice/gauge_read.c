@@ -12,7 +12,8 @@
 
 enum { MOST_SITES_PER_READ = 256 };
 
-/* Mapping lets the parsers follow a chain of records while touching only the pages that hold headers. */
+/* Parses the header of an open file. The file is mapped, so that the parsers can follow a chain of records while
+ * touching only the pages that hold headers. */
 static bool read_header(int fd, const int *given_dims, gauge_header_t *header, problem_t *problem)
 {
     struct stat status;
@@ -43,7 +44,7 @@ static void decode_site(const gauge_header_t *header, const unsigned char *bytes
     }
 }
 
-/* A failure sets errno. */
+/* Reads exactly `count` bytes at `offset`. On failure it returns false, with errno set. */
 static bool read_fully(int fd, unsigned char *bytes, size_t count, uint64_t offset)
 {
     for (size_t done = 0; done < count;) {
@@ -58,7 +59,8 @@ static bool read_fully(int fd, unsigned char *bytes, size_t count, uint64_t offs
     return true;
 }
 
-/* Each read takes a run of this rank's sites that follow one another in the file too. */
+/* Reads this rank's links, and adds them to the checksum in `sums`. Each read takes a run of this rank's sites that
+ * follow one another in the file too. */
 static bool read_block(int fd, gauge_t *gauge, uint32_t *sums)
 {
     const gauge_header_t *header = &gauge->header;
@@ -80,7 +82,7 @@ static bool read_block(int fd, gauge_t *gauge, uint32_t *sums)
     return true;
 }
 
-/* Collective. `sums` becomes the checksum of the whole lattice. */
+/* Collective. Each rank reads its links, and `sums` becomes the checksum of the whole lattice. */
 static int read_links(job_t *job, const char *path, int fd, gauge_t *gauge, uint32_t *sums)
 {
     sums[0] = sums[1] = 0;
@@ -92,7 +94,7 @@ static int read_links(job_t *job, const char *path, int fd, gauge_t *gauge, uint
 }
 
 /* Collective. Programs disagree on the byte order that a NERSC header means, so a file whose checksum fails is read
- * again in the other order. If that one holds, it replaces `sums`. */
+ * again in the other order. If the checksum is then right, it replaces `sums`. */
 static int try_other_byte_order(job_t *job, const char *path, int fd, gauge_t *gauge, uint32_t *sums)
 {
     gauge_header_t *header = &gauge->header;
@@ -160,7 +162,7 @@ static int read_open_file(job_t *job, const options_t *options, int fd, gauge_t 
 
 int gauge_read(job_t *job, const options_t *options, gauge_t *gauge)
 {
-    int fd = open(options->file, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* or a named pipe would block here */
+    int fd = open(options->file, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* without O_NONBLOCK, a named pipe would block */
     if (fd < 0)
         problem_set(&job->problem, "%s: cannot open it: %s", options->file, strerror(errno));
     int status = read_open_file(job, options, fd, gauge);

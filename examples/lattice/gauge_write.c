@@ -28,16 +28,18 @@ typedef struct {
 typedef struct {
     job_t *job;
     const gauge_t *gauge;
-    output_file_t file; /* rank 0 creates the draft, and tells the others its name */
+    /* Rank 0 creates the draft, a temporary file that replaces the user's once it is complete, and tells the others its
+     * name. */
+    output_file_t file;
     bool has_draft;
     char header[1024];
     uint64_t header_bytes, file_bytes;
     int writers[MOST_WRITERS], writer_count;
-    int32_t next_site; /* this rank's sites before it are in stripes that are done */
+    int32_t next_site; /* this rank's first site that isn't yet wholly in a finished stripe */
     encoded_site_t *sent;
     /* On writers only: */
     int fd;
-    size_t *received_bytes; /* from each rank */
+    size_t *received_bytes; /* how many bytes of the current stripe's sites come from each rank */
     encoded_site_t *received;
     unsigned char *stripe;
 } writing_t;
@@ -83,7 +85,8 @@ static void format_header(writing_t *writing, const observables_t *observables, 
     writing->file_bytes = writing->header_bytes + (uint64_t)box_volume(lattice) * SITE_BYTES;
 }
 
-/* The writers are the lowest ranks of the first hosts, so rank 0 is one. Returns whether this rank is. */
+/* Chooses the writers, and returns whether this rank is one. They are the lowest ranks of the first hosts, so rank 0 is
+ * always one. */
 static bool choose_writers(writing_t *writing)
 {
     comm_t *comm = writing->job->comm;
@@ -122,7 +125,7 @@ static int open_draft(writing_t *writing)
 int gauge_check_writable(job_t *job, const char *path, const gauge_t *gauge)
 {
     writing_t writing = {.job = job, .gauge = gauge, .file.path = path, .fd = -1};
-    format_header(&writing, &(observables_t){-1, -1}, 0); /* the longest that it can be */
+    format_header(&writing, &(observables_t){-1, -1}, 0); /* negative values give the longest possible header */
     int status = open_draft(&writing);
     int error = status == COMM_OK && writing.has_draft ? posix_fallocate(writing.fd, 0, (off_t)writing.file_bytes) : 0;
     if (error)

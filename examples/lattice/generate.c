@@ -45,7 +45,7 @@ static int prepare(job_t *job, const geometry_t *geometry, chain_t *chain)
     return COMM_OK;
 }
 
-/* The six paths that close a plaquette with the link from `place` along mu. */
+/* Sums the six staples of the link from `place` along mu: the paths that close a plaquette with it. */
 VECTORIZED static void sum_staples(const padded_t *padded, ptrdiff_t place, int mu, su3_t *staples)
 {
     su3_t sum = {0};
@@ -68,7 +68,7 @@ VECTORIZED static void sum_staples(const padded_t *padded, ptrdiff_t place, int 
     *staples = sum;
 }
 
-/* The links of one direction and parity. */
+/* One pass that updates the links of one direction and parity. */
 typedef struct {
     const chain_t *chain;
     int sweep, mu, parity;

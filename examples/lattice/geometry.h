@@ -8,10 +8,11 @@
 typedef struct {
     comm_grid_t *grid;
     int lattice[NDIM], origin[NDIM], local[NDIM];
-    int32_t sites; /* on this rank */
+    int32_t sites; /* the number of sites on this rank */
 } geometry_t;
 
-/* Collective. After either, the caller frees the new geometry's grid, even if the call failed. */
+/* Collective. geometry_create makes a grid for `lattice`, and geometry_split cuts one into sub-grids. Both find this
+ * rank's block. The caller frees the new geometry's grid, even if the call failed. */
 int geometry_create(job_t *job, const options_t *options, const int *lattice, geometry_t *geometry);
 int geometry_split(job_t *job, const geometry_t *whole, const int *parts, geometry_t *part, int *index);
 

@@ -1,8 +1,8 @@
 /* ILDG and SciDAC files: a chain of LIME records.
  *
- * A file may hold several fields. As QIO writes one, a scidac-private-record-xml record describes it, and for ILDG an
- * ildg-format record too; then comes its binary data, and then its checksum. The functions here take `records`, the
- * payloads that belong to one field, indexed by type. */
+ * A file may hold several fields. For each field, QIO writes a scidac-private-record-xml record that describes it, and
+ * for ILDG also an ildg-format record. The field's binary data follows, and then its checksum. The functions here take
+ * `records`, the payloads that belong to one field, indexed by type. */
 #include "gauge_header.h"
 
 #include <inttypes.h>
@@ -87,15 +87,16 @@ static bool is_absent_or(text_t xml, const char *name, const char *expected)
     return !value.start || text_equals(value, expected);
 }
 
-/* QIO gives a site as <datacount> elements of <typesize> bytes. The length alone can't tell a gauge field, since three
- * Dirac fermions take as many bytes as four links. */
+/* Returns whether a field's scidac-private-record-xml could describe gauge links. QIO gives a site as <datacount>
+ * elements of <typesize> bytes. The length alone can't tell a gauge field, since three Dirac fermions take as many
+ * bytes as four links. */
 static bool describes_links(text_t xml)
 {
     int64_t count = NDIM, bytes = 0;
     text_t datatype = text_head(xml_value(xml, "datatype"), 64), typesize = xml_value(xml, "typesize");
     if (!is_absent_or(xml, "recordtype", "0") || !is_absent_or(xml, "globaldata", "0") ||
         !is_absent_or(xml, "colors", "3"))
-        return false; /* the first two mark data that doesn't cover the lattice */
+        return false; /* a recordtype or globaldata other than 0 marks data that doesn't cover the lattice */
     if (!text_to_integer(xml_value(xml, "datacount"), 10, &count) || !text_to_integer(typesize, 10, &bytes))
         return true;
     int64_t link_bytes = (int64_t)sizeof(su3_t) / (text_equals(xml_value(xml, "precision"), "F") ? 2 : 1);
@@ -110,7 +111,7 @@ static bool is_gauge_field(const text_t *records)
     return records[SCIDAC_RECORD].start ? describes_links(records[SCIDAC_RECORD]) : records[ILDG_DATA].start != NULL;
 }
 
-/* Says what a field is, for a message. */
+/* Returns a short description of a field, for an error message. */
 static shown_text_t name_field(const text_t *records)
 {
     text_t name = records[ILDG_FORMAT].start ? xml_value(records[ILDG_FORMAT], "field")
@@ -127,7 +128,7 @@ static bool is_data(int type)
     return type == ILDG_DATA || type == SCIDAC_DATA;
 }
 
-/* Checks the chain to its end, and then collects the records of the first gauge field. */
+/* Checks that the file's records are all intact, and then collects those of the first gauge field. */
 static bool find_gauge_field(text_t file, text_t *records, problem_t *problem)
 {
     size_t fields = 0, fields_met = 0;

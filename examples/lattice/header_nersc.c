@@ -17,7 +17,7 @@ static const struct {
 } number_formats[] = {{"IEEE32BIG", 4, true, false}, {"IEEE32LITTLE", 4, false, false}, {"IEEE32", 4, false, true},
                       {"IEEE64BIG", 8, true, false}, {"IEEE64LITTLE", 8, false, false}, {"IEEE64", 8, false, true}};
 
-/* Editors put a byte order mark or blank lines in front. */
+/* Returns the start of the file, without the byte order mark or blank lines that editors may put in front. */
 static text_t without_preamble(text_t file)
 {
     text_t text = text_head(file, MAX_HEADER_BYTES);
@@ -116,8 +116,9 @@ static bool is_white_space(text_t text)
     return true;
 }
 
-/* The data may itself start with a byte that looks like a line end, so the file's length decides how much white space
- * belongs to the header. Failing that, the header ends with its line and the surplus must be a blank tail. */
+/* Returns the links' bytes within `after`, which is all that follows END_HEADER. The data may itself start with a byte
+ * that looks like a line end, so the last `data_bytes` are taken if only white space comes before them. Otherwise the
+ * data starts on the next line, and white space after it is dropped. */
 static text_t find_data(text_t after, uint64_t data_bytes)
 {
     if (after.length >= data_bytes && is_white_space(text_head(after, after.length - data_bytes)))
@@ -126,8 +127,9 @@ static text_t find_data(text_t after, uint64_t data_bytes)
     return is_white_space(text_skip(after, data_bytes)) ? text_head(after, data_bytes) : after;
 }
 
-/* Grid takes a bare IEEE32 as little-endian, and MILC and QDP++ as big-endian. The first link usually tells which it
- * is. The checksum, if there is one, has the last word once all links are read. */
+/* Chooses the byte order where the header doesn't state it. The Grid library takes a bare IEEE32 as little-endian, and
+ * MILC and QDP++ as big-endian. The first link usually tells which it is. The checksum, if there is one, has the last
+ * word once all links are read. */
 static void guess_byte_order(gauge_header_t *header, text_t data)
 {
     gauge_header_t swapped = *header;

@@ -1,7 +1,8 @@
 /* The solver's operations on the host.
  *
  * With ghosts in place, neighbours read the operator's input field directly, so every operation that writes a field
- * first waits until they have finished (wilson_reclaim). After a global sum they have, so this seldom takes time. */
+ * first waits until they have finished (wilson_reclaim). That seldom takes time, since they have always finished once a
+ * global sum is done. */
 #include "solver.h"
 #include "threads.h"
 
@@ -23,8 +24,9 @@ typedef struct {
     double *norms;
 } combination_t;
 
-/* Also stores the squared norm of each site. A site is never split between ranks or threads, so rounding its norm gives
- * the same bits on every grid. The exact sum then has one term a site instead of 24. */
+/* Sets out = x + a y on a range of sites, and stores the squared norm of each site. A site is never split between ranks
+ * or threads, so rounding its norm gives the same bits on every grid. The exact sum then has one term a site instead of
+ * 24. */
 VECTORIZED static void combine_with_norms(void *arg, int32_t first, int32_t end)
 {
     const combination_t sum = *(const combination_t *)arg;

@@ -36,7 +36,7 @@ static int time_both(solver_t *solver)
     return COMM_OK;
 }
 
-/* Whether any rank of the job has a neighbour in shared memory. */
+/* Collective. Sets *could to whether any rank of the job has a neighbour that it reaches through shared memory. */
 static int could_lend(job_t *job, const wilson_t *wilson, int32_t *could)
 {
     *could = false;

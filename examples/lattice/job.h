@@ -25,17 +25,19 @@ int job_agree(job_t *job);
  * none, such as creations. */
 int job_check(job_t *job, int status);
 
-/* Memory that lasts until job_end, aligned to a cache line and not cleared. A failure gives NULL and a problem. */
+/* Allocates memory that lasts until job_end, aligned to a cache line and not cleared. On failure it notes a problem and
+ * returns NULL. */
 void *job_allocate(job_t *job, size_t count, size_t element_bytes);
 void job_end(job_t *job);
 
-/* Counts memory that is allocated by other means. If the host hasn't that much more, notes a problem and is false. */
+/* Adds memory that is allocated by other means to this rank's total. If the host couldn't hold that total for each of
+ * its ranks, it notes a problem and returns false. */
 bool job_count_memory(job_t *job, double bytes);
 
-/* A line on standard error, from rank 0 alone. */
+/* Prints a line on standard error, from rank 0 alone. */
 __attribute__((format(printf, 2, 3))) void job_log(const job_t *job, const char *format, ...);
 
-/* A line of results on standard output, from rank 0 alone. Print reals with RESULT_REAL, which has 17 digits. */
+/* Prints a line of results on standard output, from rank 0 alone. Print reals with RESULT_REAL, which has 17 digits. */
 __attribute__((format(printf, 2, 3))) void job_result(job_t *job, const char *format, ...);
 #define RESULT_REAL "%.16e"
 

@@ -21,8 +21,8 @@ static void rotate_rows(su3_t *link, int i, int j, su2_t g)
     }
 }
 
-/* The rotation `best` of rows i and j that makes Re tr(link staples) largest. After a rotation h · best instead, that
- * trace is a constant plus *strength times half the trace of h. */
+/* Returns the SU(2) rotation `best` of rows i and j that makes Re tr(link staples) largest. It sets *strength so that
+ * after any other rotation h · best, that trace is a constant plus *strength times half the trace of h. */
 static su2_t best_rotation(const su3_t *link, const su3_t *staples, int i, int j, double *strength)
 {
     complex_t a = complex_add(complex_conj(su3_mul_entry(link, staples, i, i)), su3_mul_entry(link, staples, j, j));
@@ -33,7 +33,8 @@ static su2_t best_rotation(const su3_t *link, const su3_t *staples, int i, int j
     return (su2_t){complex_scale(1 / *strength, a), complex_scale(1 / *strength, b)};
 }
 
-/* Kennedy and Pendleton's method is rarely accepted at small alpha, where plain rejection does well. */
+/* This uses Kennedy and Pendleton's method for alpha ≥ 1. Their method rarely accepts at small alpha, so plain
+ * rejection sampling is used there. */
 double draw_half_trace(double alpha, random_t *random)
 {
     while (alpha < 1) {
@@ -51,7 +52,8 @@ double draw_half_trace(double alpha, random_t *random)
     }
 }
 
-/* The rest of the element points anywhere on a sphere (Marsaglia). */
+/* Draws an SU(2) element for the heat bath. After its half trace is drawn, the other three components get a uniformly
+ * random direction, by Marsaglia's method. */
 static su2_t draw_su2(double alpha, random_t *random)
 {
     double half_trace = draw_half_trace(alpha, random), length = sqrt(1 - half_trace * half_trace);

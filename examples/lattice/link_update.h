@@ -7,7 +7,7 @@
 
 void link_heat_bath(su3_t *link, const su3_t *staples, double beta, random_t *random);
 
-/* Moves the link far while keeping the action. */
+/* Overrelaxation: moves the link far without changing the action. */
 void link_overrelax(su3_t *link, const su3_t *staples);
 
 /* Draws a in [-1, 1] with density sqrt(1 - a²) exp(alpha a): the half trace of an SU(2) heat bath. */

@@ -14,7 +14,8 @@ typedef struct {
     problem_t problem;
 } invocation_t;
 
-/* A checksum covers only the links. So if a header has its extents in the wrong order, only its plaquette shows it. */
+/* Compares the measured plaquette with the one in the file's header. A checksum covers only the links, so if a header
+ * has its extents in the wrong order, only the plaquette shows it. */
 static int check_stated_plaquette(job_t *job, const char *path, const gauge_header_t *header, double plaquette)
 {
     if (fabs(header->plaquette - plaquette) > 1e-4) {

@@ -20,7 +20,7 @@ typedef struct {
     int dims[NDIM]; /* 0 unless given */
     int grid[NDIM]; /* 0 unless given */
     int ranks;      /* from --ranks or --grid, else 0 */
-    int threads;    /* of each rank */
+    int threads;    /* the number of threads on each rank */
     int split[NDIM];
     int sub_grids;
     double kappa, tolerance;
@@ -33,7 +33,8 @@ typedef struct {
 
 extern const char options_usage[];
 
-/* Prints nothing, since every process parses and only one should speak. */
+/* Parses the command line. On failure it returns false and sets `problem`. It prints nothing, since every process
+ * parses and only one should report. */
 bool options_parse(int argc, char **argv, options_t *options, problem_t *problem);
 
 #endif

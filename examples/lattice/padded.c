@@ -45,7 +45,8 @@ typedef struct {
     comm_exact_t sums[2]; /* of the plaquettes, and of the links' traces */
 } measurement_t;
 
-/* Exact sums may be merged in any order. Adding to a cleared one can't fail. */
+/* Adds the plaquettes and link traces of one thread's sites to the measurement. Exact sums may be merged in any order.
+ * The statuses are ignored, since adding to a properly cleared sum can't fail. */
 static void measure_range(void *arg, int32_t first, int32_t end)
 {
     measurement_t *all = arg;

@@ -11,16 +11,16 @@ typedef struct {
     ptrdiff_t stride[NDIM];
 } padded_t;
 
-/* Collective. All links start as 1, ghosts too. */
+/* Collective. Allocates the arrays, and sets all links to the unit matrix, ghosts too. */
 int padded_create(job_t *job, const geometry_t *geometry, padded_t *padded);
 
-/* Where a local site lies in the arrays. */
+/* Returns the index of a local site in the padded arrays. */
 ptrdiff_t padded_place(const padded_t *padded, int32_t site);
 
 /* Collective. Measures the plaquette and the link trace. The ghosts on the upper sides must be up to date. */
 int padded_measure(const padded_t *padded, observables_t *observables);
 
-/* Collective. The same for a field without a border. */
+/* Collective. Measures the plaquette and the link trace of a field without a border, by making a padded copy. */
 int gauge_measure(job_t *job, const gauge_t *gauge, observables_t *observables);
 
 #endif

@@ -15,7 +15,8 @@ static inline bool problem_found(const problem_t *problem)
     return problem->text[0] != '\0';
 }
 
-/* Keeps the first problem only, since later ones usually follow from it. */
+/* Sets the problem's text, as printf would. It keeps the first problem only, since later ones usually follow from
+ * it. */
 __attribute__((format(printf, 2, 3))) static inline void problem_set(problem_t *problem, const char *format, ...)
 {
     if (problem_found(problem))

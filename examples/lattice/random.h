@@ -9,20 +9,21 @@
 
 typedef struct {
     uint64_t seed;
-    uint32_t counter[4]; /* block within the stream, step, site */
+    /* Philox's counter: the block's number in the stream, the step, and two words for the site. */
+    uint32_t counter[4];
     uint32_t block[4];
     int words_left;
 } random_t;
 
 random_t random_stream(uint64_t seed, uint64_t global_site, uint32_t step);
 
-/* Uniform in (0, 1), without either end. */
+/* Draws a number uniformly from (0, 1), without either end. */
 double random_uniform(random_t *random);
 
-/* Uniform in the unit disk, without its centre. */
+/* Draws a point uniformly from the unit disk, without its centre. */
 complex_t random_in_disk(random_t *random);
 
-/* Distributed by the Haar measure. */
+/* Draws an SU(3) matrix from the Haar measure. */
 su3_t random_su3(random_t *random);
 
 /* The Philox4x32-10 block function of Salmon, Moraes, Dror and Shaw. */

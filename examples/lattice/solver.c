@@ -78,7 +78,8 @@ static int true_residual(solver_t *solver, const spinor_t *x, const spinor_t *b,
     return finish_norm(solver, norm2);
 }
 
-/* Improves x, from the true residual, until the recurrence's squared residual is within `goal`. */
+/* Runs CG iterations on x until the squared residual of the recurrence is within `goal`. On entry, solver->residual
+ * must be the true residual of x. */
 static int iterate(solver_t *solver, spinor_t *x, double goal, int *iterations)
 {
     spinor_t *r = solver->residual, *p = solver->direction, *product = solver->product;

@@ -19,8 +19,9 @@ estimate_t estimate_mean(const double *samples, int count)
         sum += samples[i];
     double mean = sum / count, variance = autocovariance(samples, count, mean, 0), time = 0.5;
 
-    /* Madras and Sokal's window: far lags add only noise. So does all from the first lag that isn't positive, and
-     * stopping there keeps a short chain from reporting too small an error. */
+    /* The sum over lags stops at Madras and Sokal's window, since far lags add only noise. It also stops at the first
+     * lag whose covariance isn't positive. The rest is noise too, and could make a short chain report too small an
+     * error. */
     for (int lag = 1; lag < count / 2 && lag <= WINDOW_IN_TIMES * time; lag++) {
         double covariance = autocovariance(samples, count, mean, lag);
         if (covariance <= 0)

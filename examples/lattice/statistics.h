@@ -3,11 +3,12 @@
 
 typedef struct {
     double mean;
-    double error;                /* of the mean; infinite for a single sample */
+    double error;                /* the standard error of the mean; infinite for a single sample */
     double autocorrelation_time; /* integrated, in samples: 0.5 for independent ones */
 } estimate_t;
 
-/* For at least one sample of a Markov chain, in order. */
+/* Estimates the mean of a Markov chain, with an error that allows for autocorrelation. It needs at least one sample,
+ * and the samples must be in order. */
 estimate_t estimate_mean(const double *samples, int count);
 
 #endif

@@ -8,7 +8,7 @@ enum { NDIM = 4, TIME = 3, COLORS = 3 };
 
 #ifdef __CUDACC__
 #define SITE_FUNCTION static __host__ __device__ __forceinline__
-#elif defined(LATTICE_SANITIZED) /* With every check inlined, the operator takes several times as long to compile. */
+#elif defined(LATTICE_SANITIZED) /* forced inlining makes sanitized builds several times slower to compile */
 #define SITE_FUNCTION static inline
 #else
 #define SITE_FUNCTION static inline __attribute__((always_inline))

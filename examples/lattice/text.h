@@ -11,20 +11,20 @@ typedef struct {
     size_t length;
 } text_t;
 
-/* At most `length` bytes from the start, and all but these. */
+/* text_head returns the first `length` bytes, or all if there are fewer. text_skip returns what follows those. */
 text_t text_head(text_t text, size_t length);
 text_t text_skip(text_t text, size_t length);
 
-/* Without white space and NULs at either end. */
+/* Returns the text without white space and NULs at either end. */
 text_t text_trim(text_t text);
 
-/* Takes from *rest all up to the first of `separators`, and drops that one too. */
+/* Returns the part of *rest before the first of `separators`, and moves *rest past that separator. */
 text_t text_take(text_t *rest, const char *separators);
 
 bool text_starts_with(text_t text, const char *prefix);
 bool text_equals(text_t text, const char *word);
 
-/* Each is true only if the whole text is one number. */
+/* These parse a number, and return true only if the whole text is that one number. */
 bool text_to_integer(text_t text, int base, int64_t *value);
 bool text_to_checksum(text_t text, uint32_t *value);
 bool text_to_real(text_t text, double *value);

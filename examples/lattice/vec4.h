@@ -11,7 +11,7 @@ typedef struct {
     double v[4];
 } vec4_t;
 
-#ifdef __CUDA_ARCH__ /* nvcc would fuse the operators */
+#ifdef __CUDA_ARCH__ /* with plain + and *, nvcc would emit fused multiply-adds, which round differently */
 #define VEC4_SUM(a, b) __dadd_rn(a, b)
 #define VEC4_PRODUCT(a, b) __dmul_rn(a, b)
 #else
@@ -74,8 +74,9 @@ SITE_FUNCTION vec4_t vec4_scale(double factor, vec4_t a)
     return vec4_mul(vec4_of(factor, factor, factor, factor), a);
 }
 
-/* Marks a static function to be compiled for AVX2 as well, and chosen when the program loads. AVX2 alone has no fused
- * multiply-add. It is off under the sanitizers, whose run time isn't ready that early. */
+/* Marks a static function to be compiled both with and without AVX2. The version is chosen when the program loads. AVX2
+ * alone has no fused multiply-add, so both give the same bits. The macro is empty under the sanitizers, whose run time
+ * isn't ready when that choice is made. */
 #if defined(__x86_64__) && defined(__GLIBC__) && !defined(LATTICE_SCALAR) && !defined(LATTICE_SANITIZED)
 #define VECTORIZED __attribute__((target_clones("avx2", "default")))
 #else

@@ -2,7 +2,8 @@
 
 #include "threads.h"
 
-/* A face lists its sites with x fastest, as the plan's buffers do, so a site's place in the list is also the place of
+/* Finds a site's neighbours, and appends the site to the interior or the boundary, and to each face that it lies on. A
+ * face lists its sites with x fastest, as the plan's buffers do. So a site's index in that list is also the index of
  * its neighbour in the ghost on that side. */
 static void connect_site(wilson_t *wilson, int32_t site, neighbors_t *neighbors)
 {
@@ -117,8 +118,8 @@ typedef struct {
     half_spinor_t *buffers[NDIM][SIDES];
 } projection_t;
 
-/* The range counts the boundary's sites, and stands for the same fraction of each face. So one parallel loop serves all
- * the faces. */
+/* Projects one thread's part of every face into the send buffers. `first` and `end` count the boundary's sites, and the
+ * thread takes the same fraction of each face. So one parallel loop serves all the faces. */
 static void project_range(void *arg, int32_t first, int32_t end)
 {
     const projection_t *projection = arg;
@@ -133,7 +134,7 @@ static void project_range(void *arg, int32_t first, int32_t end)
         }
 }
 
-/* Ghosts alternate between two addresses, so ask after every wait. */
+/* A plan's ghosts may alternate between two addresses, so the addresses are fetched again after every wait. */
 int wilson_await_ghosts(const wilson_t *wilson, stencil_t *stencil)
 {
     COMM_TRY(comm_halo_wait(wilson->halo));

@@ -16,20 +16,22 @@ typedef struct {
     const geometry_t *geometry;
     stencil_t stencil;
     comm_halo_t *halo;
-    site_list_t face[NDIM][SIDES]; /* in the order of the send buffers; empty where a dimension isn't partitioned */
+    /* The sites on each face, in the order of its send buffer. A dimension that isn't partitioned has empty lists. */
+    site_list_t face[NDIM][SIDES];
     site_list_t interior, boundary;
     comm_halo_t *lender; /* the plan for ghosts in place; NULL until wilson_prepare_in_place */
     site_list_t places[NDIM][SIDES];
     bool was_in_place[NDIM][SIDES];
 } wilson_t;
 
-/* Collective over the job. The links must carry the boundary condition, and outlive the operator. Start from a zeroed
- * struct, and call wilson_free also after a failure. */
+/* Collective over the job. Sets up the operator and its halo plan. The links must carry the boundary condition, and
+ * outlive the operator. Start from a zeroed struct, and call wilson_free also after a failure. */
 int wilson_create(job_t *job, const geometry_t *geometry, const site_links_t *links, const options_t *options,
                   wilson_t *wilson);
 void wilson_free(wilson_t *wilson);
 
-/* Collective over the geometry's grid. out = M in, or M† in. */
+/* Collective over the geometry's grid. Sets out = M in if `sign` is WILSON_M, and out = M† in if it is
+ * WILSON_M_DAGGER. */
 int wilson_apply(wilson_t *wilson, int sign, spinor_t *out, const spinor_t *in);
 
 /* Waits for the exchange, and points the stencil at its ghosts. */

@@ -43,8 +43,8 @@ void wilson_free_in_place(wilson_t *wilson)
     wilson->lender = NULL;
 }
 
-/* A ghost is either a dense copy or a part of the neighbour's field, and an exchange may give either. The table of its
- * sites' offsets is made again only when it changes from one to the other. */
+/* Points the stencil at the ghosts of one face. In any exchange they may be a dense copy or a part of the neighbour's
+ * field. The table of their offsets is rebuilt only when they change from one form to the other. */
 static int look_at_ghost(wilson_t *wilson, int mu, int side)
 {
     comm_view_t view;

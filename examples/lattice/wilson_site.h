@@ -82,7 +82,8 @@ SITE_FUNCTION half_spinor_t project(int mu, int sign, const spinor_t *psi)
     return half;
 }
 
-/* Adds the whole spinor whose projection this is. e_μ† is −e_μ in space and e_μ in time. */
+/* Rebuilds the whole spinor (1 + sign γ_μ) ψ from its upper half, and adds it to `sum`. e_μ† is −e_μ in space and e_μ
+ * in time. */
 SITE_FUNCTION void add_reconstructed(spinor_t *sum, int mu, int sign, const half_spinor_t *half)
 {
     int lower_sign = mu == TIME ? sign : -sign;
@@ -92,7 +93,7 @@ SITE_FUNCTION void add_reconstructed(spinor_t *sum, int mu, int sign, const half
     }
 }
 
-/* U half, or U† half. */
+/* Returns the half spinor multiplied by the link u, or by u† if `adjoint` is set. */
 SITE_FUNCTION half_spinor_t transport(const su3_t *u, bool adjoint, const half_spinor_t *half)
 {
     const vec4_t *h = half->color;
@@ -114,8 +115,8 @@ SITE_FUNCTION half_spinor_t hand_on(int sign, int mu, int toward, const spinor_t
     return toward == AHEAD ? transport(link, true, &half) : half;
 }
 
-/* What `site` hands to its neighbour on side `toward`. The link between them is applied by the site that owns it, so
- * with half spinors no rank needs another's links. `sign` is 1 for M and −1 for M†. */
+/* Returns the half spinor that `site` contributes to its neighbour on side `toward`. The link between them is applied
+ * by the site that owns it, so with half spinors no rank needs another's links. `sign` is 1 for M and −1 for M†. */
 SITE_FUNCTION half_spinor_t wilson_offer(const stencil_t *stencil, int sign, int mu, int toward, int32_t site)
 {
     return hand_on(sign, mu, toward, &stencil->in[site], &stencil->links[site].link[mu]);
@@ -161,7 +162,8 @@ SITE_FUNCTION double spinor_norm2(const spinor_t *psi)
     return (sum.v[0] + sum.v[2]) + (sum.v[1] + sum.v[3]);
 }
 
-/* `whole` is true if the ghosts are whole spinors in place, and false if they are half spinors. */
+/* Applies the operator at one site, and stores the result in out[site]. `whole` is true if the ghosts are whole spinors
+ * in place, and false if they are half spinors. */
 SITE_FUNCTION void wilson_site(const stencil_t *stencil, bool whole, int sign, int32_t site, spinor_t *out)
 {
     spinor_t hops;

@@ -1,14 +1,16 @@
 /* Conventions, errors and the types that every part of latcomm shares.
  *
  * Status.     A call that can fail returns COMM_OK or a negative comm_status_t, and comm_error() then says why.
- * Collective. Every rank of the communicator makes such a call, and all make them in the same order. A collective
- *             creation that fails on one rank fails on all. A call that isn't marked collective is local.
+ * Collective. Every rank of the communicator makes a call that is marked collective, and all make them in the same
+ *             order. If a collective call that makes a handle fails on one rank, it fails on all. A call that isn't
+ *             marked collective is local.
  * Options.    A struct that you fill starts with its own size, and zero in any other member means the default. In C,
  *             write &COMM_GRID(.ndim = 4). In C++, see literals.h and options.hpp.
  * Results.    A struct that the library fills needs no initialising. Its `reserved` is room for later members.
- * Lifetimes.  Options, strings and arrays of numbers or handles are read only in the call that takes them. Callbacks,
- *             their arguments and a backend are kept. Each header says how long buffers and fields are in use. A
- *             pointer that a getter returns is valid as long as its handle, unless the getter says otherwise.
+ * Lifetimes.  Options, strings and arrays of numbers or handles are read only in the call that takes them. The library
+ *             keeps the pointers to callbacks, to their arguments and to a backend. Each header says how long buffers
+ *             and fields are in use. A pointer that a getter returns is valid as long as its handle, unless the getter
+ *             says otherwise.
  * Handles.    Free a handle before the one that it was made from. Freeing is local, and freeing NULL does nothing.
  * Getters.    A call that returns a value rather than a status returns -1, false or NULL for a NULL handle.
  * Memory.     In a build with CUDA, buffers and fields may be device or managed memory: see comm_cuda.h.
@@ -37,12 +39,14 @@
 /* The version of these headers, for use in #if: 1.2.3 is 10203. */
 #define COMM_VERSION (COMM_VERSION_MAJOR * 10000 + COMM_VERSION_MINOR * 100 + COMM_VERSION_PATCH)
 
-/* The COMM_VERSION of the library that is running. */
+/* Returns the COMM_VERSION of the library that is running. */
 COMM_API int comm_version(void);
 
 enum {
     COMM_MAX_DIMS = 6,
-    COMM_NO_RANK = -1 /* beyond an open edge, or outside a team */
+    /* Stands for a rank that doesn't exist, such as a neighbour beyond an open (not periodic) edge of the grid, or a
+     * rank that isn't a member of a team. */
+    COMM_NO_RANK = -1
 };
 
 typedef struct comm comm_t;
@@ -66,21 +70,21 @@ typedef enum {
     COMM_ERR_SYSTEM = -13,      /* a system call failed */
     COMM_ERR_DEVICE = -14,      /* CUDA reported an error */
     COMM_ERR_IN_USE = -15,      /* an operation was abandoned, but its buffers may still be read or written */
-    COMM_ERR_INTERRUPTED = -16  /* the interrupt hook ended a wait */
+    COMM_ERR_INTERRUPTED = -16  /* the hook given to comm_set_interrupt_hook ended a wait */
 } comm_status_t;
 
-/* The sentence for this thread's latest failed call, naming the call, the rank and the values. It stays until the
- * thread's next failure. */
+/* Returns the error message of this thread's latest failed call: a sentence that names the call, the rank and the
+ * values. The text stays until the thread's next failure. */
 COMM_API const char *comm_error(void);
 
-/* Sets that sentence, as printf would, and returns `status`: for the functions of a backend, and for a failure of your
- * own in the function that comm_run calls. */
+/* Sets the message that comm_error() returns, formatted as by printf, and returns `status`. Use it in the functions of
+ * a backend, or to report a failure of your own from the function that comm_run calls. */
 COMM_API __attribute__((format(printf, 2, 3))) int comm_fail(int status, const char *format, ...);
 
-/* The same without formatting, for languages that can't call a variadic function. */
+/* As comm_fail, but takes finished text, for languages that can't call a variadic function. */
 COMM_API int comm_fail_text(int status, const char *text);
 
-/* Returns a call's status from the enclosing function, unless it is COMM_OK. */
+/* Evaluates `call`. If its status isn't COMM_OK, the enclosing function returns that status. */
 #define COMM_TRY(call)                                                                                                 \
     do {                                                                                                               \
         int comm_try_status = (call);                                                                                  \
@@ -88,7 +92,8 @@ COMM_API int comm_fail_text(int status, const char *text);
             return comm_try_status;                                                                                    \
     } while (0)
 
-/* `count` blocks of `block` bytes, whose starts lie `stride` bytes apart. The stride may be negative. */
+/* Describes a message's memory: `count` blocks of `block` bytes, whose starts lie `stride` bytes apart. The first block
+ * starts at `base`. The stride may be negative. */
 typedef struct {
     void *base;
     size_t block;
@@ -108,16 +113,17 @@ COMM_API inline comm_buffer_t comm_contiguous(const void *base, size_t bytes)
 }
 
 typedef enum {
-    COMM_ROUTE_NONE,    /* nothing moves: an open edge */
+    COMM_ROUTE_NONE,    /* nothing moves, since there is no peer, as beyond an open edge */
     COMM_ROUTE_SELF,    /* a copy within the rank */
     COMM_ROUTE_SHM,     /* shared memory */
     COMM_ROUTE_BACKEND, /* MPI, QMP or the thread ranks' mailboxes */
     /* For device memory: */
     COMM_ROUTE_DEVICE,    /* a kernel writes to the GPU of a rank in this process */
-    COMM_ROUTE_IPC,       /* or of another process on this host, through CUDA IPC */
+    COMM_ROUTE_IPC,       /* a kernel writes to the GPU of another process on this host, through CUDA IPC */
     COMM_ROUTE_GPU_AWARE, /* a GPU-aware MPI gets the device pointer */
-    COMM_ROUTE_STAGED,    /* through pinned host memory, and then shm or the backend */
-    COMM_ROUTE_NCCL       /* NCCL, where it was asked for */
+    COMM_ROUTE_STAGED,    /* copied to pinned host memory, and sent on through shared memory or the backend */
+    /* NCCL, if COMM_NCCL or the `nccl` option allows it. */
+    COMM_ROUTE_NCCL
 } comm_route_kind_t;
 
 /* How bytes reach a peer. Both ends always choose the same route. */
@@ -126,7 +132,7 @@ typedef struct {
     const char *reason; /* why no faster route is used, or ""; valid as long as the communicator */
 } comm_route_t;
 
-/* "none", "self", "shm", "backend", "device", "ipc", "gpu-aware", "staged" or "nccl". */
+/* Returns the route's name: "none", "self", "shm", "backend", "device", "ipc", "gpu-aware", "staged" or "nccl". */
 COMM_API const char *comm_route_name(comm_route_kind_t kind);
 
 #endif

@@ -5,13 +5,13 @@
  * and both buffers must be left alone until its wait. A buffer may be NULL if this rank doesn't use it or it has no
  * elements. Arrays of counts and offsets are read only during the call that takes them.
  *
- * In place. `send` and `recv` may overlap in any way, and the result is as if all of `send` had been read first. That
- * needs no extra copy if they are equal in a reduce or allreduce, or if the rank's own block already lies at its
- * destination in a gather, allgather, scatter or reduce-scatter.
+ * In place. `send` and `recv` may overlap in any way, and the result is as if all of `send` had been read first. The
+ * overlap costs no extra copy if the two pointers are equal in a reduce or allreduce, or if the rank's own block
+ * already lies at its destination in a gather, allgather, scatter or reduce-scatter.
  *
- * Device memory. Either buffer may be on the GPU, on any of the ranks. The data passes through pinned memory. The call,
- * or the start, reads it after the work queued on the legacy default stream. When the call, or the wait, returns, the
- * result is on the GPU.
+ * Device memory. Either buffer may be on the GPU, on any of the ranks. The data passes through pinned memory. A
+ * blocking call, or a request's start, reads the data after the work queued on the legacy default stream. When the
+ * blocking call, or the request's wait, returns, the result is on the GPU.
  *
  * Same bits. Floating-point and user reductions combine ranks in the order of the balanced binary tree over rank
  * numbers, with lower ranks on the left: ((0 1) (2 3)) 4. So all ranks get the same bits, whatever the hosts, routes,
@@ -30,7 +30,7 @@
 #include "base.h"
 
 typedef enum {
-    COMM_BYTE, /* in a reduction, as COMM_UINT8 */
+    COMM_BYTE, /* a reduction treats it as COMM_UINT8 */
     COMM_INT8,
     COMM_INT16,
     COMM_INT32,
@@ -47,18 +47,24 @@ typedef enum {
 
 typedef enum {
     COMM_SUM,     /* integers wrap around, signed ones too */
-    COMM_PRODUCT, /* likewise */
-    COMM_MIN,     /* not complex; NaN if any rank has one, and -0 is less than +0 */
+    COMM_PRODUCT, /* integers wrap around, as in COMM_SUM */
+    /* COMM_MIN and COMM_MAX don't take complex types. The result is NaN if any rank has a NaN, and -0 counts as less
+     * than +0. */
+    COMM_MIN,
     COMM_MAX,
-    COMM_MIN_LOCATION, /* as COMM_MIN, on elements of comm_located_t; of equal values, the lowest location wins */
+    /* These two are as COMM_MIN and COMM_MAX, on elements of comm_located_t. Among equal values, the one with the
+     * lowest location wins. */
+    COMM_MIN_LOCATION,
     COMM_MAX_LOCATION,
-    COMM_AND, /* bitwise, on integers */
+    /* AND, OR and XOR are bitwise, and take only integers. */
+    COMM_AND,
     COMM_OR,
     COMM_XOR,
-    COMM_USER_OP /* comm_collective_t.user; `type` is ignored */
+    COMM_USER_OP /* the operator in comm_collective_t.user; the collective's `type` is ignored */
 } comm_op_t;
 
-/* The element of COMM_MIN_LOCATION and COMM_MAX_LOCATION. `type` says which member holds the value. */
+/* One element of a reduction with COMM_MIN_LOCATION or COMM_MAX_LOCATION: a value, and a number of your choice that
+ * says where it was found. The collective's `type` says which member of `value` is used. */
 typedef struct {
     union {
         double f64;
@@ -88,21 +94,23 @@ typedef struct {
 /* A block is `count` elements. Where a buffer has "blocks", it has one for each rank, in rank order. */
 typedef enum {
     COMM_BARRIER = 1,
-    COMM_BROADCAST,      /* the root's `recv` block to everyone's; `send` is not used */
-    COMM_GATHER,         /* each `send` block to the root's `recv` blocks */
-    COMM_SCATTER,        /* the root's `send` blocks, one to each `recv` block */
-    COMM_ALLGATHER,      /* each `send` block to everyone's `recv` blocks */
-    COMM_ALLTOALL,       /* block j of rank i's `send` to block i of rank j's `recv` */
-    COMM_GATHERV,        /* as gather; `count` differs by rank, and the root gives recv_counts */
-    COMM_SCATTERV,       /* as scatter; `count` differs by rank, and the root gives send_counts */
-    COMM_ALLGATHERV,     /* as allgather; `count` differs by rank, and all give recv_counts */
-    COMM_ALLTOALLV,      /* as all-to-all; all give send_counts and recv_counts */
-    COMM_REDUCE,         /* the `send` blocks of all ranks, combined, to the root's `recv` block */
-    COMM_ALLREDUCE,      /* the same to everyone's */
-    COMM_REDUCE_SCATTER, /* block i of everyone's `send`, combined, to rank i's `recv`; if all give send_counts,
-                            those replace `count` */
-    COMM_SENDRECV        /* `count` elements to rank `to`, and `recv_count` from rank `from`. Either may be this rank or
-                            COMM_NO_RANK. The blocking call involves those partners alone. */
+    COMM_BROADCAST,  /* the root's `recv` block to everyone's; `send` is not used */
+    COMM_GATHER,     /* each `send` block to the root's `recv` blocks */
+    COMM_SCATTER,    /* the root's `send` blocks, one to each `recv` block */
+    COMM_ALLGATHER,  /* each `send` block to everyone's `recv` blocks */
+    COMM_ALLTOALL,   /* block j of rank i's `send` to block i of rank j's `recv` */
+    COMM_GATHERV,    /* as gather; `count` differs by rank, and the root gives recv_counts */
+    COMM_SCATTERV,   /* as scatter; `count` differs by rank, and the root gives send_counts */
+    COMM_ALLGATHERV, /* as allgather; `count` differs by rank, and all give recv_counts */
+    COMM_ALLTOALLV,  /* as all-to-all; all give send_counts and recv_counts */
+    COMM_REDUCE,     /* the `send` blocks of all ranks, combined, to the root's `recv` block */
+    COMM_ALLREDUCE,  /* the `send` blocks of all ranks, combined, to everyone's `recv` block */
+    /* Combines block i of everyone's `send` into rank i's `recv`. For blocks of different sizes, all ranks give
+     * send_counts instead of `count`. */
+    COMM_REDUCE_SCATTER,
+    /* Sends `count` elements to rank `to`, and receives `recv_count` elements from rank `from`. Either may be this rank
+     * or COMM_NO_RANK. The blocking call involves those partners alone. */
+    COMM_SENDRECV
 } comm_collective_kind_t;
 
 typedef struct {
@@ -114,7 +122,8 @@ typedef struct {
     comm_type_t type;
     comm_op_t op;
     int root;
-    /* One entry per rank, in elements. Without offsets, blocks follow one another. Those of `recv` don't overlap. */
+    /* The size of each rank's block and its offset in the buffer, both in elements, for the kinds whose blocks differ
+     * in size. If the offsets are NULL, the blocks follow one another. The blocks of `recv` must not overlap. */
     const size_t *send_counts, *send_offsets;
     const size_t *recv_counts, *recv_offsets;
     comm_user_op_t user;
@@ -124,13 +133,14 @@ typedef struct {
 
 #define COMM_COLLECTIVE(...) ((comm_collective_t){.size = sizeof(comm_collective_t), __VA_ARGS__})
 
-/* Collective, and blocking. */
+/* Collective. Runs the operation that `what` describes, and returns when this rank's part is done. */
 COMM_API int comm_collective(comm_t *comm, const comm_collective_t *what);
 
-/* Collective. Ranks that describe different operations all get COMM_ERR_MISMATCH. Every rank must then start the
- * request the same number of times. Any number of requests may be in flight, started in any order, alongside messages
- * and blocking collectives. They advance during any wait or test in the family, and under the progress thread. The
- * calls that start, wait for, free and abandon a request are in message.h. */
+/* Collective. Makes a persistent request for the operation that `what` describes. Ranks that describe different
+ * operations all get COMM_ERR_MISMATCH. Every rank must then start the request the same number of times. Any number of
+ * requests may be in flight, started in any order, alongside messages and blocking collectives. They advance during any
+ * wait or test in the family, and under the progress thread. The calls that start, wait for, free and abandon a request
+ * are in message.h. */
 COMM_API int comm_declare_collective(comm_t *comm, const comm_collective_t *what, comm_request_t **request);
 
 /* All below are collective and blocking. `bytes` and `count` are those of one rank's block. */
@@ -141,14 +151,16 @@ COMM_API int comm_scatter(comm_t *comm, const void *send, void *recv, size_t byt
 COMM_API int comm_allgather(comm_t *comm, const void *send, void *recv, size_t bytes);
 COMM_API int comm_alltoall(comm_t *comm, const void *send, void *recv, size_t bytes);
 
-/* In place. comm_reduce changes `data` at the root alone. */
+/* These two reduce `data` in place. comm_allreduce leaves the result on every rank, and comm_reduce changes `data` at
+ * the root alone. */
 COMM_API int comm_allreduce(comm_t *comm, void *data, size_t count, comm_type_t type, comm_op_t op);
 COMM_API int comm_reduce(comm_t *comm, void *data, size_t count, comm_type_t type, comm_op_t op, int root);
 
 COMM_API int comm_reduce_scatter(comm_t *comm, const void *send, void *recv, size_t count, comm_type_t type,
                                  comm_op_t op);
 
-/* Only `to` and `from` take part. It never matches a message from comm_declare_send or comm_declare_recv. */
+/* Sends `send` to rank `to`, and receives `recv` from rank `from`. Only this rank and those two take part. Its messages
+ * never match those of comm_declare_send or comm_declare_recv. */
 COMM_API int comm_sendrecv(comm_t *comm, const void *send, size_t send_bytes, int to, void *recv, size_t recv_bytes,
                            int from);
 

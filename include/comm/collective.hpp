@@ -1,7 +1,8 @@
 /* The collectives of a communicator: see collective.h.
  *
- * Data is a single object, a contiguous container or a latcomm::span. Counts and types are deduced from it. An array
- * whose length doesn't fit the other one and the number of ranks is refused on that rank, before anything is sent. */
+ * Data is a single object, a contiguous container or a latcomm::span. Counts and types are deduced from it. If the
+ * lengths of `send` and `recv` don't fit each other and the number of ranks, the call throws on the rank that passed
+ * them, before anything is sent. */
 #ifndef COMM_COLLECTIVE_HPP
 #define COMM_COLLECTIVE_HPP
 
@@ -35,14 +36,15 @@ class collectives : public owner<comm_t>
         check(comm_barrier(get()));
     }
 
-    /* The ranks' containers must already have equal lengths. */
+    /* Copies the root's `data` to all ranks. It resizes nothing, so the ranks' containers must already have equal
+     * lengths. */
     template <class Data> void broadcast(Data &&data, int root = 0) const
     {
         require_lasting<Data>();
         check(comm_broadcast(get(), elements(data).data(), bytes_of(data), root));
     }
 
-    /* In place. Exact sums can only be added. */
+    /* Reduces `data` over all ranks, in place. If the elements are of type exact_sum, `op` must be COMM_SUM. */
     template <class Data> void allreduce(Data &&data, comm_op_t op = COMM_SUM) const
     {
         require_lasting<Data>();
@@ -54,8 +56,9 @@ class collectives : public owner<comm_t>
         }
     }
 
-    /* With your own operator on two elements, whose left one comes from the lower ranks. If it throws, the collective
-     * still ends on all ranks, with undefined data, and the exception then reaches this rank's caller. */
+    /* Reduces `data` in place with your own operator. combine(left, right) returns the result for two elements, of
+     * which `left` comes from the lower ranks. If it throws, the collective still ends on all ranks, with undefined
+     * data, and the exception then reaches this rank's caller. */
     template <class Data, class Combine, class = std::enable_if_t<!std::is_enum_v<Combine>>>
     void allreduce(Data &&data, Combine combine) const
     {
@@ -72,7 +75,7 @@ class collectives : public owner<comm_t>
         check(status);
     }
 
-    /* The result replaces the root's data alone. */
+    /* Reduces `data` over all ranks. The result replaces the root's `data`, and the other ranks keep theirs. */
     template <class Data> void reduce(Data &&data, comm_op_t op = COMM_SUM, int root = 0) const
     {
         require_lasting<Data>();
@@ -80,7 +83,8 @@ class collectives : public owner<comm_t>
         check(comm_reduce(get(), x.data(), x.size(), type_of<plain_element_t<Data>>, plain("reduce", op), root));
     }
 
-    /* These return the result, and leave their argument alone. */
+    /* sum, min, max, min_location and max_location reduce over all ranks. They return the result, and leave their
+     * argument alone. */
     template <class T> T sum(T value) const
     {
         return reduced(std::move(value), COMM_SUM);
@@ -112,7 +116,8 @@ class collectives : public owner<comm_t>
         return locate(value, location, COMM_MAX_LOCATION);
     }
 
-    /* The root's `recv` has a block for each rank. Elsewhere it may be empty. */
+    /* Gathers every rank's `send` into the root's `recv`, which must have a block for each rank. On other ranks `recv`
+     * may be empty. */
     template <class Send, class Recv> void gather(const Send &send, Recv &&recv, int root = 0) const
     {
         require_alike<const Send, Recv>();
@@ -152,7 +157,8 @@ class collectives : public owner<comm_t>
         check(comm_alltoall(get(), elements(send).data(), elements(recv).data(), block));
     }
 
-    /* In these four, `counts` has the number of elements for each rank. The ranks' blocks follow one another. */
+    /* In gatherv, scatterv, allgatherv and alltoallv, a counts_t has the number of elements for each rank. The ranks'
+     * blocks follow one another. */
     using counts_t = std::vector<std::size_t>;
 
     template <class Send, class Recv>
@@ -219,7 +225,7 @@ class collectives : public owner<comm_t>
                           [&](auto made) { return comm_declare_collective(get(), stamp(what), made); });
     }
 
-    /* allreduce as a request. Each start reads `data` anew. */
+    /* Declares an allreduce in place as a persistent request. Each start reads `data` anew. */
     template <class Data> request declare_allreduce(Data &&data, comm_op_t op = COMM_SUM) const
     {
         require_lasting<Data>();
@@ -252,7 +258,8 @@ class collectives : public owner<comm_t>
         raise(comm_fail(COMM_ERR_ARGUMENT, "%s: rank %d: %s", call, comm_rank(get()), why));
     }
 
-    /* Refuses the operators with a location, for which C would read the numbers as the larger comm_located_t. */
+    /* Returns `op`, but throws for COMM_MIN_LOCATION and COMM_MAX_LOCATION. With those, the C call would read plain
+     * numbers as elements of the larger comm_located_t. */
     comm_op_t plain(const char *call, comm_op_t op) const
     {
         if (op == COMM_MIN_LOCATION || op == COMM_MAX_LOCATION)

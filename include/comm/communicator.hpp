@@ -10,8 +10,9 @@
 namespace latcomm
 {
 
-/* A family is a communicator from run, init, clone or an adoption, which is its first, with all that is made from it.
- * Unless the first is borrowed, the family is finalized once all its owners are destroyed. That is collective. */
+/* Owns a comm_t. A communicator from run, init, clone or an adoption is the first of a family, which also has all that
+ * is made from it. The family is finalized once all the C++ objects that own its handles are destroyed, and finalizing
+ * is collective. A communicator from borrow() is never finalized by these objects. */
 class communicator : public detail::collectives
 {
   public:
@@ -28,8 +29,9 @@ class communicator : public detail::collectives
         return first_of_family(comm, nullptr, nullptr);
     }
 
-    /* Collective. Ends the family now: frees all that was made from it, and leaves the owners empty. If the
-     * communicator is borrowed, as that of run is, ending the C communicator itself is left to its owner. */
+    /* Collective. Ends the family now: frees all that was made from it, and leaves the C++ objects that owned those
+     * handles empty. If the communicator is borrowed, as the one that run passes is, the C communicator itself stays
+     * alive, and whoever made it must end it. */
     void finalize()
     {
         if (!get())
@@ -93,7 +95,7 @@ class communicator : public detail::collectives
         return comm_host_size(get());
     }
 
-    /* These two are empty where C returns NULL. */
+    /* host_name and backend_name return an empty string where the C call returns NULL. */
     std::string_view host_name(int rank) const noexcept
     {
         return text(comm_host_name(get(), rank));
@@ -116,7 +118,7 @@ class communicator : public detail::collectives
         return comm_translate(get(), rank, to.get());
     }
 
-    /* Collective. The result is empty for COMM_NO_COLOR. */
+    /* Collective. As comm_split. A rank whose colour is COMM_NO_COLOR gets an empty communicator. */
     communicator split(int color, int key = 0) const
     {
         communicator part;
@@ -158,7 +160,8 @@ class communicator : public detail::collectives
                                        [&](auto made) { return comm_declare_recv(get(), bytes, peer, tag, made); });
     }
 
-    /* Takes requests in a container or in braces. The group keeps them alive, so their buffers must outlive it. */
+    /* Combines requests into one, as comm_declare_group does. Give them in a container or in braces. The group keeps
+     * its members alive, so their buffers must outlive the group. */
     template <class Requests = std::initializer_list<std::reference_wrapper<const request>>>
     request declare_group(const Requests &members) const
     {
@@ -180,20 +183,21 @@ class communicator : public detail::collectives
         comm_progress(get());
     }
 
-    /* C calls the hook, so it may not throw. */
+    /* As comm_set_interrupt_hook. The hook is called from C code, so it must not throw. */
     void set_interrupt_hook(bool (*hook)(void *arg) noexcept, void *arg = nullptr) const
     {
         check(comm_set_interrupt_hook(get(), hook, arg));
     }
 
-    /* See threads.h. `threads.run` may not throw. For OpenMP, there is check(comm_use_openmp(comm.get())). */
+    /* As comm_set_threads in threads.h. `threads.run` must not throw. To use OpenMP's threads, call
+     * check(comm_use_openmp(comm.get())) instead. */
     void set_threads(comm_threads_t threads) const
     {
         check(comm_set_threads(get(), detail::stamp(threads)));
     }
 
     /* Inside a parallel region, all `count` threads call this. Thread 0 runs `calls`, and the others share its copying.
-     * If it throws, thread 0 gets that exception, and the others a latcomm::error with its sentence. */
+     * If `calls` throws, thread 0 gets that exception, and the others get a latcomm::error with its message. */
     template <class Calls> void together(int thread, int count, Calls &&calls) const
     {
         if (thread != 0)
@@ -272,7 +276,7 @@ class communicator : public detail::collectives
     }
 };
 
-/* Collective. For a program that owns main, as comm_init. */
+/* Collective. Makes a communicator of all ranks, as comm_init does, for a program that doesn't use run(). */
 inline communicator init(int *argc = nullptr, char ***argv = nullptr, comm_options_t given = {})
 {
     comm_t *made = nullptr;
@@ -301,7 +305,8 @@ template <class Main> int rank_main(comm_t *handle, void *arg) noexcept
     if (!related)
         return code;
 
-    /* comm_run is about to end the family and its clones, so owners that live on must let go of their handles. */
+    /* comm_run is about to free the handles of the family and its clones. C++ objects that outlive the rank's function
+     * are emptied now, so that they don't free those handles again. */
     const std::string sentence = code < 0 ? comm_error() : "";
     for (auto each = related->families.rbegin(); each != related->families.rend(); ++each)
         if (auto left = each->lock())
@@ -312,8 +317,8 @@ template <class Main> int rank_main(comm_t *handle, void *arg) noexcept
 } // namespace detail
 
 /* Collective. Calls function(communicator &) once for each rank, and returns an exit code, as comm_run does. Thread
- * ranks all call the same object at once. It returns void, or an int as comm_run's function does. An exception fails
- * the job, and its sentence is logged once and left in comm_error(). */
+ * ranks all call the same function object at once. `function` returns void, or an int as comm_run's function does. If
+ * it throws, the job fails, and the exception's message is logged once and left in comm_error(). */
 template <class Main> int run(int *argc, char ***argv, comm_options_t given, Main function) noexcept
 {
     return comm_run(argc, argv, detail::stamp(given), detail::rank_main<Main>, std::addressof(function));

@@ -1,5 +1,5 @@
-/* The instructions under comm_device.cuh. They are written as PTX, which nvcc, NVRTC and clang all take without a
- * header. They need compute capability 7.0. */
+/* The GPU instructions that comm_device.cuh is built on. They are written as PTX, which nvcc, NVRTC and clang all take
+ * without a header. They need compute capability 7.0. */
 #ifndef COMM_DEVICE_PTX_CUH
 #define COMM_DEVICE_PTX_CUH
 
@@ -11,7 +11,7 @@
 #define LC_ON_DEVICE __attribute__((device))
 #endif
 
-/* This thread's place in its block, with x fastest, as warps are formed. */
+/* Returns this thread's index in its block, counted with x fastest. Warps are formed in that order. */
 static inline LC_ON_DEVICE unsigned lc_ptx_thread(void)
 {
     unsigned x, y, z, width, height;
@@ -57,7 +57,7 @@ static inline LC_ON_DEVICE void lc_ptx_compiler_fence(void)
     asm volatile("" : : : "memory");
 }
 
-/* One load and one store, between addresses aligned to 16 bytes. */
+/* Copies 16 bytes with one load and one store. Both addresses must be aligned to 16 bytes. */
 static inline LC_ON_DEVICE void lc_ptx_copy16(char *to, const char *from)
 {
 #if defined(__clang__) && defined(__CUDA__)
@@ -80,7 +80,8 @@ static inline LC_ON_DEVICE void lc_ptx_store_release(comm_word_t *word, comm_wor
     asm volatile("st.release.sys.u64 [%0], %1;" : : "l"(word), "l"(value) : "memory");
 }
 
-/* Sets a word of this GPU's own memory if it is 0, and tells whether it was. */
+/* Atomically sets *word to `value` if it is 0, and returns whether it was 0. The word must be in this GPU's own
+ * memory. */
 static inline LC_ON_DEVICE bool lc_ptx_claim(comm_word_t *word, comm_word_t value)
 {
     comm_word_t before;

@@ -1,4 +1,5 @@
-/* From statuses to exceptions, and back where C calls C++. */
+/* Turns the statuses of C calls into exceptions. Where the C library calls C++ code, it turns exceptions into
+ * statuses. */
 #ifndef COMM_ERROR_HPP
 #define COMM_ERROR_HPP
 
@@ -12,7 +13,7 @@
 namespace latcomm
 {
 
-/* what() is the sentence of comm_error(). */
+/* The exception that a failed call throws. what() gives the text of comm_error(). */
 class error : public std::runtime_error
 {
   public:
@@ -20,7 +21,7 @@ class error : public std::runtime_error
     {
     }
 
-    /* A comm_status_t. */
+    /* Returns the comm_status_t that the call failed with. */
     int status() const noexcept
     {
         return status_;
@@ -38,7 +39,7 @@ namespace detail
     throw error(status, comm_error());
 }
 
-/* Call it in a handler. Sets comm_error() from the exception in flight, and returns a status for it. */
+/* Sets comm_error() from the exception being handled, and returns a status for it. Call it only in a catch block. */
 inline int fail_with_exception(const char *call, int rank) noexcept
 {
     try {
@@ -54,7 +55,8 @@ inline int fail_with_exception(const char *call, int rank) noexcept
     }
 }
 
-/* A user's function that C calls. Its first exception is held until C has returned, and it isn't called again. */
+/* Wraps a user's function that the C library calls, since no exception may pass through C. If the function throws, it
+ * isn't called again, and the exception is kept for rethrow() after the C call has returned. */
 template <class Function> class callback
 {
   public:
@@ -62,7 +64,8 @@ template <class Function> class callback
     {
     }
 
-    /* Passes the function to `use`, where `self` is the argument that C was given. */
+    /* Calls use(function), and keeps any exception. `self` is this callback, which C hands back as its void *
+     * argument. */
     template <class Use> static void call(void *self, Use use) noexcept
     {
         auto &held = *static_cast<callback *>(self);

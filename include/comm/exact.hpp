@@ -1,4 +1,4 @@
-/* Exact sums: see exact.h. A communicator's allreduce and sum take them across ranks. */
+/* Exact sums: see exact.h. To add them up over ranks, use communicator::allreduce or communicator::sum. */
 #ifndef COMM_EXACT_HPP
 #define COMM_EXACT_HPP
 
@@ -60,7 +60,7 @@ class exact_sum
         return *this;
     }
 
-    /* The terms first[i * stride]. */
+    /* Adds the `count` terms first[i * stride]. */
     template <class Real> exact_sum &add_strided(const Real *first, std::size_t count, std::ptrdiff_t stride)
     {
         auto add = detail::for_precision(span(first, count), comm_exact_add_strided, comm_exact_add_strided_float);
@@ -75,7 +75,7 @@ class exact_sum
         return *this;
     }
 
-    /* The real and the imaginary part of conj(left)·right. */
+    /* add_dot adds the real part of conj(left)·right, and add_dot_imag adds its imaginary part. */
     template <class Left, class Right> exact_sum &add_dot(const Left &left, const Right &right)
     {
         return add_products("add_dot", left, right, comm_exact_add_dot, comm_exact_add_dot_float);
@@ -91,7 +91,7 @@ class exact_sum
         check(comm_exact_clear(&sum_));
     }
 
-    /* The sum, rounded once. */
+    /* Returns the sum, rounded once to a double or a float. */
     template <class Real = double> Real value() const noexcept
     {
         static_assert(std::is_same_v<Real, double> || std::is_same_v<Real, float>, "it rounds to float or double");

@@ -7,7 +7,7 @@
 namespace latcomm
 {
 
-/* The sites of a lattice that one rank holds. */
+/* The sites of a lattice that one rank holds: the global coordinates of the first, and the extents. */
 struct block {
     coordinates origin, local;
 };
@@ -23,7 +23,8 @@ class grid : public detail::owner<comm_grid_t>
         create(comm, given);
     }
 
-    /* Collective. `map` returns the rank at some `coordinates`. If it throws, the creation fails on all ranks. */
+    /* Collective. Makes a grid with your own numbering: map(coordinates) returns the rank at those grid coordinates. If
+     * `map` throws, the creation fails on all ranks. */
     template <class RankOf> grid(const communicator &comm, comm_grid_options_t given, RankOf map)
     {
         using callback = detail::callback<RankOf>;
@@ -46,7 +47,8 @@ class grid : public detail::owner<comm_grid_t>
         }
     }
 
-    /* Collective. Returns this rank's sub-grid, and its number in *index unless that is NULL. */
+    /* Collective. Cuts the grid as comm_grid_split does, and returns this rank's sub-grid. Unless `index` is NULL, it
+     * gets the sub-grid's number. */
     grid split(const coordinates &parts, int *index = nullptr) const
     {
         grid part;
@@ -56,7 +58,7 @@ class grid : public detail::owner<comm_grid_t>
         return part;
     }
 
-    /* Unlike the destructor, it throws while plans made from the grid are alive. */
+    /* Frees the grid now. Unlike the destructor, it throws while plans made from the grid are alive. */
     void free()
     {
         detail::access::conclude_free(*this, comm_grid_free(get()));
@@ -89,7 +91,7 @@ class grid : public detail::owner<comm_grid_t>
         return detail::to_coordinates(comm_grid_coords(get()), ndim());
     }
 
-    /* All 0 if the options gave none. */
+    /* Returns the global extents of the lattice, or all 0 if the grid's options gave none. */
     coordinates lattice() const noexcept
     {
         return detail::to_coordinates(comm_grid_lattice(get()), ndim());
@@ -131,7 +133,7 @@ class grid : public detail::owner<comm_grid_t>
         return rank;
     }
 
-    /* A rank's block of a lattice, by default of the grid's own. */
+    /* Returns the block of a lattice that `rank` holds. The default lattice is the one in the grid's options. */
     latcomm::block block(int rank, const coordinates &of_lattice = {}) const
     {
         latcomm::block found{};
@@ -144,7 +146,8 @@ class grid : public detail::owner<comm_grid_t>
         return block(comm_rank(comm_grid_comm(get())));
     }
 
-    /* Buffers are as for a communicator's messages. */
+    /* These two declare a message to or from the rank at this rank's coordinates plus `displacement`. `buffer` is as
+     * for communicator::declare_send. */
     template <class Buffer> request declare_send(Buffer &&buffer, const coordinates &displacement, int tag = 0) const
     {
         comm_buffer_t bytes = detail::buffer_of<false>(std::forward<Buffer>(buffer));
@@ -178,7 +181,7 @@ class grid : public detail::owner<comm_grid_t>
                                [&](auto made) { return comm_grid_create(comm.get(), detail::stamp(given), made); });
     }
 
-    bool is_sub_grid_ = false; /* which owns its communicator */
+    bool is_sub_grid_ = false; /* a sub-grid has a communicator of its own, which is freed with it */
 };
 
 /* Lists up to `most` grids, the best first, for the job that the options describe. That job need not be running. */

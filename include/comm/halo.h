@@ -13,18 +13,20 @@
  * Order.       All ranks make the same sequence of starts on a plan, forward or reverse, with the same faces selected.
  *              Different plans may be started in any order, and may be under way at once.
  * Buffers.     From a start until comm_halo_wait, fields may be read but not written. A ghost is valid from its wait
- *              until the plan's next start. With COMM_GHOSTS_IN_PLACE, fields must not be written until
- *              comm_halo_release returns, and a ghost is valid until that or comm_halo_start_release is called.
- * Progress.    Once its neighbours have started, a rank's wait finishes even while they are outside latcomm, with the
- *              backend's exceptions in message.h. In three cases other ranks must also make progress, by being in any
- *              latcomm wait or test, or through comm_progress or COMM_PROGRESS=1:
- *              - COMM_STAGED: the ranks that forward its edges and corners.
- *              - COMM_HOST_MERGED: all ranks of its own host and of the neighbouring hosts. A host sends nothing until
- *                all its ranks with a share in the message have started, and the ranks that gather and spread wait
- *                for their own neighbours and neighbouring hosts too. So every rank should go from its start to a
- *                latcomm wait with no blocking call of another library, such as MPI_Barrier, in between.
- *              - Device memory on the staged and GPU-aware routes: its neighbours, whose CPUs send each face once the
- *                GPU has packed it. */
+ *              until the plan's next start. With COMM_GHOSTS_IN_PLACE (a plan "in place"), fields must not be written
+ *              until comm_halo_release returns, and a ghost is valid until comm_halo_release or comm_halo_start_release
+ *              is called.
+ * Progress.    Once its neighbours have started, a rank's wait finishes even while they are outside latcomm, apart from
+ *              the exceptions that message.h lists for the backend. In three cases other ranks must also make progress,
+ *              by being in any latcomm wait or test, or through comm_progress or COMM_PROGRESS=1:
+ *              - With COMM_STAGED, the ranks that forward this rank's edges and corners must make progress.
+ *              - With COMM_HOST_MERGED, all ranks of this host and of the neighbouring hosts must make progress. A host
+ *                sends its message only once all the ranks that contribute to it have started. The ranks that collect
+ *                and hand out such messages also wait for their own neighbours and neighbouring hosts. So every rank
+ *                should go from its start to a latcomm wait with no blocking call of another library, such as
+ *                MPI_Barrier, in between.
+ *              - With device memory on the staged and GPU-aware routes, this rank's neighbours must make progress,
+ *                because their CPUs send each face once the GPU has packed it. */
 #ifndef COMM_HALO_H
 #define COMM_HALO_H
 
@@ -33,12 +35,13 @@
 
 enum {
     COMM_ALL_FACES = (1 << 2 * COMM_MAX_DIMS) - 1,
-    COMM_WHOLE_FIELD = 0, /* the region that is the field's own array */
+    COMM_WHOLE_FIELD = 0, /* as a `region`, names the field's own array rather than any ghosts */
     COMM_ALL_CORNERS = COMM_MAX_DIMS,
     COMM_MAX_FIELDS = 4096,
     COMM_MAX_DEPTH = 4096,
     COMM_MAX_SIMD_LANES = 4096,
-    COMM_MAX_BOXES = 1 << 20 /* on a rank; each field's ghosts are cut into boxes that have one owner each */
+    /* Each field's ghosts are cut into boxes of sites that have one owner each. A plan may have this many on a rank. */
+    COMM_MAX_BOXES = 1 << 20
 };
 
 #define COMM_FACE(dim, side) (1U << (2 * (dim) + ((side) > 0)))
@@ -55,15 +58,20 @@ typedef struct comm_kept_ghosts comm_kept_ghosts_t;
  */
 typedef enum {
     COMM_WIRE_EXACT,
-    COMM_WIRE_FLOAT,  /* the nearest float: within 2^-24 of the value, if that is in float's normal range */
-    COMM_WIRE_FIXED16 /* 16 bits and a scale per site: within 1/65000 of the site's largest magnitude, if that is at
-                         least 1e-300 (floats: 1e-37). A site with an infinity or a NaN arrives as all NaN. */
+    /* Each number travels as the nearest float. The relative error is at most 2^-24, if the number is in float's normal
+     * range. */
+    COMM_WIRE_FLOAT,
+    /* Each number travels as 16 bits, and each site has one scale factor. The error is at most 1/65000 of the site's
+     * largest magnitude, if that magnitude is at least 1e-300 (for floats, 1e-37). A site with an infinity or a NaN
+     * arrives as all NaN. */
+    COMM_WIRE_FIXED16
 } comm_wire_t;
 
 typedef enum {
-    COMM_LEXICAL,   /* a site lies at the sum of its coordinates times `stride` */
-    COMM_EVEN_ODD,  /* the even sites, then the odd; site i, counted with x fastest, has place i / 2 in its half */
-    COMM_ONE_PARITY /* only the half that the plan's `parity` names */
+    COMM_LEXICAL, /* a site lies at the sum of its coordinates times `stride` */
+    /* The even sites come first, then the odd. Site i, counted with x fastest, has index i / 2 in its half. */
+    COMM_EVEN_ODD,
+    COMM_ONE_PARITY /* as COMM_EVEN_ODD, but the array has only the half that the plan's `parity` names */
 } comm_storage_t;
 
 /* How one field lies in memory. Strides are in bytes, may be negative, and may differ between ranks. An array's axes
@@ -76,25 +84,38 @@ typedef enum {
  * real and imaginary parts together, and a real type keeps them apart. docs/layouts.md has examples. */
 typedef struct {
     size_t size;
-    size_t site_bytes;               /* of all components of one site, for one member of the batch */
-    comm_type_t type;                /* phases, wire formats and reversing need floats or doubles, real or complex */
-    comm_wire_t wire;                /* the format in which its numbers travel */
-    comm_storage_t storage;          /* the order of sites */
-    bool ignores_phases;             /* boundaries' phases skip it, as for a gauge field beside fermions */
-    size_t component_bytes;          /* component-major, as on GPUs: a site is stored in pieces of this size */
-    int batch;                       /* extent of a fifth dimension, or of right-hand sides, that isn't split */
-    ptrdiff_t stride[COMM_MAX_DIMS]; /* if stored by parity, only stride[0] is used, within a half */
-    ptrdiff_t component_stride;      /* set it to leave padding */
-    ptrdiff_t parity_stride;         /* from the even half to the odd */
+    /* The bytes of one site with all its components. With `batch`, it counts one member of the batch. */
+    size_t site_bytes;
+    /* The type of the field's numbers. Boundary phases, wire formats and comm_halo_start_reverse need floats or
+     * doubles, real or complex. */
+    comm_type_t type;
+    comm_wire_t wire;       /* the format in which its numbers travel */
+    comm_storage_t storage; /* the order of sites */
+    /* If set, the boundaries' phases aren't applied to this field. That suits a gauge field in one plan with
+     * fermions. */
+    bool ignores_phases;
+    /* Set it for a component-major layout, as on GPUs. Each site is then cut into components of this many bytes, and
+     * the array holds the first component of all sites, then the second, and so on. */
+    size_t component_bytes;
+    /* The extent of one more axis, which isn't divided among the ranks: a fifth dimension, or a number of right-hand
+     * sides. */
+    int batch;
+    /* The bytes from one site to the next, along each dimension. A field that is stored by parity uses only stride[0],
+     * which is the step from one site to the next within a half. */
+    ptrdiff_t stride[COMM_MAX_DIMS];
+    ptrdiff_t component_stride; /* from one component of a site to the next; set it to leave padding */
+    ptrdiff_t parity_stride;    /* from the even half to the odd */
     ptrdiff_t batch_stride;
-    /* Cuts a rank's sites into simd[d] blocks, called virtual nodes, along each dimension d. Each SIMD lane holds one
-     * of them, counted with x fastest. Each virtual node has ghosts of its own, so a ghost vector also holds those of
-     * this rank's sites that it needs. */
+    /* Cuts a rank's sites into simd[d] blocks, called virtual nodes, along each dimension d. SIMD lane i holds virtual
+     * node i, counted with x fastest. Each virtual node has ghosts of its own. So some lanes of a ghost vector may hold
+     * copies of this rank's own sites, from the adjacent virtual node. */
     int simd[COMM_MAX_DIMS];
     /* Instead of simd[0]: this many consecutive sites along x share a vector. In a field that is stored by parity, they
      * are consecutive sites of one parity. */
     int simd_run;
-    int place_count; /* the array's length in places; default: the highest in `places`, plus 1 */
+    /* With a table of `places`: the array's length, in units of stride[0]. The default is the table's highest entry
+     * plus 1. */
+    int place_count;
     /* A table that gives any order of sites. Site i of the array, counted with x fastest and with any border, lies at
      * places[i] * stride[0]. An entry that the plan doesn't need may be negative. With a table, `storage` applies only
      * to ghosts that lie outside the array. The table is copied. */
@@ -103,21 +124,32 @@ typedef struct {
 
 #define COMM_FIELD(...) ((comm_field_t){.size = sizeof(comm_field_t), __VA_ARGS__})
 
-/* With G the global extent along this dimension, field(x + G) = phase * field(x + shift). A complex phase takes each
- * two adjacent numbers of a site as a real and an imaginary part, even if the field's type is real. A shift of more
- * than the global extent along its direction is refused. */
+/* The boundary condition along one dimension: field(x + G) = phase * field(x + shift), where G is the global extent
+ * along that dimension. A complex phase takes each two adjacent numbers of a site as a real and an imaginary part, even
+ * if the field's type is real. Refused if shift[d] is more than the global extent along d. */
 typedef struct {
-    bool open;                /* nothing crosses, and ghosts beyond the edge are left alone; implied by an open grid */
-    double phase[2];          /* real and imaginary part, of modulus 1; {-1} is antiperiodic */
-    int shift[COMM_MAX_DIMS]; /* in sites, along dimensions that are neither open nor shifted themselves (C*) */
+    /* If set, nothing crosses this boundary, and the ghosts beyond it are left alone. A dimension that is open in the
+     * grid is always open here. */
+    bool open;
+    double phase[2]; /* real and imaginary part, of modulus 1; {-1} is antiperiodic */
+    /* The shift in sites that comes with crossing this boundary, as for C* boundary conditions. shift[d] may be nonzero
+     * only if dimension d isn't open, and its own boundary has no shift. */
+    int shift[COMM_MAX_DIMS];
 } comm_boundary_t;
 
 typedef enum {
-    COMM_GHOSTS_ALTERNATING, /* in the buffer that receives them, whose address may change: ask after each wait */
-    COMM_GHOSTS_FIXED,       /* in the plan's memory, at addresses that never change, and zero at first */
-    COMM_GHOSTS_USER,        /* buffers given to comm_halo_set_ghost */
-    COMM_GHOSTS_BORDER,      /* in the field's array, which is wider by the depths on each side */
-    COMM_GHOSTS_IN_PLACE     /* read-only views of the owner's field, where possible: see comm_halo_release */
+    /* Ghosts stay in the plan's receive buffers. Their addresses may change with each exchange, so ask for them after
+     * each wait. */
+    COMM_GHOSTS_ALTERNATING,
+    /* Ghosts are in the plan's memory, at addresses that never change. They are zero at first. */
+    COMM_GHOSTS_FIXED,
+    /* Ghosts are in your own buffers, which you give to comm_halo_set_ghost. */
+    COMM_GHOSTS_USER,
+    /* Ghosts are in the field's own array, which is wider by the ghosts' depth on each side. */
+    COMM_GHOSTS_BORDER,
+    /* Where possible, ghosts aren't copied, but are read-only views of the field on the rank that owns the sites. Each
+     * exchange must end with comm_halo_release. */
+    COMM_GHOSTS_IN_PLACE
 } comm_ghosts_t;
 
 typedef enum { COMM_BOTH_PARITIES, COMM_EVEN, COMM_ODD } comm_parity_t;
@@ -127,84 +159,115 @@ typedef enum {
     COMM_ANY_SCHEDULE, /* the plan chooses COMM_DIRECT or COMM_MERGED */
     COMM_DIRECT,       /* one message for each region and peer */
     COMM_MERGED,       /* one message for each peer */
-    COMM_STAGED,       /* one dimension after another, to the nearest ranks along it, which forward edges and corners */
-    COMM_HOST_MERGED   /* one message for each pair of hosts, which one rank on either host gathers and spreads */
+    /* Exchanges one dimension after another, with the nearest ranks along it, which forward the edges and corners. */
+    COMM_STAGED,
+    /* One message for each pair of hosts. One rank collects it on the sending host, and one hands it out on the
+     * receiving host. */
+    COMM_HOST_MERGED
 } comm_schedule_t;
 
 /* How ghosts pass between two ranks of one host. To lend a face is to let the neighbour read it in the owner's field.
  * Results don't depend on the way. */
 typedef enum {
-    COMM_WAY_ANY,   /* as COMM_WAY_ADAPT, but a plan in place lends all but small faces in its first 8 exchanges */
-    COMM_WAY_LEND,  /* lend faces of any size; needs COMM_GHOSTS_IN_PLACE */
-    COMM_WAY_ADAPT, /* time COMM_WAY_STORE against COMM_WAY_STREAM now and then, and use the faster; where that is
-                       COMM_WAY_STORE, a plan in place lends all but small faces instead */
-    COMM_WAY_STORE, /* copy through the caches, which suits cores that share one */
-    COMM_WAY_STREAM /* copy past the caches, unless the face is small; on x86 only, and elsewhere as COMM_WAY_STORE */
+    /* As COMM_WAY_ADAPT, except that a plan with COMM_GHOSTS_IN_PLACE starts by lending: it lends all but small faces
+     * in its first 8 exchanges. */
+    COMM_WAY_ANY,
+    /* Lends faces of any size. It needs COMM_GHOSTS_IN_PLACE. */
+    COMM_WAY_LEND,
+    /* Times COMM_WAY_STORE against COMM_WAY_STREAM now and then, and uses the faster. Where COMM_WAY_STORE wins, a plan
+     * with COMM_GHOSTS_IN_PLACE lends all but small faces instead of copying them. */
+    COMM_WAY_ADAPT,
+    /* Copies with ordinary stores, through the caches. That suits cores that share a cache. */
+    COMM_WAY_STORE,
+    /* Copies all but small faces with streaming stores, which bypass the caches. Except on x86, it acts as
+     * COMM_WAY_STORE. */
+    COMM_WAY_STREAM
 } comm_way_t;
 
-/* All ranks give the same options, but for `local`, strides, places and `name`. */
+/* The options of a plan. All ranks must give the same ones, except for `local`, `name`, and the fields' strides and
+ * `places`. */
 typedef struct {
     size_t size;
     /* This rank's extents. Ranks with the same grid coordinate in a dimension must have the same extent there. The
      * default is the rank's comm_grid_block. */
     int local[COMM_MAX_DIMS];
-    size_t site_bytes; /* this and `type` describe a single field in site order */
+    /* For a single field of whole sites with x fastest, give `site_bytes` and `type`. */
+    size_t site_bytes;
     comm_type_t type;
-    const comm_field_t *fields;   /* or give these instead */
-    int field_count;              /* default 1 */
-    int depth;                    /* on every side; default 1. It may exceed a neighbour's extent. */
-    int depths[COMM_MAX_DIMS][2]; /* or give one below and one above each dimension; 0 then means no ghosts */
-    int corners;                  /* 2 adds edges; n adds sites outside in up to n dimensions; default: faces only */
-    comm_parity_t parity;         /* the sites that move; to move each parity in turn, make two plans */
+    /* For any other layout, or for several fields, give an array of `field_count` layouts instead. */
+    const comm_field_t *fields;
+    int field_count; /* default 1 */
+    /* The depth of the ghosts on every side, in sites. The default is 1. It may exceed a neighbour's extent. */
+    int depth;
+    /* Instead of `depth`: depths[d][0] is the depth below dimension d, and depths[d][1] the depth above it. If any is
+     * set, a 0 means no ghosts on that side. */
+    int depths[COMM_MAX_DIMS][2];
+    /* Exchanges the ghosts that lie outside the rank's block in up to this many dimensions at once. The default is
+     * faces only, 2 adds edges, and COMM_ALL_CORNERS adds all corners. */
+    int corners;
+    comm_parity_t parity; /* only sites of this parity move; to move each parity in turn, make two plans */
     comm_boundary_t boundary[COMM_MAX_DIMS];
     comm_ghosts_t ghosts;
     comm_schedule_t schedule;
-    comm_way_t ways[COMM_MAX_DIMS]; /* for each dimension's faces; an edge or corner follows its lowest dimension */
-    /* Time the choices at creation, and take the fastest: the ways of each dimension that is left at COMM_WAY_ANY and,
-     * if messages take the backend, the schedule. COMM_ANY_SCHEDULE then becomes COMM_DIRECT or COMM_MERGED, and
-     * COMM_HOST_MERGED stays only if it beats both. comm_halo_ways and comm_halo_schedule tell the outcome. */
+    /* The way of each dimension's faces. An edge or a corner takes the way of its lowest dimension. */
+    comm_way_t ways[COMM_MAX_DIMS];
+    /* If set, comm_halo_create times the alternatives and takes the fastest. It chooses the way of each dimension that
+     * is left at COMM_WAY_ANY. If messages go through the backend, it also chooses the schedule. COMM_ANY_SCHEDULE then
+     * becomes COMM_DIRECT or COMM_MERGED, and COMM_HOST_MERGED stays only if it beats both. comm_halo_ways and
+     * comm_halo_schedule tell the outcome. */
     bool tune;
-    bool send_buffers; /* there is no field: the user fills the plan's send buffers, with a spin projection say */
-    bool reversible;   /* allows comm_halo_start_reverse; the plan's own ghosts are then fixed */
+    /* If set, the plan packs no field. You write the outgoing sites, such as spin projections, into the buffers from
+     * comm_halo_send_buffer. */
+    bool send_buffers;
+    /* Allows comm_halo_start_reverse. Ghosts that the plan owns then have fixed addresses, as with
+     * COMM_GHOSTS_FIXED. */
+    bool reversible;
     /* Set it if fields, ghosts and send buffers are on the GPU. Without it, a plan still becomes a GPU plan, for good,
      * when it is first given a device pointer. The ghosts that it owns are then allocated anew on the GPU, and all its
      * messages pass through pinned host memory (COMM_ROUTE_STAGED). */
     bool device;
-    const char *name;   /* for reports */
-    comm_switch_t nccl; /* with `device`: takes the place of the family's COMM_NCCL for this plan */
-    int unused;         /* leave it 0 */
+    const char *name; /* names the plan in statistics and other reports */
+    /* With `device`: whether this plan may use NCCL. It overrides the family's COMM_NCCL. */
+    comm_switch_t nccl;
+    int unused; /* leave it 0 */
 } comm_halo_options_t;
 
 #define COMM_HALO(...) ((comm_halo_options_t){.size = sizeof(comm_halo_options_t), __VA_ARGS__})
 
 /* A box of sites in memory. A ghost or send buffer is a dense array of its box, with the axes in the order given for
- * comm_field_t: for a plain field, whole sites with x fastest. The array is halved, which means stored as even and odd
- * sites apart, if the field is or if only one parity moves. It then holds only the halves that move. Arrays that the
- * plan owns are aligned to 64 bytes. Ghosts in a border or in place are part of a field's array instead, and have its
- * layout. */
+ * comm_field_t: for a plain field, whole sites with x fastest. An array is called halved if its even and odd sites are
+ * stored apart. A ghost or send buffer is halved if the field is, or if only one parity moves. It then holds only the
+ * halves that move. Arrays that the plan owns are aligned to 64 bytes. Ghosts in a border or in place are part of a
+ * field's array instead, and have its layout. */
 typedef struct {
     /* The address of the site at `origin`. If the array is halved, it is the address that this site would have in the
      * first half. If the field has a table of `places`, it is the start of the field's array. */
     void *base;
-    size_t bytes; /* of the whole array; 0 if the view is only a part of a field's array */
+    size_t bytes; /* the size of the whole array; 0 if the view is only a part of a field's array */
     int ndim;
+    /* The local coordinates of the box's first site, and the box's extents. */
     int origin[COMM_MAX_DIMS], extent[COMM_MAX_DIMS];
-    int array_extent[COMM_MAX_DIMS]; /* of the array that the box lies in */
+    int array_extent[COMM_MAX_DIMS]; /* the extents of the array that the box lies in */
     int origin_parity;               /* the parity of the site at `origin`: 0 or 1 */
-    int origin_in_pair;              /* if halved: the origin's index in that array, with x fastest, modulo 2 */
-    bool halved;                     /* stored by parity */
-    bool in_place;                   /* the ghost isn't a copy, but lies in its owner's field */
-    ptrdiff_t stride[COMM_MAX_DIMS]; /* in bytes to the next site; if halved, to the site two steps on */
+    /* If halved: the index that the site at `origin` would have in the array with x fastest, modulo 2. Two consecutive
+     * sites of that order share one index, each in its own half. */
+    int origin_in_pair;
+    bool halved;   /* even and odd sites are stored apart */
+    bool in_place; /* the ghost isn't a copy, but lies in its owner's field */
+    /* The bytes from one site to the next along each dimension. If halved, they lead to the site two steps on. */
+    ptrdiff_t stride[COMM_MAX_DIMS];
     ptrdiff_t component_stride, parity_stride, batch_stride;
-    const int *places;     /* NULL, or the field's table from `origin` on, in units of stride[0] */
+    /* NULL unless the sites are ordered by the field's `places`. It then points at that table's entry for the site at
+     * `origin`. Entries count in units of stride[0]. */
+    const int *places;
     ptrdiff_t simd_stride; /* from one SIMD lane to the next; 0 unless the field holds vectors */
-    int simd_lanes;        /* in a vector; 0 unless the field holds vectors */
+    int simd_lanes;        /* the number of lanes in a vector; 0 unless the field holds vectors */
     int unused;
     uint64_t reserved[1];
 } comm_view_t;
 
-/* The bytes from `base` to the first component of the site at local coordinates `x`, which the view must hold. If the
- * field holds vectors, `x` names a vector: see comm_halo_locate. */
+/* Returns the offset in bytes from the view's `base` to the first component of the site at local coordinates `x`, which
+ * the view must hold. If the field holds vectors, `x` names a vector: see comm_halo_locate. */
 COMM_API inline ptrdiff_t comm_view_offset(const comm_view_t *view, const int *x)
 {
     ptrdiff_t offset = 0, index = 0, parity = view->origin_parity;
@@ -227,41 +290,45 @@ COMM_API inline ptrdiff_t comm_view_offset(const comm_view_t *view, const int *x
  *
  * Where ranks are processes, fork doesn't copy shared memory: the child and the parent see each other's later writes,
  * and the child's contents are undefined once the parent frees it. Among thread ranks, and in ordinary memory, the
- * child gets a copy. A child that needs a snapshot, as for a checkpoint, must be given one made before the fork.
+ * child gets a copy. If a child needs a snapshot, as for a checkpoint, copy the field before the fork.
  *
  * The memory may be passed to MPI. docs/memory.md says how it is placed on NUMA nodes, and when it gets huge pages. */
 COMM_API int comm_memory_allocate(comm_t *comm, size_t bytes, void **memory);
 
-/* Refused while a plan is exchanging or lending a field in it, and for an address that isn't from
- * comm_memory_allocate. */
+/* Frees memory from comm_memory_allocate. Refused for any other address, and while a plan is exchanging or lending a
+ * field in that memory. */
 COMM_API int comm_memory_free(comm_t *comm, void *memory);
 
 /* As comm_memory_free, but the memory and its contents stay until the process ends. Call it just before comm_finalize,
  * for memory that static objects use later. Ranks no longer share it, and the host's whole file in /dev/shm is kept
- * until then. */
+ * until the process ends. */
 COMM_API int comm_memory_keep(comm_t *comm, void *memory);
 
-/* Collective. Refused on all ranks if their options differ, if sizes overflow, or if parity is used while a dimension
- * that isn't open has an odd sum of its global extent and its shifts.
+/* Collective. Makes a plan. Refused on all ranks if their options differ, or if sizes overflow. A plan that uses parity
+ * is also refused if crossing a boundary would change a site's parity. That happens where a dimension isn't open, and
+ * its global extent plus its boundary's shifts is odd.
  *
  * Each message that a plan receives through the backend holds one of the backend's tags until the plan is freed. Where
  * MPI has only 15 bits of tag, a rank can hold 2,048 of them. Further plans still work, but their messages are wrapped
  * in envelopes that latcomm matches, which is slower and needs the sender to make progress (see message.h). */
 COMM_API int comm_halo_create(comm_grid_t *grid, const comm_halo_options_t *options, comm_halo_t **halo);
 
-/* Refused during an exchange, which lasts from a start until comm_halo_wait, or in place until comm_halo_release. */
+/* Frees a plan. Refused during an exchange, which lasts from a start until comm_halo_wait, or with COMM_GHOSTS_IN_PLACE
+ * until comm_halo_release. */
 COMM_API int comm_halo_free(comm_halo_t *halo);
 
 /* Frees a plan in any state, for a program that must leave between a start and its wait or release. It is local.
  * COMM_OK means that the fields and the user's ghost buffers are safe to free, though the ghosts may be partly filled.
- * COMM_ERR_IN_USE means that the plan is freed all the same, but that they may yet be read, and must stay allocated:
- * the backend couldn't withdraw a send (see comm_request_abandon), or a neighbour hasn't given back what this rank
- * lent. The neighbours aren't told. Their exchanges on this plan may never end, so they should abandon it too. */
+ * COMM_ERR_IN_USE means that the plan is freed all the same, but that this memory may yet be read, and must stay
+ * allocated. Either the backend couldn't withdraw a send (see comm_request_abandon), or a neighbour hasn't released the
+ * faces that it reads in this rank's field. The neighbours aren't told. Their exchanges on this plan may never end, so
+ * they should abandon it too. */
 COMM_API int comm_halo_abandon(comm_halo_t *halo);
 
 /* As comm_halo_abandon, for a language such as Python, in which arrays may still refer to the ghosts. The plan's own
- * ghosts and send buffers in host memory stay where they are until *kept is freed, which any thread may do, even after
- * the family has ended. That doesn't hold for ghosts in place. After COMM_ERR_MEMORY the plan is unchanged. */
+ * ghosts and send buffers in host memory stay where they are until *kept is passed to comm_kept_ghosts_free, which any
+ * thread may do, even after the family has ended. Ghosts in place are not kept. After COMM_ERR_MEMORY the plan is
+ * unchanged. */
 COMM_API int comm_halo_abandon_keeping_ghosts(comm_halo_t *halo, comm_kept_ghosts_t **kept);
 COMM_API void comm_kept_ghosts_free(comm_kept_ghosts_t *kept);
 
@@ -269,7 +336,7 @@ COMM_API void comm_kept_ghosts_free(comm_kept_ghosts_t *kept);
  * written, despite the `const`. */
 COMM_API int comm_halo_start(comm_halo_t *halo, const void *field);
 
-/* The same with one pointer for each of the plan's fields. The list is copied. */
+/* As comm_halo_start, with one pointer for each of the plan's fields. The list is copied. */
 COMM_API int comm_halo_start_fields(comm_halo_t *halo, void *const *fields);
 
 /* Starts the adjoint of the exchange, which adds each ghost, times its conjugate phase, to the site that it is a copy
@@ -277,17 +344,20 @@ COMM_API int comm_halo_start_fields(comm_halo_t *halo, void *const *fields);
  * values. The fields change during the wait. */
 COMM_API int comm_halo_start_reverse(comm_halo_t *halo, void *const *fields);
 
-/* Ends the exchange, and returns at once if there is none. After COMM_ERR_TIMEOUT or COMM_ERR_DEADLOCK it is still
- * under way, and may be waited for again.
+/* Waits until the exchange is complete, and returns at once if none was started. After COMM_ERR_TIMEOUT or
+ * COMM_ERR_DEADLOCK the exchange is still under way, and may be waited for again.
  *
- * If a rank that forwards (COMM_STAGED, COMM_HOST_MERGED) loses a peer, only its own wait fails. The ranks beyond it
- * get COMM_OK. Their missing ghosts are NaN in host memory, and undefined in device memory. */
+ * Under COMM_STAGED and COMM_HOST_MERGED, some ranks forward ghosts for others. If such a rank loses a peer, only its
+ * own wait fails. The ranks that it forwards to get COMM_OK. Their missing ghosts are NaN in host memory, and undefined
+ * in device memory. */
 COMM_API int comm_halo_wait(comm_halo_t *halo);
 
-/* As comm_halo_wait if the exchange is complete; else sets *done to false. */
+/* Never waits. If the exchange is complete, it sets *done to true and ends the exchange as comm_halo_wait does.
+ * Otherwise it sets *done to false. */
 COMM_API int comm_halo_test(comm_halo_t *halo, bool *done);
 
-/* Waits only for these faces, and the edges and corners among them. comm_halo_wait must still follow. */
+/* Waits only for the ghosts of `faces`, which is an OR of COMM_FACE values, and of the edges and corners where those
+ * faces meet. comm_halo_wait must still follow. */
 COMM_API int comm_halo_wait_faces(comm_halo_t *halo, unsigned faces);
 
 /* Sets *arrived to those of `faces` whose ghosts have arrived, and never waits. They may then be read, as after their
@@ -300,59 +370,63 @@ COMM_API int comm_halo_test_faces(comm_halo_t *halo, unsigned faces, unsigned *a
  * Clear the bits of *arrived in `faces` before the next call. */
 COMM_API int comm_halo_wait_any(comm_halo_t *halo, unsigned faces, unsigned *arrived);
 
-/* Ends an exchange in place, after its wait. It gives this rank's ghosts back, and returns once the neighbours have
- * given back the sites that this rank lent them. Only then may the fields be written.
+/* Ends an exchange with COMM_GHOSTS_IN_PLACE, after its wait. It tells the neighbours that this rank has finished
+ * reading their fields, and returns once they have finished reading this rank's. Only then may the fields be written.
  *
  * It waits for the neighbours' own releases. So all ranks must call it in the same order relative to collectives, other
- * releases and any other call that waits for a neighbour, unless they call comm_halo_start_release before those.
+ * releases and any other call that waits for a neighbour, unless they call comm_halo_start_release before such calls.
  *
- * The next start is refused without it, even if nothing was lent, and checking mode reports a write that came before
- * it. It does nothing between exchanges, or if the plan isn't in place. After a timeout it may be called again. */
+ * The next start is refused until the release is done, even if nothing was lent. Checking mode reports a field that was
+ * written before the release. The call does nothing between exchanges, or if the plan isn't in place. After a timeout
+ * it may be called again. */
 COMM_API int comm_halo_release(comm_halo_t *halo);
 
-/* Gives the ghosts back, as comm_halo_release does first, but never waits. It is optional: call it as soon as the
- * ghosts have been read, and comm_halo_release just before the fields are written. */
+/* Does the first half of comm_halo_release, and never waits: it tells the neighbours that this rank has finished
+ * reading their fields. It is optional: call it as soon as the ghosts have been read, and comm_halo_release just before
+ * the fields are written. */
 COMM_API int comm_halo_start_release(comm_halo_t *halo);
 
-/* Limits later exchanges to these faces, and the edges and corners among them. A new plan has COMM_ALL_FACES. The other
- * ghosts keep their contents, unless they are in place, but alternating ones may change their address. The call is
- * local, but all ranks must select the same faces. Refused during an exchange. */
+/* Limits later exchanges to these faces, and the edges and corners among them. A new plan has COMM_ALL_FACES. The
+ * ghosts that aren't selected keep their contents, unless they are in place. With COMM_GHOSTS_ALTERNATING their
+ * addresses may still change. The call is local, but all ranks must select the same faces. Refused during an
+ * exchange. */
 COMM_API int comm_halo_select(comm_halo_t *halo, unsigned faces);
 
-/* The `base` of comm_halo_view, or NULL if that fails. Fields are counted from 0. It always fails for ghosts in place,
- * which can't be read without their strides. */
+/* Returns the address of a region's ghosts, which is the `base` that comm_halo_view gives, or NULL on failure. Fields
+ * are counted from 0. It always fails with COMM_GHOSTS_IN_PLACE, since such ghosts can't be read without the strides in
+ * their view. */
 COMM_API void *comm_halo_ghost(const comm_halo_t *halo, int field, unsigned region);
 
 /* Describes a region's ghosts. `base` is NULL if all of them lie beyond an open edge, unless they are in a border.
  * COMM_WHOLE_FIELD describes the array that was last passed to a start, and its `bytes` is what to allocate for one.
- * In place, a ghost's address and strides may differ in each exchange, and the call is refused except between the
- * ghost's wait and the release. */
+ * With COMM_GHOSTS_IN_PLACE, a ghost's address and strides may differ in each exchange, and the call is refused except
+ * between the ghost's wait and the release. */
 COMM_API int comm_halo_view(const comm_halo_t *halo, int field, unsigned region, comm_view_t *view);
 
-/* The address of the site at local coordinates `x`, in a ghost or in the field that was last passed to a start. It is
- * NULL if the plan has no such site, and comm_error() then says why. For inner loops, take views or keep offsets
+/* Returns the address of the site at local coordinates `x`, in a ghost or in the field that was last passed to a start.
+ * It is NULL if the plan has no such site, and comm_error() then says why. For inner loops, take views or keep offsets
  * instead. */
 COMM_API void *comm_halo_site(const comm_halo_t *halo, int field, const int *x);
 
 /* Finds the site at local coordinates `x` in a field of SIMD vectors. It gives the coordinates of the site's vector, as
- * views count them, and its lane in that vector. A site beyond the rank's own is found among the ghosts of the nearest
- * virtual node. In a field without vectors, the result is `x` and lane 0. */
+ * views count them, and its lane in that vector. A site outside the rank's block is found among the ghosts of the
+ * nearest virtual node. In a field without vectors, the result is `x` and lane 0. */
 COMM_API int comm_halo_locate(const comm_halo_t *halo, int field, const int *x, int *vector, int *simd_lane);
 
 /* With COMM_GHOSTS_USER: gives the buffer for a region's ghosts, which needs the `bytes` of their view. The plan uses
  * it until it is replaced or the plan is freed. Refused during an exchange. */
 COMM_API int comm_halo_set_ghost(comm_halo_t *halo, int field, unsigned region, void *buffer);
 
-/* With `send_buffers`: where to write the sites that travel towards `region`, such as the top slices for
- * COMM_FACE(d, +1). Within a host this is normally the neighbour's ghost itself, and the address changes. So ask for it
- * and fill it before every start, after the last wait and any comm_halo_select, and don't read it back. It is NULL if
- * nothing goes that way. The plan applies the phases. */
+/* For a plan with `send_buffers`, these give the address or the view of the buffer for the sites that travel towards
+ * `region`, such as the top slices for COMM_FACE(d, +1). Within a host this is normally the neighbour's ghost itself,
+ * and the address changes. So ask for it and fill it before every start, after the last wait and any comm_halo_select,
+ * and don't read it back. It is NULL if nothing goes that way. The plan applies the phases. */
 COMM_API void *comm_halo_send_buffer(const comm_halo_t *halo, int field, unsigned region);
 COMM_API int comm_halo_send_view(const comm_halo_t *halo, int field, unsigned region, comm_view_t *view);
 
-/* The route by which a region's ghosts arrive, or the slowest if they have several owners. For ghosts that other ranks
- * forward, it is the route from the last of those. For a plan in place, `reason` also tells why the ghosts were copied
- * in the latest exchange. */
+/* Tells the route by which a region's ghosts arrive, or the slowest route if they come from several ranks. For ghosts
+ * that other ranks forward, it is the route of the last step. With COMM_GHOSTS_IN_PLACE, if the latest exchange copied
+ * the ghosts instead of lending them, `reason` also tells why. */
 COMM_API int comm_halo_route(const comm_halo_t *halo, unsigned region, comm_route_t *route);
 
 /* Returns each dimension's comm_way_t, which is the same on all ranks: as given in the options, or as `tune` found it.
@@ -360,14 +434,15 @@ COMM_API int comm_halo_route(const comm_halo_t *halo, unsigned region, comm_rout
  * choose. */
 COMM_API const comm_way_t *comm_halo_ways(const comm_halo_t *halo);
 
-/* The schedule in use, which is the same on all ranks, and never COMM_ANY_SCHEDULE. */
+/* Returns the schedule in use, which is the same on all ranks, and never COMM_ANY_SCHEDULE. */
 COMM_API comm_schedule_t comm_halo_schedule(const comm_halo_t *halo);
 
-/* The messages that this rank sends in a forward exchange of the selected faces, and their bytes. Lent bytes count, and
- * so do those that it forwards for other ranks. */
+/* Counts the messages that this rank sends in a forward exchange of the selected faces, and their bytes. The bytes
+ * include those that it lends, and those that it forwards for other ranks. */
 COMM_API int comm_halo_traffic(const comm_halo_t *halo, int *messages, size_t *bytes);
 
-/* The global coordinates of this rank's site 0; this rank's extents; and the extents of the whole lattice. */
+/* These return the global coordinates of this rank's site 0, this rank's extents, and the extents of the whole
+ * lattice. */
 COMM_API const int *comm_halo_origin(const comm_halo_t *halo);
 COMM_API const int *comm_halo_local(const comm_halo_t *halo);
 COMM_API const int *comm_halo_lattice(const comm_halo_t *halo);

@@ -1,4 +1,5 @@
-/* Halo plans: see halo.h. A field is a pointer, or a contiguous container, whose length is then checked. */
+/* Halo plans: see halo.h. A field is passed as a pointer or as a contiguous container. A container's length is
+ * checked. */
 #ifndef COMM_HALO_HPP
 #define COMM_HALO_HPP
 
@@ -7,7 +8,7 @@
 namespace latcomm
 {
 
-/* COMM_FACE, for dimensions below COMM_MAX_DIMS. */
+/* Returns COMM_FACE(dim, side). `dim` must be below COMM_MAX_DIMS. */
 constexpr unsigned face(int dim, int side) noexcept
 {
     return COMM_FACE(dim, side);
@@ -20,13 +21,14 @@ template <class T> struct view : comm_view_t {
         return static_cast<T *>(base);
     }
 
-    /* The length of an array of T that has the view's `bytes`. */
+    /* Returns how many elements an array of T needs to hold the view's `bytes`. */
     std::size_t count() const noexcept
     {
         return (bytes + sizeof(T) - 1) / sizeof(T);
     }
 
-    /* Where the site at these local coordinates lies, in elements from the start of any array of this layout. */
+    /* Returns the offset of the site at local coordinates `x`, in elements of T from data(). The offset holds for any
+     * array of the same layout. */
     std::ptrdiff_t index(const coordinates &x) const noexcept
     {
         return comm_view_offset(this, x.data()) / static_cast<std::ptrdiff_t>(sizeof(T));
@@ -50,9 +52,9 @@ struct traffic {
     std::size_t bytes;
 };
 
-/* The destructor abandons a plan that is exchanging. But a field that is declared after the plan is destroyed first,
- * while the exchange may still use it. So use exchange(), or keep(), wherever something may throw between a start and
- * its wait. */
+/* Owns a halo plan. If an exchange is under way, the destructor abandons it (see comm_halo_abandon). But a field that
+ * is declared after the plan is destroyed first, while the exchange may still use it. So wherever something may throw
+ * between a start and its wait, use exchange(), or hand the field to keep(). */
 class halo : public detail::operation<comm_halo_t>
 {
   public:
@@ -69,7 +71,8 @@ class halo : public detail::operation<comm_halo_t>
             field_bytes_ = view<char>(COMM_WHOLE_FIELD).bytes;
     }
 
-    /* Unlike the destructor, it throws during an exchange, or if there is a failure left to report. */
+    /* Frees the plan now. Unlike the destructor, it throws during an exchange, or if the plan had a failure that no
+     * call has reported yet. */
     void free()
     {
         detail::access::conclude_free(*this, comm_halo_free(get()));
@@ -83,7 +86,7 @@ class halo : public detail::operation<comm_halo_t>
         check(comm_halo_start(get(), detail::address_of(std::forward<Field>(field))));
     }
 
-    /* For a plan with send buffers. */
+    /* Starts the exchange of a plan with `send_buffers`, which has no field. */
     void start()
     {
         start(nullptr);
@@ -112,7 +115,8 @@ class halo : public detail::operation<comm_halo_t>
         return done;
     }
 
-    /* Starts, calls `interior`, and waits. If either of those throws, the plan is abandoned at once. */
+    /* Starts an exchange, calls `interior`, and waits. If `interior` or the wait throws, the plan is abandoned at
+     * once. */
     template <class Field, class Interior> void exchange(Field &&field, Interior &&interior)
     {
         start(std::forward<Field>(field));
@@ -147,7 +151,8 @@ class halo : public detail::operation<comm_halo_t>
         return arrived;
     }
 
-    /* Ends an exchange with COMM_GHOSTS_IN_PLACE, as comm_halo_release. The owner keeps its handle. */
+    /* Ends an exchange with COMM_GHOSTS_IN_PLACE, as comm_halo_release does. Unlike std::unique_ptr::release, it
+     * doesn't give up the handle. */
     void release()
     {
         check(comm_halo_release(get()));
@@ -163,8 +168,8 @@ class halo : public detail::operation<comm_halo_t>
         check(comm_halo_select(get(), faces));
     }
 
-    /* A region is a face(), or the | of several for an edge or a corner. The result is NULL only beyond an open edge;
-     * where C returns NULL for a failure, this throws. */
+    /* Returns the address of a region's ghosts. A region is a face(), or the | of several for an edge or a corner. The
+     * result is NULL only beyond an open edge. Where comm_halo_ghost returns NULL for a failure, this throws. */
     template <class T> T *ghost(unsigned region, int field = 0) const
     {
         void *base = comm_halo_ghost(get(), field, region);
@@ -203,7 +208,8 @@ class halo : public detail::operation<comm_halo_t>
         check(comm_halo_set_ghost(get(), field, region, detail::address_of(std::forward<Buffer>(buffer))));
     }
 
-    /* Returns NULL only if nothing is sent in that direction. */
+    /* Returns the buffer for the sites that travel towards `region`, as comm_halo_send_buffer does. It is NULL only if
+     * nothing is sent in that direction, since a failure throws. */
     template <class T> T *send_buffer(unsigned region, int field = 0) const
     {
         void *base = comm_halo_send_buffer(get(), field, region);
@@ -277,8 +283,9 @@ class halo : public detail::operation<comm_halo_t>
     std::size_t field_bytes_ = 0;
 };
 
-/* A zeroed array from comm_memory_allocate, whose faces neighbours can read in place. If it is destroyed early, its
- * family's requests on it, and an exchange of it, keep the memory allocated. It is empty once that family has ended. */
+/* Owns a zeroed array from comm_memory_allocate, whose faces neighbours can read in place. If this object is destroyed
+ * while a request of its family refers to the array, or while a plan is exchanging it, the array stays allocated until
+ * they are done with it. The object becomes empty when its family ends. */
 template <class T> class memory : public detail::owner<void>
 {
     static_assert(std::is_trivially_copyable_v<T> && alignof(T) <= 64, "T is plain data, aligned to at most 64 bytes");

@@ -1,7 +1,8 @@
 /* Lets C++ write &COMM_HALO(...) as the argument of a call, as C does.
  *
- * In C++ the struct is a temporary, which is gone at the end of the statement. So don't keep its address. COMM_FIELD
- * and COMM_PIECE have no such operator, because their addresses are meant to be kept in other structs. */
+ * In C++ the struct is a temporary, which is gone at the end of the statement. So don't keep its address. The address
+ * of a COMM_FIELD or a COMM_PIECE can't be taken in this way, because their addresses are meant to be kept in other
+ * structs. */
 #ifndef COMM_LITERALS_H
 #define COMM_LITERALS_H
 

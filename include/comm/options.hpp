@@ -4,7 +4,7 @@
  *     options.ndim = 2;
  *     latcomm::assign(options.lattice, {37, 23});
  *
- * With designated initializers, as in C++20, a call takes {.ndim = 2, .lattice = {37, 23}} as it stands. */
+ * With C++20's designated initializers, you can also pass {.ndim = 2, .lattice = {37, 23}} directly to a call. */
 #ifndef COMM_OPTIONS_HPP
 #define COMM_OPTIONS_HPP
 
@@ -35,7 +35,8 @@ using shift_options = defaults<comm_shift_options_t>;
 using gather_sites_options = defaults<comm_gather_sites_options_t>;
 using threads_options = defaults<comm_threads_t>;
 
-/* Sets `site_bytes` and `type` for a field of Site:  auto options = latcomm::sites_of<double>(halo_options()); */
+/* Returns the options with `site_bytes` and `type` set for a field whose sites are of type Site. For example,
+ * latcomm::sites_of<double>(halo_options()) describes a field of doubles. */
 template <class Site, class Options> Options sites_of(Options given)
 {
     static_assert(std::is_trivially_copyable_v<Site>, "this type can't be sent as bytes");
@@ -44,7 +45,8 @@ template <class Site, class Options> Options sites_of(Options given)
     return given;
 }
 
-/* Sets a member that is an array, from a list in braces or from a std::array. The rest of it becomes 0. */
+/* Sets an array in an options struct from a list in braces or from a std::array. Elements beyond the given values
+ * become 0. */
 template <class T, std::size_t N, std::size_t Given = N>
 void assign(T (&member)[N], const std::array<T, Given> &values) noexcept
 {

@@ -1,9 +1,10 @@
 /* Ownership of handles, which makes any order of destruction safe.
  *
  * An owner is an object, such as a grid or a request, that frees a C handle. C requires that a handle be freed before
- * the one that it was made from. So each handle has a node, which its owner and the nodes made from it share, and the
- * handle is freed with the node. Ending a family (see communicator.h) frees all its handles at once, and empties their
- * owners. An owner holds a copy of its handle, so that calls never go through the node. */
+ * the one that it was made from. So each handle has a reference-counted node, and is freed when that node is destroyed.
+ * The handle's owner holds a reference to the node, and so does the node of each handle made from it. Ending a family
+ * (see communicator.h) frees all its handles at once, and empties their owners. An owner holds a copy of its handle, so
+ * that calls never go through the node. */
 #ifndef COMM_OWNER_HPP
 #define COMM_OWNER_HPP
 
@@ -33,8 +34,8 @@ struct relatives {
 };
 
 struct family {
-    /* Frees each latcomm::memory whose node has gone. C refuses while a plan is exchanging a field in it, so this is
-     * tried again whenever a handle has been freed. */
+    /* Frees the array of each latcomm::memory whose node has been destroyed. comm_memory_free refuses while a plan is
+     * exchanging a field in the array, so this is tried again whenever a handle has been freed. */
     void free_unowned_memory() noexcept
     {
         auto is_freed = [this](const std::pair<comm_t *, void *> &memory) {
@@ -44,7 +45,7 @@ struct family {
                              unowned_memory.end());
     }
 
-    /* The node of the latcomm::memory that an address lies in, or NULL. */
+    /* Returns the node of the latcomm::memory that an address lies in, or NULL. */
     std::shared_ptr<node> memory_at(const void *address) const noexcept
     {
         const auto at = reinterpret_cast<std::uintptr_t>(address);
@@ -57,7 +58,7 @@ struct family {
     std::map<std::uintptr_t, std::pair<std::uintptr_t, std::weak_ptr<node>>> memory_by_end;
     std::shared_ptr<relatives> related;
     std::vector<std::pair<comm_t *, void *>> unowned_memory;
-    bool has_buffers_in_use = false; /* an abandon returned COMM_ERR_IN_USE */
+    bool has_buffers_in_use = false; /* abandoning some handle of the family returned COMM_ERR_IN_USE */
 };
 
 /* Never destroys `object`, but keeps it reachable so that leak checkers stay quiet. */
@@ -70,10 +71,11 @@ inline void keep_for_ever(std::shared_ptr<const void> object)
 }
 
 struct node {
-    /* Frees the handle in any state. NULL if the handle is borrowed. */
+    /* A function that frees a node's handle in any state. A node whose handle is borrowed has none, and holds NULL. */
     using release_t = int (*)(node &);
 
-    /* A message's one buffer counts as a source, whichever way the message goes. */
+    /* Whether an operation reads an array or writes it. A message has only one buffer, which counts as a source for a
+     * receive too. */
     enum side { sources, destinations };
 
     node(std::shared_ptr<family> of, std::shared_ptr<node> made_from, release_t releases) noexcept
@@ -102,7 +104,8 @@ struct node {
             *owners_copy = nullptr;
     }
 
-    /* Frees the handle, unless C refuses with COMM_ERR_STATE, and returns C's status. */
+    /* Frees the handle, and returns the C call's status. If that is COMM_ERR_STATE, the call was refused and the handle
+     * stays alive. */
     int end() noexcept
     {
         int status = handle && release ? release(*this) : COMM_OK;
@@ -116,8 +119,8 @@ struct node {
     }
 
     /* Keeps alive each latcomm::memory that one of `addresses` lies in, since comm_memory_free would free it even while
-     * a request on it is started. These replace the ones kept before for the same side. An address in other memory is
-     * ignored. */
+     * a request on it is started. The arrays that an earlier call kept alive for the same side are let go. An address
+     * in other memory is ignored. */
     template <class Addresses = std::initializer_list<const void *>> void hold(side of, const Addresses &addresses)
     {
         auto &held = memories[of];
@@ -125,23 +128,27 @@ struct node {
         for (std::size_t i = 0; i < std::size(addresses); i++)
             if (auto memory = home->memory_at(std::data(addresses)[i]))
                 held.push_back(std::move(memory));
-        held.erase(held.begin(), held.begin() + earlier); /* last, since a new address may lie in one of these */
+        /* The old references are dropped last, since a new address may lie in an array that only they keep alive. */
+        held.erase(held.begin(), held.begin() + earlier);
     }
 
     std::shared_ptr<family> home;
     std::shared_ptr<node> parent;
-    std::vector<std::shared_ptr<node>> members;       /* of a group */
-    std::vector<std::shared_ptr<const void>> buffers; /* from keep() */
-    std::vector<std::shared_ptr<node>> memories[2];   /* from hold(), by side */
-    std::size_t bytes = 0;                            /* of a memory, or from a message's base to its end */
+    std::vector<std::shared_ptr<node>> members;       /* if the handle is a group: its requests */
+    std::vector<std::shared_ptr<const void>> buffers; /* the user's buffers that keep() was given */
+    /* Each latcomm::memory that hold() keeps alive, indexed by `sources` and `destinations`. */
+    std::vector<std::shared_ptr<node>> memories[2];
+    /* For a latcomm::memory, its size. For a message, the distance from its buffer's base to its end. */
+    std::size_t bytes = 0;
     void *handle = nullptr;
     void **owners_copy = nullptr;
     release_t release;
     node *older, *newer = nullptr;
 
   private:
-    /* Called after COMM_ERR_IN_USE. For a group that means only that members are still started, so they take over its
-     * buffers. Any other handle's buffers are never freed. */
+    /* Keeps the buffers from keep() alive after freeing the handle returned COMM_ERR_IN_USE. For a group that status
+     * means only that members are still started, so the members take over the buffers. Any other handle's buffers are
+     * never freed. */
     void keep_buffers()
     {
         for (const auto &member : members)
@@ -159,7 +166,7 @@ inline void end_family(family &ending) noexcept
 {
     for (node *each = ending.newest; each; each = each->older) {
         if (!each->older)
-            ending.unowned_memory.clear(); /* C frees it with the family */
+            ending.unowned_memory.clear(); /* comm_finalize frees these arrays */
         each->end();
         each->forget();
     }
@@ -188,7 +195,7 @@ template <class Handle> class owner
         return *this;
     }
 
-    /* For calls of the C API, which must not free it. */
+    /* Returns the C handle, for calls of the C API. The caller must not free it. */
     Handle *get() const noexcept
     {
         return static_cast<Handle *>(handle_);
@@ -229,14 +236,15 @@ template <class Handle> class owner
     std::shared_ptr<node> node_;
 };
 
-/* How the owners make and free one another's handles. */
+/* The functions with which one owner class makes, reads and frees the private handle and node of another. */
 struct access {
     template <class Handle> static const std::shared_ptr<node> &node_of(const owner<Handle> &of) noexcept
     {
         return of.node_;
     }
 
-    /* The node comes before the handle, so that no exception can leave a handle without one. */
+    /* Gives `made` its node. Call it before the C handle is created, so that a failure to allocate the node can't leak
+     * the handle. */
     template <class Handle> static void prepare(owner<Handle> &made, std::shared_ptr<node> &&fresh) noexcept
     {
         made.node_ = std::move(fresh);
@@ -260,7 +268,8 @@ struct access {
             made.reset();
     }
 
-    /* `make` is a C call that writes the handle to its argument. */
+    /* Makes `made` the owner of a new handle, whose parent is `from`. `make` wraps the C call that creates the handle,
+     * and writes it to its argument. */
     template <class Handle, class From, class Make>
     static void create(owner<Handle> &made, const owner<From> &from, node::release_t release, Make make)
     {
@@ -270,14 +279,16 @@ struct access {
         fill(made, handle);
     }
 
-    /* Empties an owner after C's free, and throws if that failed. Only COMM_ERR_STATE leaves the handle alive: any
-     * other status reports an earlier operation's failure. */
+    /* Takes the `status` of the C call that freed the owner's handle, empties the owner, and throws unless the status
+     * is COMM_OK. COMM_ERR_STATE means that the call was refused, so the owner keeps its handle. With any other error
+     * the handle is gone, and the status reports an earlier operation's failure. */
     template <class Handle> static void conclude_free(owner<Handle> &freed, int status)
     {
         if (status != COMM_ERR_STATE && freed.node_) {
             freed.node_->forget();
             for (node *each = freed.node_->newer; each && freed.node_.use_count() > 1; each = each->newer)
-                if (!each->release && each->parent && !each->parent->handle) /* borrowed from what has gone */
+                /* This node borrows its handle from a parent that is now freed. */
+                if (!each->release && each->parent && !each->parent->handle)
                     each->forget();
             freed.reset();
         }
@@ -298,8 +309,9 @@ template <class Handle> class operation : public owner<Handle>
         access::node_of(*this)->buffers.push_back(std::move(buffer));
     }
 
-    /* Frees the handle now, in any state, as the destructor would. Returns whether its buffers are safe to free. A
-     * group that is under way takes its members with it. A member of a live group is refused, and gives false. */
+    /* Frees the handle now, in any state, as the destructor would. Returns whether its buffers are safe to free.
+     * Abandoning a group that is under way also abandons its members. A request whose group still exists isn't freed,
+     * and the result is false. */
     bool abandon() noexcept
     {
         bool is_safe = !this->get() || abandon(*access::node_of(*this));
@@ -314,7 +326,7 @@ template <class Handle> class operation : public owner<Handle>
     operation &operator=(operation &&) noexcept = default;
     ~operation() = default;
 
-    /* Abandons the handle if `rest` throws, which is before the caller's buffers are destroyed. */
+    /* Calls `rest`. If that throws, it abandons the handle at once, before unwinding destroys the caller's buffers. */
     template <class Rest> void finish_or_abandon(Rest rest)
     {
         try {

@@ -12,13 +12,15 @@ typedef struct {
     int ndim;
     int lattice[COMM_MAX_DIMS]; /* global sites per dimension */
     int ranks;
-    int ranks_per_host;          /* consecutive ranks on each host; default: 1 */
-    int dims[COMM_MAX_DIMS];     /* ranks per dimension; those left 0 are chosen */
-    bool open[COMM_MAX_DIMS];    /* not periodic */
-    size_t site_bytes;           /* default: 1 */
-    int multiple[COMM_MAX_DIMS]; /* each rank's extent is a multiple of this; if over 1, all those extents are equal */
-    bool even;                   /* all blocks are equal */
-    bool unused[7];              /* leave them 0 */
+    int ranks_per_host;       /* consecutive ranks on each host; default: 1 */
+    int dims[COMM_MAX_DIMS];  /* ranks per dimension; entries left 0 are chosen */
+    bool open[COMM_MAX_DIMS]; /* true where a dimension has open edges, and so isn't periodic */
+    size_t site_bytes;        /* default: 1 */
+    /* Each rank's number of sites along dimension d must be a multiple of multiple[d]. If that is over 1, the number
+     * must also be the same on all ranks. */
+    int multiple[COMM_MAX_DIMS];
+    bool even;      /* all ranks' blocks of sites have the same extents */
+    bool unused[7]; /* leave them 0 */
 } comm_placement_options_t;
 
 #define COMM_PLACEMENT(...) ((comm_placement_options_t){.size = sizeof(comm_placement_options_t), __VA_ARGS__})
@@ -27,25 +29,31 @@ typedef struct {
 typedef struct {
     int ndim;
     int dims[COMM_MAX_DIMS];
-    int local[COMM_MAX_DIMS];      /* the extents of the largest rank's block */
-    bool even;                     /* all blocks are equal */
-    bool by_host;                  /* false if hosts differ in size: COMM_BY_HOST then numbers as COMM_X_FASTEST */
-    int host_block[COMM_MAX_DIMS]; /* ranks per dimension on one host under COMM_BY_HOST; all 1 unless by_host */
-    uint64_t on_host_bytes;        /* this and the next are under COMM_BY_HOST */
+    int local[COMM_MAX_DIMS]; /* the extents of the largest rank's block */
+    bool even;                /* all ranks' blocks of sites have the same extents */
+    /* Whether COMM_BY_HOST can be applied. It is false if hosts have different numbers of ranks, and COMM_BY_HOST then
+     * numbers the ranks as COMM_X_FASTEST does. */
+    bool by_host;
+    /* The box of the grid that one host gets under COMM_BY_HOST, in ranks per dimension. All are 1 if `by_host` is
+     * false. */
+    int host_block[COMM_MAX_DIMS];
+    /* The bytes that stay within a host, and those that go between hosts, if ranks are numbered by COMM_BY_HOST. */
+    uint64_t on_host_bytes;
     uint64_t off_host_bytes;
     uint64_t plain_off_host_bytes; /* off_host_bytes under COMM_X_FASTEST, for comparison */
     uint64_t reserved[4];
 } comm_placement_t;
 
-/* Writes the best `capacity` of the grids that leave every rank a site and meet `dims`, `multiple` and `even`, and sets
- * *count to how many there are in all. The best grid sends the fewest bytes between hosts, if hosts are of one size.
- * Ties go to the fewest bytes in all, then to equal blocks, to the blocks closest to a hypercube, and to the most ranks
- * in the last dimensions. Refused if there is no such grid. */
+/* Ranks the grids that give every rank at least one site and meet `dims`, `multiple` and `even`. It writes up to
+ * `capacity` of them to `best`, the best first, and sets *count to how many there are in all. If all hosts have the
+ * same number of ranks, the best grid is the one that sends the fewest bytes between hosts. Ties go to the fewest bytes
+ * in all, then to equal blocks, to the blocks closest to a hypercube, and to the most ranks in the last dimensions.
+ * Refused if there is no such grid. */
 COMM_API int comm_placement_list(const comm_placement_options_t *options, comm_placement_t *best, int capacity,
                                  int *count);
 
-/* Convert between ranks and coordinates under a numbering. They read only `ndim`, `dims` and, for COMM_BY_HOST,
- * `host_block`. */
+/* These convert between ranks and grid coordinates under the numbering `order`. Of `placement`, they read only `ndim`,
+ * `dims` and, for COMM_BY_HOST, `host_block`. */
 COMM_API int comm_placement_coords_of(const comm_placement_t *placement, comm_order_t order, int rank, int *coords);
 COMM_API int comm_placement_rank_of(const comm_placement_t *placement, comm_order_t order, const int *coords,
                                     int *rank);
@@ -58,25 +66,26 @@ typedef struct {
 } comm_planned_message_t;
 
 typedef struct {
-    int local[COMM_MAX_DIMS]; /* the rank's sites */
+    int local[COMM_MAX_DIMS]; /* the extents of the rank's block */
     int count;
     comm_planned_message_t messages[4 * COMM_MAX_DIMS]; /* receives, then sends, in the order of their starts */
     uint64_t reserved[4];
 } comm_exchange_t;
 
-/* Lists the messages that one rank of such a grid would exchange, with a halo plan that sets only `local` and
- * `site_bytes`. */
+/* Lists the messages that `rank` would send and receive in one halo exchange on the grid `placement`. The plan is taken
+ * to set only `local` and `site_bytes`, so it exchanges faces at depth 1. */
 COMM_API int comm_placement_exchange(const comm_placement_options_t *options, const comm_placement_t *placement,
                                      comm_order_t order, int rank, comm_exchange_t *exchange);
 
 typedef struct {
     comm_planned_message_t message;
-    int stage; /* counted from 0; a send starts once the rank's receives of all earlier stages have arrived */
+    /* Stages count from 0. A send starts once the rank's receives of all earlier stages have arrived. */
+    int stage;
     int unused;
 } comm_scheduled_message_t;
 
-/* The messages of the same plan under any `schedule`: receives, then sends, each in the order of their stages. Writes
- * the first `capacity` of them, and sets *count to how many there are in all. */
+/* As comm_placement_exchange, but for any `schedule`. It lists the receives and then the sends, each in the order of
+ * their stages. Writes the first `capacity` of them, and sets *count to how many there are in all. */
 COMM_API int comm_placement_messages(const comm_placement_options_t *options, const comm_placement_t *placement,
                                      comm_order_t order, int rank, comm_schedule_t schedule,
                                      comm_scheduled_message_t *messages, int capacity, int *count);

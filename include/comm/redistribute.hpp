@@ -12,7 +12,8 @@ namespace latcomm
 /* Whether a call declares its `forward` request, its `back` request or both. All ranks choose alike. */
 enum class directions { forward, back, both };
 
-/* `forward` moves the fields, and `back` moves them the other way. One that wasn't asked for is empty. */
+/* The two requests of a shift, gather or redistribution. `forward` moves the fields, and `back` moves them the other
+ * way. A request that `directions` didn't ask for is empty. */
 struct movement {
     request forward, back;
 };
@@ -30,7 +31,8 @@ inline void hold_fields(const request &of, const addresses &read, const addresse
     }
 }
 
-/* `sources` and `destinations` are those of the forward request. */
+/* Declares the requests that `which` asks for, through the C call that `call` wraps. `sources` and `destinations` are
+ * the arrays that `forward` reads and writes. Any latcomm::memory among them is kept alive by the requests. */
 template <class From, class Declare>
 movement declare_movement(const owner<From> &from, directions which, const addresses &sources,
                           const addresses &destinations, Declare call)
@@ -109,7 +111,7 @@ movement declare_from_block(const char *call, Declare in_c, const grid &on, Opti
 
 } // namespace detail
 
-/* The forward request sets to(x) = from(x + displacement), and the request back undoes that. */
+/* Declares a shift. `forward` sets to(x) = from(x + displacement), and `back` undoes that. */
 template <class From, class To>
 movement declare_shift(const grid &on, comm_shift_options_t given, From &&from, To &&to,
                        directions which = directions::forward)
@@ -123,8 +125,8 @@ movement declare_shift(const grid &on, comm_shift_options_t given, From &&from, 
     return made;
 }
 
-/* The forward request sets to[i] to the site of `from` at the global coordinates sites[i], and the request back adds it
- * there. The options' own `sites` and `count` are ignored. */
+/* Declares a gather by a list. `forward` sets to[i] to the site of `from` at the global coordinates sites[i], and
+ * `back` adds to[i] to that site. The options' own `sites` and `count` are ignored. */
 template <class From, class To>
 movement declare_gather_sites(const grid &on, comm_gather_sites_options_t given, const std::vector<coordinates> &sites,
                               From &&from, To &&to, directions which = directions::forward)
@@ -143,8 +145,8 @@ movement declare_gather_sites(const grid &on, comm_gather_sites_options_t given,
     return made;
 }
 
-/* The forward request copies the pieces that ranks hold into those that they want. The options' own lists and their
- * counts are ignored. */
+/* The forward request copies the pieces that ranks hold into those that they want. The members `held`, `wanted`,
+ * `held_count` and `wanted_count` of `given` are ignored. */
 inline movement declare_redistribution(const communicator &comm, comm_redistribution_options_t given,
                                        std::vector<comm_piece_t> held, std::vector<comm_piece_t> wanted,
                                        directions which = directions::forward)
@@ -192,7 +194,7 @@ movement declare_split_fields(const grid &on, const grid &sub_grid, const std::v
     return made;
 }
 
-/* The forward request gathers every rank's `field` into the root's `whole`. Other ranks may pass nullptr for that. */
+/* The forward request gathers every rank's `field` into the root's `whole`. Other ranks may pass nullptr as `whole`. */
 template <class Field, class Whole>
 movement declare_gather_field(const grid &on, Field &&field, int root, Whole &&whole,
                               directions which = directions::forward, coordinates lattice = {})

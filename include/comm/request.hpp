@@ -8,7 +8,7 @@
 namespace latcomm
 {
 
-/* `count` blocks of `block` elements, whose starts lie `stride` elements apart. */
+/* Describes a buffer of `count` blocks of `block` elements, whose starts lie `stride` elements apart. */
 template <class T>
 comm_buffer_t strided(const T *first, std::size_t block, std::size_t count, std::ptrdiff_t stride) noexcept
 {
@@ -16,7 +16,8 @@ comm_buffer_t strided(const T *first, std::size_t block, std::size_t count, std:
     return comm_strided(first, block * sizeof(T), count, stride * static_cast<std::ptrdiff_t>(sizeof(T)));
 }
 
-/* The destructor abandons a request that is started. Declare its buffers first, so that they are destroyed later. */
+/* Owns a request. If the request is started, the destructor abandons it (see comm_request_abandon). Define its buffers
+ * before it, so that they are destroyed after it. */
 class request : public detail::operation<comm_request_t>
 {
   public:
@@ -37,7 +38,8 @@ class request : public detail::operation<comm_request_t>
         return done;
     }
 
-    /* Starts, calls `meanwhile`, and waits. If either of those throws, the request is abandoned at once. */
+    /* Starts the request, calls `meanwhile`, and waits. If `meanwhile` or the wait throws, the request is abandoned at
+     * once. */
     template <class Meanwhile> void exchange(Meanwhile &&meanwhile)
     {
         start();
@@ -52,7 +54,8 @@ class request : public detail::operation<comm_request_t>
         exchange([] {});
     }
 
-    /* Unlike the destructor, it throws if the request is started, in a group, or has a failure left to report. */
+    /* Frees the request now. Unlike the destructor, it throws if the request is started, is in a group, or had a
+     * failure that no call has reported yet. */
     void free()
     {
         detail::access::conclude_free(*this, comm_request_free(get()));
@@ -115,7 +118,7 @@ class request : public detail::operation<comm_request_t>
 };
 
 /* Waits until one of the started requests in a container is complete, and returns its index, or -1 if none is started.
- * Only a list of more than 64 allocates. */
+ * It allocates memory only for more than 64 requests. */
 template <class Requests> int wait_any(Requests &requests)
 {
     std::array<comm_request_t *, 64> few;
@@ -143,7 +146,7 @@ template <class From, class Declare> request declare(const owner<From> &from, De
     return made;
 }
 
-/* As declare, for a request that uses these two buffers. Either may be NULL. */
+/* As declare, and keeps alive any latcomm::memory that `first` or `second` points into. Either may be NULL. */
 template <class From, class Declare>
 request declare_on(const owner<From> &from, const void *first, const void *second, Declare call)
 {
@@ -164,7 +167,8 @@ request declare_message(const owner<From> &from, comm_buffer_t buffer, Declare c
     return made;
 }
 
-/* A message's buffer is a comm_buffer_t, a contiguous container or a single object. */
+/* Returns the comm_buffer_t for a message's data, which is a comm_buffer_t, a contiguous container or a single
+ * object. */
 template <bool IsWritten, class Data> comm_buffer_t buffer_of(Data &&data)
 {
     if constexpr (std::is_same_v<std::decay_t<Data>, comm_buffer_t>) {

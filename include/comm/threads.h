@@ -17,19 +17,23 @@
 
 enum { COMM_MAX_THREADS = 16384 };
 
-/* Does one share of some work. It calls nothing of the program's, and never waits for another share. */
+/* A function of latcomm's that does share number `index` of the copying that `work` describes. It calls nothing of the
+ * program's, and never waits for another share. */
 typedef void (*comm_share_t)(void *work, int index);
 
-/* Calls share(work, i) once for each i from 0 to count - 1, in any order and on any threads, and returns when all have
- * returned. Caches are kept best if thread i always takes share i. */
+/* The program's parallel loop, which latcomm calls. It must call share(work, i) once for each i from 0 to count - 1, in
+ * any order and on any threads, and return when all have returned. Caches are used best if thread i always takes share
+ * i. */
 typedef void (*comm_parallel_for_t)(comm_share_t share, void *work, int count, void *arg);
 
 typedef struct {
     size_t size;
-    comm_parallel_for_t run; /* if NULL, calls outside comm_threads_lead copy on the calling thread alone */
-    void *arg;               /* is passed to `run` */
-    int count;               /* of the threads behind `run`; default 1 */
-    int unused;              /* leave it 0 */
+    /* The program's parallel loop. If it is NULL, a call copies on its own thread alone, unless it is made under
+     * comm_threads_lead. */
+    comm_parallel_for_t run;
+    void *arg;  /* is passed to `run` */
+    int count;  /* how many threads `run` uses; default 1 */
+    int unused; /* leave it 0 */
     /* Fewer bytes than this are copied by the calling thread alone, inside a parallel region too. The bytes of faces
      * that are copied at the same time are added up. The default is 128 KiB. */
     size_t min_bytes;
@@ -37,8 +41,9 @@ typedef struct {
 
 #define COMM_THREADS(...) ((comm_threads_t){.size = sizeof(comm_threads_t), __VA_ARGS__})
 
-/* Applies to all plans and requests of the family, from their next call on. NULL goes back to one thread. `run` is
- * tried once here, and refused if it doesn't run every share once. A clone starts with one thread. */
+/* Tells latcomm which threads may share its copying. That applies to all plans and requests of the family, from their
+ * next call on. NULL goes back to one thread. `run` is tried once here, and refused if it doesn't run every share once.
+ * A clone starts with one thread. */
 COMM_API int comm_set_threads(comm_t *comm, const comm_threads_t *threads);
 
 /* Inside a parallel region, `count` threads make a call together like this:
@@ -62,16 +67,17 @@ COMM_API int comm_set_threads(comm_t *comm, const comm_threads_t *threads);
  * comm_threads_dismiss must follow even then, to release the threads that did come. */
 COMM_API int comm_threads_lead(comm_t *comm, int count);
 
-/* Ends the joint call. It returns `status`, and comm_threads_help returns the same on the other threads. If that is a
- * failure, they get this thread's comm_error(). */
+/* Ends what comm_threads_lead began, and lets the other threads return from comm_threads_help. Both calls return
+ * `status`. If that is a failure, the other threads also get this thread's comm_error(). */
 COMM_API int comm_threads_dismiss(comm_t *comm, int status);
 
 /* Helps with thread 0's copying until comm_threads_dismiss. `thread` is from 1 to count - 1. It may be called while
  * thread 0 uses the family. */
 COMM_API int comm_threads_help(comm_t *comm, int thread, int count);
 
-/* The status of `call` on all `count` threads. Only thread 0 evaluates `call`, so what it writes to must be shared for
- * the others to read it. The other arguments are evaluated more than once. */
+/* Makes `call` on thread 0 while the other threads help with its copying, and gives its status on all `count` threads.
+ * Only thread 0 evaluates `call`, so what it writes to must be shared for the others to read it. The other arguments
+ * are evaluated more than once. */
 #define COMM_TOGETHER(comm, thread, count, call)                                                                       \
     ((thread) ? comm_threads_help(comm, thread, count)                                                                 \
               : comm_threads_dismiss(comm, __extension__({                                                             \

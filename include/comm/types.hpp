@@ -91,7 +91,7 @@ template <class T>
 inline constexpr bool
     is_array<T, std::void_t<decltype(std::data(std::declval<T &>())), decltype(std::size(std::declval<T &>()))>> = true;
 
-/* The elements of a contiguous container, or a single object as an array of one. */
+/* Returns a span of the elements of a contiguous container. A single object gives a span of one. */
 template <class Data> auto elements(Data &data)
 {
     if constexpr (is_array<Data>) {
@@ -137,7 +137,7 @@ template <class Data> constexpr void require_lasting()
                   "a temporary would be gone too soon; name the array, or give a latcomm::span");
 }
 
-/* A field is a pointer, or a container that outlives the call. */
+/* Returns the address of a field, which is given as a pointer or as a container that outlives the call. */
 template <class Field> auto address_of(Field &&field)
 {
     using plain = std::remove_cv_t<std::remove_reference_t<Field>>;

@@ -15,13 +15,13 @@ typedef enum {
 /* What a call in a kernel returns. The numbers are those of COMM_OK, COMM_ERR_ARGUMENT and COMM_ERR_TIMEOUT. */
 enum { COMM_DEVICE_OK = 0, COMM_DEVICE_BAD_ARGUMENT = -1, COMM_DEVICE_TIMEOUT = -8 };
 
-/* The rest is private, but for `rank` and `size`. Users' kernels are compiled against it, so its layout can't
- * change. */
+/* The rest of this file is private, except for `rank` and `size` in comm_device_window_t. Users' kernels are compiled
+ * against these structs, so their layout can't change. */
 
 enum { COMM_WINDOW_PUT = 1, COMM_WINDOW_SIGNAL, COMM_WINDOW_WAIT, COMM_WINDOW_BARRIER };
 
 typedef struct {
-    comm_word_t call; /* 0 while nothing has failed */
+    comm_word_t call; /* the first call that failed, such as COMM_WINDOW_PUT; 0 if none has */
     comm_word_t offset, bytes;
     int status, scope, peer, slot;
 } comm_window_fault_t;
@@ -34,11 +34,13 @@ typedef struct {
     comm_word_t ghost_bytes;
     comm_word_t *outgoing; /* this rank's row in the peer's memory */
     comm_word_t *incoming; /* the peer's row here */
+    /* For each slot, how many signals this rank has sent to the peer, and how many of the peer's its waits have
+     * taken. */
     comm_word_t *sent, *taken;
 } comm_window_peer_t;
 
 typedef struct {
-    int rank, size; /* in the team */
+    int rank, size; /* this rank's number in the window's communicator, and the number of ranks there */
     int slots;
     comm_word_t timeout_ns;
     const comm_window_peer_t *peers;

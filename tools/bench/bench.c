@@ -1,4 +1,4 @@
-/* latcomm bench: the table of rows, and which of them a job runs. */
+/* latcomm bench: the table of benchmarks, called rows, and the choice of those that a job runs. */
 #include "bench.h"
 #include "commands.h"
 
@@ -35,11 +35,12 @@
 #define WITH_CUDA(run) NULL
 #endif
 
-/* A row's ratio is the geometric mean of its cases' speed-ups; on a GPU, the least of them. */
+/* Each row reports a ratio, which is the geometric mean of its cases' speed-ups. A row on a GPU reports the least
+ * speed-up instead. */
 static const struct row {
     const char *name;
-    const char *worst_name; /* of a second ratio, the least speed-up; or NULL */
-    int ranks;              /* that it needs; 0 for any number */
+    const char *worst_name; /* the name under which the least speed-up is reported too, or NULL */
+    int ranks;              /* how many ranks the row needs; 0 for any number */
     void (*run)(bench_t *bench);
     const char *summary;
 } rows[] = {
@@ -103,7 +104,8 @@ static bool needs_progress_thread(const struct row *row)
     return strcmp(row->name, "net_overlap") == 0;
 }
 
-/* Pretended hosts have one name. */
+/* Returns whether the lower half of the ranks is on one real host, and the upper half on another. The names are
+ * compared because hosts that COMM_RANKS_PER_HOST only pretends all have the same name. */
 static bool has_two_hosts(const bench_t *bench)
 {
     const comm_t *comm = bench->comm;

@@ -1,4 +1,5 @@
-/* What the rows of `latcomm bench` share. A row is a list of cases; a case times several ways of doing one job. */
+/* What the benchmarks of `latcomm bench` share. Each benchmark is called a row, and is a list of cases. A case times
+ * several ways of doing the same work, such as latcomm's and MPI's. */
 #ifndef LATCOMM_BENCH_H
 #define LATCOMM_BENCH_H
 
@@ -11,37 +12,40 @@ typedef struct {
     int rank, size;
     bool csv, quick;
     double round_seconds;
-    uint64_t stamp; /* counts iterations, alike on all ranks */
+    uint64_t stamp; /* counts iterations, equally on all ranks; each iteration's data is derived from it */
     const char *row;
-    double microseconds[MOST_WAYS]; /* of the latest case's ways */
+    double microseconds[MOST_WAYS]; /* the time of an iteration for each way of the latest case */
     struct score {
         int cases;
         double log_sum, worst;
-        double graph_microseconds; /* if the row replays one */
+        double graph_microseconds; /* the time of a CUDA graph's replay, if the row has one */
     } score;                       /* the row's speed-ups so far */
 } bench_t;
 
 typedef enum {
     OURS,
-    BASELINE, /* the fastest of these is what a speed-up refers to */
-    PEER      /* shown alongside */
+    BASELINE, /* speed-ups are relative to the fastest way with this role */
+    PEER      /* timed and printed, but not used for the speed-up */
 } role_t;
 
-/* A step writes data derived from `stamp`, does the job, and reads and checks the result. */
+/* One implementation of a case. `step` runs one iteration: it writes data derived from `stamp`, does the work being
+ * timed, and reads and checks the result. */
 typedef struct {
     const char *name;
     role_t role;
     void (*step)(void *state, uint64_t stamp);
 } way_t;
 
-/* Collective. Times the ways, of which the first is ours and the last has no name; prints them and scores the case. */
+/* Collective. Times the ways of one case, prints the times, and adds the speed-up to the row's score. ways[0] is
+ * latcomm's, and an entry without a name ends the list. */
 void compare_ways(bench_t *bench, const char *title, size_t bytes, const way_t *ways, void *state);
 
 /* These end the job on failure: a benchmark that went wrong has nothing to report. */
 __attribute__((format(printf, 2, 3), noreturn)) void bench_fail(const bench_t *bench, const char *format, ...);
 void *bench_allocate(const bench_t *bench, size_t bytes); /* zeroed, and aligned to a page */
 
-/* The same, but asks for huge pages as comm_memory_allocate does, so that a baseline's field is as fast to touch. */
+/* As bench_allocate, but asks for huge pages as comm_memory_allocate does, so that a baseline's field is as fast to
+ * touch as latcomm's. */
 void *bench_allocate_huge(const bench_t *bench, size_t bytes);
 
 static inline void must(const bench_t *bench, int status)
@@ -50,16 +54,19 @@ static inline void must(const bench_t *bench, int status)
         bench_fail(bench, "%s", comm_error());
 }
 
-/* One word per cache line, as a solver would touch them: without that, data never leaves a cache. */
+/* These write `word` to every cache line of a buffer, or add up one word from every line. The _runs forms do that for
+ * `count` runs of `bytes` each. A solver would touch its faces and ghosts likewise, and without that the data would
+ * never leave a cache. */
 void write_lines(void *data, size_t bytes, uint64_t word);
 void write_runs(char *base, const size_t *offsets, size_t count, size_t bytes, uint64_t word);
 uint64_t sum_lines(const void *data, size_t bytes);
 uint64_t sum_runs(const char *base, size_t count, size_t stride, size_t bytes);
 
-/* Fails unless the lines of `data` add up to `expected`. */
+/* Ends the job unless sum_lines of `data` is `expected`. */
 void check_lines(const bench_t *bench, const void *data, size_t bytes, uint64_t expected);
 
-/* Work of a fixed number of instructions, so that time lost to polling or to another thread shows. */
+/* Computes for a fixed number of instructions rather than a fixed time, so that time lost to polling or to another
+ * thread shows. */
 void compute(long steps);
 double compute_steps_per_second(void);
 
@@ -75,10 +82,11 @@ static inline void check_sum(const bench_t *bench, double sum, uint64_t stamp)
         bench_fail(bench, "a sum is %.17g, not %.17g", sum, expected);
 }
 
-/* The same seeded ones on every call. */
+/* Fills `terms` with normally distributed numbers. The seed is fixed, so every call gives the same ones. */
 void fill_with_normal_deviates(double *terms, size_t count);
 
-/* A step whose state is the bench_t. */
+/* Sums one double over all ranks with comm_allreduce, and checks the result. It serves as the `step` of a way_t, with
+ * the bench_t as its state. */
 void sum_by_latcomm(void *bench, uint64_t stamp);
 
 void bench_halo(bench_t *bench);

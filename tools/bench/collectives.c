@@ -8,7 +8,7 @@
 
 enum { RANKS = 2 };
 
-/* How many blocks a rank passes. */
+/* How many blocks a rank sends or receives in a collective. With _AT_ROOT, the other ranks have none. */
 typedef enum { NO_BLOCK, ONE_BLOCK, ALL_BLOCKS, ONE_AT_ROOT, ALL_AT_ROOT } blocks_t;
 
 /* Where a received block comes from. */

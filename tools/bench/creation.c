@@ -11,10 +11,11 @@ typedef struct creation {
     comm_grid_t *grid;
     void (*make_and_free)(const struct creation *self, int count);
     int usual_count;
-    void *room; /* for ten times the usual count of descriptions or handles */
+    void *room; /* scratch memory for ten times `usual_count` descriptions or handles */
 } creation_t;
 
-/* Each rank holds its sites one by one, in a scattered order, and wants those of the next rank. */
+/* Declares and frees a redistribution in which each rank holds `count` pieces of one site each, in a scattered order,
+ * and wants the sites of the next rank. */
 static void declare_pieces(const creation_t *self, int count)
 {
     enum { PRIME = 104729 };
@@ -121,7 +122,8 @@ static int meet(comm_t *comm, void *arg)
     return comm_barrier(comm);
 }
 
-/* A launcher's number of ranks is fixed, so rank 0 starts and ends a job of threads. */
+/* Starts and ends a job of `count` ranks. They are threads of rank 0, since the launcher's number of ranks can't
+ * change. */
 static void start_ranks(const creation_t *self, int count)
 {
     comm_options_t options =

@@ -12,7 +12,7 @@ typedef struct {
     bench_t *bench;
     int extent, first_dim, end_dim;
     size_t site_bytes, face_bytes, field_bytes;
-    size_t moved_bytes; /* in all faces */
+    size_t moved_bytes; /* the bytes of all faces together */
     char *field, *copies, *pinned;
     comm_grid_t *grid;
     comm_halo_t *plan, *captured_plan, *rounding_plan;
@@ -20,10 +20,11 @@ typedef struct {
     cudaGraphExec_t graph;
 } exchange_t;
 
-/* What fills the ghosts on one side: `rows` runs of `width` bytes, `pitch` apart. */
+/* The part of the field that fills the ghosts on one side: `rows` runs of `width` bytes, `pitch` apart, from offset
+ * `start`. */
 typedef struct {
     size_t start, width, pitch, rows;
-    char *copy; /* where a baseline puts them */
+    char *copy; /* where the ways that use plain CUDA copy the face to */
     unsigned region;
 } face_t;
 
@@ -106,7 +107,8 @@ static void pinned_step(void *state, uint64_t stamp)
     CUDA(exchange->bench, cudaStreamSynchronize(exchange->stream));
 }
 
-/* From 1 to 2, and far enough from its neighbours and from earlier stamps' to tell them apart in 16 bits. */
+/* Returns the test value for the double at `offset` in the field. It lies between 1 and 2, and differs enough from
+ * adjacent values and from those of earlier stamps to be told apart after rounding to 16 bits. */
 static double word_at(uint64_t stamp, size_t offset)
 {
     return 1 + (double)(((stamp << 32 ^ offset) * 0x9e3779b97f4a7c15U) >> 12) * 0x1p-52;
@@ -214,7 +216,7 @@ static void time_and_close(exchange_t *exchange, const way_t *ways)
         CUDA(exchange->bench, cudaFreeHost(exchange->pinned));
 }
 
-/* At 32^4 sites, faces of 4, 6 and 12 MiB. */
+/* Bytes per site. On a lattice of 32^4 sites they give faces of 4, 6 and 12 MiB. */
 static const size_t large_sites[] = {128, 192, 384};
 enum { LARGE_EXTENT = 32, LARGE_CASES = sizeof large_sites / sizeof *large_sites };
 
@@ -273,8 +275,8 @@ void bench_device_staged(bench_t *bench)
     must(bench, comm_finalize(staging));
 }
 
-/* Both plans have fixed ghosts, and so pack and unpack. With alternating ones an exact plan would skip the unpacking.
- */
+/* Times an exchange in 16 bits against an exact one. Both plans use COMM_GHOSTS_FIXED, so that both pack and unpack.
+ * With alternating ghosts the exact plan would skip the unpacking. */
 void bench_device_wire(bench_t *bench)
 {
     static const way_t ways[] = {{"fixed16", OURS, rounding_step}, {"exact", BASELINE, plan_step}, {0}};

@@ -18,7 +18,7 @@ enum { NORM_THREADS = 256 };
 
 typedef struct {
     const double *x;      /* aligned to 16 bytes */
-    size_t count;         /* even */
+    size_t count;         /* the number of doubles in x, which must be even */
     double *partial_sums; /* one for each block */
     uint32_t *blocks_done;
     double *result;

@@ -1,4 +1,4 @@
-/* The row device_exact: a squared norm of device memory, until the host has the number. */
+/* The row device_exact. It times the squared norm of an array in device memory, until the host has the result. */
 #include "device.h"
 
 #include <math.h>
@@ -10,7 +10,7 @@ enum { BLOCKS_PER_PROCESSOR = 8 };
 typedef struct {
     bench_t *bench;
     cudaStream_t stream;
-    norm_args_t plain; /* its result is in pinned memory */
+    norm_args_t plain; /* the arguments of the baseline's kernel, whose `result` is in pinned memory */
     unsigned blocks;
     comm_cuda_exact_t *adder;
     comm_request_t *reduction;

@@ -9,7 +9,7 @@ typedef struct {
     const bench_t *bench;
     double *terms;
     size_t count;
-    comm_exact_t rest; /* of all terms but the first, added one by one */
+    comm_exact_t rest; /* the sum of all terms but the first, added one by one, for checking the results */
 } array_t;
 
 static double rewrite(array_t *array, uint64_t stamp)

@@ -1,4 +1,5 @@
-/* The ways of one halo exchange: a plan or handles; MPI packed by hand or with datatypes; and QMP likewise. */
+/* The ways in which one halo exchange is timed. latcomm uses a plan or message handles. MPI and QMP each send faces
+ * that are packed by hand, or that are described to them as strided. */
 #include "exchange.h"
 
 #include <stdlib.h>
@@ -25,8 +26,11 @@ typedef struct {
     bench_t *bench;
     geometry_t geometry;
     void *fields[MOST_FIELDS];
-    void *lendable;      /* latcomm's field, where it isn't the one that MPI sends from */
-    void *shared_ghosts; /* likewise, for handles */
+    /* With scene.in_place, latcomm sends from this field, which comm_memory_allocate made. MPI still sends from
+     * `fields`. */
+    void *lendable;
+    /* With scene.in_place and scene.handles, latcomm receives into these ghosts, also from comm_memory_allocate. */
+    void *shared_ghosts;
     char *packed, *ghosts;
     comm_halo_t *plan, *plain_plan;
     comm_request_t *handles[2 * MOST_REGIONS], *group;
@@ -55,7 +59,7 @@ static void produce(const exchange_t *exchange, uint64_t stamp)
                     word_of(exchange, stamp, exchange->bench->rank, field));
 }
 
-/* Ghosts are the plan's, if there is one. */
+/* Reads and checks all ghosts: those of `plan`, or those in exchange->ghosts if `plan` is NULL. */
 static void consume(const exchange_t *exchange, const comm_halo_t *plan, uint64_t stamp)
 {
     const geometry_t *geometry = &exchange->geometry;
@@ -95,7 +99,8 @@ static void plain_plan_step(void *state, uint64_t stamp)
     run_plan(exchange, exchange->plain_plan, exchange->geometry.scene.plain_comm, stamp);
 }
 
-/* A face is runs at one stride, in a field; a copy of it is one run. */
+/* Checks the ghosts of one face. If they are in place, they are evenly spaced runs in the neighbour's field. If they
+ * were copied, they are contiguous. */
 static void check_view(const exchange_t *exchange, const region_t *region, const comm_view_t *view, uint64_t word)
 {
     if (!view->in_place) {
@@ -173,7 +178,7 @@ static void shared_handles_step(void *state, uint64_t stamp)
                     region->written_lines * word_of(exchange, stamp, region->from, 0));
 }
 
-/* For the faces of one field. */
+/* Declares a send and a receive for each face, and one group of them all. It handles only a scene with one field. */
 static void declare_handles(exchange_t *exchange, comm_grid_t *grid)
 {
     const bench_t *bench = exchange->bench;
@@ -264,7 +269,8 @@ static void mpi_typed_step(void *state, uint64_t stamp)
     finish_mpi_step(exchange, &exchange->mpi_typed, false, stamp);
 }
 
-/* One message per link, with all its regions and fields. */
+/* Declares the sends or the receives of the MPI way that packs by hand. All regions with the same `link` share one
+ * message, with all their fields. */
 static void declare_mpi_packed(exchange_t *exchange, bool sends)
 {
     const geometry_t *geometry = &exchange->geometry;
@@ -283,7 +289,8 @@ static void declare_mpi_packed(exchange_t *exchange, bool sends)
     }
 }
 
-/* One message per region and field, straight from the field. */
+/* Declares the sends or the receives of the MPI way that uses datatypes. Each region of each field is one message, sent
+ * straight from the field. */
 static void declare_mpi_typed(exchange_t *exchange, bool sends)
 {
     const geometry_t *geometry = &exchange->geometry;
@@ -329,7 +336,7 @@ static void qmp_strided_step(void *state, uint64_t stamp)
     finish_qmp_step(exchange, &exchange->qmp_strided, stamp);
 }
 
-/* For the two faces of one field. */
+/* Declares QMP's sends and receives, as one handle. It handles only a scene with one field and two faces. */
 static void declare_qmp(const exchange_t *exchange, bool strided, qmp_way_t *way)
 {
     QMP_msghandle_t handles[4];
@@ -434,7 +441,7 @@ void time_exchange(bench_t *bench, comm_t *comm, const char *title, const scene_
         ways[4] = (way_t){"qmp_strided", PEER, qmp_strided_step};
     }
 #endif
-    /* A face's size, or that of everything where the regions differ. */
+    /* The table shows the size of one face. With corners the regions differ in size, so it shows their total. */
     size_t bytes = scene->corners ? geometry->ghost_bytes : geometry->ghost_bytes / (size_t)geometry->region_count;
     compare_ways(bench, title, bytes, ways, exchange);
     free_exchange(exchange);

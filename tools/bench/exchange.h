@@ -17,28 +17,39 @@ typedef struct {
     bool all_dims;  /* unsplit dimensions have ghosts too, which a rank copies from itself */
     bool corners;   /* all regions, not only faces */
     bool even_only; /* fields are stored even-odd, and their even sites move */
-    bool subarrays; /* MPI's datatypes; else vectors */
-    bool handles;   /* latcomm's way; else a plan */
-    bool tuned;     /* that plan is */
-    bool in_place;  /* the field is the library's, and so are the ghosts of handles */
-    bool with_sum;  /* an allreduce follows */
+    /* MPI's datatypes are subarrays, instead of vectors. */
+    bool subarrays;
+    bool handles; /* latcomm uses message handles, instead of a plan */
+    bool tuned;   /* latcomm's plan is created with `tune` */
+    /* The field that latcomm sends is from comm_memory_allocate. A plan then reads its ghosts in place, and handles
+     * receive into such memory too. */
+    bool in_place;
+    bool with_sum; /* an allreduce follows each exchange */
     comm_schedule_t schedule;
     long slices,
-        slice_steps;    /* the computing between a start and its wait; a way that polls does so after each slice */
-    comm_t *plain_comm; /* if set, a default plan on it is timed too, and polled if there is computing */
+        slice_steps; /* the computing between a start and its wait; a way that polls does so after each slice */
+    /* If set, a plan with the default schedule is timed too, on this communicator. It calls comm_progress after each
+     * slice of computing. */
+    comm_t *plain_comm;
 } scene_t;
 
 /* A region of ghosts, and the sites that fill it on the rank that sends them. */
 typedef struct {
     int direction[NDIM];
-    unsigned name; /* as in comm/halo.h */
-    int link;      /* equal for regions whose directions agree in the split dimensions; 0 if they are 0 there */
+    unsigned name; /* the region as latcomm names it: an OR of COMM_FACE values */
+    /* Numbers the direction in the process grid that the region comes from, which ignores dimensions with one rank.
+     * Regions with the same link can share a message. It is 0 if the rank fills the region from its own sites. */
+    int link;
     int from, to;
     int start[NDIM], extent[NDIM];
-    size_t *offsets, runs, run_bytes; /* the sites, as the longest possible runs of one length */
-    size_t bytes;                     /* for one field */
-    size_t place;                     /* of its first field among the packed data, and among the ghosts */
-    uint64_t written_lines;           /* how many of the words that are read from a ghost were written */
+    /* The sites that are sent, as `runs` contiguous runs of `run_bytes` each, at `offsets` in the field. The runs are
+     * as long as they can be while all have one length. */
+    size_t *offsets, runs, run_bytes;
+    size_t bytes; /* the region's size in one field */
+    size_t place; /* the region's offset in the send buffer, and in the buffer of ghosts */
+    /* Checking a ghost reads one word per cache line. This many of those words are ones that write_faces wrote, and the
+     * rest are 0. */
+    uint64_t written_lines;
 } region_t;
 
 typedef struct {
@@ -56,19 +67,20 @@ void write_faces(const geometry_t *geometry, char *field, uint64_t word);
 
 void pack_region(const region_t *region, char *packed, const char *field);
 
-/* From one run to the next, in a face. */
+/* Returns the bytes from the start of one run to the next. The region must be a face, whose runs are evenly spaced. */
 static inline size_t region_stride(const region_t *region)
 {
     return region->runs > 1 ? region->offsets[1] - region->offsets[0] : region->run_bytes;
 }
 
-/* A region's sites where they lie, from the field's start plus *offset. The caller frees it. */
+/* Returns an MPI datatype that picks a region's sites out of the field, starting *offset bytes into the field. The
+ * caller frees it. */
 MPI_Datatype region_datatype(const bench_t *bench, const scene_t *scene, const region_t *region, size_t *offset);
 
 /* Collective. Times one case, with latcomm's way running on `comm`. */
 void time_exchange(bench_t *bench, comm_t *comm, const char *title, const scene_t *scene);
 
-/* As sum_by_latcomm. */
+/* As sum_by_latcomm, but with MPI_Allreduce. */
 void sum_by_mpi(void *bench, uint64_t stamp);
 
 #endif

@@ -6,7 +6,8 @@
 
 enum { DIRECTIONS = 3 * 3 * 3 * 3 };
 
-/* The byte offsets of a region's sites, x fastest. Local extents are even, so local parity is global parity. */
+/* Lists the byte offsets of a region's sites, with x fastest, and returns their number. Local extents are even, so a
+ * site's local parity is its global parity. */
 static size_t list_sites(const scene_t *scene, const region_t *region, size_t box_sites, size_t *offsets)
 {
     size_t count = 0;
@@ -48,7 +49,8 @@ static void find_runs(const bench_t *bench, const scene_t *scene, region_t *regi
     region->bytes = sites * scene->site_bytes;
 }
 
-/* False if the scene has no ghosts in this direction, whose digits in base 3 stand for 0, +1 and -1. */
+/* Sets up the region in the direction `code`, or returns false if the scene has no ghosts there. `code` has one digit
+ * in base 3 for each dimension, and the digits 0, 1 and 2 stand for 0, +1 and -1. */
 static bool place_region(const scene_t *scene, int code, region_t *region)
 {
     *region = (region_t){0};
@@ -81,7 +83,8 @@ static int by_link(const void *left, const void *right)
     return a->link != b->link ? a->link - b->link : (int)a->name - (int)b->name;
 }
 
-/* Sites don't line up with cache lines, so reading a ghost also meets words that stay 0. */
+/* Sets each region's `written_lines` by a trial packing. Sites don't line up with cache lines, so some of the words
+ * that are read from a ghost were never written, and stay 0. */
 static void count_written_lines(const bench_t *bench, geometry_t *geometry)
 {
     char *field = bench_allocate(bench, geometry->field_bytes), *packed = bench_allocate(bench, geometry->ghost_bytes);
@@ -145,7 +148,8 @@ void pack_region(const region_t *region, char *packed, const char *field)
 
 static MPI_Datatype subarray_type(const scene_t *scene, const region_t *region)
 {
-    /* In bytes along x, where one parity is a lattice of half the extent. */
+    /* Along x the subarray counts bytes, not sites. The sites of one parity form a lattice with half the extent in
+     * x. */
     int x_bytes = (int)scene->site_bytes / (scene->even_only ? 2 : 1), sizes[NDIM], extents[NDIM], starts[NDIM];
     for (int d = 0; d < NDIM; d++) {
         sizes[d] = scene->local * (d ? 1 : x_bytes);

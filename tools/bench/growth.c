@@ -1,13 +1,14 @@
-/* How cost grows with the face and with the number of ranks: a ring, with no peer to compare with. */
+/* How costs grow with the size of a face and with the number of ranks. The ranks form a ring, and there is no baseline
+ * to compare with. */
 #include "bench.h"
 
 typedef struct {
     const bench_t *bench;
     comm_grid_t *grid;
-    int place; /* on the ring */
+    int place; /* this rank's coordinate on the ring */
     comm_halo_t *copying, *in_place;
     void *field;
-    size_t bytes; /* of a face, which is one site */
+    size_t bytes; /* the size of a face; each face is a single large site */
 } ring_t;
 
 static comm_halo_t *create_plan(const ring_t *ring, comm_ghosts_t ghosts)
@@ -18,7 +19,7 @@ static comm_halo_t *create_plan(const ring_t *ring, comm_ghosts_t ghosts)
     return plan;
 }
 
-/* What the rank so many steps up the ring writes into one of its faces. */
+/* Returns the word that the rank `steps` further up the ring writes into its face on `side`. */
 static uint64_t word_of(const ring_t *ring, uint64_t stamp, int steps, int side)
 {
     int size = ring->bench->size, place = (ring->place + steps + size) % size;

@@ -42,8 +42,9 @@ void bench_halo_tuned(bench_t *bench)
     time_each_split(bench, bench->comm, "", face_extents, (scene_t){.tuned = true});
 }
 
-/* The computing lasts as long as two faces need on the link, so perfect overlap would halve a step. It doesn't depend
- * on what any way achieves, so runs with other MPI settings can be compared by their microseconds. */
+/* Times an exchange with computing between its start and its wait. The computing lasts as long as two faces need on a
+ * link of 2 Gbit/s, so perfect overlap would halve the time. Its length doesn't depend on what any way achieves, so
+ * runs with other MPI settings can be compared by their microseconds. */
 void bench_overlap(bench_t *bench)
 {
     const double link_bytes_per_second = 2e9 / 8, slice_seconds = 20e-6;
@@ -115,7 +116,7 @@ void bench_backend(bench_t *bench)
 
 void bench_crowded(bench_t *bench)
 {
-    bench->round_seconds = 0.1; /* many time slices */
+    bench->round_seconds = 0.1; /* ranks share cores, so a round must span many of the scheduler's time slices */
     time_exchange(bench, bench->comm, "2x2x2x1 grid",
                   &(scene_t){.local = 4,
                              .grid = {2, 2, 2, 1},

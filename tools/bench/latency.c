@@ -16,7 +16,8 @@ void sum_by_mpi(void *bench, uint64_t stamp)
     check_sum(bench, sum, stamp);
 }
 
-/* From an empty accumulator to a rounded double. */
+/* Does one whole exact sum: it adds a term to an empty accumulator, reduces it over the ranks, and rounds it to a
+ * double. */
 static void sum_exactly(void *bench, uint64_t stamp)
 {
     comm_exact_t sum = {0};

@@ -24,8 +24,8 @@ typedef struct faces {
     comm_halo_t *plan;
     int split;
     char *field;
-    size_t count;           /* of sites or vectors in a face */
-    size_t *offsets[SIDES]; /* where they lie in the field */
+    size_t count;           /* the number of sites, or of SIMD vectors, in a face */
+    size_t *offsets[SIDES]; /* the byte offset of each of them in the field */
     char *ghosts[SIDES], *sent[SIDES], *received[SIDES];
     MPI_Request requests[2 * SIDES];
     void (*vector_step)(struct faces *faces, uint64_t stamp, bool by_hand);
@@ -56,7 +56,8 @@ static faces_t open_grid(bench_t *bench, int split)
     return faces;
 }
 
-/* `extents` count items of `bytes`, which lie at `places` or else in order. */
+/* Allocates the field and the buffers, and lists the offsets of the two faces. The field has `extents` items of `bytes`
+ * each, which are sites or SIMD vectors. Item i lies at places[i], or at i if `places` is NULL. */
 static void list_faces(faces_t *faces, const int *extents, const int *places, size_t bytes)
 {
     size_t volume = 1, step = 1, across = (size_t)extents[faces->split];
@@ -109,9 +110,9 @@ static void exchange_by_plan(const faces_t *faces, const char **ghosts)
         ghosts[side] = comm_halo_ghost(faces->plan, 0, COMM_FACE(faces->split, side));
 }
 
-/* In the functions below, `bit` is the one that tells the two virtual nodes across a face apart in a lane's number, or
- * 0 if there is only one. It and `side` are constants, so the compiler unrolls each loop over lanes.
- */
+/* In the functions below, `bit` is a mask on a SIMD lane's number. It tells apart the two virtual nodes along the
+ * dimension that is split between the ranks, and is 0 if that dimension has only one. `bit` and `side` are constants,
+ * so the compiler unrolls each loop over lanes. */
 INLINE int nth_lane(int n, int bit, int side)
 {
     return n / bit * 2 * bit + n % bit + side * bit;
@@ -130,7 +131,8 @@ static inline void extract_lanes(const faces_t *faces, int bit, int side)
     }
 }
 
-/* The outer virtual node's ghosts have arrived. The inner one's lie in this rank's opposite face. */
+/* Builds the ghost vectors on `side`. The lanes of the virtual node next to that side come from the received message.
+ * The lanes of the other virtual node come from this rank's own vectors on the opposite face. */
 static inline void merge_lanes(const faces_t *faces, int bit, int side)
 {
     const uint64_t *restrict packed = (const uint64_t *)(const void *)faces->received[side];
@@ -213,7 +215,8 @@ static void portable_step(faces_t *faces, uint64_t stamp, bool by_hand)
 }
 
 #ifdef __x86_64__
-/* Such codes use the machine's widest vectors, and a compiler doesn't find these permutations by itself. */
+/* Codes that pack SIMD lanes by hand use the machine's widest vectors, so the baseline does too. A compiler doesn't
+ * find these permutations by itself. */
 #define AVX512 __attribute__((target("avx512f")))
 
 AVX512 static void extract_by_permuting(const faces_t *faces, int bit, int side)
@@ -288,7 +291,8 @@ void bench_halo_simd(bench_t *bench)
         }
 }
 
-/* Even sites and then odd ones, each in blocks of 4^4. */
+/* Returns a table of `places` that stores the even sites and then the odd ones, each in blocks of 4^4 sites. The caller
+ * frees it. */
 static int *block_order(const bench_t *bench, int local)
 {
     int volume = local * local * local * local, *places = bench_allocate(bench, (size_t)volume * sizeof *places);
@@ -360,7 +364,8 @@ static void set_up_plan(void *state, uint64_t stamp)
     must(set_up->faces.bench, comm_halo_free(set_up->faces.plan));
 }
 
-/* A table of a million sites, with all 80 neighbours. It has no baseline, and stays out of the row's ratio. */
+/* Times the creation of a plan for a table of a million sites, with all 80 neighbours. The case has no baseline, and
+ * stays out of the row's ratio. */
 static void time_set_up(bench_t *bench)
 {
     int local = 2 * largest_extent(bench), *places = block_order(bench, local);

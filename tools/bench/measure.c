@@ -1,4 +1,5 @@
-/* The method: ways take turns in short rounds, so that drift of the machine hits all alike, and medians are kept. */
+/* How cases are timed. The ways take turns in short rounds, so that a drift in the machine's speed affects all alike.
+ * Each way's median round is reported. */
 #include "bench.h"
 
 #include <math.h>
@@ -113,7 +114,7 @@ double compute_steps_per_second(void)
     return STEPS / fastest;
 }
 
-/* Seconds per iteration, on the slowest rank. */
+/* Runs a way for `iterations`, and returns the seconds per iteration on the slowest rank. */
 static double time_round(bench_t *bench, const way_t *way, void *state, int iterations)
 {
     must(bench, comm_barrier(bench->comm));
@@ -126,7 +127,8 @@ static double time_round(bench_t *bench, const way_t *way, void *state, int iter
     return seconds;
 }
 
-/* Each way gets its own count, since one may be a thousand times slower than another. This is also its warm-up. */
+/* Returns how many iterations of a way fill a round. Each way gets its own count, since one may be a thousand times
+ * slower than another. The trials also warm the way up. */
 static int iterations_per_round(bench_t *bench, const way_t *way, void *state)
 {
     double fastest = INFINITY;
@@ -168,7 +170,7 @@ static void print_heading(const way_t *ways)
     printf(" %8s\n", "speedup");
 }
 
-/* Ends a line. Without a baseline there is no speed-up. */
+/* Prints the speed-up, and ends the line. A case without a baseline has an infinite speed-up, which is left out. */
 static void print_speedup(double speedup, int width, int decimals)
 {
     if (isfinite(speedup))

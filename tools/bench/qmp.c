@@ -7,8 +7,10 @@
 
 enum { FACES = 2, BUFFERS = 2 * FACES, LARGEST_QUICK = 6 << 10 };
 
-/* The row starts libqmp once for each thread level, within the job's MPI. So the linker routes two of libqmp's calls
- * here: its end must leave MPI running, and it must take its locks although MPI, as the baseline, takes none. */
+/* The row starts and ends libqmp once for each thread level, while the job's MPI keeps running. So the linker redirects
+ * two of libqmp's MPI calls to the wrappers below. MPI_Finalize does nothing, so that ending libqmp leaves MPI running.
+ * MPI_Query_thread reports MPI_THREAD_MULTIPLE, so that libqmp can be timed with its locks although MPI, which is also
+ * the baseline, runs without any. */
 static bool is_in_qmp;
 
 /* NOLINTBEGIN(bugprone-reserved-identifier, cert-dcl37-c, cert-dcl51-cpp): the linker's names */
@@ -27,7 +29,7 @@ int __wrap_MPI_Query_thread(int *level)
 }
 /* NOLINTEND(bugprone-reserved-identifier, cert-dcl37-c, cert-dcl51-cpp) */
 
-/* Each list has the ghosts first, and then the faces. */
+/* The buffers and requests of one case. Each array of BUFFERS entries has the ghosts first, and then the faces. */
 typedef struct {
     const bench_t *bench;
     size_t bytes;

@@ -13,10 +13,10 @@ typedef struct {
     const bench_t *bench;
     size_t rows, slice_bytes, row_bytes;
     char *arrays[2];
-    int source; /* which of them */
+    int source; /* the index of the array that the next shift reads */
     comm_request_t *request;
     char *outgoing, *incoming;             /* faces packed by hand */
-    MPI_Request packed[2][2], typed[2][2]; /* by source */
+    MPI_Request packed[2][2], typed[2][2]; /* for each value of `source`, a receive and a send */
     MPI_Datatype face;
 } shift_t;
 
@@ -46,7 +46,8 @@ static void move_by_latcomm(shift_t *shift)
     must(shift->bench, comm_wait(shift->request));
 }
 
-/* A contiguous face is sent and received where it lies. */
+/* Shifts with MPI, packing the face by hand. A contiguous face needs no packing, and is sent and received where it
+ * lies. */
 static void move_packed(shift_t *shift)
 {
     MPI_Status statuses[2];
@@ -72,7 +73,8 @@ static void move_typed(shift_t *shift)
 static void step(shift_t *shift, uint64_t stamp, void (*move)(shift_t *))
 {
     const bench_t *bench = shift->bench;
-    /* Slices of one site don't all start on a cache line, but their words are at the same places at both ends. */
+    /* A slice may not start on a cache line. The words that are written and read are counted from the start of each
+     * slice, so they are the same ones at both ends. */
     size_t lines = (shift->slice_bytes + CACHE_LINE - 1) / CACHE_LINE;
     for (size_t row = 0; row < shift->rows; row++)
         write_lines(shift->arrays[shift->source] + row * shift->row_bytes, shift->slice_bytes,

@@ -18,12 +18,14 @@ typedef struct {
     comm_halo_t *halo;
     site_t *field;
     int extent, face_sites, surface_sites;
-    int *surface;        /* the sites that lie in some face, in order */
-    int *sources[FACES]; /* of each ghost; a face's index is the place of its bit in COMM_FACE */
+    int *surface; /* the sites that lie in some face, in order */
+    /* For each face, the site that each of its ghosts is a copy of. Face i is the one whose COMM_FACE is 1 << i. */
+    int *sources[FACES];
     site_t *by_hand[FACES], *by_plan[FACES];
 } lattice_t;
 
-/* The first and the last word of a site reach all its cache lines. This and the next are called in a region. */
+/* Writes the first and the last word of each site on the surface, which touches all the surface's cache lines. This
+ * function and check_ghosts are called by all threads of a parallel region. */
 static void write_surface(const lattice_t *lattice, uint64_t stamp)
 {
 #pragma omp for schedule(static) nowait

@@ -19,7 +19,7 @@ typedef struct {
     char reason[REASON_BYTES];
 } taken_route_t;
 
-/* What is tried on each link. */
+/* The kinds of traffic that are tested on each link. */
 typedef enum { MESSAGES, LONG_MESSAGES, HOST_PLANS, DEVICE_PLANS, USES } use_t;
 
 /* The link from a rank to the next one along a dimension. At extent 1 that is the rank itself. */
@@ -28,11 +28,11 @@ typedef struct {
     bool is_timed, on_host;
     double latency, bandwidth; /* seconds one way, and bytes a second */
     taken_route_t routes[USES];
-    int wrong[USES][2]; /* damaged messages that this rank got from below and from above */
+    int wrong[USES][2]; /* for each use, how many damaged messages this rank got from below and from above */
     int below;          /* the previous rank along the dimension */
 } link_t;
 
-/* A comm_main_t. Returns 1 on all ranks if it found a fault. */
+/* Runs all the tests on one rank, as the function of comm_run. Returns 1 on all ranks if any found a fault. */
 int check_job(comm_t *comm, void *options);
 
 /* Prints the findings on all links of all ranks, and returns whether they are a fault. */

@@ -98,7 +98,8 @@ static int copy(use_t use, void *to, const void *from)
     return COMM_OK;
 }
 
-/* Each rank has one large site. The plan exchanges several times, so that each of its buffers is reused. */
+/* Tests all links with a halo plan, on a lattice of one large site per rank. The plan exchanges several times, so that
+ * each of its buffers is reused. */
 static int try_plan(job_t *job, use_t use, void *field)
 {
     comm_halo_t *halo;
@@ -170,8 +171,9 @@ static int time_trips(job_t *job, int dim, int side, size_t bytes, int trips, do
     return free_pair(pair);
 }
 
-/* The links along a dimension are timed in up to three turns, so that no rank is on two at once. Returns the turn of
- * the link that starts at `coordinate`, or -1 if it isn't timed: at extent 2, both links join the same ranks. */
+/* The links along a dimension are timed in up to three turns, so that no rank is timed on two links at once. Returns
+ * the turn of the link that starts at `coordinate`, or -1 if it isn't timed: at extent 2, both links join the same
+ * ranks. */
 static int turn_of(int coordinate, int extent)
 {
     if (coordinate < extent - 1)

@@ -82,7 +82,8 @@ static int report_damage(const comm_t *comm, const link_t *links, int count)
     return faults;
 }
 
-/* Links are alike if they have one route, and all stay within a host or all leave it. Untimed ones come first. */
+/* Returns a number that is equal for links whose speeds can be compared: they have the same route, and all stay within
+ * a host or all leave it. Untimed links get -1, so that they sort first. */
 static int kind_of(const link_t *link)
 {
     return link->is_timed ? 2 * (int)link->routes[MESSAGES].kind + !link->on_host : -1;
@@ -104,8 +105,8 @@ typedef struct {
     double latency, bandwidth;
 } speed_t;
 
-/* Prints a row for links of one kind, which come sorted by latency, and returns their median speed. Of two links in the
- * middle, the better counts. */
+/* Prints a row for links of one kind, which come sorted by latency, and returns their median speed. With an even number
+ * of links, the median is the better of the middle two. */
 static speed_t report_kind(link_t *links, int count)
 {
     speed_t median = {.latency = links[(count - 1) / 2].latency};
@@ -131,7 +132,8 @@ static int flag_slow(const comm_t *comm, double factor, const link_t *links, int
     return slow;
 }
 
-/* Returns the number of slow links. */
+/* Prints the speeds of each kind of link, and each link that is `factor` times slower than the median of its kind.
+ * Returns the number of those slow links. */
 static int report_speeds(const comm_t *comm, double factor, link_t *links, int count)
 {
     qsort(links, (size_t)count, sizeof *links, by_kind_and_latency);

@@ -31,7 +31,8 @@ static const char *skip_blanks(const char *text)
     return text;
 }
 
-/* The readers return the end of what they read, or NULL. strtoull would take -1, and the 0x2 of 0x2x1x1. */
+/* read_digits and read_whole return the end of the number that they read, or NULL if there is none or it overflows.
+ * They avoid strtoull, which would accept -1, and could read the start of the list 0x2x1x1 as hexadecimal. */
 static const char *read_digits(const char *text, uint64_t *value)
 {
     if (!isdigit((unsigned char)*text))
@@ -91,7 +92,8 @@ bool parse_double(const char *option, const char *text, double *value, argument_
            refuse(error, option, text, "a finite number, such as 0.125 or 1e-13");
 }
 
-/* How many numbers there are, of which the first `capacity` are stored, or -1. */
+/* Reads a list of positive whole numbers, and stores the first `capacity` of them. Returns how many the list has, or -1
+ * if it is malformed. */
 static int read_list(const char *text, int *values, int capacity)
 {
     for (int count = 0;;) {

@@ -11,18 +11,19 @@ typedef struct {
     char text[256];
 } argument_error_t;
 
-/* Whole numbers are decimal, and may be written as 1e5 too. */
+/* These parse a whole number. It is decimal, and may have an exponent, as in 1e5. */
 bool parse_int(const char *option, const char *text, int least, int most, int *value, argument_error_t *error);
 bool parse_uint64(const char *option, const char *text, uint64_t *value, argument_error_t *error);
 
-/* Any finite number. */
+/* Parses any finite number. */
 bool parse_double(const char *option, const char *text, double *value, argument_error_t *error);
 
-/* From `fewest` to `most` positive whole numbers: 2,2,1,1 or 2x2x1x1 or 2X2X1X1 or "2 2 1 1". `count` may be NULL. */
+/* Parses a list of `fewest` to `most` positive whole numbers: 2,2,1,1 or 2x2x1x1 or 2X2X1X1 or "2 2 1 1". Unless
+ * `count` is NULL, it gets the length of the list. */
 bool parse_list(const char *option, const char *text, int fewest, int most, int *values, int *count,
                 argument_error_t *error);
 
-/* One of `names`, which ends with NULL, in any letter case. */
+/* Finds `text` among `names`, in any letter case, and sets *index to its position. `names` ends with NULL. */
 bool parse_choice(const char *option, const char *text, const char *const *names, int *index, argument_error_t *error);
 
 #endif

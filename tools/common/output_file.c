@@ -23,7 +23,8 @@ static bool names_a_descriptor(const char *path)
            strncmp(path, "/dev/fd/", strlen("/dev/fd/")) == 0;
 }
 
-/* Sets the target. realpath won't do, since it fails on a link whose target doesn't exist yet. */
+/* Follows the symbolic links from file->path, and puts the final name in file->target. realpath won't do, since it
+ * fails on a link whose target doesn't exist yet. */
 static bool follow_links(output_file_t *file)
 {
     char next[PATH_MAX];
@@ -73,7 +74,8 @@ bool output_file_begin(output_file_t *file, const char *path)
         snprintf(file->draft, sizeof file->draft, "%s", path);
         return true;
     }
-    /* A rename asks only for the directory's permission. The mode is looked at too, since root passes every check. */
+    /* Renaming the draft would replace even a read-only file, since that needs only the directory's permission. So the
+     * file's own permission is checked here. Its mode bits are tested too, since faccessat lets root write anything. */
     if (exists && (!(old.st_mode & 0222) || faccessat(AT_FDCWD, path, W_OK, AT_EACCESS) != 0))
         return refuse(file, "the file is read-only");
     return create_draft(file, exists ? (old.st_mode & 0666) | 0600 : 0666);

@@ -17,7 +17,8 @@ typedef struct {
     char error[2 * PATH_MAX];  /* after a call has returned false: a sentence that starts with the path */
 } output_file_t;
 
-/* Creates the empty draft. `path` must outlive `file`. After a success, call one of the next two. */
+/* Creates the empty draft. `path` must outlive `file`. After a success, call output_file_commit or
+ * output_file_discard. */
 bool output_file_begin(output_file_t *file, const char *path);
 
 /* Puts the draft in the target's place. If that fails the draft is kept, and the error names it. */

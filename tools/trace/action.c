@@ -9,9 +9,9 @@
 
 #define BLANKS " \t"
 
-/* Each letter stands for an argument: s and r the counts sent and received, S and R one such count for each rank, t and
- * u their datatypes, > the destination, < the source, # the tag, @ the root, f flops, z seconds, and _ a word that is
- * ignored. */
+/* The actions that a trace may have. In the strings of required and optional arguments, each letter stands for one
+ * argument: s and r the counts sent and received, S and R one such count for each rank, t and u their datatypes, > the
+ * destination, < the source, # the tag, @ the root, f flops, z seconds, and _ a word that is ignored. */
 const action_kind_t action_kinds[ACTION_KINDS] = {
     {"init", "", "_", DO_INIT, 0},
     {"finalize", "", "", DO_FINALIZE, 0},
@@ -56,7 +56,8 @@ static const unsigned char type_bytes[] = {
     32, 1,  8,  16, 32, 0, 0,  1,  8, 8,  /* 50: LONG_DOUBLE_INT to COUNT */
 };
 
-/* SimGrid's special values. It writes a source of MPI_ANY_SOURCE and of MPI_PROC_NULL alike, as undefined. */
+/* Numbers with a special meaning in SimGrid's traces. SimGrid writes a source as UNDEFINED_RANK both for MPI_ANY_SOURCE
+ * and for MPI_PROC_NULL. */
 enum { UNDEFINED_RANK = -333, ANY_TAG = -444, ANY_SOURCE = -555, PROC_NULL = -666, DERIVED_TYPE = -1 };
 
 typedef struct {
@@ -86,7 +87,7 @@ static size_t count_words(const char *text)
     return count;
 }
 
-/* NaN unless the next word is a decimal number. */
+/* Reads the next word as a decimal number, and returns NaN if it isn't one. */
 static double next_number(parser_t *parser)
 {
     const char *word = next_word(parser);
@@ -167,7 +168,7 @@ static bool read_type(parser_t *parser, int side)
         return false;
     if (!type_bytes[type])
         return refuse(parser, "SimGrid has no datatype %d of a known size", type);
-    /* The type sent comes first, and stands for both unless the other follows. */
+    /* A line gives the datatype sent first. That also serves as the datatype received, unless a second one follows. */
     parser->units[side] = parser->units[RECEIVING] = number == DERIVED_TYPE ? 0 : type_bytes[type];
     return true;
 }
@@ -216,9 +217,10 @@ static bool read_arguments(parser_t *parser, const char *letters, size_t most)
     return true;
 }
 
-/* SimGrid leaves out a received count of 0, and always writes both types: "gather COUNT ROOT TYPE TYPE". Four numbers
- * could also be "COUNT COUNT ROOT TYPE". A file that still has the name that SimGrid gave it has the first form. In any
- * other file, the numbers must look like it. */
+/* Returns whether a gather or scatter line omits its received count. SimGrid omits that count if it is 0, and always
+ * writes both datatypes: "gather COUNT ROOT TYPE TYPE". But four numbers could also mean "COUNT COUNT ROOT TYPE". A
+ * file that still has the name that SimGrid gave it is taken to have the first form. In any other file, the first form
+ * is chosen only if the numbers are plausible as a root and two datatypes. */
 static bool lacks_received_count(const parser_t *parser, size_t words)
 {
     comm_collective_kind_t kind = parser->action->kind->collective;
@@ -287,7 +289,7 @@ static bool find_sizes(parser_t *parser)
             if (!to_bytes(parser, side, &action->blocks[side][rank]))
                 return false;
     }
-    /* A root that works in place gives no size of its own. */
+    /* A root that uses MPI_IN_PLACE gives no size for its own block, so the size is taken from its other buffer. */
     action->block = action->blocks[other]              ? action->blocks[other][action->rank]
                     : is_rooted && !action->bytes[own] ? action->bytes[other]
                                                        : action->bytes[own];

@@ -1,4 +1,5 @@
-/* One line of a time-independent trace: "RANK ACTION ARGUMENT...". */
+/* Parsing the lines of a trace in SimGrid's time-independent format. Each line is one action: "RANK ACTION
+ * ARGUMENT...". */
 #ifndef LATCOMM_ACTION_H
 #define LATCOMM_ACTION_H
 
@@ -32,7 +33,9 @@ typedef struct {
     const char *name;
     const char *required, *optional; /* one letter for each argument; see action.c */
     deed_t deed;
-    comm_collective_kind_t collective; /* COMM_SENDRECV for a scan, which the replay makes of send-receives */
+    /* The collective that replays the action. A scan has COMM_SENDRECV, since latcomm has no scan, and the replay
+     * builds one from send-receives. */
+    comm_collective_kind_t collective;
 } action_kind_t;
 
 enum { ACTION_KINDS = 31 };
@@ -40,16 +43,16 @@ extern const action_kind_t action_kinds[ACTION_KINDS];
 
 enum { RECEIVING, SENDING };
 
-/* Sizes are in bytes. */
+/* One parsed line of a trace. Sizes are in bytes. Arrays of two are indexed by RECEIVING and SENDING. */
 typedef struct {
     const action_kind_t *kind;
     int rank;
     int peers[2]; /* source and destination; COMM_NO_RANK if there is none */
     int tag, root;
-    double amount;     /* flops or seconds */
+    double amount;     /* the seconds of a sleep, or the flops of any other action */
     size_t bytes[2];   /* received and sent; a receive's may be ANY_SIZE */
-    size_t *blocks[2]; /* by rank, in the collectives that list them; else NULL */
-    size_t block;      /* a collective's `count` */
+    size_t *blocks[2]; /* the size of each rank's block, if the collective's line lists them; else NULL */
+    size_t block;      /* the size of this rank's own block in a collective */
 } action_t;
 
 typedef struct {
@@ -59,7 +62,7 @@ typedef struct {
     size_t *blocks;
 } action_reader_t;
 
-/* Call actions_close even if opening fails. */
+/* Opens a file of the trace of a job with `ranks` ranks. Call actions_close even if this fails. */
 bool actions_open(action_reader_t *reader, const char *path, int ranks, fault_t *fault);
 void actions_close(action_reader_t *reader);
 
@@ -67,7 +70,7 @@ void actions_close(action_reader_t *reader);
  * false at the end of the file, and after a fault, which sets file.failed. */
 bool actions_next(action_reader_t *reader, int rank, action_t *action);
 
-/* The rank that a line begins with, if an action follows it; else -1. */
+/* Returns the rank that a line begins with, or -1 unless the line has a rank and then an action. */
 int rank_of_line(const char *line);
 
 #endif

@@ -14,8 +14,9 @@ void *allocate(size_t bytes)
     return memory;
 }
 
-/* Buffers to send from are written too. Until then all their pages are one shared page of zeros, which would stay in
- * the cache and make sends look faster than they are. */
+/* Allocates zeroed memory, and writes to each of its pages. Buffers that are only sent from need this too. Until they
+ * are written, all their pages are one shared page of zeros, which would stay in the cache and make sends look faster
+ * than they are. */
 static void *allocate_touched(size_t bytes)
 {
     char *memory = allocate(bytes);
@@ -82,7 +83,8 @@ int buffers_allocate(buffers_t *buffers)
     return COMM_OK;
 }
 
-/* A pool runs out only if tests find receives incomplete that the dry run took for complete. */
+/* The pool can be empty, and a new buffer is then allocated. That happens only if a test finds a receive incomplete,
+ * since the dry run takes every tested receive for complete. */
 void *buffers_take(buffers_t *buffers, size_t bytes)
 {
     pool_t *pool = pool_for(buffers, bytes);

@@ -16,19 +16,20 @@ typedef struct {
 
 /* The buffers for receives whose sizes round up to one power of two. */
 typedef struct {
-    size_t bytes;               /* of each: the largest of those receives */
-    size_t in_use, most_in_use; /* in the dry run */
-    void *unused;               /* a list, linked through the first bytes of each buffer */
+    size_t bytes;               /* the size of each buffer, which is that of the largest such receive */
+    size_t in_use, most_in_use; /* how many buffers the dry run holds now, and the most that it has held */
+    void *unused;               /* the free buffers, in a list that is linked through their first bytes */
 } pool_t;
 
-/* Start with all members 0. */
+/* All the buffers of one rank. Start with all members 0. */
 typedef struct {
     buffer_t outgoing;      /* every send reads this one */
-    buffer_t collective[2]; /* RECEIVING and SENDING */
+    buffer_t collective[2]; /* the buffers of all collectives, indexed by RECEIVING and SENDING */
     pool_t pools[SIZE_CLASSES];
 } buffers_t;
 
-/* An expected receive counts as in use until buffers_give_back, with a NULL buffer. */
+/* The dry run calls these to announce a buffer of `bytes` that the replay will need. A receive's buffer counts as in
+ * use until buffers_give_back is called with the same size and a NULL buffer. */
 void buffers_expect_message(buffers_t *buffers, int side, size_t bytes);
 void buffers_expect_collective(buffers_t *buffers, int side, size_t bytes);
 
@@ -36,11 +37,11 @@ double buffers_total_bytes(const buffers_t *buffers);
 int buffers_allocate(buffers_t *buffers);
 void buffers_free(buffers_t *buffers);
 
-/* A buffer for one receive, or NULL with comm_error() set. */
+/* Returns a buffer for one receive, or NULL with comm_error() set. */
 void *buffers_take(buffers_t *buffers, size_t bytes);
 void buffers_give_back(buffers_t *buffers, void *buffer, size_t bytes);
 
-/* Zeroed memory, or NULL with comm_error() set. */
+/* Returns zeroed memory, or NULL with comm_error() set. */
 void *allocate(size_t bytes);
 
 #endif

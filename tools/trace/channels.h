@@ -1,4 +1,5 @@
-/* A channel counts the messages from one rank to another under one tag. */
+/* Counting the messages of a trace. Here a channel means all messages from one rank to another under one tag. It is
+ * unrelated to a backend's channel. */
 #ifndef LATCOMM_CHANNELS_H
 #define LATCOMM_CHANNELS_H
 
@@ -11,7 +12,9 @@ typedef struct {
     bool used;
     uint64_t counts[2]; /* receives, then sends */
     uint64_t lines[2];  /* the line numbers of the last receive and the last send */
-    uint64_t tags[2];   /* sums of the tags' hashes, which show a mismatch where several tags share a channel */
+    /* The sums of the hashes of the receives' tags, and of the sends' tags. trace_channel lets several tags share a
+     * channel, and if their messages don't match, these sums differ. */
+    uint64_t tags[2];
 } channel_t;
 
 /* A hash table. Start with all members 0, and free `slots` at the end. */
@@ -20,7 +23,8 @@ typedef struct {
     size_t count, capacity;
 } channels_t;
 
-/* Adds it if it is new; NULL if there is no memory for that. */
+/* Returns the channel from `source` to `target` under `tag`, and adds it to the table if it is new. Returns NULL if
+ * there is no memory for that. */
 channel_t *channel_of(channels_t *channels, int source, int target, int tag);
 
 uint64_t mix_in(uint64_t hash, uint64_t value);

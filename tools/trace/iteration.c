@@ -27,7 +27,7 @@ static bool leaves_host(const model_t *model, const work_t *work, const comm_pla
     return message->peer / model->job.ranks_per_host != work->rank / model->job.ranks_per_host;
 }
 
-/* The receives all start with stage 0. */
+/* Writes the isend lines of one stage. Stage 0 also gets the irecv lines of all stages. */
 static void write_starts(const work_t *work, int stage, FILE *file)
 {
     for (int m = 0; m < work->count; m++) {
@@ -48,9 +48,10 @@ static void write_waits(const model_t *model, const work_t *work, int stage, boo
     }
 }
 
-/* Ranks copy within their host themselves, so only messages between hosts travel while the interior is computed. Those
- * are stage 1 under COMM_HOST_MERGED, which gathers in stage 0 and spreads in stage 2. Other schedules have one stage.
- */
+/* Writes one application of the operator: a halo exchange, and the computing of the interior and the boundary. Within a
+ * host the ranks do the copying themselves, so only messages between hosts travel while the interior is computed.
+ * COMM_HOST_MERGED collects on each host in stage 0, sends between hosts in stage 1, and hands out in stage 2. Other
+ * schedules have only stage 0. */
 static void write_operator(const model_t *model, const work_t *work, FILE *file)
 {
     write_starts(work, 0, file);
@@ -90,7 +91,8 @@ static bool list_messages(model_t *model, const point_t *point, work_t *work)
         work->messages = calloc((size_t)(work->capacity = work->count), sizeof *work->messages);
         return work->messages ? list_messages(model, point, work) : fail(&model->fault, "out of memory");
     }
-    /* SimGrid's links charge only for bytes, so the gap becomes the bytes that would take as long. */
+    /* SimGrid's links have no cost per message. So --message-gap is added to each message between hosts, as the bytes
+     * that would take as long. */
     for (int m = 0; m < work->count; m++) {
         comm_planned_message_t *message = &work->messages[m].message;
         double bytes = (double)message->bytes;

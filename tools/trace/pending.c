@@ -4,11 +4,13 @@
 #include <time.h>
 
 enum {
-    SMALL_SEND = 65536, /* SimGrid's wait for a shorter isend doesn't wait for the receive */
+    /* In SimGrid, the wait for an isend of fewer bytes than this doesn't wait for the receive. The replay does the
+     * same. */
+    SMALL_SEND = 65536,
     USUAL_PENDING = 1024
 };
 
-#define PATIENCE 0.2 /* seconds; see reap_sends */
+#define PATIENCE 0.2 /* how many seconds reap_sends waits for a send before it raises its limit */
 
 struct transfer {
     transfer_t *next;
@@ -16,7 +18,7 @@ struct transfer {
     int side, peer, tag;
     bool is_done;
     size_t bytes;
-    void *incoming; /* of a receive */
+    void *incoming; /* the buffer of a receive; NULL for a send */
     uint64_t line;
 };
 
@@ -76,9 +78,9 @@ static int await(pending_t *pending, queue_t *queue, transfer_t **link)
     return COMM_OK;
 }
 
-/* Frees the background sends that are complete. Over the queue's limit it waits for some, so that a sender can't run
- * ahead without bound. If none completes for a while, the receiver must be waiting for a later message, and the limit
- * is raised. */
+/* Frees the background sends that are complete. While their queue is over its limit, it waits for more to complete, so
+ * that a sender can't run ahead without bound. If none completes for a while, the receiver must be waiting for a later
+ * message, and the limit is raised. */
 static int reap_sends(pending_t *pending)
 {
     queue_t *queue = &pending->detached;
@@ -94,7 +96,7 @@ static int reap_sends(pending_t *pending)
             stuck_since = seconds_now();
         } else if (seconds_now() - stuck_since > PATIENCE) {
             queue->limit *= 2;
-        } else { /* the first may be received last */
+        } else { /* try the next send, since the receiver may take this one last */
             enqueue(queue, dequeue(queue, &queue->first));
         }
     }
@@ -107,7 +109,9 @@ static int detach(pending_t *pending, transfer_t **link)
     return reap_sends(pending);
 }
 
-/* A trace need not wait for its sends, nor for a receive that it has tested, so these must not pile up. */
+/* Shortens the queue of waitable messages: it frees those that a test found complete, and moves the other sends to the
+ * background. A trace need not wait for its sends, nor for a receive that it has tested, so they would otherwise pile
+ * up. */
 static int thin_out(pending_t *pending)
 {
     queue_t *queue = &pending->waitable;
@@ -188,7 +192,8 @@ int pending_wait(pending_t *pending, const action_t *action)
     return link ? finish(pending, link) : COMM_OK;
 }
 
-/* The message stays waitable: the traced test may have failed, and a wait then follows. */
+/* The message stays in the queue even if it is complete. In the traced run the test may have found it incomplete, and
+ * the trace then has a wait for it. */
 int pending_test(pending_t *pending, const action_t *action)
 {
     transfer_t **link = find(pending, action, true);

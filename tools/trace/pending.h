@@ -9,18 +9,19 @@ typedef struct transfer transfer_t;
 
 typedef struct {
     transfer_t *first, **end;
-    size_t count, limit; /* at the limit, the queue is searched for messages that can leave it */
+    /* Once `count` reaches `limit`, the queue is searched for messages that can be taken out of it. */
+    size_t count, limit;
 } queue_t;
 
 typedef struct {
     comm_t *comm;
     buffers_t *buffers;
     bool is_dry_run;     /* nothing is sent, and every message is complete when it is first tested */
-    size_t largest_send; /* in the whole trace, so no receive needs more */
-    queue_t waitable;    /* from isend and irecv, in order: a wait or a test may name them */
-    queue_t detached;    /* sends that no wait will ask for */
+    size_t largest_send; /* the largest send in the whole trace; no receive needs a larger buffer */
+    queue_t waitable;    /* messages from isend and irecv, oldest first, that a wait or a test may still name */
+    queue_t detached;    /* sends that go on in the background, and that no wait of the trace will name */
     transfer_t *spare;
-    uint64_t failed_line; /* of the message that a failure belongs to, or 0 */
+    uint64_t failed_line; /* the line of the trace that started the message that failed, or 0 */
 } pending_t;
 
 void pending_open(pending_t *pending, comm_t *comm, buffers_t *buffers, size_t largest_send, bool is_dry_run);
@@ -34,7 +35,7 @@ int pending_post(pending_t *pending, const action_t *action, int side, bool bloc
 int pending_wait(pending_t *pending, const action_t *action);
 int pending_test(pending_t *pending, const action_t *action);
 
-/* The action waitall. Small sends go on in the background. */
+/* Replays the action waitall: it waits for all waitable messages, except that small sends go on in the background. */
 int pending_wait_all(pending_t *pending);
 
 /* Waits until no message is left, those in the background included. */

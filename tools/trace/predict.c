@@ -61,7 +61,8 @@ static int by_value(const void *a, const void *b)
     return *(const int *)a - *(const int *)b;
 }
 
-/* Before any simulation, so that a number of ranks that can't work is refused at once. */
+/* Sorts the numbers of ranks, drops repeats, and finds the grid for each. This runs before any simulation, so that a
+ * number of ranks that can't work is refused at once. */
 static bool place_all(prediction_t *self)
 {
     qsort(self->ranks, (size_t)self->count, sizeof *self->ranks, by_value);
@@ -147,7 +148,8 @@ static void print_table(const prediction_t *self)
                "Efficiency is relative to the first row.\n");
 }
 
-/* Ctrl-C ends SimGrid at once, and this command when it has removed its files. */
+/* Runs all simulations in a new directory, and removes it afterwards unless --keep was given. SIGINT is blocked
+ * meanwhile, so Ctrl-C ends SimGrid at once, but ends this command only after its files are removed. */
 static bool simulate_in_directory(prediction_t *self)
 {
     struct sigaction action;

@@ -6,24 +6,25 @@
 #include "text_file.h"
 
 enum { MOST_POINTS = 64, MOST_PREDICTED_RANKS = 65536 };
-enum { MOST_PREDICTED_STEPS = 5000000 }; /* exchanges and sums of all ranks: gigabytes of trace */
+/* The most exchanges and sums in one simulation, added up over all ranks. So many already make gigabytes of trace. */
+enum { MOST_PREDICTED_STEPS = 5000000 };
 
 typedef struct {
-    double flops;                        /* of a rank */
+    double flops;                        /* the flops a second that one rank sustains */
     double latency, bandwidth;           /* between hosts; a host's ranks share the bandwidth */
     double host_latency, host_bandwidth; /* within a host, where each rank has that bandwidth */
     double message_gap;                  /* how long a host's link is busy with a message, besides its bytes */
-    const char *platform, *hostfile;     /* a user's files, instead of the numbers */
+    const char *platform, *hostfile;     /* the user's SimGrid platform and host file, instead of the numbers above */
 } machine_t;
 
 typedef struct {
-    comm_placement_options_t job; /* all but its `ranks`, which each point has */
+    comm_placement_options_t job; /* the job to simulate; its `ranks` is unused, since each point_t has its own */
     comm_order_t order;
     comm_schedule_t schedule;
     double site_flops;
     int exchanges, sums, iterations;
     machine_t machine;
-    char directory[PATH_MAX - 64]; /* of SimGrid's files */
+    char directory[PATH_MAX - 64]; /* the directory that holds SimGrid's files */
     fault_t fault;
 } model_t;
 
@@ -31,18 +32,19 @@ typedef struct {
 typedef struct {
     int ranks, hosts;
     comm_placement_t grid;
-    double seconds, computing; /* in an iteration */
+    double seconds, computing; /* the seconds of one iteration, and of its computing alone */
     double efficiency;
 } point_t;
 
-/* iteration.c. Writes one merged trace; without `communicates`, only the computing of the first host. */
+/* Writes the solver's iterations on all ranks as one trace. If `communicates` is false, it writes only the computing,
+ * and only for the ranks of the first host. */
 bool write_iterations(model_t *model, const point_t *point, bool communicates, FILE *file);
 int ranks_on_first_host(const model_t *model, const point_t *point);
 
-/* simgrid.c. Fills in the point's times. */
+/* Runs SimGrid, and sets the point's `seconds` and `computing`. */
 bool simulate(model_t *model, point_t *point);
 
-/* plot.c */
+/* Writes an SVG plot of the time per iteration against the number of ranks. */
 bool write_plot(model_t *model, const point_t *points, int count, const char *path);
 
 #endif

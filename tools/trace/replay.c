@@ -29,7 +29,9 @@ enum { TOTAL = ACTION_KINDS, ROWS };
 typedef struct {
     const trace_t *trace;
     trace_facts_t facts;
-    channels_t channels; /* for a recording that was cut short: how many messages each end has left */
+    /* For a recording that was cut short: how many sends and receives are left between each two ranks under each
+     * tag. */
+    channels_t channels;
     action_reader_t reader;
     fault_t fault;
     pending_t pending;
@@ -46,11 +48,13 @@ typedef struct {
     bool csv;
     bool is_checked; /* the trace was read before the ranks started, to know how many threads to start */
     trace_t trace;
-    /* Freed only after comm_run: after a failure, the library may use their buffers until then. */
+    /* The state of each rank in this process. It is freed only after comm_run returns, since after a failure the
+     * library may use a rank's buffers until then. */
     player_t *players[COMM_MAX_THREAD_RANKS];
 } replay_t;
 
-/* Stands in for computing. A sleep ends late, so the last two milliseconds are spent polling the clock. */
+/* Lets `seconds` pass, in place of the traced program's computing. A sleep ends late, so the last two milliseconds are
+ * spent polling the clock. */
 static void pass_time(double seconds)
 {
     const double awake = 2e-3, end = seconds_now() + seconds;
@@ -63,7 +67,7 @@ static void pass_time(double seconds)
     }
 }
 
-/* The bytes that this rank's part of a collective sends from, or receives into. */
+/* Returns the size of the buffer that this rank sends from, or receives into, in a collective. */
 static size_t collective_bytes(const action_t *action, int side, int ranks)
 {
     comm_collective_kind_t kind = action->kind->collective;
@@ -81,7 +85,7 @@ static size_t collective_bytes(const action_t *action, int side, int ranks)
     return action->blocks[side] ? sum : action->block * (has_block_per_rank ? (size_t)ranks : 1);
 }
 
-/* The library has no scan. These are the messages of the usual one, by recursive doubling. */
+/* Replays a scan, which latcomm doesn't have, by sending the messages of the usual algorithm: recursive doubling. */
 static int play_scan(comm_t *comm, const void *send, void *recv, size_t bytes)
 {
     int rank = comm_rank(comm), ranks = comm_size(comm);
@@ -96,7 +100,8 @@ static int play_collective(player_t *player, const action_t *action)
     comm_collective_kind_t kind = action->kind->collective;
     comm_t *comm = player->pending.comm;
     void *send = player->buffers.collective[SENDING].data, *recv = player->buffers.collective[RECEIVING].data;
-    if (player->collectives++ >= player->facts.collectives) /* in a recording that was cut short */
+    /* A recording that was cut short may end with collectives that some rank never reached. They are skipped. */
+    if (player->collectives++ >= player->facts.collectives)
         return COMM_OK;
     bool sums_doubles = (kind == COMM_REDUCE || kind == COMM_ALLREDUCE) && action->block % sizeof(double) == 0;
     size_t count = kind == COMM_REDUCE_SCATTER ? action->blocks[SENDING][action->rank] : action->block;
@@ -113,7 +118,8 @@ static int play_collective(player_t *player, const action_t *action)
     return COMM_OK;
 }
 
-/* In a recording that was cut short, the other end may stop before this message. */
+/* Returns whether the trace has the matching receive for this send, or the matching send for this receive, and counts
+ * that match as used. It can be missing only in a recording that was cut short. */
 static bool has_other_end(player_t *player, const action_t *action, int side)
 {
     bool may_lack = player->facts.is_cut_short && !player->pending.is_dry_run;
@@ -230,7 +236,8 @@ static int report(const replay_t *replay, player_t *player, comm_t *comm)
     return COMM_OK;
 }
 
-/* Rank 0 reads the whole trace, and the others get what it found. */
+/* Finds the trace's files. Rank 0 also checks the whole trace, and that it has as many ranks as the job. The caller
+ * broadcasts what rank 0 found. */
 static bool examine(replay_t *replay, comm_t *comm, fault_t *fault)
 {
     if (!replay->is_checked && !trace_open(&replay->trace, replay->path, fault))
@@ -258,7 +265,9 @@ static int host_bytes(const player_t *player, comm_t *comm, double *bytes)
     return status;
 }
 
-/* The system may grant more memory than it has, and then kill the replay, or another program, when it is used. */
+/* Refuses a replay whose buffers, of `needed` bytes on this host, exceed the host's memory, or in which one action
+ * would take too long. The system may grant more memory than it has, and then kill the replay, or another program, when
+ * it is used. */
 static bool is_feasible(const replay_t *replay, player_t *player, double needed)
 {
     const trace_facts_t *facts = &player->facts;

@@ -1,4 +1,5 @@
-/* Running SimGrid. Its smpirun splits arguments at blanks, so it runs in the model's directory, on plain names. */
+/* Running SimGrid. Its smpirun splits arguments at blanks, which a path may contain. So smpirun is run inside
+ * model->directory, and is given only the names of files there. */
 #include "output.h"
 #include "predict.h"
 
@@ -15,7 +16,7 @@ typedef struct {
     char text[PATH_MAX];
 } path_t;
 
-/* Each number of ranks has its own files: "64.trace". */
+/* Returns the name of one of a point's files, such as "64.trace". Each number of ranks has its own files. */
 static path_t name_of(const point_t *point, const char *suffix)
 {
     path_t name;
@@ -42,14 +43,16 @@ static bool write_file(model_t *model, const point_t *point, const char *suffix,
     return close_written(file, path.text, &model->fault) && is_well;
 }
 
-/* Hosts hang from one switch that never blocks. A host's link to itself stands for its memory. */
+/* Writes SimGrid's description of the machine. All hosts are linked to one switch that never blocks. Each host also has
+ * a link to itself, which stands for its shared memory. */
 static bool write_platform(model_t *model, const point_t *point, FILE *file)
 {
     const machine_t *machine = &model->machine;
     int cores = ranks_on_first_host(model, point);
     fputs("<?xml version='1.0'?>\n<!DOCTYPE platform SYSTEM \"https://simgrid.org/simgrid.dtd\">\n"
           "<platform version=\"4.1\">\n"
-          "<config>\n" /* the plain model, since the numbers are measured ones and need no correction */
+          /* Turn off SimGrid's corrections for TCP, since the machine's numbers are measured ones. */
+          "<config>\n"
           "<prop id=\"network/TCP-gamma\" value=\"0\"/>\n<prop id=\"network/crosstraffic\" value=\"0\"/>\n"
           "</config>\n<zone id=\"machine\" routing=\"DijkstraCache\">\n",
           file);
@@ -81,7 +84,8 @@ static bool write_computing(model_t *model, const point_t *point, FILE *file)
     return write_iterations(model, point, false, file);
 }
 
-/* A trace that does nothing. SimGrid logs where it puts each rank, which gives the names of a platform's hosts. */
+/* Writes a trace that does nothing, with one rank for each host. SimGrid logs where it puts each rank, which gives the
+ * names of a platform's hosts. */
 static bool write_idling(model_t *model, const point_t *point, FILE *file)
 {
     (void)model;
@@ -167,7 +171,7 @@ static bool run_smpirun(model_t *model, const point_t *point, int ranks, bool ha
     return true; /* the log tells how it went, since a deadlock ends with status 0 */
 }
 
-/* Replays one of the point's traces. */
+/* Runs SimGrid on the point's trace with this suffix, and sets *seconds to the simulated time. */
 static bool replay(model_t *model, const point_t *point, const char *suffix, int ranks, bool has_hostfile,
                    double *seconds)
 {
@@ -193,7 +197,8 @@ static int by_name(const void *a, const void *b)
     return strverscmp(*(char *const *)a, *(char *const *)b);
 }
 
-/* The first point->hosts names of the user's host file, or of the platform. */
+/* Reads the names of the first point->hosts hosts from the user's host file. Without one, it takes them from SimGrid's
+ * log of an idle run on the platform, and sorts them. */
 static bool read_host_names(model_t *model, const point_t *point, char **names)
 {
     const machine_t *machine = &model->machine;
@@ -251,7 +256,9 @@ static bool write_hosts(model_t *model, const point_t *point, FILE *file)
 static bool link_platform(model_t *model, const point_t *point)
 {
     path_t target, link = path_of(model, point, "xml");
-    text_file_t file; /* SimGrid's own complaint would name the link */
+    /* The file is opened here only to check it, since SimGrid's error would name the symbolic link, not the user's
+     * file. */
+    text_file_t file;
     bool is_readable = text_open(&file, model->machine.platform, &model->fault);
     text_close(&file);
     if (!is_readable)

@@ -32,7 +32,7 @@ typedef struct {
     const char *command, *directory;
     FILE *out;
     fault_t fault;
-    int ranks; /* 0 until a file has told it */
+    int ranks; /* the number of ranks in the recording; 0 until a file's heading has given it */
     bool has_written;
 } timeline_t;
 
@@ -42,14 +42,16 @@ typedef struct {
     int rank;
     bool has_heading;
     int clocks;
-    int64_t clock[2][2]; /* the first and the last alignment: this rank's time, and its offset then */
+    /* The first and the last comparison of this rank's clock with rank 0's. Each has this rank's time, and what must be
+     * added to it to give rank 0's. */
+    int64_t clock[2][2];
     int64_t latest;
     int open_regions;
     channels_t channels;
     json_t *names[COMM_MAX_COUNTERS];
 } track_t;
 
-/* Undoes the %XX of a recording, in place. */
+/* Decodes, in place, the %XX escapes with which a recording writes names. */
 static void unescape(char *name)
 {
     char *to = name;
@@ -101,7 +103,8 @@ static json_t *name_as_json(char *name)
     return json_string(name);
 }
 
-/* Converts a time to microseconds on rank 0's clock. Between two alignments, clocks are taken to drift evenly. */
+/* Converts a time to microseconds on rank 0's clock. The offset between the two clocks is taken to change linearly
+ * between its first and its last measurement. */
 static double aligned(track_t *track, int64_t time)
 {
     const int64_t *first = track->clock[0], *last = track->clock[track->clocks > 1];
@@ -160,7 +163,8 @@ static bool write_call(track_t *track, const int64_t *values)
                                          "call", "ts", begin, "dur", end - begin));
 }
 
-/* An arrow's two ends need the same id. Each rank derives it from the channel and the message's number within that. */
+/* Writes one end of the arrow that shows a message. Both ends need the same id, so each rank derives it from the
+ * source, the destination, the tag, and the number of earlier messages with those three. */
 static bool write_arrow(track_t *track, bool is_send, const int64_t *values)
 {
     int peer = (int)values[1], tag = (int)values[2];
@@ -250,7 +254,8 @@ static bool write_track(timeline_t *timeline, int rank)
     return is_well;
 }
 
-/* A full disk may have left the first ranks' files empty, and then a later one tells how many there are. */
+/* Returns whether the recording has this rank. Until a heading has given the number of ranks, it looks for the rank's
+ * file: a full disk may have left the first ranks' files empty. */
 static bool has_rank(const timeline_t *timeline, int rank)
 {
     char path[PATH_MAX];
@@ -268,8 +273,9 @@ static bool write_tracks(timeline_t *timeline)
     return timeline->ranks || fail(&timeline->fault, "%s: the recording is empty", timeline->directory);
 }
 
-/* A rank's file is known by its heading. trace.txt has none, since SimGrid would take it for a path, and is known by
- * its first line. */
+/* Returns whether `path` is one of a recording's files. A rank's file is recognised by its heading. The list of those
+ * files, trace.txt, has no heading, since SimGrid would take it for a path. It is recognised by naming rank-0.txt
+ * first. */
 static bool is_of_a_recording(const char *path)
 {
     text_file_t file;

@@ -22,7 +22,7 @@ static bool add_path(trace_t *trace, char *path, fault_t *fault)
     return true;
 }
 
-/* The last `parts` components of a path. */
+/* Returns the last `parts` components of a path. */
 static const char *tail_of(const char *path, int parts)
 {
     const char *start = path + strlen(path);
@@ -138,7 +138,7 @@ static bool count_ranks(trace_t *trace, fault_t *fault)
     return !file.failed;
 }
 
-/* A hash of the parts of a collective that must be equal on all ranks. */
+/* Returns a hash of the parts of a collective that must be equal on all ranks. */
 static uint64_t signature(const action_t *action, int ranks)
 {
     comm_collective_kind_t kind = action->kind->collective;

@@ -8,14 +8,15 @@
 /* What trace_check finds. It holds no pointer, so that rank 0 can broadcast it. */
 typedef struct {
     int ranks;
-    bool is_cut_short;    /* a recording without finalize; messages that lack their other end are skipped */
-    uint64_t collectives; /* how many of them every rank reaches */
+    /* Some rank's recording ends before its finalize. Messages that lack their other end are then skipped. */
+    bool is_cut_short;
+    uint64_t collectives; /* how many collectives every rank reaches */
     size_t largest_send;
-    double most_flops; /* in one action */
+    double most_flops; /* the most flops in any one action */
 } trace_facts_t;
 
 typedef struct {
-    char **paths; /* by rank, or one for all */
+    char **paths; /* one file for each rank, or a single file for all ranks */
     int path_count;
     trace_facts_t facts;
     channels_t channels;
@@ -26,16 +27,17 @@ typedef struct {
 bool trace_open(trace_t *trace, const char *path, fault_t *fault);
 void trace_close(trace_t *trace);
 
-/* Reads all of it, and fills in the facts. Refuses a bad line, and ranks that don't fit together. */
+/* Reads the whole trace, and fills in trace->facts. Refuses a bad line, and messages or collectives that don't match
+ * between ranks. */
 bool trace_check(trace_t *trace, fault_t *fault);
 
 const char *trace_path(const trace_t *trace, int rank);
 
-/* The channel of an action's send or receive. Tags are taken modulo a prime, so that a trace with a new tag for every
- * message can't fill the memory. */
+/* Returns the channel that counts an action's send or receive. Tags are taken modulo a prime, so that a trace with a
+ * new tag for every message can't fill the memory. */
 channel_t *trace_channel(channels_t *channels, const action_t *action, int side);
 
-/* Whether the action starts a message on that side. */
+/* Returns whether the action starts a send, if `side` is SENDING, or a receive, if it is RECEIVING. */
 bool posts(const action_t *action, int side);
 
 #endif
