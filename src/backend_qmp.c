@@ -178,7 +178,7 @@ static int open_qmp(const comm_backend_open_t *how, comm_channel_t **channel, co
         COMM_TRY(open_echo(given, limits->rank, &adopted.echo));
     int status = split(&adopted, &(comm_backend_split_t){.count = limits->size, .index = limits->rank}, channel);
     release_echo(adopted.echo);
-    return status; /* NOLINT(clang-analyzer-unix.Malloc): the new channel holds the echo */
+    return status; /* NOLINT(clang-analyzer-unix.Malloc): the new channel refers to adopted.echo */
 }
 
 static void close_qmp(comm_channel_t *channel)
@@ -239,6 +239,11 @@ static int test(comm_transfer_t *transfer, comm_backend_result_t *result)
 static bool release(comm_transfer_t *transfer)
 {
     transfer_t *self = transfer;
+    /* A static C++ object may free its handles after the program has finalized QMP, which then can't be called. */
+    if (!QMP_is_initialized()) {
+        lc_leak(self);
+        return true;
+    }
     bool idle = !self->started || QMP_is_complete(self->handle);
     if (!idle) {
         lc_leak(self);

@@ -259,6 +259,27 @@ static void the_last_finalize_ends_what_latcomm_started(int *argc, char ***argv)
     CHECK(native_is_running() == native_traits.ends_at_exit, "the last finalize ended it, or failed to");
 }
 
+/* A static C++ object frees its handles this late. They have run, so the backend holds MPI's or QMP's own. */
+static void a_family_outlives_the_hosts_finalize(void)
+{
+    comm_t *comm = NULL;
+    comm_request_t *requests[2];
+    int sent = native_rank(), received = -1;
+    OK(native_adopt_all(&COMM_OPTIONS(.shm = COMM_OFF), &comm));
+    OK(comm_declare_recv(comm, comm_contiguous(&received, sizeof received), previous_rank(comm), 0, &requests[0]));
+    OK(comm_declare_send(comm, comm_contiguous(&sent, sizeof sent), next_rank(comm), 0, &requests[1]));
+    for (int i = 0; i < 2; i++)
+        OK(comm_start(requests[i]));
+    for (int i = 0; i < 2; i++)
+        OK(comm_wait(requests[i]));
+    CHECK(received == previous_rank(comm), "received %d", received);
+    native_barrier();
+    native_finalize();
+    for (int i = 0; i < 2; i++)
+        OK(comm_request_free(requests[i]));
+    OK(comm_finalize(comm));
+}
+
 #define RUN(scenario) (conformance_current = #scenario, scenario(), native_barrier())
 
 int main(int argc, char **argv)
@@ -284,6 +305,6 @@ int main(int argc, char **argv)
         RUN(library_memory_is_copied_once_by_either_end);
         RUN(the_hosts_traffic_advances_during_a_wait);
     }
-    native_finalize();
+    a_family_outlives_the_hosts_finalize();
     return 0;
 }
