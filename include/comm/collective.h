@@ -22,8 +22,8 @@
  * (COMM_VERIFY=1), ranks whose calls differ in any other way all get COMM_ERR_MISMATCH. After any other failure of a
  * blocking collective, a timeout included, the ranks are out of step, and the communicator's later collectives return
  * COMM_ERR_STATE. MPI can't take back a message or a collective that is under way, so after such a failure on MPI, keep
- * long buffers allocated until the job ends. An allreduce of up to 512 bytes is exempt, since the backend gets only a
- * copy of its buffers. */
+ * the call's buffers allocated until the job ends. An allreduce of up to 512 bytes is exempt, since the backend gets
+ * only a copy of its buffers. */
 #ifndef COMM_COLLECTIVE_H
 #define COMM_COLLECTIVE_H
 

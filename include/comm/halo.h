@@ -40,7 +40,8 @@ enum {
     COMM_MAX_FIELDS = 4096,
     COMM_MAX_DEPTH = 4096,
     COMM_MAX_SIMD_LANES = 4096,
-    /* Each field's ghosts are cut into boxes of sites that have one owner each. A plan may have this many on a rank. */
+    /* Each field's ghosts are cut into boxes of sites that have one owner each. A plan may have this many on a rank.
+     * Under COMM_HOST_MERGED, all the ranks of a host may together send and receive twice this many. */
     COMM_MAX_BOXES = 1 << 20
 };
 

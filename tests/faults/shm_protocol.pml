@@ -1,5 +1,5 @@
 /* The shared-memory protocols: a ring (src/shm/ring.h) and a lane (src/lane/lanes.c), each carrying one-way traffic,
- * with the sleeping and waking of src/shm/segment.c. The one-host board reuses slots as the ring does.
+ * with the sleeping and waking of src/shm/segment.c. Shared-memory collectives reuse slots as a ring does.
  *
  * Publishing has no fence, so a counter's store may be overtaken by the load of the peer's `asleep` flag. The model
  * has both orders. A long sleep here never times out, so a lost wake-up shows as an invalid end state. The short first
