@@ -28,14 +28,14 @@ typedef struct {
     comm_placement_options_t job;
     int top, multiples;
     bool csv;
-} plan_t;
+} plan_options_t;
 
 static int host_count(const comm_placement_options_t *job)
 {
     return (job->ranks + job->ranks_per_host - 1) / job->ranks_per_host;
 }
 
-static void print_grid(const plan_t *plan, const comm_placement_t *grid)
+static void print_grid(const plan_options_t *plan, const comm_placement_t *grid)
 {
     uint64_t hosts = (uint64_t)host_count(&plan->job);
     double gain = grid->off_host_bytes ? (double)grid->plain_off_host_bytes / (double)grid->off_host_bytes : 1;
@@ -46,7 +46,7 @@ static void print_grid(const plan_t *plan, const comm_placement_t *grid)
            (grid->off_host_bytes + hosts / 2) / hosts, (grid->plain_off_host_bytes + hosts / 2) / hosts, gain);
 }
 
-static void print_table(const plan_t *plan, const comm_placement_t *grids, int listed, int count)
+static void print_table(const plan_options_t *plan, const comm_placement_t *grids, int listed, int count)
 {
     const comm_placement_options_t *job = &plan->job;
     printf(plan->csv ? "%s,%s,%s,%s,%s,%s,%s,%s\n" : "%-15s %-15s %-4s %-10s %12s %12s %14s %5s\n", "grid", "local",
@@ -62,7 +62,7 @@ static void print_table(const plan_t *plan, const comm_placement_t *grids, int l
                 job->ranks_per_host, job->ranks);
 }
 
-static int run_plan(const char *command, const plan_t *plan)
+static int run_plan(const char *command, const plan_options_t *plan)
 {
     int count = 0;
     if (comm_placement_list(&plan->job, NULL, 0, &count) != COMM_OK) {
@@ -80,7 +80,7 @@ static int run_plan(const char *command, const plan_t *plan)
     return found ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
-static bool read_option(plan_t *plan, int letter, argument_error_t *error)
+static bool read_option(plan_options_t *plan, int letter, argument_error_t *error)
 {
     comm_placement_options_t *job = &plan->job;
     int site_bytes = 0;
@@ -117,7 +117,7 @@ int plan_command(int argc, char **argv)
         {"top", required_argument, NULL, 't'},      {"csv", no_argument, NULL, 'c'},
         {"even", no_argument, NULL, 'E'},           {"multiple", required_argument, NULL, 'm'},
         {"help", no_argument, NULL, 'h'},           {0}};
-    plan_t plan = {.job = COMM_PLACEMENT(.ranks_per_host = 1, .site_bytes = 96), .top = 10};
+    plan_options_t plan = {.job = COMM_PLACEMENT(.ranks_per_host = 1, .site_bytes = 96), .top = 10};
     for (int letter; (letter = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
         argument_error_t error;
         if (letter == '?' || letter == 'h')

@@ -24,11 +24,11 @@ typedef struct lc_qmp_slab slab_t;
 
 typedef struct {
     slab_t *next, **previous;
-} link_t;
+} slab_link_t;
 
 struct lc_qmp_slab {
     /* The slab is in the list with_room[size_class] while it has a free block, and otherwise in the list `full`. */
-    link_t link;
+    slab_link_t link;
     QMP_mem_t *free;
     int live, size_class;
     char *memory;
@@ -62,7 +62,7 @@ static void unlink_slab(slab_t *slab)
 
 static void link_slab(slab_t **list, slab_t *slab)
 {
-    slab->link = (link_t){*list, list};
+    slab->link = (slab_link_t){*list, list};
     if (*list)
         (*list)->link.previous = &slab->link.next;
     *list = slab;

@@ -114,7 +114,7 @@ static size_t slots_offset(const lc_bundle_t *bundle, int receives)
     return checksums_offset(bundle) + padded(2 * (size_t)receives * sizeof(lc_checksum_t));
 }
 
-static int prepare_bundle(comm_t *comm, const char *call, lc_bundle_t *bundle, lane_terms_t *offer)
+static int prepare_bundle(comm_t *comm, const char *call, lc_bundle_t *bundle, lane_terms_t *terms)
 {
     size_t bytes = slots_offset(bundle, bundle->receives);
     for (int i = 0; i < bundle->receives + bundle->sends; i++) {
@@ -122,7 +122,7 @@ static int prepare_bundle(comm_t *comm, const char *call, lc_bundle_t *bundle, l
         if (spec->capacity > LARGEST_LANE || bytes > LARGEST_LANE)
             return lc_fail(comm, COMM_ERR_ARGUMENT, call, "%s: %zu bytes are more than can be allocated",
                            bundle->lanes[i]->label, spec->capacity);
-        uint64_t *hash = spec->is_send ? &offer->sends_hash : &offer->receives_hash;
+        uint64_t *hash = spec->is_send ? &terms->sends_hash : &terms->receives_hash;
         *hash = lc_hash_value(lc_hash_value(lc_hash_value(*hash, spec->id), spec->capacity), spec->descriptor_bytes);
         bytes += spec->is_send ? 0
                                : alignment_of(spec) - LC_LINE_PAIR_BYTES +
@@ -130,7 +130,7 @@ static int prepare_bundle(comm_t *comm, const char *call, lc_bundle_t *bundle, l
     }
     if (!lc_lane_tags_take(comm, (uint32_t)bundle->receives, &bundle->tags))
         return lc_out_of_memory(comm, call);
-    offer->tags = bundle->tags;
+    terms->tags = bundle->tags;
 
     lc_lane_t *first = bundle->lanes[0];
     init_message(comm, first, 0, 0);
@@ -143,7 +143,7 @@ static int prepare_bundle(comm_t *comm, const char *call, lc_bundle_t *bundle, l
         memset(bundle->mine, 0, bytes); /* counters start at 0, and checksums cover a message's padding too */
     } else if (route == COMM_ROUTE_SHM) {
         bundle->mine = lc_shared_allocate(comm, bytes, first->spec.rank == comm->rank ? 1 : 2);
-        offer->block = bundle->mine ? lc_shared_offset(comm, bundle->mine) : 0;
+        terms->block = bundle->mine ? lc_shared_offset(comm, bundle->mine) : 0;
     }
     return COMM_OK;
 }

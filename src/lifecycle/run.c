@@ -25,10 +25,10 @@ typedef struct {
     int returned;
     lc_outcome_t outcome;
     bool is_reported; /* for thread ranks: `outcome` has already been logged, and so must no longer change */
-} thread_ranks_t;
+} run_state_t;
 
 typedef struct {
-    thread_ranks_t *job;
+    run_state_t *job;
     int rank;
     pthread_t thread;
 } rank_thread_t;
@@ -65,7 +65,7 @@ static int report_error(const lc_settings_t *settings)
 /* Calls the user's function, with an unused gap on the stack before its frame. The function may return while a receive
  * into one of its local arrays is still active, and another thread or a network card may write there before the receive
  * can be withdrawn. The clean-up that follows has its stack frames in the gap, where such a write can't hit them. */
-__attribute__((noinline)) static int call_beyond_gap(const thread_ranks_t *job, comm_t *comm)
+__attribute__((noinline)) static int call_beyond_gap(const run_state_t *job, comm_t *comm)
 {
     char gap[STACK_GAP_BYTES];
     int code = job->rank_main(comm, job->arg);
@@ -80,7 +80,7 @@ static comm_t *clone_at(const lc_list_t *node)
 
 /* Runs the user's function, and records in `outcome` how it ended. It then stops the progress threads, so that from
  * then on only this thread uses the rank's family and its clones. */
-static void run_rank(const thread_ranks_t *job, lc_run_rank_t *rank, comm_t *comm, lc_outcome_t *outcome)
+static void run_rank(const run_state_t *job, lc_run_rank_t *rank, comm_t *comm, lc_outcome_t *outcome)
 {
     *rank = (lc_run_rank_t){.root = comm, .lock = PTHREAD_MUTEX_INITIALIZER};
     lc_list_init(&rank->clones);
@@ -211,7 +211,7 @@ static bool must_not_call_backend(const lc_run_rank_t *rank)
     return is_using_users_buffer(rank->root);
 }
 
-static int run_process(thread_ranks_t *job)
+static int run_process(run_state_t *job)
 {
     comm_t *comm = NULL;
     if (lc_family_open(&job->opening, &comm) != COMM_OK) {
@@ -253,7 +253,7 @@ static int run_process(thread_ranks_t *job)
     return explain(outcome);
 }
 
-static void record(thread_ranks_t *job, const lc_outcome_t *outcome, int ranks)
+static void record(run_state_t *job, const lc_outcome_t *outcome, int ranks)
 {
     pthread_mutex_lock(&job->lock);
     if (!job->is_reported)
@@ -266,7 +266,7 @@ static void record(thread_ranks_t *job, const lc_outcome_t *outcome, int ranks)
 
 /* Called by a thread rank that has failed. It logs the cause unless all ranks return soon, since another rank may stay
  * busy for hours. */
-static void report_unless_all_return(thread_ranks_t *job)
+static void report_unless_all_return(run_state_t *job)
 {
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
@@ -282,7 +282,7 @@ static void report_unless_all_return(thread_ranks_t *job)
     pthread_mutex_unlock(&job->lock);
 }
 
-static int await_outcome(thread_ranks_t *job)
+static int await_outcome(run_state_t *job)
 {
     pthread_mutex_lock(&job->lock);
     while (job->returned < job->opening.how.size)
@@ -316,7 +316,7 @@ static void *run_thread(void *arg)
     return NULL;
 }
 
-static void run_workers(thread_ranks_t *job, rank_thread_t *workers, int ranks)
+static void run_workers(run_state_t *job, rank_thread_t *workers, int ranks)
 {
     workers[0] = (rank_thread_t){.job = job};
     for (int rank = 1; rank < ranks; rank++)
@@ -338,7 +338,7 @@ static void run_workers(thread_ranks_t *job, rank_thread_t *workers, int ranks)
         pthread_join(workers[rank].thread, NULL);
 }
 
-static int run_threads(thread_ranks_t *job)
+static int run_threads(run_state_t *job)
 {
     lc_opening_t *opening = &job->opening;
     int ranks = opening->how.size = opening->settings.ranks ? opening->settings.ranks : 1;
@@ -358,10 +358,10 @@ static int run_threads(thread_ranks_t *job)
 int lc_run(const comm_backend_t *backend, int *argc, char ***argv, const comm_options_t *options, comm_main_t rank_main,
            void *arg)
 {
-    thread_ranks_t job = {.rank_main = rank_main,
-                          .arg = arg,
-                          .lock = PTHREAD_MUTEX_INITIALIZER,
-                          .all_returned = PTHREAD_COND_INITIALIZER};
+    run_state_t job = {.rank_main = rank_main,
+                       .arg = arg,
+                       .lock = PTHREAD_MUTEX_INITIALIZER,
+                       .all_returned = PTHREAD_COND_INITIALIZER};
     if (lc_opening_prepare(&job.opening, "comm_run", options, backend) != COMM_OK)
         return report_error(&job.opening.settings);
     if (!rank_main)

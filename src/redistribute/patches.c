@@ -56,13 +56,13 @@ static bool intersect(const lc_patch_t *a, const lc_patch_t *b, lc_patch_t *comm
 typedef struct {
     int axis; /* the axis along which a node is split, or -1 if all its patches have the same origin */
     int last; /* patches whose origin on that axis is at most this go to the node's first child */
-} cut_t;
+} division_t;
 
 /* Sets a node's bounding box, and returns where to split the node. It picks the axis on which the patches' origins are
  * spread widest, relative to the patches' extents, and splits in the middle of that spread. */
-static cut_t measure(node_t *node)
+static division_t measure(node_t *node)
 {
-    cut_t cut = {.axis = -1};
+    division_t cut = {.axis = -1};
     double most = 0;
     for (int axis = 0; axis < LC_PATCH_AXES; axis++) {
         int lowest = node->below.patches->origin[axis], highest = lowest, end = 0;
@@ -77,7 +77,7 @@ static cut_t measure(node_t *node)
         node->bounds.extent[axis] = end - lowest;
         if ((highest - lowest) / extents > most) {
             most = (highest - lowest) / extents;
-            cut = (cut_t){axis, lowest + (highest - lowest) / 2};
+            cut = (division_t){axis, lowest + (highest - lowest) / 2};
         }
     }
     return cut;
@@ -89,7 +89,7 @@ static void add_node(lc_patch_tree_t *tree, lc_patch_list_t list)
 {
     node_t *node = &tree->nodes[tree->count++];
     *node = (node_t){.below = list};
-    cut_t cut = measure(node);
+    division_t cut = measure(node);
     if (list.count > LEAF_PATCHES && cut.axis >= 0) {
         size_t lower = 0;
         for (size_t i = 0; i < list.count; i++)

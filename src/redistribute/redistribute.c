@@ -34,25 +34,25 @@ typedef struct {
     lc_movement_t movement;
     batch_range_t batches;  /* the least and the greatest `batch` of any piece */
     size_t *gathered_bytes; /* for each rank, the size in bytes of the patches that it contributes to a side */
-} plan_t;
+} planner_t;
 
-static lc_patch_t patch_of(const plan_t *plan, const comm_piece_t *piece, int index)
+static lc_patch_t patch_of(const planner_t *planner, const comm_piece_t *piece, int index)
 {
     lc_patch_t patch = {
-        .rank = plan->comm->rank, .piece = index, .origin[LC_FIELD_AXIS] = piece->field, .extent[LC_FIELD_AXIS] = 1};
+        .rank = planner->comm->rank, .piece = index, .origin[LC_FIELD_AXIS] = piece->field, .extent[LC_FIELD_AXIS] = 1};
     for (int d = 0; d < COMM_MAX_DIMS; d++) {
-        patch.origin[d] = d < plan->options.ndim ? piece->origin[d] : 0;
-        patch.extent[d] = d < plan->options.ndim ? piece->extent[d] : 1;
+        patch.origin[d] = d < planner->options.ndim ? piece->origin[d] : 0;
+        patch.extent[d] = d < planner->options.ndim ? piece->extent[d] : 1;
     }
     return patch;
 }
 
 /* Fills in the strides that the user left 0. Returns false if the number of bytes that the piece spans overflows. */
-static bool resolve_strides(const plan_t *plan, comm_piece_t *piece)
+static bool resolve_strides(const planner_t *planner, comm_piece_t *piece)
 {
-    ptrdiff_t dense = (ptrdiff_t)plan->options.site_bytes;
+    ptrdiff_t dense = (ptrdiff_t)planner->options.site_bytes;
     size_t span = 0;
-    for (int d = 0; d < plan->options.ndim; d++) {
+    for (int d = 0; d < planner->options.ndim; d++) {
         piece->stride[d] = piece->stride[d] ? piece->stride[d] : dense;
         if (__builtin_mul_overflow(piece->stride[d], piece->extent[d], &dense))
             return false;
@@ -63,33 +63,34 @@ static bool resolve_strides(const plan_t *plan, comm_piece_t *piece)
     return true;
 }
 
-static bool is_empty(const plan_t *plan, const comm_piece_t *piece)
+static bool is_empty(const planner_t *planner, const comm_piece_t *piece)
 {
-    for (int d = 0; d < plan->options.ndim; d++)
+    for (int d = 0; d < planner->options.ndim; d++)
         if (piece->extent[d] == 0)
             return true;
     return false;
 }
 
-static int check_piece(const plan_t *plan, const char *verb, comm_piece_t *piece, int index)
+static int check_piece(const planner_t *planner, const char *verb, comm_piece_t *piece, int index)
 {
-    const int *lattice = plan->options.lattice, ndim = plan->options.ndim;
-    if (piece->field < 0 || piece->field >= plan->options.field_count)
-        return lc_fail(plan->comm, COMM_ERR_ARGUMENT, plan->call, "%s[%d].field is %d, not from 0 to %d", verb, index,
-                       piece->field, plan->options.field_count - 1);
+    const int *lattice = planner->options.lattice, ndim = planner->options.ndim;
+    if (piece->field < 0 || piece->field >= planner->options.field_count)
+        return lc_fail(planner->comm, COMM_ERR_ARGUMENT, planner->call, "%s[%d].field is %d, not from 0 to %d", verb,
+                       index, piece->field, planner->options.field_count - 1);
     for (int d = 0; d < ndim; d++)
         if (piece->origin[d] < 0 || piece->extent[d] < 0 || piece->extent[d] > lattice[d] - piece->origin[d])
-            return lc_fail(plan->comm, COMM_ERR_ARGUMENT, plan->call,
+            return lc_fail(planner->comm, COMM_ERR_ARGUMENT, planner->call,
                            "%s[%d], of extent %s at (%s), is not within the lattice %s", verb, index,
                            lc_tuple(piece->extent, ndim).text, lc_tuple(piece->origin, ndim).text,
                            lc_tuple(lattice, ndim).text);
     if (!piece->base)
-        return lc_fail(plan->comm, COMM_ERR_ARGUMENT, plan->call, "the base of %s[%d], for field %d, is NULL", verb,
-                       index, piece->field);
+        return lc_fail(planner->comm, COMM_ERR_ARGUMENT, planner->call, "the base of %s[%d], for field %d, is NULL",
+                       verb, index, piece->field);
     if (piece->layout && memcmp(piece->stride, (ptrdiff_t[COMM_MAX_DIMS]){0}, sizeof piece->stride) != 0)
-        return lc_fail(plan->comm, COMM_ERR_ARGUMENT, plan->call, "%s[%d] has both strides and a layout", verb, index);
-    if (!piece->layout && !resolve_strides(plan, piece))
-        return lc_fail(plan->comm, COMM_ERR_ARGUMENT, plan->call, "the strides of %s[%d] overflow", verb, index);
+        return lc_fail(planner->comm, COMM_ERR_ARGUMENT, planner->call, "%s[%d] has both strides and a layout", verb,
+                       index);
+    if (!piece->layout && !resolve_strides(planner, piece))
+        return lc_fail(planner->comm, COMM_ERR_ARGUMENT, planner->call, "the strides of %s[%d] overflow", verb, index);
     return COMM_OK;
 }
 
@@ -101,10 +102,10 @@ static void merge_batches(void *into, const void *from)
     range->greatest = other->greatest > range->greatest ? other->greatest : range->greatest;
 }
 
-static int describe_piece(plan_t *plan, const char *verb, const comm_piece_t *piece, int index, lc_array_t *array)
+static int describe_piece(planner_t *planner, const char *verb, const comm_piece_t *piece, int index, lc_array_t *array)
 {
-    const comm_redistribution_options_t *options = &plan->options;
-    lc_field_use_t use = {plan->comm, plan->call, piece->field, options->ndim, options->parity};
+    const comm_redistribution_options_t *options = &planner->options;
+    lc_field_use_t use = {planner->comm, planner->call, piece->field, options->ndim, options->parity};
     comm_field_t common = {.site_bytes = options->site_bytes, .type = options->type};
     lc_box_t box = {0};
     for (int d = 0; d < options->ndim; d++) {
@@ -113,137 +114,138 @@ static int describe_piece(plan_t *plan, const char *verb, const comm_piece_t *pi
     }
     array->base = piece->base;
     if (piece->layout)
-        COMM_TRY(lc_read_options(plan->comm, plan->call, piece->layout, &array->field, sizeof array->field));
+        COMM_TRY(lc_read_options(planner->comm, planner->call, piece->layout, &array->field, sizeof array->field));
     lc_inherit_contents(&array->field, &common);
     COMM_TRY(lc_check_moving_field(&use, &array->field));
     COMM_TRY(lc_check_moving_field(&use, &common));
     if (array->field.site_bytes != common.site_bytes || (common.type && array->field.type != common.type))
-        return lc_fail(plan->comm, COMM_ERR_ARGUMENT, plan->call,
+        return lc_fail(planner->comm, COMM_ERR_ARGUMENT, planner->call,
                        "the layout of %s[%d] has another %s than the options", verb, index,
                        array->field.site_bytes != common.site_bytes ? "site_bytes" : "type");
     array->field.type = common.type;
-    COMM_TRY(lc_check_numbers(&use, &array->field, NULL, plan->movement.back && options->repeats));
-    merge_batches(&plan->batches, &(batch_range_t){array->field.batch, array->field.batch});
+    COMM_TRY(lc_check_numbers(&use, &array->field, NULL, planner->movement.back && options->repeats));
+    merge_batches(&planner->batches, &(batch_range_t){array->field.batch, array->field.batch});
     if (piece->layout)
         return lc_array_place(array, &use, &box);
     lc_array_place_strided(array, options->ndim, &box, piece->stride);
     return COMM_OK;
 }
 
-static int check_count(const plan_t *plan, const char *verb, const comm_piece_t *given, int count)
+static int check_count(const planner_t *planner, const char *verb, const comm_piece_t *given, int count)
 {
     if (count < 0 || count > INT_MAX / 4 || (count > 0 && !given))
-        return lc_fail(plan->comm, COMM_ERR_ARGUMENT, plan->call, "%s_count is %d%s", verb, count,
+        return lc_fail(planner->comm, COMM_ERR_ARGUMENT, planner->call, "%s_count is %d%s", verb, count,
                        count < 0 || given ? "" : ", but the list is NULL");
     return COMM_OK;
 }
 
-static int read_side(plan_t *plan, const comm_piece_t *given, distribution_t *side)
+static int read_side(planner_t *planner, const comm_piece_t *given, distribution_t *side)
 {
     side->pieces = calloc((size_t)side->piece_count + 1, sizeof *side->pieces);
     if (!side->pieces)
-        return lc_out_of_memory(plan->comm, plan->call);
+        return lc_out_of_memory(planner->comm, planner->call);
     for (int i = 0; i < side->piece_count; i++) {
         comm_piece_t *piece = &side->pieces[i];
-        COMM_TRY(lc_read_element(plan->comm, plan->call, side->verb, given, i, piece, sizeof *piece));
-        if (is_empty(plan, piece))
+        COMM_TRY(lc_read_element(planner->comm, planner->call, side->verb, given, i, piece, sizeof *piece));
+        if (is_empty(planner, piece))
             continue;
-        COMM_TRY(check_piece(plan, side->verb, piece, i));
-        COMM_TRY(describe_piece(plan, side->verb, piece, i, &plan->movement.arrays[side->first_array + i]));
+        COMM_TRY(check_piece(planner, side->verb, piece, i));
+        COMM_TRY(describe_piece(planner, side->verb, piece, i, &planner->movement.arrays[side->first_array + i]));
     }
     return COMM_OK;
 }
 
-static int read_pieces(plan_t *plan)
+static int read_pieces(planner_t *planner)
 {
-    const comm_redistribution_options_t *options = &plan->options;
-    lc_movement_t *movement = &plan->movement;
-    COMM_TRY(check_count(plan, "held", options->held, options->held_count));
-    COMM_TRY(check_count(plan, "wanted", options->wanted, options->wanted_count));
-    plan->held = (distribution_t){.verb = "held", .piece_count = options->held_count};
-    plan->wanted =
+    const comm_redistribution_options_t *options = &planner->options;
+    lc_movement_t *movement = &planner->movement;
+    COMM_TRY(check_count(planner, "held", options->held, options->held_count));
+    COMM_TRY(check_count(planner, "wanted", options->wanted, options->wanted_count));
+    planner->held = (distribution_t){.verb = "held", .piece_count = options->held_count};
+    planner->wanted =
         (distribution_t){.verb = "wanted", .piece_count = options->wanted_count, .first_array = options->held_count};
     movement->array_counts[LC_HELD] = options->held_count;
     movement->array_counts[LC_WANTED] = options->wanted_count;
     movement->arrays = calloc((size_t)options->held_count + (size_t)options->wanted_count + 1, sizeof(lc_array_t));
-    plan->gathered_bytes = calloc((size_t)plan->comm->size, sizeof *plan->gathered_bytes);
-    if (!plan->gathered_bytes || !movement->arrays)
-        return lc_out_of_memory(plan->comm, plan->call);
-    plan->batches.least = INT_MAX;
-    COMM_TRY(read_side(plan, options->held, &plan->held));
-    return read_side(plan, options->wanted, &plan->wanted);
+    planner->gathered_bytes = calloc((size_t)planner->comm->size, sizeof *planner->gathered_bytes);
+    if (!planner->gathered_bytes || !movement->arrays)
+        return lc_out_of_memory(planner->comm, planner->call);
+    planner->batches.least = INT_MAX;
+    COMM_TRY(read_side(planner, options->held, &planner->held));
+    return read_side(planner, options->wanted, &planner->wanted);
 }
 
-static int check_plan(plan_t *plan)
+static int check_plan(planner_t *planner)
 {
-    comm_redistribution_options_t *options = &plan->options;
-    COMM_TRY(lc_check_ndim(plan->comm, plan->call, options->ndim));
+    comm_redistribution_options_t *options = &planner->options;
+    COMM_TRY(lc_check_ndim(planner->comm, planner->call, options->ndim));
     if (options->site_bytes == 0)
-        return lc_fail(plan->comm, COMM_ERR_ARGUMENT, plan->call, "site_bytes is 0");
+        return lc_fail(planner->comm, COMM_ERR_ARGUMENT, planner->call, "site_bytes is 0");
     if (options->field_count < 0)
-        return lc_fail(plan->comm, COMM_ERR_ARGUMENT, plan->call, "field_count is %d", options->field_count);
+        return lc_fail(planner->comm, COMM_ERR_ARGUMENT, planner->call, "field_count is %d", options->field_count);
     options->field_count += options->field_count == 0;
-    COMM_TRY(lc_check_lattice(plan->comm, plan->call, options->lattice, options->ndim, options->site_bytes,
+    COMM_TRY(lc_check_lattice(planner->comm, planner->call, options->lattice, options->ndim, options->site_bytes,
                               options->field_count));
-    COMM_TRY(lc_check_parity(plan->comm, plan->call, options->parity));
-    plan->movement.back_adds = options->repeats;
-    return read_pieces(plan);
+    COMM_TRY(lc_check_parity(planner->comm, planner->call, options->parity));
+    planner->movement.back_adds = options->repeats;
+    return read_pieces(planner);
 }
 
-static int agree_on_plan(const plan_t *plan, int status)
+static int agree_on_plan(const planner_t *planner, int status)
 {
-    const comm_redistribution_options_t *options = &plan->options;
+    const comm_redistribution_options_t *options = &planner->options;
     enum { COMMON = 8 };
-    lc_agreed_value_t terms[COMMON + COMM_MAX_DIMS] = {{"ndim", -1, options->ndim},
-                                                       {"site_bytes", -1, (int64_t)options->site_bytes},
-                                                       {"field_count", -1, options->field_count},
-                                                       {"type", -1, options->type},
-                                                       {"parity", -1, options->parity},
-                                                       {"repeats", -1, options->repeats},
-                                                       {"whether forward is given", -1, plan->movement.forward != NULL},
-                                                       {"whether back is given", -1, plan->movement.back != NULL}};
+    lc_agreed_value_t terms[COMMON + COMM_MAX_DIMS] = {
+        {"ndim", -1, options->ndim},
+        {"site_bytes", -1, (int64_t)options->site_bytes},
+        {"field_count", -1, options->field_count},
+        {"type", -1, options->type},
+        {"parity", -1, options->parity},
+        {"repeats", -1, options->repeats},
+        {"whether forward is given", -1, planner->movement.forward != NULL},
+        {"whether back is given", -1, planner->movement.back != NULL}};
     for (int d = 0; d < COMM_MAX_DIMS; d++)
         terms[COMMON + d] = (lc_agreed_value_t){"lattice", d, d < options->ndim ? options->lattice[d] : 0};
-    return lc_agree_on(plan->comm, plan->call, status, terms, COMMON + COMM_MAX_DIMS);
+    return lc_agree_on(planner->comm, planner->call, status, terms, COMMON + COMM_MAX_DIMS);
 }
 
 /* Collective. Checks that all pieces have the same `batch`. A rank without pieces has no such value, so `batch` can't
  * be among the options that lc_agree_on compares between ranks. */
-static int agree_on_batch(plan_t *plan)
+static int agree_on_batch(planner_t *planner)
 {
-    batch_range_t *batches = &plan->batches, scratch;
-    COMM_TRY(lc_fold_all(plan->comm, plan->call, batches, &scratch, sizeof scratch, merge_batches));
+    batch_range_t *batches = &planner->batches, scratch;
+    COMM_TRY(lc_fold_all(planner->comm, planner->call, batches, &scratch, sizeof scratch, merge_batches));
     if (batches->least < batches->greatest)
-        return lc_fail(plan->comm, COMM_ERR_MISMATCH, plan->call, "one piece has a batch of %d, and another of %d",
-                       batches->least, batches->greatest);
+        return lc_fail(planner->comm, COMM_ERR_MISMATCH, planner->call,
+                       "one piece has a batch of %d, and another of %d", batches->least, batches->greatest);
     return COMM_OK;
 }
 
-static int gather_patches(const plan_t *plan, distribution_t *side)
+static int gather_patches(const planner_t *planner, distribution_t *side)
 {
-    comm_t *comm = plan->comm;
+    comm_t *comm = planner->comm;
     size_t own_bytes = 0, first = 0;
     for (int i = 0; i < side->piece_count; i++)
-        own_bytes += is_empty(plan, &side->pieces[i]) ? 0 : sizeof(lc_patch_t);
-    COMM_TRY(lc_gather_all(comm, plan->call, &own_bytes, plan->gathered_bytes, sizeof own_bytes));
+        own_bytes += is_empty(planner, &side->pieces[i]) ? 0 : sizeof(lc_patch_t);
+    COMM_TRY(lc_gather_all(comm, planner->call, &own_bytes, planner->gathered_bytes, sizeof own_bytes));
     for (int rank = 0; rank < comm->size; rank++) {
         if (rank == comm->rank)
             first = side->all.count;
-        side->all.count += plan->gathered_bytes[rank] / sizeof(lc_patch_t);
+        side->all.count += planner->gathered_bytes[rank] / sizeof(lc_patch_t);
     }
     lc_patch_t *patches = side->all.patches = calloc(side->all.count + 1, sizeof *patches);
     if (!patches)
-        return lc_agree(comm, plan->call, lc_out_of_memory(comm, plan->call));
-    COMM_TRY(lc_agree(comm, plan->call, COMM_OK));
+        return lc_agree(comm, planner->call, lc_out_of_memory(comm, planner->call));
+    COMM_TRY(lc_agree(comm, planner->call, COMM_OK));
     side->own.patches = patches + first;
     for (int i = 0; i < side->piece_count; i++)
-        if (!is_empty(plan, &side->pieces[i]))
-            side->own.patches[side->own.count++] = patch_of(plan, &side->pieces[i], i);
-    return lc_gather_varied(comm, plan->call, patches, plan->gathered_bytes);
+        if (!is_empty(planner, &side->pieces[i]))
+            side->own.patches[side->own.count++] = patch_of(planner, &side->pieces[i], i);
+    return lc_gather_varied(comm, planner->call, patches, planner->gathered_bytes);
 }
 
 typedef struct {
-    plan_t *plan;
+    planner_t *planner;
     const distribution_t *side;
 } patch_search_t;
 
@@ -253,41 +255,41 @@ static int refuse_overlap(const lc_patch_t *own, const lc_patch_t *other, void *
     if (other->rank < own->rank || (other->rank == own->rank && other->piece <= own->piece))
         /* Skip a patch's overlap with itself. Any other overlap is found from both patches, and only one reports it. */
         return COMM_OK;
-    return lc_fail(search->plan->comm, COMM_ERR_ARGUMENT, search->plan->call,
+    return lc_fail(search->planner->comm, COMM_ERR_ARGUMENT, search->planner->call,
                    "overlap: site (%s) of field %d is %s by piece %d of rank %d and by piece %d of rank %d",
-                   lc_tuple(other->origin, search->plan->options.ndim).text, other->origin[LC_FIELD_AXIS],
+                   lc_tuple(other->origin, search->planner->options.ndim).text, other->origin[LC_FIELD_AXIS],
                    search->side->verb, own->piece, own->rank, other->piece, other->rank);
 }
 
-static int refuse_holes(const plan_t *plan, const distribution_t *side)
+static int refuse_holes(const planner_t *planner, const distribution_t *side)
 {
     comm_piece_t lattice = {0};
-    memcpy(lattice.extent, plan->options.lattice, sizeof lattice.extent);
-    lc_patch_t whole = patch_of(plan, &lattice, 0), hole;
-    whole.extent[LC_FIELD_AXIS] = plan->options.field_count;
+    memcpy(lattice.extent, planner->options.lattice, sizeof lattice.extent);
+    lc_patch_t whole = patch_of(planner, &lattice, 0), hole;
+    whole.extent[LC_FIELD_AXIS] = planner->options.field_count;
     if (!lc_patches_find_hole(side->all, &whole, &hole))
         return COMM_OK;
-    return lc_fail(plan->comm, COMM_ERR_ARGUMENT, plan->call, "hole: site (%s) of field %d is %s by no rank",
-                   lc_tuple(hole.origin, plan->options.ndim).text, hole.origin[LC_FIELD_AXIS], side->verb);
+    return lc_fail(planner->comm, COMM_ERR_ARGUMENT, planner->call, "hole: site (%s) of field %d is %s by no rank",
+                   lc_tuple(hole.origin, planner->options.ndim).text, hole.origin[LC_FIELD_AXIS], side->verb);
 }
 
 /* Collective. Builds the tree of this rank's patches of one side. If `needs_each_site_once` is set, it also refuses
  * overlaps and holes among all ranks' patches. Each rank looks only for the overlaps that involve its own patches. */
-static int check_side(plan_t *plan, distribution_t *side, bool needs_each_site_once)
+static int check_side(planner_t *planner, distribution_t *side, bool needs_each_site_once)
 {
     side->tree = lc_patch_tree_create(side->own);
-    int status = side->tree ? COMM_OK : lc_out_of_memory(plan->comm, plan->call);
+    int status = side->tree ? COMM_OK : lc_out_of_memory(planner->comm, planner->call);
     if (status == COMM_OK && needs_each_site_once)
-        status = lc_patch_tree_search(side->tree, side->all, refuse_overlap, &(patch_search_t){plan, side});
+        status = lc_patch_tree_search(side->tree, side->all, refuse_overlap, &(patch_search_t){planner, side});
     if (status == COMM_OK && needs_each_site_once)
-        status = refuse_holes(plan, side);
-    return lc_agree(plan->comm, plan->call, status);
+        status = refuse_holes(planner, side);
+    return lc_agree(planner->comm, planner->call, status);
 }
 
-static lc_end_t end_in(const plan_t *plan, const distribution_t *side, const lc_patch_t *patch, const int *origin)
+static lc_end_t end_in(const planner_t *planner, const distribution_t *side, const lc_patch_t *patch, const int *origin)
 {
-    lc_end_t end = {patch->rank, side->first_array + patch->piece, .parity = plan->options.parity};
-    for (int d = 0; patch->rank == plan->comm->rank && d < plan->options.ndim; d++)
+    lc_end_t end = {patch->rank, side->first_array + patch->piece, .parity = planner->options.parity};
+    for (int d = 0; patch->rank == planner->comm->rank && d < planner->options.ndim; d++)
         end.at[d] = origin[d] - side->pieces[patch->piece].origin[d];
     return end;
 }
@@ -297,35 +299,35 @@ static lc_end_t end_in(const plan_t *plan, const distribution_t *side, const lc_
 static int add_intersection(const lc_patch_t *own, const lc_patch_t *common, void *arg)
 {
     const patch_search_t *search = arg;
-    plan_t *plan = search->plan;
-    bool holds = search->side == &plan->held;
+    planner_t *planner = search->planner;
+    bool holds = search->side == &planner->held;
     if (holds && common->rank == own->rank)
         return COMM_OK; /* the search among the wanted pieces finds this overlap too */
     const lc_patch_t *held = holds ? own : common, *wanted = holds ? common : own;
-    lc_part_t part = {
-        .ends = {end_in(plan, &plan->held, held, common->origin), end_in(plan, &plan->wanted, wanted, common->origin)},
-        .order = (int64_t)wanted->piece * INT_MAX + held->piece,
-        .phase = {1, 0}};
+    lc_part_t part = {.ends = {end_in(planner, &planner->held, held, common->origin),
+                               end_in(planner, &planner->wanted, wanted, common->origin)},
+                      .order = (int64_t)wanted->piece * INT_MAX + held->piece,
+                      .phase = {1, 0}};
     memcpy(part.extent, common->extent, sizeof part.extent);
-    return lc_movement_add(&plan->movement, &part);
+    return lc_movement_add(&planner->movement, &part);
 }
 
-static int list_parts(plan_t *plan)
+static int list_parts(planner_t *planner)
 {
-    COMM_TRY(lc_patch_tree_search(plan->held.tree, plan->wanted.all, add_intersection,
-                                  &(patch_search_t){plan, &plan->held}));
-    return lc_patch_tree_search(plan->wanted.tree, plan->held.all, add_intersection,
-                                &(patch_search_t){plan, &plan->wanted});
+    COMM_TRY(lc_patch_tree_search(planner->held.tree, planner->wanted.all, add_intersection,
+                                  &(patch_search_t){planner, &planner->held}));
+    return lc_patch_tree_search(planner->wanted.tree, planner->held.all, add_intersection,
+                                &(patch_search_t){planner, &planner->wanted});
 }
 
-static int make_requests(plan_t *plan)
+static int make_requests(planner_t *planner)
 {
-    COMM_TRY(agree_on_batch(plan));
-    COMM_TRY(gather_patches(plan, &plan->held));
-    COMM_TRY(gather_patches(plan, &plan->wanted));
-    COMM_TRY(check_side(plan, &plan->held, true));
-    COMM_TRY(check_side(plan, &plan->wanted, !plan->options.repeats));
-    return lc_movement_declare(&plan->movement, list_parts(plan));
+    COMM_TRY(agree_on_batch(planner));
+    COMM_TRY(gather_patches(planner, &planner->held));
+    COMM_TRY(gather_patches(planner, &planner->wanted));
+    COMM_TRY(check_side(planner, &planner->held, true));
+    COMM_TRY(check_side(planner, &planner->wanted, !planner->options.repeats));
+    return lc_movement_declare(&planner->movement, list_parts(planner));
 }
 
 static void free_side(distribution_t *side)
@@ -337,22 +339,22 @@ static void free_side(distribution_t *side)
 
 /* Collective. Checks the options in `plan`, makes the requests, and frees the memory used for planning. `status` is the
  * outcome of the caller's own checks, and a failure on one rank is returned on all. */
-static int declare(plan_t *plan, int status, comm_request_t **forward, comm_request_t **back)
+static int declare(planner_t *planner, int status, comm_request_t **forward, comm_request_t **back)
 {
-    LC_ENTER(plan->comm);
-    plan->movement = (lc_movement_t){plan->comm, plan->call, "redistribution", forward, .back = back};
-    if (lc_movement_begin(&plan->movement) != COMM_OK)
+    LC_ENTER(planner->comm);
+    planner->movement = (lc_movement_t){planner->comm, planner->call, "redistribution", forward, .back = back};
+    if (lc_movement_begin(&planner->movement) != COMM_OK)
         status = COMM_ERR_ARGUMENT;
     if (status == COMM_OK)
-        status = check_plan(plan);
-    int agreed = agree_on_plan(plan, status);
+        status = check_plan(planner);
+    int agreed = agree_on_plan(planner, status);
     if (status == COMM_OK && agreed == COMM_OK)
-        agreed = make_requests(plan);
-    free(plan->gathered_bytes);
-    free(plan->movement.arrays);
-    free(plan->movement.parts);
-    free_side(&plan->held);
-    free_side(&plan->wanted);
+        agreed = make_requests(planner);
+    free(planner->gathered_bytes);
+    free(planner->movement.arrays);
+    free(planner->movement.parts);
+    free_side(&planner->held);
+    free_side(&planner->wanted);
     return agreed;
 }
 
@@ -360,46 +362,46 @@ int comm_declare_redistribution(comm_t *comm, const comm_redistribution_options_
                                 comm_request_t **back)
 {
     LC_REQUIRE(NULL, __func__, comm);
-    plan_t plan = {.comm = comm, .call = __func__};
-    int status = options ? lc_read_options(comm, __func__, options, &plan.options, sizeof plan.options)
+    planner_t planner = {.comm = comm, .call = __func__};
+    int status = options ? lc_read_options(comm, __func__, options, &planner.options, sizeof planner.options)
                          : lc_fail(comm, COMM_ERR_ARGUMENT, __func__, "options is NULL");
-    return declare(&plan, status, forward, back);
+    return declare(&planner, status, forward, back);
 }
 
-static int block_piece(const plan_t *plan, const comm_grid_t *grid, const int *lattice, comm_piece_t *piece)
+static int block_piece(const planner_t *planner, const comm_grid_t *grid, const int *lattice, comm_piece_t *piece)
 {
-    return lc_grid_block(grid, plan->call, lattice, comm_rank(comm_grid_comm(grid)), piece->origin, piece->extent);
+    return lc_grid_block(grid, planner->call, lattice, comm_rank(comm_grid_comm(grid)), piece->origin, piece->extent);
 }
 
 /* Sets the options for the lattice and for the held pieces. This rank holds its block of each of the `count` fields,
  * and those blocks are described in `pieces`. */
-static int hold_blocks(plan_t *plan, const comm_grid_t *grid, const int *lattice, void *const *fields, int count,
+static int hold_blocks(planner_t *planner, const comm_grid_t *grid, const int *lattice, void *const *fields, int count,
                        comm_piece_t *pieces)
 {
-    LC_REQUIRE(plan->comm, plan->call, fields);
+    LC_REQUIRE(planner->comm, planner->call, fields);
     for (int field = 0; field < count; field++) {
         pieces[field] = COMM_PIECE(.field = field, .base = fields[field]);
-        COMM_TRY(block_piece(plan, grid, lattice, &pieces[field]));
+        COMM_TRY(block_piece(planner, grid, lattice, &pieces[field]));
     }
-    plan->options.ndim = comm_grid_ndim(grid);
-    memcpy(plan->options.lattice, lattice ? lattice : comm_grid_lattice(grid),
-           (size_t)plan->options.ndim * sizeof *lattice);
-    plan->options.field_count = plan->options.held_count = count;
-    plan->options.held = pieces;
+    planner->options.ndim = comm_grid_ndim(grid);
+    memcpy(planner->options.lattice, lattice ? lattice : comm_grid_lattice(grid),
+           (size_t)planner->options.ndim * sizeof *lattice);
+    planner->options.field_count = planner->options.held_count = count;
+    planner->options.held = pieces;
     return COMM_OK;
 }
 
-static int want_sub_block(plan_t *plan, const comm_grid_t *grid, const comm_grid_t *sub_grid, const int *lattice,
+static int want_sub_block(planner_t *planner, const comm_grid_t *grid, const comm_grid_t *sub_grid, const int *lattice,
                           comm_piece_t *wanted, int *sub_grids)
 {
-    LC_REQUIRE(plan->comm, plan->call, sub_grid);
+    LC_REQUIRE(planner->comm, planner->call, sub_grid);
     if (!wanted->base)
-        return lc_fail(plan->comm, COMM_ERR_ARGUMENT, plan->call, "sub_field is NULL");
+        return lc_fail(planner->comm, COMM_ERR_ARGUMENT, planner->call, "sub_field is NULL");
     *sub_grids = lc_grid_siblings(sub_grid, &wanted->field);
     if (comm_grid_ndim(sub_grid) != comm_grid_ndim(grid) ||
-        *sub_grids * comm_size(comm_grid_comm(sub_grid)) != plan->comm->size)
-        return lc_fail(plan->comm, COMM_ERR_ARGUMENT, plan->call, "sub_grid is not from comm_grid_split of grid");
-    return block_piece(plan, sub_grid, lattice ? lattice : comm_grid_lattice(grid), wanted);
+        *sub_grids * comm_size(comm_grid_comm(sub_grid)) != planner->comm->size)
+        return lc_fail(planner->comm, COMM_ERR_ARGUMENT, planner->call, "sub_grid is not from comm_grid_split of grid");
+    return block_piece(planner, sub_grid, lattice ? lattice : comm_grid_lattice(grid), wanted);
 }
 
 int comm_declare_split_fields(comm_grid_t *grid, comm_grid_t *sub_grid, const int *lattice, size_t site_bytes,
@@ -407,15 +409,16 @@ int comm_declare_split_fields(comm_grid_t *grid, comm_grid_t *sub_grid, const in
 {
     LC_REQUIRE(NULL, __func__, grid);
     comm_piece_t wanted = COMM_PIECE(.base = sub_field), *held = NULL;
-    plan_t plan = {comm_grid_comm(grid), __func__,
-                   .options = {.site_bytes = site_bytes, .wanted = &wanted, .wanted_count = 1}};
+    planner_t planner = {comm_grid_comm(grid), __func__,
+                         .options = {.site_bytes = site_bytes, .wanted = &wanted, .wanted_count = 1}};
     int count = 0;
-    int status = want_sub_block(&plan, grid, sub_grid, lattice, &wanted, &count);
+    int status = want_sub_block(&planner, grid, sub_grid, lattice, &wanted, &count);
     if (status == COMM_OK) {
         held = calloc((size_t)count, sizeof *held);
-        status = held ? hold_blocks(&plan, grid, lattice, fields, count, held) : lc_out_of_memory(plan.comm, __func__);
+        status =
+            held ? hold_blocks(&planner, grid, lattice, fields, count, held) : lc_out_of_memory(planner.comm, __func__);
     }
-    status = declare(&plan, status, forward, back);
+    status = declare(&planner, status, forward, back);
     free(held);
     return status;
 }
@@ -427,14 +430,14 @@ int comm_declare_gather_field(comm_grid_t *grid, const int *lattice, size_t site
     comm_t *comm = comm_grid_comm(grid);
     LC_ENTER(comm);
     comm_piece_t wanted = COMM_PIECE(.base = whole), held;
-    plan_t plan = {comm, __func__, .options = {.site_bytes = site_bytes, .wanted = &wanted, .wanted_count = 1}};
+    planner_t planner = {comm, __func__, .options = {.site_bytes = site_bytes, .wanted = &wanted, .wanted_count = 1}};
     int status = root >= 0 && root < comm->size
-                     ? hold_blocks(&plan, grid, lattice, &field, 1, &held)
+                     ? hold_blocks(&planner, grid, lattice, &field, 1, &held)
                      : lc_fail(comm, COMM_ERR_ARGUMENT, __func__, "root is %d, not from 0 to %d", root, comm->size - 1);
     if (status == COMM_OK && root == comm->rank && !whole)
         status = lc_fail(comm, COMM_ERR_ARGUMENT, __func__, "whole is NULL on the root");
     if (root == comm->rank)
-        memcpy(wanted.extent, plan.options.lattice, sizeof wanted.extent);
+        memcpy(wanted.extent, planner.options.lattice, sizeof wanted.extent);
     status = lc_agree_on(comm, __func__, status, &(lc_agreed_value_t){"root", -1, root}, 1);
-    return declare(&plan, status, forward, back);
+    return declare(&planner, status, forward, back);
 }

@@ -43,9 +43,9 @@ typedef struct {
     size_t count, counts[RANKS];
     int mpi_counts[RANKS], mpi_offsets[RANKS];
     double *send, *recv;
-} job_t;
+} collective_case_t;
 
-static int block_count(const job_t *job, blocks_t blocks)
+static int block_count(const collective_case_t *job, blocks_t blocks)
 {
     if (blocks == NO_BLOCK || (blocks >= ONE_AT_ROOT && job->bench->rank != job->what.root))
         return 0;
@@ -64,7 +64,7 @@ static uint64_t bits(double number)
     return word;
 }
 
-static void write_input(job_t *job, uint64_t stamp)
+static void write_input(collective_case_t *job, uint64_t stamp)
 {
     job->what.root = (int)(stamp % RANKS);
     double *input = job->kind->kind == COMM_BROADCAST ? job->recv : job->send;
@@ -73,7 +73,7 @@ static void write_input(job_t *job, uint64_t stamp)
                     bits(value(stamp, job->bench->rank, block)));
 }
 
-static void check_output(const job_t *job, uint64_t stamp)
+static void check_output(const collective_case_t *job, uint64_t stamp)
 {
     const struct kind *kind = job->kind;
     int rank = job->bench->rank, own_block = kind->sends == ALL_BLOCKS || kind->sends == ALL_AT_ROOT ? rank : 0;
@@ -86,7 +86,7 @@ static void check_output(const job_t *job, uint64_t stamp)
     }
 }
 
-static int call_mpi(const job_t *job)
+static int call_mpi(const collective_case_t *job)
 {
     const int count = (int)job->count, *counts = job->mpi_counts, *offsets = job->mpi_offsets, root = job->what.root;
     double *send = job->send, *recv = job->recv;
@@ -127,7 +127,7 @@ static int call_mpi(const job_t *job)
 
 static void latcomm_step(void *state, uint64_t stamp)
 {
-    job_t *job = state;
+    collective_case_t *job = state;
     write_input(job, stamp);
     must(job->bench, comm_collective(job->bench->comm, &job->what));
     check_output(job, stamp);
@@ -135,7 +135,7 @@ static void latcomm_step(void *state, uint64_t stamp)
 
 static void mpi_step(void *state, uint64_t stamp)
 {
-    job_t *job = state;
+    collective_case_t *job = state;
     write_input(job, stamp);
     if (call_mpi(job) != MPI_SUCCESS)
         bench_fail(job->bench, "MPI's %s failed", job->kind->name);
@@ -145,7 +145,7 @@ static void mpi_step(void *state, uint64_t stamp)
 static void time_collective(bench_t *bench, const struct kind *kind, size_t bytes)
 {
     static const way_t ways[] = {{"latcomm", OURS, latcomm_step}, {"mpi", BASELINE, mpi_step}, {0}};
-    job_t job = {.bench = bench, .kind = kind, .count = bytes / sizeof(double)};
+    collective_case_t job = {.bench = bench, .kind = kind, .count = bytes / sizeof(double)};
     job.send = bench_allocate(bench, RANKS * bytes);
     job.recv = bench_allocate(bench, RANKS * bytes);
     for (int rank = 0; rank < RANKS; rank++) {

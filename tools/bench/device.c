@@ -18,7 +18,7 @@ typedef struct {
     comm_halo_t *plan, *captured_plan, *rounding_plan;
     cudaStream_t stream;
     cudaGraphExec_t graph;
-} exchange_t;
+} device_exchange_t;
 
 /* The part of the field that fills the ghosts on one side: `rows` runs of `width` bytes, `pitch` apart, from offset
  * `start`. */
@@ -28,12 +28,12 @@ typedef struct {
     unsigned region;
 } face_t;
 
-static int face_count(const exchange_t *exchange)
+static int face_count(const device_exchange_t *exchange)
 {
     return 2 * (exchange->end_dim - exchange->first_dim);
 }
 
-static face_t face_of(const exchange_t *exchange, int index)
+static face_t face_of(const device_exchange_t *exchange, int index)
 {
     int dim = exchange->first_dim + index / 2, side = index % 2 ? +1 : -1;
     size_t width = exchange->site_bytes, extent = (size_t)exchange->extent;
@@ -47,7 +47,7 @@ static face_t face_of(const exchange_t *exchange, int index)
                     .region = COMM_FACE(dim, side)};
 }
 
-static void run_plan(const exchange_t *exchange, comm_halo_t *plan)
+static void run_plan(const device_exchange_t *exchange, comm_halo_t *plan)
 {
     must(exchange->bench, comm_halo_start(plan, exchange->field));
     must(exchange->bench, comm_halo_wait(plan));
@@ -57,18 +57,18 @@ static void run_plan(const exchange_t *exchange, comm_halo_t *plan)
 static void plan_step(void *state, uint64_t stamp)
 {
     (void)stamp;
-    run_plan(state, ((const exchange_t *)state)->plan);
+    run_plan(state, ((const device_exchange_t *)state)->plan);
 }
 
 static void rounding_step(void *state, uint64_t stamp)
 {
     (void)stamp;
-    run_plan(state, ((const exchange_t *)state)->rounding_plan);
+    run_plan(state, ((const device_exchange_t *)state)->rounding_plan);
 }
 
 static void graph_step(void *state, uint64_t stamp)
 {
-    const exchange_t *exchange = state;
+    const device_exchange_t *exchange = state;
     (void)stamp;
     CUDA(exchange->bench, cudaGraphLaunch(exchange->graph, exchange->stream));
     CUDA(exchange->bench, cudaStreamSynchronize(exchange->stream));
@@ -76,7 +76,7 @@ static void graph_step(void *state, uint64_t stamp)
 
 static void memcpy_2d_step(void *state, uint64_t stamp)
 {
-    const exchange_t *exchange = state;
+    const device_exchange_t *exchange = state;
     (void)stamp;
     for (int i = 0; i < face_count(exchange); i++) {
         face_t face = face_of(exchange, i);
@@ -88,7 +88,7 @@ static void memcpy_2d_step(void *state, uint64_t stamp)
 
 static void memcpy_step(void *state, uint64_t stamp)
 {
-    const exchange_t *exchange = state;
+    const device_exchange_t *exchange = state;
     (void)stamp;
     CUDA(exchange->bench,
          cudaMemcpy(exchange->copies, exchange->field, exchange->moved_bytes, cudaMemcpyDeviceToDevice));
@@ -97,7 +97,7 @@ static void memcpy_step(void *state, uint64_t stamp)
 
 static void pinned_step(void *state, uint64_t stamp)
 {
-    const exchange_t *exchange = state;
+    const device_exchange_t *exchange = state;
     (void)stamp;
     size_t bytes = exchange->moved_bytes;
     CUDA(exchange->bench,
@@ -114,7 +114,7 @@ static double word_at(uint64_t stamp, size_t offset)
     return 1 + (double)(((stamp << 32 ^ offset) * 0x9e3779b97f4a7c15U) >> 12) * 0x1p-52;
 }
 
-static void check_face(const exchange_t *exchange, const way_t *way, int index, uint64_t stamp, double *words)
+static void check_face(const device_exchange_t *exchange, const way_t *way, int index, uint64_t stamp, double *words)
 {
     face_t face = face_of(exchange, index);
     const comm_halo_t *plan = way->step == plan_step       ? exchange->plan
@@ -132,7 +132,7 @@ static void check_face(const exchange_t *exchange, const way_t *way, int index, 
                 bench_fail(exchange->bench, "%s: face %d arrived stale or wrong", way->name, index);
 }
 
-static void check_ways(exchange_t *exchange, const way_t *ways)
+static void check_ways(device_exchange_t *exchange, const way_t *ways)
 {
     double *words = bench_allocate(exchange->bench, exchange->field_bytes);
     for (const way_t *way = ways; way->name; way++) {
@@ -148,7 +148,7 @@ static void check_ways(exchange_t *exchange, const way_t *ways)
     free(words);
 }
 
-static comm_halo_t *make_plan(const exchange_t *exchange, comm_ghosts_t ghosts, comm_wire_t wire,
+static comm_halo_t *make_plan(const device_exchange_t *exchange, comm_ghosts_t ghosts, comm_wire_t wire,
                               comm_route_kind_t expected)
 {
     comm_field_t field = COMM_FIELD(.site_bytes = exchange->site_bytes, .type = COMM_DOUBLE, .wire = wire);
@@ -168,21 +168,21 @@ static comm_halo_t *make_plan(const exchange_t *exchange, comm_ghosts_t ghosts, 
     return plan;
 }
 
-static char *device_memory(const exchange_t *exchange, size_t bytes)
+static char *device_memory(const device_exchange_t *exchange, size_t bytes)
 {
     void *memory = NULL;
     CUDA(exchange->bench, cudaMalloc(&memory, bytes));
     return memory;
 }
 
-static exchange_t open_exchange(bench_t *bench, comm_t *comm, int extent, size_t site_bytes, int dim,
-                                comm_ghosts_t ghosts, comm_route_kind_t route)
+static device_exchange_t open_exchange(bench_t *bench, comm_t *comm, int extent, size_t site_bytes, int dim,
+                                       comm_ghosts_t ghosts, comm_route_kind_t route)
 {
-    exchange_t exchange = {.bench = bench,
-                           .extent = bench->quick ? 4 : extent,
-                           .first_dim = dim == EVERY_DIM ? 0 : dim,
-                           .end_dim = dim == EVERY_DIM ? DIMS : dim + 1,
-                           .site_bytes = site_bytes};
+    device_exchange_t exchange = {.bench = bench,
+                                  .extent = bench->quick ? 4 : extent,
+                                  .first_dim = dim == EVERY_DIM ? 0 : dim,
+                                  .end_dim = dim == EVERY_DIM ? DIMS : dim + 1,
+                                  .site_bytes = site_bytes};
     size_t sites = (size_t)exchange.extent;
     exchange.face_bytes = site_bytes * sites * sites * sites;
     exchange.field_bytes = exchange.face_bytes * sites;
@@ -195,7 +195,7 @@ static exchange_t open_exchange(bench_t *bench, comm_t *comm, int extent, size_t
     return exchange;
 }
 
-static void time_and_close(exchange_t *exchange, const way_t *ways)
+static void time_and_close(device_exchange_t *exchange, const way_t *ways)
 {
     char title[32];
     snprintf(title, sizeof title, "%d^4 %.*s %zu B", exchange->extent, exchange->end_dim - exchange->first_dim,
@@ -224,13 +224,13 @@ void bench_device_pack(bench_t *bench)
 {
     static const way_t ways[] = {{"latcomm", OURS, plan_step}, {"memcpy", BASELINE, memcpy_step}, {0}};
     for (int i = 0; i < LARGE_CASES * DIMS; i++) {
-        exchange_t exchange = open_exchange(bench, bench->comm, LARGE_EXTENT, large_sites[i / DIMS], i % DIMS,
-                                            COMM_GHOSTS_ALTERNATING, COMM_ROUTE_DEVICE);
+        device_exchange_t exchange = open_exchange(bench, bench->comm, LARGE_EXTENT, large_sites[i / DIMS], i % DIMS,
+                                                   COMM_GHOSTS_ALTERNATING, COMM_ROUTE_DEVICE);
         time_and_close(&exchange, ways);
     }
 }
 
-static void capture(exchange_t *exchange)
+static void capture(device_exchange_t *exchange)
 {
     comm_halo_t *plan = exchange->captured_plan =
         make_plan(exchange, COMM_GHOSTS_FIXED, COMM_WIRE_EXACT, COMM_ROUTE_DEVICE);
@@ -250,7 +250,7 @@ void bench_device_halo(bench_t *bench)
 {
     static const way_t ways[] = {
         {"latcomm", OURS, plan_step}, {"graph", PEER, graph_step}, {"memcpy_2d", BASELINE, memcpy_2d_step}, {0}};
-    exchange_t exchange =
+    device_exchange_t exchange =
         open_exchange(bench, bench->comm, 8, 96, EVERY_DIM, COMM_GHOSTS_ALTERNATING, COMM_ROUTE_DEVICE);
     capture(&exchange);
     time_and_close(&exchange, ways);
@@ -265,8 +265,8 @@ void bench_device_staged(bench_t *bench)
          comm_clone(bench->comm, &COMM_OPTIONS(.device_copy = COMM_OFF, .cuda_ipc = COMM_OFF, .gpu_aware = COMM_OFF),
                     &staging));
     for (int i = 0; i < LARGE_CASES; i++) {
-        exchange_t exchange = open_exchange(bench, staging, LARGE_EXTENT, large_sites[i], DIMS - 1,
-                                            COMM_GHOSTS_ALTERNATING, COMM_ROUTE_STAGED);
+        device_exchange_t exchange = open_exchange(bench, staging, LARGE_EXTENT, large_sites[i], DIMS - 1,
+                                                   COMM_GHOSTS_ALTERNATING, COMM_ROUTE_STAGED);
         void *pinned = NULL;
         CUDA(exchange.bench, cudaMallocHost(&pinned, exchange.moved_bytes));
         exchange.pinned = pinned;
@@ -281,8 +281,8 @@ void bench_device_wire(bench_t *bench)
 {
     static const way_t ways[] = {{"fixed16", OURS, rounding_step}, {"exact", BASELINE, plan_step}, {0}};
     for (int i = 0; i < 2 * LARGE_CASES; i++) {
-        exchange_t exchange = open_exchange(bench, bench->comm, LARGE_EXTENT, large_sites[i / 2], i % 2 * (DIMS - 1),
-                                            COMM_GHOSTS_FIXED, COMM_ROUTE_DEVICE);
+        device_exchange_t exchange = open_exchange(bench, bench->comm, LARGE_EXTENT, large_sites[i / 2],
+                                                   i % 2 * (DIMS - 1), COMM_GHOSTS_FIXED, COMM_ROUTE_DEVICE);
         exchange.rounding_plan = make_plan(&exchange, COMM_GHOSTS_FIXED, COMM_WIRE_FIXED16, COMM_ROUTE_DEVICE);
         time_and_close(&exchange, ways);
     }

@@ -16,7 +16,7 @@ enum { SIMD_LANES = 8, LINES_IN_VECTOR = HALF_SPINOR_BYTES * SIMD_LANES / CACHE_
 /* A complex float in each SIMD lane. */
 typedef struct {
     _Alignas(CACHE_LINE) uint64_t lanes[SIMD_LANES];
-} line_t;
+} simd_line_t;
 
 typedef struct faces {
     bench_t *bench;
@@ -122,7 +122,8 @@ static inline void extract_lanes(const faces_t *faces, int bit, int side)
 {
     uint64_t *restrict packed = (uint64_t *)(void *)faces->sent[side];
     for (size_t i = 0, count = faces->count; i < count; i++) {
-        const line_t *restrict vector = (const line_t *)(const void *)(faces->field + faces->offsets[side][i]);
+        const simd_line_t *restrict vector =
+            (const simd_line_t *)(const void *)(faces->field + faces->offsets[side][i]);
         int width = bit ? SIMD_LANES / 2 : SIMD_LANES;
         for (int c = 0; c < LINES_IN_VECTOR; c++)
             for (int n = 0; n < width; n++)
@@ -136,9 +137,9 @@ static inline void extract_lanes(const faces_t *faces, int bit, int side)
 static inline void merge_lanes(const faces_t *faces, int bit, int side)
 {
     const uint64_t *restrict packed = (const uint64_t *)(const void *)faces->received[side];
-    line_t *restrict ghost = (line_t *)(void *)faces->ghosts[side];
+    simd_line_t *restrict ghost = (simd_line_t *)(void *)faces->ghosts[side];
     for (size_t i = 0, count = faces->count; i < count; i++) {
-        const line_t *restrict own = (const line_t *)(const void *)(faces->field + faces->offsets[!side][i]);
+        const simd_line_t *restrict own = (const simd_line_t *)(const void *)(faces->field + faces->offsets[!side][i]);
         for (int c = 0; c < LINES_IN_VECTOR; c++, ghost++, packed += SIMD_LANES / 2)
             for (int n = 0; n < SIMD_LANES / 2; n++) {
                 ghost->lanes[nth_lane(n, bit, side)] = packed[n];
@@ -167,7 +168,7 @@ INLINE void exchange_vectors_by_hand(faces_t *faces, int bit, lane_mover_t extra
 INLINE void write_vectors(const faces_t *faces, int side, uint64_t word)
 {
     for (size_t i = 0, count = faces->count; i < count; i++) {
-        line_t *vector = (line_t *)(void *)(faces->field + faces->offsets[side][i]);
+        simd_line_t *vector = (simd_line_t *)(void *)(faces->field + faces->offsets[side][i]);
         for (int c = 0; c < LINES_IN_VECTOR; c++)
             for (int lane = 0; lane < SIMD_LANES; lane++)
                 vector[c].lanes[lane] = word + (uint64_t)lane;
@@ -176,9 +177,9 @@ INLINE void write_vectors(const faces_t *faces, int side, uint64_t word)
 
 INLINE void check_vectors(const faces_t *faces, const char *ghost, int bit, int side, uint64_t stamp)
 {
-    const line_t *lines = (const line_t *)(const void *)ghost;
+    const simd_line_t *lines = (const simd_line_t *)(const void *)ghost;
     size_t count = faces->count * LINES_IN_VECTOR;
-    line_t sums = {{0}};
+    simd_line_t sums = {{0}};
     for (size_t i = 0; i < count; i++)
         for (int lane = 0; lane < SIMD_LANES; lane++)
             sums.lanes[lane] += lines[i].lanes[lane];
@@ -225,7 +226,7 @@ AVX512 static void extract_by_permuting(const faces_t *faces, int bit, int side)
         extract_lanes(faces, 0, side);
         return;
     }
-    line_t order;
+    simd_line_t order;
     for (int n = 0; n < SIMD_LANES; n++)
         order.lanes[n] = (uint64_t)nth_lane(n, bit, side);
     __m512i indices = _mm512_load_si512(&order), *packed = (void *)faces->sent[side];
@@ -238,7 +239,7 @@ AVX512 static void extract_by_permuting(const faces_t *faces, int bit, int side)
 
 AVX512 static void merge_by_permuting(const faces_t *faces, int bit, int side)
 {
-    line_t order;
+    simd_line_t order;
     for (int n = 0; n < SIMD_LANES / 2; n++) {
         order.lanes[nth_lane(n, bit, side)] = SIMD_LANES + (uint64_t)n;
         order.lanes[nth_lane(n, bit, !side)] = (uint64_t)nth_lane(n, bit, side);
@@ -283,7 +284,8 @@ void bench_halo_simd(bench_t *bench)
 #ifdef __x86_64__
             faces.vector_step = __builtin_cpu_supports("avx512f") ? avx512_step : portable_step;
 #endif
-            list_faces(&faces, (int[]){local, local / 2, local / 2, local / 2}, NULL, LINES_IN_VECTOR * sizeof(line_t));
+            list_faces(&faces, (int[]){local, local / 2, local / 2, local / 2}, NULL,
+                       LINES_IN_VECTOR * sizeof(simd_line_t));
             faces.plan = create_plan(
                 &faces, local,
                 &COMM_FIELD(.site_bytes = HALF_SPINOR_BYTES, .type = COMM_COMPLEX_FLOAT, .simd = {1, 2, 2, 2}));

@@ -36,20 +36,20 @@ typedef struct {
     void *for_qmp[BUFFERS], *for_mpi[BUFFERS];
     QMP_msghandle_t all;
     MPI_Request requests[BUFFERS];
-} faces_t;
+} qmp_faces_t;
 
 static uint64_t word_of(uint64_t stamp, int rank, int face)
 {
     return (stamp * 2 + (uint64_t)rank) * FACES + (uint64_t)face;
 }
 
-static void produce(const faces_t *faces, void *const *buffers, uint64_t stamp)
+static void produce(const qmp_faces_t *faces, void *const *buffers, uint64_t stamp)
 {
     for (int face = 0; face < FACES; face++)
         write_lines(buffers[FACES + face], faces->bytes, word_of(stamp, faces->bench->rank, face));
 }
 
-static void consume(const faces_t *faces, void *const *buffers, uint64_t stamp)
+static void consume(const qmp_faces_t *faces, void *const *buffers, uint64_t stamp)
 {
     for (int face = 0; face < FACES; face++)
         check_lines(faces->bench, buffers[face], faces->bytes,
@@ -58,7 +58,7 @@ static void consume(const faces_t *faces, void *const *buffers, uint64_t stamp)
 
 static void qmp_step(void *state, uint64_t stamp)
 {
-    const faces_t *faces = state;
+    const qmp_faces_t *faces = state;
     produce(faces, faces->for_qmp, stamp);
     QMP_start(faces->all);
     QMP_wait(faces->all);
@@ -67,7 +67,7 @@ static void qmp_step(void *state, uint64_t stamp)
 
 static void mpi_step(void *state, uint64_t stamp)
 {
-    faces_t *faces = state;
+    qmp_faces_t *faces = state;
     MPI_Status statuses[BUFFERS];
     produce(faces, faces->for_mpi, stamp);
     MPI_Startall(BUFFERS, faces->requests);
@@ -78,7 +78,7 @@ static void mpi_step(void *state, uint64_t stamp)
 static void time_faces(bench_t *bench, const char *title, size_t bytes)
 {
     static const way_t ways[] = {{"libqmp", OURS, qmp_step}, {"mpi", BASELINE, mpi_step}, {0}};
-    faces_t faces = {.bench = bench, .bytes = bytes};
+    qmp_faces_t faces = {.bench = bench, .bytes = bytes};
     QMP_mem_t *blocks[BUFFERS];
     QMP_msgmem_t memories[BUFFERS];
     QMP_msghandle_t handles[BUFFERS];

@@ -20,14 +20,14 @@ typedef struct {
     comm_grid_t *grid;
     uint64_t *out, *in;
     link_t links[CHECK_DIMS];
-} job_t;
+} link_check_t;
 
 static uint64_t word_of(int sender, int stamp, size_t index)
 {
     return (((uint64_t)sender << 40) + ((uint64_t)stamp << 28) + index + 1) * 0x9e3779b97f4a7c15U;
 }
 
-static void fill(const job_t *job, int stamp, size_t bytes)
+static void fill(const link_check_t *job, int stamp, size_t bytes)
 {
     for (size_t i = 0; i < bytes / sizeof(uint64_t); i++)
         job->out[i] = word_of(comm_rank(job->comm), stamp, i);
@@ -48,7 +48,7 @@ static void note_route(taken_route_t *taken, comm_route_t route)
 }
 
 /* Declares a receive from side `from` and a send to side `to`. A side is -1 or +1. */
-static int declare_pair(job_t *job, int dim, int from, int to, size_t bytes, comm_request_t *pair[2])
+static int declare_pair(link_check_t *job, int dim, int from, int to, size_t bytes, comm_request_t *pair[2])
 {
     int step[CHECK_DIMS] = {0};
     step[dim] = from;
@@ -63,7 +63,7 @@ static int free_pair(comm_request_t *pair[2])
     return comm_request_free(pair[1]);
 }
 
-static int shift(job_t *job, link_t *link, bool from_above, int stamp, size_t bytes)
+static int shift(link_check_t *job, link_t *link, bool from_above, int stamp, size_t bytes)
 {
     comm_request_t *pair[2];
     comm_route_t route;
@@ -78,7 +78,7 @@ static int shift(job_t *job, link_t *link, bool from_above, int stamp, size_t by
     return free_pair(pair);
 }
 
-static int try_messages(job_t *job, link_t *link)
+static int try_messages(link_check_t *job, link_t *link)
 {
     static const size_t sizes[] = {8, 1000, 20000, 300000, LONG_BYTES};
     for (int i = 0; i < 2 * (int)(sizeof sizes / sizeof *sizes); i++)
@@ -100,7 +100,7 @@ static int copy(use_t use, void *to, const void *from)
 
 /* Tests all links with a halo plan, on a lattice of one large site per rank. The plan exchanges several times, so that
  * each of its buffers is reused. */
-static int try_plan(job_t *job, use_t use, void *field)
+static int try_plan(link_check_t *job, use_t use, void *field)
 {
     comm_halo_t *halo;
     COMM_TRY(comm_halo_create(
@@ -126,7 +126,7 @@ static int try_plan(job_t *job, use_t use, void *field)
     return comm_halo_free(halo);
 }
 
-static int try_devices(job_t *job)
+static int try_devices(link_check_t *job)
 {
     for (int rank = 0; rank < comm_size(job->comm); rank++) {
         comm_cuda_device_t device;
@@ -154,7 +154,7 @@ static double seconds(void)
 }
 
 /* Times half a round trip with the rank on `side`. The fastest round counts, because noise only ever adds time. */
-static int time_trips(job_t *job, int dim, int side, size_t bytes, int trips, double *best)
+static int time_trips(link_check_t *job, int dim, int side, size_t bytes, int trips, double *best)
 {
     comm_request_t *pair[2];
     COMM_TRY(declare_pair(job, dim, side, side, bytes, pair));
@@ -181,7 +181,7 @@ static int turn_of(int coordinate, int extent)
     return extent <= 2 ? -1 : 1 + extent % 2;
 }
 
-static int time_link(job_t *job, link_t *link)
+static int time_link(link_check_t *job, link_t *link)
 {
     int extent = comm_grid_dims(job->grid)[link->dim], coordinate = comm_grid_coords(job->grid)[link->dim];
     for (int turn = 0; turn < 3 && extent > 1; turn++) {
@@ -213,7 +213,7 @@ static int try_sums(comm_t *comm)
                      (long long)whole, real, (long long)expected);
 }
 
-static int run_tests(job_t *job)
+static int run_tests(link_check_t *job)
 {
     comm_t *comm = job->comm;
     comm_grid_options_t shape = COMM_GRID(.ndim = CHECK_DIMS);
@@ -242,7 +242,7 @@ static int run_tests(job_t *job)
     return comm_grid_free(job->grid);
 }
 
-static int conclude(job_t *job, link_t *all)
+static int conclude(link_check_t *job, link_t *all)
 {
     COMM_TRY(comm_gather(job->comm, job->links, all, sizeof job->links, 0));
     int faulty = all && report_links(job->comm, job->options, all, CHECK_DIMS * comm_size(job->comm));
@@ -253,7 +253,7 @@ static int conclude(job_t *job, link_t *all)
 
 int check_job(comm_t *comm, void *options)
 {
-    job_t job = {.comm = comm, .options = options};
+    link_check_t job = {.comm = comm, .options = options};
     size_t bytes = job.options->bytes > LONG_BYTES ? (size_t)job.options->bytes : LONG_BYTES;
     job.out = malloc(bytes);
     job.in = malloc(bytes);

@@ -14,10 +14,10 @@ uint64_t channel_hash(int source, int target, int tag)
     return mix_in(mix_in(0, (uint64_t)source << 32 | (uint32_t)target), (uint32_t)tag);
 }
 
-static channel_t *find(const channels_t *channels, int source, int target, int tag)
+static trace_channel_t *find(const channels_t *channels, int source, int target, int tag)
 {
     for (uint64_t at = channel_hash(source, target, tag);; at++) {
-        channel_t *slot = &channels->slots[at & (channels->capacity - 1)];
+        trace_channel_t *slot = &channels->slots[at & (channels->capacity - 1)];
         if (!slot->used || (slot->source == source && slot->target == target && slot->tag == tag))
             return slot;
     }
@@ -30,7 +30,7 @@ static bool grow(channels_t *channels)
     if (!larger.slots)
         return false;
     for (size_t i = 0; i < channels->capacity; i++) {
-        const channel_t *old = &channels->slots[i];
+        const trace_channel_t *old = &channels->slots[i];
         if (old->used)
             *find(&larger, old->source, old->target, old->tag) = *old;
     }
@@ -39,13 +39,13 @@ static bool grow(channels_t *channels)
     return true;
 }
 
-channel_t *channel_of(channels_t *channels, int source, int target, int tag)
+trace_channel_t *channel_of(channels_t *channels, int source, int target, int tag)
 {
     if (2 * channels->count >= channels->capacity && !grow(channels))
         return NULL;
-    channel_t *slot = find(channels, source, target, tag);
+    trace_channel_t *slot = find(channels, source, target, tag);
     if (!slot->used) {
-        *slot = (channel_t){source, target, tag, .used = true};
+        *slot = (trace_channel_t){source, target, tag, .used = true};
         channels->count++;
     }
     return slot;

@@ -12,8 +12,8 @@ enum {
 
 #define PATIENCE 0.2 /* how many seconds reap_sends waits for a send before it raises its limit */
 
-struct transfer {
-    transfer_t *next;
+struct replayed_message {
+    replayed_message_t *next;
     comm_request_t *request;
     int side, peer, tag;
     bool is_done;
@@ -29,7 +29,7 @@ double seconds_now(void)
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
-static void enqueue(queue_t *queue, transfer_t *transfer)
+static void enqueue(queue_t *queue, replayed_message_t *transfer)
 {
     transfer->next = NULL;
     *queue->end = transfer;
@@ -37,18 +37,18 @@ static void enqueue(queue_t *queue, transfer_t *transfer)
     queue->count++;
 }
 
-static transfer_t *dequeue(queue_t *queue, transfer_t **link)
+static replayed_message_t *dequeue(queue_t *queue, replayed_message_t **link)
 {
-    transfer_t *transfer = *link;
+    replayed_message_t *transfer = *link;
     *link = transfer->next;
     queue->end = *link ? queue->end : link;
     queue->count--;
     return transfer;
 }
 
-static void retire(pending_t *pending, queue_t *queue, transfer_t **link)
+static void retire(pending_t *pending, queue_t *queue, replayed_message_t **link)
 {
-    transfer_t *transfer = dequeue(queue, link);
+    replayed_message_t *transfer = dequeue(queue, link);
     comm_request_free(transfer->request);
     if (transfer->side == RECEIVING)
         buffers_give_back(pending->buffers, transfer->incoming, transfer->bytes);
@@ -57,20 +57,20 @@ static void retire(pending_t *pending, queue_t *queue, transfer_t **link)
     pending->spare = transfer;
 }
 
-static int blame(pending_t *pending, const transfer_t *transfer, int status)
+static int blame(pending_t *pending, const replayed_message_t *transfer, int status)
 {
     if (status != COMM_OK)
         pending->failed_line = transfer->line;
     return status;
 }
 
-static int test(pending_t *pending, transfer_t *transfer)
+static int test(pending_t *pending, replayed_message_t *transfer)
 {
     transfer->is_done = pending->is_dry_run;
     return pending->is_dry_run ? COMM_OK : blame(pending, transfer, comm_test(transfer->request, &transfer->is_done));
 }
 
-static int await(pending_t *pending, queue_t *queue, transfer_t **link)
+static int await(pending_t *pending, queue_t *queue, replayed_message_t **link)
 {
     if (!pending->is_dry_run)
         COMM_TRY(blame(pending, *link, comm_wait((*link)->request)));
@@ -103,7 +103,7 @@ static int reap_sends(pending_t *pending)
     return COMM_OK;
 }
 
-static int detach(pending_t *pending, transfer_t **link)
+static int detach(pending_t *pending, replayed_message_t **link)
 {
     enqueue(&pending->detached, dequeue(&pending->waitable, link));
     return reap_sends(pending);
@@ -115,7 +115,7 @@ static int detach(pending_t *pending, transfer_t **link)
 static int thin_out(pending_t *pending)
 {
     queue_t *queue = &pending->waitable;
-    for (transfer_t **link = &queue->first; *link;) {
+    for (replayed_message_t **link = &queue->first; *link;) {
         if ((*link)->is_done)
             retire(pending, queue, link);
         else if ((*link)->side == SENDING)
@@ -127,7 +127,7 @@ static int thin_out(pending_t *pending)
     return COMM_OK;
 }
 
-static int start(pending_t *pending, transfer_t *transfer)
+static int start(pending_t *pending, replayed_message_t *transfer)
 {
     if (pending->is_dry_run) {
         buffers_expect_message(pending->buffers, transfer->side, transfer->bytes);
@@ -151,17 +151,17 @@ int pending_post(pending_t *pending, const action_t *action, int side, bool bloc
 {
     if (pending->waitable.count >= pending->waitable.limit)
         COMM_TRY(thin_out(pending));
-    transfer_t *transfer = pending->spare ? pending->spare : allocate(sizeof *transfer);
+    replayed_message_t *transfer = pending->spare ? pending->spare : allocate(sizeof *transfer);
     if (!transfer)
         return COMM_ERR_MEMORY;
     pending->spare = transfer->next;
-    *transfer =
-        (transfer_t){.side = side,
-                     .peer = action->peers[side],
-                     .tag = action->tag,
-                     .bytes = action->bytes[side] < pending->largest_send ? action->bytes[side] : pending->largest_send,
-                     .line = line};
-    transfer_t **link = pending->waitable.end;
+    *transfer = (replayed_message_t){.side = side,
+                                     .peer = action->peers[side],
+                                     .tag = action->tag,
+                                     .bytes = action->bytes[side] < pending->largest_send ? action->bytes[side]
+                                                                                          : pending->largest_send,
+                                     .line = line};
+    replayed_message_t **link = pending->waitable.end;
     enqueue(&pending->waitable, transfer);
     COMM_TRY(start(pending, transfer));
     if (!blocks)
@@ -169,10 +169,10 @@ int pending_post(pending_t *pending, const action_t *action, int side, bool bloc
     return side == SENDING ? detach(pending, link) : await(pending, &pending->waitable, link);
 }
 
-static transfer_t **find(pending_t *pending, const action_t *action, bool unless_done)
+static replayed_message_t **find(pending_t *pending, const action_t *action, bool unless_done)
 {
-    for (transfer_t **link = &pending->waitable.first; *link; link = &(*link)->next) {
-        const transfer_t *transfer = *link;
+    for (replayed_message_t **link = &pending->waitable.first; *link; link = &(*link)->next) {
+        const replayed_message_t *transfer = *link;
         if (transfer->tag == action->tag && transfer->peer == action->peers[transfer->side] &&
             action->rank == action->peers[!transfer->side] && !(unless_done && transfer->is_done))
             return link;
@@ -180,7 +180,7 @@ static transfer_t **find(pending_t *pending, const action_t *action, bool unless
     return NULL;
 }
 
-static int finish(pending_t *pending, transfer_t **link)
+static int finish(pending_t *pending, replayed_message_t **link)
 {
     bool is_small_send = (*link)->side == SENDING && (*link)->bytes < SMALL_SEND;
     return is_small_send ? detach(pending, link) : await(pending, &pending->waitable, link);
@@ -188,7 +188,7 @@ static int finish(pending_t *pending, transfer_t **link)
 
 int pending_wait(pending_t *pending, const action_t *action)
 {
-    transfer_t **link = find(pending, action, false);
+    replayed_message_t **link = find(pending, action, false);
     return link ? finish(pending, link) : COMM_OK;
 }
 
@@ -196,7 +196,7 @@ int pending_wait(pending_t *pending, const action_t *action)
  * the trace then has a wait for it. */
 int pending_test(pending_t *pending, const action_t *action)
 {
-    transfer_t **link = find(pending, action, true);
+    replayed_message_t **link = find(pending, action, true);
     return link ? test(pending, *link) : COMM_OK;
 }
 
@@ -225,9 +225,9 @@ void pending_open(pending_t *pending, comm_t *comm, buffers_t *buffers, size_t l
                            .detached = {.end = &pending->detached.first, .limit = USUAL_PENDING}};
 }
 
-static void free_transfers(transfer_t *transfer)
+static void free_transfers(replayed_message_t *transfer)
 {
-    for (transfer_t *next; transfer; transfer = next) {
+    for (replayed_message_t *next; transfer; transfer = next) {
         next = transfer->next;
         free(transfer->incoming);
         free(transfer);

@@ -5,10 +5,10 @@
 #include "action.h"
 #include "buffers.h"
 
-typedef struct transfer transfer_t;
+typedef struct replayed_message replayed_message_t;
 
 typedef struct {
-    transfer_t *first, **end;
+    replayed_message_t *first, **end;
     /* Once `count` reaches `limit`, the queue is searched for messages that can be taken out of it. */
     size_t count, limit;
 } queue_t;
@@ -20,7 +20,7 @@ typedef struct {
     size_t largest_send; /* the largest send in the whole trace; no receive needs a larger buffer */
     queue_t waitable;    /* messages from isend and irecv, oldest first, that a wait or a test may still name */
     queue_t detached;    /* sends that go on in the background, and that no wait of the trace will name */
-    transfer_t *spare;
+    replayed_message_t *spare;
     uint64_t failed_line; /* the line of the trace that started the message that failed, or 0 */
 } pending_t;
 

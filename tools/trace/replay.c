@@ -123,7 +123,7 @@ static int play_collective(player_t *player, const action_t *action)
 static bool has_other_end(player_t *player, const action_t *action, int side)
 {
     bool may_lack = player->facts.is_cut_short && !player->pending.is_dry_run;
-    channel_t *channel = may_lack ? trace_channel(&player->channels, action, side) : NULL;
+    trace_channel_t *channel = may_lack ? trace_channel(&player->channels, action, side) : NULL;
     if (channel && !channel->counts[!side])
         return false;
     if (channel)
@@ -296,7 +296,7 @@ static int share_channels(player_t *player, comm_t *comm)
     if (comm_rank(comm) == 0)
         *channels = player->trace->channels;
     COMM_TRY(comm_broadcast(comm, channels, sizeof *channels, 0));
-    size_t bytes = channels->capacity * sizeof(channel_t);
+    size_t bytes = channels->capacity * sizeof(trace_channel_t);
     channels->slots = allocate(bytes);
     if (!channels->slots)
         return COMM_ERR_MEMORY;

@@ -168,7 +168,8 @@ static bool write_call(track_t *track, const int64_t *values)
 static bool write_arrow(track_t *track, bool is_send, const int64_t *values)
 {
     int peer = (int)values[1], tag = (int)values[2];
-    channel_t *channel = channel_of(&track->channels, is_send ? track->rank : peer, is_send ? peer : track->rank, tag);
+    trace_channel_t *channel =
+        channel_of(&track->channels, is_send ? track->rank : peer, is_send ? peer : track->rank, tag);
     if (!channel)
         return text_fail(&track->file, "out of memory");
     uint64_t id = mix_in(channel_hash(channel->source, channel->target, tag), channel->counts[is_send]++);

@@ -106,7 +106,7 @@ bool posts(const action_t *action, int side)
     return action->peers[side] != COMM_NO_RANK && action->kind->deed != DO_WAIT && action->kind->deed != DO_TEST;
 }
 
-channel_t *trace_channel(channels_t *channels, const action_t *action, int side)
+trace_channel_t *trace_channel(channels_t *channels, const action_t *action, int side)
 {
     return channel_of(channels, side == SENDING ? action->rank : action->peers[RECEIVING],
                       side == SENDING ? action->peers[SENDING] : action->rank, action->tag % TAG_CLASSES);
@@ -173,7 +173,7 @@ static bool tally_action(checker_t *checker, text_file_t *file, const action_t *
     for (int side = RECEIVING; side <= SENDING; side++) {
         if (!posts(action, side))
             continue;
-        channel_t *channel = trace_channel(&trace->channels, action, side);
+        trace_channel_t *channel = trace_channel(&trace->channels, action, side);
         if (!channel)
             return text_fail(file, "out of memory");
         channel->counts[side]++;
@@ -242,7 +242,7 @@ static bool compare_collectives(const checker_t *checker, int other)
 static bool check_channels(const trace_t *trace, fault_t *fault)
 {
     for (size_t i = 0; i < trace->channels.capacity; i++) {
-        const channel_t *channel = &trace->channels.slots[i];
+        const trace_channel_t *channel = &trace->channels.slots[i];
         int side = channel->counts[SENDING] > channel->counts[RECEIVING] ? SENDING : RECEIVING;
         if (channel->counts[SENDING] != channel->counts[RECEIVING])
             return fail(fault,

@@ -35,7 +35,7 @@ const char *trace_path(const trace_t *trace, int rank);
 
 /* Returns the channel that counts an action's send or receive. Tags are taken modulo a prime, so that a trace with a
  * new tag for every message can't fill the memory. */
-channel_t *trace_channel(channels_t *channels, const action_t *action, int side);
+trace_channel_t *trace_channel(channels_t *channels, const action_t *action, int side);
 
 /* Returns whether the action starts a send, if `side` is SENDING, or a receive, if it is RECEIVING. */
 bool posts(const action_t *action, int side);

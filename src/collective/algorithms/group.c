@@ -1,7 +1,7 @@
 #include "collective/algorithms/group.h"
 
 enum {
-    WINDOW = 32,          /* lc_build_direct has messages in flight to and from this many members at a time */
+    MOST_PARTNERS = 32,   /* lc_build_direct has messages in flight to and from this many members at a time */
     EAGER_BYTES = 1 << 10 /* any transport sends this much without waiting for the receive */
 };
 
@@ -70,8 +70,8 @@ void lc_add_exchange(lc_schedule_t *schedule, int to, lc_blocks_t send, int from
 /* Adds one batch of lc_build_direct's messages. For each distance d from `first` to `end` - 1, this member receives
  * from member me - d and sends to member me + d, modulo the group's size. All the receives come first. Empty blocks are
  * sent too, so that a sender and a receiver that disagree about a size find out. */
-static void add_window(lc_schedule_t *schedule, const lc_group_t *group, const lc_operation_t *operation, int first,
-                       int end)
+static void add_partners(lc_schedule_t *schedule, const lc_group_t *group, const lc_operation_t *operation, int first,
+                         int end)
 {
     int me = group->me;
     for (int distance = first; distance < end && lc_receives(operation, me); distance++) {
@@ -92,8 +92,9 @@ static void add_window(lc_schedule_t *schedule, const lc_group_t *group, const l
 
 void lc_build_direct(lc_schedule_t *schedule, const lc_group_t *group, const lc_operation_t *operation)
 {
-    for (int first = 1; first < group->count; first += WINDOW) {
-        add_window(schedule, group, operation, first, group->count - first < WINDOW ? group->count : first + WINDOW);
+    for (int first = 1; first < group->count; first += MOST_PARTNERS) {
+        add_partners(schedule, group, operation, first,
+                     group->count - first < MOST_PARTNERS ? group->count : first + MOST_PARTNERS);
         if (first == 1 && !operation->reducer && lc_sends(operation, group->me) && lc_receives(operation, group->me))
             add_own_copy(schedule, operation, group->me);
         lc_add_wait(schedule);

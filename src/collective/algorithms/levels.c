@@ -18,7 +18,7 @@ typedef struct {
     host_ranks_t *hosts;
     int *index_of; /* for each host number in comm->hosts, that host's index in `hosts` */
     int count;
-} machine_t;
+} host_table_t;
 
 static int by_rack_and_leader(const void *one, const void *other)
 {
@@ -26,7 +26,7 @@ static int by_rack_and_leader(const void *one, const void *other)
     return a->rack != b->rack ? (a->rack > b->rack) - (a->rack < b->rack) : a->leader - b->leader;
 }
 
-static void sort_hosts(const machine_t *machine)
+static void sort_hosts(const host_table_t *machine)
 {
     int sorted = 1;
     while (sorted < machine->count && by_rack_and_leader(&machine->hosts[sorted - 1], &machine->hosts[sorted]) < 0)
@@ -37,7 +37,7 @@ static void sort_hosts(const machine_t *machine)
 
 /* Fills in machine->hosts and machine->index_of, and returns the number of racks. Racks are ordered by their lowest
  * ranks, and so are the hosts within each, so that rank 0 leads a group at every level. */
-static int list_hosts(const machine_t *machine, int (*rack_of)(const comm_t *, int))
+static int list_hosts(const host_table_t *machine, int (*rack_of)(const comm_t *, int))
 {
     const comm_t *comm = machine->comm;
     host_ranks_t *hosts = machine->hosts;
@@ -66,19 +66,19 @@ static int list_hosts(const machine_t *machine, int (*rack_of)(const comm_t *, i
     return racks;
 }
 
-static int index_of_rank(const machine_t *machine, int rank)
+static int index_of_rank(const host_table_t *machine, int rank)
 {
     return machine->index_of[machine->comm->hosts[rank]];
 }
 
-static bool begins_rack(const machine_t *machine, int index)
+static bool begins_rack(const host_table_t *machine, int index)
 {
     return index == machine->count || machine->hosts[index].rack == machine->hosts[index].leader;
 }
 
 /* Returns whether all hosts have the same number of ranks and that is a power of two. The last host may have fewer. If
  * `racks` is set, it checks the racks instead. */
-static bool have_subtree_sizes(const machine_t *machine, bool racks)
+static bool have_subtree_sizes(const host_table_t *machine, bool racks)
 {
     int size = 0;
     for (int i = 1, first = 0; i <= machine->count; i++) {
@@ -99,7 +99,7 @@ static bool have_subtree_sizes(const machine_t *machine, bool racks)
  * The estimate of `most_runs` counts jumps, where two consecutive ranks lie on hosts that are not adjacent in the
  * sorted order. Each jump can begin a new run of ranks within a range of hosts. A step between adjacent hosts can begin
  * one only at the ends of the range, and `widest_host` is added to allow for those. */
-static bool find_positions(const machine_t *machine, lc_levels_t *levels)
+static bool find_positions(const host_table_t *machine, lc_levels_t *levels)
 {
     int size = machine->comm->size, jumps = 0;
     bool in_rank_order = true;
@@ -130,7 +130,7 @@ static bool allocate_group(lc_group_t *group, int count)
     return group->ranks != NULL;
 }
 
-static void add_member(const machine_t *machine, lc_group_t *group, int rank, int first, int end)
+static void add_member(const host_table_t *machine, lc_group_t *group, int rank, int first, int end)
 {
     group->me = rank == machine->comm->rank ? group->count : group->me;
     group->ranks[group->count] = rank;
@@ -138,7 +138,7 @@ static void add_member(const machine_t *machine, lc_group_t *group, int rank, in
     group->firsts[group->count] = end;
 }
 
-static bool find_host_group(const machine_t *machine, const host_ranks_t *host, lc_levels_t *levels)
+static bool find_host_group(const host_table_t *machine, const host_ranks_t *host, lc_levels_t *levels)
 {
     if (!allocate_group(&levels->groups[0], host[1].first - host->first))
         return false;
@@ -150,7 +150,7 @@ static bool find_host_group(const machine_t *machine, const host_ranks_t *host, 
 
 /* Makes `group` the leaders of hosts `first` to `end` - 1 or, if `of_racks`, only those of them that lead a rack.
  * Returns false if memory ran out. */
-static bool find_leaders(const machine_t *machine, int first, int end, bool of_racks, lc_group_t *group)
+static bool find_leaders(const host_table_t *machine, int first, int end, bool of_racks, lc_group_t *group)
 {
     if (!allocate_group(group, end - first))
         return false;
@@ -160,7 +160,7 @@ static bool find_leaders(const machine_t *machine, int first, int end, bool of_r
     return true;
 }
 
-static bool find_levels(const machine_t *machine, bool has_racks, lc_levels_t *levels)
+static bool find_levels(const host_table_t *machine, bool has_racks, lc_levels_t *levels)
 {
     for (int i = 0; i < machine->count; i++)
         if (machine->hosts[i].size > levels->widest_host)
@@ -198,7 +198,8 @@ bool lc_levels_find(const comm_t *comm, int (*rack_of)(const comm_t *, int), lc_
     if (comm->host_count == 1)
         return true;
     size_t count = (size_t)comm->host_count;
-    machine_t machine = {comm, calloc(count + 1, sizeof(host_ranks_t)), calloc(count, sizeof(int)), comm->host_count};
+    host_table_t machine = {comm, calloc(count + 1, sizeof(host_ranks_t)), calloc(count, sizeof(int)),
+                            comm->host_count};
     bool found = machine.hosts && machine.index_of;
     if (found) {
         int racks = list_hosts(&machine, rack_of);

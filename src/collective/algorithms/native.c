@@ -88,7 +88,7 @@ static void build_on_buffers(lc_schedule_t *schedule, const lc_group_t *group, c
 }
 
 /* Returns a buffer in scratch memory whose `count` blocks have the same sizes and offsets as those of `side`. */
-static lc_blocks_t stand_in(lc_schedule_t *schedule, lc_blocks_t side, int count)
+static lc_blocks_t scratch_blocks(lc_schedule_t *schedule, lc_blocks_t side, int count)
 {
     size_t extent = 0;
     for (int i = 0; i < count; i++)
@@ -116,8 +116,8 @@ static void build_on_copies(lc_schedule_t *schedule, const lc_group_t *group, co
     int sent = lc_sends(operation, group->me) * (lc_sends_blocks(kind) ? group->count : 1);
     int received = lc_receives(operation, group->me) * (lc_receives_blocks(kind) ? group->count : 1);
     lc_operation_t staged = *operation;
-    staged.recv = stand_in(schedule, operation->recv, received);
-    staged.send = kind == COMM_BROADCAST ? staged.recv : stand_in(schedule, operation->send, sent);
+    staged.recv = scratch_blocks(schedule, operation->recv, received);
+    staged.send = kind == COMM_BROADCAST ? staged.recv : scratch_blocks(schedule, operation->send, sent);
     if (schedule->out_of_memory)
         return;
     copy_side(schedule, &staged.send, &operation->send, sent);

@@ -341,14 +341,14 @@ static void poison_ghosts(lc_loans_t *loans)
 static bool needs_ack(const lc_loans_t *loans, const lc_halo_message_t *message)
 {
     const lc_program_t *program = &loans->plan->forward;
-    bool is_checking = loans->plan->spec.defers_ghosts;
-    if (message->is_send && !is_checking)
+    bool defers_ghosts = loans->plan->spec.defers_ghosts;
+    if (message->is_send && !defers_ghosts)
         return loans->acks[message - program->messages].due;
     const loan_t *descriptors = lc_lane_descriptor(loans->lanes, message->lane);
     const lc_section_t *section = &program->sections[message->sections.first];
     for (const lc_section_t *end = section + message->sections.count; section < end; section++)
         if (section->loan >= 0 && lc_is_selected(program, section->region) &&
-            (is_checking || descriptors[index_of(loans->plan, section->loan, 0)].verdict == LENT))
+            (defers_ghosts || descriptors[index_of(loans->plan, section->loan, 0)].verdict == LENT))
             return true;
     return false;
 }
