@@ -119,7 +119,7 @@ static void release_echo(echo_t *echo)
 static void poke(comm_channel_t *channel)
 {
     echo_t *echo = ((channel_t *)channel)->echo;
-    if (!echo || !echo->send || !echo->recv || atomic_flag_test_and_set(&echo->busy))
+    if (!echo || !echo->send || !echo->recv || !QMP_is_initialized() || atomic_flag_test_and_set(&echo->busy))
         return;
     QMP_start(echo->recv);
     QMP_is_complete(echo->recv);
@@ -208,8 +208,15 @@ static void free_handle(transfer_t *self)
     self->memory = NULL;
 }
 
+/* A static C++ object may end its family after the program has finalized QMP, which then must not be called. */
+static int check_running(void)
+{
+    return QMP_is_initialized() ? COMM_OK : comm_fail(COMM_ERR_STATE, "QMP has been finalized");
+}
+
 static int start(comm_transfer_t *transfer, void *data, size_t bytes)
 {
+    COMM_TRY(check_running());
     transfer_t *self = transfer;
     if (!self->handle || self->data != data || self->bytes != bytes) {
         free_handle(self);
@@ -229,6 +236,7 @@ static int start(comm_transfer_t *transfer, void *data, size_t bytes)
 
 static int test(comm_transfer_t *transfer, comm_backend_result_t *result)
 {
+    COMM_TRY(check_running());
     transfer_t *self = transfer;
     if (self->started && QMP_is_complete(self->handle))
         self->started = false;
@@ -239,9 +247,8 @@ static int test(comm_transfer_t *transfer, comm_backend_result_t *result)
 static bool release(comm_transfer_t *transfer)
 {
     transfer_t *self = transfer;
-    /* A static C++ object may free its handles after the program has finalized QMP, which then can't be called. */
     if (!QMP_is_initialized()) {
-        lc_leak(self);
+        lc_leak(self); /* its QMP handles can no longer be freed */
         return true;
     }
     bool idle = !self->started || QMP_is_complete(self->handle);

@@ -259,24 +259,22 @@ static void the_last_finalize_ends_what_latcomm_started(int *argc, char ***argv)
     CHECK(native_is_running() == native_traits.ends_at_exit, "the last finalize ended it, or failed to");
 }
 
-/* A static C++ object frees its handles this late. They have run, so the backend holds MPI's or QMP's own. */
+/* A static C++ object frees its handles this late. The messages go one way, so that a sender's wait needs no progress,
+ * and the backend has not yet seen its send complete. */
 static void a_family_outlives_the_hosts_finalize(void)
 {
     comm_t *comm = NULL;
-    comm_request_t *requests[2];
-    int sent = native_rank(), received = -1;
+    comm_request_t *request;
+    int value = native_rank(), peer = native_rank() ^ 1;
     OK(native_adopt_all(&COMM_OPTIONS(.shm = COMM_OFF), &comm));
-    OK(comm_declare_recv(comm, comm_contiguous(&received, sizeof received), previous_rank(comm), 0, &requests[0]));
-    OK(comm_declare_send(comm, comm_contiguous(&sent, sizeof sent), next_rank(comm), 0, &requests[1]));
-    for (int i = 0; i < 2; i++)
-        OK(comm_start(requests[i]));
-    for (int i = 0; i < 2; i++)
-        OK(comm_wait(requests[i]));
-    CHECK(received == previous_rank(comm), "received %d", received);
+    OK((peer % 2 ? comm_declare_send : comm_declare_recv)(comm, comm_contiguous(&value, sizeof value), peer, 0,
+                                                          &request));
+    OK(comm_start(request));
+    OK(comm_wait(request));
+    CHECK(value == (peer & ~1), "the value is %d", value);
     native_barrier();
     native_finalize();
-    for (int i = 0; i < 2; i++)
-        OK(comm_request_free(requests[i]));
+    OK(comm_request_free(request));
     OK(comm_finalize(comm));
 }
 
