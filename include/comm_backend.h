@@ -140,8 +140,8 @@ struct comm_backend {
     int (*start)(comm_transfer_t *transfer, void *data, size_t bytes);
     int (*test)(comm_transfer_t *transfer, comm_backend_result_t *result);
 
-    /* Frees a transfer. After a failure, the transfer may still be started. Returns false if it may then go on using
-     * its buffer. */
+    /* Frees a transfer. After a failure, this may be called on a transfer that is still in flight. Returns false if
+     * that transfer may go on using its buffer. */
     bool (*release)(comm_transfer_t *transfer);
 
     void (*abort)(comm_channel_t *channel, int exit_code);

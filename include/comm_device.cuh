@@ -194,8 +194,9 @@ static inline LC_ON_DEVICE int comm_device_wait(const comm_device_window_t *wind
     return lc_kernel_meet(group, came) ? COMM_DEVICE_OK : COMM_DEVICE_TIMEOUT;
 }
 
-/* Returns once one group on every rank of the team has called it with this slot. Barriers have slots apart from those
- * of signals; give each block its own to run several at once. */
+/* Returns once every rank of the window's team has called it with this slot. On each rank the caller is one thread,
+ * warp or block, as `scope` says. Barriers' slots are separate from signals' slots. To run several barriers at once,
+ * give each its own slot. */
 static inline LC_ON_DEVICE int comm_device_barrier(const comm_device_window_t *window, int scope, int slot)
 {
     if (!lc_kernel_knows(window, scope, window->rank, slot))

@@ -19,7 +19,7 @@ typedef struct {
     /* The sites on each face, in the order of its send buffer. A dimension that isn't partitioned has empty lists. */
     site_list_t face[NDIM][SIDES];
     site_list_t interior, boundary;
-    comm_halo_t *lender; /* the plan for ghosts in place; NULL until wilson_prepare_in_place */
+    comm_halo_t *lender; /* the plan for ghosts in place; NULL unless wilson_prepare_in_place has made it */
     site_list_t places[NDIM][SIDES];
     bool was_in_place[NDIM][SIDES];
 } wilson_t;
