@@ -52,7 +52,8 @@ typedef struct {
     bool device_pointers; /* `start` is known to take CUDA device memory */
     comm_backend_threads_t threads;
     /* Set if the backend protects each receive's buffer from a message that is too long, by a means that works only in
-     * host memory. latcomm then receives into device memory only after calling the slot `trust_sizes`. */
+     * host memory. latcomm then receives into device memory only where the sizes were agreed beforehand, and says so
+     * through the slot `trust_sizes`, if there is one. */
     bool guards_receives;
     uint64_t reserved[3];
 } comm_backend_limits_t;
@@ -64,8 +65,8 @@ typedef struct {
     const int *members;
     int count;
     int index; /* this rank's position in `members` */
-    /* A number that identifies the new channel. It is the same on all members, and none of them has been given it
-     * before since `open` or comm_clone. */
+    /* A number that is the same on all members, and that none of them has been given before since `open` or comm_clone.
+     * Channels with no member in common, such as those of one split, may get the same number. */
     uint32_t serial;
     uint64_t reserved[4];
 } comm_backend_split_t;

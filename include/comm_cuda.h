@@ -44,24 +44,26 @@ COMM_API bool comm_cuda_is_device_memory(const void *pointer);
 
 /* Describes the GPU of any rank. When a family starts, a rank keeps the device that its thread has already used or
  * chosen. Otherwise a host's ranks are spread evenly over the visible devices. A rank that is bound to cores gets a
- * device near those cores, and an unbound rank gets the device numbered comm_host_rank modulo the number of devices.
- * That device becomes the current one. */
+ * device near those cores, as far as an even spread allows, provided that the host's ranks all see the same devices and
+ * none has chosen one. Failing that, or if no rank is bound, a rank gets the device numbered comm_host_rank modulo the
+ * number of devices. That device becomes the current one. */
 COMM_API int comm_cuda_device(const comm_t *comm, int rank, comm_cuda_device_t *device);
 
-/* Collective over the family's first communicator. Moves this rank to another device, and makes that current. It is
- * refused while any handle or split of the family is alive, or a message from device memory has yet to be received. */
+/* Collective. Moves this rank to another device, and makes that current. It is refused on a split or a team, while any
+ * handle or split of the family is alive, and while a message from device memory has yet to be received. */
 COMM_API int comm_cuda_use_device(comm_t *comm, int ordinal);
 
-/* Tells which route a plan made with `.device` would try towards `peer`, and why no faster one is possible.
- * comm_halo_route tells the route that a plan really got, and comm_request_route that of a message. */
+/* Tells which route a plan made with `.device` would try towards `peer`, leaving NCCL aside, and why no faster one is
+ * possible. comm_halo_route tells the route that a plan really got, and comm_request_route that of a message. */
 COMM_API int comm_cuda_route(const comm_t *comm, int peer, comm_route_t *route);
 
 /* From now on the plan's exchanges are ordered by `stream`, which may be NULL for the legacy default stream. A start
  * follows the work that is queued there. Work that is queued after a wait, or after a test that reports completion,
  * sees the ghosts. A wait blocks the host in only three cases. On the staged and GPU-aware routes, it blocks until the
- * faces arrive. With COMM_STAGED or COMM_HOST_MERGED, it blocks until the neighbours have queued their stages. Among
- * thread ranks that share a GPU, it blocks until the neighbours have started. Setting the stream is refused during an
- * exchange. Ordering a new stream after the old one is up to the caller. */
+ * faces arrive. With COMM_STAGED or COMM_HOST_MERGED, it blocks until the neighbours have queued the kernels that send
+ * and forward their faces, unless the plan uses NCCL. Among thread ranks that share a GPU, it blocks until the
+ * neighbours have started. Setting the stream is refused during an exchange. Ordering a new stream after the old one is
+ * up to the caller. */
 COMM_API int comm_cuda_halo_set_stream(comm_halo_t *halo, comm_stream_t stream);
 
 /* Waits on the host for the plan's stream, and returns the plan's failure if it has had one. */
@@ -73,10 +75,10 @@ COMM_API int comm_cuda_halo_synchronize(comm_halo_t *halo);
  * COMM_STAGED and COMM_HOST_MERGED plans in one order. */
 COMM_API bool comm_cuda_halo_can_capture(const comm_halo_t *halo, const char **reason);
 
-/* From now on the request is ordered by `stream`, and not by the legacy default stream. It may be a message, a sum
- * declared on the GPU, or a group, whose members all get the stream. A start follows the work that is queued on the
- * stream, and never waits for the GPU. Work that is queued after the wait sees what was received, and may overwrite
- * what was sent. A message's buffer may also be pinned host memory that kernels use.
+/* From now on the request is ordered by `stream`, and not by the legacy default stream. It may be a message, a sum from
+ * comm_cuda_declare_allreduce, or a group from comm_declare_group, whose members all get the stream. A start follows
+ * the work that is queued on the stream, and never waits for the GPU. Work that is queued after the wait sees what was
+ * received, and may overwrite what was sent. A message's buffer may also be pinned host memory that kernels use.
  *
  * The CPU passes a message on once the stream has finished the work queued before its start, and does so only within
  * latcomm's waits and tests. So the wait for a message blocks until both ends' streams have got that far. Setting the
@@ -89,9 +91,11 @@ COMM_API bool comm_cuda_request_can_capture(const comm_request_t *request, const
 
 /* Collective. Declares an allreduce from device memory into device memory, ordered by `stream`, with the bits that
  * comm_allreduce gives. `send` and `recv` are equal or don't overlap. The start queues the sending and the wait queues
- * the combining, and the host waits for neither on the device, IPC and NCCL routes. comm_request_route names the route.
- * The data is staged through host memory for 8-bit and 16-bit integers, the location operators, products of complex
- * numbers, and where all ranks' arrays together exceed 64 MiB. */
+ * the combining, and the host waits for neither on the device, IPC and NCCL routes, except that among thread ranks that
+ * share a GPU the wait blocks until all have started. comm_request_route names the route. The data is staged through
+ * host memory for 8-bit and 16-bit integers, the location operators, products of complex numbers, and where all ranks'
+ * arrays together exceed 64 MiB. It is also staged in checking mode and, without NCCL, on several hosts, on over 128
+ * ranks, or if some rank's kernels can't reach another rank. */
 COMM_API int comm_cuda_declare_allreduce(comm_t *comm, const void *send, void *recv, size_t count, comm_type_t type,
                                          comm_op_t op, comm_stream_t stream, comm_request_t **request);
 

@@ -9,8 +9,8 @@
  *     }
  *
  * The `scope` of a call is a comm_scope_t, and names the group that makes it: one thread, a warp or a block. All
- * threads of the group make the call with equal arguments, and synchronise in it. Peers are ranks of the window's team,
- * this one included. With COMM_NO_RANK (-1) a call does nothing, and succeeds.
+ * threads of the group make the call with equal arguments, and synchronise in it. Peers are ranks of the window's
+ * communicator, this one included. With COMM_NO_RANK (-1) a call does nothing, and succeeds.
  *
  * Each peer has its own slots. A slot counts signals, and each wait takes one, so a kernel or a graph may run any
  * number of times. One group at a time may signal on a slot, and one may wait on it.
@@ -107,8 +107,9 @@ static inline LC_ON_DEVICE bool lc_kernel_await(const comm_word_t *counter, comm
     for (comm_word_t i = (group).member; i < (bytes) / sizeof(type); i += (group).members)                             \
     ((type *)(to))[i] = ((const type *)(from))[i]
 
-/* Copies `bytes` with all threads of the group. Neighbouring threads take neighbouring words, so that accesses
- * coalesce. The words have the widest size, up to 16 bytes, at which both addresses can be aligned. */
+/* Copies `bytes` with all threads of `group`: the thread, warp or block that makes the call. Neighbouring threads take
+ * neighbouring words, so that accesses coalesce. The words have the widest size, up to 16 bytes, at which both
+ * addresses can be aligned. */
 static inline LC_ON_DEVICE void lc_kernel_copy(lc_kernel_group_t group, char *to, const char *from, comm_word_t bytes)
 {
     comm_word_t skew = ((comm_word_t)to ^ (comm_word_t)from) | 16, width = skew & (0 - skew);
@@ -132,14 +133,15 @@ static inline LC_ON_DEVICE void lc_kernel_copy(lc_kernel_group_t group, char *to
 /* The comm_device_* calls take the struct that comm_window_device fills. Pass it to the kernel by value. */
 
 /* Returns the address of the window's memory on rank `peer`, called its ghosts, for plain loads and stores. It is NULL
- * if the team has no such rank. */
+ * if the window's communicator has no such rank. */
 static inline LC_ON_DEVICE void *comm_device_ghosts(const comm_device_window_t *window, int peer)
 {
     return peer >= 0 && peer < window->size ? window->peers[peer].ghosts : (char *)0;
 }
 
-/* Copies `bytes` to `offset` in the peer's ghosts, which must hold them and not overlap the source. Any thread of the
- * group may have written the source, and may change it on return. */
+/* Copies `bytes` to `offset` in the window's memory on rank `peer`, which must hold them and not overlap the source.
+ * The caller is one thread, warp or block, as `scope` says. Any of its threads may have written the source, and may
+ * change it on return. */
 static inline LC_ON_DEVICE int comm_device_put(const comm_device_window_t *window, int scope, int peer,
                                                comm_word_t offset, const void *source, comm_word_t bytes)
 {
@@ -194,9 +196,9 @@ static inline LC_ON_DEVICE int comm_device_wait(const comm_device_window_t *wind
     return lc_kernel_meet(group, came) ? COMM_DEVICE_OK : COMM_DEVICE_TIMEOUT;
 }
 
-/* Returns once every rank of the window's team has called it with this slot. On each rank the caller is one thread,
- * warp or block, as `scope` says. Barriers' slots are separate from signals' slots. To run several barriers at once,
- * give each its own slot. */
+/* Returns once every rank of the window's communicator has called it with this slot. On each rank the caller is one
+ * thread, warp or block, as `scope` says. Barriers' slots are separate from signals' slots. To run several barriers at
+ * once, give each its own slot. */
 static inline LC_ON_DEVICE int comm_device_barrier(const comm_device_window_t *window, int scope, int slot)
 {
     if (!lc_kernel_knows(window, scope, window->rank, slot))

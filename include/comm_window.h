@@ -24,9 +24,9 @@ typedef struct {
 #define COMM_WINDOW(...) ((comm_window_options_t){.size = sizeof(comm_window_options_t), __VA_ARGS__})
 LC_ADDRESS_OF_LITERAL(comm_window_options_t)
 
-/* Collective. Makes a window for the ranks of `team`, which is any communicator: see comm_team and comm_split. If a
- * kernel on one of its ranks can't reach the memory of another, all get COMM_ERR_UNSUPPORTED, with the two ranks and
- * the reason. */
+/* Collective. Makes a window: device memory and signal slots on each rank of `team`, which the other ranks' kernels
+ * reach directly. `team` is any communicator: see comm_team and comm_split. If a kernel on one of its ranks can't reach
+ * the memory of another, all get COMM_ERR_UNSUPPORTED, with the two ranks and the reason. */
 COMM_API int comm_window_create(comm_t *team, const comm_window_options_t *options, comm_window_t **window);
 
 /* Frees a window. This rank's kernels that use it must have ended. The rank's device memory stays allocated until the

@@ -62,7 +62,7 @@ typedef enum {
     COMM_ERR_LENGTH = -5,       /* a send and its receive differ in size */
     COMM_ERR_MISMATCH = -6,     /* ranks disagree about a collective call or a setting */
     COMM_ERR_PEER = -7,         /* a rank that this one waits for has ended */
-    COMM_ERR_TIMEOUT = -8,      /* a wait outlasted the timeout */
+    COMM_ERR_TIMEOUT = -8,      /* a wait outlasted comm_options_t.timeout */
     COMM_ERR_DEADLOCK = -9,     /* all thread ranks wait for one another */
     COMM_ERR_CORRUPT = -10,     /* checking mode found changed or repeated data */
     COMM_ERR_UNSUPPORTED = -11, /* this build or backend can't do it */
@@ -126,7 +126,8 @@ typedef enum {
     COMM_ROUTE_NCCL
 } comm_route_kind_t;
 
-/* How bytes reach a peer. Both ends always choose the same route. */
+/* How bytes reach a peer. Both ends report the same route, unless a buffer is device memory or is from
+ * comm_memory_allocate, when their reports may differ. */
 typedef struct {
     comm_route_kind_t kind;
     const char *reason; /* why no faster route is used, or ""; valid as long as the communicator */

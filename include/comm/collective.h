@@ -83,8 +83,8 @@ typedef struct {
 
 /* A user's operator sets left[i] = left[i] op right[i] for `count` elements; `left` comes from the lower ranks. It need
  * not commute. It may be called on any part of the array, and on copies that are aligned to at most 16 bytes. In a
- * request it may be called from any wait or test in the communicator's family (see communicator.h), and from the
- * progress thread if that is on. It must not call latcomm's waits, tests, starts or collectives. */
+ * request it may be called from any wait or test in the communicator's family (see communicator.h), and from the thread
+ * that the option `progress` starts. It must not call latcomm's waits, tests, starts or collectives. */
 typedef struct {
     void (*combine)(void *left, const void *right, size_t count, void *arg);
     void *arg;
@@ -105,8 +105,8 @@ typedef enum {
     COMM_ALLTOALLV,  /* as all-to-all; all give send_counts and recv_counts */
     COMM_REDUCE,     /* the `send` blocks of all ranks, combined, to the root's `recv` block */
     COMM_ALLREDUCE,  /* the `send` blocks of all ranks, combined, to everyone's `recv` block */
-    /* Combines block i of everyone's `send` into rank i's `recv`. For blocks of different sizes, all ranks give
-     * send_counts instead of `count`. */
+    /* Everyone's `send` has a block of `count` elements for each rank. Combines block i of them all into rank i's
+     * `recv`. For blocks of different sizes, all ranks give send_counts instead of `count`. */
     COMM_REDUCE_SCATTER,
     /* Sends `count` elements to rank `to`, and receives `recv_count` elements from rank `from`. Either may be this rank
      * or COMM_NO_RANK. The blocking call involves those partners alone. */
@@ -122,8 +122,9 @@ typedef struct {
     comm_type_t type;
     comm_op_t op;
     int root;
-    /* The size of each rank's block and its offset in the buffer, both in elements, for the kinds whose blocks differ
-     * in size. If the offsets are NULL, the blocks follow one another. The blocks of `recv` must not overlap. */
+    /* The size of each rank's block and its offset in the buffer, both in elements, for the kinds in which ranks'
+     * blocks of data differ in size, such as COMM_GATHERV. If the offsets are NULL, the blocks follow one another. The
+     * blocks of `recv` must not overlap. */
     const size_t *send_counts, *send_offsets;
     const size_t *recv_counts, *recv_offsets;
     comm_user_op_t user;
@@ -139,8 +140,8 @@ COMM_API int comm_collective(comm_t *comm, const comm_collective_t *what);
 /* Collective. Makes a persistent request for the operation that `what` describes. Ranks that describe different
  * operations all get COMM_ERR_MISMATCH. Every rank must then start the request the same number of times. Any number of
  * requests may be in flight, started in any order, alongside messages and blocking collectives. They advance during any
- * wait or test in the family, and under the progress thread. The calls that start, wait for, free and abandon a request
- * are in message.h. */
+ * wait or test in the family, and on the thread that the option `progress` starts. The calls that start, wait for, free
+ * and abandon a request are in message.h. */
 COMM_API int comm_declare_collective(comm_t *comm, const comm_collective_t *what, comm_request_t **request);
 
 /* All below are collective and blocking. `bytes` and `count` are those of one rank's block. */

@@ -246,7 +246,7 @@ class collectives : public owner<comm_t>
     }
 
   private:
-    /* Returns the number of ranks, or 1 if this communicator is empty, so that the C call is reached and reports that
+    /* Returns the number of ranks, or 1 if this object holds no comm_t, so that the C call is reached and reports that
      * error. */
     std::size_t ranks() const noexcept
     {

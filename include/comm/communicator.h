@@ -61,8 +61,9 @@ typedef struct {
      * takes its thread's current device as its GPU. Its plans and sums pass through host memory until
      * comm_cuda_use_device is called. */
     comm_switch_t gpu_on_demand;
-    /* COMM_PROGRESS: a thread advances long messages, plans and declared collectives while the rank computes. It sleeps
-     * when none is under way, and may call `log`. MPI or QMP must allow calls from several threads at once. */
+    /* COMM_PROGRESS: a thread advances messages of 16 KiB or more, plans in host memory and requests from
+     * comm_declare_collective while the rank computes. It sleeps when none is under way, and may call `log`. MPI or QMP
+     * must allow calls from several threads at once. */
     comm_switch_t progress;
     /* COMM_PROGRESS_CORES: spare cores for the threads of `progress`, such as "3,7" or "60-63". The ranks of a host
      * take them in rising order, and start again when they run out. By default a thread shares the cores of its
@@ -81,11 +82,11 @@ typedef int (*comm_main_t)(comm_t *comm, void *arg);
 /* Collective. Calls `rank_main` once per rank: per process on MPI and QMP, per thread on single. `argc`, `argv` and
  * `options` may be NULL. Returns an exit code for main: 0 if every rank returned 0, else that of the rank that failed
  * first, whose failure comm_error() then describes. If that rank returned a negative status, its error is logged once,
- * and the exit code is 1. A positive value becomes the exit code, and nothing is logged.
+ * and the exit code is 1. A positive value becomes the exit code (a multiple of 256 becomes 1), and nothing is logged.
  *
  * `rank_main` may return with operations in flight, even on buffers in its own stack frame. All of the rank's handles
- * are then freed and the clones that it left alive are ended, so none may be used afterwards. A wait for a rank that
- * has returned fails with COMM_ERR_PEER if the two ranks are threads or share memory.
+ * are then freed and the families that it made with comm_clone are ended, so none may be used afterwards. A wait for a
+ * rank that has returned fails with COMM_ERR_PEER if the two ranks are threads or share memory.
  *
  * A failed rank's error message is logged within half a second, however busy the other ranks are. A process that failed
  * aborts the whole job if the other ranks don't end within five seconds, or if MPI or QMP is still using one of its
@@ -145,12 +146,13 @@ COMM_API int comm_team(comm_t *comm, const int *members, int count, comm_t **tea
  * one family. */
 COMM_API int comm_translate(const comm_t *from, int rank, const comm_t *to);
 
-/* Frees a split or a team. Refused while handles made from it are alive. */
+/* Frees a split or a team. Refused while handles made from it are alive, other than further splits and teams. */
 COMM_API int comm_free(comm_t *comm);
 
-/* Collective. Makes a new family of the same ranks, for use from another thread or with other options. Options that are
- * left unset are taken from `comm`, and all of them are if `options` is NULL. End the clone with comm_finalize. On MPI
- * and QMP, using two families at once needs `multithreaded`. QMP can't clone a team. */
+/* Collective. Makes a new family of the same ranks, for use from another thread or with other options. The new family
+ * is called a clone. Options that are left unset are taken from `comm`, and all of them are if `options` is NULL. End
+ * the clone with comm_finalize. On MPI and QMP, using two families at once needs `multithreaded`. QMP can't clone a
+ * team. */
 COMM_API int comm_clone(comm_t *comm, const comm_options_t *options, comm_t **clone);
 
 #endif

@@ -30,8 +30,8 @@ class communicator : public detail::collectives
     }
 
     /* Collective. Ends the family now: frees all that was made from it, and leaves the C++ objects that owned those
-     * handles empty. If the communicator is borrowed, as the one that run passes is, the C communicator itself stays
-     * alive, and whoever made it must end it. */
+     * handles empty. If the communicator is from borrow() or is the one that run passes, the C communicator itself
+     * stays alive, and whoever made it must end it. */
     void finalize()
     {
         if (!get())
@@ -118,7 +118,8 @@ class communicator : public detail::collectives
         return comm_translate(get(), rank, to.get());
     }
 
-    /* Collective. As comm_split. A rank whose colour is COMM_NO_COLOR gets an empty communicator. */
+    /* Collective. As comm_split. A rank whose colour is COMM_NO_COLOR gets an empty communicator, one that holds no
+     * comm_t. */
     communicator split(int color, int key = 0) const
     {
         communicator part;
@@ -127,7 +128,7 @@ class communicator : public detail::collectives
         return part;
     }
 
-    /* Collective over the members. */
+    /* As comm_team: collective over the listed ranks alone. */
     communicator team(const std::vector<int> &members) const
     {
         communicator part;
@@ -339,7 +340,8 @@ template <class Main> int run(Main function)
     return run(nullptr, nullptr, {}, std::move(function));
 }
 
-/* Names the rest of a scope for the counters and the timeline: see trace.h. The communicator object must outlive it. */
+/* Names the rest of a scope for the counters and COMM_TRACE's recording: see trace.h. The communicator object must
+ * outlive it. */
 class region
 {
   public:

@@ -24,8 +24,9 @@
 
 enum { COMM_EXACT_LIMBS = 68 };
 
-/* An accumulator. It is plain data, which may be copied and needs no freeing. All bytes zero is the empty sum. Threads
- * may fill neighbouring elements of an array, which need no padding against false sharing. The members are private. */
+/* An accumulator, which holds a sum with no rounding error. It is plain data, which may be copied and needs no freeing.
+ * All bytes zero is the empty sum. Threads may fill neighbouring elements of an array, which need no padding against
+ * false sharing. The members are private. */
 typedef struct {
     int64_t flags, load, end, depth;
     int64_t limbs[COMM_EXACT_LIMBS];

@@ -18,7 +18,7 @@ typedef enum {
 typedef struct {
     size_t size;
     int ndim; /* 1 to COMM_MAX_DIMS */
-    /* Ranks per dimension. Entries left 0 are chosen so that the ranks' blocks have the least surface. */
+    /* Ranks per dimension. Entries left 0 are chosen for the least halo traffic: see comm_grid_create. */
     int dims[COMM_MAX_DIMS];
     int lattice[COMM_MAX_DIMS]; /* global sites per dimension; optional, and guides the choice of dims */
     bool open[COMM_MAX_DIMS];   /* true where a dimension has open edges, and so isn't periodic */
@@ -33,7 +33,7 @@ typedef struct {
     /* Each rank's number of sites along dimension d must be a multiple of multiple[d]. If that is over 1, the number
      * must also be the same on all ranks. */
     int multiple[COMM_MAX_DIMS];
-    bool even;      /* all ranks' blocks must have the same extents */
+    bool even;      /* all ranks' blocks of sites must have the same extents */
     bool unused[7]; /* leave them 0 */
 } comm_grid_options_t;
 

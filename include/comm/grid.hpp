@@ -64,7 +64,7 @@ class grid : public detail::owner<comm_grid_t>
         detail::access::conclude_free(*this, comm_grid_free(get()));
     }
 
-    /* Returns the grid's communicator, as one more owner that keeps it alive. The call allocates, so ask once. */
+    /* Returns the grid's communicator, as one more C++ object that keeps it alive. The call allocates, so ask once. */
     communicator comm() const
     {
         communicator shared;

@@ -40,8 +40,9 @@ enum {
     COMM_MAX_FIELDS = 4096,
     COMM_MAX_DEPTH = 4096,
     COMM_MAX_SIMD_LANES = 4096,
-    /* Each field's ghosts are cut into boxes of sites that have one owner each. A plan may have this many on a rank.
-     * Under COMM_HOST_MERGED, all the ranks of a host may together send and receive twice this many. */
+    /* Each field's ghosts are cut into boxes of sites that have one owner each. In one plan a rank may send this many,
+     * and receive as many. Under COMM_HOST_MERGED, all the ranks of a host may together send and receive twice this
+     * many. */
     COMM_MAX_BOXES = 1 << 20
 };
 
@@ -53,10 +54,10 @@ COMM_API unsigned comm_face(int dim, int side);
 typedef struct comm_halo comm_halo_t;
 typedef struct comm_kept_ghosts comm_kept_ghosts_t;
 
-/* The format in which a field's numbers travel. Every ghost is rounded once, after its phase is applied, and to the
- * same bits on every route and schedule, even where a rank is its own neighbour. The caller's rounding mode and
- * flushing to zero have no effect. A rank's own sites aren't rounded, so a stencil's results then depend on the grid.
- */
+/* The format in which a field's numbers travel. Every ghost is rounded once, after its boundary's phase is applied, and
+ * to the same bits on every route and schedule, even where a rank is its own neighbour. The caller's rounding mode and
+ * flushing to zero have no effect. A rank's own sites aren't rounded, so a stencil's results then depend on the
+ * grid. */
 typedef enum {
     COMM_WIRE_EXACT,
     /* Each number travels as the nearest float. The relative error is at most 2^-24, if the number is in float's normal
@@ -149,7 +150,7 @@ typedef enum {
     /* Ghosts are in the field's own array, which is wider by the ghosts' depth on each side. */
     COMM_GHOSTS_BORDER,
     /* Where possible, ghosts aren't copied, but are read-only views of the field on the rank that owns the sites. Each
-     * exchange must end with comm_halo_release. */
+     * exchange must end with comm_halo_release. Fields must be in host memory. */
     COMM_GHOSTS_IN_PLACE
 } comm_ghosts_t;
 
@@ -170,23 +171,23 @@ typedef enum {
 /* How ghosts pass between two ranks of one host. To lend a face is to let the neighbour read it in the owner's field.
  * Results don't depend on the way. */
 typedef enum {
-    /* As COMM_WAY_ADAPT, except that a plan with COMM_GHOSTS_IN_PLACE starts by lending: it lends all but small faces
-     * in its first 8 exchanges. */
+    /* As COMM_WAY_ADAPT, except that a plan with COMM_GHOSTS_IN_PLACE starts by lending: in its first 8 exchanges it
+     * lends each face of at least 1/8 of the L1 cache. */
     COMM_WAY_ANY,
     /* Lends faces of any size. It needs COMM_GHOSTS_IN_PLACE. */
     COMM_WAY_LEND,
     /* Times COMM_WAY_STORE against COMM_WAY_STREAM now and then, and uses the faster. Where COMM_WAY_STORE wins, a plan
-     * with COMM_GHOSTS_IN_PLACE lends all but small faces instead of copying them. */
+     * with COMM_GHOSTS_IN_PLACE lends each face of at least 1/8 of the L1 cache instead of copying it. */
     COMM_WAY_ADAPT,
     /* Copies with ordinary stores, through the caches. That suits cores that share a cache. */
     COMM_WAY_STORE,
-    /* Copies all but small faces with streaming stores, which bypass the caches. Except on x86, it acts as
-     * COMM_WAY_STORE. */
+    /* Copies with streaming stores, which bypass the caches, unless a message is under 1/16 of the L1 cache. Except on
+     * x86, it acts as COMM_WAY_STORE. */
     COMM_WAY_STREAM
 } comm_way_t;
 
-/* The options of a plan. All ranks must give the same ones, except for `local`, `name`, and the fields' strides and
- * `places`. */
+/* The options of a plan. All ranks must give the same ones, except for `local`, `name`, and the fields' strides,
+ * `places` and `place_count`. */
 typedef struct {
     size_t size;
     /* This rank's extents. Ranks with the same grid coordinate in a dimension must have the same extent there. The
@@ -204,7 +205,8 @@ typedef struct {
      * set, a 0 means no ghosts on that side. */
     int depths[COMM_MAX_DIMS][2];
     /* Exchanges the ghosts that lie outside the rank's block in up to this many dimensions at once. The default is
-     * faces only, 2 adds edges, and COMM_ALL_CORNERS adds all corners. */
+     * faces only, 2 adds edges, and COMM_ALL_CORNERS adds all corners. 1 is refused unless the grid has one
+     * dimension. */
     int corners;
     comm_parity_t parity; /* only sites of this parity move; to move each parity in turn, make two plans */
     comm_boundary_t boundary[COMM_MAX_DIMS];
@@ -215,7 +217,7 @@ typedef struct {
     /* If set, comm_halo_create times the alternatives and takes the fastest. It chooses the way of each dimension that
      * is left at COMM_WAY_ANY. If messages go through the backend, it also chooses the schedule. COMM_ANY_SCHEDULE then
      * becomes COMM_DIRECT or COMM_MERGED, and COMM_HOST_MERGED stays only if it beats both. comm_halo_ways and
-     * comm_halo_schedule tell the outcome. */
+     * comm_halo_schedule tell the outcome. No ways are chosen with `send_buffers`, and nothing with `device`. */
     bool tune;
     /* If set, the plan packs no field. You write the outgoing sites, such as spin projections, into the buffers from
      * comm_halo_send_buffer. */
@@ -225,7 +227,8 @@ typedef struct {
     bool reversible;
     /* Set it if fields, ghosts and send buffers are on the GPU. Without it, a plan still becomes a GPU plan, for good,
      * when it is first given a device pointer. The ghosts that it owns are then allocated anew on the GPU, and all its
-     * messages pass through pinned host memory (COMM_ROUTE_STAGED). */
+     * messages pass through pinned host memory (COMM_ROUTE_STAGED). A plan with COMM_GHOSTS_IN_PLACE refuses device
+     * memory. */
     bool device;
     const char *name; /* names the plan in statistics and other reports */
     /* With `device`: whether this plan may use NCCL. It overrides the family's COMM_NCCL. */
@@ -241,8 +244,8 @@ typedef struct {
  * halves that move. Arrays that the plan owns are aligned to 64 bytes. Ghosts in a border or in place are part of a
  * field's array instead, and have its layout. */
 typedef struct {
-    /* The address of the site at `origin`. If the array is halved, it is the address that this site would have in the
-     * first half. If the field has a table of `places`, it is the start of the field's array. */
+    /* The address of the site at `origin`. If `halved` is set, it is the address that this site would have in the first
+     * parity's half of the array. If the view's `places` is set, it is the start of the field's array. */
     void *base;
     size_t bytes; /* the size of the whole array; 0 if the view is only a part of a field's array */
     int ndim;
@@ -250,12 +253,13 @@ typedef struct {
     int origin[COMM_MAX_DIMS], extent[COMM_MAX_DIMS];
     int array_extent[COMM_MAX_DIMS]; /* the extents of the array that the box lies in */
     int origin_parity;               /* the parity of the site at `origin`: 0 or 1 */
-    /* If halved: the index that the site at `origin` would have in the array with x fastest, modulo 2. Two consecutive
-     * sites of that order share one index, each in its own half. */
+    /* If `halved` is set: the index that the site at `origin` would have in the array with x fastest, modulo 2. Two
+     * consecutive sites of that order share one index, each in its own parity's half of the array. */
     int origin_in_pair;
     bool halved;   /* even and odd sites are stored apart */
     bool in_place; /* the ghost isn't a copy, but lies in its owner's field */
-    /* The bytes from one site to the next along each dimension. If halved, they lead to the site two steps on. */
+    /* The bytes from one site to the next along each dimension. If `halved` is set, they lead to the site two steps
+     * on. */
     ptrdiff_t stride[COMM_MAX_DIMS];
     ptrdiff_t component_stride, parity_stride, batch_stride;
     /* NULL unless the sites are ordered by the field's `places`. It then points at that table's entry for the site at
@@ -318,12 +322,12 @@ COMM_API int comm_halo_create(comm_grid_t *grid, const comm_halo_options_t *opti
  * until comm_halo_release. */
 COMM_API int comm_halo_free(comm_halo_t *halo);
 
-/* Frees a plan in any state, for a program that must leave between a start and its wait or release. It is local.
- * COMM_OK means that the fields and the user's ghost buffers are safe to free, though the ghosts may be partly filled.
- * COMM_ERR_IN_USE means that the plan is freed all the same, but that this memory may yet be read, and must stay
- * allocated. Either the backend couldn't withdraw a send (see comm_request_abandon), or a neighbour hasn't released the
- * faces that it reads in this rank's field. The neighbours aren't told. Their exchanges on this plan may never end, so
- * they should abandon it too. */
+/* Frees a plan in any state, for a program that must leave between a start and its wait or comm_halo_release. It is
+ * local. COMM_OK means that the fields and the user's ghost buffers are safe to free, though the ghosts may be partly
+ * filled. COMM_ERR_IN_USE means that the plan is freed all the same, but that this memory may yet be read, and must
+ * stay allocated. Either the backend couldn't withdraw a send (see comm_request_abandon), or a neighbour hasn't
+ * released the faces that it reads in this rank's field. The neighbours aren't told. Their exchanges on this plan may
+ * never end, so they should abandon it too. */
 COMM_API int comm_halo_abandon(comm_halo_t *halo);
 
 /* As comm_halo_abandon, for a language such as Python, in which arrays may still refer to the ghosts. The plan's own
@@ -340,9 +344,9 @@ COMM_API int comm_halo_start(comm_halo_t *halo, const void *field);
 /* As comm_halo_start, with one pointer for each of the plan's fields. The list is copied. */
 COMM_API int comm_halo_start_fields(comm_halo_t *halo, void *const *fields);
 
-/* Starts the adjoint of the exchange, which adds each ghost, times its conjugate phase, to the site that it is a copy
- * of. The order of additions depends only on the geometry. Ghosts must not be written until the wait, and keep their
- * values. The fields change during the wait. */
+/* Starts a reverse exchange, the adjoint of the usual one. It adds each ghost, times the conjugate of its boundary's
+ * phase, to the site that it is a copy of. The order of additions depends only on the geometry. Ghosts must not be
+ * written until the wait, and keep their values. The fields change during the wait. */
 COMM_API int comm_halo_start_reverse(comm_halo_t *halo, void *const *fields);
 
 /* Waits until the exchange is complete, and returns at once if none was started. After COMM_ERR_TIMEOUT or
@@ -358,13 +362,14 @@ COMM_API int comm_halo_wait(comm_halo_t *halo);
 COMM_API int comm_halo_test(comm_halo_t *halo, bool *done);
 
 /* Waits only for the ghosts of `faces`, which is an OR of COMM_FACE values, and of the edges and corners where those
- * faces meet. comm_halo_wait must still follow. */
+ * faces meet. After comm_halo_start_reverse it waits for all faces. comm_halo_wait must still follow. */
 COMM_API int comm_halo_wait_faces(comm_halo_t *halo, unsigned faces);
 
 /* Sets *arrived to those of `faces` whose ghosts have arrived, and never waits. They may then be read, as after their
  * wait; edges and corners need comm_halo_wait_faces. A face stays arrived until the next start. A face that the
- * exchange doesn't fill counts as arrived, and so does every face between exchanges. On a GPU and in a reverse
- * exchange, all faces arrive at once, when the exchange is complete. comm_halo_wait must still follow. */
+ * exchange doesn't fill counts as arrived, and so does every face between exchanges. On a GPU and after
+ * comm_halo_start_reverse, all faces arrive at once, when the exchange is complete. comm_halo_wait must still
+ * follow. */
 COMM_API int comm_halo_test_faces(comm_halo_t *halo, unsigned faces, unsigned *arrived);
 
 /* As comm_halo_test_faces, but waits until at least one of `faces` has arrived. It returns at once if `faces` is 0.
@@ -378,7 +383,7 @@ COMM_API int comm_halo_wait_any(comm_halo_t *halo, unsigned faces, unsigned *arr
  * releases and any other call that waits for a neighbour, unless they call comm_halo_start_release before such calls.
  *
  * The next start is refused until the release is done, even if nothing was lent. Checking mode reports a field that was
- * written before the release. The call does nothing between exchanges, or if the plan isn't in place. After a timeout
+ * written before the release. The call does nothing between exchanges, or without COMM_GHOSTS_IN_PLACE. After a timeout
  * it may be called again. */
 COMM_API int comm_halo_release(comm_halo_t *halo);
 
@@ -401,7 +406,7 @@ COMM_API void *comm_halo_ghost(const comm_halo_t *halo, int field, unsigned regi
 /* Describes a region's ghosts. `base` is NULL if all of them lie beyond an open edge, unless they are in a border.
  * COMM_WHOLE_FIELD describes the array that was last passed to a start, and its `bytes` is what to allocate for one.
  * With COMM_GHOSTS_IN_PLACE, a ghost's address and strides may differ in each exchange, and the call is refused except
- * between the ghost's wait and the release. */
+ * between the ghost's wait and comm_halo_release or comm_halo_start_release. */
 COMM_API int comm_halo_view(const comm_halo_t *halo, int field, unsigned region, comm_view_t *view);
 
 /* Returns the address of the site at local coordinates `x`, in a ghost or in the field that was last passed to a start.
@@ -421,7 +426,7 @@ COMM_API int comm_halo_set_ghost(comm_halo_t *halo, int field, unsigned region, 
 /* For a plan with `send_buffers`, these give the address or the view of the buffer for the sites that travel towards
  * `region`, such as the top slices for COMM_FACE(d, +1). Within a host this is normally the neighbour's ghost itself,
  * and the address changes. So ask for it and fill it before every start, after the last wait and any comm_halo_select,
- * and don't read it back. It is NULL if nothing goes that way. The plan applies the phases. */
+ * and don't read it back. It is NULL if nothing goes that way. The plan applies the boundaries' phases. */
 COMM_API void *comm_halo_send_buffer(const comm_halo_t *halo, int field, unsigned region);
 COMM_API int comm_halo_send_view(const comm_halo_t *halo, int field, unsigned region, comm_view_t *view);
 
@@ -435,11 +440,12 @@ COMM_API int comm_halo_route(const comm_halo_t *halo, unsigned region, comm_rout
  * choose. */
 COMM_API const comm_way_t *comm_halo_ways(const comm_halo_t *halo);
 
-/* Returns the schedule in use, which is the same on all ranks, and never COMM_ANY_SCHEDULE. */
+/* Returns the schedule in use, which is the same on all ranks, and is COMM_ANY_SCHEDULE only if `halo` is NULL. */
 COMM_API comm_schedule_t comm_halo_schedule(const comm_halo_t *halo);
 
-/* Counts the messages that this rank sends in a forward exchange of the selected faces, and their bytes. The bytes
- * include those that it lends, and those that it forwards for other ranks. */
+/* Counts the messages that this rank sends for one comm_halo_start, with the faces of comm_halo_select, and their
+ * bytes. Local copies don't count. The bytes include those that the rank lends, and those that it forwards for other
+ * ranks. */
 COMM_API int comm_halo_traffic(const comm_halo_t *halo, int *messages, size_t *bytes);
 
 /* These return the global coordinates of this rank's site 0, this rank's extents, and the extents of the whole

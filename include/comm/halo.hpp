@@ -285,7 +285,7 @@ class halo : public detail::operation<comm_halo_t>
 
 /* Owns a zeroed array from comm_memory_allocate, whose faces neighbours can read in place. If this object is destroyed
  * while a request of its family refers to the array, or while a plan is exchanging it, the array stays allocated until
- * they are done with it. The object becomes empty when its family ends. */
+ * they are done with it. When its family ends, the object no longer holds an array. */
 template <class T> class memory : public detail::owner<void>
 {
     static_assert(std::is_trivially_copyable_v<T> && alignof(T) <= 64, "T is plain data, aligned to at most 64 bytes");

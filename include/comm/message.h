@@ -1,7 +1,7 @@
 /* Requests: declare an operation once, then start it and wait for it many times.
  *
  * Matching. Messages match in order per (communicator, source, destination, displacement, tag). There are no wildcards,
- * so handles that differ in one of these may be started in any order. A send may wait for its receive.
+ * so requests that differ in one of these may be started in any order. A send may wait for its receive.
  *
  * Buffers. From a start until the wait, or the test that reports completion, a send's buffer must not be written and
  * a receive's buffer must not be touched.
@@ -43,8 +43,8 @@ enum { COMM_SHM_MESSAGE_LIMIT = 4 << 20, COMM_ONE_COPY_LIMIT = 64 << 20 };
 COMM_API int comm_declare_send(comm_t *comm, comm_buffer_t buffer, int peer, int tag, comm_request_t **request);
 COMM_API int comm_declare_recv(comm_t *comm, comm_buffer_t buffer, int peer, int tag, comm_request_t **request);
 
-/* Combines several requests of one family into one. The members may be messages, collectives or groups. They are
- * started in the order given, remain usable alone, and must outlive the group. */
+/* Combines several requests of one family into one request, called a group. The members may be of any kind, even
+ * groups. They are started in the order given, remain usable alone, and must outlive the group. */
 COMM_API int comm_declare_group(comm_t *comm, comm_request_t *const *members, int count, comm_request_t **group);
 
 /* Starts the request's operation. Refused if the request was started and hasn't been waited for. */
@@ -65,8 +65,8 @@ COMM_API int comm_test(comm_request_t *request, bool *done);
  * timeout. All the requests must belong to one family. */
 COMM_API int comm_wait_any(comm_request_t *const *requests, int count, int *index);
 
-/* Frees a request. Refused while the request is started or is a member of a group. The request then stays valid, and
- * its buffer must stay allocated. */
+/* Frees a request. Refused while the request is started or is a member of a group from comm_declare_group. The request
+ * then stays valid, and its buffer must stay allocated. */
 COMM_API int comm_request_free(comm_request_t *request);
 
 /* Frees a request in any state, for a program that must leave between a start and its wait. COMM_OK means that the
@@ -76,9 +76,9 @@ COMM_API int comm_request_free(comm_request_t *request);
  *
  * The other end is not told. Its message may or may not arrive, and one that is sent to an abandoned receive goes to
  * the next receive that matches. If a message of over 4,072 bytes is abandoned while it travels in an envelope, as on
- * QMP, all later envelopes to and from that peer fail with COMM_ERR_PEER. Abandoning a group frees only the group, and
- * returns COMM_ERR_IN_USE while a member is started: abandon the members next. Abandoning a member is refused with
- * COMM_ERR_STATE while its group exists. */
+ * QMP, all later envelopes to and from that peer fail with COMM_ERR_PEER. Abandoning a group (see comm_declare_group)
+ * frees only the group, and returns COMM_ERR_IN_USE while a member is started: abandon the members next. Abandoning a
+ * member is refused with COMM_ERR_STATE while its group exists. */
 COMM_API int comm_request_abandon(comm_request_t *request);
 
 /* Advances everything that is pending in the family, and never waits. It does that at most every 20 microseconds and
@@ -100,7 +100,8 @@ COMM_API int comm_request_received(const comm_request_t *request, size_t *bytes)
  * learnt in another way that the message arrived. It may be called while the send is started. */
 COMM_API int comm_request_skip_buffer_check(comm_request_t *request);
 
-/* Tells the route that the request's data takes, and why no faster one is used. */
+/* Tells the route that the request's data takes, and why no faster one is used. The request must be a send, a receive,
+ * or an allreduce from comm_cuda.h or comm_cuda_exact.h. */
 COMM_API int comm_request_route(const comm_request_t *request, comm_route_t *route);
 
 /* An idle hook is for a library that lets several threads use one family under a lock of its own. Each wait of the
@@ -119,8 +120,8 @@ COMM_API int comm_set_idle_hook(comm_t *comm, comm_idle_hook_t hook, void *arg);
  * milliseconds, or less often if there are over 100 ranks for each core. If the hook returns true, the wait fails with
  * COMM_ERR_INTERRUPTED and leaves everything as COMM_ERR_TIMEOUT does: a request or plan may be waited for again or
  * abandoned, whereas after a blocking collective the communicator refuses further ones. The hook runs on the waiting
- * thread, and must not use the family. It isn't called once the function of comm_run has returned, and clones don't
- * inherit it. NULL removes it. */
+ * thread, and must not use the family. It isn't called once the function of comm_run has returned, and comm_clone
+ * doesn't pass it on. NULL removes it. */
 typedef bool (*comm_interrupt_hook_t)(void *arg);
 COMM_API int comm_set_interrupt_hook(comm_t *comm, comm_interrupt_hook_t hook, void *arg);
 

@@ -34,7 +34,7 @@ struct relatives {
 };
 
 struct family {
-    /* Frees the array of each latcomm::memory whose node has been destroyed. comm_memory_free refuses while a plan is
+    /* Frees the array of each latcomm::memory that nothing refers to any more. comm_memory_free refuses while a plan is
      * exchanging a field in the array, so this is tried again whenever a handle has been freed. */
     void free_unowned_memory() noexcept
     {
@@ -45,7 +45,7 @@ struct family {
                              unowned_memory.end());
     }
 
-    /* Returns the node of the latcomm::memory that an address lies in, or NULL. */
+    /* Returns the node (the reference-counted record) of the latcomm::memory that an address lies in, or NULL. */
     std::shared_ptr<node> memory_at(const void *address) const noexcept
     {
         const auto at = reinterpret_cast<std::uintptr_t>(address);
@@ -71,7 +71,8 @@ inline void keep_for_ever(std::shared_ptr<const void> object)
 }
 
 struct node {
-    /* A function that frees a node's handle in any state. A node whose handle is borrowed has none, and holds NULL. */
+    /* A function that frees a node's handle in any state. It is NULL if the handle is borrowed, which means that
+     * something else frees it. */
     using release_t = int (*)(node &);
 
     /* Whether an operation reads an array or writes it. A message has only one buffer, which counts as a source for a
@@ -119,8 +120,8 @@ struct node {
     }
 
     /* Keeps alive each latcomm::memory that one of `addresses` lies in, since comm_memory_free would free it even while
-     * a request on it is started. The arrays that an earlier call kept alive for the same side are let go. An address
-     * in other memory is ignored. */
+     * a request on it is started. The arrays that an earlier call kept alive for the same `side`, sources or
+     * destinations, are let go. An address in other memory is ignored. */
     template <class Addresses = std::initializer_list<const void *>> void hold(side of, const Addresses &addresses)
     {
         auto &held = memories[of];
@@ -172,8 +173,8 @@ inline void end_family(family &ending) noexcept
     }
 }
 
-/* What all owners have in common. An owner that is empty, after a move, a free or the end of its family, acts as a NULL
- * handle does in C: its getters return -1, false or NULL, and its other calls throw. */
+/* The base of all owners, the objects that free a C handle. An owner that is empty, after a move, a free or the end of
+ * its family, acts as a NULL handle does in C: its getters return -1, false or NULL, and its other calls throw. */
 template <class Handle> class owner
 {
   public:
@@ -206,7 +207,8 @@ template <class Handle> class owner
         return handle_ != nullptr;
     }
 
-    /* Empties the owner. As on destruction, the handle is freed, in any state, once nothing made from it is left. */
+    /* Makes this object hold no handle. As on destruction, the handle is freed, in any state, once nothing made from it
+     * is left. */
     void reset() noexcept
     {
         if (node_)
@@ -236,15 +238,16 @@ template <class Handle> class owner
     std::shared_ptr<node> node_;
 };
 
-/* The functions with which one owner class makes, reads and frees the private handle and node of another. */
+/* The functions with which one class derived from `owner` makes, reads and frees the private handle of another, and the
+ * node that counts the references to that handle. */
 struct access {
     template <class Handle> static const std::shared_ptr<node> &node_of(const owner<Handle> &of) noexcept
     {
         return of.node_;
     }
 
-    /* Gives `made` its node. Call it before the C handle is created, so that a failure to allocate the node can't leak
-     * the handle. */
+    /* Gives `made` its node, which counts the references to its handle. Call it before the C handle is created, so that
+     * a failure to allocate the node can't leak the handle. */
     template <class Handle> static void prepare(owner<Handle> &made, std::shared_ptr<node> &&fresh) noexcept
     {
         made.node_ = std::move(fresh);
@@ -287,7 +290,7 @@ struct access {
         if (status != COMM_ERR_STATE && freed.node_) {
             freed.node_->forget();
             for (node *each = freed.node_->newer; each && freed.node_.use_count() > 1; each = each->newer)
-                /* This node borrows its handle from a parent that is now freed. */
+                /* This node doesn't free its handle, which belongs to a parent that is now freed. */
                 if (!each->release && each->parent && !each->parent->handle)
                     each->forget();
             freed.reset();
@@ -296,7 +299,7 @@ struct access {
     }
 };
 
-/* An owner whose operations use buffers after their start has returned. */
+/* The owner of a request or a plan, whose operations use buffers after their start has returned. */
 template <class Handle> class operation : public owner<Handle>
 {
   public:

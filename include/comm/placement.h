@@ -44,7 +44,7 @@ typedef struct {
     uint64_t reserved[4];
 } comm_placement_t;
 
-/* Ranks the grids that give every rank at least one site and meet `dims`, `multiple` and `even`. It writes up to
+/* Sorts the grids that give every rank at least one site and meet `dims`, `multiple` and `even`. It writes up to
  * `capacity` of them to `best`, the best first, and sets *count to how many there are in all. If all hosts have the
  * same number of ranks, the best grid is the one that sends the fewest bytes between hosts. Ties go to the fewest bytes
  * in all, then to equal blocks, to the blocks closest to a hypercube, and to the most ranks in the last dimensions.
@@ -79,13 +79,14 @@ COMM_API int comm_placement_exchange(const comm_placement_options_t *options, co
 
 typedef struct {
     comm_planned_message_t message;
-    /* Stages count from 0. A send starts once the rank's receives of all earlier stages have arrived. */
+    /* The step of the exchange in which the message travels, from 0. Only COMM_STAGED and COMM_HOST_MERGED have
+     * several. A send starts once the rank's receives of all earlier stages have arrived. */
     int stage;
     int unused;
 } comm_scheduled_message_t;
 
 /* As comm_placement_exchange, but for any `schedule`. It lists the receives and then the sends, each in the order of
- * their stages. Writes the first `capacity` of them, and sets *count to how many there are in all. */
+ * `stage`. Writes the first `capacity` of them, and sets *count to how many there are in all. */
 COMM_API int comm_placement_messages(const comm_placement_options_t *options, const comm_placement_t *placement,
                                      comm_order_t order, int rank, comm_schedule_t schedule,
                                      comm_scheduled_message_t *messages, int capacity, int *count);

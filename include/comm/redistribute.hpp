@@ -13,7 +13,7 @@ namespace latcomm
 enum class directions { forward, back, both };
 
 /* The two requests of a shift, gather or redistribution. `forward` moves the fields, and `back` moves them the other
- * way. A request that `directions` didn't ask for is empty. */
+ * way. A request that `directions` didn't ask for holds no handle. */
 struct movement {
     request forward, back;
 };

@@ -54,8 +54,8 @@ class request : public detail::operation<comm_request_t>
         exchange([] {});
     }
 
-    /* Frees the request now. Unlike the destructor, it throws if the request is started, is in a group, or had a
-     * failure that no call has reported yet. */
+    /* Frees the request now. Unlike the destructor, it throws if the request is started, is in a group from
+     * declare_group, or had a failure that no call has reported yet. */
     void free()
     {
         detail::access::conclude_free(*this, comm_request_free(get()));

@@ -28,8 +28,8 @@ typedef void (*comm_parallel_for_t)(comm_share_t share, void *work, int count, v
 
 typedef struct {
     size_t size;
-    /* The program's parallel loop. If it is NULL, a call copies on its own thread alone, unless it is made under
-     * comm_threads_lead. */
+    /* The program's parallel loop. If it is NULL, `count` must be at most 1, and a call copies on its own thread alone,
+     * unless it is made under comm_threads_lead. */
     comm_parallel_for_t run;
     void *arg;  /* is passed to `run` */
     int count;  /* how many threads `run` uses; default 1 */
@@ -42,8 +42,8 @@ typedef struct {
 #define COMM_THREADS(...) ((comm_threads_t){.size = sizeof(comm_threads_t), __VA_ARGS__})
 
 /* Tells latcomm which threads may share its copying. That applies to all plans and requests of the family, from their
- * next call on. NULL goes back to one thread. `run` is tried once here, and refused if it doesn't run every share once.
- * A clone starts with one thread. */
+ * next call on. NULL goes back to one thread. If `count` is over 1, `run` is tried once here, and refused if it doesn't
+ * run every share once. A family from comm_clone starts with one thread. */
 COMM_API int comm_set_threads(comm_t *comm, const comm_threads_t *threads);
 
 /* Inside a parallel region, `count` threads make a call together like this:
@@ -57,18 +57,20 @@ COMM_API int comm_set_threads(comm_t *comm, const comm_threads_t *threads);
  *         status = comm_threads_help(comm, thread, count);
  *     }
  *
- * COMM_TOGETHER says the same in one line. Thread 0 may make any calls of the family in between, but for comm_finalize.
- * comm_finalize may directly follow comm_threads_dismiss, and waits for the other threads to return. The lead and the
- * dismissal are both barriers: thread 0 sees all that the others wrote before they came to help, and they see all that
- * was written before their dismissal. The threads must really run at once.
+ * COMM_TOGETHER says the same in one line. Thread 0 may make any calls of the family in between, but for
+ * comm_set_threads, comm_threads_lead and comm_finalize. comm_finalize may directly follow comm_threads_dismiss, and
+ * waits for the other threads to return. The lead and the dismissal are both barriers: thread 0 sees all that the
+ * others wrote before they came to help, and they see all that was written before their dismissal. The threads must
+ * really run at once.
  *
  * comm_threads_lead returns once the others are in comm_threads_help. It fails with COMM_ERR_TIMEOUT if some stay away
  * for longer than the family's timeout, and with COMM_ERR_MISMATCH if their thread numbers aren't 1 to count - 1.
  * comm_threads_dismiss must follow even then, to release the threads that did come. */
 COMM_API int comm_threads_lead(comm_t *comm, int count);
 
-/* Ends what comm_threads_lead began, and lets the other threads return from comm_threads_help. Both calls return
- * `status`. If that is a failure, the other threads also get this thread's comm_error(). */
+/* Ends what comm_threads_lead began, and lets the other threads return from comm_threads_help. This call and
+ * comm_threads_help both return `status`. If that is a failure, the other threads also get this thread's
+ * comm_error(). */
 COMM_API int comm_threads_dismiss(comm_t *comm, int status);
 
 /* Helps with thread 0's copying until comm_threads_dismiss. `thread` is from 1 to count - 1. It may be called while

@@ -1,8 +1,8 @@
 /* Counters of calls, bytes and time, and named regions of the application's time.
  *
- * They work while `stats` or `trace` is set in comm_options_t, or by COMM_STATS or COMM_TRACE. Otherwise there are no
- * counters, and the calls for regions do nothing. A communicator shares its counters with its splits and teams (its
- * family), and a clone has its own. All calls here are local. */
+ * They work while `stats` or `trace` is set in comm_options_t, or by COMM_STATS or COMM_TRACE, or in a build with NVTX
+ * while a profiler is attached. Otherwise there are no counters, and the calls for regions do nothing. A communicator
+ * shares its counters with its splits and teams (its family), and a clone has its own. All calls here are local. */
 #ifndef COMM_TRACE_H
 #define COMM_TRACE_H
 
@@ -16,8 +16,9 @@ enum {
 };
 
 /* What a counter measures. The time of each start, wait, test and blocking collective is added to exactly one counter
- * of the kinds PLAN, COLLECTIVE and REQUEST. A group's time goes to the counter "group", not to its members. The kinds
- * DIRECTION, ROUTE and REGION break down the same time in other ways, so don't add them to the first three. */
+ * of the kinds PLAN, COLLECTIVE and REQUEST. The time of a request from comm_declare_group goes to the counter "group",
+ * not to its members. The kinds DIRECTION, ROUTE and REGION break down the same time in other ways, so don't add them
+ * to the first three. */
 typedef enum {
     COMM_COUNTER_PLAN,       /* all halo plans of one name, or all shifts, site gathers or redistributions */
     COMM_COUNTER_DIRECTION,  /* the messages to or from one side: "halo plan, send +x", "receive (0,0,0,-1)" */
@@ -49,12 +50,12 @@ typedef struct {
 COMM_API int comm_counter_count(const comm_t *comm);
 COMM_API int comm_counter(const comm_t *comm, int index, comm_counter_t *counter);
 
-/* Zeroes this rank's counters, to leave out a warm-up. The wall time in the final table of statistics also starts anew.
- * A recording (COMM_TRACE) is not affected. */
+/* Zeroes this rank's counters, to leave out a warm-up. The wall time in the table that COMM_STATS logs at the end also
+ * starts anew. A recording (COMM_TRACE) is not affected. */
 COMM_API int comm_counters_reset(comm_t *comm);
 
-/* Marks a stretch of the application's time, for the counters, the timeline and NVTX. Regions nest, and an end closes
- * the one that began last. `name` is any text; it is copied, and cut at COMM_MAX_NAME_BYTES. */
+/* Marks a stretch of the application's time, for the counters, COMM_TRACE's recording and NVTX. Regions nest, and an
+ * end closes the one that began last. `name` is any text; it is copied, and cut at COMM_MAX_NAME_BYTES. */
 COMM_API int comm_region_begin(comm_t *comm, const char *name);
 COMM_API int comm_region_end(comm_t *comm);
 

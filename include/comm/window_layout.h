@@ -27,8 +27,8 @@ typedef struct {
 } comm_window_fault_t;
 
 /* What a rank keeps for one peer. Each rank writes its own row of counters in the peer's memory. A row has a counter
- * for each signal slot, then one for each barrier slot. Every counter has one writer, so no atomic operation crosses
- * between GPUs, which PCIe couldn't carry. */
+ * for each slot of comm_device_signal, then one for each slot of comm_device_barrier. Every counter has one writer, so
+ * no atomic operation crosses between GPUs, which PCIe couldn't carry. */
 typedef struct {
     char *ghosts;
     comm_word_t ghost_bytes;
