@@ -1,4 +1,4 @@
-/* Options are the structs of the C API, so they always have all its members. Every call here sets their `size`.
+/* The option types are the C API's own structs, so C++ has every option that C has. The C++ calls set their `size`.
  *
  *     latcomm::grid_options options;                 // starts as all defaults
  *     options.ndim = 2;

@@ -61,7 +61,9 @@ static void build_barrier(const schedule_builder_t *builder)
     spread_down(builder, NULL, 0);
 }
 
-/* Returns the member of a group that leads the rank at `position` (see levels.h), or -1 if none does. */
+/* Returns the index of the group's member that acts for the rank at `position`: that rank itself, or the leader of its
+ * host or rack. A position is a rank's index when all ranks are sorted by rack, host and rank number. Returns -1 if no
+ * member acts for that rank, or if this rank is not in the group. */
 static int member_for(const lc_group_t *group, int position)
 {
     int member = -1;
