@@ -3,6 +3,26 @@
 #include "comm_qmp.h"
 #include "traffic.h"
 
+/* libqmp forgives these calls after its finalize, but a QMP that passes them on to MPI can't. */
+/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker chooses these names */
+QMP_bool_t __real_QMP_is_complete(QMP_msghandle_t handle), __wrap_QMP_is_complete(QMP_msghandle_t handle);
+void __real_QMP_free_msghandle(QMP_msghandle_t handle), __wrap_QMP_free_msghandle(QMP_msghandle_t handle);
+
+QMP_bool_t __wrap_QMP_is_complete(QMP_msghandle_t handle)
+{
+    const comm_t *comm = NULL;
+    CHECK(QMP_is_initialized(), "a handle was tested after QMP's finalize");
+    return __real_QMP_is_complete(handle);
+}
+
+void __wrap_QMP_free_msghandle(QMP_msghandle_t handle)
+{
+    const comm_t *comm = NULL;
+    CHECK(QMP_is_initialized(), "a handle was freed after QMP's finalize");
+    __real_QMP_free_msghandle(handle);
+}
+/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+
 void native_init(int *argc, char ***argv)
 {
     QMP_thread_level_t provided;
