@@ -58,7 +58,9 @@ struct family {
     std::map<std::uintptr_t, std::pair<std::uintptr_t, std::weak_ptr<node>>> memory_by_end;
     std::shared_ptr<relatives> related;
     std::vector<std::pair<comm_t *, void *>> unowned_memory;
-    bool has_buffers_in_use = false; /* abandoning some handle of the family returned COMM_ERR_IN_USE */
+    /* Set once a handle was freed while the backend or a neighbour might still use its buffers (COMM_ERR_IN_USE). From
+     * then on, the family's arrays are left allocated, by comm_memory_keep, instead of being freed. */
+    bool has_buffers_in_use = false;
 };
 
 /* Never destroys `object`, but keeps it reachable so that leak checkers stay quiet. */
@@ -129,7 +131,8 @@ struct node {
         for (std::size_t i = 0; i < std::size(addresses); i++)
             if (auto memory = home->memory_at(std::data(addresses)[i]))
                 held.push_back(std::move(memory));
-        /* The old references are dropped last, since a new address may lie in an array that only they keep alive. */
+        /* The previous call's references to arrays are dropped only after this call has taken its own. Dropping them
+         * first could free an array that one of `addresses` lies in. */
         held.erase(held.begin(), held.begin() + earlier);
     }
 
