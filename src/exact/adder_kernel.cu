@@ -88,8 +88,9 @@ COMM_RARE_BODY void add_as_integers(lc_adder_total_t *lane, double value)
     COMM_UNROLL for (int i = 0; i < LC_EXACT_TERM_LIMBS; i++) add_to_limb(lane, split.first + i, split.digits[i]);
 }
 
-/* Returns the bits of the bias of the bin that stands for `limb`. The bias is 1.5 * 2^52 times the value of the limb's
- * lowest bit, so that the last bit of the double has that same value. */
+/* A bin is a double that sums the terms' bits for one limb. Returns the bit pattern of its starting value, the bias,
+ * which is 1.5 * 2^52 times the value of the lowest bit of `limb`. The double's last bit then has that same value, so
+ * adding a term to the bin rounds off whatever lies below the limb. */
 COMM_BODY uint64_t bias_of(int limb)
 {
     return (uint64_t)(LC_EXACT_DIGIT_BITS * limb + 1) << 52 | (uint64_t)1 << 51;

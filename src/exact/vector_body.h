@@ -65,9 +65,11 @@ typedef struct {
     doubles_t terms[BLOCK / LANES];
     size_t count; /* the number of terms, which is a multiple of STEP */
     bool all_zero;
-    int top;              /* every term's magnitude is below 2^51 times the bit at this position */
-    int bottom;           /* no term has a bit below this position */
-    const char *ahead[2]; /* where the next block's x and y lie; they are prefetched while this block is summed */
+    int top;    /* every term's magnitude is below 2^51 times the bit at this position */
+    int bottom; /* no term has a bit below this position */
+    /* Where the next block of terms begins in each of the two input arrays, which are the same array unless this is a
+     * dot product. That memory is prefetched while this block is summed, unless `ahead_step` is 0. */
+    const char *ahead[2];
     size_t ahead_step;
 } terms_block_t;
 
